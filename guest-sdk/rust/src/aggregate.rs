@@ -1,0 +1,127 @@
+use crate::bindings::aggregate::exports::wasmill::plugin::aggregate;
+use crate::bindings::lifecycle;
+use crate::bindings::types::{Batch, Column, Failure, Manifest, Setup};
+use crate::column::packed;
+use crate::instance::{Instance, leave_row};
+use crate::{Event, Result};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::marker::PhantomData;
+
+/// Folds the records of each key into an accumulator, which the host stores.
+///
+/// Export it with [`export_aggregate!`](crate::export_aggregate).
+pub trait Aggregate: DeserializeOwned + 'static {
+    /// What is kept for each key, starting from its default. It is stored as JSON, and must come
+    /// back from that unchanged.
+    type Acc: Default + Serialize + DeserializeOwned;
+
+    /// Names the stored layout. Raise it when `Acc` or a value in `state` changes its form.
+    const STATE_VERSION: u32 = 1;
+
+    /// Set this when you implement [`merge`](Self::merge).
+    const MERGES: bool = false;
+
+    /// Set this when you implement [`subtract`](Self::subtract).
+    const SUBTRACTS: bool = false;
+
+    /// Refuses a config that deserialized but makes no sense.
+    fn check_config(&self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Adds one record. After an error or a panic, the host undoes whatever the record did.
+    fn fold(&self, acc: &mut Self::Acc, event: Event) -> Result<()>;
+
+    /// What the step emits, and what a query shows.
+    fn result(&self, acc: &Self::Acc) -> impl Serialize;
+
+    /// Adds in an accumulator that holds later records.
+    fn merge(&self, _acc: &mut Self::Acc, _later: &Self::Acc) -> Result<()> {
+        Err("this aggregate cannot merge".into())
+    }
+
+    /// Takes away a record that was folded in earlier.
+    fn subtract(&self, _acc: &mut Self::Acc, _event: Event) -> Result<()> {
+        Err("this aggregate cannot subtract".into())
+    }
+}
+
+/// Makes the crate a plugin that runs this [`Aggregate`].
+#[macro_export]
+macro_rules! export_aggregate {
+    ($plugin:ty) => {
+        $crate::export_part!(aggregate, $crate::ExportedAggregate<$plugin>);
+    };
+}
+
+#[doc(hidden)]
+pub struct ExportedAggregate<P>(PhantomData<P>);
+
+impl<P: Aggregate> lifecycle::Guest for ExportedAggregate<P> {
+    fn init(setup: Setup) -> Result<Manifest, String> {
+        Instance::init(setup, P::check_config)?;
+        let abilities = [("merge", P::MERGES), ("subtract", P::SUBTRACTS)];
+        Ok(Manifest {
+            state_version: P::STATE_VERSION,
+            abilities: (abilities.into_iter())
+                .filter_map(|(name, able)| able.then(|| name.to_owned()))
+                .collect(),
+        })
+    }
+}
+
+const EMPTY: u32 = 0;
+const COPY: u32 = 1;
+const MERGE: u32 = 2;
+const FOLD: u32 = 3;
+const SUBTRACT: u32 = 4;
+const RESULT: u32 = 5;
+const KEEP: u32 = 6;
+
+impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
+    fn run(
+        rows: Batch,
+        slots: aggregate::Slots,
+        plan: Vec<u8>,
+    ) -> Result<aggregate::Reply, Failure> {
+        Instance::<P>::call(|instance| {
+            let plugin = &instance.plugin;
+            let mut accs = (0..slots.accumulators.len())
+                .map(|slot| slots.accumulators.get(slot).map_or(Ok(Default::default()), decode))
+                .collect::<Result<Vec<P::Acc>>>()?;
+            let mut results = Column::with_capacity(rows.values.len());
+            let mut kept = Column::with_capacity(accs.len());
+            for triple in plan.as_chunks::<12>().0 {
+                let word = |index| u32::from_le_bytes(packed(triple, index));
+                let (slot, argument) = (word(1) as usize, word(2) as usize);
+                let event = || instance.take_event(&rows, argument);
+                match word(0) {
+                    FOLD => plugin.fold(&mut accs[slot], event())?,
+                    RESULT => results.push_json(&plugin.result(&accs[slot]))?,
+                    SUBTRACT => plugin.subtract(&mut accs[slot], event())?,
+                    KEEP => {
+                        leave_row();
+                        kept.push_json(&accs[slot])?;
+                    }
+                    EMPTY => accs[slot] = Default::default(),
+                    // Through the stored form, so that `Acc` need not be `Clone`.
+                    COPY => accs[slot] = decode(&serde_json::to_vec(&accs[argument])?)?,
+                    MERGE => {
+                        let [acc, later] = accs.get_disjoint_mut([slot, argument])?;
+                        plugin.merge(acc, later)?;
+                    }
+                    other => return Err(format!("unknown plan operation {other}").into()),
+                }
+            }
+            Ok(aggregate::Reply { results, kept })
+        })
+    }
+}
+
+fn decode<A: DeserializeOwned>(stored: &[u8]) -> Result<A> {
+    serde_json::from_slice(stored).map_err(|error| {
+        let stored = wasmill_json::excerpt(&String::from_utf8_lossy(stored));
+        format!("cannot read the stored accumulator {stored}: {error}").into()
+    })
+}

@@ -1,0 +1,57 @@
+//! Generated from the WIT. Public only because the export macros name it.
+//!
+//! One crate can generate an exported interface only once, so the plugin worlds are put together
+//! from parts: what they share, and one part for each op.
+
+pub mod shared {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1",
+        inline: "package wasmill:sdk-shared; world shared {
+            import wasmill:plugin/log@0.1.0;
+            import wasmill:plugin/state@0.1.0;
+            export wasmill:plugin/lifecycle@0.1.0;
+        }",
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+pub mod aggregate {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1",
+        inline: "package wasmill:sdk-aggregate;
+            world aggregate-part { export wasmill:plugin/aggregate@0.1.0; }",
+        with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+pub mod transform {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1",
+        inline: "package wasmill:sdk-transform;
+            world transform-part { export wasmill:plugin/transform@0.1.0; }",
+        with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+pub(crate) use shared::exports::wasmill::plugin::lifecycle;
+pub(crate) use shared::wasmill::plugin::{log, state, types};
+
+#[doc(hidden)]
+#[macro_export]
+macro_rules! export_part {
+    ($part:ident, $exported:ty) => {
+        #[allow(dead_code)]
+        type WasmillExport = $exported;
+        #[cfg(target_arch = "wasm32")]
+        $crate::bindings::shared::export!(WasmillExport with_types_in $crate::bindings::shared);
+        #[cfg(target_arch = "wasm32")]
+        const _: () = {
+            $crate::bindings::$part::export!(WasmillExport with_types_in $crate::bindings::$part);
+        };
+    };
+}

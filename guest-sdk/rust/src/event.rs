@@ -1,0 +1,120 @@
+use crate::bindings::types::Batch;
+use crate::column::{JSON, TEXT, packed};
+use crate::{Number, Pointer, Result};
+use serde::Deserialize;
+use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer};
+
+/// One input record. Nothing in it is decoded until asked for.
+#[derive(Clone, Copy)]
+pub struct Event<'a> {
+    pub(crate) batch: &'a Batch,
+    pub(crate) inputs: &'a [String],
+    pub(crate) row: usize,
+}
+
+/// The bounds of a window, in epoch milliseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Window {
+    /// When it starts.
+    pub start: i64,
+    /// When it ends.
+    pub end: i64,
+}
+
+impl<'a> Event<'a> {
+    /// The value as any serde type. A `text` value reads as a string, a `bytes` value as bytes.
+    /// A tombstone is an error: see [`is_tombstone`](Self::is_tombstone).
+    pub fn value<T: Deserialize<'a>>(&self) -> Result<T> {
+        let bytes = self.value_bytes().ok_or("the record is a tombstone")?;
+        Ok(match self.batch.values.kinds[self.row] {
+            JSON => serde_json::from_str(str::from_utf8(bytes)?)?,
+            TEXT => T::deserialize(BorrowedStrDeserializer::<value::Error>::new(str::from_utf8(
+                bytes,
+            )?))?,
+            _ => T::deserialize(BorrowedBytesDeserializer::<value::Error>::new(bytes))?,
+        })
+    }
+
+    /// One part of a JSON value, as any serde type. It is an error if nothing is there.
+    pub fn field<T: Deserialize<'a>>(&self, pointer: &Pointer) -> Result<T> {
+        if pointer.is_whole_value() {
+            return self.value();
+        }
+        let json = pointer.require(self.value_text()?)?;
+        serde_json::from_str(json).map_err(|error| format!("at {pointer}: {error}").into())
+    }
+
+    /// The number at `pointer`, exactly as written. It is an error if none is there.
+    pub fn number(&self, pointer: &Pointer) -> Result<Number> {
+        Ok(pointer.number(self.value_text()?)?)
+    }
+
+    fn value_text(&self) -> Result<&'a str> {
+        let bytes = self.value_bytes().ok_or("the record is a tombstone")?;
+        Ok(str::from_utf8(bytes)?)
+    }
+
+    /// The value as it came; `None` for a tombstone.
+    #[inline]
+    pub fn value_bytes(&self) -> Option<&'a [u8]> {
+        self.batch.values.get(self.row)
+    }
+
+    /// Whether the record has no value at all. An empty value and JSON's `null` are values.
+    #[inline]
+    pub fn is_tombstone(&self) -> bool {
+        self.value_bytes().is_none()
+    }
+
+    /// The key. It is an error if the record has none, or if it is not UTF-8.
+    pub fn key(&self) -> Result<&'a str> {
+        let bytes = self.key_bytes().ok_or("the record has no key")?;
+        Ok(str::from_utf8(bytes)?)
+    }
+
+    /// The key as it came, if there is one.
+    #[inline]
+    pub fn key_bytes(&self) -> Option<&'a [u8]> {
+        self.batch.keys.get(self.row)
+    }
+
+    /// Event time, in epoch milliseconds.
+    #[inline]
+    pub fn timestamp(&self) -> i64 {
+        i64::from_le_bytes(packed(&self.batch.times, self.row))
+    }
+
+    /// The window that the record belongs to, if it has one.
+    pub fn window(&self) -> Option<Window> {
+        let bound = |index| i64::from_le_bytes(packed(&self.batch.windows, index));
+        (!self.batch.windows.is_empty())
+            .then(|| Window { start: bound(self.row * 2), end: bound(self.row * 2 + 1) })
+    }
+
+    /// Which of the step's inputs the record came from, as the pipeline file names it.
+    pub fn input(&self) -> &'a str {
+        &self.inputs[usize::from(self.batch.inputs[self.row])]
+    }
+
+    /// The headers in order, as names and values. A name may repeat, and a value may be null.
+    pub fn headers(&self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> + use<'a> {
+        fn take<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+            let length = u32::from_le_bytes(*rest.first_chunk()?);
+            *rest = &rest[4..];
+            match length {
+                u32::MAX => Some(None),
+                _ => rest.split_off(..length as usize).map(Some),
+            }
+        }
+        let mut rest = self.batch.headers.get(self.row).unwrap_or_default();
+        std::iter::from_fn(move || {
+            let name = str::from_utf8(take(&mut rest)??).ok()?;
+            Some((name, take(&mut rest)?))
+        })
+    }
+
+    /// The value of the last header with this name.
+    pub fn header(&self, name: &str) -> Option<&'a [u8]> {
+        self.headers().filter(|header| header.0 == name).last()?.1
+    }
+}

@@ -1,0 +1,55 @@
+//! What one instance keeps between calls: its config and the names from the pipeline file.
+
+use crate::bindings::log;
+use crate::bindings::types::{Batch, Failure, Setup};
+use crate::{Error, Event, Result};
+use serde::de::DeserializeOwned;
+use std::any::Any;
+use std::cell::{Cell, OnceCell};
+
+pub(crate) struct Instance<P> {
+    pub plugin: P,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+}
+
+thread_local! {
+    static INSTANCE: OnceCell<Box<dyn Any>> = const { OnceCell::new() };
+    static ROW: Cell<Option<u32>> = const { Cell::new(None) };
+}
+
+impl<P: DeserializeOwned + 'static> Instance<P> {
+    pub fn init(setup: Setup, check: fn(&P) -> Result<()>) -> Result<(), String> {
+        std::panic::set_hook(Box::new(|panic| {
+            log::failing(ROW.get(), &panic.to_string().replacen(":\n", ": ", 1));
+        }));
+        let plugin = serde_json::from_str(&setup.config).map_err(|error| error.to_string())?;
+        check(&plugin).map_err(|error| error.to_string())?;
+        let instance = Instance::<P> { plugin, inputs: setup.inputs, outputs: setup.outputs };
+        INSTANCE
+            .with(|cell| cell.set(Box::new(instance)))
+            .map_err(|_| "init was called twice".into())
+    }
+
+    /// Runs one call, and blames an error on the last event that it took.
+    pub fn call<T>(body: impl FnOnce(&Self) -> Result<T>) -> Result<T, Failure> {
+        ROW.set(None);
+        INSTANCE
+            .with(|cell| {
+                let instance = cell.get().and_then(|any| any.downcast_ref());
+                body(instance.ok_or("init was not called")?)
+            })
+            .map_err(|error: Error| Failure { row: ROW.get(), message: error.to_string() })
+    }
+
+    #[inline]
+    pub fn take_event<'a>(&'a self, batch: &'a Batch, row: usize) -> Event<'a> {
+        ROW.set(Some(row as u32));
+        Event { batch, inputs: &self.inputs, row }
+    }
+}
+
+/// What follows is the work of no single row.
+pub(crate) fn leave_row() {
+    ROW.set(None);
+}

@@ -1,0 +1,61 @@
+//! Write Wasmill plugins in Rust.
+//!
+//! A plugin is a type that implements [`Aggregate`] or [`Transform`]. The type is also the
+//! plugin's config: it is deserialized from the step's `config` table.
+//!
+//! ```
+//! use serde::{Deserialize, Serialize};
+//! use wasmill_sdk::{Aggregate, Event, Result};
+//!
+//! #[derive(Deserialize)]
+//! struct Payment {
+//!     amount: i64,
+//! }
+//!
+//! #[derive(Deserialize)]
+//! struct Largest {}
+//!
+//! impl Aggregate for Largest {
+//!     type Acc = i64;
+//!
+//!     fn fold(&self, largest: &mut i64, event: Event) -> Result<()> {
+//!         *largest = event.value::<Payment>()?.amount.max(*largest);
+//!         Ok(())
+//!     }
+//!
+//!     fn result(&self, largest: &i64) -> impl Serialize {
+//!         largest
+//!     }
+//! }
+//!
+//! wasmill_sdk::export_aggregate!(Largest);
+//! # fn main() {}
+//! ```
+//!
+//! Keep nothing in statics: the host may replace the instance between any two records.
+
+#![warn(missing_docs)]
+
+mod aggregate;
+#[doc(hidden)]
+pub mod bindings;
+mod column;
+mod event;
+mod instance;
+pub mod log;
+pub mod state;
+mod transform;
+
+pub use aggregate::Aggregate;
+pub use event::{Event, Window};
+pub use transform::{Output, Record, Transform};
+pub use wasmill_json::{Number, Pointer};
+
+#[doc(hidden)]
+pub use {aggregate::ExportedAggregate, transform::ExportedTransform};
+
+/// Any error. It fails the record at hand, and the step's `on_error` decides what follows.
+pub type Error = Box<dyn std::error::Error>;
+
+/// What a plugin's methods return: `?` works on any error, and on a `String`.
+pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,0 +1,34 @@
+//! Writes to the host's log, under the step's name.
+//!
+//! A record may be tried more than once, so a line may appear more than once.
+
+use crate::bindings::log::{self, Level};
+use std::fmt::Display;
+
+fn write(level: Level, message: impl Display) {
+    if cfg!(target_arch = "wasm32") {
+        log::write(level, &message.to_string());
+    } else {
+        eprintln!("{message}");
+    }
+}
+
+/// Detail, shown only with `--verbose`.
+pub fn debug(message: impl Display) {
+    write(Level::Debug, message);
+}
+
+/// Something worth knowing.
+pub fn info(message: impl Display) {
+    write(Level::Info, message);
+}
+
+/// Something that may be wrong.
+pub fn warn(message: impl Display) {
+    write(Level::Warn, message);
+}
+
+/// Something that is wrong, though the record goes on.
+pub fn error(message: impl Display) {
+    write(Level::Error, message);
+}

@@ -1,0 +1,197 @@
+//! Rows between steps, held in the columns in which they cross to a plugin.
+
+use std::ops::Range;
+use wasmill_formats::{Datum, Kind};
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Column {
+    data: Vec<u8>,
+    ends: Vec<u32>,
+    kinds: Vec<u8>,
+}
+
+impl Column {
+    /// In a transform's reply: the same as in the row's origin.
+    pub const SAME: u8 = 4;
+
+    /// Checks a column that a plugin made.
+    pub fn from_parts(data: Vec<u8>, ends: Vec<u32>, kinds: Vec<u8>) -> Result<Column, String> {
+        if ends.len() != kinds.len() {
+            return Err(format!("a column has {} ends but {} kinds", ends.len(), kinds.len()));
+        }
+        if !ends.is_sorted() || ends.last().map_or(0, |&end| end as usize) > data.len() {
+            return Err("a column's ends are out of order or out of range".into());
+        }
+        if kinds.iter().copied().max() > Some(Column::SAME) {
+            return Err("a column has an unknown kind".into());
+        }
+        Ok(Column { data, ends, kinds })
+    }
+
+    pub fn parts(&self) -> (&[u8], &[u32], &[u8]) {
+        (&self.data, &self.ends, &self.kinds)
+    }
+
+    pub fn len(&self) -> usize {
+        self.kinds.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.kinds.is_empty()
+    }
+
+    #[inline]
+    pub fn get(&self, row: usize) -> Option<Datum<'_>> {
+        let kind = Kind::from_code(self.kinds[row])?;
+        let start = row.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let bytes = &self.data[start as usize..self.ends[row] as usize];
+        Some(Datum { kind, bytes })
+    }
+
+    #[inline]
+    pub fn is_same(&self, row: usize) -> bool {
+        self.kinds[row] == Column::SAME
+    }
+
+    #[inline]
+    pub fn push(&mut self, datum: Option<Datum>) {
+        if let Some(datum) = datum {
+            self.data.extend_from_slice(datum.bytes);
+        }
+        self.end_row(Kind::code_of(datum));
+    }
+
+    pub fn push_same(&mut self) {
+        self.end_row(Column::SAME);
+    }
+
+    pub fn push_json(&mut self, value: &impl serde::Serialize) -> Result<(), String> {
+        serde_json::to_writer(&mut self.data, value).map_err(|error| error.to_string())?;
+        self.end_row(Kind::Json as u8);
+        Ok(())
+    }
+
+    #[inline]
+    fn end_row(&mut self, kind: u8) {
+        self.ends.push(self.data.len() as u32);
+        self.kinds.push(kind);
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.ends.truncate(rows);
+        self.kinds.truncate(rows);
+        self.data.truncate(self.ends.last().map_or(0, |&end| end as usize));
+    }
+}
+
+/// Bounds in epoch milliseconds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+pub struct Window {
+    pub start: i64,
+    pub end: i64,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Row<'a> {
+    pub key: Option<Datum<'a>>,
+    pub value: Option<Datum<'a>>,
+    pub headers: &'a [u8],
+    pub time: i64,
+    pub window: Option<Window>,
+    /// Which of the receiving step's inputs it came from.
+    pub input: u8,
+    /// The number of the task's input record that caused it. Merging by it makes the output the
+    /// same wherever batches are cut.
+    pub cause: u32,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Batch {
+    pub keys: Column,
+    pub values: Column,
+    pub headers: Column,
+    pub times: Vec<i64>,
+    /// Start and end for every row, or empty.
+    pub windows: Vec<[i64; 2]>,
+    pub inputs: Vec<u8>,
+    causes: Vec<u32>,
+}
+
+impl Batch {
+    pub fn len(&self) -> usize {
+        self.times.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.times.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        const FIXED_BYTES_PER_ROW: usize = 28;
+        let data = self.keys.data.len() + self.values.data.len() + self.headers.data.len();
+        data + self.len() * FIXED_BYTES_PER_ROW
+    }
+
+    #[inline]
+    pub fn row(&self, index: usize) -> Row<'_> {
+        Row {
+            key: self.keys.get(index),
+            value: self.values.get(index),
+            headers: self.headers.get(index).map_or(&[], |packed| packed.bytes),
+            time: self.times[index],
+            window: self.windows.get(index).map(|&[start, end]| Window { start, end }),
+            input: self.inputs[index],
+            cause: self.causes[index],
+        }
+    }
+
+    pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
+        (0..self.len()).map(|index| self.row(index))
+    }
+
+    #[inline]
+    pub fn push(&mut self, row: Row) {
+        self.keys.push(row.key);
+        self.values.push(row.value);
+        self.headers.push((!row.headers.is_empty()).then(|| Datum::raw(row.headers)));
+        self.times.push(row.time);
+        self.windows.extend(row.window.map(|window| [window.start, window.end]));
+        self.inputs.push(row.input);
+        self.causes.push(row.cause);
+    }
+
+    pub fn slice(&self, rows: Range<usize>) -> Batch {
+        rows.map(|index| self.row(index)).collect()
+    }
+
+    pub fn truncate(&mut self, rows: usize) {
+        self.keys.truncate(rows);
+        self.values.truncate(rows);
+        self.headers.truncate(rows);
+        self.times.truncate(rows);
+        self.windows.truncate(rows);
+        self.inputs.truncate(rows);
+        self.causes.truncate(rows);
+    }
+
+    /// Interleaves a step's inputs by cause, ties in the order of the inputs.
+    pub(crate) fn merge(inputs: &[&Batch]) -> Batch {
+        let mut order: Vec<(u32, u8, usize)> = Vec::new();
+        for (batch, input) in inputs.iter().zip(0..=u8::MAX) {
+            let causes = batch.causes.iter().enumerate();
+            order.extend(causes.map(|(index, &cause)| (cause, input, index)));
+        }
+        order.sort();
+        (order.into_iter())
+            .map(|(_, input, index)| Row { input, ..inputs[usize::from(input)].row(index) })
+            .collect()
+    }
+}
+
+impl<'a> FromIterator<Row<'a>> for Batch {
+    fn from_iter<I: IntoIterator<Item = Row<'a>>>(rows: I) -> Batch {
+        let mut batch = Batch::default();
+        rows.into_iter().for_each(|row| batch.push(row));
+        batch
+    }
+}

@@ -1,0 +1,52 @@
+//! Logic that needs no plugin. It runs behind the same traits, and is the baseline for Wasm's cost.
+
+mod aggregates;
+mod transforms;
+
+use crate::{LoadError, Logic, Manifest, Program};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use std::sync::Arc;
+use wasmill_formats::{Datum, Number, Pointer};
+use wasmill_pipeline::{Op, Step, nearest};
+
+pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>, LoadError> {
+    let (found, names): (_, &[&str]) = match step.op {
+        Op::Aggregate => (aggregates::load(name, config)?, aggregates::NAMES),
+        Op::Transform => (transforms::load(name, step, config)?, transforms::NAMES),
+    };
+    found.ok_or_else(|| {
+        let hint = match nearest(name, names) {
+            Some(near) => format!("did you mean `{near}`?"),
+            None => format!("use one of: {}", names.join(", ")),
+        };
+        LoadError::Logic(format!("there is no built-in {} `{name}`; {hint}", step.op))
+    })
+}
+
+struct Builtin<F> {
+    manifest: Manifest,
+    instantiate: F,
+}
+
+impl<F: Fn() -> Logic + Send + Sync> Program for Builtin<F> {
+    fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    fn instantiate(&self) -> Logic {
+        (self.instantiate)()
+    }
+}
+
+fn configured<T: DeserializeOwned>(config: &Value) -> Result<T, LoadError> {
+    T::deserialize(config).map_err(|error| LoadError::Config(error.to_string()))
+}
+
+fn text_of(value: Option<Datum<'_>>) -> Result<&str, String> {
+    value.ok_or("the record is a tombstone")?.as_str()
+}
+
+fn number_in(value: Option<Datum>, field: &Pointer) -> Result<Number, String> {
+    Ok(field.number(text_of(value)?)?)
+}

@@ -1,0 +1,145 @@
+use super::{Builtin, configured, number_in, text_of};
+use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transform};
+use serde::Deserialize;
+use serde_json::{Value, value::RawValue};
+use std::sync::Arc;
+use wasmill_formats::{Datum, Format, Kind, Number, Pointer, excerpt};
+use wasmill_pipeline::Step;
+
+pub(super) const NAMES: &[&str] = &["pass", "filter", "extract", "flatten", "route"];
+
+pub(super) fn load(
+    name: &str,
+    step: &Step,
+    config: &Value,
+) -> Result<Option<Arc<dyn Program>>, LoadError> {
+    let field = || configured(config).map(|Field { field }| field);
+    let native = match name {
+        "pass" => configured(config).map(|Nothing {}| Native::Pass)?,
+        "filter" => Native::Filter(configured::<Filter>(config)?.checked()?),
+        "extract" => Native::Extract(field()?),
+        "flatten" => Native::Flatten(field()?),
+        "route" => Native::Route(field()?, step.outputs.clone()),
+        _ => return Ok(None),
+    };
+    Ok(Some(Arc::new(Builtin {
+        manifest: Manifest { state_version: 1, merges: false, subtracts: false },
+        instantiate: move || Logic::Transform(Box::new(native.clone())),
+    })))
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Field {
+    #[serde(default)]
+    field: Pointer,
+}
+
+#[derive(Clone, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Filter {
+    #[serde(default)]
+    field: Pointer,
+    equals: Option<Value>,
+    at_least: Option<Number>,
+    at_most: Option<Number>,
+}
+
+impl Filter {
+    fn checked(self) -> Result<Filter, LoadError> {
+        if self.equals.is_none() && self.at_least.is_none() && self.at_most.is_none() {
+            return Err(LoadError::Config("give `equals`, `at_least` or `at_most`".into()));
+        }
+        Ok(self)
+    }
+
+    fn keeps(&self, value: Datum) -> Result<bool, String> {
+        if let Some(wanted) = &self.equals {
+            let json = Format::Json.encode(part_of(value, &self.field)?)?;
+            let equal = match serde_json::from_value::<Number>(wanted.clone()) {
+                Ok(number) => serde_json::from_slice(&json).ok() == Some(number),
+                Err(_) => serde_json::from_slice(&json).ok().as_ref() == Some(wanted),
+            };
+            if !equal || (self.at_least.is_none() && self.at_most.is_none()) {
+                return Ok(equal);
+            }
+        }
+        let number = number_in(Some(value), &self.field)?;
+        Ok(self.at_least.is_none_or(|least| number >= least)
+            && self.at_most.is_none_or(|most| number <= most))
+    }
+}
+
+fn part_of<'a>(value: Datum<'a>, field: &Pointer) -> Result<Datum<'a>, String> {
+    if field.is_whole_value() && value.kind != Kind::Json {
+        return Ok(value);
+    }
+    Ok(Datum::json(field.require(value.as_str()?)?))
+}
+
+#[derive(Clone)]
+enum Native {
+    Pass,
+    Filter(Filter),
+    Extract(Pointer),
+    Flatten(Pointer),
+    Route(Pointer, Vec<String>),
+}
+
+impl Native {
+    /// `emit` takes a new value, or `None` for the same one, and a branch.
+    fn apply(
+        &self,
+        value: Option<Datum>,
+        mut emit: impl FnMut(Option<Datum>, u8),
+    ) -> Result<(), String> {
+        match (self, value) {
+            (Native::Filter(_) | Native::Flatten(_), None) => {}
+            (Native::Pass, _) | (_, None) => emit(None, 0),
+            (Native::Filter(filter), Some(value)) => {
+                if filter.keeps(value)? {
+                    emit(None, 0);
+                }
+            }
+            (Native::Extract(field), Some(value)) => emit(Some(part_of(value, field)?), 0),
+            (Native::Flatten(field), value) => {
+                let list = field.require(text_of(value)?)?;
+                let items: Vec<&RawValue> = serde_json::from_str(list)
+                    .map_err(|_| format!("{} is not an array", excerpt(list)))?;
+                (items.iter()).for_each(|item| emit(Some(Datum::json(item.get())), 0));
+            }
+            (Native::Route(field, branches), Some(value)) => {
+                let name = Format::Text.encode(part_of(value, field)?)?;
+                let branch = branches.iter().position(|branch| *branch.as_bytes() == *name);
+                emit(None, branch.map_or(0, |index| index as u8 + 1));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Transform for Native {
+    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
+        let mut out = Emitted::default();
+        for origin in 0..rows.len() {
+            let emit = |value: Option<Datum>, branch| {
+                out.keys.push_same();
+                out.headers.push_same();
+                match value {
+                    Some(_) => out.values.push(value),
+                    None => out.values.push_same(),
+                }
+                out.times.push(rows.times[origin]);
+                out.origins.push(origin as u32);
+                out.branches.push(branch);
+            };
+            (self.apply(rows.values.get(origin), emit))
+                .map_err(|message| Failure::at(origin, message))?;
+        }
+        Ok(out)
+    }
+}

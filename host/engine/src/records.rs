@@ -1,0 +1,125 @@
+//! Records as they are in topics, on their way into or out of a task.
+
+use wasmill_pipeline::TopicId;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Record<'a> {
+    pub topic: TopicId,
+    /// Going out, `None` leaves the choice to the log: murmur2 of the key.
+    pub partition: Option<u32>,
+    /// Coming in, its offset. Going out, only its place in the order.
+    pub offset: i64,
+    pub time: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+    pub headers: &'a [u8],
+}
+
+impl Record<'_> {
+    pub fn bytes(&self) -> usize {
+        self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
+    }
+}
+
+/// A list of records in two allocations.
+#[derive(Debug, Clone, Default)]
+pub struct Records {
+    data: Vec<u8>,
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Entry {
+    topic: TopicId,
+    partition: Option<u32>,
+    offset: i64,
+    time: i64,
+    start: usize,
+    key_bytes: Option<u32>,
+    value_bytes: Option<u32>,
+    header_bytes: u32,
+}
+
+/// A length to which a list can be cut back.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RecordsMark {
+    entries: usize,
+    data: usize,
+}
+
+impl Records {
+    pub fn len(&self) -> usize {
+        self.entries.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.data.len() + self.entries.len() * size_of::<Entry>()
+    }
+
+    #[inline]
+    pub fn push(&mut self, record: Record) {
+        self.entries.push(Entry {
+            topic: record.topic,
+            partition: record.partition,
+            offset: record.offset,
+            time: record.time,
+            start: self.data.len(),
+            key_bytes: record.key.map(|key| key.len() as u32),
+            value_bytes: record.value.map(|value| value.len() as u32),
+            header_bytes: record.headers.len() as u32,
+        });
+        self.data.extend_from_slice(record.key.unwrap_or_default());
+        self.data.extend_from_slice(record.value.unwrap_or_default());
+        self.data.extend_from_slice(record.headers);
+    }
+
+    #[inline]
+    pub fn get(&self, index: usize) -> Record<'_> {
+        let entry = &self.entries[index];
+        let mut rest = &self.data[entry.start..];
+        let mut take = |bytes: u32| {
+            let taken;
+            (taken, rest) = rest.split_at(bytes as usize);
+            taken
+        };
+        Record {
+            topic: entry.topic,
+            partition: entry.partition,
+            offset: entry.offset,
+            time: entry.time,
+            key: entry.key_bytes.map(&mut take),
+            value: entry.value_bytes.map(&mut take),
+            headers: take(entry.header_bytes),
+        }
+    }
+
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
+        (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// Keeps the memory for reuse, unless a burst made it large.
+    pub fn clear(&mut self) {
+        const KEPT_BYTES_MAX: usize = 1 << 20;
+        self.data.clear();
+        self.data.shrink_to(KEPT_BYTES_MAX);
+        self.entries.clear();
+        self.entries.shrink_to(KEPT_BYTES_MAX / size_of::<Entry>());
+    }
+
+    pub(crate) fn mark(&self) -> RecordsMark {
+        RecordsMark { entries: self.entries.len(), data: self.data.len() }
+    }
+
+    pub(crate) fn cut_back(&mut self, mark: RecordsMark) {
+        self.entries.truncate(mark.entries);
+        self.data.truncate(mark.data);
+    }
+
+    pub(crate) fn sort_since(&mut self, mark: RecordsMark) {
+        self.entries[mark.entries..].sort_by_key(|entry| entry.offset);
+    }
+}

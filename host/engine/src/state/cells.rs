@@ -1,0 +1,47 @@
+use super::stored::{self, CELL};
+use crate::{Cells, Column, Failure};
+use wasmill_formats::Datum;
+
+const SCAN_ROWS_MAX: usize = 64;
+
+fn key_of(cell: &str, key: &[u8]) -> Result<Vec<u8>, Failure> {
+    let length = u8::try_from(cell.len())
+        .map_err(|_| "the name of a state cell is longer than 255 bytes".to_owned())?;
+    Ok([&[CELL, length], cell.as_bytes(), key].concat())
+}
+
+impl Cells<'_> {
+    pub fn get(&mut self, cell: &str, key: &[u8]) -> Result<Option<&[u8]>, Failure> {
+        let value = self.state.get(&key_of(cell, key)?)?;
+        Ok(value.map(stored::payload).transpose()?)
+    }
+
+    pub fn put(&mut self, cell: &str, key: &[u8], value: &[u8]) -> Result<(), Failure> {
+        let header = stored::header(self.state_version);
+        self.state.put(&key_of(cell, key)?, &[&header, value])
+    }
+
+    pub fn delete(&mut self, cell: &str, key: &[u8]) -> Result<(), Failure> {
+        self.state.delete(&key_of(cell, key)?);
+        Ok(())
+    }
+
+    /// Keys and values, at most `limit` of them.
+    pub fn scan(
+        &mut self,
+        cell: &str,
+        start: &[u8],
+        end: Option<&[u8]>,
+        limit: u32,
+    ) -> Result<(Column, Column), Failure> {
+        let prefix = key_of(cell, &[])?;
+        let end = end.map_or_else(|| Ok(stored::end_of(&prefix)), |end| key_of(cell, end))?;
+        let limit = SCAN_ROWS_MAX.min(limit as usize);
+        let (mut keys, mut values) = (Column::default(), Column::default());
+        for (key, value) in self.state.scan(&key_of(cell, start)?, &end, limit)? {
+            keys.push(Some(Datum::raw(&key[prefix.len()..])));
+            values.push(Some(Datum::raw(stored::payload(&value)?)));
+        }
+        Ok((keys, values))
+    }
+}

@@ -1,0 +1,88 @@
+use crate::task::Emitter;
+use crate::{Batch, Emitted, Failure, Row, Transform};
+use wasmill_formats::headers;
+use wasmill_pipeline::{EdgeKind, Step};
+
+pub(crate) fn run(
+    step: &Step,
+    logic: &mut dyn Transform,
+    rows: &Batch,
+    out: &mut Emitter,
+) -> Result<(), Failure> {
+    let emitted = logic.run(rows)?;
+    check_shape(&emitted, rows.len(), step).map_err(Failure::malformed)?;
+    let mut next = 0;
+    for (index, origin) in rows.rows().enumerate() {
+        let origin = Row { input: 0, ..origin };
+        let count =
+            (emitted.origins[next..].iter()).take_while(|&&of| of as usize == index).count();
+        let own = next..next + count;
+        next += count;
+        (own.clone())
+            .try_for_each(|i| out.push(emitted.branches[i], row_of(step, &emitted, i, origin)?))
+            .and_then(|()| retract_elsewhere(step, origin, &emitted.branches[own], out))
+            .map_err(|failure| failure.or_at(index))?;
+    }
+    Ok(())
+}
+
+fn check_shape(emitted: &Emitted, inputs: usize, step: &Step) -> Result<(), &'static str> {
+    let Emitted { keys, values, headers, times, origins, branches } = emitted;
+    let lengths = [keys.len(), values.len(), headers.len(), times.len(), branches.len()];
+    if lengths.iter().any(|&length| length != origins.len()) {
+        return Err("its columns differ in length");
+    }
+    if !origins.is_sorted() || origins.last().is_some_and(|&last| last as usize >= inputs) {
+        return Err("its origins are out of order or out of range");
+    }
+    if branches.iter().any(|&branch| usize::from(branch) > step.outputs.len()) {
+        return Err("it names a branch that is not in the step's `outputs`");
+    }
+    Ok(())
+}
+
+fn row_of<'a>(
+    step: &Step,
+    emitted: &'a Emitted,
+    index: usize,
+    origin: Row<'a>,
+) -> Result<Row<'a>, Failure> {
+    let mut row = origin;
+    if !emitted.keys.is_same(index) {
+        row.key = emitted.keys.get(index);
+        if !step.rekeys && row.key.map(|key| key.bytes) != origin.key.map(|key| key.bytes) {
+            let message = "the plugin changed a record's key; if it should, add `rekeys = true` \
+                           to the step, so that records move to their new key's partition";
+            return Err(message.to_owned().into());
+        }
+    }
+    if !emitted.values.is_same(index) {
+        row.value = emitted.values.get(index);
+    }
+    if !emitted.headers.is_same(index) {
+        row.headers = emitted.headers.get(index).map_or(&[], |packed| packed.bytes);
+        if !headers::is_well_formed(row.headers) {
+            return Err(Failure::malformed("its headers are not packed as the WIT says"));
+        }
+    }
+    row.time = emitted.times[index];
+    if row.time < 0 {
+        return Err(format!("the plugin set a negative timestamp, {}", row.time).into());
+    }
+    Ok(row)
+}
+
+/// A table's row that a branch no longer gets must be deleted there.
+fn retract_elsewhere(
+    step: &Step,
+    origin: Row,
+    sent: &[u8],
+    out: &mut Emitter,
+) -> Result<(), Failure> {
+    if step.kind != EdgeKind::Table || origin.key.is_none() {
+        return Ok(());
+    }
+    (0..=step.outputs.len() as u8)
+        .filter(|branch| !sent.contains(branch))
+        .try_for_each(|branch| out.push(branch, Row { value: None, ..origin }))
+}

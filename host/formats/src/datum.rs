@@ -1,0 +1,111 @@
+use base64::{Engine, prelude::BASE64_STANDARD};
+use serde::Deserialize;
+use std::borrow::Cow;
+use wasmill_json::{Pointer, excerpt};
+
+/// What the bytes of a key or value are, between steps. The numbers are those of the WIT and of
+/// stored formats, where 0 is null.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Kind {
+    Json = 1,
+    Text = 2,
+    Bytes = 3,
+}
+
+impl Kind {
+    #[inline]
+    pub fn from_code(code: u8) -> Option<Kind> {
+        match code {
+            1 => Some(Kind::Json),
+            2 => Some(Kind::Text),
+            3 => Some(Kind::Bytes),
+            _ => None,
+        }
+    }
+
+    #[inline]
+    pub fn code_of(datum: Option<Datum>) -> u8 {
+        datum.map_or(0, |datum| datum.kind as u8)
+    }
+}
+
+/// A key or value that is not null.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Datum<'a> {
+    pub kind: Kind,
+    pub bytes: &'a [u8],
+}
+
+impl<'a> Datum<'a> {
+    pub fn json(json: &'a str) -> Datum<'a> {
+        Datum { kind: Kind::Json, bytes: json.as_bytes() }
+    }
+
+    pub fn raw(bytes: &'a [u8]) -> Datum<'a> {
+        Datum { kind: Kind::Bytes, bytes }
+    }
+
+    #[inline]
+    pub fn as_str(self) -> Result<&'a str, String> {
+        str::from_utf8(self.bytes).map_err(|error| {
+            let shown = excerpt(&String::from_utf8_lossy(self.bytes));
+            format!("`{shown}` is not UTF-8 text: {error}")
+        })
+    }
+}
+
+/// How a topic's keys or values are written.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Format {
+    Json,
+    Text,
+    Bytes,
+}
+
+impl Format {
+    pub fn kind(self) -> Kind {
+        match self {
+            Format::Json => Kind::Json,
+            Format::Text => Kind::Text,
+            Format::Bytes => Kind::Bytes,
+        }
+    }
+
+    /// Checks that bytes from a topic are in this format.
+    pub fn decode(self, bytes: &[u8]) -> Result<Datum<'_>, String> {
+        let kind = self.kind();
+        let datum = Datum { kind, bytes };
+        match self {
+            Format::Json => drop(Pointer::default().find(datum.as_str()?)?),
+            Format::Text => drop(datum.as_str()?),
+            Format::Bytes => {}
+        }
+        Ok(datum)
+    }
+
+    /// The bytes to write to a topic. A plugin's word for the kind is checked, not trusted.
+    pub fn encode(self, datum: Datum<'_>) -> Result<Cow<'_, [u8]>, String> {
+        let quoted = |text: &str| serde_json::to_vec(text).map_err(|error| error.to_string());
+        Ok(match (self, datum.kind) {
+            (Format::Json, Kind::Text) => quoted(datum.as_str()?)?.into(),
+            (Format::Json, Kind::Bytes) => quoted(&BASE64_STANDARD.encode(datum.bytes))?.into(),
+            (Format::Text, Kind::Json) if datum.bytes.trim_ascii_start().starts_with(b"\"") => {
+                unquote(datum.as_str()?.trim_ascii())?
+            }
+            _ => self.decode(datum.bytes)?.bytes.into(),
+        })
+    }
+}
+
+/// The text of a JSON string.
+pub(crate) fn unquote(json: &str) -> Result<Cow<'_, [u8]>, String> {
+    let inner = json.strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    match inner.map(str::as_bytes) {
+        Some(plain) if memchr::memchr2(b'\\', b'"', plain).is_none() => Ok(plain.into()),
+        _ => serde_json::from_str::<String>(json)
+            .map(|text| text.into_bytes().into())
+            .map_err(|_| format!("{} is not a JSON string", excerpt(json))),
+    }
+}

@@ -1,0 +1,94 @@
+//! Collects what librdkafka reports through callbacks, for the client's owner to act on.
+
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::message::{DeliveryResult, Message};
+use rdkafka::producer::ProducerContext;
+use rdkafka::types::RDKafkaRespErr;
+use rdkafka::{ClientContext, TopicPartitionList};
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
+use wasmill_pipeline::TopicId;
+
+#[derive(Default)]
+pub(crate) struct Context {
+    pub last_error: Mutex<Option<(Option<RDKafkaErrorCode>, String)>>,
+    pub changelog_ends: Mutex<BTreeMap<(TopicId, u32), i64>>,
+    /// The topic and cause of the first delivery that failed.
+    pub undelivered: Mutex<Option<(String, KafkaError)>>,
+    pub rebalance: Mutex<Option<Rebalance>>,
+    /// Once set, nobody is left to answer a rebalance, so the callback does.
+    pub closing: AtomicBool,
+}
+
+pub(crate) enum Rebalance {
+    /// The topics of which this member was offered partition 0.
+    Assigned(Vec<String>),
+    Revoked,
+}
+
+/// Goes with a record whose offset is wanted; other records carry 0.
+pub(crate) fn tracking(changelog: TopicId) -> usize {
+    changelog.0 as usize + 1
+}
+
+impl ClientContext for Context {
+    fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
+        tracing::debug!("librdkafka {facility}: {message}");
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        tracing::debug!("librdkafka: {error}: {reason}");
+        let code = error.rdkafka_error_code();
+        if code != Some(RDKafkaErrorCode::AllBrokersDown) {
+            *self.last_error.lock() = Some((code, reason.to_owned()));
+        }
+    }
+}
+
+impl ProducerContext for Context {
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, tracking: usize) {
+        match (result, tracking.checked_sub(1)) {
+            (Ok(_), None) => {}
+            (Ok(message), Some(topic)) => {
+                let mut ends = self.changelog_ends.lock();
+                let end =
+                    ends.entry((TopicId(topic as u32), message.partition() as u32)).or_default();
+                // A retried batch that the broker already had may come back without an offset. The
+                // checkpoint is then too low, which costs only a longer replay.
+                *end = (message.offset() + 1).max(*end);
+            }
+            (Err((error, message)), _) => {
+                self.undelivered
+                    .lock()
+                    .get_or_insert_with(|| (message.topic().to_owned(), error.clone()));
+            }
+        }
+    }
+}
+
+impl ConsumerContext for Context {
+    /// The group waits until the member answers, which it does once its workers have committed.
+    fn rebalance(
+        &self,
+        consumer: &BaseConsumer<Self>,
+        event: RDKafkaRespErr,
+        offered: &mut TopicPartitionList,
+    ) {
+        if self.closing.load(Ordering::Relaxed) {
+            let _ = consumer.unassign();
+            return;
+        }
+        *self.rebalance.lock() = Some(match event {
+            RDKafkaRespErr::RD_KAFKA_RESP_ERR__ASSIGN_PARTITIONS => {
+                let firsts = offered.elements().into_iter().filter(|entry| entry.partition() == 0);
+                Rebalance::Assigned(firsts.map(|entry| entry.topic().to_owned()).collect())
+            }
+            _ => Rebalance::Revoked,
+        });
+    }
+}

@@ -1,0 +1,204 @@
+//! The few librdkafka calls that the rdkafka crate lacks, or would panic in.
+
+#![allow(unsafe_code)]
+
+use crate::context::Context;
+use rdkafka::TopicPartitionList;
+use rdkafka::bindings::*;
+use rdkafka::client::Client;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::message::BorrowedMessage;
+use std::ffi::{CStr, CString, c_char};
+use std::time::Duration;
+use std::{ptr, slice};
+use wasmill_formats::headers;
+use wasmill_runtime::log::Partition;
+
+/// A pointer that librdkafka has handed over, and the function that frees it.
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
+
+impl<T> Drop for Owned<T> {
+    fn drop(&mut self) {
+        if !self.0.is_null() {
+            // SAFETY: each `Owned` is made from a fresh pointer and its own destructor.
+            unsafe { self.1(self.0) }
+        }
+    }
+}
+
+/// # Safety
+/// `text` is null or a live C string.
+unsafe fn string(text: *const c_char) -> String {
+    if text.is_null() {
+        return String::new();
+    }
+    // SAFETY: the caller's promise.
+    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
+}
+
+/// # Safety
+/// `start` is null, or points to `count` items that outlive `'a`.
+unsafe fn items<'a, T>(start: *const T, count: usize) -> &'a [T] {
+    if start.is_null() {
+        return &[];
+    }
+    // SAFETY: the caller's promise.
+    unsafe { slice::from_raw_parts(start, count) }
+}
+
+fn check(error: rd_kafka_resp_err_t) -> Result<(), Code> {
+    match Code::from(error) {
+        Code::NoError => Ok(()),
+        code => Err(code),
+    }
+}
+
+/// The crate's own accessor panics on a header name that is not UTF-8.
+pub(crate) fn pack_headers(message: &BorrowedMessage, packed: &mut Vec<u8>) {
+    let mut list = ptr::null_mut();
+    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
+    // SAFETY: the list and all that it points to belong to `message`, which outlives this call.
+    unsafe {
+        if check(rd_kafka_message_headers(message.ptr(), &mut list)).is_err() {
+            return;
+        }
+        for index in 0.. {
+            if check(rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size))
+                .is_err()
+            {
+                return;
+            }
+            let value = (!value.is_null()).then(|| items(value.cast::<u8>(), size));
+            headers::push(packed, &CStr::from_ptr(name).to_string_lossy(), value);
+        }
+    }
+}
+
+/// A consumer's generation and member id.
+pub(crate) fn identity(client: &Client<Context>) -> Option<(i32, String)> {
+    // SAFETY: the client is live, and the metadata is a copy that is read before it is freed.
+    unsafe {
+        let metadata = Owned(
+            rd_kafka_consumer_group_metadata(client.native_ptr()),
+            rd_kafka_consumer_group_metadata_destroy,
+        );
+        (!metadata.0.is_null()).then(|| {
+            let member = string(rd_kafka_consumer_group_metadata_member_id(metadata.0));
+            (rd_kafka_consumer_group_metadata_generation_id(metadata.0), member)
+        })
+    }
+}
+
+/// Sends one admin request and waits for its result.
+fn ask(
+    client: &Client<Context>,
+    api: rd_kafka_admin_op_t,
+    timeout: Duration,
+    send: impl FnOnce(*mut rd_kafka_AdminOptions_t, *mut rd_kafka_queue_t),
+) -> Result<Owned<rd_kafka_event_t>, Code> {
+    let millis = timeout.as_millis() as i32;
+    // SAFETY: the client is live. A request copies its options, and holds its own reference to the
+    // queue. A null error buffer of size 0 is not written to.
+    unsafe {
+        let queue = Owned(rd_kafka_queue_new(client.native_ptr()), rd_kafka_queue_destroy);
+        let options = Owned(
+            rd_kafka_AdminOptions_new(client.native_ptr(), api),
+            rd_kafka_AdminOptions_destroy,
+        );
+        check(rd_kafka_AdminOptions_set_request_timeout(options.0, millis, ptr::null_mut(), 0))?;
+        send(options.0, queue.0);
+        let event = Owned(rd_kafka_queue_poll(queue.0, millis + 1000), rd_kafka_event_destroy);
+        if event.0.is_null() {
+            return Err(Code::OperationTimedOut);
+        }
+        check(rd_kafka_event_error(event.0))?;
+        Ok(event)
+    }
+}
+
+/// Each committed offset with its metadata: of all partitions, or of these once they are stable.
+pub(crate) fn group_offsets(
+    client: &Client<Context>,
+    group: &str,
+    of: Option<&TopicPartitionList>,
+    timeout: Duration,
+) -> Result<Vec<(Partition, i64, Vec<u8>)>, Code> {
+    let group = CString::new(group).map_err(|_| Code::InvalidGroupId)?;
+    let partitions = of.map_or(ptr::null_mut(), TopicPartitionList::ptr);
+    // SAFETY: the request copies `group` and `partitions`. All that is read from the result belongs
+    // to `event`, and is copied before that is freed.
+    unsafe {
+        let mut request = Owned(
+            rd_kafka_ListConsumerGroupOffsets_new(group.as_ptr(), partitions),
+            rd_kafka_ListConsumerGroupOffsets_destroy,
+        );
+        let api = rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_LISTCONSUMERGROUPOFFSETS;
+        let event = ask(client, api, timeout, |options, queue| {
+            let error =
+                rd_kafka_AdminOptions_set_require_stable_offsets(options, of.is_some().into());
+            drop(Owned(error, rd_kafka_error_destroy));
+            rd_kafka_ListConsumerGroupOffsets(
+                client.native_ptr(),
+                &mut request.0,
+                1,
+                options,
+                queue,
+            );
+        })?;
+        let mut count = 0;
+        let result = rd_kafka_event_ListConsumerGroupOffsets_result(event.0);
+        let groups = rd_kafka_ListConsumerGroupOffsets_result_groups(result, &mut count);
+        let mut offsets = Vec::new();
+        for &group in items(groups, count) {
+            check(rd_kafka_error_code(rd_kafka_group_result_error(group)))?;
+            let Some(list) = rd_kafka_group_result_partitions(group).as_ref() else { continue };
+            for entry in items(list.elems, list.cnt as usize) {
+                check(entry.err)?;
+                if entry.offset >= 0 {
+                    let partition = Partition::new(&string(entry.topic), entry.partition as u32);
+                    offsets.push((
+                        partition,
+                        entry.offset,
+                        items(entry.metadata.cast::<u8>(), entry.metadata_size).to_vec(),
+                    ));
+                }
+            }
+        }
+        Ok(offsets)
+    }
+}
+
+/// Each member's id and client id.
+pub(crate) fn members(
+    client: &Client<Context>,
+    group: &str,
+    timeout: Duration,
+) -> Result<Vec<(String, String)>, Code> {
+    let group = CString::new(group).map_err(|_| Code::InvalidGroupId)?;
+    // SAFETY: as in `group_offsets`.
+    unsafe {
+        let api = rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBECONSUMERGROUPS;
+        let event = ask(client, api, timeout, |options, queue| {
+            rd_kafka_DescribeConsumerGroups(
+                client.native_ptr(),
+                &mut group.as_ptr(),
+                1,
+                options,
+                queue,
+            );
+        })?;
+        let mut count = 0;
+        let result = rd_kafka_event_DescribeConsumerGroups_result(event.0);
+        let groups = rd_kafka_DescribeConsumerGroups_result_groups(result, &mut count);
+        let mut members = Vec::new();
+        for &group in items(groups, count) {
+            check(rd_kafka_error_code(rd_kafka_ConsumerGroupDescription_error(group)))?;
+            for index in 0..rd_kafka_ConsumerGroupDescription_member_count(group) {
+                let member = rd_kafka_ConsumerGroupDescription_member(group, index);
+                let id = string(rd_kafka_MemberDescription_consumer_id(member));
+                members.push((id, string(rd_kafka_MemberDescription_client_id(member))));
+            }
+        }
+        Ok(members)
+    }
+}

@@ -1,0 +1,207 @@
+//! The runtime's [`Log`] on Apache Kafka, through librdkafka.
+
+mod context;
+mod errors;
+mod ffi;
+mod membership;
+mod reader;
+mod settings;
+mod topics;
+mod writer;
+
+pub use settings::{Settings, check_property};
+
+use context::Context;
+use errors::{classify, failed_to};
+use parking_lot::Mutex;
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::RDKafkaErrorCode;
+use rdkafka::{Offset, TopicPartitionList};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::Blueprint;
+use wasmill_pipeline::Topic;
+use wasmill_runtime::log::*;
+use wasmill_runtime::{Error, Result};
+use writer::Producer;
+
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
+/// For questions that are asked again soon anyway.
+const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The metadata of every offset that Wasmill commits, by which it knows its own.
+const OFFSET_MARK: &str = "wasmill/1";
+
+pub struct KafkaLog {
+    settings: Settings,
+    admin: AdminClient<Context>,
+    /// Reads uncommitted, so that it sees the very end of a partition.
+    inspector: BaseConsumer<Context>,
+    appender: Mutex<Option<Producer>>,
+}
+
+impl KafkaLog {
+    /// Returns once a broker has answered.
+    pub fn connect(settings: Settings) -> Result<KafkaLog> {
+        let inspector: BaseConsumer<Context> = settings.inspector()?;
+        errors::await_broker(&inspector, &settings.brokers)?;
+        Ok(KafkaLog { admin: settings.admin()?, inspector, appender: Mutex::new(None), settings })
+    }
+}
+
+fn admin_options() -> AdminOptions {
+    AdminOptions::new()
+        .request_timeout(Some(REQUEST_TIMEOUT))
+        .operation_timeout(Some(REQUEST_TIMEOUT))
+}
+
+fn partition_list<'a>(
+    items: impl IntoIterator<Item = (&'a Partition, Offset)>,
+) -> Result<TopicPartitionList> {
+    let mut list = TopicPartitionList::new();
+    for (partition, offset) in items {
+        (list.add_partition_offset(&partition.topic, partition.index as i32, offset))
+            .map_err(failed_to("list partitions"))?;
+    }
+    Ok(list)
+}
+
+/// The entries that hold a real offset.
+fn offsets_in(list: &TopicPartitionList) -> Offsets {
+    (list.elements().iter())
+        .filter_map(|entry| match entry.offset() {
+            Offset::Offset(offset) => {
+                Some((Partition::new(entry.topic(), entry.partition() as u32), offset))
+            }
+            _ => None,
+        })
+        .collect()
+}
+
+impl Log for KafkaLog {
+    fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
+        topics::describe(self, topics)
+    }
+
+    fn create(&self, topic: &Topic) -> Result<()> {
+        topics::create(self, topic)
+    }
+
+    fn delete(&self, topics: &[&str]) -> Result<()> {
+        topics::delete(self, topics)
+    }
+
+    fn offsets(&self, partitions: &[Partition], at: At) -> Result<Offsets> {
+        if partitions.is_empty() {
+            return Ok(Offsets::new());
+        }
+        // Nobody else serves its queue of connection errors.
+        while self.inspector.poll(Duration::ZERO).is_some() {}
+        let wanted = match at {
+            At::Start => Offset::Beginning,
+            At::End => Offset::End,
+            At::Time(time) => Offset::Offset(time),
+        };
+        let question = partition_list(partitions.iter().map(|partition| (partition, wanted)))?;
+        let answer = self
+            .inspector
+            .offsets_for_times(question, SHORT_TIMEOUT)
+            .map_err(failed_to("look up offsets"))?;
+        (answer.elements().iter())
+            .try_for_each(|entry| entry.error())
+            .map_err(failed_to("look up offsets"))?;
+        let mut offsets = offsets_in(&answer);
+        let unanswered: Vec<_> = partitions
+            .iter()
+            .filter(|&partition| !offsets.contains_key(partition))
+            .cloned()
+            .collect();
+        match (at, unanswered.first()) {
+            (_, None) => {}
+            (At::Time(_), _) => offsets.extend(self.offsets(&unanswered, At::End)?),
+            (_, Some(partition)) => {
+                return Err(Error::retry(format!("{partition} has no leader yet")));
+            }
+        }
+        Ok(offsets)
+    }
+
+    fn purge(&self, before: &Offsets) -> Result<()> {
+        if before.is_empty() {
+            return Ok(());
+        }
+        let list = partition_list(
+            before.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
+        )?;
+        let answer = futures_executor::block_on(self.admin.delete_records(&list, &admin_options()));
+        (answer.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error())))
+            .map_err(failed_to("delete records"))
+    }
+
+    fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
+        let mut appender = self.appender.lock();
+        // Kept only if all goes well, so that no failed delivery is left for the next caller.
+        let producer =
+            appender.take().map_or_else(|| self.settings.appender().map(Producer), Ok)?;
+        producer.append(topic, records)?;
+        *appender = Some(producer);
+        Ok(())
+    }
+
+    fn group_offsets(&self, group: &str, of: Option<&[Partition]>) -> Result<Vec<GroupOffset>> {
+        let action = format!("read the offsets of group `{group}`");
+        let wanted = of
+            .map(|of| partition_list(of.iter().map(|partition| (partition, Offset::Invalid))))
+            .transpose()?;
+        let found = ffi::group_offsets(self.admin.inner(), group, wanted.as_ref(), SHORT_TIMEOUT);
+        let found = found.map_err(|code| match code {
+            RDKafkaErrorCode::UnstableOffsetCommit => {
+                Error::retry("waiting for the last owner's transaction to end")
+            }
+            code => classify(&action, code),
+        })?;
+        let offset = |(partition, offset, metadata): (_, _, Vec<u8>)| GroupOffset {
+            partition,
+            offset,
+            ours: metadata == OFFSET_MARK.as_bytes(),
+        };
+        Ok(found.into_iter().map(offset).collect())
+    }
+
+    fn members(&self, group: &str) -> Result<Vec<Member>> {
+        match ffi::members(self.admin.inner(), group, REQUEST_TIMEOUT) {
+            Err(RDKafkaErrorCode::GroupIdNotFound) => Ok(Vec::new()),
+            Err(code) => Err(classify(&format!("list the members of group `{group}`"), code)),
+            Ok(members) => Ok(members
+                .into_iter()
+                .map(|(id, client)| Member { id, host: settings::host_of(&client) })
+                .collect()),
+        }
+    }
+
+    fn delete_group(&self, group: &str) -> Result<()> {
+        let action = format!("delete group `{group}`");
+        let answer =
+            futures_executor::block_on(self.admin.delete_groups(&[group], &admin_options()));
+        match answer.map_err(failed_to(&action))?.pop() {
+            Some(Err((_, code))) if code != RDKafkaErrorCode::GroupIdNotFound => {
+                Err(classify(&action, code))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn join(&self, group: &str, host: &str, topics: &[&str]) -> Result<Box<dyn Membership>> {
+        Ok(Box::new(membership::KafkaMembership::join(&self.settings, group, host, topics)?))
+    }
+
+    fn reader(&self) -> Result<Box<dyn Reader>> {
+        Ok(Box::new(reader::KafkaReader::new(self.settings.reader()?)))
+    }
+
+    fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(writer::KafkaWriter::open(&self.settings, id, blueprint.clone())?))
+    }
+}

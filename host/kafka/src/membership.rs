@@ -1,0 +1,148 @@
+//! A consumer that joins the group and reads nothing.
+
+use crate::context::{Context, Rebalance};
+use crate::errors::{classify, failed_to};
+use crate::{SHORT_TIMEOUT, Settings, ffi};
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
+use wasmill_runtime::log::{Generation, GroupEvent, Membership};
+use wasmill_runtime::{Error, ErrorKind, Result};
+
+const WARN_INTERVAL: Duration = Duration::from_secs(30);
+
+/// What a writer commits with.
+pub(crate) struct Token {
+    /// As it was when the generation began. A later one would let a stale owner commit.
+    pub metadata: ConsumerGroupMetadata,
+    pub member: Arc<BaseConsumer<Context>>,
+}
+
+pub(crate) struct KafkaMembership {
+    consumer: Arc<BaseConsumer<Context>>,
+    inputs: Vec<String>,
+    /// Adding this to the subscription, or taking it out, starts a rebalance.
+    extra_topic: String,
+    has_extra_topic: bool,
+    /// Whether the group is waiting for this member to let go.
+    revoking: bool,
+    assigned: bool,
+    warn_at: Instant,
+}
+
+impl KafkaMembership {
+    pub fn join(
+        settings: &Settings,
+        group: &str,
+        host: &str,
+        topics: &[&str],
+    ) -> Result<KafkaMembership> {
+        let membership = KafkaMembership {
+            consumer: Arc::new(settings.member(group, host)?),
+            inputs: topics.iter().map(|&topic| topic.to_owned()).collect(),
+            extra_topic: settings.control_topic.clone(),
+            has_extra_topic: false,
+            revoking: false,
+            assigned: false,
+            warn_at: Instant::now(),
+        };
+        membership.subscribe()?;
+        Ok(membership)
+    }
+
+    fn subscribe(&self) -> Result<()> {
+        let topics = self.inputs.iter().chain(self.has_extra_topic.then_some(&self.extra_topic));
+        self.consumer
+            .subscribe(&topics.map(String::as_str).collect::<Vec<_>>())
+            .map_err(failed_to("join the group"))
+    }
+
+    fn assigned(&mut self, firsts: &[String]) -> Result<Generation> {
+        let metadata = self.consumer.group_metadata();
+        let identity = ffi::identity(self.consumer.client());
+        self.consumer.assign(&TopicPartitionList::new()).map_err(failed_to("join the group"))?;
+        self.assigned = true;
+        let (metadata, (number, member)) =
+            metadata.zip(identity).ok_or_else(|| Error::refused("the group has no metadata"))?;
+        let plans = self.inputs.first().is_some_and(|first| firsts.contains(first));
+        Ok(Generation {
+            number,
+            member,
+            plans,
+            token: Arc::new(Token { metadata, member: self.consumer.clone() }),
+        })
+    }
+
+    fn report(&mut self, error: &KafkaError) -> Result<()> {
+        let fatal = self.consumer.client().fatal_error().map(|(code, _)| code);
+        let code = fatal.or(error.rdkafka_error_code()).unwrap_or(Code::Unknown);
+        let error = classify("stay in the consumer group", code);
+        if fatal.is_some() || error.kind == ErrorKind::Refused {
+            return Err(Error::refused(error.message));
+        }
+        if Instant::now() >= self.warn_at {
+            let reason = self.consumer.context().last_error.lock().take();
+            tracing::warn!(
+                "Kafka: {}; trying again",
+                reason.map_or(code.to_string(), |(_, reason)| reason)
+            );
+            self.warn_at = Instant::now() + WARN_INTERVAL;
+        }
+        Ok(())
+    }
+}
+
+impl Membership for KafkaMembership {
+    fn poll(&mut self, wait: Duration) -> Result<Option<GroupEvent>> {
+        if let Some(error) = self.consumer.poll(wait).and_then(Result::err) {
+            self.report(&error)?;
+        }
+        let rebalance = self.consumer.context().rebalance.lock().take();
+        Ok(match rebalance {
+            None => None,
+            Some(Rebalance::Assigned(firsts)) => {
+                Some(GroupEvent::Assigned(self.assigned(&firsts)?))
+            }
+            Some(Rebalance::Revoked) => {
+                self.revoking = true;
+                Some(if self.consumer.assignment_lost() {
+                    GroupEvent::Lost
+                } else {
+                    GroupEvent::Revoked
+                })
+            }
+        })
+    }
+
+    fn acknowledge(&mut self) -> Result<()> {
+        self.consumer.unassign().map_err(failed_to("rejoin the group"))?;
+        (self.revoking, self.assigned) = (false, false);
+        Ok(())
+    }
+
+    fn rebalance(&mut self) -> Result<()> {
+        self.has_extra_topic = !self.has_extra_topic;
+        self.subscribe()
+    }
+}
+
+impl Drop for KafkaMembership {
+    /// A static member that only closes keeps its place until its session ends. One that
+    /// unsubscribes first leaves, and its tasks move at once.
+    fn drop(&mut self) {
+        self.consumer.context().closing.store(true, Ordering::Relaxed);
+        self.consumer.unsubscribe();
+        if self.revoking {
+            let _ = self.consumer.unassign();
+        }
+        let began = Instant::now();
+        let is_member =
+            || ffi::identity(self.consumer.client()).is_some_and(|(_, member)| !member.is_empty());
+        while self.assigned && is_member() && began.elapsed() < SHORT_TIMEOUT {
+            self.consumer.poll(Duration::from_millis(10));
+        }
+    }
+}

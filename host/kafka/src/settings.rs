@@ -1,0 +1,198 @@
+//! Client properties: our defaults, then the pipeline's `[kafka]` table, then what correctness needs.
+
+use crate::context::Context;
+use rdkafka::admin::AdminClient;
+use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::error::KafkaError;
+use rdkafka::producer::BaseProducer;
+use std::time::Duration;
+use wasmill_engine::Blueprint;
+use wasmill_pipeline::{Guarantee, Pipeline, TopicRole};
+use wasmill_runtime::{Error, Result};
+
+const BROKERS: &str = "bootstrap.servers";
+const MEMBER_PREFIX: &str = "wasmill-host-";
+/// Each topic's own limit is checked in the step, so the client's only has to stay out of the way.
+pub(crate) const MESSAGE_BYTES_MAX: usize = 96 << 20;
+
+/// The guarantees rest on these.
+const MANAGED: &[&str] = &[
+    "acks",
+    "allow.auto.create.topics",
+    "auto.offset.reset",
+    "delivery.report.only.error",
+    "enable.auto.commit",
+    "enable.auto.offset.store",
+    "enable.idempotence",
+    "enable.partition.eof",
+    "group.id",
+    "group.instance.id",
+    "group.protocol",
+    "isolation.level",
+    "partition.assignment.strategy",
+    "request.required.acks",
+    "transactional.id",
+];
+
+/// Never quotes the value of a property that may be a secret.
+pub fn check_property(name: &str, value: &str) -> Result<(), String> {
+    if MANAGED.contains(&name) {
+        return Err(format!("Wasmill sets `{name}` itself; remove it"));
+    }
+    match ClientConfig::new().set(name, value).create_native_config() {
+        Ok(_) => Ok(()),
+        Err(KafkaError::ClientConfig(_, reason, ..)) => {
+            Err(format!("librdkafka refuses this: {reason}"))
+        }
+        Err(_) => Err("a property cannot hold a NUL character".into()),
+    }
+}
+
+pub(crate) fn host_of(client_id: &str) -> Option<String> {
+    client_id.strip_prefix(MEMBER_PREFIX).map(str::to_owned)
+}
+
+pub struct Settings {
+    pub brokers: String,
+    group: String,
+    pub(crate) control_topic: String,
+    properties: Vec<(String, String)>,
+    /// For each reader's and each writer's queue.
+    queue_kib: usize,
+    transaction_timeout: Duration,
+}
+
+type Properties<'a> = &'a [(&'a str, &'a str)];
+
+impl Settings {
+    /// `brokers` overrides the file's. Returns nothing if neither names any.
+    pub fn new(pipeline: &Pipeline, brokers: Option<&str>, threads: usize) -> Option<Settings> {
+        let in_file = pipeline.kafka.iter().find(|property| property.name == BROKERS);
+        // A record that hits a time limit does so twice before it is blamed.
+        let stall: Duration =
+            pipeline.steps.iter().map(|step| step.limits.time).max().unwrap_or_default() * 3;
+        Some(Settings {
+            brokers: brokers.or(in_file.map(|property| property.value.as_str()))?.to_owned(),
+            group: pipeline.name.clone(),
+            control_topic: pipeline.control_topic(),
+            properties: pipeline
+                .kafka
+                .iter()
+                .map(|property| (property.name.clone(), property.value.clone()))
+                .collect(),
+            // A quarter of `memory`, shared by a reader and a writer for each thread.
+            queue_kib: (pipeline.memory / 8 / threads.max(1) / 1024).clamp(1024, 65536),
+            transaction_timeout: Duration::from_secs(10).max(pipeline.commit_interval * 2 + stall),
+        })
+    }
+
+    fn create<T: FromClientConfigAndContext<Context>>(
+        &self,
+        defaults: Properties,
+        fixed: Properties,
+    ) -> Result<T> {
+        let mut config = ClientConfig::new();
+        let common = [("client.id", "wasmill"), ("reconnect.backoff.max.ms", "1000")];
+        let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        for (name, value) in common
+            .into_iter()
+            .chain(defaults.iter().copied())
+            .chain(own)
+            .chain(fixed.iter().copied())
+        {
+            config.set(name, value);
+        }
+        config.set(BROKERS, &self.brokers).set_log_level(RDKafkaLogLevel::Info);
+        config.create_with_context(Context::default()).map_err(|error| {
+            let reason = match error {
+                KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
+                    reason
+                }
+                other => other.to_string(),
+            };
+            Error::refused(format!("librdkafka refuses the [kafka] settings: {reason}"))
+        })
+    }
+
+    pub(crate) fn admin(&self) -> Result<AdminClient<Context>> {
+        self.create(&[], &[("allow.auto.create.topics", "false")])
+    }
+
+    pub(crate) fn inspector(&self) -> Result<BaseConsumer<Context>> {
+        self.create(&[], &[("isolation.level", "read_uncommitted")])
+    }
+
+    /// It joins no group and commits nothing, but librdkafka wants a group named.
+    pub(crate) fn reader(&self) -> Result<BaseConsumer<Context>> {
+        let (queue_kib, fetch_bytes) =
+            (self.queue_kib.to_string(), (self.queue_kib * 256).max(1 << 20).to_string());
+        self.create(
+            &[
+                ("fetch.wait.max.ms", "100"),
+                ("fetch.queue.backoff.ms", "10"),
+                ("fetch.error.backoff.ms", "100"),
+                ("queued.max.messages.kbytes", &queue_kib),
+                ("fetch.max.bytes", &fetch_bytes),
+                ("receive.message.max.bytes", &(MESSAGE_BYTES_MAX + (4 << 20)).to_string()),
+            ],
+            &[
+                ("group.id", &self.group),
+                ("isolation.level", "read_committed"),
+                ("auto.offset.reset", "error"),
+                ("enable.auto.commit", "false"),
+                ("enable.auto.offset.store", "false"),
+            ],
+        )
+    }
+
+    /// A static member, so that a host that was killed need not wait out its own session.
+    pub(crate) fn member(&self, group: &str, host: &str) -> Result<BaseConsumer<Context>> {
+        let name = format!("{MEMBER_PREFIX}{host}");
+        self.create(
+            &[("session.timeout.ms", "10000"), ("heartbeat.interval.ms", "500")],
+            &[
+                ("group.id", group),
+                ("client.id", &name),
+                ("group.instance.id", &name),
+                ("group.protocol", "classic"),
+                ("partition.assignment.strategy", "range"),
+                ("enable.auto.commit", "false"),
+            ],
+        )
+    }
+
+    pub(crate) fn appender(&self) -> Result<BaseProducer<Context>> {
+        let defaults =
+            [("compression.type", "lz4"), ("linger.ms", "0"), ("message.timeout.ms", "30000")];
+        self.create(&defaults, &[("enable.idempotence", "true")])
+    }
+
+    pub(crate) fn writer(&self, id: &str, blueprint: &Blueprint) -> Result<BaseProducer<Context>> {
+        // A topic's limit applies to whole batches, and librdkafka does not split a rejected one.
+        let limits = blueprint
+            .layout
+            .topic_ids()
+            .filter(|&id| blueprint.layout.topic(id).role != TopicRole::Source);
+        let limits: Vec<_> = limits.map(|id| blueprint.limits_of(id).record_bytes_max).collect();
+        let batch_bytes = limits.iter().copied().fold(1_000_000, usize::min).max(1);
+        let largest_kib = limits.iter().copied().max().unwrap_or(0) / 1024 + 1;
+        let timeout = self.transaction_timeout.as_millis().to_string();
+        let guarantee = match blueprint.pipeline.guarantee {
+            Guarantee::ExactlyOnce => ("transactional.id", id),
+            Guarantee::AtLeastOnce => ("enable.idempotence", "true"),
+        };
+        self.create(
+            &[
+                ("compression.type", "lz4"),
+                ("partitioner", "murmur2_random"),
+                ("batch.size", &batch_bytes.to_string()),
+                ("message.max.bytes", &(MESSAGE_BYTES_MAX + (1 << 20)).to_string()),
+                ("queue.buffering.max.kbytes", &self.queue_kib.max(largest_kib).to_string()),
+                ("retry.backoff.ms", "10"),
+                ("transaction.timeout.ms", &timeout),
+            ],
+            &[guarantee],
+        )
+    }
+}

@@ -1,0 +1,163 @@
+//! Turns the file as written into a [`Pipeline`], or says what is wrong with it.
+
+mod graph;
+mod names;
+mod steps;
+
+use crate::file::{File, Setting, SinkTable, SourceTable};
+use crate::{Diagnostic, KafkaProperty, Pipeline, Sink, Source};
+use graph::Graph;
+use std::ops::{Range, RangeInclusive};
+use std::path::Path;
+use std::time::Duration;
+use toml::Spanned;
+use wasmill_formats::{Encoding, Format, KeyPath};
+
+type Checked<T> = Result<T, Diagnostic>;
+
+pub(crate) fn pipeline(file: File, folder: &Path) -> Checked<Pipeline> {
+    names::check_pipeline_name(&file.name)?;
+    let commit_interval = within(
+        &file.commit_interval,
+        |span| span.0,
+        Duration::from_millis(1)..=Duration::from_secs(300),
+        "1ms to 5m",
+    )?;
+    let memory = within(&file.memory, |size| size.0, 16 << 20..=1 << 50, "16MiB up")?;
+    let mut pipeline = Pipeline {
+        name: file.name.get_ref().clone(),
+        guarantee: file.guarantee,
+        commit_interval: commit_interval.unwrap_or(Duration::from_millis(100)),
+        threads: within(&file.threads, |threads| threads, 1..=1024, "1 to 1024")?,
+        memory: memory.unwrap_or(512 << 20),
+        kafka: Vec::new(),
+        sources: Vec::new(),
+        steps: Vec::new(),
+        sinks: Vec::new(),
+    };
+    for (name, value) in &file.kafka.0 {
+        flatten_property(name.get_ref(), value, &name.span(), &mut pipeline.kafka)?;
+    }
+    if file.source.0.is_empty() {
+        return Err(Diagnostic::at(file.name.span(), "the pipeline has no source")
+            .help("add one for each topic that it reads, such as [source.payments]"));
+    }
+    let graph = Graph::new(&file)?;
+    for (name, table) in &file.source.0 {
+        pipeline.sources.push(source(name, table, &pipeline)?);
+    }
+    steps::add_all(&graph, folder, &mut pipeline)?;
+    for (name, table) in &file.sink.0 {
+        pipeline.sinks.push(sink(name, table, &graph, &pipeline)?);
+    }
+    Ok(pipeline)
+}
+
+fn within<S: Copy, T: PartialOrd>(
+    setting: &Setting<S>,
+    value_of: impl Fn(S) -> T,
+    range: RangeInclusive<T>,
+    range_text: &str,
+) -> Checked<Option<T>> {
+    let Some(setting) = setting else {
+        return Ok(None);
+    };
+    let value = value_of(*setting.get_ref());
+    if !range.contains(&value) {
+        return Err(Diagnostic::at(setting.span(), "this value is out of range")
+            .help(format!("use one from {range_text}")));
+    }
+    Ok(Some(value))
+}
+
+fn value_of<T: Clone>(setting: &Setting<T>) -> Option<T> {
+    setting.as_ref().map(|value| value.get_ref().clone())
+}
+
+/// Without quotes, TOML reads `bootstrap.servers` as a table.
+fn flatten_property(
+    name: &str,
+    value: &toml::Value,
+    span: &Range<usize>,
+    properties: &mut Vec<KafkaProperty>,
+) -> Checked<()> {
+    let value = match value {
+        toml::Value::Table(table) => {
+            return table.iter().try_for_each(|(part, value)| {
+                flatten_property(&format!("{name}.{part}"), value, span, properties)
+            });
+        }
+        toml::Value::Array(_) => {
+            return Err(Diagnostic::at(span.clone(), format!("`{name}` cannot be a list"))
+                .help("write one string, with commas between the items"));
+        }
+        toml::Value::String(text) => text.clone(),
+        other => other.to_string(),
+    };
+    let (name, span) = (name.to_owned(), span.clone());
+    properties.push(KafkaProperty { name, value, span });
+    Ok(())
+}
+
+fn encoding(key: Option<Format>, value: Option<Format>) -> Encoding {
+    Encoding { key: key.unwrap_or(Format::Text), value: value.unwrap_or(Format::Json) }
+}
+
+fn source(name: &Spanned<String>, table: &SourceTable, so_far: &Pipeline) -> Checked<Source> {
+    let topic = names::topic(name, &table.topic, so_far)?;
+    if let Some(other) = so_far.sources.iter().find(|other| other.topic == *topic.get_ref()) {
+        let message = format!("source `{}` reads this topic already", other.name);
+        return Err(Diagnostic::at(topic.span(), message)
+            .help("keep one source: any number of steps can take it as input"));
+    }
+    let encoding = encoding(table.key_format, table.format);
+    let pointer = table.key.as_ref().or(table.timestamp.as_ref());
+    if let Some(pointer) = pointer.filter(|_| encoding.value != Format::Json) {
+        return Err(Diagnostic::at(pointer.span(), "a pointer needs JSON values")
+            .help("remove it, or the source's `format`"));
+    }
+    if let (None, Some(unit)) = (&table.timestamp, &table.timestamp_unit) {
+        return Err(Diagnostic::at(unit.span(), "there is no `timestamp` for this unit")
+            .help("add one, such as timestamp = \"/at\""));
+    }
+    let unit = value_of(&table.timestamp_unit).unwrap_or_default();
+    Ok(Source {
+        name: name.get_ref().clone(),
+        topic: topic.get_ref().clone(),
+        encoding,
+        key: value_of(&table.key).map(KeyPath::One),
+        timestamp: value_of(&table.timestamp).map(|pointer| (pointer, unit)),
+        max_future: (table.max_future).map_or(Duration::from_secs(600), |span| span.0),
+        repartition: table.repartition,
+        start: table.start.clone(),
+        on_error: table.on_error,
+    })
+}
+
+fn sink(
+    name: &Spanned<String>,
+    table: &SinkTable,
+    graph: &Graph,
+    so_far: &Pipeline,
+) -> Checked<Sink> {
+    let topic = names::topic(name, &table.topic, so_far)?;
+    if so_far.sources.iter().any(|source| source.topic == *topic.get_ref()) {
+        return Err(Diagnostic::at(
+            topic.span(),
+            "the pipeline would write to a topic that it reads",
+        )
+        .help("give the sink another `topic`; to chain steps, name one as the other's `input`"));
+    }
+    let encoding = encoding(table.key_format, table.format);
+    let unlike = |other: &&Sink| other.topic == *topic.get_ref() && other.encoding != encoding;
+    if let Some(other) = so_far.sinks.iter().find(unlike) {
+        let message = format!("sink `{}` writes this topic in other formats", other.name);
+        return Err(Diagnostic::at(topic.span(), message).help("give both the same formats"));
+    }
+    Ok(Sink {
+        name: name.get_ref().clone(),
+        topic: topic.get_ref().clone(),
+        inputs: graph.resolve(&table.input)?,
+        encoding,
+    })
+}

@@ -1,0 +1,46 @@
+//! Replaces `${NAME}` in the file's strings. `$${` is a literal `${`.
+
+use crate::Diagnostic;
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+pub(crate) fn expand_table(table: &mut DeTable, variable: Lookup) -> Result<(), Diagnostic> {
+    (table.iter_mut()).try_for_each(|(_, value)| expand_value(value, variable))
+}
+
+fn expand_value(value: &mut Spanned<DeValue>, variable: Lookup) -> Result<(), Diagnostic> {
+    let span = value.span();
+    match value.get_mut() {
+        DeValue::Table(table) => expand_table(table, variable),
+        DeValue::Array(items) => {
+            (items.iter_mut()).try_for_each(|item| expand_value(item, variable))
+        }
+        DeValue::String(text) => {
+            let expanded = expand(text, variable).map_err(|message| {
+                Diagnostic::at(span, message).help("for a literal `${`, write `$${`")
+            })?;
+            *text = expanded.into();
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn expand(mut text: &str, variable: Lookup) -> Result<String, String> {
+    let mut expanded = String::new();
+    while let Some((before, after)) = text.split_once("${") {
+        expanded.push_str(before);
+        text = after;
+        if before.ends_with('$') {
+            expanded.push('{');
+            continue;
+        }
+        let (name, rest) = after.split_once('}').ok_or("`${` has no closing `}`")?;
+        let value = variable(name);
+        expanded += &value.ok_or(format!("the environment variable {name} is not set"))?;
+        text = rest;
+    }
+    Ok(expanded + text)
+}

@@ -1,0 +1,190 @@
+//! How a pipeline runs: cut into stages at its repartition topics, with a store for each source
+//! and stateful step. Topics and stores are named after sources and steps, never by position, so
+//! editing one part of a pipeline leaves the others' state where it is.
+
+mod planner;
+
+use crate::Pipeline;
+use crate::words::words;
+
+#[derive(Debug, Clone)]
+pub struct Layout {
+    pub topics: Vec<Topic>,
+    pub stores: Vec<Store>,
+    pub stages: Vec<Stage>,
+    /// One for each of the pipeline's sources.
+    pub source_topics: Vec<TopicId>,
+    pub dead_letters: Option<TopicId>,
+}
+
+/// An index into [`Layout::topics`].
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct TopicId(pub u32);
+
+#[derive(Debug, Clone)]
+pub struct Topic {
+    pub name: String,
+    pub role: TopicRole,
+    pub partitions: u32,
+}
+
+words!(TopicRole {
+    Source = "source", Sink = "sink", Changelog = "changelog", Repartition = "repartition",
+    DeadLetters = "dead-letters", Control = "control"
+});
+
+impl TopicRole {
+    pub fn is_internal(self) -> bool {
+        !matches!(self, TopicRole::Source | TopicRole::Sink)
+    }
+
+    pub fn is_compacted(self) -> bool {
+        matches!(self, TopicRole::Changelog | TopicRole::Control)
+    }
+
+    pub(crate) fn is_reserved(pipeline: &str, topic: &str) -> bool {
+        let rest = topic.strip_prefix(pipeline).filter(|rest| rest.starts_with('-'));
+        rest.is_some_and(|rest| {
+            let is_for_a_part = |suffix| rest[1..].ends_with(suffix);
+            ["-control", "-dead-letters"].contains(&rest)
+                || is_for_a_part("-changelog")
+                || is_for_a_part("-repartition")
+        })
+    }
+}
+
+/// The state of one source or step. A source's holds its offsets.
+#[derive(Debug, Clone)]
+pub struct Store {
+    pub name: String,
+    pub changelog: TopicId,
+    /// What must stay the same for the stored entries to keep their meaning.
+    pub shape: Shape,
+}
+
+pub type Shape = std::collections::BTreeMap<String, String>;
+
+/// Nodes that hand records to each other in memory. A task is one partition of a stage.
+#[derive(Debug, Clone)]
+pub struct Stage {
+    pub name: String,
+    pub partitions: u32,
+    /// Each comes after its inputs.
+    pub nodes: Vec<Node>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Node {
+    pub work: Work,
+    /// The topic that it reads, if it has no `inputs`.
+    pub topic: Option<TopicId>,
+    /// Where it keeps its state, or its offset in `topic`: an index into [`Layout::stores`].
+    pub store: Option<usize>,
+    pub inputs: Vec<Port>,
+    pub exits: Vec<Exit>,
+}
+
+/// The numbers index the pipeline's sources and steps.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Work {
+    Source(usize),
+    /// Gives records the key that the step groups them by.
+    Regroup(usize),
+    /// Reads the step's repartition topic.
+    Repartitioned(usize),
+    Step(usize),
+}
+
+impl Work {
+    pub fn step(self) -> Option<usize> {
+        match self {
+            Work::Source(_) => None,
+            Work::Regroup(step) | Work::Repartitioned(step) | Work::Step(step) => Some(step),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Port {
+    pub node: usize,
+    pub branch: u8,
+}
+
+/// Where a node's branch leaves the stage.
+#[derive(Debug, Clone, Copy)]
+pub struct Exit {
+    pub branch: u8,
+    pub topic: TopicId,
+    pub to: Destination,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum Destination {
+    Sink(usize),
+    Repartition(usize),
+}
+
+/// The partition counts of the topics that a pipeline names.
+pub enum Partitioning<'a> {
+    Counts(&'a dyn Fn(&str) -> u32),
+    /// Every topic has one partition for good, so nothing needs repartitioning.
+    Single,
+}
+
+impl Layout {
+    pub fn new(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
+        planner::plan(pipeline, partitioning)
+    }
+
+    pub fn topic(&self, id: TopicId) -> &Topic {
+        &self.topics[id.0 as usize]
+    }
+
+    pub fn topic_ids(&self) -> impl Iterator<Item = TopicId> + use<> {
+        (0..self.topics.len() as u32).map(TopicId)
+    }
+
+    pub fn store_partitions(&self, store: usize) -> u32 {
+        self.topic(self.stores[store].changelog).partitions
+    }
+
+    /// The stores that a task has a partition of. Merged inputs may differ in partition count.
+    pub fn stores_of(&self, stage: usize, partition: u32) -> Vec<usize> {
+        let mut stores: Vec<_> = (self.stages[stage].nodes.iter())
+            .filter_map(|node| node.store.filter(|&store| partition < self.store_partitions(store)))
+            .collect();
+        stores.sort_unstable();
+        stores.dedup();
+        stores
+    }
+
+    /// The topics that a task reads a partition of.
+    pub fn inputs_of(&self, stage: usize, partition: u32) -> impl Iterator<Item = TopicId> {
+        (self.stages[stage].nodes.iter())
+            .filter_map(move |node| node.topic.filter(|&id| partition < self.topic(id).partitions))
+    }
+
+    /// The stage that runs a step's logic, and the step's node in it.
+    pub fn locate(&self, step: usize) -> Option<(usize, &Node)> {
+        self.stages.iter().enumerate().find_map(|(index, stage)| {
+            let node = stage.nodes.iter().find(|node| node.work == Work::Step(step));
+            Some((index, node?))
+        })
+    }
+}
+
+impl Pipeline {
+    pub fn control_topic(&self) -> String {
+        format!("{}-control", self.name)
+    }
+
+    /// The source or step that a node works for.
+    pub fn name_of(&self, work: Work) -> &str {
+        match work {
+            Work::Source(source) => &self.sources[source].name,
+            Work::Regroup(step) | Work::Repartitioned(step) | Work::Step(step) => {
+                &self.steps[step].name
+            }
+        }
+    }
+}

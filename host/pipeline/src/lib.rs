@@ -1,0 +1,32 @@
+//! From a pipeline file to a checked [`Pipeline`], and from that and its topics' partition counts
+//! to a [`Layout`] of stages, stores and internal topics.
+
+mod check;
+mod diagnostic;
+mod environment;
+mod file;
+mod layout;
+mod model;
+mod values;
+mod words;
+
+pub use diagnostic::{Diagnostic, nearest};
+pub use layout::*;
+pub use model::*;
+pub use values::{parse_duration, parse_size};
+
+use std::path::Path;
+
+impl Pipeline {
+    /// Checks the text of the file at `path`. `variable` looks up each `${NAME}`.
+    pub fn parse(
+        text: &str,
+        path: &Path,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Pipeline, Diagnostic> {
+        let mut table = toml::de::DeTable::parse(text)?;
+        environment::expand_table(table.get_mut(), variable)?;
+        let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;
+        check::pipeline(file, path.parent().unwrap_or(Path::new("")))
+    }
+}

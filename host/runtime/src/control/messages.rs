@@ -1,0 +1,119 @@
+//! What the control topic holds. Every message has a key of its own, so that compaction can never
+//! reverse a decision. A value is JSON with a `format`, except for a component's chunks.
+
+use serde::{Deserialize, Serialize};
+use wasmill_engine::Manifest;
+use wasmill_pipeline::{Op, Shape};
+
+const FORMAT: u8 = 1;
+const CHUNK_PREFIX: &str = "chunk/";
+const CHUNK_BYTES: usize = 512 << 10;
+
+pub(crate) type Posting = (String, Option<Vec<u8>>);
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub(crate) enum Message {
+    /// The first one names this life of the job.
+    Job {
+        name: String,
+    },
+    /// Posted before an internal topic is created. The first one for a topic fixes its shape.
+    Topic {
+        topic: String,
+        shape: Shape,
+    },
+    /// From here on, a missing topic has been lost.
+    Created {
+        topic: String,
+    },
+    Deploy(Deploy),
+    Plan(Plan),
+}
+
+/// Void unless `parent` is the step's current version when it lands.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Deploy {
+    pub id: String,
+    pub parent: Option<String>,
+    pub step: String,
+    pub op: Op,
+    pub logic: LogicRef,
+    pub config: serde_json::Value,
+    pub manifest: Manifest,
+    pub at: i64,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum LogicRef {
+    Builtin(String),
+    Component { name: String, digest: String },
+}
+
+/// Who runs what in one generation of the group. It lists every member.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub generation: i32,
+    pub topology: String,
+    pub shares: Vec<Share>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Share {
+    pub member: String,
+    pub host: String,
+    /// Stage and partition.
+    pub tasks: Vec<(usize, u32)>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    format: u8,
+    #[serde(flatten)]
+    body: T,
+}
+
+impl Message {
+    pub fn posting(&self, id: &str) -> Posting {
+        let value = serde_json::json!(Versioned { format: FORMAT, body: self });
+        let kind = value["type"].as_str().unwrap_or_default();
+        (format!("{kind}/{id}"), Some(value.to_string().into_bytes()))
+    }
+}
+
+pub(crate) enum Entry<'a> {
+    Message(Message),
+    Chunk { deploy: &'a str, bytes: &'a [u8] },
+}
+
+pub(crate) enum Unreadable {
+    Foreign,
+    Newer,
+}
+
+impl<'a> Entry<'a> {
+    pub fn read(key: &'a str, value: &'a [u8]) -> Result<Entry<'a>, Unreadable> {
+        if let Some(name) = key.strip_prefix(CHUNK_PREFIX) {
+            return match (name.split('/').nth(1), value) {
+                (Some(deploy), [FORMAT, bytes @ ..]) => Ok(Entry::Chunk { deploy, bytes }),
+                _ => Err(Unreadable::Newer),
+            };
+        }
+        match serde_json::from_slice::<Versioned<Message>>(value) {
+            Ok(Versioned { format: FORMAT, body }) => Ok(Entry::Message(body)),
+            _ if serde_json::from_slice::<Versioned<()>>(value).is_ok() => Err(Unreadable::Newer),
+            _ => Err(Unreadable::Foreign),
+        }
+    }
+}
+
+/// The deploy is in the key too, so that deleting one's chunks cannot harm another's.
+pub(crate) fn chunks(digest: &str, deploy: &str, component: &[u8]) -> Vec<Posting> {
+    (component.chunks(CHUNK_BYTES).enumerate())
+        .map(|(index, bytes)| {
+            let key = format!("{CHUNK_PREFIX}{digest}/{deploy}/{index:06}");
+            (key, Some([&[FORMAT], bytes].concat()))
+        })
+        .collect()
+}

@@ -1,0 +1,137 @@
+use super::topics::{Entry, Fate, Place, Topics};
+use super::{EmbeddedLog, Inner};
+use crate::log::{Generation, Offsets, Receipt, Writer};
+use crate::{Error, Result, WriteBatch};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use wasmill_engine::{Blueprint, Records};
+use wasmill_formats::partition_of;
+
+/// Always transactional: here that costs nothing, and it meets either guarantee.
+pub(super) struct EmbeddedWriter {
+    log: EmbeddedLog,
+    id: String,
+    epoch: u64,
+    /// For each topic of the layout, its index in the log.
+    topics: Vec<usize>,
+}
+
+#[derive(Default)]
+pub(super) struct Transaction {
+    entries: Vec<(Place, i64)>,
+    changelog: Records,
+}
+
+impl Transaction {
+    /// Returns whether there was anything to abort.
+    pub fn abort(&mut self, topics: &mut Topics) -> bool {
+        let was_open = !self.entries.is_empty() || !self.changelog.is_empty();
+        self.end(Fate::Aborted, topics);
+        was_open
+    }
+
+    fn end(&mut self, fate: Fate, topics: &mut Topics) {
+        for (place, offset) in self.entries.drain(..) {
+            let log = &mut topics[place];
+            let index = usize::try_from(offset - log.start).ok();
+            if let Some(entry) = index.and_then(|index| log.entries.get_mut(index)) {
+                entry.fate = fate;
+            }
+        }
+        self.changelog.clear();
+    }
+}
+
+impl EmbeddedWriter {
+    pub fn open(log: EmbeddedLog, id: &str, blueprint: &Arc<Blueprint>) -> Result<EmbeddedWriter> {
+        let mut guard = log.0.lock();
+        let inner = &mut *guard;
+        let (epoch, transaction) = inner.writers.entry(id.to_owned()).or_default();
+        transaction.abort(&mut inner.topics);
+        *epoch += 1;
+        let epoch = *epoch;
+        let topics = blueprint.layout.topics.iter().map(|topic| inner.topics.find(&topic.name));
+        let topics = topics.collect::<Result<_>>()?;
+        drop(guard);
+        Ok(EmbeddedWriter { log, id: id.to_owned(), epoch, topics })
+    }
+
+    fn own<'a>(
+        &self,
+        writers: &'a mut BTreeMap<String, (u64, Transaction)>,
+    ) -> Result<&'a mut Transaction> {
+        match writers.get_mut(&self.id) {
+            Some((epoch, transaction)) if *epoch == self.epoch => Ok(transaction),
+            _ => Err(Error::restart("the writer has been fenced")),
+        }
+    }
+}
+
+impl Writer for EmbeddedWriter {
+    fn send(&mut self, records: &Records) -> Result<()> {
+        let Inner { topics, writers, .. } = &mut *self.log.0.lock();
+        let transaction = self.own(writers)?;
+        for record in records.iter() {
+            let topic = self.topics[record.topic.0 as usize];
+            let log = &topics.list[topic];
+            if log.role.is_compacted() {
+                transaction.changelog.push(record);
+                continue;
+            }
+            let by_key =
+                || partition_of(record.key.unwrap_or_default(), log.partitions.len() as u32);
+            let place = (topic, record.partition.unwrap_or_else(by_key) as usize);
+            transaction.entries.push((place, topics.push(place, Entry::new(&record, true))));
+        }
+        Ok(())
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn commit(&mut self, offsets: &Offsets, generation: &Generation) -> Result<Receipt> {
+        let Inner { topics, writers, archive, group, options } = &mut *self.log.0.lock();
+        let transaction = self.own(writers)?;
+        if !group.is_current(generation) {
+            return Err(Error::restart("the group has moved on to a new generation"));
+        }
+        let (mut batch, mut receipt) = (WriteBatch::default(), Receipt::default());
+        for record in transaction.changelog.iter() {
+            let partition = record.partition.unwrap_or(0);
+            let place = (self.topics[record.topic.0 as usize], partition as usize);
+            let end =
+                receipt.changelog_ends.entry((record.topic, partition)).or_insert_with(|| {
+                    archive.drop_tombstones(&mut batch, topics, place);
+                    0
+                });
+            if options.keeps_changelogs {
+                archive.append(
+                    &mut batch,
+                    topics,
+                    place,
+                    record.key.unwrap_or_default(),
+                    record.value,
+                )?;
+            }
+            *end = topics[place].end;
+        }
+        transaction.end(Fate::Committed, topics);
+        for (partition, &offset) in offsets {
+            let place = topics.place(&partition.topic, partition.index)?;
+            topics[place].committed = Some(offset);
+            topics[place].purge(offset);
+        }
+        archive.save(batch, topics)?;
+        Ok(receipt)
+    }
+}
+
+impl Drop for EmbeddedWriter {
+    fn drop(&mut self) {
+        let Inner { topics, writers, .. } = &mut *self.log.0.lock();
+        if let Ok(transaction) = self.own(writers) {
+            transaction.abort(topics);
+        }
+    }
+}

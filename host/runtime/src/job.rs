@@ -1,0 +1,92 @@
+//! What a host's threads share.
+
+use crate::control::Control;
+use crate::deploy::Version;
+use crate::log::Partition;
+use crate::orders::Desk;
+use crate::shelf::{self, Shelf};
+use crate::{Clock, Log, Result, Store, Survey};
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use wasmill_engine::{Blueprint, Loader};
+use wasmill_pipeline::TopicId;
+
+/// The outside world, as one host has it.
+#[derive(Clone)]
+pub struct Parts {
+    pub log: Arc<dyn Log>,
+    pub store: Arc<dyn Store>,
+    pub clock: Arc<dyn Clock>,
+    pub loader: Arc<dyn Loader>,
+    /// Unique among hosts, and the same across this one's restarts.
+    pub host: String,
+    pub threads_max: usize,
+    /// Go on from the oldest record left, where retention has removed unread input.
+    pub skips_removed_input: bool,
+}
+
+pub struct Job {
+    pub blueprint: Arc<Blueprint>,
+    pub(crate) parts: Parts,
+    pub(crate) control: Mutex<Control>,
+    /// The newest version of each step that has been loaded.
+    pub(crate) versions: Mutex<Vec<Option<Version>>>,
+    pub(crate) desks: Vec<Desk>,
+    /// The generation whose plan the workers have been given.
+    pub(crate) generation: Mutex<Option<i32>>,
+    stopping: AtomicBool,
+    ids_given: AtomicU64,
+}
+
+impl Job {
+    /// Creates the internal topics. Each step then needs a version: see [`Job::adopt`].
+    pub fn open(survey: Survey, parts: Parts) -> Result<Arc<Job>> {
+        let ids_given = AtomicU64::new(0);
+        let (blueprint, control) =
+            survey.provision(&parts.log, &parts.clock, || new_id(&parts, &ids_given))?;
+        shelf::claim(&*parts.store, control.ledger.job_id.as_deref().unwrap_or_default())?;
+        let tasks: usize =
+            blueprint.layout.stages.iter().map(|stage| stage.partitions as usize).sum();
+        Ok(Arc::new(Job {
+            versions: Mutex::new(vec![None; blueprint.pipeline.steps.len()]),
+            blueprint: Arc::new(blueprint),
+            control: Mutex::new(control),
+            desks: (0..parts.threads_max.clamp(1, tasks)).map(|_| Desk::default()).collect(),
+            parts,
+            generation: Mutex::new(None),
+            stopping: AtomicBool::new(false),
+            ids_given,
+        }))
+    }
+
+    /// How many workers the job needs driven.
+    pub fn workers(&self) -> usize {
+        self.desks.len()
+    }
+
+    /// Has the workers commit and stop, and the host leave the group.
+    pub fn stop(&self) {
+        self.stopping.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn new_id(&self) -> String {
+        new_id(&self.parts, &self.ids_given)
+    }
+
+    pub(crate) fn partition(&self, topic: TopicId, index: u32) -> Partition {
+        Partition::new(&self.blueprint.layout.topic(topic).name, index)
+    }
+
+    pub(crate) fn shelf(&self, store: usize, partition: u32) -> Shelf {
+        Shelf::new(self.parts.store.clone(), &self.blueprint.layout.stores[store].name, partition)
+    }
+}
+
+fn new_id(parts: &Parts, given: &AtomicU64) -> String {
+    format!("{}-{}-{}", parts.host, parts.clock.wall(), given.fetch_add(1, Ordering::Relaxed))
+}

@@ -1,0 +1,49 @@
+//! Runs a job over a [`Log`], a [`Store`] and a [`Clock`], all three handed in.
+//!
+//! A [`Host`] and its [`Worker`]s are step functions. They start no threads: the binary drives each
+//! from one, and tests drive them all from a seed.
+
+mod control;
+mod deploy;
+pub mod embedded;
+mod error;
+mod host;
+mod job;
+pub mod log;
+mod orders;
+mod plan;
+mod provision;
+mod query;
+mod shelf;
+pub mod status;
+mod store;
+mod worker;
+
+pub use deploy::{COMPONENT_BYTES_MAX, Candidate, Code, Deployed};
+pub use error::{Error, ErrorKind, Result};
+pub use host::Host;
+pub use job::{Job, Parts};
+pub use log::Log;
+pub use provision::{Remains, Survey};
+pub use store::{MemoryStore, Store, WriteBatch};
+pub use worker::Worker;
+
+use std::time::Duration;
+
+pub trait Clock: Send + Sync {
+    /// Epoch milliseconds. It may jump.
+    fn wall(&self) -> i64;
+
+    /// Time since some fixed moment. It never goes back.
+    fn elapsed(&self) -> Duration;
+}
+
+/// What one call of a step function came to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    /// Call again at once: it did work, or has done its own waiting.
+    Busy,
+    /// Call again after a short pause.
+    Idle,
+    Stopped,
+}

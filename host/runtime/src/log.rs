@@ -1,0 +1,177 @@
+//! What the runtime needs of Kafka: topics, transactions and a consumer group.
+
+use crate::Result;
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::{Blueprint, Records, TopicLimits};
+use wasmill_pipeline::{Topic, TopicId};
+
+/// What internal topics are created to take, before framing.
+pub const INTERNAL_RECORD_BYTES_MAX: usize = 8 << 20;
+
+/// How long compacted internal topics are created to keep a tombstone.
+pub const TOMBSTONE_RETENTION: Duration = Duration::from_secs(24 * 3600);
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Partition {
+    pub topic: String,
+    pub index: u32,
+}
+
+impl Partition {
+    pub fn new(topic: &str, index: u32) -> Partition {
+        let topic = topic.to_owned();
+        Partition { topic, index }
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "`{}` partition {}", self.topic, self.index)
+    }
+}
+
+pub type Offsets = BTreeMap<Partition, i64>;
+
+#[derive(Debug, Clone, Copy)]
+pub struct TopicInfo {
+    pub partitions: u32,
+    pub limits: TopicLimits,
+    /// Whether the log drops records for their age or the topic's size.
+    pub expires: bool,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub enum At {
+    /// The lowest offset from which a reader misses nothing.
+    Start,
+    /// After the last record, whether or not its transaction has ended.
+    End,
+    /// The first record stamped at or after this time, else the end.
+    Time(i64),
+}
+
+#[derive(Debug, Clone)]
+pub struct GroupOffset {
+    pub partition: Partition,
+    pub offset: i64,
+    /// Whether Wasmill committed it.
+    pub ours: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Member {
+    /// New each time that it joins.
+    pub id: String,
+    /// The same across restarts. `None` if it is not a Wasmill host.
+    pub host: Option<String>,
+}
+
+pub trait Log: Send + Sync {
+    /// Of these topics, those that exist.
+    fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>>;
+
+    /// Returns once the topic exists. A sink is created only if the log does so on first use.
+    fn create(&self, topic: &Topic) -> Result<()>;
+
+    fn delete(&self, topics: &[&str]) -> Result<()>;
+
+    fn offsets(&self, partitions: &[Partition], at: At) -> Result<Offsets>;
+
+    /// Drops the records before these offsets.
+    fn purge(&self, before: &Offsets) -> Result<()>;
+
+    /// Writes to partition 0 outside any transaction, in order and durably.
+    fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()>;
+
+    /// A group's committed offsets. For given partitions, it answers `Retry` while a transaction
+    /// that would move one of them is undecided.
+    fn group_offsets(&self, group: &str, of: Option<&[Partition]>) -> Result<Vec<GroupOffset>>;
+
+    fn members(&self, group: &str) -> Result<Vec<Member>>;
+
+    fn delete_group(&self, group: &str) -> Result<()>;
+
+    fn join(&self, group: &str, host: &str, topics: &[&str]) -> Result<Box<dyn Membership>>;
+
+    fn reader(&self) -> Result<Box<dyn Reader>>;
+
+    /// Ends any transaction that an earlier writer with this id left open, and fences that writer.
+    fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>>;
+}
+
+/// A partition to read, and where its records go.
+#[derive(Debug, Clone)]
+pub struct Subscription {
+    pub partition: Partition,
+    /// `None` is the beginning.
+    pub offset: Option<i64>,
+    pub inbox: usize,
+    pub topic: TopicId,
+}
+
+/// Reads committed records.
+pub trait Reader: Send {
+    fn assign(&mut self, subscriptions: &[Subscription]) -> Result<()>;
+
+    fn unassign(&mut self, partitions: &[Partition]) -> Result<()>;
+
+    /// Adds a bounded number of records to the inboxes, waiting up to `wait` for the first.
+    fn fill(&mut self, inboxes: &mut [Records], wait: Duration) -> Result<usize>;
+
+    /// Where known, the offset before which all has been handed over. It passes aborted records
+    /// and transaction markers too.
+    fn positions(&self) -> Result<Offsets>;
+}
+
+/// After an error, drop it: that aborts its transaction.
+pub trait Writer: Send {
+    /// Begins a transaction if none is open.
+    fn send(&mut self, records: &Records) -> Result<()>;
+
+    /// Waits until the log has all that was sent.
+    fn flush(&mut self) -> Result<()>;
+
+    /// Commits what was sent together with `offsets`, unless `generation` has been superseded.
+    fn commit(&mut self, offsets: &Offsets, generation: &Generation) -> Result<Receipt>;
+}
+
+/// Proof of a commit. Committed state can be written only with one.
+#[derive(Debug, Default)]
+pub struct Receipt {
+    /// For each changelog partition written, the offset after its last record.
+    pub changelog_ends: BTreeMap<(TopicId, u32), i64>,
+}
+
+/// One member's place in one generation of the group.
+#[derive(Clone)]
+pub struct Generation {
+    pub number: i32,
+    pub member: String,
+    /// Whether this member is to post the generation's plan.
+    pub plans: bool,
+    /// Whatever the log needs to check a commit against this generation.
+    pub token: Arc<dyn Any + Send + Sync>,
+}
+
+pub enum GroupEvent {
+    Assigned(Generation),
+    /// Commit, then acknowledge.
+    Revoked,
+    /// The group has moved on: abort, then acknowledge.
+    Lost,
+}
+
+/// Dropping it leaves the group.
+pub trait Membership: Send {
+    fn poll(&mut self, wait: Duration) -> Result<Option<GroupEvent>>;
+
+    /// Lets the rebalance go on.
+    fn acknowledge(&mut self) -> Result<()>;
+
+    /// Asks for a new generation.
+    fn rebalance(&mut self) -> Result<()>;
+}

@@ -1,0 +1,61 @@
+//! How a host and a worker talk. Each looks here between batches, never during one.
+
+use crate::deploy::Version;
+use crate::log::Generation;
+use crate::status::TaskStatus;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use wasmill_engine::Tally;
+
+#[derive(Default)]
+pub(crate) struct Desk {
+    pub orders: Mutex<Orders>,
+    pub report: Mutex<Report>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Orders {
+    /// Raised with each change.
+    pub revision: u64,
+    pub duty: Duty,
+    pub versions: Arc<[Version]>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum Duty {
+    Run(Arc<Assignment>),
+    /// Commit, and give up all tasks.
+    #[default]
+    Release,
+    /// Give up all tasks without committing.
+    Abort,
+    Stop,
+}
+
+pub(crate) struct Assignment {
+    pub generation: Generation,
+    /// Stage and partition.
+    pub tasks: Vec<(usize, u32)>,
+}
+
+#[derive(Default)]
+pub(crate) struct Report {
+    /// The last revision carried out. By then, a task that was given up has made its last write.
+    pub obeyed: u64,
+    /// As of their last commit.
+    pub tasks: Vec<TaskStatus>,
+    pub records: Tally,
+}
+
+impl Desk {
+    pub fn order(&self, change: impl FnOnce(&mut Orders)) {
+        let mut orders = self.orders.lock();
+        change(&mut orders);
+        orders.revision += 1;
+    }
+
+    pub fn has_obeyed(&self) -> bool {
+        let revision = self.orders.lock().revision;
+        self.report.lock().obeyed >= revision
+    }
+}

@@ -1,0 +1,253 @@
+//! Checks a pipeline against what is on the log, creates its internal topics, and removes them.
+//! What Wasmill did not create it never uses and never deletes.
+
+use crate::control::{Control, Message};
+use crate::log::TopicInfo;
+use crate::{Clock, Error, Log, Result};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use wasmill_engine::Blueprint;
+use wasmill_pipeline::{Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole};
+
+/// A pipeline that fits the log. Taking the survey changes nothing there.
+pub struct Survey {
+    pub pipeline: Pipeline,
+    pub layout: Layout,
+    existing: BTreeMap<String, TopicInfo>,
+    control: Option<Control>,
+}
+
+impl Survey {
+    /// `single` promises that every topic has one partition for good.
+    pub fn take(
+        pipeline: Pipeline,
+        log: &Arc<dyn Log>,
+        clock: &Arc<dyn Clock>,
+        single: bool,
+    ) -> Result<Survey> {
+        let named: Vec<_> = (pipeline.sources.iter().map(|source| source.topic.as_str()))
+            .chain(pipeline.sinks.iter().map(|sink| sink.topic.as_str()))
+            .collect();
+        let mut existing = log.describe(&named)?;
+        if let Some(source) =
+            pipeline.sources.iter().find(|source| !existing.contains_key(&source.topic))
+        {
+            return Err(Error::refused(format!(
+                "topic `{}` does not exist; create it, or correct the `topic` of source `{}`",
+                source.topic, source.name
+            )));
+        }
+        refuse_foreign_group(&**log, &pipeline.name)?;
+        let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
+        let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
+        let layout = Layout::new(&pipeline, partitioning);
+        // Topics first: one that another host is creating has been declared by the time it shows.
+        let internal = layout.topics.iter().filter(|topic| topic.role.is_internal());
+        existing
+            .extend(log.describe(&internal.map(|topic| topic.name.as_str()).collect::<Vec<_>>())?);
+        let control = open_control(&pipeline, log, clock)?;
+        let survey = Survey { pipeline, layout, existing, control };
+        survey.layout.topic_ids().try_for_each(|id| survey.check_internal(id, &**log))?;
+        Ok(survey)
+    }
+
+    pub fn exists(&self, topic: &str) -> bool {
+        self.existing.contains_key(topic)
+            || (self.control.is_some() && topic == self.pipeline.control_topic())
+    }
+
+    /// Whether a version of this step has been deployed.
+    pub fn has_history(&self, step: usize) -> bool {
+        let step = &self.pipeline.steps[step];
+        let current =
+            self.control.as_ref().and_then(|control| control.ledger.history(&step.name).last());
+        current.is_some_and(|deploy| deploy.op == step.op)
+    }
+
+    fn shape_of(&self, id: TopicId) -> Shape {
+        let store = self.layout.stores.iter().find(|store| store.changelog == id);
+        let mut shape = store.map(|store| store.shape.clone()).unwrap_or_default();
+        shape.insert("partitions".into(), self.layout.topic(id).partitions.to_string());
+        shape
+    }
+
+    fn check_internal(&self, id: TopicId, log: &dyn Log) -> Result<()> {
+        let Topic { name, role, partitions } = self.layout.topic(id);
+        if !role.is_internal() {
+            return Ok(());
+        }
+        let ledger = self.control.as_ref().map(|control| &control.ledger);
+        let Some(stored) = ledger.and_then(|ledger| ledger.shapes.get(name)) else {
+            return if self.exists(name) { Err(not_ours(name)) } else { Ok(()) };
+        };
+        if *role == TopicRole::DeadLetters {
+            return Ok(());
+        }
+        if let Some(difference) = difference(stored, &self.shape_of(id)) {
+            return Err(Error::refused(format!(
+                "the pipeline no longer fits the state in `{name}`: {difference}. Undo the change, \
+                 rename that source or step to start it empty, or start over with `wasmill reset`"
+            )));
+        }
+        let was_created = ledger.is_some_and(|ledger| ledger.created.contains(name));
+        match self.existing.get(name) {
+            None if was_created && log.describe(&[name])?.is_empty() => {
+                Err(Error::refused(format!(
+                    "topic `{name}` has been deleted, and the job's state with it; start over with `wasmill reset`"
+                )))
+            }
+            Some(info) if info.partitions != *partitions => Err(Error::refused(format!(
+                "topic `{name}` has {} partitions, but Wasmill created it with {partitions}; \
+                 start over with `wasmill reset`",
+                info.partitions
+            ))),
+            Some(info) => refuse_expiry(name, info),
+            None => Ok(()),
+        }
+    }
+
+    /// Creates what is missing.
+    pub(crate) fn provision(
+        mut self,
+        log: &Arc<dyn Log>,
+        clock: &Arc<dyn Clock>,
+        new_id: impl Fn() -> String,
+    ) -> Result<(Blueprint, Control)> {
+        let missing: Vec<_> =
+            (self.layout.topics.iter()).filter(|topic| !self.exists(&topic.name)).collect();
+        let (internal, sinks): (Vec<&Topic>, Vec<_>) =
+            missing.iter().partition(|topic| topic.role.is_internal());
+        sinks.into_iter().try_for_each(|topic| log.create(topic))?;
+        let mut control = match self.control.take() {
+            Some(control) => control,
+            None => {
+                let name = self.pipeline.control_topic();
+                log.create(&Topic { name: name.clone(), role: TopicRole::Control, partitions: 1 })?;
+                Control::open(log, clock, &name)?
+            }
+        };
+        let (mut before, mut after) = (Vec::new(), Vec::new());
+        if control.ledger.job_id.is_none() {
+            before.push(Message::Job { name: self.pipeline.name.clone() }.posting(&new_id()));
+        }
+        for id in self.layout.topic_ids().filter(|&id| self.layout.topic(id).role.is_internal()) {
+            let topic = self.layout.topic(id).name.clone();
+            if !control.ledger.created.contains(&topic) {
+                let shape = self.shape_of(id);
+                before.push(Message::Topic { topic: topic.clone(), shape }.posting(&new_id()));
+                after.push(Message::Created { topic }.posting(&new_id()));
+            }
+        }
+        control.post(&before)?;
+        internal.into_iter().try_for_each(|topic| log.create(topic))?;
+        control.post(&after)?;
+
+        let names: Vec<_> = missing.iter().map(|topic| topic.name.as_str()).collect();
+        self.existing.extend(log.describe(&names)?);
+        let limits = self.layout.topics.iter().map(|Topic { name, .. }| {
+            let info = self.existing.get(name);
+            Ok(info.ok_or_else(|| Error::retry(format!("topic `{name}` is not ready yet")))?.limits)
+        });
+        let limits = limits.collect::<Result<_>>()?;
+        Ok((Blueprint { pipeline: self.pipeline, layout: self.layout, limits }, control))
+    }
+}
+
+fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
+    let key = stored.keys().chain(wanted.keys()).find(|&key| stored.get(key) != wanted.get(key))?;
+    let [was, now] = [stored, wanted].map(|shape| shape.get(key).map_or("not set", String::as_str));
+    Some(format!("`{key}` was {was} and is now {now}"))
+}
+
+fn not_ours(topic: &str) -> Error {
+    Error::refused(format!(
+        "topic `{topic}` exists, but this pipeline did not create it; give the pipeline another `name`"
+    ))
+}
+
+fn refuse_expiry(topic: &str, info: &TopicInfo) -> Result<()> {
+    if !info.expires {
+        return Ok(());
+    }
+    let remedy = if info.limits.compacted {
+        "cleanup.policy=compact"
+    } else {
+        "retention.ms=-1 and retention.bytes=-1"
+    };
+    Err(Error::refused(format!(
+        "topic `{topic}` is set to drop old records, which would lose state; set {remedy} on it"
+    )))
+}
+
+fn open_control(
+    pipeline: &Pipeline,
+    log: &Arc<dyn Log>,
+    clock: &Arc<dyn Clock>,
+) -> Result<Option<Control>> {
+    let topic = pipeline.control_topic();
+    match log.describe(&[&topic])?.get(&topic) {
+        None => Ok(None),
+        Some(info) if info.partitions != 1 || !info.limits.compacted => Err(not_ours(&topic)),
+        Some(info) => {
+            refuse_expiry(&topic, info).and_then(|()| Control::open(log, clock, &topic).map(Some))
+        }
+    }
+}
+
+fn refuse_foreign_group(log: &dyn Log, group: &str) -> Result<()> {
+    let foreign_offset = log.group_offsets(group, None)?.into_iter().find(|offset| !offset.ours);
+    let evidence = match foreign_offset {
+        Some(offset) => {
+            format!("it has an offset on {} that Wasmill did not commit", offset.partition)
+        }
+        None if log.members(group)?.iter().any(|member| member.host.is_none()) => {
+            "it has members that are not Wasmill hosts".into()
+        }
+        None => return Ok(()),
+    };
+    Err(Error::refused(format!(
+        "`{group}` is another application's consumer group: {evidence}. Give the pipeline another \
+         `name`; to go on from that group's offsets, add start = {{ group = \"{group}\" }} to the sources"
+    )))
+}
+
+/// What a stopped job has on the log.
+pub struct Remains {
+    log: Arc<dyn Log>,
+    pub group: String,
+    /// The control topic is last, so that a removal that breaks off can be run again.
+    pub topics: Vec<String>,
+}
+
+impl Remains {
+    pub fn find(pipeline: &Pipeline, log: Arc<dyn Log>, clock: &Arc<dyn Clock>) -> Result<Remains> {
+        let group = pipeline.name.clone();
+        refuse_foreign_group(&*log, &group)?;
+        let mut topics = Vec::new();
+        if let Some(control) = open_control(pipeline, &log, clock)? {
+            let declared: Vec<_> = control.ledger.shapes.keys().map(String::as_str).collect();
+            topics.extend(log.describe(&declared)?.into_keys());
+            topics.push(pipeline.control_topic());
+        }
+        let remains = Remains { log, group, topics };
+        remains.refuse_if_running()?;
+        Ok(remains)
+    }
+
+    fn refuse_if_running(&self) -> Result<()> {
+        match self.log.members(&self.group)?.len() {
+            0 => Ok(()),
+            hosts => Err(Error::refused(format!(
+                "`{}` is still running on {hosts} host(s); stop them first. \
+                 One that was killed counts until its session times out",
+                self.group
+            ))),
+        }
+    }
+
+    pub fn remove(self) -> Result<()> {
+        self.refuse_if_running()?;
+        self.log.delete_group(&self.group)?;
+        self.topics.iter().try_for_each(|topic| self.log.delete(&[topic]))
+    }
+}

@@ -1,0 +1,58 @@
+use crate::status::Phase;
+use crate::{Error, Job, Result};
+use wasmill_engine::{Failure, Running, Selection, StoredRow, look_up};
+
+impl Job {
+    /// A step's committed results, in key order.
+    pub fn query(&self, step: usize, selection: Selection) -> Result<Vec<StoredRow>> {
+        let (name, layout) = (&self.blueprint.pipeline.steps[step].name, &self.blueprint.layout);
+        let place = layout.locate(step).and_then(|(stage, node)| Some((stage, node.store?)));
+        let Some((stage, store)) = place else {
+            return Err(Error::refused(format!("step `{name}` keeps no state to query")));
+        };
+        let version = self.versions.lock()[step].clone();
+        let version = version.ok_or_else(|| Error::retry("the job is still starting"))?;
+        let mut running = Running::new(version.number, &*version.program);
+        let partitions = layout.store_partitions(store);
+        self.check_available(name, stage, partitions)?;
+        // Every partition, even for one key: the input's producer may use any partitioner.
+        let mut rows = Vec::new();
+        for partition in 0..partitions {
+            match look_up(&self.shelf(store, partition), selection, &mut running) {
+                Ok(found) => rows.extend(found),
+                Err(Failure::Store(error)) => return Err(error.into()),
+                Err(failure) => {
+                    return Err(Error::refused(format!("step `{name}` failed: {failure}")));
+                }
+            }
+            rows.sort_by(|a, b| a.key.cmp(&b.key));
+            if let Selection::Page { limit, .. } = selection
+                && let Some(last) = rows.get(limit.saturating_sub(1))
+            {
+                rows.truncate(rows.partition_point(|row| row.key <= last.key));
+            }
+        }
+        self.check_available(name, stage, partitions)?;
+        Ok(rows)
+    }
+
+    fn check_available(&self, step: &str, stage: usize, partitions: u32) -> Result<()> {
+        let tasks = self.tasks_of(stage);
+        for partition in 0..partitions {
+            let why = match tasks
+                .iter()
+                .find(|task| task.partition == partition)
+                .map(|task| task.phase)
+            {
+                Some(Phase::Running | Phase::Paused) => continue,
+                Some(Phase::Starting | Phase::Restoring) => "is being restored; try again shortly",
+                None if self.generation.lock().is_none() => "has no host yet; try again shortly",
+                None => "is not on this host",
+            };
+            return Err(Error::retry(format!(
+                "the store of step `{step}` is unavailable: partition {partition} {why}"
+            )));
+        }
+        Ok(())
+    }
+}

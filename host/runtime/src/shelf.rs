@@ -1,0 +1,88 @@
+//! One partition of one store, within the host's single [`Store`].
+//!
+//! Its keys begin with the store's name after a u8 length, and the partition (u32, big-endian).
+//! That prefix alone holds the checkpoint. The host's own keys begin with a zero byte.
+
+use crate::{Store, WriteBatch};
+use std::sync::Arc;
+use wasmill_engine::{Committed, Entries, StoreError};
+
+const JOB_KEY: &[u8] = b"\0job";
+
+pub(crate) struct Shelf {
+    store: Arc<dyn Store>,
+    prefix: Vec<u8>,
+}
+
+/// How much of its changelog a shelf holds. It is written in one batch with that data.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Checkpoint {
+    pub offset: i64,
+    pub written_at: i64,
+}
+
+impl Shelf {
+    pub fn new(store: Arc<dyn Store>, name: &str, partition: u32) -> Shelf {
+        let prefix = [&[name.len() as u8], name.as_bytes(), &partition.to_be_bytes()].concat();
+        Shelf { store, prefix }
+    }
+
+    pub fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {
+        let value = self.store.get(&self.prefix)?;
+        Ok(match value.as_deref().map(<[u8]>::as_chunks) {
+            Some((&[offset, written_at], [])) => Some(Checkpoint {
+                offset: i64::from_le_bytes(offset),
+                written_at: i64::from_le_bytes(written_at),
+            }),
+            _ => None,
+        })
+    }
+
+    pub fn stage<'a>(
+        &self,
+        batch: &mut WriteBatch,
+        changes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        checkpoint: Checkpoint,
+    ) {
+        changes.for_each(|(key, value)| batch.set(&[&self.prefix, key], value));
+        let value = [checkpoint.offset, checkpoint.written_at].map(i64::to_le_bytes);
+        batch.set(&[&self.prefix], Some(value.as_flattened()));
+    }
+
+    pub fn wipe(&self) -> Result<(), StoreError> {
+        self.store.delete_range(&self.prefix, &self.prefixed(&[u8::MAX]))
+    }
+
+    fn prefixed(&self, key: &[u8]) -> Vec<u8> {
+        [&self.prefix, key].concat()
+    }
+}
+
+impl Committed for Shelf {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.store.get(&self.prefixed(key))
+    }
+
+    fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
+        let mut entries = self.store.scan(&self.prefixed(start), &self.prefixed(end), limit)?;
+        entries.iter_mut().for_each(|(key, _)| drop(key.drain(..self.prefix.len())));
+        Ok(entries)
+    }
+}
+
+/// Ties the store to one life of the job. After a reset, the old changelog offsets mean nothing.
+pub(crate) fn claim(store: &dyn Store, job_id: &str) -> Result<(), StoreError> {
+    match store.get(JOB_KEY)? {
+        Some(owner) if owner == job_id.as_bytes() => return Ok(()),
+        Some(_) => {
+            tracing::warn!(
+                "the local state is from before a reset, or from another cluster: dropping it"
+            );
+            store.delete_range(&[], &[u8::MAX])?;
+        }
+        None => {}
+    }
+    let mut batch = WriteBatch::default();
+    batch.set(&[JOB_KEY], Some(job_id.as_bytes()));
+    store.write(&batch)
+}

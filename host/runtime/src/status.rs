@@ -1,0 +1,147 @@
+//! What a host says of itself. These types are also the JSON of `status --json`.
+
+use crate::Job;
+use crate::log::{At, Partition};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use wasmill_engine::{Fault, Tally};
+use wasmill_pipeline::{Guarantee, Op};
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Status {
+    pub name: String,
+    pub host: String,
+    pub guarantee: Guarantee,
+    /// None while the group rebalances.
+    pub generation: Option<i32>,
+    /// Committed by this process.
+    pub records: Tally,
+    pub steps: Vec<StepStatus>,
+    pub tasks: Vec<TaskStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StepStatus {
+    pub name: String,
+    pub op: Op,
+    pub version: u32,
+    pub logic: String,
+    pub digest: Option<String>,
+    pub state_version: u32,
+    pub config: serde_json::Value,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct TaskStatus {
+    pub stage: String,
+    pub partition: u32,
+    pub worker: usize,
+    pub phase: Phase,
+    pub inputs: Vec<InputStatus>,
+    /// By step.
+    pub versions: BTreeMap<String, u32>,
+    pub restore: RestoreStatus,
+    pub error: Option<Fault>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Phase {
+    Starting,
+    Restoring,
+    Running,
+    Paused,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct InputStatus {
+    pub topic: String,
+    pub offset: Option<i64>,
+    pub lag: Option<i64>,
+}
+
+/// The changelog that a task replayed when it last started.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct RestoreStatus {
+    pub records: u64,
+    pub offsets_done: u64,
+    pub offsets_total: u64,
+}
+
+impl Job {
+    pub fn tasks(&self) -> Vec<TaskStatus> {
+        let mut tasks: Vec<_> =
+            self.desks.iter().flat_map(|desk| desk.report.lock().tasks.clone()).collect();
+        let stages = &self.blueprint.layout.stages;
+        tasks.sort_by_key(|task| {
+            (stages.iter().position(|stage| stage.name == task.stage), task.partition)
+        });
+        tasks
+    }
+
+    pub(crate) fn tasks_of(&self, stage: usize) -> Vec<TaskStatus> {
+        let mut tasks = self.tasks();
+        tasks.retain(|task| task.stage == self.blueprint.layout.stages[stage].name);
+        tasks
+    }
+
+    /// Whether the workers have taken up this generation's tasks, and all are restored.
+    pub fn is_ready(&self) -> bool {
+        let is_restored = |task: &TaskStatus| matches!(task.phase, Phase::Running | Phase::Paused);
+        self.generation.lock().is_some()
+            && self.desks.iter().all(|desk| desk.has_obeyed())
+            && self.tasks().iter().all(is_restored)
+    }
+
+    /// Whether every task of the step on this host has committed `version` or a later one.
+    pub fn is_live(&self, step: usize, version: u32) -> bool {
+        let name = &self.blueprint.pipeline.steps[step].name;
+        let has_switched =
+            |task: &TaskStatus| task.versions.get(name).is_none_or(|&own| own >= version);
+        self.is_ready() && self.tasks().iter().all(has_switched)
+    }
+
+    pub fn records(&self) -> Tally {
+        let mut records = Tally::default();
+        self.desks.iter().for_each(|desk| records += desk.report.lock().records);
+        records
+    }
+
+    /// Asks the log for the inputs' ends. If it does not answer, lag is left out.
+    pub fn status(&self) -> Status {
+        let mut tasks = self.tasks();
+        let partitions: Vec<_> = (tasks.iter())
+            .flat_map(|task| {
+                task.inputs.iter().map(|input| Partition::new(&input.topic, task.partition))
+            })
+            .collect();
+        let ends = self.parts.log.offsets(&partitions, At::End).unwrap_or_default();
+        for task in &mut tasks {
+            for input in &mut task.inputs {
+                let end = ends.get(&Partition::new(&input.topic, task.partition));
+                input.lag = end.zip(input.offset).map(|(end, offset)| (end - offset).max(0));
+            }
+        }
+        let steps = (self.versions.lock().iter().flatten())
+            .map(|version| StepStatus {
+                name: version.deploy.step.clone(),
+                op: version.deploy.op,
+                version: version.number,
+                logic: version.deploy.logic.name(),
+                digest: version.deploy.logic.digest().map(str::to_owned),
+                state_version: version.deploy.manifest.state_version,
+                config: version.deploy.config.clone(),
+            })
+            .collect();
+        let generation = *self.generation.lock();
+        Status {
+            name: self.blueprint.pipeline.name.clone(),
+            host: self.parts.host.clone(),
+            guarantee: self.blueprint.pipeline.guarantee,
+            generation,
+            records: self.records(),
+            steps,
+            tasks,
+        }
+    }
+}

@@ -1,0 +1,74 @@
+use parking_lot::RwLock;
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use wasmill_engine::{Committed, Entries, StoreError};
+
+/// An ordered map of bytes on this host. One serves all of its tasks.
+pub trait Store: Committed {
+    /// All or nothing. After a crash, the writes that survive are the earliest ones.
+    fn write(&self, batch: &WriteBatch) -> Result<(), StoreError>;
+
+    fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError>;
+}
+
+/// Puts and deletes, in order.
+#[derive(Debug, Default)]
+pub struct WriteBatch {
+    data: Vec<u8>,
+    /// Where each key ends, and its value if it has one.
+    ends: Vec<(usize, Option<usize>)>,
+}
+
+impl WriteBatch {
+    /// Sets or deletes the key that is made of these parts.
+    pub fn set(&mut self, key: &[&[u8]], value: Option<&[u8]>) {
+        key.iter().for_each(|part| self.data.extend_from_slice(part));
+        let key_end = self.data.len();
+        self.data.extend_from_slice(value.unwrap_or_default());
+        self.ends.push((key_end, value.map(|_| self.data.len())));
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
+        let mut start = 0;
+        self.ends.iter().map(move |&(key_end, value_end)| {
+            let key = &self.data[start..key_end];
+            start = value_end.unwrap_or(key_end);
+            (key, value_end.map(|end| &self.data[key_end..end]))
+        })
+    }
+}
+
+/// A store that lasts as long as the process.
+#[derive(Debug, Default)]
+pub struct MemoryStore(RwLock<BTreeMap<Vec<u8>, Vec<u8>>>);
+
+impl Committed for MemoryStore {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.0.read().get(key).cloned())
+    }
+
+    fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
+        let map = self.0.read();
+        let from_start = map.range::<[u8], _>((Bound::Included(start), Bound::Unbounded));
+        let in_range = from_start.take_while(|(key, _)| key.as_slice() < end);
+        Ok(in_range.take(limit).map(|(key, value)| (key.clone(), value.clone())).collect())
+    }
+}
+
+impl Store for MemoryStore {
+    fn write(&self, batch: &WriteBatch) -> Result<(), StoreError> {
+        let mut map = self.0.write();
+        for (key, value) in batch.iter() {
+            match value {
+                Some(value) => map.insert(key.to_vec(), value.to_vec()),
+                None => map.remove(key),
+            };
+        }
+        Ok(())
+    }
+
+    fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError> {
+        (self.0.write()).retain(|key, _| !(start..end).contains(&key.as_slice()));
+        Ok(())
+    }
+}

@@ -1,0 +1,196 @@
+//! A worker owns some tasks, one instance of each step's logic, and one transactional writer.
+
+mod commit;
+mod restore;
+mod shift;
+mod start;
+
+use crate::log::Writer;
+use crate::orders::{Desk, Duty, Orders};
+use crate::{Activity, ErrorKind, Job, Result};
+use shift::Shift;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::{Fault, Running};
+
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
+const WARN_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Worker {
+    job: Arc<Job>,
+    index: usize,
+    orders: Orders,
+    running: Vec<Running>,
+    writer: Option<Box<dyn Writer>>,
+    shift: Option<Shift>,
+    retry_at: Duration,
+    warn_at: Duration,
+}
+
+/// What a shift works with.
+struct Tools<'a> {
+    job: &'a Job,
+    desk: &'a Desk,
+    running: &'a mut [Running],
+    writer: &'a mut dyn Writer,
+}
+
+impl Worker {
+    pub fn new(job: Arc<Job>, index: usize) -> Worker {
+        Worker {
+            job,
+            index,
+            orders: Orders::default(),
+            running: Vec::new(),
+            writer: None,
+            shift: None,
+            retry_at: Duration::ZERO,
+            warn_at: Duration::ZERO,
+        }
+    }
+
+    /// Does a bounded amount of work, waiting up to `wait` for input. It recovers from what it
+    /// can; an error is final.
+    pub fn step(&mut self, wait: Duration) -> Result<Activity> {
+        let error = match self.try_step(wait) {
+            Ok(activity) => return Ok(activity),
+            Err(error) => error,
+        };
+        let now = self.job.parts.clock.elapsed();
+        match error.kind {
+            ErrorKind::Retry if now < self.warn_at => {}
+            ErrorKind::Retry => {
+                tracing::warn!("{error}; trying again");
+                self.warn_at = now + WARN_INTERVAL;
+            }
+            ErrorKind::Restart => {
+                tracing::warn!("{error}; going on from the last commit");
+                self.abandon();
+            }
+            ErrorKind::Refused | ErrorKind::Damaged => return Err(error),
+        }
+        self.retry_at = now + RETRY_DELAY;
+        Ok(Activity::Idle)
+    }
+
+    fn try_step(&mut self, wait: Duration) -> Result<Activity> {
+        self.obey()?;
+        if matches!(self.orders.duty, Duty::Stop) {
+            return Ok(Activity::Stopped);
+        }
+        if self.job.parts.clock.elapsed() < self.retry_at {
+            return Ok(Activity::Idle);
+        }
+        self.work(wait)?;
+        if self.is_commit_due() {
+            self.commit()?.iter().for_each(|fault| tracing::warn!("passed over a record: {fault}"));
+        }
+        Ok(if self.shift.is_some() { Activity::Busy } else { Activity::Idle })
+    }
+
+    /// Whether [`obey`](Self::obey) has anything to do.
+    pub fn has_orders(&self) -> bool {
+        self.job.desks[self.index].orders.lock().revision != self.orders.revision
+    }
+
+    /// Carries out the host's orders. Tasks and versions change only between transactions.
+    pub fn obey(&mut self) -> Result<()> {
+        if !self.has_orders() {
+            return Ok(());
+        }
+        let orders = self.job.desks[self.index].orders.lock().clone();
+        match (&orders.duty, &self.orders.duty) {
+            (Duty::Abort, _) if self.shift.is_some() => self.abandon(),
+            (Duty::Run(new), Duty::Run(old)) if Arc::ptr_eq(new, old) => drop(self.commit()?),
+            _ => {
+                self.commit()?;
+                self.shift = None;
+            }
+        }
+        self.running.truncate(orders.versions.len());
+        for (step, version) in orders.versions.iter().enumerate() {
+            match self.running.get_mut(step) {
+                Some(running) if running.version == version.number => {}
+                Some(running) => *running = Running::new(version.number, &*version.program),
+                None => self.running.push(Running::new(version.number, &*version.program)),
+            }
+        }
+        self.with_shift(|shift, tools| shift.switch_versions(tools))?;
+        self.commit()?;
+        self.orders = orders;
+        self.report_start();
+        self.job.desks[self.index].report.lock().obeyed = self.orders.revision;
+        Ok(())
+    }
+
+    /// Restores and processes, without committing. Returns whether there was anything to do.
+    pub fn work(&mut self, wait: Duration) -> Result<bool> {
+        if self.writer.is_none() {
+            // Even with no tasks: this ends what the worker left open before a crash.
+            let id = format!(
+                "{}-{}-{}",
+                self.job.blueprint.pipeline.name, self.job.parts.host, self.index
+            );
+            self.writer = Some(self.job.parts.log.writer(&id, &self.job.blueprint)?);
+        }
+        if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
+            && !assignment.tasks.is_empty()
+        {
+            self.shift = Some(Shift::start(&self.job, self.index, assignment.clone())?);
+        }
+        self.with_shift(|shift, tools| shift.work(tools, wait))
+    }
+
+    pub fn is_commit_due(&self) -> bool {
+        self.shift.as_ref().is_some_and(|shift| shift.is_commit_due(&self.job))
+    }
+
+    /// Returns the first few of the records that were skipped or dead-lettered since the last one.
+    pub fn commit(&mut self) -> Result<Vec<Fault>> {
+        self.with_shift(Shift::commit)
+    }
+
+    /// The failure that one of its tasks is paused on, committed or not.
+    pub fn paused(&self) -> Option<&Fault> {
+        self.shift.as_ref()?.paused()
+    }
+
+    /// Aborts the transaction. The tasks start again from their last commit.
+    pub fn abandon(&mut self) {
+        self.shift = None;
+        self.report_start();
+        self.writer = None;
+    }
+
+    fn report_start(&self) {
+        if self.shift.is_none() {
+            self.job.desks[self.index].report.lock().tasks = match &self.orders.duty {
+                Duty::Run(assignment) => shift::starting(&self.job, self.index, assignment),
+                _ => Vec::new(),
+            };
+        }
+    }
+
+    fn with_shift<T: Default>(
+        &mut self,
+        act: impl FnOnce(&mut Shift, &mut Tools) -> Result<T>,
+    ) -> Result<T> {
+        let (Some(shift), Some(writer)) = (&mut self.shift, &mut self.writer) else {
+            return Ok(T::default());
+        };
+        let (job, running) = (&*self.job, &mut self.running);
+        act(
+            shift,
+            &mut Tools { job, desk: &job.desks[self.index], running, writer: writer.as_mut() },
+        )
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.orders.duty = Duty::Stop;
+        self.abandon();
+        self.job.desks[self.index].report.lock().obeyed = u64::MAX;
+    }
+}

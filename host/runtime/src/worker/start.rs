@@ -1,0 +1,106 @@
+//! Opens a restored task, and decides where its inputs begin.
+
+use super::Tools;
+use super::shift::Shift;
+use crate::log::{At, Partition};
+use crate::{Error, Job, Result};
+use std::sync::Arc;
+use wasmill_engine::Task;
+use wasmill_pipeline::Start;
+
+impl Shift {
+    /// Returns whether any task was opened.
+    pub fn open_restored(&mut self, tools: &mut Tools) -> Result<bool> {
+        let job = tools.job;
+        let mut opened = false;
+        for (index, slot) in
+            self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.task.is_none())
+        {
+            let (progress, remaining) = (&mut slot.status.restore, self.restorer.remaining(index));
+            progress.offsets_total = progress.offsets_done + remaining;
+            if remaining > 0 {
+                continue;
+            }
+            let shelf = |store| Arc::new(job.shelf(store, slot.partition)) as _;
+            let mut task = Task::open(job.blueprint.clone(), slot.stage, slot.partition, shelf)?;
+            if task.versions().iter().any(|(&step, &version)| version > tools.running[step].version)
+            {
+                // Its last owner ran a version that this host has yet to load.
+                continue;
+            }
+            for (topic, stored) in task.offsets().collect::<Vec<_>>() {
+                let partition = job.partition(topic, slot.partition);
+                let known = stored.max(self.group_offsets.get(&partition).copied());
+                task.skip_to(topic, first_offset(job, partition, known)?);
+            }
+            task.switch_to(tools.running)?;
+            if progress.records > 0 {
+                let (stage, partition, records) =
+                    (&slot.status.stage, slot.partition, progress.records);
+                tracing::info!("task {stage}/{partition}: replayed {records} changelog records");
+            }
+            slot.task = Some(task);
+            opened = true;
+        }
+        if opened {
+            // Its start and its versions are committed before it takes a record.
+            self.commit(tools)?;
+        }
+        Ok(opened)
+    }
+}
+
+fn first_offset(job: &Job, partition: Partition, known: Option<i64>) -> Result<i64> {
+    let partitions = std::slice::from_ref(&partition);
+    let offset_at = |at| Ok::<_, Error>(job.parts.log.offsets(partitions, at)?[&partition]);
+    let source =
+        job.blueprint.pipeline.sources.iter().find(|source| source.topic == partition.topic);
+    let offset = match (known, source.map_or(&Start::Earliest, |source| &source.start)) {
+        (Some(known), _) => known,
+        (None, Start::Earliest) => return offset_at(At::Start),
+        (None, Start::Latest) => return offset_at(At::End),
+        (None, Start::Time(time)) => return offset_at(At::Time(*time)),
+        (None, Start::Group(group)) => {
+            match job.parts.log.group_offsets(group, Some(partitions))?.pop() {
+                Some(committed) => committed.offset,
+                // A group commits nothing for a partition that it has never had a record from.
+                None if job
+                    .parts
+                    .log
+                    .group_offsets(group, None)?
+                    .iter()
+                    .any(|other| other.partition.topic == partition.topic) =>
+                {
+                    return offset_at(At::Start);
+                }
+                None => {
+                    return Err(Error::refused(format!(
+                        "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
+                        partition.topic
+                    )));
+                }
+            }
+        }
+    };
+    let (start, end) = (offset_at(At::Start)?, offset_at(At::End)?);
+    if offset > end {
+        return Err(Error::refused(format!(
+            "the job has read {partition} up to offset {offset}, but it ends at {end}: the topic has \
+             been recreated or cut short. Start over with `wasmill reset`"
+        )));
+    }
+    if offset < start {
+        let loss = format!(
+            "retention has removed offsets {offset} to {} of {partition} before the job read them",
+            start - 1
+        );
+        if !job.parts.skips_removed_input {
+            return Err(Error::refused(format!(
+                "{loss}. To keep the state and go on without them, run once with --skip-removed-input; \
+                 to start over, use `wasmill reset`"
+            )));
+        }
+        tracing::warn!("{loss}; going on without them");
+    }
+    Ok(offset.max(start))
+}

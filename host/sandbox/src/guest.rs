@@ -1,0 +1,143 @@
+//! One instance's store: its limits, and what the host lends it for the length of a call.
+
+use crate::TICK;
+use crate::abi::GuestFailure;
+use wasmill_engine::{Cells, Failure, State};
+use wasmill_pipeline::{Limits, Step};
+use wasmtime::{Engine, ResourceLimiter, Store, Trap};
+
+const REPLY_BYTES_MAX: usize = 64 << 20;
+const STATE_BYTES_PER_CALL_MAX: usize = 64 << 20;
+const TABLE_ELEMENT_BYTES: usize = 16;
+
+pub struct Guest {
+    pub step: String,
+    limits: Limits,
+    memory: usize,
+    /// The step's state and its version, moved in here because a store's data cannot borrow.
+    lent: Option<(State, u32)>,
+    state_bytes_max: usize,
+    pub lines_logged: u32,
+    /// Why the call is being stopped, where the host or the guest has said so.
+    pub failure: Option<Failure>,
+}
+
+impl Guest {
+    pub fn store(engine: &Engine, step: &Step) -> Store<Guest> {
+        let guest = Guest {
+            step: step.name.clone(),
+            limits: step.limits,
+            memory: 0,
+            lent: None,
+            state_bytes_max: 0,
+            lines_logged: 0,
+            failure: None,
+        };
+        let mut store = Store::new(engine, guest);
+        store.limiter(|guest| guest);
+        store.set_hostcall_fuel(REPLY_BYTES_MAX);
+        store
+    }
+
+    /// Runs `call` within the limits. After a failure, the store must be dropped.
+    pub fn enter<T>(
+        store: &mut Store<Guest>,
+        mut cells: Option<Cells>,
+        call: impl FnOnce(&mut Store<Guest>) -> wasmtime::Result<T>,
+    ) -> Result<T, Failure> {
+        let guest = store.data_mut();
+        (guest.failure, guest.lines_logged) = (None, 0);
+        if let Some(cells) = &mut cells {
+            guest.state_bytes_max = cells.state.bytes() + STATE_BYTES_PER_CALL_MAX;
+            guest.lent = Some((std::mem::take(cells.state), cells.state_version));
+        }
+        // One tick more, since the first may come at once.
+        let ticks = guest.limits.time.as_millis().div_ceil(TICK.as_millis()) + 1;
+        store.set_epoch_deadline(ticks as u64);
+        let outcome = call(store);
+        let guest = store.data_mut();
+        if let (Some(cells), Some((state, _))) = (cells, guest.lent.take()) {
+            *cells.state = state;
+        }
+        outcome
+            .map_err(|error| guest.failure.take().unwrap_or_else(|| guest.explain(&error).into()))
+    }
+
+    fn explain(&self, error: &wasmtime::Error) -> String {
+        match error.downcast_ref::<Trap>() {
+            Some(Trap::Interrupt) => format!(
+                "the plugin ran past its time limit of {:?}; if it is only slow, raise the step's `limits.time`",
+                self.limits.time
+            ),
+            Some(Trap::StackOverflow) => "the plugin overflowed its stack".into(),
+            Some(trap) => format!("the plugin crashed: {trap}"),
+            None => format!("the call to the plugin failed: {}", error.root_cause()),
+        }
+    }
+
+    /// Gives an import the step's state. An error stops the guest.
+    pub fn with_cells<T>(
+        &mut self,
+        act: impl FnOnce(&mut Cells) -> Result<T, Failure>,
+    ) -> wasmtime::Result<T> {
+        let outcome = match &mut self.lent {
+            None => Err("the plugin used `state` where it has none".to_owned().into()),
+            Some((state, _)) if state.bytes() > self.state_bytes_max => {
+                let limit = STATE_BYTES_PER_CALL_MAX >> 20;
+                Err(format!("the plugin touched more than {limit} MiB of state in one call").into())
+            }
+            Some((state, state_version)) => {
+                act(&mut Cells { state, state_version: *state_version })
+            }
+        };
+        outcome.map_err(|failure| self.stop(failure))
+    }
+
+    fn stop(&mut self, failure: Failure) -> wasmtime::Error {
+        self.failure = Some(failure);
+        wasmtime::Error::msg("stopped by the host")
+    }
+
+    /// All of an instance's memories and tables count against one limit.
+    fn grow(&mut self, bytes: usize) -> wasmtime::Result<bool> {
+        self.memory = self.memory.saturating_add(bytes);
+        if self.memory <= self.limits.memory {
+            return Ok(true);
+        }
+        let limit = self.limits.memory >> 20;
+        Err(self.stop(format!(
+            "the plugin went past its memory limit of {limit} MiB; if it needs more, raise the step's `limits.memory`"
+        ).into()))
+    }
+}
+
+impl ResourceLimiter for Guest {
+    fn memory_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current))
+    }
+
+    fn table_growing(
+        &mut self,
+        current: usize,
+        desired: usize,
+        _: Option<usize>,
+    ) -> wasmtime::Result<bool> {
+        self.grow(desired.saturating_sub(current).saturating_mul(TABLE_ELEMENT_BYTES))
+    }
+
+    /// Each reserves gigabytes of address space.
+    fn memories(&self) -> usize {
+        8
+    }
+}
+
+impl From<GuestFailure> for Failure {
+    fn from(GuestFailure { row, message }: GuestFailure) -> Failure {
+        Failure::Record { row, message }
+    }
+}

@@ -1,0 +1,152 @@
+use clap::{Args, Parser, Subcommand};
+use std::path::PathBuf;
+
+pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
+
+/// A stream processor for Kafka whose WebAssembly logic is swapped while the job runs.
+#[derive(Parser)]
+#[command(name = "wasmill", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    /// Also log details, those of the Kafka client among them
+    #[arg(short, long, global = true)]
+    pub verbose: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run a pipeline on Kafka until stopped, or on files
+    Run(Run),
+    /// Check a pipeline and its plugins, and print its stages, topics and stores
+    Check(Check),
+    /// Build a plugin's source folder into a component
+    Build(Build),
+    /// Replace a running step's logic or config, keeping its state
+    Deploy(Deploy),
+    /// Read a running step's committed results
+    Query(Query),
+    /// Show a running host's tasks, lag, versions and errors
+    Status(Status),
+    /// Forget a stopped job's offsets, state and internal topics
+    Reset(Reset),
+}
+
+#[derive(Args)]
+pub struct Run {
+    /// The pipeline file
+    pub pipeline: PathBuf,
+    /// Kafka's bootstrap servers [default: bootstrap.servers under [kafka]]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "files")]
+    pub brokers: Option<String>,
+    /// Run without Kafka: each line of FILE is a value for SOURCE
+    #[arg(long, value_name = "SOURCE=FILE", num_args = 1.., group = "files")]
+    pub input: Vec<String>,
+    /// Run without Kafka: each line is a whole record as JSON; - is standard input
+    #[arg(long, value_name = "FILE", group = "files")]
+    pub records: Option<PathBuf>,
+    /// How many partitions each topic has in a run on files [default: 1]
+    #[arg(long, value_name = "N", requires = "files", value_parser = clap::value_parser!(u32).range(1..=1024))]
+    pub partitions: Option<u32>,
+    /// Where state is kept [default: the user's state folder on Kafka, a temporary one on files]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Serve the HTTP API here [default: 127.0.0.1:7070 on Kafka, nowhere on files]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
+    /// Deploy the file's logic and configs where they differ from the live ones
+    #[arg(long)]
+    pub apply: bool,
+    /// Go on even though retention has removed input that the job had not read
+    #[arg(long, conflicts_with = "files")]
+    pub skip_removed_input: bool,
+}
+
+impl Run {
+    pub fn is_on_files(&self) -> bool {
+        self.records.is_some() || !self.input.is_empty()
+    }
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The pipeline file
+    pub pipeline: PathBuf,
+    /// Also check it against these brokers, changing nothing there
+    #[arg(long, value_name = "HOST:PORT")]
+    pub brokers: Option<String>,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Build {
+    /// The folder that holds the plugin's Cargo.toml
+    pub folder: PathBuf,
+    /// Where to write the component [default: NAME.wasm in that folder]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct Remote {
+    /// The running host to ask
+    #[arg(long, value_name = "URL", env = "WASMILL_HOST", default_value = "http://127.0.0.1:7070")]
+    pub host: String,
+}
+
+#[derive(Args)]
+pub struct Deploy {
+    /// The step to change
+    pub step: String,
+    /// A component, or a source folder to build [default: the live logic]
+    #[arg(required_unless_present = "config")]
+    pub plugin: Option<PathBuf>,
+    /// A JSON object [default: the live config]
+    #[arg(long, value_name = "JSON")]
+    pub config: Option<String>,
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Query {
+    /// A step that keeps state
+    pub step: String,
+    /// One key [default: all, in key order]
+    #[arg(allow_negative_numbers = true)]
+    pub key: Option<String>,
+    /// KEY is base64, for keys that are not text
+    #[arg(long, requires = "key")]
+    pub base64: bool,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Status {
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Reset {
+    /// The pipeline file
+    pub pipeline: PathBuf,
+    /// Kafka's bootstrap servers [default: bootstrap.servers under [kafka]]
+    #[arg(long, value_name = "HOST:PORT")]
+    pub brokers: Option<String>,
+    /// The state directory to empty [default: the one that `run` uses on Kafka]
+    #[arg(long, value_name = "DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// Do not ask first
+    #[arg(short, long)]
+    pub yes: bool,
+}

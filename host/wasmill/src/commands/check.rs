@@ -1,0 +1,196 @@
+use super::{print, table};
+use crate::cli::Check;
+use crate::clock::SystemClock;
+use crate::project::Project;
+use anyhow::Result;
+use serde::Serialize;
+use std::sync::Arc;
+use wasmill_kafka::KafkaLog;
+use wasmill_pipeline::*;
+use wasmill_runtime::{Log, Survey};
+use wasmill_sandbox::Sandbox;
+
+#[derive(Serialize)]
+struct Report {
+    name: String,
+    guarantee: Guarantee,
+    stages: Vec<StageReport>,
+    topics: Vec<TopicReport>,
+    stores: Vec<StoreReport>,
+}
+
+#[derive(Serialize)]
+struct StageReport {
+    name: String,
+    parts: Vec<Part>,
+}
+
+#[derive(Serialize)]
+struct Part {
+    name: String,
+    op: String,
+    logic: Option<String>,
+    inputs: Vec<String>,
+    kind: Option<EdgeKind>,
+}
+
+/// What only the brokers know is null without them.
+#[derive(Serialize)]
+struct TopicReport {
+    name: String,
+    role: TopicRole,
+    partitions: Option<u32>,
+    exists: Option<bool>,
+}
+
+#[derive(Serialize)]
+struct StoreReport {
+    name: String,
+    changelog: String,
+}
+
+pub fn run(arguments: &Check) -> Result<()> {
+    let project = Project::open(&arguments.pipeline)?;
+    project.load_all(&Sandbox::new()?)?;
+    let settings = arguments.brokers.as_deref().and_then(|brokers| project.kafka(Some(brokers)));
+    let survey = match settings {
+        Some(settings) => {
+            let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
+            Some(Survey::take(project.pipeline.clone(), &log, &SystemClock::shared(), false)?)
+        }
+        None => None,
+    };
+    let report = report(&project.pipeline, survey.as_ref());
+    for topic in report
+        .topics
+        .iter()
+        .filter(|topic| topic.role == TopicRole::Sink && topic.exists == Some(false))
+    {
+        tracing::warn!(
+            "topic `{}` does not exist; create it, unless the broker does so on first use",
+            topic.name
+        );
+    }
+    print(if arguments.json { serde_json::to_string(&report)? } else { text(report) })
+}
+
+fn report(pipeline: &Pipeline, survey: Option<&Survey>) -> Report {
+    let unsized_layout = Layout::new(pipeline, Partitioning::Counts(&|_| 1));
+    let layout = survey.map_or(&unsized_layout, |survey| &survey.layout);
+    let control = Topic { name: pipeline.control_topic(), role: TopicRole::Control, partitions: 1 };
+    let topic = |topic: &Topic| {
+        let exists = survey.map(|survey| survey.exists(&topic.name));
+        let is_known = exists == Some(true) || (exists.is_some() && topic.role.is_internal());
+        TopicReport {
+            name: topic.name.clone(),
+            role: topic.role,
+            partitions: is_known.then_some(topic.partitions),
+            exists,
+        }
+    };
+    let stage = |stage: &Stage| StageReport {
+        name: stage.name.clone(),
+        parts: parts(pipeline, layout, stage),
+    };
+    let store = |store: &Store| StoreReport {
+        name: store.name.clone(),
+        changelog: layout.topic(store.changelog).name.clone(),
+    };
+    Report {
+        name: pipeline.name.clone(),
+        guarantee: pipeline.guarantee,
+        stages: layout.stages.iter().map(stage).collect(),
+        topics: layout.topics.iter().chain([&control]).map(topic).collect(),
+        stores: layout.stores.iter().map(store).collect(),
+    }
+}
+
+fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
+    let names = |inputs: &[Input]| inputs.iter().map(|input| input.name.clone()).collect();
+    let part = |name: &str, op: &str, inputs, kind| Part {
+        name: name.into(),
+        op: op.into(),
+        logic: None,
+        inputs,
+        kind,
+    };
+    let (mut parts, mut sinks) = (Vec::new(), Vec::new());
+    for node in &stage.nodes {
+        match node.work {
+            Work::Source(index) => {
+                let (source, kind) =
+                    (&pipeline.sources[index], pipeline.kind_of(Producer::Source(index)));
+                parts.push(part(
+                    &source.name,
+                    "source",
+                    vec![format!("topic {}", source.topic)],
+                    Some(kind),
+                ));
+            }
+            Work::Step(index) => {
+                let step = &pipeline.steps[index];
+                let logic = Some(match &step.logic {
+                    LogicSource::Builtin(name) => format!("built-in {name}"),
+                    LogicSource::Plugin(path) => {
+                        format!("plugin {}", path.file_name().unwrap_or_default().display())
+                    }
+                });
+                parts.push(Part {
+                    logic,
+                    ..part(&step.name, &step.op.to_string(), names(&step.inputs), Some(step.kind))
+                });
+            }
+            Work::Regroup(_) | Work::Repartitioned(_) => {}
+        }
+        for exit in &node.exits {
+            match exit.to {
+                Destination::Sink(sink) => sinks.push(sink),
+                Destination::Repartition(step) => {
+                    parts.push(part(
+                        &layout.topic(exit.topic).name,
+                        "repartition",
+                        names(&pipeline.steps[step].inputs),
+                        None,
+                    ));
+                }
+            }
+        }
+    }
+    sinks.sort_unstable();
+    sinks.dedup();
+    let sinks = sinks.into_iter().map(|sink| &pipeline.sinks[sink]);
+    parts.extend(sinks.map(|sink| part(&sink.name, "sink", names(&sink.inputs), None)));
+    parts
+}
+
+fn text(report: Report) -> String {
+    fn or_blank(value: Option<impl ToString>) -> String {
+        value.map(|value| value.to_string()).unwrap_or_default()
+    }
+    let parts = report.stages.into_iter().flat_map(|stage| {
+        let row = move |part: Part| {
+            [
+                stage.name.clone(),
+                part.name,
+                part.op,
+                or_blank(part.logic),
+                part.inputs.join(", "),
+                or_blank(part.kind),
+            ]
+        };
+        stage.parts.into_iter().map(row)
+    });
+    let topics = report.topics.into_iter().map(|topic| {
+        let note = (topic.exists == Some(false)).then_some(" (to be created)");
+        let partitions = or_blank(topic.partitions.map(|count| format!("{count} partition(s)")));
+        [topic.name, topic.role.to_string(), (partitions + &or_blank(note)).trim().to_owned()]
+    });
+    let stores = report.stores.into_iter().map(|store| [store.name, store.changelog]);
+    [
+        format!("{} is valid, and runs {}", report.name, report.guarantee),
+        table(["STAGE", "NAME", "OP", "LOGIC", "INPUT", "GIVES"], parts),
+        table(["TOPIC", "ROLE", ""], topics),
+        table(["STORE", "CHANGELOG"], stores),
+    ]
+    .join("\n\n")
+}

@@ -1,0 +1,59 @@
+use crate::cli::Reset;
+use crate::clock::SystemClock;
+use crate::exit::usage;
+use crate::project::Project;
+use crate::state_dir::{LogKind, StateDir};
+use anyhow::{Result, bail};
+use std::io::{self, BufRead, Read, Write};
+use std::sync::Arc;
+use wasmill_kafka::KafkaLog;
+use wasmill_runtime::Remains;
+
+pub fn run(arguments: &Reset) -> Result<()> {
+    let project = Project::open(&arguments.pipeline)?;
+    let name = &project.pipeline.name;
+    let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
+    let state_dir = path.exists().then(|| StateDir::lock(&path, name)).transpose()?;
+    let state_dir = state_dir.filter(|state_dir| state_dir.log_kind().is_some());
+    let is_on_files = state_dir.as_ref().and_then(StateDir::log_kind) == Some(LogKind::Embedded);
+    let remains = match project.kafka(arguments.brokers.as_deref()) {
+        // The file may name brokers, but this state was never on them.
+        _ if is_on_files && arguments.brokers.is_none() => None,
+        Some(settings) => Some(Remains::find(
+            &project.pipeline,
+            Arc::new(KafkaLog::connect(settings)?),
+            &SystemClock::shared(),
+        )?),
+        None => {
+            return Err(usage(
+                "say what to reset: --brokers HOST:PORT, or the --state-dir of a run on files",
+            ));
+        }
+    };
+    let mut doomed = Vec::new();
+    if let Some(remains) = &remains {
+        doomed.push(format!("the offsets of consumer group {}", remains.group));
+        doomed.extend(remains.topics.iter().map(|topic| format!("topic {topic}")));
+    }
+    doomed.extend(state_dir.as_ref().map(|_| format!("the state in {}", path.display())));
+    if !arguments.yes {
+        confirm(name, &doomed)?;
+    }
+    remains.map(Remains::remove).transpose()?;
+    state_dir.map(StateDir::empty).transpose()?;
+    doomed.iter().try_for_each(|item| super::print(format!("deleted {item}")))
+}
+
+fn confirm(name: &str, doomed: &[String]) -> Result<()> {
+    let list: String = doomed.iter().map(|item| format!("  {item}\n")).collect();
+    write!(
+        io::stderr(),
+        "This deletes for good, with all deployed versions:\n{list}Reset `{name}`? [y/N] "
+    )?;
+    let mut answer = String::new();
+    io::stdin().lock().take(256).read_line(&mut answer)?;
+    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+        bail!("nothing was deleted; answer y, or pass --yes");
+    }
+    Ok(())
+}

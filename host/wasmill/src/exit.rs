@@ -1,0 +1,43 @@
+//! Exit statuses: 0 done, 1 failed or refused, 2 wrong usage or an invalid pipeline.
+
+use std::fmt;
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+/// An error of status 2.
+#[derive(Debug)]
+pub enum Invalid {
+    Usage(String),
+    /// Rendered in full, with its lines of the file.
+    Pipeline(String),
+}
+
+impl fmt::Display for Invalid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Invalid::Usage(message) => f.write_str(message),
+            Invalid::Pipeline(report) => f.write_str(report.trim_start_matches("error: ")),
+        }
+    }
+}
+
+impl std::error::Error for Invalid {}
+
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    Invalid::Usage(message.into()).into()
+}
+
+pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
+    let Err(error) = outcome else {
+        return ExitCode::SUCCESS;
+    };
+    // Whoever read the output has had enough, as `head` does.
+    if error
+        .downcast_ref::<io::Error>()
+        .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
+    {
+        return ExitCode::FAILURE;
+    }
+    let _ = writeln!(io::stderr(), "error: {error:#}");
+    ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+}

@@ -1,0 +1,46 @@
+//! The HTTP API of a running host, and the client that the commands use.
+
+mod client;
+mod routes;
+mod server;
+
+pub use client::Client;
+pub use server::{bind, serve};
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+/// What is left out stays as it is.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct DeployRequest {
+    pub component: Option<Upload>,
+    pub config: Option<serde_json::Value>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Upload {
+    pub name: String,
+    pub base64: String,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RowsRequest {
+    pub key: Option<String>,
+    pub key_base64: Option<String>,
+    /// The `next` of the page before.
+    pub after: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RowsPage {
+    pub rows: Vec<Box<RawValue>>,
+    pub next: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Problem {
+    error: String,
+}

@@ -1,0 +1,34 @@
+//! The `wasmill` command: it wires the runtime to Kafka, RocksDB, wasmtime and the terminal.
+
+mod cli;
+mod clock;
+mod commands;
+mod exit;
+mod http;
+mod logging;
+mod plugin_build;
+mod project;
+mod run;
+mod state_dir;
+
+use clap::Parser;
+use cli::{Cli, Command};
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let is_service = matches!(&cli.command, Command::Run(run) if !run.is_on_files());
+    logging::start(cli.verbose, is_service);
+    exit::report(match cli.command {
+        Command::Run(arguments) => run::run(&arguments),
+        Command::Check(arguments) => commands::check::run(&arguments),
+        Command::Build(arguments) => commands::build::run(&arguments),
+        Command::Deploy(arguments) => commands::deploy::run(&arguments),
+        Command::Query(arguments) => commands::query::run(&arguments),
+        Command::Status(arguments) => commands::status::run(&arguments),
+        Command::Reset(arguments) => commands::reset::run(&arguments),
+    })
+}

@@ -1,0 +1,267 @@
+//! Drives the host and its one worker on this thread. It commits only between input records, so
+//! what is committed is always the whole effect of the input up to some line.
+
+use super::input::{Arrival, Chunk, Line};
+use super::output::Output;
+use crate::run::monitor::Monitor;
+use anyhow::{Result, anyhow, bail};
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::{Receiver, RecvTimeoutError};
+use std::time::Duration;
+use wasmill_engine::{Fault, Record, Tally};
+use wasmill_pipeline::{OnError, TopicRole};
+use wasmill_runtime::embedded::EmbeddedLog;
+use wasmill_runtime::{Host, Job, Worker};
+
+const UNCOMMITTED_BYTES_MAX: usize = 8 << 20;
+const WAIT: Duration = Duration::from_millis(10);
+const WARNINGS_MAX: usize = 20;
+
+pub struct Driver {
+    job: Arc<Job>,
+    log: EmbeddedLog,
+    worker: Worker,
+    host: Host,
+    output: Output,
+    monitor: Monitor,
+    files: Vec<String>,
+    is_strict: bool,
+    is_lasting: bool,
+    /// The input since the last commit, and the offsets that it was given.
+    uncommitted: Chunk,
+    offsets: Vec<i64>,
+    last_line: Option<Line>,
+    malformed_lines: u64,
+    warnings: usize,
+}
+
+impl Driver {
+    pub fn start(
+        job: Arc<Job>,
+        log: EmbeddedLog,
+        files: Vec<String>,
+        is_strict: bool,
+        is_lasting: bool,
+    ) -> Result<Driver> {
+        let mut driver = Driver {
+            host: Host::join(job.clone())?,
+            worker: Worker::new(job.clone(), 0),
+            output: Output::new(job.blueprint.clone(), log.clone())?,
+            monitor: Monitor::default(),
+            job,
+            log,
+            files,
+            is_strict,
+            is_lasting,
+            uncommitted: Chunk::default(),
+            offsets: Vec::new(),
+            last_line: None,
+            malformed_lines: 0,
+            warnings: 0,
+        };
+        while !driver.job.is_ready() {
+            driver.host.step(Duration::ZERO)?;
+            driver.worker.obey()?;
+            driver.worker.work(Duration::ZERO)?;
+            driver.monitor.show_restore(&driver.job.tasks());
+        }
+        Ok(driver)
+    }
+
+    pub fn records(&self) -> Tally {
+        let mut records = self.job.records();
+        records +=
+            Tally { read: self.malformed_lines, skipped: self.malformed_lines, ..Tally::default() };
+        records
+    }
+
+    pub fn run(&mut self, input: &Receiver<Arrival>, stop: &AtomicBool) -> Result<()> {
+        self.commit()?;
+        while !stop.load(Ordering::Relaxed) {
+            match input.recv_timeout(WAIT) {
+                Ok(Arrival::Chunk(chunk)) => self.take(&chunk)?,
+                Ok(Arrival::Malformed(line, reason)) => self.malformed(line, &reason)?,
+                Ok(Arrival::Unreadable(line, error)) => {
+                    return Err(self.fail_at(line, &error.to_string(), None));
+                }
+                Err(RecvTimeoutError::Timeout) => {}
+                Err(RecvTimeoutError::Disconnected) => return self.commit(),
+            }
+            self.host.step(Duration::ZERO)?;
+            let is_full = self.uncommitted.records.bytes() > UNCOMMITTED_BYTES_MAX;
+            if is_full || self.worker.is_commit_due() || self.worker.has_orders() {
+                self.commit()?;
+                self.worker.obey()?;
+            }
+        }
+        self.commit()?;
+        if let Some(line) = self.last_line {
+            tracing::info!("stopped after {}", self.place(line));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self, chunk: &Chunk) -> Result<()> {
+        let start = self.uncommitted.lines.len();
+        chunk.records.iter().for_each(|record| self.uncommitted.records.push(record));
+        self.uncommitted.lines.extend(&chunk.lines);
+        self.last_line = chunk.lines.last().copied();
+        self.feed(start..self.uncommitted.lines.len(), self.is_strict)?;
+        if self.worker.paused().is_some() {
+            self.stop_at_first_failure()?;
+        }
+        Ok(())
+    }
+
+    /// Feeds and processes records until a task pauses. `in_order` has each pass through the whole
+    /// pipeline before the next, or as good as.
+    fn feed(&mut self, records: Range<usize>, in_order: bool) -> Result<()> {
+        let blueprint = self.job.blueprint.clone();
+        let layout = &blueprint.layout;
+        let has_repartition =
+            layout.topics.iter().any(|topic| topic.role == TopicRole::Repartition);
+        let is_one_task = matches!(&layout.stages[..], [only] if only.partitions == 1);
+        let lane = |record: Record| (record.topic, record.partition);
+        for index in records.clone() {
+            let record = self.uncommitted.records.get(index);
+            self.offsets.push(self.log.feed(&layout.topic(record.topic).name, &record)?);
+            let next = (index + 1 < records.end).then(|| self.uncommitted.records.get(index + 1));
+            // One task takes its records in order by itself.
+            let shares_task =
+                |next| is_one_task || (!has_repartition && lane(next) == lane(record));
+            if next.is_none_or(|next| in_order && !shares_task(next)) {
+                self.settle()?;
+                if self.worker.paused().is_some() {
+                    break;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Works until there is nothing to do, and returns whether there was anything.
+    fn settle(&mut self) -> Result<bool> {
+        let mut worked = false;
+        while self.worker.work(Duration::ZERO)? {
+            worked = true;
+        }
+        Ok(worked)
+    }
+
+    /// Other tasks and earlier stages may have gone past the record that failed. So this runs the
+    /// uncommitted input again in order to find it, and once more to commit all before it.
+    fn stop_at_first_failure(&mut self) -> Result<()> {
+        self.replay(self.uncommitted.lines.len())?;
+        let Some(fault) = self.worker.paused().cloned() else {
+            // It was a time limit, and this time it was met.
+            return Ok(());
+        };
+        let failed = self.index_of(&fault).unwrap_or(self.offsets.len().saturating_sub(1));
+        let line = self.uncommitted.lines[failed];
+        self.replay(failed)?;
+        let table = if fault.version.is_some() { "step" } else { "source" };
+        let help = format!(
+            "to go on past such records, set on_error = \"skip\" or \"dead-letter\" in [{table}.{}]",
+            fault.step
+        );
+        Err(self.fail_at(
+            line,
+            &format!("{} failed: {}", fault.culprit(), fault.cause),
+            Some(&help),
+        ))
+    }
+
+    fn replay(&mut self, count: usize) -> Result<()> {
+        self.worker.abandon();
+        self.log.discard_input();
+        self.offsets.clear();
+        self.settle()?;
+        self.feed(0..count, true)
+    }
+
+    fn malformed(&mut self, line: Line, reason: &str) -> Result<()> {
+        // With no topic to go by, no one source's policy applies.
+        if self.job.blueprint.pipeline.sources.iter().any(|source| source.on_error != OnError::Skip)
+        {
+            return Err(self.fail_at(line, reason, None));
+        }
+        self.malformed_lines += 1;
+        self.warn(format!(
+            "{}: passed over: {}",
+            self.place(line),
+            wasmill_engine::printable(reason)
+        ));
+        Ok(())
+    }
+
+    /// Commits what came before the line, and says so.
+    fn fail_at(&mut self, line: Line, reason: &str, help: Option<&str>) -> anyhow::Error {
+        if let Err(earlier) = self.commit() {
+            return earlier;
+        }
+        let mut message = format!("{}: {}", self.place(line), wasmill_engine::printable(reason));
+        message.extend(help.map(|help| format!("\n  help: {help}")));
+        if self.is_lasting {
+            message += "\n  note: the state directory holds all input before this line and none from it on";
+        }
+        anyhow!(message)
+    }
+
+    fn commit(&mut self) -> Result<()> {
+        // What a commit releases may feed a later stage, which then needs a commit of its own.
+        loop {
+            for fault in self.worker.commit()? {
+                let place = self
+                    .index_of(&fault)
+                    .map(|index| self.place(self.uncommitted.lines[index]) + ": ");
+                self.warn(format!(
+                    "{}passed over: {} failed: {}",
+                    place.unwrap_or_default(),
+                    fault.culprit(),
+                    fault.cause
+                ));
+            }
+            self.output.print_committed()?;
+            if !self.settle()? {
+                break;
+            }
+        }
+        self.uncommitted.records.clear();
+        self.uncommitted.lines.clear();
+        self.offsets.clear();
+        self.monitor.warn_of_drops(&self.job);
+        match self.worker.paused() {
+            Some(fault) if self.is_lasting => {
+                bail!("{fault}\n  note: the next run with this state directory tries that again")
+            }
+            Some(fault) => bail!("{fault}"),
+            None => Ok(()),
+        }
+    }
+
+    /// Which uncommitted record a fault is on, if it is on a source's.
+    fn index_of(&self, fault: &Fault) -> Option<usize> {
+        let origin = fault.origin.as_ref()?;
+        (self.uncommitted.records.iter().zip(&self.offsets)).position(|(record, &offset)| {
+            (offset, record.partition) == (origin.offset, Some(origin.partition))
+                && self.job.blueprint.layout.topic(record.topic).name == origin.topic
+        })
+    }
+
+    fn place(&self, line: Line) -> String {
+        format!("{}:{}", self.files[line.file], line.number)
+    }
+
+    fn warn(&mut self, message: String) {
+        self.warnings += 1;
+        match self.warnings.cmp(&WARNINGS_MAX) {
+            std::cmp::Ordering::Less => tracing::warn!("{message}"),
+            std::cmp::Ordering::Equal => {
+                tracing::warn!("more records are passed over; the summary counts them")
+            }
+            std::cmp::Ordering::Greater => {}
+        }
+    }
+}

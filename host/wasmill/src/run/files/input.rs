@@ -1,0 +1,289 @@
+//! Reads `--input` and `--records` files on a thread of their own, a bounded chunk at a time.
+
+use crate::cli::Run;
+use crate::clock;
+use crate::exit::usage;
+use anyhow::Result;
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
+use wasmill_engine::{Blueprint, Record, Records};
+use wasmill_formats::{Format, Lines, RecordLine, partition_of, timestamp_in};
+use wasmill_pipeline::{Pipeline, Source, TopicId, nearest};
+
+const CHUNK_RECORDS_MAX: usize = 2048;
+const CHUNK_BYTES_MAX: usize = 1 << 20;
+
+/// Where a record came from: an index into [`Input::names`], and a line number.
+#[derive(Debug, Clone, Copy)]
+pub struct Line {
+    pub file: usize,
+    pub number: u64,
+}
+
+#[derive(Default)]
+pub struct Chunk {
+    pub records: Records,
+    pub lines: Vec<Line>,
+}
+
+pub enum Arrival {
+    Chunk(Chunk),
+    /// A line that is not a record at all. Reading goes on.
+    Malformed(Line, String),
+    /// Reading has ended here.
+    Unreadable(Line, io::Error),
+}
+
+pub struct Input(Vec<InputFile>);
+
+struct InputFile {
+    name: String,
+    lines: Lines<Box<dyn Read + Send>>,
+    /// Nothing for `--records`.
+    source: Option<usize>,
+}
+
+impl Input {
+    pub fn open(arguments: &Run, pipeline: &Pipeline) -> Result<Input> {
+        if let Some(path) = &arguments.records {
+            return Ok(Input(vec![InputFile::open(path, None)?]));
+        }
+        let names: Vec<_> = pipeline.sources.iter().map(|source| source.name.as_str()).collect();
+        let open = |argument: &String| {
+            let (name, path) = match (argument.split_once('='), &names[..]) {
+                (Some(pair), _) => pair,
+                (None, [only]) => (*only, argument.as_str()),
+                (None, _) => {
+                    return Err(usage(format!(
+                        "write --input SOURCE={argument}, with one of: {}",
+                        names.join(", ")
+                    )));
+                }
+            };
+            let source = names.iter().position(|known| *known == name);
+            InputFile::open(
+                Path::new(path),
+                Some(source.ok_or_else(|| usage(no_such("source", name, &names)))?),
+            )
+        };
+        if arguments
+            .input
+            .iter()
+            .filter(|argument| *argument == "-" || argument.ends_with("=-"))
+            .count()
+            > 1
+        {
+            return Err(usage("only one --input can be standard input"));
+        }
+        arguments.input.iter().map(open).collect::<Result<_>>().map(Input)
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        self.0.iter().map(|file| file.name.clone()).collect()
+    }
+
+    /// Whether each record must pass through the whole pipeline before the next.
+    pub fn is_strict(&self) -> bool {
+        self.0.iter().any(|file| file.source.is_none())
+    }
+
+    /// The channel closes at the end of input.
+    pub fn read_in_background(self, blueprint: Arc<Blueprint>) -> Result<Receiver<Arrival>> {
+        let (sender, receiver) = sync_channel(4);
+        std::thread::Builder::new().name("input".into()).spawn(move || {
+            let mut feed = Feed { blueprint, sender, chunk: Chunk::default(), chunks_sent: 0 };
+            let (is_strict, Input(mut files)) = (self.is_strict(), self);
+            let _ =
+                if is_strict { feed.whole_records(&mut files[0]) } else { feed.values(&mut files) };
+        })?;
+        Ok(receiver)
+    }
+}
+
+fn no_such(what: &str, name: &str, names: &[&str]) -> String {
+    match nearest(name, names) {
+        Some(near) => format!("the pipeline has no {what} `{name}`; did you mean `{near}`?"),
+        None => format!("the pipeline has no {what} `{name}`; it has: {}", names.join(", ")),
+    }
+}
+
+impl InputFile {
+    fn open(path: &Path, source: Option<usize>) -> Result<InputFile> {
+        let (name, reader): (_, Box<dyn Read + Send>) = if path == Path::new("-") {
+            ("standard input".into(), Box::new(io::stdin()))
+        } else {
+            let file = File::open(path)
+                .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
+            (path.display().to_string(), Box::new(file))
+        };
+        Ok(InputFile { name, lines: Lines::new(reader), source })
+    }
+}
+
+/// Its methods return nothing once there is no point in reading on.
+struct Feed {
+    blueprint: Arc<Blueprint>,
+    sender: SyncSender<Arrival>,
+    chunk: Chunk,
+    chunks_sent: u32,
+}
+
+/// The next value of one `--input` file.
+struct Head {
+    source: usize,
+    value: Vec<u8>,
+    line: Line,
+    time: i64,
+}
+
+impl Feed {
+    fn whole_records(&mut self, file: &mut InputFile) -> Option<()> {
+        let mut text = Vec::new();
+        while let Some(line) = self.next_line(0, file, &mut text)? {
+            if !text.trim_ascii().is_empty()
+                && let Err(reason) = self.add_record(&text, line)
+            {
+                self.send(Arrival::Malformed(line, reason))?;
+            }
+        }
+        self.flush()
+    }
+
+    fn add_record(&mut self, text: &[u8], line: Line) -> Result<(), String> {
+        let parsed = RecordLine::parse(text)?;
+        let sources = &self.blueprint.pipeline.sources;
+        let topics = || sources.iter().map(|source| source.topic.as_str()).collect::<Vec<_>>();
+        let source = match parsed.topic.as_deref() {
+            None if sources.len() == 1 => 0,
+            None => return Err(format!("it needs a \"topic\", one of: {}", topics().join(", "))),
+            Some(name) => (sources.iter().position(|source| source.topic == name))
+                .or_else(|| sources.iter().position(|source| source.name == name))
+                .ok_or_else(|| no_such("source topic", name, &topics()))?,
+        };
+        let (topic, partitions) = self.topic_of(source);
+        let partition = parsed.partition;
+        let record = parsed.into_record(sources[source].encoding)?;
+        let key = record.key.as_deref();
+        self.chunk.records.push(Record {
+            topic,
+            // Records from a topic with more partitions keep their keys together.
+            partition: Some(
+                partition.map_or_else(
+                    || self.partition_for(key, partitions),
+                    |given| given % partitions,
+                ),
+            ),
+            offset: 0,
+            time: record.timestamp.unwrap_or_else(clock::now),
+            key,
+            value: record.value.as_deref(),
+            headers: &record.headers,
+        });
+        self.chunk.lines.push(line);
+        Ok(())
+    }
+
+    /// Merges the files by timestamp, ties in the order given, and never reorders one.
+    fn values(&mut self, files: &mut [InputFile]) -> Option<()> {
+        let mut heads = Vec::new();
+        for file in 0..files.len() {
+            let source = files[file].source?;
+            let mut head =
+                Head { source, value: Vec::new(), line: Line { file, number: 0 }, time: i64::MIN };
+            heads.extend(self.advance(&mut head, files)?.then_some(head));
+        }
+        let mut now = 0;
+        while let Some(next) = (0..heads.len()).min_by_key(|&index| heads[index].time) {
+            let head = &mut heads[next];
+            if self.chunk.lines.is_empty() {
+                now = clock::now();
+            }
+            let (topic, partitions) = self.topic_of(head.source);
+            let partition = Some(self.partition_for(None, partitions));
+            self.chunk.records.push(Record {
+                topic,
+                partition,
+                time: now,
+                value: Some(&head.value),
+                ..Record::default()
+            });
+            self.chunk.lines.push(head.line);
+            if !self.advance(head, files)? {
+                heads.remove(next);
+            }
+        }
+        self.flush()
+    }
+
+    /// Returns whether the head's file had another value.
+    fn advance(&mut self, head: &mut Head, files: &mut [InputFile]) -> Option<bool> {
+        let is_merging = files.len() > 1;
+        while let Some(line) =
+            self.next_line(head.line.file, &mut files[head.line.file], &mut head.value)?
+        {
+            let source = &self.blueprint.pipeline.sources[head.source];
+            // In text, an empty line is an empty value.
+            if source.encoding.value == Format::Json && head.value.trim_ascii().is_empty() {
+                continue;
+            }
+            head.line = line;
+            if is_merging {
+                // A line with no usable time keeps its place, and the source deals with it.
+                head.time = time_of(source, &head.value).unwrap_or(head.time);
+            }
+            return Some(true);
+        }
+        Some(false)
+    }
+
+    fn next_line(
+        &mut self,
+        index: usize,
+        file: &mut InputFile,
+        text: &mut Vec<u8>,
+    ) -> Option<Option<Line>> {
+        let is_full = self.chunk.lines.len() >= CHUNK_RECORDS_MAX
+            || self.chunk.records.bytes() >= CHUNK_BYTES_MAX;
+        if is_full || !file.lines.has_line_ready() {
+            self.flush()?;
+        }
+        text.clear();
+        let read = file.lines.next_line().map(|next| next.map(|next| text.extend_from_slice(next)));
+        let line = Line { file: index, number: file.lines.number() };
+        match read {
+            Ok(read) => Some(read.map(|()| line)),
+            Err(error) => self.send(Arrival::Unreadable(line, error)).and(None),
+        }
+    }
+
+    fn topic_of(&self, source: usize) -> (TopicId, u32) {
+        let topic = self.blueprint.layout.source_topics[source];
+        (topic, self.blueprint.layout.topic(topic).partitions)
+    }
+
+    /// Records with no key stay together for a chunk, as a Kafka producer's do for a batch.
+    fn partition_for(&self, key: Option<&[u8]>, partitions: u32) -> u32 {
+        key.map_or(self.chunks_sent % partitions, |key| partition_of(key, partitions))
+    }
+
+    fn send(&mut self, arrival: Arrival) -> Option<()> {
+        self.flush()?;
+        self.sender.send(arrival).ok()
+    }
+
+    fn flush(&mut self) -> Option<()> {
+        if self.chunk.lines.is_empty() {
+            return Some(());
+        }
+        self.chunks_sent = self.chunks_sent.wrapping_add(1);
+        self.sender.send(Arrival::Chunk(std::mem::take(&mut self.chunk))).ok()
+    }
+}
+
+fn time_of(source: &Source, value: &[u8]) -> Option<i64> {
+    let (pointer, unit) = source.timestamp.as_ref()?;
+    timestamp_in(str::from_utf8(value).ok()?, pointer, *unit).ok()
+}

@@ -1,0 +1,132 @@
+//! One thread for the host, one for each worker, and this one to watch them.
+
+use super::monitor::Monitor;
+use super::{stop_signal, summary};
+use crate::cli::Run;
+use crate::clock::SystemClock;
+use crate::exit::usage;
+use crate::http;
+use crate::project::Project;
+use crate::state_dir::{LogKind, StateDir};
+use anyhow::{Result, anyhow};
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+use wasmill_kafka::KafkaLog;
+use wasmill_runtime::{Activity, Host, Job, Log, Parts, Survey, Worker};
+use wasmill_sandbox::{GUEST_STACK_BYTES, Sandbox};
+use wasmill_store::RocksStore;
+
+/// The longest that a thread waits before it looks for orders again.
+const WAIT: Duration = Duration::from_millis(20);
+const IDLE: Duration = Duration::from_millis(2);
+
+pub fn run(arguments: &Run, project: &Project) -> Result<()> {
+    let name = &project.pipeline.name;
+    let settings = project.kafka(arguments.brokers.as_deref()).ok_or_else(|| {
+        usage("say where to run: --brokers HOST:PORT for Kafka, or --input or --records for files")
+    })?;
+    let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
+    let mut state_dir = StateDir::lock(&path, name)?;
+    let listener = http::bind(arguments.listen.as_deref())?;
+    let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
+    let job = open_job(arguments, project, log, &mut state_dir)?;
+
+    let stop = stop_signal()?;
+    let host = Host::join(job.clone())?;
+    let _server = http::serve(listener, job.clone())?;
+    let mut threads = vec![spawn("host".into(), &job, move || drive_host(host))?];
+    for index in 0..job.workers() {
+        let mut worker = Worker::new(job.clone(), index);
+        threads.push(spawn(format!("worker-{index}"), &job, move || drive(|| worker.step(WAIT)))?);
+    }
+    let mut monitor = Monitor::default();
+    while !job.is_stopping() && !stop.load(Ordering::Relaxed) {
+        monitor.observe(&job);
+        thread::sleep(WAIT);
+    }
+    job.stop();
+    let outcomes: Vec<_> = threads.into_iter().map(JoinHandle::join).collect();
+    tracing::info!("stopped: {}", summary(job.records()));
+    outcomes.into_iter().try_for_each(|outcome| {
+        Ok(outcome.map_err(|_| anyhow!("a thread panicked; this is a bug in Wasmill"))??)
+    })
+}
+
+fn open_job(
+    arguments: &Run,
+    project: &Project,
+    log: Arc<dyn Log>,
+    state_dir: &mut StateDir,
+) -> Result<Arc<Job>> {
+    let (pipeline, clock, loader) =
+        (&project.pipeline, SystemClock::shared(), Arc::new(Sandbox::new()?));
+    let survey = Survey::take(pipeline.clone(), &log, &clock, false)?;
+    let mut candidates = Vec::new();
+    for (index, step) in pipeline.steps.iter().enumerate() {
+        match project.load(step, &*loader) {
+            Ok(candidate) => candidates.push((index, candidate)),
+            Err(error) if survey.has_history(index) && !arguments.apply => {
+                tracing::warn!(
+                    "step `{}` runs its deployed version; the file's does not load: {error:#}",
+                    step.name
+                );
+            }
+            Err(error) => return Err(error),
+        }
+    }
+    let parts = Parts {
+        host: state_dir.claim(&pipeline.name, LogKind::Kafka)?,
+        store: Arc::new(RocksStore::open(&state_dir.state_path(), pipeline.memory / 4)?),
+        log,
+        clock,
+        loader,
+        threads_max: project.threads(),
+        skips_removed_input: arguments.skip_removed_input,
+    };
+    let job = Job::open(survey, parts)?;
+    for (step, candidate) in candidates {
+        job.adopt(step, candidate, arguments.apply)?;
+    }
+    Ok(job)
+}
+
+type Outcome = wasmill_runtime::Result<()>;
+
+fn drive(mut step: impl FnMut() -> wasmill_runtime::Result<Activity>) -> Outcome {
+    loop {
+        match step()? {
+            Activity::Busy => {}
+            Activity::Idle => thread::sleep(IDLE),
+            Activity::Stopped => return Ok(()),
+        }
+    }
+}
+
+/// Even after an error, the host has to see its workers out.
+fn drive_host(mut host: Host) -> Outcome {
+    let outcome = drive(|| host.step(WAIT));
+    host.stop();
+    outcome.and(drive(|| host.step(WAIT)))
+}
+
+/// However one thread ends, the others are stopped.
+fn spawn(
+    name: String,
+    job: &Arc<Job>,
+    work: impl FnOnce() -> Outcome + Send + 'static,
+) -> Result<JoinHandle<Outcome>> {
+    struct StopOnExit(Arc<Job>);
+    impl Drop for StopOnExit {
+        fn drop(&mut self) {
+            self.0.stop();
+        }
+    }
+    let guard = StopOnExit(job.clone());
+    let builder = thread::Builder::new().name(name).stack_size(GUEST_STACK_BYTES + (4 << 20));
+    Ok(builder.spawn(move || {
+        let _guard = guard;
+        work()
+    })?)
+}

@@ -1,0 +1,77 @@
+//! Tells the terminal what the workers report: restores, pauses, and records that go nowhere.
+
+use indicatif::{ProgressBar, ProgressStyle};
+use std::collections::BTreeMap;
+use wasmill_engine::Fault;
+use wasmill_runtime::Job;
+use wasmill_runtime::status::{Phase, TaskStatus};
+
+#[derive(Default)]
+pub struct Monitor {
+    restore_bar: Option<ProgressBar>,
+    was_ready: bool,
+    pauses: BTreeMap<(String, u32), Fault>,
+    warned_of_drops: bool,
+}
+
+impl Monitor {
+    /// The bar shows only on a terminal.
+    pub fn show_restore(&mut self, tasks: &[TaskStatus]) {
+        let total: u64 = tasks.iter().map(|task| task.restore.offsets_total).sum();
+        if total == 0 || tasks.iter().all(|task| task.phase != Phase::Restoring) {
+            self.restore_bar.take().inspect(|bar| bar.finish_and_clear());
+            return;
+        }
+        let bar = self.restore_bar.get_or_insert_with(|| {
+            let style =
+                ProgressStyle::with_template("restoring state {wide_bar} {percent}%, {eta} left");
+            ProgressBar::new(total)
+                .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        });
+        bar.set_length(total);
+        bar.set_position(tasks.iter().map(|task| task.restore.offsets_done).sum());
+    }
+
+    pub fn warn_of_drops(&mut self, job: &Job) {
+        if !self.warned_of_drops && job.records().dropped > 0 {
+            self.warned_of_drops = true;
+            tracing::warn!(
+                "records with no key or no value are left out of aggregates; \
+                 to take the key from the value, set the source's `key` or the step's `group_by`"
+            );
+        }
+    }
+
+    pub fn observe(&mut self, job: &Job) {
+        let is_ready = job.is_ready();
+        let tasks = job.tasks();
+        self.show_restore(&tasks);
+        self.warn_of_drops(job);
+        if is_ready && !self.was_ready {
+            tracing::info!("running {} task(s) on {} thread(s)", tasks.len(), job.workers());
+        }
+        self.was_ready = is_ready;
+        let pauses: BTreeMap<_, _> = (tasks.into_iter())
+            .filter_map(|task| Some(((task.stage, task.partition), task.error?)))
+            .collect();
+        for (task @ (stage, partition), fault) in &pauses {
+            if self.pauses.get(task) != Some(fault) {
+                tracing::error!(
+                    "task {stage}/{partition} is paused: {fault}\n  help: {}",
+                    remedy(fault)
+                );
+            }
+        }
+        self.pauses = pauses;
+    }
+}
+
+pub fn remedy(fault: &Fault) -> String {
+    let (name, past) = (&fault.step, "on_error = \"skip\" or \"dead-letter\"");
+    match fault.version {
+        Some(_) => format!(
+            "it goes on once `wasmill deploy {name}` brings a fix, or after a restart with {past} in [step.{name}]"
+        ),
+        None => format!("to get past the record, restart with {past} in [source.{name}]"),
+    }
+}

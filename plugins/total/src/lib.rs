@@ -1,0 +1,30 @@
+//! Sums one field of each key's records.
+
+use serde::{Deserialize, Serialize};
+use wasmill_sdk::{Aggregate, Event, Number, Pointer, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Total {
+    #[serde(default = "amount")]
+    field: Pointer,
+}
+
+fn amount() -> Pointer {
+    "/amount".parse().expect("a valid pointer")
+}
+
+impl Aggregate for Total {
+    type Acc = Number;
+
+    fn fold(&self, total: &mut Number, event: Event) -> Result<()> {
+        *total = total.plus(event.number(&self.field)?)?;
+        Ok(())
+    }
+
+    fn result(&self, total: &Number) -> impl Serialize {
+        total
+    }
+}
+
+wasmill_sdk::export_aggregate!(Total);

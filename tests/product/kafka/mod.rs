@@ -1,0 +1,56 @@
+//! On a real broker.
+
+mod exactly_once;
+mod refusals;
+mod restores;
+mod swaps;
+mod topics;
+
+use crate::support::{Job, Message, broker};
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+/// `NAME-in` through the aggregate `s` to `NAME-out`.
+fn pipeline(top: &str, source: &str, step: &str) -> String {
+    format!(
+        "{top}\n[kafka]\n'session.timeout.ms' = 6000\n[source.in]\ntopic = 'NAME-in'\n{source}\n\
+         [step.s]\nop = 'aggregate'\ninput = 'in'\n{step}\n[sink.out]\ntopic = 'NAME-out'\ninput = 's'\n"
+    )
+}
+
+fn with_topics(body: &str, partitions: i32) -> Job {
+    let job = Job::new(body);
+    for suffix in ["in", "out"] {
+        broker().create(&job.topic(suffix), partitions, &[]);
+    }
+    job
+}
+
+fn aggregating(step: &str, partitions: i32) -> Job {
+    with_topics(&pipeline("", "", step), partitions)
+}
+
+const TOTAL: &str = "plugin = \"@total\"";
+const COUNT: &str = "builtin = 'count'";
+
+/// Payments of 1, spread evenly over `keys` users.
+fn pay(job: &Job, numbers: Range<usize>, keys: usize) {
+    let payment = |n: usize| (format!("u{}", n % keys), format!("{{\"user\":\"u{}\",\"amount\":1,\"tip\":1000000}}", n % keys));
+    broker().produce(&job.topic("in"), numbers.map(payment));
+}
+
+/// Asserts that each key's values run 1, 2, 3… with no gap or repeat, up to `each`.
+#[track_caller]
+fn assert_counts(messages: &[Message], keys: usize, each: u64) {
+    let mut counts: BTreeMap<&str, u64> = BTreeMap::new();
+    for message in messages {
+        let count = counts.entry(message.key_text()).or_default();
+        *count += 1;
+        assert_eq!(message.value_text(), count.to_string(), "for key {}", message.key_text());
+    }
+    assert_eq!(counts.into_values().collect::<Vec<_>>(), vec![each; keys]);
+}
+
+fn replayed(status: &serde_json::Value) -> u64 {
+    status["tasks"].as_array().unwrap().iter().map(|task| task["restore"]["records"].as_u64().unwrap()).sum()
+}

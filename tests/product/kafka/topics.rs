@@ -1,0 +1,67 @@
+//! What Wasmill writes to topics, as other clients see it.
+
+use super::*;
+use crate::support::TIMEOUT;
+use rdkafka::message::{Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer};
+
+#[test]
+fn internal_topics_have_the_right_settings_and_keys_hash_as_in_java() {
+    let job = with_topics(&pipeline("threads = 3", "", "builtin = 'count'\ngroup_by = ''"), 7);
+    let keys: Vec<_> = (0..300).map(|n| "é".repeat(n % 4) + &n.to_string()).collect();
+    broker().produce(&job.topic("in"), keys.iter().map(|key| (key, format!("\"{key}\""))));
+    let mut host = job.start();
+    let partitions = |messages: Vec<Message>| -> BTreeMap<_, _> {
+        messages.into_iter().map(|message| (message.key, message.partition)).collect()
+    };
+    let expected = partitions(broker().consume(&job.topic("in")));
+    for suffix in ["out", "s-repartition"] {
+        assert_eq!(partitions(broker().await_messages(&job.topic(suffix), 300)), expected, "{suffix}");
+    }
+    let status = host.await_caught_up();
+    let workers: Vec<_> = status["tasks"].as_array().unwrap().iter().map(|task| task["worker"].as_u64().unwrap()).collect();
+    assert_eq!([0, 1, 2].map(|worker| workers.iter().filter(|&&of| of == worker).count()), [5, 5, 4]);
+
+    for (suffix, partitions, policy) in [("s-changelog", 7, "compact"), ("in-changelog", 7, "compact"), ("control", 1, "compact"), ("s-repartition", 7, "delete")] {
+        let settings = broker().settings(&job.topic(suffix));
+        assert_eq!((broker().partitions(&job.topic(suffix)), &*settings["cleanup.policy"]), (partitions, policy));
+        assert_eq!(settings["message.timestamp.type"], "CreateTime");
+    }
+    assert_eq!(broker().settings(&job.topic("s-repartition"))["retention.ms"], "-1");
+    // What has been consumed is trimmed, and the job still starts afterwards.
+    host.until("the trim", |_| broker().bounds(&job.topic("s-repartition")).iter().all(|(start, end)| start == end).then_some(()));
+    host.stop();
+    job.start().stop().says(&["0 read, 0 written"]);
+}
+
+#[test]
+fn merged_topics_of_unlike_partition_counts_are_repartitioned() {
+    let job = Job::new(
+        "[source.a]\ntopic = 'NAME-a'\n[source.b]\ntopic = 'NAME-b'\n\
+         [step.s]\nop = 'aggregate'\ninput = ['a', 'b']\nbuiltin = 'count'\n[sink.NAME-out]\ninput = 's'",
+    );
+    for (suffix, partitions) in [("a", 2), ("b", 3)] {
+        broker().create(&job.topic(suffix), partitions, &[]);
+        broker().produce(&job.topic(suffix), (0..20).map(|key| (key.to_string(), "0")));
+    }
+    let host = job.start();
+    assert_counts(&broker().await_messages(&job.topic("out"), 40), 20, 2);
+    host.stop().says(&["the broker has created it"]);
+}
+
+#[test]
+fn null_empty_and_json_null_pass_through_unchanged() {
+    let job = with_topics(
+        "[source.NAME-in]\nformat = 'bytes'\nkey_format = 'bytes'\n[sink.NAME-out]\ninput = 'NAME-in'\nformat = 'bytes'\nkey_format = 'bytes'",
+        1,
+    );
+    let (producer, input) = (broker().producer(), job.topic("in"));
+    let forms: [Option<&[u8]>; 4] = [None, Some(b""), Some(b"null"), Some(b"\xff\0")];
+    for (key, payload) in forms.into_iter().flat_map(|key| forms.map(|value| (key, value))) {
+        let headers = Some(OwnedHeaders::new().insert(Header { key: "h", value: payload }));
+        producer.send(BaseRecord { key, payload, headers, timestamp: Some(42), ..BaseRecord::to(&input) }).unwrap();
+    }
+    producer.flush(TIMEOUT).unwrap();
+    let _host = job.start();
+    assert_eq!(broker().await_messages(&job.topic("out"), 16), broker().consume(&input));
+}

@@ -1,0 +1,29 @@
+//! Tests of the whole product, in one binary because linking it is slow.
+
+#![allow(clippy::unwrap_used)]
+
+mod batching;
+mod deploys;
+mod docs;
+mod failures;
+mod kafka;
+mod pipeline_files;
+mod state_dirs;
+mod steps;
+#[path = "../support/mod.rs"]
+mod support;
+mod values;
+
+/// `key value` lines as `--records` input, stamped 1, 2, 3… A value is JSON.
+fn records(lines: &[&str]) -> String {
+    let record = |(line, time): (&&str, i32)| {
+        let (key, value) = line.split_once(' ').unwrap();
+        format!("{{\"key\":\"{key}\",\"value\":{value},\"timestamp\":{time}}}\n")
+    };
+    lines.iter().zip(1..).map(record).collect()
+}
+
+/// A pipeline from the source `in` through the step `s` to the sink `out`.
+fn one_step(op: &str, settings: &str) -> String {
+    format!("[source.in]\n[step.s]\nop = \"{op}\"\ninput = \"in\"\n{settings}\n[sink.out]\ninput = \"s\"\n")
+}

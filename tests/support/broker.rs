@@ -1,0 +1,181 @@
+use super::{eventually, root};
+use futures_executor::block_on;
+use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, TopicReplication};
+use rdkafka::client::DefaultClientContext;
+use rdkafka::config::FromClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use rdkafka::message::Headers;
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
+use std::collections::BTreeMap;
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub const TIMEOUT: Duration = Duration::from_secs(60);
+
+/// A real broker, shared by all tests of the process.
+pub struct Broker {
+    pub address: String,
+    _keeper: Option<Child>,
+}
+
+/// `WASMILL_TEST_BROKER` names a running `./x kafka`, which saves starting one.
+pub fn broker() -> &'static Broker {
+    static BROKER: OnceLock<Broker> = OnceLock::new();
+    BROKER.get_or_init(|| {
+        if let Ok(address) = std::env::var("WASMILL_TEST_BROKER") {
+            return Broker { address, _keeper: None };
+        }
+        let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+        let port = std::iter::repeat_with(|| fastrand::u16(10000..20000)).find(is_free).unwrap();
+        // The pipe closes when this process ends, however it ends, and that stops the broker.
+        let script = format!("./x kafka --port {port} & cat; kill $!");
+        let mut keeper = Command::new("sh");
+        keeper.args(["-c", &script]).current_dir(root()).stdin(Stdio::piped()).stdout(Stdio::null());
+        let broker = Broker { address: format!("127.0.0.1:{port}"), _keeper: Some(keeper.spawn().unwrap()) };
+        eventually(|| "the broker".into(), || TcpStream::connect(&broker.address).ok());
+        broker
+    })
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Message {
+    pub partition: i32,
+    pub key: Option<Vec<u8>>,
+    pub value: Option<Vec<u8>>,
+    pub timestamp: i64,
+    pub headers: Vec<(String, Option<Vec<u8>>)>,
+}
+
+impl Message {
+    pub fn key_text(&self) -> &str {
+        str::from_utf8(self.key.as_deref().unwrap()).unwrap()
+    }
+
+    pub fn value_text(&self) -> &str {
+        str::from_utf8(self.value.as_deref().unwrap()).unwrap()
+    }
+}
+
+impl Broker {
+    pub fn client<T: FromClientConfig>(&self, properties: &[(&str, &str)]) -> T {
+        let mut config = ClientConfig::new();
+        config.set("bootstrap.servers", &self.address);
+        for (name, value) in properties {
+            config.set(*name, *value);
+        }
+        config.create().unwrap()
+    }
+
+    pub fn admin(&self) -> AdminClient<DefaultClientContext> {
+        self.client(&[("allow.auto.create.topics", "false")])
+    }
+
+    /// Partitions as a Java client does.
+    pub fn producer(&self) -> BaseProducer {
+        self.client(&[("partitioner", "murmur2_random"), ("enable.idempotence", "true"), ("compression.type", "lz4")])
+    }
+
+    pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
+        let request = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        let request = settings.iter().fold(request, |request, (name, value)| request.set(name, value));
+        block_on(self.admin().create_topics([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually(|| format!("topic {topic}"), || (self.partitions(topic) > 0).then_some(()));
+    }
+
+    pub fn delete(&self, topic: &str) {
+        block_on(self.admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        eventually(|| format!("topic {topic} to go"), || (self.partitions(topic) == 0).then_some(()));
+    }
+
+    pub fn delete_group(&self, group: &str) {
+        block_on(self.admin().delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0).unwrap();
+    }
+
+    /// Does what retention would.
+    pub fn delete_records(&self, topic: &str, partition: i32, before: i64) {
+        let mut list = TopicPartitionList::new();
+        list.add_partition_offset(topic, partition, Offset::Offset(before)).unwrap();
+        let answer = block_on(self.admin().delete_records(&list, &AdminOptions::new())).unwrap();
+        answer.elements()[0].error().unwrap();
+    }
+
+    pub fn partitions(&self, topic: &str) -> i32 {
+        let consumer: BaseConsumer = self.client(&[]);
+        consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len() as i32
+    }
+
+    pub fn settings(&self, topic: &str) -> BTreeMap<String, String> {
+        let answer = block_on(self.admin().describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+        let entries = answer.unwrap().remove(0).unwrap().entries;
+        entries.into_iter().map(|entry| (entry.name, entry.value.unwrap_or_default())).collect()
+    }
+
+    /// The first and the next offset of each partition, open transactions included.
+    pub fn bounds(&self, topic: &str) -> Vec<(i64, i64)> {
+        let consumer: BaseConsumer = self.client(&[("isolation.level", "read_uncommitted")]);
+        (0..self.partitions(topic)).map(|partition| consumer.fetch_watermarks(topic, partition, TIMEOUT).unwrap()).collect()
+    }
+
+    pub fn produce<K: AsRef<[u8]>, V: AsRef<[u8]>>(&self, topic: &str, records: impl IntoIterator<Item = (K, V)>) {
+        let producer = self.producer();
+        for (key, value) in records {
+            let mut record = BaseRecord::to(topic).key(key.as_ref()).payload(value.as_ref());
+            while let Err((_, returned)) = producer.send(record) {
+                producer.poll(Duration::from_millis(5));
+                record = returned;
+            }
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+
+    /// All that a `read_committed` consumer sees now.
+    pub fn consume(&self, topic: &str) -> Vec<Message> {
+        let consumer: BaseConsumer = self.client(&[
+            ("group.id", "test-reader"),
+            ("enable.auto.commit", "false"),
+            ("enable.partition.eof", "true"),
+            ("isolation.level", "read_committed"),
+            ("fetch.wait.max.ms", "10"),
+            ("fetch.queue.backoff.ms", "10"),
+        ]);
+        let mut list = TopicPartitionList::new();
+        let mut open: Vec<_> = (0..self.partitions(topic)).collect();
+        for &partition in &open {
+            list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+        }
+        consumer.assign(&list).unwrap();
+        let mut messages = Vec::new();
+        while !open.is_empty() {
+            match consumer.poll(TIMEOUT).expect("the broker answers") {
+                Err(KafkaError::PartitionEOF(partition)) => open.retain(|&other| other != partition),
+                Err(error) => panic!("{error}"),
+                Ok(message) => messages.push(Message {
+                    partition: message.partition(),
+                    key: message.key().map(<[u8]>::to_vec),
+                    value: message.payload().map(<[u8]>::to_vec),
+                    timestamp: message.timestamp().to_millis().unwrap(),
+                    headers: (message.headers().iter().flat_map(|headers| headers.iter()))
+                        .map(|header| (header.key.to_owned(), header.value.map(<[u8]>::to_vec)))
+                        .collect(),
+                }),
+            }
+        }
+        messages
+    }
+
+    /// Waits for at least this many committed records. A commit's markers land just after it.
+    pub fn await_messages(&self, topic: &str, count: usize) -> Vec<Message> {
+        eventually(|| format!("{count} records in {topic}"), || Some(self.consume(topic)).filter(|all| all.len() >= count))
+    }
+
+    /// As [`await_messages`](Self::await_messages), each as `key=value`, in key order.
+    pub fn await_pairs(&self, topic: &str, count: usize) -> Vec<String> {
+        let mut messages = self.await_messages(topic, count);
+        messages.sort_by(|a, b| a.key.cmp(&b.key));
+        messages.iter().map(|message| format!("{}={}", message.key_text(), message.value_text())).collect()
+    }
+}

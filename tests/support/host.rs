@@ -1,0 +1,118 @@
+use super::{Outcome, eventually, run, wasmill};
+use serde_json::Value;
+use std::io::Write;
+use std::process::{Child, Command, Stdio};
+use tempfile::NamedTempFile;
+
+/// A running `wasmill run`. Dropping it is `kill -9`.
+pub struct Host {
+    child: Child,
+    stdout: NamedTempFile,
+    stderr: NamedTempFile,
+}
+
+fn text_of(file: &NamedTempFile) -> String {
+    String::from_utf8_lossy(&std::fs::read(file).unwrap()).into_owned()
+}
+
+impl Host {
+    pub fn spawn(command: &mut Command) -> Host {
+        let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
+        command.stdin(Stdio::piped()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        Host { child: command.spawn().unwrap(), stdout, stderr }
+    }
+
+    pub fn log(&self) -> String {
+        text_of(&self.stderr)
+    }
+
+    /// Polls while the process lives.
+    #[track_caller]
+    pub fn until<T>(&mut self, what: &str, mut poll: impl FnMut(&Host) -> Option<T>) -> T {
+        let log = self.stderr.path().to_owned();
+        let what = || format!("{what}; the host's log:\n{}", std::fs::read_to_string(&log).unwrap());
+        eventually(what, || {
+            let has_ended = self.child.try_wait().unwrap().is_some();
+            poll(self).or_else(|| has_ended.then(|| panic!("the host ended before {}", what())))
+        })
+    }
+
+    #[track_caller]
+    pub fn await_log(&mut self, phrase: &str) {
+        self.until(phrase, |host| host.log().contains(phrase).then_some(()));
+    }
+
+    fn known_url(&self) -> Option<String> {
+        Some(self.log().split_once("listening on ")?.1.split_once('\n')?.0.to_owned())
+    }
+
+    pub fn url(&mut self) -> String {
+        self.until("its address", Host::known_url)
+    }
+
+    /// A command that talks to this host.
+    pub fn call(&mut self, arguments: &[&str]) -> Outcome {
+        run(wasmill().args(arguments).args(["--host", &self.url()]), "")
+    }
+
+    #[track_caller]
+    pub fn await_status(&mut self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
+        let url = format!("{}/v1/status", self.url());
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        self.until(what, |_| {
+            let body = agent.get(&url).call().ok()?.body_mut().read_to_string().ok()?;
+            Some(serde_json::from_str(&body).unwrap()).filter(&holds)
+        })
+    }
+
+    #[track_caller]
+    pub fn await_ready(&mut self) -> Value {
+        self.await_log("task(s) on");
+        self.await_status("its status", |_| true)
+    }
+
+    /// Waits until every task has committed all of its input.
+    #[track_caller]
+    pub fn await_caught_up(&mut self) -> Value {
+        let is_caught_up = |status: &Value| {
+            let tasks = status["tasks"].as_array().unwrap();
+            let mut inputs = tasks.iter().flat_map(|task| task["inputs"].as_array().unwrap());
+            !tasks.is_empty() && inputs.all(|input| input["lag"] == 0)
+        };
+        self.await_status("no lag", is_caught_up)
+    }
+
+    /// Writes to its standard input, and waits until it has printed this many lines in all.
+    #[track_caller]
+    pub fn feed(&mut self, records: &str, printed: usize) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{records}").unwrap();
+        self.until("its output", |host| (text_of(&host.stdout).lines().count() >= printed).then_some(()));
+    }
+
+    pub fn signal(&self, name: &str) {
+        let kill = format!("kill -{name} {}", self.child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
+    /// Closes its standard input, and waits for its end.
+    pub fn wait(mut self) -> Outcome {
+        self.child.stdin = None;
+        let log = self.stderr.path().to_owned();
+        let what = || format!("the host to end; its log:\n{}", std::fs::read_to_string(&log).unwrap());
+        let status = eventually(what, || self.child.try_wait().unwrap());
+        Outcome { code: status.code(), stdout: text_of(&self.stdout), stderr: self.log() }
+    }
+
+    #[track_caller]
+    pub fn stop(self) -> Outcome {
+        self.signal("TERM");
+        self.wait().succeeds()
+    }
+}
+
+impl Drop for Host {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}

@@ -1,0 +1,116 @@
+//! Runs the product as a user would. Shared by tests and benchmarks.
+
+#![allow(dead_code, unused_imports, reason = "tests and benchmarks each use a part")]
+
+mod broker;
+mod host;
+mod job;
+
+pub use broker::{Broker, Message, TIMEOUT, broker};
+pub use host::Host;
+pub use job::Job;
+
+use serde_json::Value;
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
+
+pub fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
+}
+
+pub fn wasmill() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_wasmill"));
+    command.env_remove("WASMILL_HOST");
+    command
+}
+
+/// A shipped or test plugin, built once.
+pub fn plugin(name: &str) -> PathBuf {
+    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
+    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    let build = || {
+        let folders = ["plugins", "tests/plugins"].map(|parent| root().join(parent).join(name));
+        let folder = folders.iter().find(|folder| folder.exists()).unwrap();
+        let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.wasm"));
+        run(wasmill().arg("build").arg(folder).arg("-o").arg(&file), "").succeeds();
+        file
+    };
+    built.entry(name.to_owned()).or_insert_with(build).clone()
+}
+
+pub fn run(command: &mut Command, stdin: impl Into<Vec<u8>>) -> Outcome {
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    let (mut pipe, stdin) = (child.stdin.take().unwrap(), stdin.into());
+    std::thread::spawn(move || pipe.write_all(&stdin));
+    let output = child.wait_with_output().unwrap();
+    Outcome {
+        code: output.status.code(),
+        stdout: String::from_utf8(output.stdout).unwrap(),
+        stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Outcome {
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn exits(self, code: i32) -> Outcome {
+        assert_eq!(self.code, Some(code), "standard error:\n{}", self.stderr);
+        self
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Outcome {
+        self.exits(0)
+    }
+
+    #[track_caller]
+    pub fn says(self, phrases: &[&str]) -> Outcome {
+        for phrase in phrases {
+            assert!(self.stderr.contains(phrase), "no `{phrase}` in:\n{}", self.stderr);
+        }
+        self
+    }
+
+    pub fn json(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Each printed row as `key=value`, with the value as it was written.
+    pub fn pairs(&self) -> Vec<String> {
+        #[derive(serde::Deserialize)]
+        struct Row<'a> {
+            key: Value,
+            #[serde(borrow)]
+            value: &'a serde_json::value::RawValue,
+        }
+        let pair = |line| {
+            let Row { key, value } = serde_json::from_str(line).unwrap();
+            format!("{}={value}", key.as_str().map_or(key.to_string(), str::to_owned))
+        };
+        self.stdout.lines().map(pair).collect()
+    }
+}
+
+/// Polls until there is a value. The deadline only keeps a broken run from hanging.
+#[track_caller]
+pub fn eventually<T>(what: impl Fn() -> String, mut poll: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    loop {
+        if let Some(value) = poll() {
+            return value;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {}", what());
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
