@@ -28,7 +28,8 @@ impl Committed for Shelf {
     }
 
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
-        let entries = self.0.scan(&[&[self.1], start].concat(), &[&[self.1], end].concat(), limit)?;
+        let entries =
+            self.0.scan(&[&[self.1], start].concat(), &[&[self.1], end].concat(), limit)?;
         Ok(entries.into_iter().map(|(key, value)| (key[1..].to_vec(), value)).collect())
     }
 }
@@ -48,17 +49,26 @@ impl Rig {
     fn new(body: &str) -> Rig {
         let job = Job::new(body);
         let path = job.path("pipeline.toml");
-        let pipeline = Pipeline::parse(&std::fs::read_to_string(&path).unwrap(), &path, &|_| None).unwrap();
+        let pipeline =
+            Pipeline::parse(&std::fs::read_to_string(&path).unwrap(), &path, &|_| None).unwrap();
         let sandbox = Sandbox::new().unwrap();
         let programs = (pipeline.steps.iter())
             .map(|step| match &step.logic {
                 LogicSource::Builtin(name) => builtin::load(name, step, &step.config).unwrap(),
-                LogicSource::Plugin(path) => sandbox.load(&std::fs::read(path).unwrap(), step, &step.config).unwrap(),
+                LogicSource::Plugin(path) => {
+                    sandbox.load(&std::fs::read(path).unwrap(), step, &step.config).unwrap()
+                }
             })
             .collect();
         let layout = Layout::new(&pipeline, Partitioning::Single);
-        let limits = TopicLimits { record_bytes_max: 1000, millis_ahead_max: i64::MAX, millis_behind_max: i64::MAX, compacted: false };
-        let blueprint = Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
+        let limits = TopicLimits {
+            record_bytes_max: 1000,
+            millis_ahead_max: i64::MAX,
+            millis_behind_max: i64::MAX,
+            compacted: false,
+        };
+        let blueprint =
+            Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
         let store = Arc::new(RocksStore::open(&job.path("state"), 16 << 20).unwrap());
         Rig { blueprint, programs, store, _job: job }
     }
@@ -71,15 +81,31 @@ impl Rig {
         self.store.write(&wipe).unwrap();
         let mut records = Records::default();
         for ((source, key, value), offset) in input.iter().zip(0..) {
-            let (key, value) = (key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes));
+            let (key, value) =
+                (key.as_deref().map(str::as_bytes), value.as_deref().map(str::as_bytes));
             let topic = self.blueprint.layout.source_topics[*source];
-            records.push(Record { topic, offset, time: offset * 7 % 50, key, value, ..Record::default() });
+            records.push(Record {
+                topic,
+                offset,
+                time: offset * 7 % 50,
+                key,
+                value,
+                ..Record::default()
+            });
         }
-        let mut running: Vec<_> = self.programs.iter().map(|program| Running::new(1, &**program)).collect();
-        let open = || Task::open(self.blueprint.clone(), 0, 0, |store| Arc::new(Shelf(self.store.clone(), store as u8))).unwrap();
+        let mut running: Vec<_> =
+            self.programs.iter().map(|program| Running::new(1, &**program)).collect();
+        let open = || {
+            Task::open(self.blueprint.clone(), 0, 0, |store| {
+                Arc::new(Shelf(self.store.clone(), store as u8))
+            })
+            .unwrap()
+        };
         let (mut task, mut output, mut next, mut batches) = (open(), Vec::new(), 0, 0);
         while next < records.len() && task.paused().is_none() {
-            next = task.process(&records, next..records.len().min(next + batch_rows), &mut running, 0).unwrap();
+            next = task
+                .process(&records, next..records.len().min(next + batch_rows), &mut running, 0)
+                .unwrap();
             batches += 1;
             let is_last = next == records.len() || task.paused().is_some();
             if is_last || batches % commit_every == 0 {
@@ -94,11 +120,26 @@ impl Rig {
         Outcome { output, state: stored(), paused_at }
     }
 
-    fn commit(&self, task: &mut Task, running: &mut [Running], output: &mut Vec<(String, String, String, i64)>) {
+    fn commit(
+        &self,
+        task: &mut Task,
+        running: &mut [Running],
+        output: &mut Vec<(String, String, String, i64)>,
+    ) {
         task.prepare_commit(running, 0).unwrap();
-        let text = |bytes: Option<&[u8]>| bytes.map_or("null".into(), |bytes| String::from_utf8_lossy(bytes).into_owned());
+        let text = |bytes: Option<&[u8]>| {
+            bytes.map_or("null".into(), |bytes| String::from_utf8_lossy(bytes).into_owned())
+        };
         for record in task.outbox().iter() {
-            let topic = self.blueprint.layout.topic(record.topic).name.rsplit('-').next().unwrap().to_owned();
+            let topic = self
+                .blueprint
+                .layout
+                .topic(record.topic)
+                .name
+                .rsplit('-')
+                .next()
+                .unwrap()
+                .to_owned();
             output.push((topic, text(record.key), text(record.value), record.time));
         }
         task.outbox().clear();
@@ -112,9 +153,17 @@ impl Rig {
 }
 
 fn check(cases: u32, value: impl Strategy<Value = String>, holds: impl Fn(&[Input], usize)) {
-    let key = prop::option::weighted(0.95, prop::sample::select(&["", "a", "aa", "b"]).prop_map(str::to_owned));
+    let key = prop::option::weighted(
+        0.95,
+        prop::sample::select(&["", "a", "aa", "b"]).prop_map(str::to_owned),
+    );
     let input = prop::collection::vec((0..2usize, key, prop::option::weighted(0.95, value)), 0..60);
-    let config = Config { cases, rng_seed: RngSeed::Fixed(2), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..Config::default()
+    };
     let outcome = TestRunner::new(config).run(&(input, 1..6usize), |(input, commit_every)| {
         holds(&input, commit_every);
         Ok(())
@@ -149,7 +198,8 @@ fn model(input: &[Input]) -> Vec<(String, f64)> {
         let value: serde_json::Value = serde_json::from_str(value.as_ref()?).ok()?;
         let amount = value["amount"].as_i64().map(i128::from).ok_or(value["amount"].as_f64()?);
         let key = ["", "a", "aa", "b"].into_iter().find(|known| Some(*known) == key.as_deref())?;
-        let total = (*source == 1 || float(amount) >= 0.0).then(|| totals.entry(key).or_insert(Ok(0)))?;
+        let total =
+            (*source == 1 || float(amount) >= 0.0).then(|| totals.entry(key).or_insert(Ok(0)))?;
         *total = match (*total, amount) {
             (Ok(a), Ok(b)) => Ok(a + b),
             (a, b) => Err(float(a) + float(b)),
@@ -161,15 +211,23 @@ fn model(input: &[Input]) -> Vec<(String, f64)> {
 
 #[test]
 fn a_plugin_and_its_built_in_twin_agree_at_every_batch_size() {
-    let rigs = [twin("builtin = 'filter'", "builtin = 'sum'"), twin("plugin = \"@threshold\"", "plugin = \"@total\"")];
+    let rigs = [
+        twin("builtin = 'filter'", "builtin = 'sum'"),
+        twin("plugin = \"@threshold\"", "plugin = \"@total\""),
+    ];
     check(24, payment(), |input, commit_every| {
         let expected = rigs[0].run(input, 1, 1);
         let totals = expected.output.iter().filter(|(topic, ..)| topic == "totals");
-        let totals: Vec<_> = totals.map(|(_, key, value, _)| (key.clone(), value.parse().unwrap())).collect();
+        let totals: Vec<_> =
+            totals.map(|(_, key, value, _)| (key.clone(), value.parse().unwrap())).collect();
         assert_eq!(totals, model(input));
         for batch_rows in 1..=input.len() {
             for rig in &rigs {
-                assert_eq!(rig.run(input, batch_rows, commit_every), expected, "in batches of {batch_rows}");
+                assert_eq!(
+                    rig.run(input, batch_rows, commit_every),
+                    expected,
+                    "in batches of {batch_rows}"
+                );
             }
         }
     });
@@ -192,7 +250,11 @@ fn state_and_failures_are_the_same_at_every_batch_size() {
         check(12, order.prop_map(|order| format!("\"{order}\"")), |input, commit_every| {
             let expected = rig.run(input, 1, 1);
             for batch_rows in 2..=input.len() {
-                assert_eq!(rig.run(input, batch_rows, commit_every), expected, "in batches of {batch_rows}");
+                assert_eq!(
+                    rig.run(input, batch_rows, commit_every),
+                    expected,
+                    "in batches of {batch_rows}"
+                );
             }
         });
     }

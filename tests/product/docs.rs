@@ -7,7 +7,9 @@ use std::process::Command;
 /// The contents of each fenced block of this language.
 fn blocks(markdown: &str, language: &str) -> Vec<String> {
     let bodies = markdown.split("```").skip(1).step_by(2);
-    bodies.filter_map(|block| block.strip_prefix(&format!("{language}\n")).map(str::to_owned)).collect()
+    bodies
+        .filter_map(|block| block.strip_prefix(&format!("{language}\n")).map(str::to_owned))
+        .collect()
 }
 
 /// Runs a `./x wasmill` line with the binary under test.
@@ -18,13 +20,15 @@ fn run_line(line: &str) -> Outcome {
 
 #[test]
 fn each_example_prints_what_it_expects() {
-    let folders: Vec<_> = read_dir(root().join("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
+    let folders: Vec<_> =
+        read_dir(root().join("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(folders.len() >= 4);
     for folder in folders {
         let command = blocks(&read_to_string(folder.join("README.md")).unwrap(), "sh").remove(0);
         let expected = read_to_string(folder.join("expected.jsonl")).unwrap();
         assert_eq!(run_line(&command).succeeds().stdout, expected, "{}", folder.display());
-        let sorted = |text: &str| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+        let sorted =
+            |text: &str| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
         let spread = run_line(&format!("{command} --partitions 4")).succeeds().stdout;
         assert_eq!(sorted(&spread), sorted(&expected), "{} on 4 partitions", folder.display());
     }
@@ -32,7 +36,9 @@ fn each_example_prints_what_it_expects() {
 
 #[test]
 fn the_demo_shows_totals_carrying_on_across_a_swap() {
-    let outcome = run(Command::new(root().join("scripts/demo.sh")).arg(env!("CARGO_BIN_EXE_wasmill")), "").succeeds();
+    let outcome =
+        run(Command::new(root().join("scripts/demo.sh")).arg(env!("CARGO_BIN_EXE_wasmill")), "")
+            .succeeds();
     let (before, after) = outcome.stdout.split_once("now runs version 2 (net-total)").unwrap();
     assert!(before.contains(r#""key":"ada","value":42"#), "{before}");
     assert!(after.contains(r#""key":"ada","value":32"#), "{after}");
@@ -41,9 +47,14 @@ fn the_demo_shows_totals_carrying_on_across_a_swap() {
 #[test]
 fn the_readme_shows_real_files() {
     let readme = read_to_string(root().join("README.md")).unwrap();
-    for (language, file) in [("rust", "plugins/net-total/src/lib.rs"), ("toml", "examples/running-total/pipeline.toml")] {
+    for (language, file) in
+        [("rust", "plugins/net-total/src/lib.rs"), ("toml", "examples/running-total/pipeline.toml")]
+    {
         let shown = blocks(&readme, language).remove(0);
-        assert!(read_to_string(root().join(file)).unwrap().contains(&shown), "{file} is not as shown");
+        assert!(
+            read_to_string(root().join(file)).unwrap().contains(&shown),
+            "{file} is not as shown"
+        );
     }
 }
 
@@ -51,12 +62,16 @@ fn the_readme_shows_real_files() {
 fn every_whole_pipeline_in_the_manual_is_valid() {
     let pages = read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
     let pages = pages.filter(|page| page.extension().is_some_and(|extension| extension == "md"));
-    let mut pipelines: Vec<_> = pages.flat_map(|page| blocks(&read_to_string(page).unwrap(), "toml")).collect();
+    let mut pipelines: Vec<_> =
+        pages.flat_map(|page| blocks(&read_to_string(page).unwrap(), "toml")).collect();
     pipelines.retain(|block| block.starts_with("name = "));
     assert!(!pipelines.is_empty());
     for pipeline in pipelines {
         let job = Job::new("");
-        job.write("pipeline.toml", pipeline.replace("\"plugins/", &format!("\"{}/plugins/", root().display())));
+        job.write(
+            "pipeline.toml",
+            pipeline.replace("\"plugins/", &format!("\"{}/plugins/", root().display())),
+        );
         job.call("check", &[]).succeeds();
     }
 }

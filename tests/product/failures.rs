@@ -24,7 +24,8 @@ fn a_failing_plugin_stops_the_run_at_its_record_and_loses_nothing() {
     for (round, (order, cause)) in MISDEEDS.into_iter().enumerate() {
         let input = records(&["a \"ok\"", &format!("a \"{order}\""), "a \"ok\""]);
         let outcome = job.run(&input, &["--state-dir", "state"]).exits(1);
-        let outcome = outcome.says(&["standard input:2: step `s` (version 1) failed", cause, "on_error"]);
+        let outcome =
+            outcome.says(&["standard input:2: step `s` (version 1) failed", cause, "on_error"]);
         assert_eq!(outcome.pairs(), [format!("a={}", round + 1)]);
     }
 }
@@ -37,18 +38,24 @@ fn a_skipped_record_leaves_no_trace() {
     }
     let input = records(&lines.iter().map(String::as_str).collect::<Vec<_>>());
     let outcome = Job::new(&tally("skip")).run(&input, &[]).succeeds();
-    let outcome = outcome.says(&["standard input:2: passed over", "15 read, 8 written, 0 late, 7 skipped"]);
+    let outcome =
+        outcome.says(&["standard input:2: passed over", "15 read, 8 written, 0 late, 7 skipped"]);
     assert_eq!(outcome.pairs(), (1..=8).map(|count| format!("a={count}")).collect::<Vec<_>>());
 }
 
 #[test]
 fn a_dead_letter_keeps_the_record_and_says_why() {
     let job = Job::new(&tally("dead-letter"));
-    let printed = job.run(&records(&["a \"ok\"", "a \"panic\"", "a \"ok\""]), &[]).succeeds().json();
+    let printed =
+        job.run(&records(&["a \"ok\"", "a \"panic\"", "a \"ok\""]), &[]).succeeds().json();
     assert_eq!([&printed[0]["value"], &printed[2]["value"]], [1, 2]);
     let (letter, headers) = (&printed[1], &printed[1]["headers"]);
-    assert_eq!([&letter["topic"], &letter["key"], &letter["value"]], [&job.topic("dead-letters"), "a", "panic"]);
-    let origin = ["topic", "offset", "step", "version"].map(|name| &headers[format!("wasmill.{name}")]);
+    assert_eq!(
+        [&letter["topic"], &letter["key"], &letter["value"]],
+        [&job.topic("dead-letters"), "a", "panic"]
+    );
+    let origin =
+        ["topic", "offset", "step", "version"].map(|name| &headers[format!("wasmill.{name}")]);
     assert_eq!(origin, ["in", "1", "s", "1"]);
     assert!(headers["wasmill.cause"].as_str().unwrap().contains("told to panic"));
 }
@@ -60,8 +67,11 @@ fn a_line_that_is_not_json_is_named_and_all_before_it_is_kept() {
         let good = "{\"n\":1}\n".repeat(5000);
         job.write("first.jsonl", format!("{good}{{oops\n{good}"));
         job.write("rest.jsonl", "{}");
-        let run = |input| job.call("run", &["--input", input, "--state-dir", "state", "--partitions", partitions]);
-        let outcome = run("in=first.jsonl").exits(1).says(&["first.jsonl:5001", "`{oops` is not JSON"]);
+        let run = |input| {
+            job.call("run", &["--input", input, "--state-dir", "state", "--partitions", partitions])
+        };
+        let outcome =
+            run("in=first.jsonl").exits(1).says(&["first.jsonl:5001", "`{oops` is not JSON"]);
         assert_eq!(outcome.pairs().len(), 5000);
         assert_eq!(run("in=rest.jsonl").succeeds().pairs(), ["[]=5001"]);
     }
@@ -87,8 +97,11 @@ fn a_failure_in_a_later_stage_rewinds_the_earlier_one() {
         [sink.out]
         input = ["first", "second"]"#,
     );
-    let run = |lines: &[&str]| job.run(&records(lines), &["--state-dir", "state", "--partitions", "3"]);
-    let outcome = run(&["a \"ok\"", "a \"fail\"", "a \"ok\""]).exits(1).says(&["standard input:2: step `second`"]);
+    let run =
+        |lines: &[&str]| job.run(&records(lines), &["--state-dir", "state", "--partitions", "3"]);
+    let outcome = run(&["a \"ok\"", "a \"fail\"", "a \"ok\""])
+        .exits(1)
+        .says(&["standard input:2: step `second`"]);
     assert_eq!(outcome.pairs(), ["a=1", "[]=1"]);
     assert_eq!(run(&["a \"ok\""]).succeeds().pairs(), ["a=2", "[]=2"]);
 }
@@ -103,7 +116,9 @@ fn a_result_that_fails_at_the_commit_is_emitted_once_the_plugin_is_fixed() {
         )
     };
     let job = Job::new(&pipeline("/nowhere"));
-    job.run(&records(&["a 0"]), &["--state-dir", "state"]).exits(1).says(&["step `high`", "no /nowhere"]);
+    job.run(&records(&["a 0"]), &["--state-dir", "state"])
+        .exits(1)
+        .says(&["step `high`", "no /nowhere"]);
     job.edit(&pipeline(""));
     assert_eq!(job.run("", &["--state-dir", "state"]).succeeds().pairs(), ["a=1"]);
     assert_eq!(job.run("", &["--state-dir", "state"]).succeeds().stdout, "");
@@ -112,10 +127,15 @@ fn a_result_that_fails_at_the_commit_is_emitted_once_the_plugin_is_fixed() {
 #[test]
 fn a_transform_is_held_to_what_its_step_declares() {
     let input = records(&["k \"two words\""]);
-    let fails = |settings: &str, cause: &str| Job::new(&one_step("transform", settings)).run(&input, &[]).exits(1).says(&[cause]);
+    let fails = |settings: &str, cause: &str| {
+        Job::new(&one_step("transform", settings)).run(&input, &[]).exits(1).says(&[cause])
+    };
     fails("plugin = \"@split-words\"", "add `rekeys = true`");
     fails("plugin = \"@echo\"\nconfig = { mode = 'stamp', timestamp = -5 }", "negative timestamp");
-    fails("plugin = \"@echo\"\nconfig = { mode = 'repeat', times = 1000, bytes = 1000000 }", "memory limit");
+    fails(
+        "plugin = \"@echo\"\nconfig = { mode = 'repeat', times = 1000, bytes = 1000000 }",
+        "memory limit",
+    );
 }
 
 #[test]
@@ -128,5 +148,7 @@ fn a_batch_too_large_for_the_plugins_memory_is_retried_smaller() {
 #[test]
 fn an_endless_line_is_refused() {
     let job = Job::new("[source.in]\n[sink.out]\ninput = 'in'");
-    job.call("run", &["--input", "in=/dev/zero"]).exits(1).says(&["/dev/zero:1", "longer than 16 MiB"]);
+    job.call("run", &["--input", "in=/dev/zero"])
+        .exits(1)
+        .says(&["/dev/zero:1", "longer than 16 MiB"]);
 }

@@ -25,5 +25,7 @@ fn records(lines: &[&str]) -> String {
 
 /// A pipeline from the source `in` through the step `s` to the sink `out`.
 fn one_step(op: &str, settings: &str) -> String {
-    format!("[source.in]\n[step.s]\nop = \"{op}\"\ninput = \"in\"\n{settings}\n[sink.out]\ninput = \"s\"\n")
+    format!(
+        "[source.in]\n[step.s]\nop = \"{op}\"\ninput = \"in\"\n{settings}\n[sink.out]\ninput = \"s\"\n"
+    )
 }

@@ -12,7 +12,12 @@ fn refused(body: &str, phrases: &[&str]) {
 #[test]
 fn a_mistyped_key_shows_its_line_and_the_nearest_word() {
     let job = Job::new(&one_step("aggregate", "bultin = \"count\""));
-    let phrases = ["unknown key `bultin`", "pipeline.toml:6:1", "bultin = \"count\"", "did you mean `builtin`?"];
+    let phrases = [
+        "unknown key `bultin`",
+        "pipeline.toml:6:1",
+        "bultin = \"count\"",
+        "did you mean `builtin`?",
+    ];
     job.call("check", &[]).exits(2).says(&phrases);
     job.run("", &["--state-dir", "state"]).exits(2).says(&phrases);
     assert!(!job.path("state").exists());
@@ -35,26 +40,39 @@ fn bad_values_are_explained() {
     refused("", &["no source"]);
     refused("[source.'a b']", &["cannot be used as a name"]);
     refused("[source.in]\nformat = 'text'\nkey = '/a'", &["needs JSON values"]);
-    refused("[source.in]\n[kafka]\n'linger.mss' = 1", &["linger.mss", "No such configuration property"]);
-    refused("[source.in]\n[kafka]\nisolation.level = 'read_uncommitted'", &["sets `isolation.level` itself"]);
+    refused(
+        "[source.in]\n[kafka]\n'linger.mss' = 1",
+        &["linger.mss", "No such configuration property"],
+    );
+    refused(
+        "[source.in]\n[kafka]\nisolation.level = 'read_uncommitted'",
+        &["sets `isolation.level` itself"],
+    );
 }
 
 #[test]
 fn bad_graphs_are_explained() {
-    let pass = |name: &str, input: &str| format!("[step.{name}]\nop = 'transform'\nbuiltin = 'pass'\ninput = '{input}'\n");
+    let pass = |name: &str, input: &str| {
+        format!("[step.{name}]\nop = 'transform'\nbuiltin = 'pass'\ninput = '{input}'\n")
+    };
     refused(&format!("[source.orders]\n{}", pass("a", "order")), &["did you mean `orders`?"]);
     refused(&format!("[source.in]\n{}{}", pass("a", "b"), pass("b", "a")), &["cycle"]);
     refused(&format!("[source.a]\n{}", pass("a", "a")), &["names both"]);
     refused("[source.a]\n[source.b]\ntopic = 'a'", &["reads this topic already"]);
     refused("[source.a]\n[sink.a]\ninput = 'a'", &["a topic that it reads"]);
     refused("[source.a]\n[sink.NAME-control]\ninput = 'a'", &["internal topics"]);
-    let twice = one_step("aggregate", "builtin = 'count'") + &pass("t", "s") + "[step.u]\nop = 'aggregate'\nbuiltin = 'sum'\ninput = 't'";
+    let twice = one_step("aggregate", "builtin = 'count'")
+        + &pass("t", "s")
+        + "[step.u]\nop = 'aggregate'\nbuiltin = 'sum'\ninput = 't'";
     refused(&twice, &["every update of the table `s`", "kind = \"stream\""]);
 }
 
 #[test]
 fn a_plugin_that_does_not_fit_is_refused_at_its_line() {
-    refused(&one_step("aggregate", "plugin = 'missing.wasm'"), &["cannot read the plugin", "plugin = 'missing.wasm'"]);
+    refused(
+        &one_step("aggregate", "plugin = 'missing.wasm'"),
+        &["cannot read the plugin", "plugin = 'missing.wasm'"],
+    );
     refused(&one_step("aggregate", "plugin = 'pipeline.toml'"), &["not a WebAssembly component"]);
     refused(&one_step("aggregate", "plugin = '.'"), &["no Cargo.toml"]);
     refused(&one_step("transform", "plugin = \"@total\""), &["is for op = \"aggregate\""]);
@@ -64,7 +82,10 @@ fn a_plugin_that_does_not_fit_is_refused_at_its_line() {
 #[test]
 fn strings_read_the_environment() {
     let job = Job::new("[source.in]\n[sink.out]\ninput = 'in'\ntopic = 'to-${PLACE}'");
-    let printed = run(job.command("run", &["--records", "-"]).env("PLACE", "there"), "{\"value\":1}").succeeds().json();
+    let printed =
+        run(job.command("run", &["--records", "-"]).env("PLACE", "there"), "{\"value\":1}")
+            .succeeds()
+            .json();
     assert_eq!(printed[0]["topic"], "to-there");
     run(job.command("check", &[]).env_remove("PLACE"), "").exits(2).says(&["PLACE is not set"]);
 }
@@ -73,9 +94,24 @@ fn strings_read_the_environment() {
 fn check_lists_kinds_topics_and_stores() {
     let job = Job::new(&one_step("aggregate", "builtin = 'count'\ngroup_by = '/user'"));
     let report = job.call("check", &["--json"]).succeeds().json().remove(0);
-    let topics: Vec<_> = report["topics"].as_array().unwrap().iter().map(|topic| topic["name"].as_str().unwrap()).collect();
+    let topics: Vec<_> = report["topics"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|topic| topic["name"].as_str().unwrap())
+        .collect();
     let own = |suffix| job.topic(suffix);
-    assert_eq!(topics, ["in", &own("in-changelog"), &own("s-changelog"), &own("s-repartition"), "out", &own("control")]);
+    assert_eq!(
+        topics,
+        [
+            "in",
+            &own("in-changelog"),
+            &own("s-changelog"),
+            &own("s-repartition"),
+            "out",
+            &own("control")
+        ]
+    );
     assert_eq!(report["stages"][1]["parts"][0]["kind"], "table");
     assert_eq!(report["stores"][1], json!({"name": "s", "changelog": own("s-changelog")}));
     assert!(job.call("check", &[]).succeeds().stdout.contains(&own("s-repartition")));
@@ -85,7 +121,9 @@ fn check_lists_kinds_topics_and_stores() {
 fn wrong_usage_exits_2() {
     let job = Job::new("[source.payments]");
     job.call("run", &[]).exits(2).says(&["--brokers", "--input"]);
-    job.call("run", &["--input", "payment=pipeline.toml"]).exits(2).says(&["did you mean `payments`?"]);
+    job.call("run", &["--input", "payment=pipeline.toml"])
+        .exits(2)
+        .says(&["did you mean `payments`?"]);
     job.call("run", &["--records", "absent"]).exits(2).says(&["cannot read absent"]);
     job.run("", &["--listen", "0.0.0.0:0"]).exits(2).says(&["loopback only"]);
 }

@@ -19,7 +19,10 @@ fn a_later_run_goes_on_from_the_changelog_if_the_store_is_lost() {
     }
     std::fs::remove_dir_all(job.path("state/state")).unwrap();
     // One record each for the count, the offset and the version: the rest has been compacted.
-    assert_eq!(count_once(&job).succeeds().says(&["replayed 3 changelog records"]).pairs(), ["a=4"]);
+    assert_eq!(
+        count_once(&job).succeeds().says(&["replayed 3 changelog records"]).pairs(),
+        ["a=4"]
+    );
     assert_eq!(job.run(&records(&["a 1"]), &[]).succeeds().pairs(), ["a=1"]);
 }
 
@@ -56,13 +59,16 @@ fn a_directory_in_use_or_of_another_pipeline_is_refused_and_unharmed() {
 fn a_pipeline_that_no_longer_fits_its_state_is_refused_with_the_difference() {
     let job = Job::new(&counting());
     count_once(&job).succeeds();
-    job.run("", &["--state-dir", "state", "--partitions", "2"]).exits(1).says(&["`partitions` was 1 and is now 2"]);
+    job.run("", &["--state-dir", "state", "--partitions", "2"])
+        .exits(1)
+        .says(&["`partitions` was 1 and is now 2"]);
     job.edit(&one_step("aggregate", "builtin = 'count'\ngroup_by = '/b'"));
     count_once(&job).exits(1).says(&["`group_by` was not set and is now \"/b\""]);
     job.edit(&one_step("aggregate", "builtin = 'max'"));
     count_once(&job).exits(1).says(&["built-in `count`", "`max`"]);
 
-    let before = "[source.other]\n[step.added]\nop = 'aggregate'\ninput = 'other'\nbuiltin = 'count'\n";
+    let before =
+        "[source.other]\n[step.added]\nop = 'aggregate'\ninput = 'other'\nbuiltin = 'count'\n";
     job.edit(&format!("{before}{}", counting()));
     let outcome = job.run(r#"{"topic":"in","key":"a","value":1}"#, &["--state-dir", "state"]);
     assert_eq!(outcome.succeeds().pairs(), ["a=2"]);

@@ -18,14 +18,20 @@ fn built_in_aggregates() {
         ("max", ["a=4", "a=4", "b=2.5", "a=4"]),
         ("mean", ["a=4", "a=2.5", "b=2.5", "a=2.3333333333333335"]),
     ] {
-        assert_eq!(results("aggregate", &format!("builtin = \"{name}\""), &input), expected, "{name}");
+        assert_eq!(
+            results("aggregate", &format!("builtin = \"{name}\""), &input),
+            expected,
+            "{name}"
+        );
     }
 }
 
 #[test]
 fn built_in_transforms() {
     let input = [r#"a {"n":1,"tags":["x",2]}"#, r#"b {"n":5.0,"tags":[]}"#];
-    let of = |name: &str, config: &str| results("transform", &format!("builtin = \"{name}\"\nconfig = {config}"), &input);
+    let of = |name: &str, config: &str| {
+        results("transform", &format!("builtin = \"{name}\"\nconfig = {config}"), &input)
+    };
     assert_eq!(of("filter", "{ field = '/n', at_most = 4 }"), [r#"a={"n":1,"tags":["x",2]}"#]);
     assert_eq!(of("filter", "{ field = '/n', equals = 5 }"), [r#"b={"n":5.0,"tags":[]}"#]);
     assert_eq!(of("filter", "{ field = '/tags', equals = [] }"), [r#"b={"n":5.0,"tags":[]}"#]);
@@ -78,7 +84,10 @@ fn emit_commit_gives_the_latest_of_each_key_to_later_stages() {
         input = "all""#,
     );
     for partitions in ["1", "4"] {
-        let mut pairs = job.run(&records(&["a 0", "b 0", "a 0", "a 0"]), &["--partitions", partitions]).succeeds().pairs();
+        let mut pairs = job
+            .run(&records(&["a 0", "b 0", "a 0", "a 0"]), &["--partitions", partitions])
+            .succeeds()
+            .pairs();
         pairs.sort();
         assert_eq!(pairs, ["[]=4", "a=3", "b=1"]);
     }
@@ -111,7 +120,9 @@ fn merged_inputs_keep_file_order_and_their_names() {
 
 #[test]
 fn input_files_are_merged_by_timestamp() {
-    let job = Job::new("[source.a]\ntimestamp = ''\n[source.b]\ntimestamp = ''\n[sink.out]\ninput = ['a', 'b']");
+    let job = Job::new(
+        "[source.a]\ntimestamp = ''\n[source.b]\ntimestamp = ''\n[sink.out]\ninput = ['a', 'b']",
+    );
     job.write("a", "\u{feff}1\r\n\r\n4\r\n3\r\n");
     job.write("b", "2\n5");
     let outcome = job.call("run", &["--input", "a=a", "b=b"]).succeeds();
@@ -120,10 +131,17 @@ fn input_files_are_merged_by_timestamp() {
 
 #[test]
 fn totals_do_not_depend_on_the_partition_count() {
-    let job = Job::new(&one_step("aggregate", "builtin = 'sum'\nconfig.field = '/n'\ngroup_by = '/user'"));
-    job.write("in", (0..10_000).map(|n| format!("{{\"user\":{},\"n\":{n}}}\n", n % 7)).collect::<String>());
+    let job = Job::new(&one_step(
+        "aggregate",
+        "builtin = 'sum'\nconfig.field = '/n'\ngroup_by = '/user'",
+    ));
+    job.write(
+        "in",
+        (0..10_000).map(|n| format!("{{\"user\":{},\"n\":{n}}}\n", n % 7)).collect::<String>(),
+    );
     let sorted = |partitions| {
-        let mut pairs = job.call("run", &["--input", "in=in", "--partitions", partitions]).succeeds().pairs();
+        let mut pairs =
+            job.call("run", &["--input", "in=in", "--partitions", partitions]).succeeds().pairs();
         pairs.sort();
         pairs
     };
@@ -154,6 +172,7 @@ fn state_is_scanned_in_order_across_commits_and_kept_apart_by_key() {
 
 #[test]
 fn a_plugins_log_lines_stay_on_one_line() {
-    let outcome = Job::new(&one_step("aggregate", "plugin = \"@tally\"")).run(&records(&[r#"a "log hi\n\u001b[2J""#]), &[]);
+    let outcome = Job::new(&one_step("aggregate", "plugin = \"@tally\""))
+        .run(&records(&[r#"a "log hi\n\u001b[2J""#]), &[]);
     outcome.succeeds().says(&[r"warning: step `s`: hi\n\u{1b}[2J"]);
 }

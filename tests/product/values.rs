@@ -10,7 +10,8 @@ const TWINS: [&str; 2] = ["plugin = \"@total\"", "builtin = 'sum'\nconfig.field 
 fn whole_numbers_sum_exactly_across_a_restart() {
     for logic in TWINS {
         let job = Job::new(&one_step("aggregate", logic));
-        let run = |lines: &[&str]| job.run(&records(lines), &["--state-dir", "state"]).succeeds().pairs();
+        let run =
+            |lines: &[&str]| job.run(&records(lines), &["--state-dir", "state"]).succeeds().pairs();
         let first = run(&[r#"a {"amount":9007199254740993}"#, r#"a {"amount":2}"#]);
         assert_eq!(first, ["a=9007199254740993", "a=9007199254740995"]);
         assert_eq!(run(&[r#"a {"amount":18446744073709551616}"#]), ["a=18455751272964292611"]);
@@ -21,7 +22,9 @@ fn whole_numbers_sum_exactly_across_a_restart() {
 fn a_null_field_an_absent_one_and_a_tombstone_each_have_their_own_outcome() {
     for logic in TWINS {
         let job = Job::new(&one_step("aggregate", logic));
-        job.run(&records(&[r#"a {"amount":null}"#]), &[]).exits(1).says(&["at /amount, null is not a number"]);
+        job.run(&records(&[r#"a {"amount":null}"#]), &[])
+            .exits(1)
+            .says(&["at /amount, null is not a number"]);
         job.run(&records(&["a {}"]), &[]).exits(1).says(&["there is no /amount in {}"]);
         let outcome = job.run(&records(&["a null"]), &[]).succeeds().says(&["1 dropped"]);
         assert_eq!(outcome.stdout, "");
@@ -56,13 +59,20 @@ fn null_and_empty_stay_distinct_through_a_plugin_and_a_repartition() {
                    {"key":"","value":null}"#;
     let printed = job.run(input, &["--partitions", "2"]).succeeds().json();
     let of = |topic: &str| -> Vec<_> {
-        printed.iter().filter(|line| line["topic"] == topic).map(|line| json!([line["key"], line["value"]])).collect()
+        printed
+            .iter()
+            .filter(|line| line["topic"] == topic)
+            .map(|line| json!([line["key"], line["value"]]))
+            .collect()
     };
     assert_eq!(of("raw"), [json!(["", ""]), json!([null, ""]), json!(["", null])]);
-    let seen: Vec<_> = of("seen").iter().map(|pair| json!([pair[1]["key"], pair[1]["length"]])).collect();
+    let seen: Vec<_> =
+        of("seen").iter().map(|pair| json!([pair[1]["key"], pair[1]["length"]])).collect();
     assert_eq!(seen, [json!(["", 0]), json!([null, 0]), json!(["", null])]);
     assert_eq!(of("counts"), [json!(["", 1])]);
-    job.run(r#"{"key":"a"}"#, &[]).exits(1).says(&["standard input:1", "write null for a tombstone"]);
+    job.run(r#"{"key":"a"}"#, &[])
+        .exits(1)
+        .says(&["standard input:1", "write null for a tombstone"]);
 }
 
 #[test]
@@ -76,12 +86,16 @@ fn formats_convert_between_source_and_sink() {
         ("bytes", r#""/wA=""#, "json", r#""/wA=""#),
         ("text", r#""hi""#, "bytes", r#""aGk=""#),
     ] {
-        let job = Job::new(&format!("[source.in]\nformat = '{from}'\n[sink.out]\ninput = 'in'\nformat = '{to}'"));
+        let job = Job::new(&format!(
+            "[source.in]\nformat = '{from}'\n[sink.out]\ninput = 'in'\nformat = '{to}'"
+        ));
         let pairs = job.run(&records(&[&format!("k {value}")]), &[]).succeeds().pairs();
         assert_eq!(pairs, [format!("k={expected}")], "{from} to {to}");
     }
     let job = Job::new("[source.in]\nformat = 'bytes'\n[sink.out]\ninput = 'in'\nformat = 'text'");
-    job.run(&records(&[r#"k "/wA=""#]), &[]).exits(1).says(&["does not fit sink `out`", "not UTF-8"]);
+    job.run(&records(&[r#"k "/wA=""#]), &[])
+        .exits(1)
+        .says(&["does not fit sink `out`", "not UTF-8"]);
 }
 
 #[test]
@@ -93,12 +107,20 @@ fn timestamps_in_each_unit() {
         ("ns", "1700000000123456789", 1_700_000_000_123_i64),
         ("ms", "\"1970-01-01T01:00:01.5+01:00\"", 1500),
     ] {
-        let job = Job::new(&format!("[source.in]\ntimestamp = '/at'\ntimestamp_unit = '{unit}'\n[sink.out]\ninput = 'in'"));
-        let printed = job.run(&records(&[&format!("k {{\"at\":{written}}}")]), &[]).succeeds().json();
+        let job = Job::new(&format!(
+            "[source.in]\ntimestamp = '/at'\ntimestamp_unit = '{unit}'\n[sink.out]\ninput = 'in'"
+        ));
+        let printed =
+            job.run(&records(&[&format!("k {{\"at\":{written}}}")]), &[]).succeeds().json();
         assert_eq!(printed[0]["timestamp"], millis);
     }
     let job = Job::new("[source.in]\ntimestamp = ''\n[sink.out]\ninput = 'in'");
-    for (written, cause) in [("-1", "negative"), ("9223372036854775807", "max_future"), ("1e300", "too large"), ("\"noon\"", "RFC 3339")] {
+    for (written, cause) in [
+        ("-1", "negative"),
+        ("9223372036854775807", "max_future"),
+        ("1e300", "too large"),
+        ("\"noon\"", "RFC 3339"),
+    ] {
         job.run(&records(&[&format!("k {written}")]), &[]).exits(1).says(&[cause]);
     }
 }
@@ -106,6 +128,10 @@ fn timestamps_in_each_unit() {
 #[test]
 fn records_may_be_as_kcat_prints_them() {
     let line = r#"{"topic":"in","partition":7,"offset":3,"tstype":"create","ts":12,"broker":1,"headers":["h","v"],"key":"k","payload":"{\"a\":1}"}"#;
-    let printed = Job::new("[source.in]\n[sink.out]\ninput = 'in'").run(line, &[]).succeeds().json();
-    assert_eq!(printed, [json!({"topic":"out","key":"k","value":{"a":1},"timestamp":12,"headers":{"h":"v"}})]);
+    let printed =
+        Job::new("[source.in]\n[sink.out]\ninput = 'in'").run(line, &[]).succeeds().json();
+    assert_eq!(
+        printed,
+        [json!({"topic":"out","key":"k","value":{"a":1},"timestamp":12,"headers":{"h":"v"}})]
+    );
 }

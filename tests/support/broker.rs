@@ -25,19 +25,9 @@ pub struct Broker {
 /// `WASMILL_TEST_BROKER` names a running `./x kafka`, which saves starting one.
 pub fn broker() -> &'static Broker {
     static BROKER: OnceLock<Broker> = OnceLock::new();
-    BROKER.get_or_init(|| {
-        if let Ok(address) = std::env::var("WASMILL_TEST_BROKER") {
-            return Broker { address, _keeper: None };
-        }
-        let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-        let port = std::iter::repeat_with(|| fastrand::u16(10000..20000)).find(is_free).unwrap();
-        // The pipe closes when this process ends, however it ends, and that stops the broker.
-        let script = format!("./x kafka --port {port} & cat; kill $!");
-        let mut keeper = Command::new("sh");
-        keeper.args(["-c", &script]).current_dir(root()).stdin(Stdio::piped()).stdout(Stdio::null());
-        let broker = Broker { address: format!("127.0.0.1:{port}"), _keeper: Some(keeper.spawn().unwrap()) };
-        eventually(|| "the broker".into(), || TcpStream::connect(&broker.address).ok());
-        broker
+    BROKER.get_or_init(|| match std::env::var("WASMILL_TEST_BROKER") {
+        Ok(address) => Broker { address, _keeper: None },
+        Err(_) => Broker::start(),
     })
 }
 
@@ -61,6 +51,23 @@ impl Message {
 }
 
 impl Broker {
+    pub fn start() -> Broker {
+        let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+        let port = std::iter::repeat_with(|| fastrand::u16(10000..20000)).find(is_free).unwrap();
+        // The pipe closes when this is dropped or the process ends, and that stops the broker.
+        let script = format!("./x kafka --port {port} & cat; kill $!");
+        let mut keeper = Command::new("sh");
+        keeper
+            .args(["-c", &script])
+            .current_dir(root())
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null());
+        let broker =
+            Broker { address: format!("127.0.0.1:{port}"), _keeper: Some(keeper.spawn().unwrap()) };
+        eventually(|| "the broker".into(), || TcpStream::connect(&broker.address).ok());
+        broker
+    }
+
     pub fn client<T: FromClientConfig>(&self, properties: &[(&str, &str)]) -> T {
         let mut config = ClientConfig::new();
         config.set("bootstrap.servers", &self.address);
@@ -76,23 +83,40 @@ impl Broker {
 
     /// Partitions as a Java client does.
     pub fn producer(&self) -> BaseProducer {
-        self.client(&[("partitioner", "murmur2_random"), ("enable.idempotence", "true"), ("compression.type", "lz4")])
+        self.client(&[
+            ("partitioner", "murmur2_random"),
+            ("enable.idempotence", "true"),
+            ("compression.type", "lz4"),
+        ])
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
         let request = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
-        let request = settings.iter().fold(request, |request, (name, value)| request.set(name, value));
-        block_on(self.admin().create_topics([&request], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        let request =
+            settings.iter().fold(request, |request, (name, value)| request.set(name, value));
+        block_on(self.admin().create_topics([&request], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
         eventually(|| format!("topic {topic}"), || (self.partitions(topic) > 0).then_some(()));
     }
 
     pub fn delete(&self, topic: &str) {
-        block_on(self.admin().delete_topics(&[topic], &AdminOptions::new())).unwrap().remove(0).unwrap();
-        eventually(|| format!("topic {topic} to go"), || (self.partitions(topic) == 0).then_some(()));
+        block_on(self.admin().delete_topics(&[topic], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
+        eventually(
+            || format!("topic {topic} to go"),
+            || (self.partitions(topic) == 0).then_some(()),
+        );
     }
 
     pub fn delete_group(&self, group: &str) {
-        block_on(self.admin().delete_groups(&[group], &AdminOptions::new())).unwrap().remove(0).unwrap();
+        block_on(self.admin().delete_groups(&[group], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     /// Does what retention would.
@@ -109,7 +133,9 @@ impl Broker {
     }
 
     pub fn settings(&self, topic: &str) -> BTreeMap<String, String> {
-        let answer = block_on(self.admin().describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()));
+        let answer = block_on(
+            self.admin().describe_configs(&[ResourceSpecifier::Topic(topic)], &AdminOptions::new()),
+        );
         let entries = answer.unwrap().remove(0).unwrap().entries;
         entries.into_iter().map(|entry| (entry.name, entry.value.unwrap_or_default())).collect()
     }
@@ -117,10 +143,16 @@ impl Broker {
     /// The first and the next offset of each partition, open transactions included.
     pub fn bounds(&self, topic: &str) -> Vec<(i64, i64)> {
         let consumer: BaseConsumer = self.client(&[("isolation.level", "read_uncommitted")]);
-        (0..self.partitions(topic)).map(|partition| consumer.fetch_watermarks(topic, partition, TIMEOUT).unwrap()).collect()
+        (0..self.partitions(topic))
+            .map(|partition| consumer.fetch_watermarks(topic, partition, TIMEOUT).unwrap())
+            .collect()
     }
 
-    pub fn produce<K: AsRef<[u8]>, V: AsRef<[u8]>>(&self, topic: &str, records: impl IntoIterator<Item = (K, V)>) {
+    pub fn produce<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item = (K, V)>,
+    ) {
         let producer = self.producer();
         for (key, value) in records {
             let mut record = BaseRecord::to(topic).key(key.as_ref()).payload(value.as_ref());
@@ -151,7 +183,9 @@ impl Broker {
         let mut messages = Vec::new();
         while !open.is_empty() {
             match consumer.poll(TIMEOUT).expect("the broker answers") {
-                Err(KafkaError::PartitionEOF(partition)) => open.retain(|&other| other != partition),
+                Err(KafkaError::PartitionEOF(partition)) => {
+                    open.retain(|&other| other != partition)
+                }
                 Err(error) => panic!("{error}"),
                 Ok(message) => messages.push(Message {
                     partition: message.partition(),
@@ -169,13 +203,19 @@ impl Broker {
 
     /// Waits for at least this many committed records. A commit's markers land just after it.
     pub fn await_messages(&self, topic: &str, count: usize) -> Vec<Message> {
-        eventually(|| format!("{count} records in {topic}"), || Some(self.consume(topic)).filter(|all| all.len() >= count))
+        eventually(
+            || format!("{count} records in {topic}"),
+            || Some(self.consume(topic)).filter(|all| all.len() >= count),
+        )
     }
 
     /// As [`await_messages`](Self::await_messages), each as `key=value`, in key order.
     pub fn await_pairs(&self, topic: &str, count: usize) -> Vec<String> {
         let mut messages = self.await_messages(topic, count);
         messages.sort_by(|a, b| a.key.cmp(&b.key));
-        messages.iter().map(|message| format!("{}={}", message.key_text(), message.value_text())).collect()
+        messages
+            .iter()
+            .map(|message| format!("{}={}", message.key_text(), message.value_text()))
+            .collect()
     }
 }

@@ -18,7 +18,10 @@ fn text_of(file: &NamedTempFile) -> String {
 impl Host {
     pub fn spawn(command: &mut Command) -> Host {
         let (stdout, stderr) = (NamedTempFile::new().unwrap(), NamedTempFile::new().unwrap());
-        command.stdin(Stdio::piped()).stdout(stdout.reopen().unwrap()).stderr(stderr.reopen().unwrap());
+        command
+            .stdin(Stdio::piped())
+            .stdout(stdout.reopen().unwrap())
+            .stderr(stderr.reopen().unwrap());
         Host { child: command.spawn().unwrap(), stdout, stderr }
     }
 
@@ -30,7 +33,8 @@ impl Host {
     #[track_caller]
     pub fn until<T>(&mut self, what: &str, mut poll: impl FnMut(&Host) -> Option<T>) -> T {
         let log = self.stderr.path().to_owned();
-        let what = || format!("{what}; the host's log:\n{}", std::fs::read_to_string(&log).unwrap());
+        let what =
+            || format!("{what}; the host's log:\n{}", std::fs::read_to_string(&log).unwrap());
         eventually(what, || {
             let has_ended = self.child.try_wait().unwrap().is_some();
             poll(self).or_else(|| has_ended.then(|| panic!("the host ended before {}", what())))
@@ -86,7 +90,9 @@ impl Host {
     #[track_caller]
     pub fn feed(&mut self, records: &str, printed: usize) {
         writeln!(self.child.stdin.as_ref().unwrap(), "{records}").unwrap();
-        self.until("its output", |host| (text_of(&host.stdout).lines().count() >= printed).then_some(()));
+        self.until("its output", |host| {
+            (text_of(&host.stdout).lines().count() >= printed).then_some(())
+        });
     }
 
     pub fn signal(&self, name: &str) {
@@ -98,7 +104,8 @@ impl Host {
     pub fn wait(mut self) -> Outcome {
         self.child.stdin = None;
         let log = self.stderr.path().to_owned();
-        let what = || format!("the host to end; its log:\n{}", std::fs::read_to_string(&log).unwrap());
+        let what =
+            || format!("the host to end; its log:\n{}", std::fs::read_to_string(&log).unwrap());
         let status = eventually(what, || self.child.try_wait().unwrap());
         Outcome { code: status.code(), stdout: text_of(&self.stdout), stderr: self.log() }
     }

@@ -12,7 +12,8 @@ pub struct Job {
 impl Job {
     /// In `body`, `@total` is that plugin's path, and `NAME` is the job's name.
     pub fn new(body: &str) -> Job {
-        let job = Job { name: format!("job{:08x}", fastrand::u32(..)), folder: TempDir::new().unwrap() };
+        let job =
+            Job { name: format!("job{:08x}", fastrand::u32(..)), folder: TempDir::new().unwrap() };
         job.edit(body);
         job
     }
@@ -59,12 +60,15 @@ impl Job {
 
     /// Starts a host that reads records from standard input.
     pub fn start_on_stdin(&self, arguments: &[&str]) -> Host {
-        Host::spawn(self.command("run", &["--records", "-", "--listen", "127.0.0.1:0"]).args(arguments))
+        Host::spawn(
+            self.command("run", &["--records", "-", "--listen", "127.0.0.1:0"]).args(arguments),
+        )
     }
 
     /// Starts a host on the broker, and does not wait for it.
     pub fn spawn(&self, state_dir: &str, arguments: &[&str]) -> Host {
-        let fixed = ["--brokers", &broker().address, "--listen", "127.0.0.1:0", "--state-dir", state_dir];
+        let fixed =
+            ["--brokers", &broker().address, "--listen", "127.0.0.1:0", "--state-dir", state_dir];
         Host::spawn(self.command("run", &fixed).args(arguments))
     }
 

@@ -65,7 +65,8 @@ impl<P: Aggregate> lifecycle::Guest for ExportedAggregate<P> {
         Ok(Manifest {
             state_version: P::STATE_VERSION,
             abilities: (abilities.into_iter())
-                .filter_map(|(name, able)| able.then(|| name.to_owned()))
+                .filter(|(_, able)| *able)
+                .map(|(name, _)| name.to_owned())
                 .collect(),
         })
     }

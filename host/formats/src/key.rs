@@ -1,4 +1,4 @@
-use crate::datum::{Kind, unquote};
+use crate::datum::{Datum, Kind, unquote};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::borrow::Cow;
@@ -14,21 +14,29 @@ pub enum KeyPath {
     List(Vec<Pointer>),
 }
 
+pub struct Key<'a>(Kind, Cow<'a, [u8]>);
+
+impl Key<'_> {
+    pub fn datum(&self) -> Datum<'_> {
+        Datum { kind: self.0, bytes: &self.1 }
+    }
+}
+
 impl KeyPath {
     /// A string without its quotes, anything else as written, and no key for JSON's `null`.
-    pub fn extract<'a>(&self, json: &'a str) -> Result<Option<(Kind, Cow<'a, [u8]>)>, String> {
+    pub fn extract<'a>(&self, json: &'a str) -> Result<Option<Key<'a>>, String> {
         Ok(match self {
             KeyPath::One(pointer) => match pointer.require(json)? {
                 "null" => None,
-                found if found.starts_with('"') => Some((Kind::Text, unquote(found)?)),
-                found => Some((Kind::Json, into_bytes(canonical(found)?))),
+                found if found.starts_with('"') => Some(Key(Kind::Text, unquote(found)?)),
+                found => Some(Key(Kind::Json, into_bytes(canonical(found)?))),
             },
             KeyPath::List(pointers) => {
                 let parts = (pointers.iter())
                     .map(|pointer| canonical(pointer.require(json)?))
                     .collect::<Result<Vec<_>, _>>()?;
                 let array = format!("[{}]", parts.join(","));
-                Some((Kind::Json, array.into_bytes().into()))
+                Some(Key(Kind::Json, array.into_bytes().into()))
             }
         })
     }

@@ -8,7 +8,7 @@ mod record_line;
 mod time;
 
 pub use datum::{Datum, Format, Kind};
-pub use key::{KeyPath, partition_of};
+pub use key::{Key, KeyPath, partition_of};
 pub use lines::{LINE_BYTES_MAX, Lines};
 pub use record_line::{Encoding, LineRecord, PrintedRecord, RecordLine, write_json};
 pub use time::{TimeUnit, parse_time, timestamp_in};

@@ -3,6 +3,7 @@
 mod context;
 mod errors;
 mod ffi;
+mod groups;
 mod membership;
 mod reader;
 mod settings;
@@ -12,11 +13,10 @@ mod writer;
 pub use settings::{Settings, check_property};
 
 use context::Context;
-use errors::{classify, failed_to};
+use errors::failed_to;
 use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::RDKafkaErrorCode;
 use rdkafka::{Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -40,6 +40,7 @@ pub struct KafkaLog {
     /// Reads uncommitted, so that it sees the very end of a partition.
     inspector: BaseConsumer<Context>,
     appender: Mutex<Option<Producer>>,
+    group_client: Mutex<Option<BaseConsumer<Context>>>,
 }
 
 impl KafkaLog {
@@ -47,7 +48,13 @@ impl KafkaLog {
     pub fn connect(settings: Settings) -> Result<KafkaLog> {
         let inspector: BaseConsumer<Context> = settings.inspector()?;
         errors::await_broker(&inspector, &settings.brokers)?;
-        Ok(KafkaLog { admin: settings.admin()?, inspector, appender: Mutex::new(None), settings })
+        Ok(KafkaLog {
+            admin: settings.admin()?,
+            inspector,
+            appender: Mutex::new(None),
+            group_client: Mutex::new(None),
+            settings,
+        })
     }
 }
 
@@ -151,46 +158,15 @@ impl Log for KafkaLog {
     }
 
     fn group_offsets(&self, group: &str, of: Option<&[Partition]>) -> Result<Vec<GroupOffset>> {
-        let action = format!("read the offsets of group `{group}`");
-        let wanted = of
-            .map(|of| partition_list(of.iter().map(|partition| (partition, Offset::Invalid))))
-            .transpose()?;
-        let found = ffi::group_offsets(self.admin.inner(), group, wanted.as_ref(), SHORT_TIMEOUT);
-        let found = found.map_err(|code| match code {
-            RDKafkaErrorCode::UnstableOffsetCommit => {
-                Error::retry("waiting for the last owner's transaction to end")
-            }
-            code => classify(&action, code),
-        })?;
-        let offset = |(partition, offset, metadata): (_, _, Vec<u8>)| GroupOffset {
-            partition,
-            offset,
-            ours: metadata == OFFSET_MARK.as_bytes(),
-        };
-        Ok(found.into_iter().map(offset).collect())
+        groups::offsets(self, group, of)
     }
 
     fn members(&self, group: &str) -> Result<Vec<Member>> {
-        match ffi::members(self.admin.inner(), group, REQUEST_TIMEOUT) {
-            Err(RDKafkaErrorCode::GroupIdNotFound) => Ok(Vec::new()),
-            Err(code) => Err(classify(&format!("list the members of group `{group}`"), code)),
-            Ok(members) => Ok(members
-                .into_iter()
-                .map(|(id, client)| Member { id, host: settings::host_of(&client) })
-                .collect()),
-        }
+        groups::members(self, group)
     }
 
     fn delete_group(&self, group: &str) -> Result<()> {
-        let action = format!("delete group `{group}`");
-        let answer =
-            futures_executor::block_on(self.admin.delete_groups(&[group], &admin_options()));
-        match answer.map_err(failed_to(&action))?.pop() {
-            Some(Err((_, code))) if code != RDKafkaErrorCode::GroupIdNotFound => {
-                Err(classify(&action, code))
-            }
-            _ => Ok(()),
-        }
+        groups::delete(self, group)
     }
 
     fn join(&self, group: &str, host: &str, topics: &[&str]) -> Result<Box<dyn Membership>> {

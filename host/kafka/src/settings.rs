@@ -123,6 +123,11 @@ impl Settings {
         self.create(&[], &[("isolation.level", "read_uncommitted")])
     }
 
+    /// With no group named, librdkafka 2.16 crashes when told that a broker is not the coordinator.
+    pub(crate) fn group_client(&self) -> Result<BaseConsumer<Context>> {
+        self.create(&[], &[("group.id", &self.group), ("enable.auto.commit", "false")])
+    }
+
     /// It joins no group and commits nothing, but librdkafka wants a group named.
     pub(crate) fn reader(&self) -> Result<BaseConsumer<Context>> {
         let (queue_kib, fetch_bytes) =

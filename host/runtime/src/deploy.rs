@@ -103,7 +103,10 @@ impl Job {
     /// `apply`. Otherwise a restart would undo a swap, so this only warns of a difference.
     pub fn adopt(&self, step: usize, candidate: Candidate, apply: bool) -> Result<()> {
         let spec = &self.blueprint.pipeline.steps[step];
-        let current = self.current(step).filter(|(_, deploy)| deploy.op == spec.op);
+        let (current, of_another_op) = match self.current(step) {
+            Some(found) if found.1.op != spec.op => (None, Some(found)),
+            found => (found, None),
+        };
         match current {
             Some((number, deploy)) if candidate.is_same_as(&deploy) => {
                 self.remember(step, Version { number, deploy, program: candidate.program });
@@ -114,10 +117,12 @@ impl Job {
                 spec.name,
                 deploy.logic.name(),
             ),
-            Some(_) => drop(self.replace(step, candidate)?),
+            Some((_, deploy)) => {
+                self.replace(step, candidate, &deploy)?;
+            }
             // Should another host's first version land before this one, that one runs.
             None => {
-                drop(self.post(step, candidate, self.current(step).map(|(_, other)| other.id))?)
+                self.post(step, candidate, of_another_op.map(|(_, deploy)| deploy.id))?;
             }
         }
         Ok(())
@@ -138,23 +143,11 @@ impl Job {
         let candidate = Candidate::load(code, config, spec, &*self.parts.loader)
             .map_err(|error| Error::refused(error.to_string()))?;
         let (logic, changed) = (candidate.logic.name(), !candidate.is_same_as(&current));
-        let version =
-            if changed { self.replace_if_current(step, candidate, &current)? } else { version };
+        let version = if changed { self.replace(step, candidate, &current)? } else { version };
         Ok(Deployed { step: spec.name.clone(), version, logic, changed })
     }
 
-    fn replace(&self, step: usize, candidate: Candidate) -> Result<u32> {
-        let (_, current) =
-            self.current(step).ok_or_else(|| no_version(&self.blueprint.pipeline.steps[step]))?;
-        self.replace_if_current(step, candidate, &current)
-    }
-
-    fn replace_if_current(
-        &self,
-        step: usize,
-        candidate: Candidate,
-        current: &Deploy,
-    ) -> Result<u32> {
+    fn replace(&self, step: usize, candidate: Candidate, current: &Deploy) -> Result<u32> {
         if current.op.is_stateful() {
             check_succession(current, &candidate)?;
             self.try_on_state(step, &candidate)?;

@@ -46,7 +46,12 @@ impl Clock for SimulatedClock {
 struct NoPlugins;
 
 impl Loader for NoPlugins {
-    fn load(&self, _: &[u8], _: &Step, _: &serde_json::Value) -> Result<Arc<dyn Program>, LoadError> {
+    fn load(
+        &self,
+        _: &[u8],
+        _: &Step,
+        _: &serde_json::Value,
+    ) -> Result<Arc<dyn Program>, LoadError> {
         Err(LoadError::Logic("the simulation has built-ins only".into()))
     }
 }
@@ -101,11 +106,13 @@ impl World {
         let job = Job::open(survey, parts).unwrap();
         for (number, step) in pipeline.steps.iter().enumerate() {
             let LogicSource::Builtin(name) = &step.logic else { unreachable!() };
-            let candidate = Candidate::load(Code::Builtin(name.clone()), step.config.clone(), step, &NoPlugins);
+            let candidate =
+                Candidate::load(Code::Builtin(name.clone()), step.config.clone(), step, &NoPlugins);
             job.adopt(number, candidate.unwrap(), false).unwrap();
         }
         let workers = (0..job.workers()).map(|worker| Worker::new(job.clone(), worker)).collect();
-        self.processes[index] = Some(Process { host: Host::join(job.clone()).unwrap(), workers, job });
+        self.processes[index] =
+            Some(Process { host: Host::join(job.clone()).unwrap(), workers, job });
     }
 
     fn step_one_thread(&mut self) {
@@ -120,7 +127,9 @@ impl World {
     fn feed(&mut self) {
         let value = format!(r#"{{"user":"u{}","one":1,"also":1}}"#, self.fed % USERS);
         let partition = Some(self.random.u32(..PARTITIONS));
-        self.log.feed("in", &Record { partition, value: Some(value.as_bytes()), ..Record::default() }).unwrap();
+        self.log
+            .feed("in", &Record { partition, value: Some(value.as_bytes()), ..Record::default() })
+            .unwrap();
         self.fed += 1;
     }
 
@@ -161,7 +170,12 @@ fn every_record_counts_once_whatever_happens() {
         (0..3000).for_each(|_| world.step_one_thread());
 
         let mut reader = world.log.reader().unwrap();
-        let subscribe = |index| Subscription { partition: Partition::new("out", index), offset: None, inbox: 0, topic: Default::default() };
+        let subscribe = |index| Subscription {
+            partition: Partition::new("out", index),
+            offset: None,
+            inbox: 0,
+            topic: Default::default(),
+        };
         reader.assign(&(0..PARTITIONS).map(subscribe).collect::<Vec<_>>()).unwrap();
         let mut output = [Records::default()];
         while reader.fill(&mut output, Duration::ZERO).unwrap() > 0 {}
@@ -169,7 +183,11 @@ fn every_record_counts_once_whatever_happens() {
         for record in output[0].iter() {
             let count = counts.entry(record.key).or_insert(0);
             *count += 1;
-            assert_eq!(str::from_utf8(record.value.unwrap()).unwrap(), count.to_string(), "seed {seed}");
+            assert_eq!(
+                str::from_utf8(record.value.unwrap()).unwrap(),
+                count.to_string(),
+                "seed {seed}"
+            );
         }
         assert_eq!(output[0].len(), world.fed as usize, "seed {seed}");
     }

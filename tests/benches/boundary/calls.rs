@@ -31,7 +31,8 @@ struct Payment<'a> {
 fn load(op: &str, name: &str, config: Value) -> Logic {
     let job = Job::new(&format!("[source.in]\n[step.s]\nop = '{op}'\ninput = 'in'\nplugin = ''"));
     let path = job.path("pipeline.toml");
-    let pipeline = Pipeline::parse(&std::fs::read_to_string(&path).unwrap(), &path, &|_| None).unwrap();
+    let pipeline =
+        Pipeline::parse(&std::fs::read_to_string(&path).unwrap(), &path, &|_| None).unwrap();
     let component = std::fs::read(plugin(name)).unwrap();
     Sandbox::new().unwrap().load(&component, &pipeline.steps[0], &config).unwrap().instantiate()
 }
@@ -88,7 +89,12 @@ pub fn measure(figures: &mut Figures) -> String {
         let per_record = [wasm, native].map(|time| time / size.max(1) as f64);
         match size {
             0 => row(figures, "empty call", "empty_call", per_record),
-            _ => row(figures, &format!("a record in and out, batches of {size}"), &format!("record_batch_{size}"), per_record),
+            _ => row(
+                figures,
+                &format!("a record in and out, batches of {size}"),
+                &format!("record_batch_{size}"),
+                per_record,
+            ),
         }
         if size == 512 {
             per_record_at_512 = per_record[0];
@@ -97,17 +103,29 @@ pub fn measure(figures: &mut Figures) -> String {
 
     let rows = batch(512);
     let per_record = |time: f64| time / 512.0;
-    row_of_state(figures, &rows, |figures, times| row(figures, "state get and put", "state_get_put", times.map(per_record)));
+    row_of_state(figures, &rows, |figures, times| {
+        row(figures, "state get and put", "state_get_put", times.map(per_record))
+    });
     let mut parse = transform("parse");
     let wasm = figures.time("parse_wasm", || parse.run(&rows).unwrap());
     let native = figures.time("parse_native", || {
         for row in rows.rows() {
-            black_box(serde_json::from_str::<Payment>(row.value.unwrap().as_str().unwrap()).unwrap());
+            black_box(
+                serde_json::from_str::<Payment>(row.value.unwrap().as_str().unwrap()).unwrap(),
+            );
         }
     });
-    row(figures, &format!("serde_json parse of {} bytes", payment(0).1.len()), "parse", [wasm, native].map(per_record));
+    row(
+        figures,
+        &format!("serde_json parse of {} bytes", payment(0).1.len()),
+        "parse",
+        [wasm, native].map(per_record),
+    );
     let share = figures.save("boundary_over_native_parse", per_record_at_512 / per_record(native));
-    table + &format!("\nAt 512 the boundary costs {share:.3} of a native parse; the goal is at most 0.2.\n")
+    table
+        + &format!(
+            "\nAt 512 the boundary costs {share:.3} of a native parse; the goal is at most 0.2.\n"
+        )
 }
 
 /// In Wasm, the difference that using `state` makes to a fold.
@@ -128,7 +146,10 @@ fn row_of_state(figures: &mut Figures, rows: &Batch, report: impl FnOnce(&mut Fi
         state.forget_undo();
         let mut cells = Cells { state: &mut state, state_version: 1 };
         for key in rows.rows().map(|row| row.key.unwrap().bytes) {
-            let count: u64 = cells.get("counts", key).unwrap().map_or(0, |json| serde_json::from_slice(json).unwrap());
+            let count: u64 = cells
+                .get("counts", key)
+                .unwrap()
+                .map_or(0, |json| serde_json::from_slice(json).unwrap());
             cells.put("counts", key, &serde_json::to_vec(&(count + 1)).unwrap()).unwrap();
         }
     });

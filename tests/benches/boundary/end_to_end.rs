@@ -8,7 +8,8 @@ use std::time::Instant;
 
 const RECORDS: usize = 2_000_000;
 const RUNS: usize = 3;
-const LOGICS: [(&str, &str); 2] = [("wasm", "plugin = \"@total\""), ("native", "builtin = 'sum'\nconfig.field = '/amount'")];
+const LOGICS: [(&str, &str); 2] =
+    [("wasm", "plugin = \"@total\""), ("native", "builtin = 'sum'\nconfig.field = '/amount'")];
 
 fn job(source: &str, logic: &str) -> Job {
     Job::new(&format!(
@@ -17,9 +18,11 @@ fn job(source: &str, logic: &str) -> Job {
 }
 
 pub fn measure(figures: &mut Figures) -> String {
-    let mut table = format!("{:<44}{:>10}{:>10}\n", "records per second, end to end", "Wasm", "native");
+    let mut table =
+        format!("{:<44}{:>10}{:>10}\n", "records per second, end to end", "Wasm", "native");
     let mut row = |label: &str, name: &str, seconds: &dyn Fn(&str) -> f64| {
-        let runs: Vec<_> = (0..RUNS).map(|_| LOGICS.map(|(_, logic)| RECORDS as f64 / seconds(logic))).collect();
+        let runs: Vec<_> =
+            (0..RUNS).map(|_| LOGICS.map(|(_, logic)| RECORDS as f64 / seconds(logic))).collect();
         let [wasm, native] = [0, 1].map(|side| {
             let mut rates: Vec<_> = runs.iter().map(|run| run[side]).collect();
             rates.sort_by(f64::total_cmp);
@@ -28,7 +31,8 @@ pub fn measure(figures: &mut Figures) -> String {
         writeln!(table, "{label:<44}{wasm:>10.0}{native:>10.0}").unwrap();
     };
     let data = Job::new("");
-    let file = data.write("payments.jsonl", (0..RECORDS).map(|n| payment(n).1 + "\n").collect::<String>());
+    let file =
+        data.write("payments.jsonl", (0..RECORDS).map(|n| payment(n).1 + "\n").collect::<String>());
     row("embedded log, from start to exit", "embedded", &|logic| {
         let job = job("key = '/user'", logic);
         let began = Instant::now();

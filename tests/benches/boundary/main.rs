@@ -16,8 +16,11 @@ const USERS: usize = 10_000;
 /// A key, and a value of about 115 bytes.
 fn payment(n: usize) -> (String, String) {
     let user = format!("user-{:05}", n * 7919 % USERS);
-    let (id, card, amount, at) = (1_000_000 + n, 4_000_000_000_000_000 + n, 100 + n % 9000, 1_700_000_000_000 + n);
-    let value = format!(r#"{{"id":{id},"user":"{user}","card":"{card}-1","amount":{amount},"currency":"EUR","at":{at}}}"#);
+    let (id, card, amount, at) =
+        (1_000_000 + n, 4_000_000_000_000_000 + n, 100 + n % 9000, 1_700_000_000_000 + n);
+    let value = format!(
+        r#"{{"id":{id},"user":"{user}","card":"{card}-1","amount":{amount},"currency":"EUR","at":{at}}}"#
+    );
     (user, value)
 }
 

@@ -13,7 +13,9 @@ fn run_with_kills(job: &Job, records: usize, keys: usize) -> Vec<u64> {
         let share = records / KILLS;
         let slices: Vec<_> = (0..4).map(|slice| round * share + slice * share / 4).collect();
         std::thread::scope(|scope| {
-            scope.spawn(|| slices.iter().for_each(|&start| pay(job, start..start + share / 4, keys)));
+            scope.spawn(|| {
+                slices.iter().for_each(|&start| pay(job, start..start + share / 4, keys))
+            });
             host.await_status("a commit", |status| status["records"]["read"] != 0);
             std::thread::sleep(Duration::from_millis(random.u64(0..250)));
             host.signal("KILL");
@@ -41,7 +43,10 @@ fn counts_have_no_gap_or_repeat_under_kill_9() {
     let mut host = job.start();
     assert!(replayed(&host.await_caught_up()) > 10 * tail);
     let totals = host.call(&["query", "s"]).succeeds().json();
-    assert_eq!(totals.iter().map(|row| row["value"].as_u64().unwrap()).collect::<Vec<_>>(), vec![400; keys]);
+    assert_eq!(
+        totals.iter().map(|row| row["value"].as_u64().unwrap()).collect::<Vec<_>>(),
+        vec![400; keys]
+    );
     host.stop().says(&["0 read, 0 written"]);
 }
 
@@ -54,10 +59,16 @@ fn so_do_counts_behind_a_repartition() {
 
 #[test]
 fn at_least_once_loses_nothing_under_kill_9() {
-    let job = with_topics(&pipeline("guarantee = 'at-least-once'", "", "builtin = 'count'\nemit = 'commit'"), 4);
+    let job = with_topics(
+        &pipeline("guarantee = 'at-least-once'", "", "builtin = 'count'\nemit = 'commit'"),
+        4,
+    );
     run_with_kills(&job, 40_000, 100);
     let messages = broker().consume(&job.topic("out"));
-    let last: BTreeMap<_, u64> = messages.iter().map(|message| (message.key_text(), message.value_text().parse().unwrap())).collect();
+    let last: BTreeMap<_, u64> = messages
+        .iter()
+        .map(|message| (message.key_text(), message.value_text().parse().unwrap()))
+        .collect();
     assert_eq!(last.len(), 100);
     assert!(last.values().all(|&count| count >= 400), "{last:?}");
     assert!(messages.len() < 20_000, "emit = \"commit\" sends one result per key and commit");
@@ -68,7 +79,9 @@ fn a_host_that_wakes_after_its_session_is_fenced() {
     let job = aggregating(COUNT, 4);
     let mut first = job.start();
     let mut second = job.spawn("second", &[]);
-    let has_tasks = |count| move |status: &serde_json::Value| status["tasks"].as_array().unwrap().len() == count;
+    let has_tasks = |count| {
+        move |status: &serde_json::Value| status["tasks"].as_array().unwrap().len() == count
+    };
     second.await_status("half of the tasks", has_tasks(2));
     std::thread::scope(|scope| {
         scope.spawn(|| (0..10).for_each(|slice| pay(&job, slice * 2000..(slice + 1) * 2000, 100)));

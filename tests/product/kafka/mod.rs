@@ -35,7 +35,12 @@ const COUNT: &str = "builtin = 'count'";
 
 /// Payments of 1, spread evenly over `keys` users.
 fn pay(job: &Job, numbers: Range<usize>, keys: usize) {
-    let payment = |n: usize| (format!("u{}", n % keys), format!("{{\"user\":\"u{}\",\"amount\":1,\"tip\":1000000}}", n % keys));
+    let payment = |n: usize| {
+        (
+            format!("u{}", n % keys),
+            format!("{{\"user\":\"u{}\",\"amount\":1,\"tip\":1000000}}", n % keys),
+        )
+    };
     broker().produce(&job.topic("in"), numbers.map(payment));
 }
 
@@ -52,5 +57,10 @@ fn assert_counts(messages: &[Message], keys: usize, each: u64) {
 }
 
 fn replayed(status: &serde_json::Value) -> u64 {
-    status["tasks"].as_array().unwrap().iter().map(|task| task["restore"]["records"].as_u64().unwrap()).sum()
+    status["tasks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| task["restore"]["records"].as_u64().unwrap())
+        .sum()
 }

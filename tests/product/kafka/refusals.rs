@@ -9,10 +9,13 @@ fn reset(job: &Job) -> crate::support::Outcome {
 
 #[test]
 fn an_unreachable_broker() {
-    let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
+    let closed =
+        std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().to_string();
     let job = Job::new(&pipeline("", "", COUNT));
     let outcome = job.call("run", &["--brokers", &closed, "--listen", "127.0.0.1:0"]);
-    outcome.exits(1).says(&[&format!("cannot reach a Kafka broker at {closed}"), "Connection refused"]);
+    outcome
+        .exits(1)
+        .says(&[&format!("cannot reach a Kafka broker at {closed}"), "Connection refused"]);
 }
 
 #[test]
@@ -35,7 +38,9 @@ fn offsets_that_retention_has_removed() {
     host.stop();
     pay(&job, 10..30, 1);
     broker().delete_records(&job.topic("in"), 0, 25);
-    job.fail_to_start().exits(1).says(&["retention has removed offsets 10 to 24", "--skip-removed-input"]);
+    job.fail_to_start()
+        .exits(1)
+        .says(&["retention has removed offsets 10 to 24", "--skip-removed-input"]);
     let _host = job.spawn("state", &["--skip-removed-input"]);
     assert_counts(&broker().await_messages(&job.topic("out"), 15), 1, 15);
 }
@@ -45,14 +50,18 @@ fn a_name_that_is_another_applications_group() {
     let job = aggregating(COUNT, 1);
     let theirs = job.topic("theirs");
     broker().create(&theirs, 1, &[]);
-    let other: BaseConsumer = broker().client(&[("group.id", &job.name), ("enable.auto.commit", "false")]);
+    let other: BaseConsumer =
+        broker().client(&[("group.id", &job.name), ("enable.auto.commit", "false")]);
     let mut offsets = TopicPartitionList::new();
     offsets.add_partition_offset(&theirs, 0, Offset::Offset(3)).unwrap();
     other.commit(&offsets, CommitMode::Sync).unwrap();
     let cause = ["is another application's consumer group", &theirs];
     job.fail_to_start().exits(1).says(&cause);
     reset(&job).exits(1).says(&cause);
-    assert_eq!(other.committed_offsets(offsets, TIMEOUT).unwrap().elements()[0].offset(), Offset::Offset(3));
+    assert_eq!(
+        other.committed_offsets(offsets, TIMEOUT).unwrap().elements()[0].offset(),
+        Offset::Offset(3)
+    );
     assert_eq!(broker().partitions(&job.topic("control")), 0);
 }
 
@@ -60,7 +69,8 @@ fn a_name_that_is_another_applications_group() {
 fn a_group_whose_members_have_not_committed_yet() {
     for protocol in ["classic", "consumer"] {
         let job = aggregating(COUNT, 1);
-        let other: BaseConsumer = broker().client(&[("group.id", &job.name), ("group.protocol", protocol)]);
+        let other: BaseConsumer =
+            broker().client(&[("group.id", &job.name), ("group.protocol", protocol)]);
         other.subscribe(&[&job.topic("in")]).unwrap();
         while other.assignment().unwrap().count() == 0 {
             other.poll(std::time::Duration::from_millis(20));
@@ -90,10 +100,14 @@ fn a_result_too_large_for_the_broker() {
     broker().create(&job.topic("in"), 1, &[]);
     broker().create(&job.topic("out"), 1, &[("max.message.bytes", "2000")]);
     // Many small results first: together they are far over the limit too.
-    let orders = std::iter::repeat_n("\"ok\"", 3000).chain(["\"grow 1860\"", "\"grow 5000\"", "\"ok\""]);
+    let orders =
+        std::iter::repeat_n("\"ok\"", 3000).chain(["\"grow 1860\"", "\"grow 5000\"", "\"ok\""]);
     broker().produce(&job.topic("in"), orders.map(|order| ("a", order)));
     let mut host = job.start();
-    host.await_log(&format!("a result of 5005 bytes is too large for topic `{}`", job.topic("out")));
+    host.await_log(&format!(
+        "a result of 5005 bytes is too large for topic `{}`",
+        job.topic("out")
+    ));
     host.stop().says(&["offset 3001", "max.message.bytes"]);
     assert_eq!(broker().await_messages(&job.topic("out"), 3001).len(), 3001);
 
@@ -105,10 +119,13 @@ fn a_result_too_large_for_the_broker() {
 
 #[test]
 fn other_records_that_a_topic_would_reject() {
-    let job = Job::new("[source.in]\ntopic = 'NAME-in'\nkey = '/k'\ntimestamp = '/at'\nmax_future = '100y'\non_error = 'skip'\n[sink.NAME-out]\ninput = 'in'");
+    let job = Job::new(
+        "[source.in]\ntopic = 'NAME-in'\nkey = '/k'\ntimestamp = '/at'\nmax_future = '100y'\non_error = 'skip'\n[sink.NAME-out]\ninput = 'in'",
+    );
     broker().create(&job.topic("in"), 1, &[]);
     broker().create(&job.topic("out"), 1, &[("cleanup.policy", "compact")]);
-    let values = [r#"{"k":null,"at":5}"#, r#"{"k":"a","at":"2099-01-01T00:00:00Z"}"#, r#"{"k":"b","at":5}"#];
+    let values =
+        [r#"{"k":null,"at":5}"#, r#"{"k":"a","at":"2099-01-01T00:00:00Z"}"#, r#"{"k":"b","at":5}"#];
     broker().produce(&job.topic("in"), values.map(|value| ("", value)));
     let host = job.start();
     assert_eq!(broker().await_pairs(&job.topic("out"), 1), [r#"b={"k":"b","at":5}"#]);
@@ -121,10 +138,14 @@ fn reset_waits_for_the_job_to_stop_and_then_starts_it_over() {
     pay(&job, 0..3, 1);
     let mut host = job.start();
     host.await_caught_up();
-    job.call("reset", &["--brokers", &broker().address, "--yes"]).exits(1).says(&["still running on 1 host"]);
+    job.call("reset", &["--brokers", &broker().address, "--yes"])
+        .exits(1)
+        .says(&["still running on 1 host"]);
     host.stop();
     reset(&job).succeeds();
-    for (suffix, partitions) in [("in", 1), ("out", 1), ("s-changelog", 0), ("in-changelog", 0), ("control", 0)] {
+    for (suffix, partitions) in
+        [("in", 1), ("out", 1), ("s-changelog", 0), ("in-changelog", 0), ("control", 0)]
+    {
         assert_eq!(broker().partitions(&job.topic(suffix)), partitions, "{suffix}");
     }
     let _host = job.start();

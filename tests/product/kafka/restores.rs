@@ -20,7 +20,13 @@ fn state_comes_back_from_a_changelog_that_ends_in_an_aborted_transaction() {
     vandal.init_transactions(TIMEOUT).unwrap();
     vandal.begin_transaction().unwrap();
     for (entry, partition) in entries.iter().flat_map(|entry| [(entry, 0), (entry, 1)]) {
-        vandal.send(BaseRecord::<_, ()>::to(&changelog).partition(partition).key(entry.key.as_ref().unwrap())).unwrap();
+        vandal
+            .send(
+                BaseRecord::<_, ()>::to(&changelog)
+                    .partition(partition)
+                    .key(entry.key.as_ref().unwrap()),
+            )
+            .unwrap();
     }
     vandal.flush(TIMEOUT).unwrap();
     vandal.abort_transaction(TIMEOUT).unwrap();
@@ -41,9 +47,10 @@ fn a_clean_restart_emits_nothing_even_without_the_groups_offsets() {
     broker().await_messages(&job.topic("out"), 1000);
     host.await_caught_up();
     host.stop();
-    let written = || ["out", "s-repartition", "s-changelog", "in-changelog"].map(|suffix| {
-        broker().consume(&job.topic(suffix)).len()
-    });
+    let written = || {
+        ["out", "s-repartition", "s-changelog", "in-changelog"]
+            .map(|suffix| broker().consume(&job.topic(suffix)).len())
+    };
     let before = written();
     for (deletes_group, deletes_state) in [(false, false), (true, false), (false, true)] {
         if deletes_group {
@@ -68,7 +75,11 @@ fn a_stale_state_directory_catches_up_and_one_from_before_a_reset_is_dropped() {
     for (round, state_dir) in ["old", "new", "old"].into_iter().enumerate() {
         pay(&job, 0..10, 10);
         let host = job.spawn(state_dir, &[]);
-        assert_counts(&broker().await_messages(&job.topic("out"), 10 * (round + 1)), 10, round as u64 + 1);
+        assert_counts(
+            &broker().await_messages(&job.topic("out"), 10 * (round + 1)),
+            10,
+            round as u64 + 1,
+        );
         host.stop();
     }
     job.call("reset", &["--brokers", &broker().address, "--state-dir", "new", "--yes"]).succeeds();
@@ -89,7 +100,11 @@ fn start_applies_to_the_first_run_only() {
     assert_counts(&broker().await_messages(&job.topic("out"), 10), 10, 1);
 
     let from_group = format!("start = {{ group = '{}' }}", job.name);
-    for (start, read) in [(&*from_group, "0 read"), ("start = 2020-01-01T00:00:00Z", "110 read"), ("start = '2999-01-01T00:00:00Z'", "0 read")] {
+    for (start, read) in [
+        (&*from_group, "0 read"),
+        ("start = 2020-01-01T00:00:00Z", "110 read"),
+        ("start = '2999-01-01T00:00:00Z'", "0 read"),
+    ] {
         let other = Job::new(&format!("[source.in]\ntopic = '{}'\n{start}", job.topic("in")));
         let mut host = other.start();
         host.await_caught_up();

@@ -17,7 +17,9 @@ fn swaps_under_load_lose_nothing_and_cause_no_rebalance() {
     assert!(status["tasks"].as_array().unwrap().iter().all(|task| task["versions"]["s"] == 7));
     assert_counts(&broker().await_messages(&job.topic("out"), 40_000), 100, 400);
     let control = broker().consume(&job.topic("control"));
-    let deleted_chunks = control.iter().filter(|record| record.key_text().starts_with("chunk/") && record.value.is_none());
+    let deleted_chunks = control
+        .iter()
+        .filter(|record| record.key_text().starts_with("chunk/") && record.value.is_none());
     assert_eq!(deleted_chunks.count(), 4, "three components are kept");
 }
 
@@ -56,7 +58,8 @@ fn a_task_paused_by_its_plugin_goes_on_after_a_fix_while_the_others_never_stop()
         let mut host = job.start();
         // `a` and `d` hash to different partitions.
         let orders = [("a", "ok"), ("a", order), ("a", "ok")];
-        broker().produce(&job.topic("in"), orders.map(|(key, order)| (key, format!("\"{order}\""))));
+        broker()
+            .produce(&job.topic("in"), orders.map(|(key, order)| (key, format!("\"{order}\""))));
         host.await_log("is paused: step `s` (version 1) failed");
         broker().produce(&job.topic("in"), [("d", "\"ok\"")]);
         assert_eq!(broker().await_pairs(&job.topic("out"), 2), ["a=1", "d=1"]);

@@ -1,7 +1,7 @@
 //! What Wasmill writes to topics, as other clients see it.
 
 use super::*;
-use crate::support::TIMEOUT;
+use crate::support::{Broker, Host, TIMEOUT};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer};
 
@@ -16,20 +16,46 @@ fn internal_topics_have_the_right_settings_and_keys_hash_as_in_java() {
     };
     let expected = partitions(broker().consume(&job.topic("in")));
     for suffix in ["out", "s-repartition"] {
-        assert_eq!(partitions(broker().await_messages(&job.topic(suffix), 300)), expected, "{suffix}");
+        assert_eq!(
+            partitions(broker().await_messages(&job.topic(suffix), 300)),
+            expected,
+            "{suffix}"
+        );
     }
     let status = host.await_caught_up();
-    let workers: Vec<_> = status["tasks"].as_array().unwrap().iter().map(|task| task["worker"].as_u64().unwrap()).collect();
-    assert_eq!([0, 1, 2].map(|worker| workers.iter().filter(|&&of| of == worker).count()), [5, 5, 4]);
+    let workers: Vec<_> = status["tasks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|task| task["worker"].as_u64().unwrap())
+        .collect();
+    assert_eq!(
+        [0, 1, 2].map(|worker| workers.iter().filter(|&&of| of == worker).count()),
+        [5, 5, 4]
+    );
 
-    for (suffix, partitions, policy) in [("s-changelog", 7, "compact"), ("in-changelog", 7, "compact"), ("control", 1, "compact"), ("s-repartition", 7, "delete")] {
+    for (suffix, partitions, policy) in [
+        ("s-changelog", 7, "compact"),
+        ("in-changelog", 7, "compact"),
+        ("control", 1, "compact"),
+        ("s-repartition", 7, "delete"),
+    ] {
         let settings = broker().settings(&job.topic(suffix));
-        assert_eq!((broker().partitions(&job.topic(suffix)), &*settings["cleanup.policy"]), (partitions, policy));
+        assert_eq!(
+            (broker().partitions(&job.topic(suffix)), &*settings["cleanup.policy"]),
+            (partitions, policy)
+        );
         assert_eq!(settings["message.timestamp.type"], "CreateTime");
     }
     assert_eq!(broker().settings(&job.topic("s-repartition"))["retention.ms"], "-1");
     // What has been consumed is trimmed, and the job still starts afterwards.
-    host.until("the trim", |_| broker().bounds(&job.topic("s-repartition")).iter().all(|(start, end)| start == end).then_some(()));
+    host.until("the trim", |_| {
+        broker()
+            .bounds(&job.topic("s-repartition"))
+            .iter()
+            .all(|(start, end)| start == end)
+            .then_some(())
+    });
     host.stop();
     job.start().stop().says(&["0 read, 0 written"]);
 }
@@ -59,9 +85,30 @@ fn null_empty_and_json_null_pass_through_unchanged() {
     let forms: [Option<&[u8]>; 4] = [None, Some(b""), Some(b"null"), Some(b"\xff\0")];
     for (key, payload) in forms.into_iter().flat_map(|key| forms.map(|value| (key, value))) {
         let headers = Some(OwnedHeaders::new().insert(Header { key: "h", value: payload }));
-        producer.send(BaseRecord { key, payload, headers, timestamp: Some(42), ..BaseRecord::to(&input) }).unwrap();
+        producer
+            .send(BaseRecord {
+                key,
+                payload,
+                headers,
+                timestamp: Some(42),
+                ..BaseRecord::to(&input)
+            })
+            .unwrap();
     }
     producer.flush(TIMEOUT).unwrap();
     let _host = job.start();
     assert_eq!(broker().await_messages(&job.topic("out"), 16), broker().consume(&input));
+}
+
+#[test]
+fn a_job_can_be_the_first_thing_that_a_new_broker_sees() {
+    let (fresh, job) = (Broker::start(), Job::new(&pipeline("", "", COUNT)));
+    fresh.create(&job.topic("in"), 1, &[]);
+    fresh.produce(&job.topic("in"), [("a", "1")]);
+    let mut host = Host::spawn(
+        &mut job.command("run", &["--brokers", &fresh.address, "--listen", "127.0.0.1:0"]),
+    );
+    host.await_caught_up();
+    assert_eq!(fresh.await_pairs(&job.topic("out"), 1), ["a=1"]);
+    assert!(job.path("home/wasmill").join(&job.name).join("wasmill.json").exists());
 }

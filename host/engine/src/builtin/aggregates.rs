@@ -43,6 +43,8 @@ trait Fold: Clone + Send + Sync + 'static {
     }
 }
 
+type Combine<F, Acc> = fn(&F, Acc, Acc) -> Result<Acc, String>;
+
 struct Native<F>(F);
 
 impl<F: Fold> Aggregate for Native<F> {
@@ -55,7 +57,7 @@ impl<F: Fold> Aggregate for Native<F> {
         for &[operation, slot, argument] in &plan.steps {
             let (slot, argument) = (slot as usize, argument as usize);
             let acc = accs[slot];
-            let with_row = |combine: fn(&F, F::Acc, F::Acc) -> Result<F::Acc, String>| {
+            let with_row = |combine: Combine<F, F::Acc>| {
                 (fold.single(rows.values.get(argument)))
                     .and_then(|single| combine(fold, acc, single))
                     .map_err(|message| Failure::at(argument, message))

@@ -5,7 +5,7 @@ use crate::state::stored::{self, ACCUMULATOR, Accumulator};
 use crate::task::Emitter;
 use crate::{Aggregate, Batch, Cells, Failure, Plan, Reply, Row, StoreError};
 use hashbrown::{HashMap, hash_map::Entry};
-use wasmill_formats::Datum;
+use wasmill_formats::{Datum, Key};
 use wasmill_pipeline::{Emit, Step};
 
 /// Gives each row the key that the step groups by, and drops those that no group takes.
@@ -23,7 +23,7 @@ fn regroup_row(step: &Step, row: Row, out: &mut Emitter) -> Result<(), Failure> 
         (None, Some(_)) => row.key,
         (Some(path), Some(value)) => {
             extracted = path.extract(value.as_str()?)?;
-            (extracted.as_ref()).map(|(kind, bytes)| Datum { kind: *kind, bytes })
+            extracted.as_ref().map(Key::datum)
         }
     };
     if key.is_none() {

@@ -1,6 +1,6 @@
 use crate::task::Emitter;
 use crate::{Failure, Record, Row};
-use wasmill_formats::{Datum, timestamp_in};
+use wasmill_formats::{Datum, Key, timestamp_in};
 use wasmill_pipeline::Source;
 
 /// Decodes one record, and finds its key and event time.
@@ -23,7 +23,7 @@ pub(crate) fn read(
     let key = match (&source.key, json) {
         (Some(path), Some(json)) => {
             extracted = path.extract(json)?;
-            (extracted.as_ref()).map(|(kind, bytes)| Datum { kind: *kind, bytes })
+            extracted.as_ref().map(Key::datum)
         }
         _ => (record.key.map(|key| source.encoding.key.decode(key)).transpose())
             .map_err(|reason| format!("its key does not fit `key_format`: {reason}"))?,
