@@ -152,3 +152,12 @@ fn an_endless_line_is_refused() {
         .exits(1)
         .says(&["/dev/zero:1", "longer than 16 MiB"]);
 }
+
+#[test]
+fn a_record_is_not_blamed_for_memory_that_earlier_ones_leaked() {
+    let job = Job::new(&one_step("aggregate", "plugin = \"@tally\""));
+    assert_eq!(
+        job.run(&records(&["a \"leak\""; 3]), &[]).succeeds().pairs(),
+        ["a=1", "a=2", "a=3"]
+    );
+}

@@ -64,9 +64,13 @@ pub enum Failure {
     /// The rows are at fault, most likely `row`.
     #[error("{}", crate::printable(message))]
     Record { row: Option<u32>, message: String },
+    /// Tried one record at a time from here, so that the worker can commit in between.
+    #[error("{0}")]
+    TimedOut(String),
     /// The batch has grown past its bound: fewer input records may fit.
     #[error("the output is too large")]
     TooLarge,
+    /// No record is at fault.
     #[error(transparent)]
     Store(StoreError),
 }

@@ -197,7 +197,7 @@ impl Settings {
                 ("retry.backoff.ms", "10"),
                 ("transaction.timeout.ms", &timeout),
             ],
-            &[guarantee],
+            &[guarantee, ("allow.auto.create.topics", "false")],
         )
     }
 }

@@ -10,7 +10,7 @@ use crate::orders::{Assignment, Duty};
 use crate::{Activity, Error, ErrorKind, Job, Result, plan};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_pipeline::TopicRole;
+use wasmill_pipeline::{Topic, TopicRole};
 
 const PLAN_WAIT_MAX: Duration = Duration::from_secs(5);
 const PURGE_INTERVAL: Duration = Duration::from_secs(30);
@@ -143,6 +143,7 @@ impl Host {
         let job = &self.job;
         let mut control = job.control.lock();
         if generation.plans && !*posted {
+            check_partition_counts(job)?;
             let members = job.parts.log.members(&job.blueprint.pipeline.name)?;
             control.catch_up()?;
             let plan =
@@ -205,4 +206,24 @@ impl Host {
         }
         Ok(())
     }
+}
+
+/// New partitions start a rebalance. No task would read them, and nothing would show it.
+fn check_partition_counts(job: &Job) -> Result<()> {
+    let sources =
+        job.blueprint.layout.topics.iter().filter(|topic| topic.role == TopicRole::Source);
+    let found = job
+        .parts
+        .log
+        .describe(&sources.clone().map(|topic| topic.name.as_str()).collect::<Vec<_>>())?;
+    for Topic { name, partitions, .. } in sources {
+        if let Some(info) = found.get(name).filter(|info| info.partitions != *partitions) {
+            return Err(Error::refused(format!(
+                "topic `{name}` now has {} partitions, and the job's state is laid out for {partitions}; \
+                 start over with `wasmill reset`",
+                info.partitions
+            )));
+        }
+    }
+    Ok(())
 }

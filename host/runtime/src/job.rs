@@ -24,6 +24,8 @@ pub struct Parts {
     pub threads_max: usize,
     /// Go on from the oldest record left, where retention has removed unread input.
     pub skips_removed_input: bool,
+    /// The log is embedded, and on the same disk as the store.
+    pub is_on_files: bool,
 }
 
 pub struct Job {

@@ -101,6 +101,7 @@ impl World {
             host: format!("host{index}"),
             threads_max: 2,
             skips_removed_input: false,
+            is_on_files: false,
         };
         let survey = Survey::take(pipeline.clone(), &parts.log, &parts.clock, false).unwrap();
         let job = Job::open(survey, parts).unwrap();

@@ -59,19 +59,18 @@ impl Guest {
         if let (Some(cells), Some((state, _))) = (cells, guest.lent.take()) {
             *cells.state = state;
         }
-        outcome
-            .map_err(|error| guest.failure.take().unwrap_or_else(|| guest.explain(&error).into()))
+        outcome.map_err(|error| guest.failure.take().unwrap_or_else(|| guest.explain(&error)))
     }
 
-    fn explain(&self, error: &wasmtime::Error) -> String {
+    fn explain(&self, error: &wasmtime::Error) -> Failure {
         match error.downcast_ref::<Trap>() {
-            Some(Trap::Interrupt) => format!(
+            Some(Trap::Interrupt) => Failure::TimedOut(format!(
                 "the plugin ran past its time limit of {:?}; if it is only slow, raise the step's `limits.time`",
                 self.limits.time
-            ),
-            Some(Trap::StackOverflow) => "the plugin overflowed its stack".into(),
-            Some(trap) => format!("the plugin crashed: {trap}"),
-            None => format!("the call to the plugin failed: {}", error.root_cause()),
+            )),
+            Some(Trap::StackOverflow) => "the plugin overflowed its stack".to_owned().into(),
+            Some(trap) => format!("the plugin crashed: {trap}").into(),
+            None => format!("the call to the plugin failed: {}", error.root_cause()).into(),
         }
     }
 

@@ -5,7 +5,7 @@ use crate::guest::Guest;
 use std::sync::Arc;
 use wasmill_engine::{
     Aggregate, Batch, Cells, Emitted, Failure, LoadError, Logic, Manifest, Plan, Program, Reply,
-    Transform, printable,
+    StoreError, Transform, printable,
 };
 use wasmill_pipeline::{Op, Step};
 use wasmtime::Store;
@@ -169,7 +169,10 @@ impl<Call: ComponentNamedList + Lower, Answer: Lift> Runner<Call, Answer> {
     ) -> Result<T, Failure> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
-            None => self.compiled.start().map_err(|error| error.to_string())?,
+            // It started once, so the machine is at fault, and `on_error` must not drop records.
+            None => self.compiled.start().or_else(|_| self.compiled.start()).map_err(|error| {
+                StoreError(format!("step `{}`: {error}", self.compiled.step.name))
+            })?,
         };
         let run = instance.run;
         let (answer,) = Guest::enter(&mut instance.store, cells, |store| call(run, store))?;

@@ -19,7 +19,7 @@ fn payment(n: usize) -> (String, String) {
     let (id, card, amount, at) =
         (1_000_000 + n, 4_000_000_000_000_000 + n, 100 + n % 9000, 1_700_000_000_000 + n);
     let value = format!(
-        r#"{{"id":{id},"user":"{user}","card":"{card}-1","amount":{amount},"currency":"EUR","at":{at}}}"#
+        r#"{{"id":{id},"user":"{user}","card":"{card}-12-30","amount":{amount},"currency":"EUR","at":{at}}}"#
     );
     (user, value)
 }

@@ -151,3 +151,39 @@ fn reset_waits_for_the_job_to_stop_and_then_starts_it_over() {
     let _host = job.start();
     assert_eq!(broker().await_pairs(&job.topic("out"), 6), ["u0=1", "u0=2", "u0=3"].repeat(2));
 }
+
+#[test]
+fn a_changelog_that_has_lost_its_records_does_not_cost_the_local_state() {
+    let job = aggregating(COUNT, 1);
+    pay(&job, 0..3, 1);
+    let mut host = job.start();
+    host.await_caught_up();
+    host.stop();
+    broker().delete(&job.topic("s-changelog"));
+    broker().create(&job.topic("s-changelog"), 1, &[("cleanup.policy", "compact")]);
+    for _ in 0..2 {
+        job.fail_to_start().exits(1).says(&["has lost committed state"]);
+    }
+}
+
+#[test]
+fn a_repartition_added_in_front_of_state() {
+    let job = aggregating(COUNT, 2);
+    job.start().stop();
+    job.edit(&pipeline("", "repartition = true", COUNT));
+    job.fail_to_start().exits(1).says(&["`repartitioned` was false and is now true"]);
+}
+
+#[test]
+fn partitions_added_to_an_input() {
+    let job = with_topics(
+        &pipeline("", "", COUNT)
+            .replace("[kafka]", "[kafka]\n'topic.metadata.refresh.interval.ms' = 500"),
+        1,
+    );
+    let (host, input) = (job.start(), job.topic("in"));
+    let more = [rdkafka::admin::NewPartitions::new(&input, 2)];
+    futures_executor::block_on(broker().admin().create_partitions(&more, &Default::default()))
+        .unwrap();
+    host.wait().exits(1).says(&["now has 2 partitions"]);
+}

@@ -72,3 +72,15 @@ fn a_task_paused_by_its_plugin_goes_on_after_a_fix_while_the_others_never_stop()
         host.stop().says(&[cause]);
     }
 }
+
+#[test]
+fn records_that_together_outlast_a_transaction_do_not_stall_the_job() {
+    let job = aggregating("plugin = \"@tally\"\nlimits.time = '400ms'\non_error = 'skip'", 1);
+    let orders = [("\"ok\"", 2000), ("\"loop\"", 40), ("\"ok\"", 1)];
+    let orders =
+        orders.into_iter().flat_map(|(order, count)| std::iter::repeat_n(("a", order), count));
+    broker().produce(&job.topic("in"), orders);
+    let host = job.start();
+    assert_counts(&broker().await_messages(&job.topic("out"), 2001), 1, 2001);
+    assert!(!host.stop().says(&["40 skipped"]).stderr.contains("from the last commit"));
+}

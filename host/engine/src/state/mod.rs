@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
-/// The local state cannot be read or written. No record is at fault.
+/// The local state cannot be read or written, or the machine has failed in some other way.
 #[derive(Debug, Clone, thiserror::Error)]
 #[error("{0}")]
 pub struct StoreError(pub String);
@@ -100,6 +100,9 @@ impl State {
         let index = self.change(key, Presence::Present);
         let value = &mut self.entries[index].value;
         parts.iter().for_each(|part| value.extend_from_slice(part));
+        if value.capacity() > 2 * value.len() {
+            value.shrink_to_fit();
+        }
         self.bytes += value.len();
         Ok(())
     }
@@ -107,7 +110,8 @@ impl State {
     pub fn delete(&mut self, key: &[u8]) {
         // A key too long to store is not there, and its tombstone could not be written.
         if self.check_size(key.len()).is_ok() {
-            self.change(key, Presence::Absent);
+            let index = self.change(key, Presence::Absent);
+            self.entries[index].value = Vec::new();
         }
     }
 

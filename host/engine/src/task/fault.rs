@@ -49,7 +49,8 @@ impl fmt::Display for Fault {
 /// Why a pass over a batch ended early. The task rolls all of it back.
 pub(super) enum Halt {
     Pause { cause: u32, fault: Box<Fault> },
-    TooLarge { node: usize },
+    TooLarge,
+    TooSlow,
     Store(StoreError),
 }
 

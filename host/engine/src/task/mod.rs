@@ -62,6 +62,8 @@ pub struct Task {
     /// The first few records skipped or dead-lettered since the last commit.
     noted: Vec<Fault>,
     paused: Option<Fault>,
+    /// What is left of a batch that ran past a time limit.
+    to_take_singly: usize,
 }
 
 struct NodeState {
@@ -125,6 +127,7 @@ impl Task {
             tally: Tally::default(),
             noted: Vec::new(),
             paused: None,
+            to_take_singly: 0,
         };
         task.load_versions()?;
         task.load_owed()?;
@@ -162,6 +165,10 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<(usize, Option<Fault>), StoreError> {
+        if self.to_take_singly > 0 {
+            self.to_take_singly -= 1;
+            causes.end = causes.end.min(causes.start + 1);
+        }
         let mut next_fault = None;
         while !causes.is_empty() {
             let savepoint = self.savepoint();
@@ -173,18 +180,10 @@ impl Task {
             (causes.end, next_fault) = match halt {
                 Halt::Store(error) => return Err(error),
                 Halt::Pause { cause, fault } => (cause as usize, Some(*fault)),
-                Halt::TooLarge { .. } if causes.len() > 1 => {
-                    (causes.start + causes.len() / 2, None)
-                }
-                Halt::TooLarge { node } => {
-                    let work = self.blueprint.layout.stages[self.stage].nodes[node].work;
-                    let limit = emitter::OUTPUT_BYTES_MAX >> 20;
-                    let message = format!("one record led to more than {limit} MiB of output");
-                    let cause = causes.start as u32;
-                    (
-                        causes.start,
-                        Some(feed.fault(&self.blueprint, work, running, cause, &message)),
-                    )
+                Halt::TooLarge => (causes.start + causes.len() / 2, None),
+                Halt::TooSlow => {
+                    self.to_take_singly = causes.len();
+                    (causes.start + 1, None)
                 }
             };
         }

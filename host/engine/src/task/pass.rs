@@ -66,7 +66,7 @@ impl Task {
             let mut branches: Vec<_> =
                 taken_branches.iter().map(|taken| taken.then(Batch::default)).collect();
             let mut run = NodeRun {
-                index,
+                has_one_cause: causes.len() == 1,
                 node,
                 feed,
                 running,
@@ -111,7 +111,7 @@ fn gather<'a>(node: &Node, outputs: &'a [Vec<Option<Batch>>]) -> Cow<'a, Batch> 
 }
 
 struct NodeRun<'a> {
-    index: usize,
+    has_one_cause: bool,
     node: &'a Node,
     feed: Feed<'a>,
     running: &'a mut [Running],
@@ -162,6 +162,8 @@ impl<'a> NodeRun<'a> {
         let (mut start, mut size) = (0, rows.len());
         // Rows before this one go one at a time.
         let mut singly_until = 0;
+        // A failure drops the instance. One that has been in use may have leaked its memory.
+        let mut is_fresh = false;
         while start < rows.len() {
             let end = rows.len().min(start + if start < singly_until { 1 } else { size });
             let part = match end - start == rows.len() {
@@ -170,14 +172,15 @@ impl<'a> NodeRun<'a> {
             };
             let marks = (self.out.mark(), self.state.mark(), self.owed.len());
             let Err(failure) = call(self, &part) else {
-                (start, size) = (end, (end - start).saturating_mul(2));
+                (start, size, is_fresh) = (end, (end - start).saturating_mul(2), false);
                 continue;
             };
             self.out.roll_back(marks.0);
             self.state.roll_back(marks.1);
             self.owed.truncate(marks.2);
+            let was_fresh = std::mem::replace(&mut is_fresh, true);
             match self.of_a_record(failure)? {
-                (_, message) if part.len() == 1 => {
+                (_, message) if part.len() == 1 && was_fresh => {
                     let row = part.row(0);
                     let (key, value) =
                         (row.key.map(|key| key.bytes), row.value.map(|value| value.bytes));
@@ -200,7 +203,12 @@ impl<'a> NodeRun<'a> {
     fn of_a_record(&self, failure: Failure) -> Result<(Option<usize>, String), Halt> {
         match failure {
             Failure::Record { row, message } => Ok((row.map(|row| row as usize), message)),
-            Failure::TooLarge => Err(Halt::TooLarge { node: self.index }),
+            Failure::TimedOut(_) if !self.has_one_cause => Err(Halt::TooSlow),
+            Failure::TooLarge if !self.has_one_cause => Err(Halt::TooLarge),
+            Failure::TimedOut(message) => Ok((None, message)),
+            Failure::TooLarge => {
+                Ok((None, format!("it led to more than {} MiB of output", OUTPUT_BYTES_MAX >> 20)))
+            }
             Failure::Store(error) => Err(Halt::Store(error)),
         }
     }

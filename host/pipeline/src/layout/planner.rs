@@ -65,8 +65,8 @@ impl Planner<'_> {
             self.node(Work::Step(index), inputs, spread);
             return;
         }
-        let store = self.store(&step.name, spread.partitions, shape_of(step));
         let repartitions = !spread.by_key && !matches!(self.partitioning, Partitioning::Single);
+        let store = self.store(&step.name, spread.partitions, shape_of(step, repartitions));
         if repartitions || step.group_by.is_some() {
             self.node(Work::Regroup(index), inputs, spread);
             inputs = vec![self.last_port()];
@@ -173,10 +173,12 @@ impl Planner<'_> {
     }
 }
 
-fn shape_of(step: &Step) -> Shape {
+/// With a repartition added or taken away, keys would arrive in other partitions than their state.
+fn shape_of(step: &Step, repartitions: bool) -> Shape {
     let mut shape = Shape::from([("op".into(), step.op.to_string())]);
     if let Some(path) = &step.group_by {
         shape.insert("group_by".into(), serde_json::json!(path).to_string());
     }
+    shape.insert("repartitioned".into(), repartitions.to_string());
     shape
 }

@@ -20,6 +20,7 @@ pub(crate) struct Control {
     clock: Arc<dyn Clock>,
     partition: Partition,
     reader: Box<dyn Reader>,
+    health: Result<()>,
     pub ledger: Ledger,
 }
 
@@ -35,13 +36,21 @@ impl Control {
             topic: Default::default(),
         }])?;
         let (log, clock, ledger) = (log.clone(), clock.clone(), Ledger::default());
-        let mut control = Control { log, clock, partition, reader, ledger };
+        let mut control = Control { log, clock, partition, reader, health: Ok(()), ledger };
         control.catch_up()?;
         Ok(control)
     }
 
     /// Applies the messages that have arrived, and returns how many.
     pub fn poll(&mut self, wait: Duration) -> Result<usize> {
+        // After an error the ledger may have a gap, and must decide nothing more.
+        self.health.clone()?;
+        let outcome = self.read(wait).map_err(|error| Error::refused(error.message));
+        self.health = outcome.clone().map(drop);
+        outcome
+    }
+
+    fn read(&mut self, wait: Duration) -> Result<usize> {
         let mut inbox = [Records::default()];
         let count = self.reader.fill(&mut inbox, wait)?;
         for record in inbox[0].iter() {

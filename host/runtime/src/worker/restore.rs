@@ -40,7 +40,7 @@ impl Restorer {
         let (mut restores, mut subscriptions) = (Vec::new(), Vec::new());
         for (slot, shelf, partition) in wanted {
             let (start, target) = (starts[&partition], ends[&partition]);
-            let offset = resume_from(&shelf, &partition, start, target, job.parts.clock.wall())?;
+            let offset = resume_from(job, &shelf, &partition, start, target)?;
             let position = offset.unwrap_or(0);
             if position < target {
                 let (inbox, topic) = (restores.len(), Default::default());
@@ -107,15 +107,24 @@ impl Restorer {
 
 /// Where to go on from, or nothing if the shelf is empty or had to be wiped.
 fn resume_from(
+    job: &Job,
     shelf: &Shelf,
     partition: &Partition,
     start: i64,
     end: i64,
-    now: i64,
 ) -> Result<Option<i64>> {
     let Some(Checkpoint { offset, written_at }) = shelf.checkpoint()? else {
         return Ok(None);
     };
+    // On files, a power cut may well have cost the log more than the store.
+    if offset > end && !job.parts.is_on_files {
+        return Err(Error::refused(format!(
+            "the local state reaches offset {offset} of {partition}, which ends at {end}: that topic has \
+             lost committed state. Start over with `wasmill reset`, or delete the state directory to \
+             go on from what is left"
+        )));
+    }
+    let now = job.parts.clock.wall();
     // A commit's own marker follows its checkpoint; anything more may have been a tombstone.
     let may_have_missed_deletes =
         end > offset + 1 && now - written_at > TOMBSTONE_RETENTION.as_millis() as i64;

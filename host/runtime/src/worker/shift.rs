@@ -34,6 +34,7 @@ pub(super) struct Slot {
     pub partition: u32,
     /// Once its stores are restored.
     pub task: Option<Task>,
+    pub open_at: Duration,
     pub status: TaskStatus,
     /// Whether the reader has its inputs.
     pub reading: bool,
@@ -72,6 +73,7 @@ impl Shift {
                 stage,
                 partition,
                 task: None,
+                open_at: Duration::ZERO,
                 status: TaskStatus { phase: Phase::Restoring, ..status },
                 reading: false,
                 taken: 0,
@@ -134,7 +136,7 @@ impl Shift {
             let batch = slot.taken..inbox.len().min(slot.taken + slot.batch_rows);
             let began = clock.elapsed();
             slot.taken = task.process(inbox, batch.clone(), tools.running, clock.wall())?;
-            let per_row = (clock.elapsed() - began) / batch.len() as u32;
+            let per_row = (clock.elapsed() - began) / (slot.taken - batch.start).max(1) as u32;
             let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);
             slot.batch_rows =
                 (affordable as usize).clamp(1, BATCH_ROWS_MAX.min(slot.batch_rows * 2));

@@ -3,10 +3,13 @@
 use super::Tools;
 use super::shift::Shift;
 use crate::log::{At, Partition};
-use crate::{Error, Job, Result};
+use crate::{Error, ErrorKind, Job, Result};
 use std::sync::Arc;
+use std::time::Duration;
 use wasmill_engine::Task;
 use wasmill_pipeline::Start;
+
+const OPEN_RETRY_DELAY: Duration = Duration::from_secs(1);
 
 impl Shift {
     /// Returns whether any task was opened.
@@ -18,7 +21,7 @@ impl Shift {
         {
             let (progress, remaining) = (&mut slot.status.restore, self.restorer.remaining(index));
             progress.offsets_total = progress.offsets_done + remaining;
-            if remaining > 0 {
+            if remaining > 0 || job.parts.clock.elapsed() < slot.open_at {
                 continue;
             }
             let shelf = |store| Arc::new(job.shelf(store, slot.partition)) as _;
@@ -26,12 +29,25 @@ impl Shift {
             if task.versions().iter().any(|(&step, &version)| version > tools.running[step].version)
             {
                 // Its last owner ran a version that this host has yet to load.
+                slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
                 continue;
             }
-            for (topic, stored) in task.offsets().collect::<Vec<_>>() {
+            let start = |(topic, stored): (_, Option<i64>)| {
                 let partition = job.partition(topic, slot.partition);
                 let known = stored.max(self.group_offsets.get(&partition).copied());
-                task.skip_to(topic, first_offset(job, partition, known)?);
+                Ok((topic, first_offset(job, partition, known)?))
+            };
+            match task.offsets().map(start).collect::<Result<Vec<_>>>() {
+                Ok(starts) => {
+                    starts.into_iter().for_each(|(topic, offset)| task.skip_to(topic, offset))
+                }
+                // One partition without a leader must not hold up the worker's other tasks.
+                Err(error) if error.kind == ErrorKind::Retry => {
+                    tracing::warn!("{error}; trying again");
+                    slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
+                    continue;
+                }
+                Err(error) => return Err(error),
             }
             task.switch_to(tools.running)?;
             if progress.records > 0 {

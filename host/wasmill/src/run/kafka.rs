@@ -84,6 +84,7 @@ fn open_job(
         loader,
         threads_max: project.threads(),
         skips_removed_input: arguments.skip_removed_input,
+        is_on_files: false,
     };
     let job = Job::open(survey, parts)?;
     for (step, candidate) in candidates {

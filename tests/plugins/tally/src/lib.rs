@@ -48,6 +48,7 @@ impl Aggregate for Tally {
                 black_box(());
             },
             ("hog", _) => drop(black_box(vec![1u8; 1 << 30])),
+            ("leak", _) => std::mem::forget(black_box(vec![1u8; 40 << 20])),
             ("recurse", _) => drop(recurse(0)),
             ("log", text) => log::warn(text),
             ("grow", bytes) => seen.shown = Some(vec!["x".repeat(bytes.parse()?)]),

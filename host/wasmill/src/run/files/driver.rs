@@ -87,7 +87,10 @@ impl Driver {
                     return Err(self.fail_at(line, &error.to_string(), None));
                 }
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(RecvTimeoutError::Disconnected) => return self.commit(),
+                Ok(Arrival::End) => return self.commit(),
+                Err(RecvTimeoutError::Disconnected) => {
+                    bail!("reading the input broke off; this is a bug in Wasmill")
+                }
             }
             self.host.step(Duration::ZERO)?;
             let is_full = self.uncommitted.records.bytes() > UNCOMMITTED_BYTES_MAX;
@@ -223,7 +226,15 @@ impl Driver {
                     fault.cause
                 ));
             }
-            self.output.print_committed()?;
+            self.output.print_committed().map_err(|error| match self.last_line {
+                Some(line) if self.is_lasting => {
+                    anyhow!(
+                        "{error:#}\n  note: the state directory holds the input up to {}",
+                        self.place(line)
+                    )
+                }
+                _ => error,
+            })?;
             if !self.settle()? {
                 break;
             }

@@ -35,6 +35,7 @@ pub enum Arrival {
     Malformed(Line, String),
     /// Reading has ended here.
     Unreadable(Line, io::Error),
+    End,
 }
 
 pub struct Input(Vec<InputFile>);
@@ -90,7 +91,6 @@ impl Input {
         self.0.iter().any(|file| file.source.is_none())
     }
 
-    /// The channel closes at the end of input.
     pub fn read_in_background(self, blueprint: Arc<Blueprint>) -> Result<Receiver<Arrival>> {
         let (sender, receiver) = sync_channel(4);
         std::thread::Builder::new().name("input".into()).spawn(move || {
@@ -149,7 +149,7 @@ impl Feed {
                 self.send(Arrival::Malformed(line, reason))?;
             }
         }
-        self.flush()
+        self.send(Arrival::End)
     }
 
     fn add_record(&mut self, text: &[u8], line: Line) -> Result<(), String> {
@@ -215,7 +215,7 @@ impl Feed {
                 heads.remove(next);
             }
         }
-        self.flush()
+        self.send(Arrival::End)
     }
 
     /// Returns whether the head's file had another value.

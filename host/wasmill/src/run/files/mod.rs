@@ -67,7 +67,16 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
     let store = Arc::new(RocksStore::open(&state_dir.state_path(), pipeline.memory / 4)?);
     let job = Job::open(
         survey,
-        Parts { log, store, clock, loader, host, threads_max: 1, skips_removed_input: false },
+        Parts {
+            log,
+            store,
+            clock,
+            loader,
+            host,
+            threads_max: 1,
+            skips_removed_input: false,
+            is_on_files: true,
+        },
     )?;
     for (step, candidate) in candidates.into_iter().enumerate() {
         job.adopt(step, candidate, true)?;
