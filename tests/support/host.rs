@@ -81,7 +81,7 @@ impl Host {
         let is_caught_up = |status: &Value| {
             let tasks = status["tasks"].as_array().unwrap();
             let mut inputs = tasks.iter().flat_map(|task| task["inputs"].as_array().unwrap());
-            !tasks.is_empty() && inputs.all(|input| input["lag"] == 0)
+            status["ready"] == true && inputs.all(|input| input["lag"] == 0)
         };
         self.await_status("no lag", is_caught_up)
     }

@@ -202,3 +202,31 @@ pub(crate) fn members(
         Ok(members)
     }
 }
+
+pub(crate) fn topic_id(
+    client: &Client<Context>,
+    topic: &str,
+    timeout: Duration,
+) -> Result<Option<u128>, Code> {
+    let topic = CString::new(topic).map_err(|_| Code::InvalidTopic)?;
+    // SAFETY: as in `group_offsets`.
+    unsafe {
+        let topics = Owned(
+            rd_kafka_TopicCollection_of_topic_names(&mut topic.as_ptr(), 1),
+            rd_kafka_TopicCollection_destroy,
+        );
+        let api = rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
+        let event = ask(client, api, timeout, |options, queue| {
+            rd_kafka_DescribeTopics(client.native_ptr(), topics.0, options, queue);
+        })?;
+        let mut count = 0;
+        let result = rd_kafka_event_DescribeTopics_result(event.0);
+        let found = rd_kafka_DescribeTopics_result_topics(result, &mut count);
+        let description = *items(found, count).first().ok_or(Code::UnknownTopic)?;
+        check(rd_kafka_error_code(rd_kafka_TopicDescription_error(description)))?;
+        let id = rd_kafka_TopicDescription_topic_id(description);
+        let (high, low) =
+            (rd_kafka_Uuid_most_significant_bits(id), rd_kafka_Uuid_least_significant_bits(id));
+        Ok(Some(u128::from(high as u64) << 64 | u128::from(low as u64)).filter(|&id| id != 0))
+    }
+}

@@ -1,6 +1,6 @@
 use crate::errors::{classify, failed_to};
 use crate::settings::MESSAGE_BYTES_MAX;
-use crate::{KafkaLog, REQUEST_TIMEOUT, admin_options};
+use crate::{KafkaLog, REQUEST_TIMEOUT, admin_options, ffi};
 use futures_executor::block_on;
 use rdkafka::admin::{ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
 use rdkafka::client::Client;
@@ -48,16 +48,18 @@ pub(crate) fn describe(log: &KafkaLog, topics: &[&str]) -> Result<BTreeMap<Strin
             log.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &admin_options()),
         );
         let config = answer.map_err(failed_to(&action))?.pop().unwrap_or(Err(Code::Unknown));
+        let id = ffi::topic_id(log.admin.inner(), topic, REQUEST_TIMEOUT)
+            .map_err(|code| classify(&action, code))?;
         found.insert(
             topic.to_owned(),
-            info(partitions, &config.map_err(|code| classify(&action, code))?),
+            info(id, partitions, &config.map_err(|code| classify(&action, code))?),
         );
     }
     Ok(found)
 }
 
 /// A setting that this client may not see is taken to have Kafka's default.
-fn info(partitions: u32, config: &ConfigResource) -> TopicInfo {
+fn info(id: Option<u128>, partitions: u32, config: &ConfigResource) -> TopicInfo {
     let text = |name| config.get(name).and_then(|entry| entry.value.as_deref());
     let number = |name| text(name).and_then(|value| value.parse::<i64>().ok());
     let keeps_our_time = text("message.timestamp.type") != Some("LogAppendTime");
@@ -70,6 +72,7 @@ fn info(partitions: u32, config: &ConfigResource) -> TopicInfo {
     let has_retention =
         ["retention.ms", "retention.bytes"].map(number).iter().any(|limit| *limit >= Some(0));
     TopicInfo {
+        id,
         partitions,
         limits: TopicLimits {
             record_bytes_max: message_bytes.min(MESSAGE_BYTES_MAX).saturating_sub(FRAMING_BYTES),

@@ -10,9 +10,10 @@ use crate::orders::{Assignment, Duty};
 use crate::{Activity, Error, ErrorKind, Job, Result, plan};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_pipeline::{Topic, TopicRole};
+use wasmill_pipeline::TopicRole;
 
 const PLAN_WAIT_MAX: Duration = Duration::from_secs(5);
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 const PURGE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Host {
@@ -20,6 +21,7 @@ pub struct Host {
     membership: Option<Box<dyn Membership>>,
     phase: Phase,
     version_numbers: Option<Vec<u32>>,
+    watch_at: Duration,
     purge_at: Duration,
     purged: Offsets,
 }
@@ -56,6 +58,7 @@ impl Host {
             phase: Phase::Joining,
             version_numbers: None,
             purge_at: job.parts.clock.elapsed() + PURGE_INTERVAL,
+            watch_at: job.parts.clock.elapsed() + WATCH_INTERVAL,
             purged: Offsets::new(),
             job: job.clone(),
         };
@@ -112,6 +115,10 @@ impl Host {
         self.follow_deploys()?;
         self.follow_plan()?;
         self.purge_repartitions()?;
+        if self.job.parts.clock.elapsed() >= self.watch_at {
+            self.watch_at = self.job.parts.clock.elapsed() + WATCH_INTERVAL;
+            self.job.watch.lock().check(&*self.job.parts.log)?;
+        }
         Ok(Activity::Busy)
     }
 
@@ -143,7 +150,6 @@ impl Host {
         let job = &self.job;
         let mut control = job.control.lock();
         if generation.plans && !*posted {
-            check_partition_counts(job)?;
             let members = job.parts.log.members(&job.blueprint.pipeline.name)?;
             control.catch_up()?;
             let plan =
@@ -206,24 +212,4 @@ impl Host {
         }
         Ok(())
     }
-}
-
-/// New partitions start a rebalance. No task would read them, and nothing would show it.
-fn check_partition_counts(job: &Job) -> Result<()> {
-    let sources =
-        job.blueprint.layout.topics.iter().filter(|topic| topic.role == TopicRole::Source);
-    let found = job
-        .parts
-        .log
-        .describe(&sources.clone().map(|topic| topic.name.as_str()).collect::<Vec<_>>())?;
-    for Topic { name, partitions, .. } in sources {
-        if let Some(info) = found.get(name).filter(|info| info.partitions != *partitions) {
-            return Err(Error::refused(format!(
-                "topic `{name}` now has {} partitions, and the job's state is laid out for {partitions}; \
-                 start over with `wasmill reset`",
-                info.partitions
-            )));
-        }
-    }
-    Ok(())
 }

@@ -5,6 +5,7 @@ use crate::deploy::Version;
 use crate::log::Partition;
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
+use crate::watch::Watch;
 use crate::{Clock, Log, Result, Store, Survey};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -32,6 +33,7 @@ pub struct Job {
     pub blueprint: Arc<Blueprint>,
     pub(crate) parts: Parts,
     pub(crate) control: Mutex<Control>,
+    pub(crate) watch: Mutex<Watch>,
     /// The newest version of each step that has been loaded.
     pub(crate) versions: Mutex<Vec<Option<Version>>>,
     pub(crate) desks: Vec<Desk>,
@@ -45,7 +47,7 @@ impl Job {
     /// Creates the internal topics. Each step then needs a version: see [`Job::adopt`].
     pub fn open(survey: Survey, parts: Parts) -> Result<Arc<Job>> {
         let ids_given = AtomicU64::new(0);
-        let (blueprint, control) =
+        let (blueprint, control, watch) =
             survey.provision(&parts.log, &parts.clock, || new_id(&parts, &ids_given))?;
         shelf::claim(&*parts.store, control.ledger.job_id.as_deref().unwrap_or_default())?;
         let tasks: usize =
@@ -54,6 +56,7 @@ impl Job {
             versions: Mutex::new(vec![None; blueprint.pipeline.steps.len()]),
             blueprint: Arc::new(blueprint),
             control: Mutex::new(control),
+            watch: Mutex::new(watch),
             desks: (0..parts.threads_max.clamp(1, tasks)).map(|_| Desk::default()).collect(),
             parts,
             generation: Mutex::new(None),

@@ -17,6 +17,7 @@ mod query;
 mod shelf;
 pub mod status;
 mod store;
+mod watch;
 mod worker;
 
 pub use deploy::{COMPONENT_BYTES_MAX, Candidate, Code, Deployed};

@@ -38,6 +38,8 @@ pub type Offsets = BTreeMap<Partition, i64>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct TopicInfo {
+    /// Differs once a topic has been deleted and created again. Not every log has one.
+    pub id: Option<u128>,
     pub partitions: u32,
     pub limits: TopicLimits,
     /// Whether the log drops records for their age or the topic's size.

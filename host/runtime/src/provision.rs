@@ -3,11 +3,12 @@
 
 use crate::control::{Control, Message};
 use crate::log::TopicInfo;
+use crate::watch::Watch;
 use crate::{Clock, Error, Log, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmill_engine::Blueprint;
-use wasmill_pipeline::{Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole};
+use wasmill_pipeline::{Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole, Work};
 
 /// A pipeline that fits the log. Taking the survey changes nothing there.
 pub struct Survey {
@@ -67,6 +68,18 @@ impl Survey {
     fn shape_of(&self, id: TopicId) -> Shape {
         let store = self.layout.stores.iter().find(|store| store.changelog == id);
         let mut shape = store.map(|store| store.shape.clone()).unwrap_or_default();
+        // Offsets mean something only in the very topic that they were read from.
+        let nodes = self.layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let mut sources = nodes.filter(|node| matches!(node.work, Work::Source(_)));
+        if let Some(topic) = sources
+            .find(|node| node.store.map(|it| self.layout.stores[it].changelog) == Some(id))
+            .and_then(|node| node.topic)
+        {
+            let name = &self.layout.topic(topic).name;
+            shape.insert("topic".into(), name.clone());
+            shape
+                .extend(self.existing[name].id.map(|id| ("topic id".into(), format!("{id:032x}"))));
+        }
         shape.insert("partitions".into(), self.layout.topic(id).partitions.to_string());
         shape
     }
@@ -84,9 +97,14 @@ impl Survey {
             return Ok(());
         }
         if let Some(difference) = difference(stored, &self.shape_of(id)) {
+            let remedy = match stored.contains_key("topic") {
+                true => {
+                    "That source's topic has been changed, recreated or given more partitions. Rename the source to go on with it"
+                }
+                false => "Undo the change, rename that step to start it empty",
+            };
             return Err(Error::refused(format!(
-                "the pipeline no longer fits the state in `{name}`: {difference}. Undo the change, \
-                 rename that source or step to start it empty, or start over with `wasmill reset`"
+                "the pipeline no longer fits the state in `{name}`: {difference}. {remedy}, or start over with `wasmill reset`"
             )));
         }
         let was_created = ledger.is_some_and(|ledger| ledger.created.contains(name));
@@ -112,7 +130,7 @@ impl Survey {
         log: &Arc<dyn Log>,
         clock: &Arc<dyn Clock>,
         new_id: impl Fn() -> String,
-    ) -> Result<(Blueprint, Control)> {
+    ) -> Result<(Blueprint, Control, Watch)> {
         let missing: Vec<_> =
             (self.layout.topics.iter()).filter(|topic| !self.exists(&topic.name)).collect();
         let (internal, sinks): (Vec<&Topic>, Vec<_>) =
@@ -149,7 +167,8 @@ impl Survey {
             Ok(info.ok_or_else(|| Error::retry(format!("topic `{name}` is not ready yet")))?.limits)
         });
         let limits = limits.collect::<Result<_>>()?;
-        Ok((Blueprint { pipeline: self.pipeline, layout: self.layout, limits }, control))
+        let watch = Watch::new(&self.layout, self.existing);
+        Ok((Blueprint { pipeline: self.pipeline, layout: self.layout, limits }, control, watch))
     }
 }
 

@@ -46,7 +46,7 @@ impl Job {
             {
                 Some(Phase::Running | Phase::Paused) => continue,
                 Some(Phase::Starting | Phase::Restoring) => "is being restored; try again shortly",
-                None if self.generation.lock().is_none() => "has no host yet; try again shortly",
+                None if !self.is_ready() => "has no host yet; try again shortly",
                 None => "is not on this host",
             };
             return Err(Error::retry(format!(

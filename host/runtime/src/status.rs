@@ -14,6 +14,8 @@ pub struct Status {
     pub guarantee: Guarantee,
     /// None while the group rebalances.
     pub generation: Option<i32>,
+    /// Whether all of this host's tasks are restored and listed here.
+    pub ready: bool,
     /// Committed by this process.
     pub records: Tally,
     pub steps: Vec<StepStatus>,
@@ -109,6 +111,7 @@ impl Job {
 
     /// Asks the log for the inputs' ends. If it does not answer, lag is left out.
     pub fn status(&self) -> Status {
+        let ready = self.is_ready();
         let mut tasks = self.tasks();
         let partitions: Vec<_> = (tasks.iter())
             .flat_map(|task| {
@@ -139,6 +142,7 @@ impl Job {
             host: self.parts.host.clone(),
             guarantee: self.blueprint.pipeline.guarantee,
             generation,
+            ready,
             records: self.records(),
             steps,
             tasks,

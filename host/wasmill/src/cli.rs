@@ -17,6 +17,7 @@ pub struct Cli {
 #[derive(Subcommand)]
 pub enum Command {
     /// Run a pipeline on Kafka until stopped, or on files
+    #[command(override_usage = "wasmill run <PIPELINE> [OPTIONS]")]
     Run(Run),
     /// Check a pipeline and its plugins, and print its stages, topics and stores
     Check(Check),

@@ -176,14 +176,38 @@ fn a_repartition_added_in_front_of_state() {
 
 #[test]
 fn partitions_added_to_an_input() {
-    let job = with_topics(
-        &pipeline("", "", COUNT)
-            .replace("[kafka]", "[kafka]\n'topic.metadata.refresh.interval.ms' = 500"),
-        1,
-    );
+    let job = aggregating(COUNT, 1);
     let (host, input) = (job.start(), job.topic("in"));
     let more = [rdkafka::admin::NewPartitions::new(&input, 2)];
     futures_executor::block_on(broker().admin().create_partitions(&more, &Default::default()))
         .unwrap();
     host.wait().exits(1).says(&["now has 2 partitions"]);
+}
+
+#[test]
+fn an_input_that_was_recreated_and_has_outgrown_the_old_offsets() {
+    let job = aggregating(COUNT, 1);
+    pay(&job, 0..5, 1);
+    let mut host = job.start();
+    host.await_caught_up();
+    host.stop();
+    broker().delete(&job.topic("in"));
+    broker().create(&job.topic("in"), 1, &[]);
+    pay(&job, 0..20, 1);
+    job.fail_to_start().exits(1).says(&["`topic id` was", "recreated", "Rename the source"]);
+    job.edit(
+        &pipeline("", "", COUNT)
+            .replace("source.in", "source.new")
+            .replace("input = 'in'", "input = 'new'"),
+    );
+    let _host = job.start();
+    assert_counts(&broker().await_messages(&job.topic("out"), 25), 1, 25);
+}
+
+#[test]
+fn a_topic_deleted_under_a_running_job() {
+    let job = aggregating(COUNT, 1);
+    let host = job.start();
+    broker().delete(&job.topic("out"));
+    host.wait().exits(1).says(&[&format!("topic `{}` does not exist any more", job.topic("out"))]);
 }

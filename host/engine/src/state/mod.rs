@@ -122,7 +122,7 @@ impl State {
         }
         Err(format!(
             "a state entry of {bytes} bytes is too large: the changelog topic takes {limit}. \
-             Keep less for each key, or raise that topic's max.message.bytes"
+             Keep less for each key, or raise that topic's max.message.bytes and restart"
         ))
     }
 

@@ -119,7 +119,7 @@ pub(super) fn check_accepted(
     if bytes > limits.record_bytes_max {
         return Err(format!(
             "a result of {bytes} bytes is too large for topic `{topic}`, which takes {}. \
-             Emit less, or raise that topic's max.message.bytes",
+             Emit less, or raise that topic's max.message.bytes and restart",
             limits.record_bytes_max
         ));
     }

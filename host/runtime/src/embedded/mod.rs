@@ -87,6 +87,7 @@ impl Log for EmbeddedLog {
         let inner = self.0.lock();
         let named = inner.topics.list.iter().filter(|topic| names.contains(&topic.name.as_str()));
         let describe = |topic: &topics::TopicLog| TopicInfo {
+            id: None,
             partitions: topic.partitions.len() as u32,
             limits: TopicLimits {
                 record_bytes_max: INTERNAL_RECORD_BYTES_MAX,

@@ -24,6 +24,12 @@ pub fn run(arguments: &Reset) -> Result<()> {
             Arc::new(KafkaLog::connect(settings)?),
             &SystemClock::shared(),
         )?),
+        None if arguments.state_dir.is_some() => {
+            return Err(usage(format!(
+                "{} holds no state of a run on files; for a job on Kafka, add --brokers",
+                path.display()
+            )));
+        }
         None => {
             return Err(usage(
                 "say what to reset: --brokers HOST:PORT, or the --state-dir of a run on files",

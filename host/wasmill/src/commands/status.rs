@@ -10,7 +10,7 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
     if arguments.json {
         return print(serde_json::to_string(&status)?);
     }
-    let Status { name, host, guarantee, generation, records, steps, tasks } = status;
+    let Status { name, host, guarantee, generation, records, steps, tasks, .. } = status;
     let group = generation.map_or("rebalancing".into(), |number| format!("generation {number}"));
     print(format!("{name} on host {host}: {guarantee}, {group}\n{}\n", summary(records)))?;
     print(

@@ -70,7 +70,7 @@ pub fn remedy(fault: &Fault) -> String {
     let (name, past) = (&fault.step, "on_error = \"skip\" or \"dead-letter\"");
     match fault.version {
         Some(_) => format!(
-            "it goes on once `wasmill deploy {name}` brings a fix, or after a restart with {past} in [step.{name}]"
+            "it goes on once `wasmill deploy {name} PLUGIN` brings a fix, or after a restart with {past} in [step.{name}]"
         ),
         None => format!("to get past the record, restart with {past} in [source.{name}]"),
     }
