@@ -16,7 +16,7 @@ usage: ./x COMMAND
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
   kafka [--port N]               run a throwaway Kafka broker on loopback (default port 9092)
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default)
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default) or scaling
 TEXT
 }
 
@@ -38,7 +38,9 @@ lint() {
 
 run_tests() {
   use_toolchain
-  fetch_broker
+  fetch_jars broker
+  fetch_jars oracle
+  export WASMILL_ORACLE_JARS=$jars
   (($#)) || lint
   host_cargo test --workspace -- "$@"
 }
@@ -59,7 +61,7 @@ run_benchmark() {
   done
   [[ -e $root/tests/benches/$name/main.rs ]] || misuse "there is no benchmark \`$name\`"
   use_toolchain
-  fetch_broker
+  fetch_jars broker
   host_cargo bench --package wasmill --bench "$name"
 }
 

@@ -1,20 +1,21 @@
 # shellcheck shell=bash
-# Fetches and runs a one-node Kafka broker. Expects scripts/toolchain.sh.
+# Fetches Kafka's jars, and runs a one-node broker. Expects scripts/toolchain.sh.
 
 has_java_17() {
-  [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
+  command -v javac >/dev/null && [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
 }
 
-fetch_broker() {
-  local pom=${root:?}/tests/broker/pom.xml
-  jars=${cache:?}/kafka
+# Sets $jars to a folder with what tests/NAME/pom.xml lists.
+fetch_jars() {
+  local name=$1 pom=${root:?}/tests/$1/pom.xml
+  jars=${cache:?}/$name
   if ! has_java_17 || { ! cmp -s "$pom" "$jars/pom.xml" && ! command -v mvn >/dev/null; }; then
-    command -v micromamba >/dev/null || give_up default-jre-headless maven
+    command -v micromamba >/dev/null || give_up default-jdk-headless maven
     conda_environment "$cache/java" 'openjdk>=17' maven
     export PATH=$cache/java/bin:$PATH JAVA_HOME=$cache/java/lib/jvm
   fi
   if ! cmp -s "$pom" "$jars/pom.xml"; then
-    say "fetching the Kafka broker"
+    say "fetching Kafka's jars for the $name"
     rm -rf "$jars"
     mvn --quiet --batch-mode --file "$pom" -DincludeScope=runtime -DoutputDirectory="$jars" \
       org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2
@@ -28,7 +29,7 @@ is_listening() {
 
 run_broker() {
   local port=$1 controller_port
-  fetch_broker
+  fetch_jars broker
   if is_listening "$port"; then
     say "port $port is taken; pass another with --port"
     exit 1

@@ -17,11 +17,11 @@ give_up() {
   if command -v dnf >/dev/null; then
     packages=${packages/build-essential/gcc-c++ make}
     packages=${packages/libclang-dev/clang-devel}
-    line="sudo dnf install ${packages/default-jre-headless/java-latest-openjdk-headless}"
+    line="sudo dnf install ${packages/default-jdk-headless/java-latest-openjdk-devel}"
   elif command -v brew >/dev/null; then
     packages=${packages/build-essential/make}
     packages=${packages/libclang-dev/llvm}
-    line="brew install ${packages/default-jre-headless/openjdk}"
+    line="brew install ${packages/default-jdk-headless/openjdk}"
   else
     line="sudo apt-get install $packages"
   fi

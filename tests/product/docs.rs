@@ -1,6 +1,6 @@
 //! The examples, the demo and the manual do what they say.
 
-use crate::support::{Job, Outcome, root, run, wasmill};
+use crate::support::{Host, Job, Outcome, root, run, wasmill};
 use std::fs::{read_dir, read_to_string};
 use std::process::Command;
 
@@ -22,16 +22,34 @@ fn run_line(line: &str) -> Outcome {
 fn each_example_prints_what_it_expects() {
     let folders: Vec<_> =
         read_dir(root().join("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
-    assert!(folders.len() >= 4);
+    assert!(folders.len() >= 13);
     for folder in folders {
         let command = blocks(&read_to_string(folder.join("README.md")).unwrap(), "sh").remove(0);
         let expected = read_to_string(folder.join("expected.jsonl")).unwrap();
         assert_eq!(run_line(&command).succeeds().stdout, expected, "{}", folder.display());
+        // Across partitions, a record beyond the grace may be late or not.
+        if expected.contains("late-") {
+            continue;
+        }
         let sorted =
             |text: &str| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
         let spread = run_line(&format!("{command} --partitions 4")).succeeds().stdout;
         assert_eq!(sorted(&spread), sorted(&expected), "{} on 4 partitions", folder.display());
     }
+}
+
+#[test]
+fn the_live_query_of_clicks_answers_as_its_readme_shows() {
+    let folder = root().join("examples/clicks-per-10s");
+    let arguments = ["run", "pipeline.toml", "--input", "clicks=-", "--listen", "127.0.0.1:0"];
+    let mut host = Host::spawn(wasmill().args(arguments).current_dir(&folder));
+    host.feed(&read_to_string(folder.join("clicks.jsonl")).unwrap(), 5);
+    let shown = blocks(&read_to_string(folder.join("README.md")).unwrap(), "console").remove(0);
+    let (command, answer) = shown.split_once('\n').unwrap();
+    assert_eq!(
+        host.call(&command.split(' ').skip(2).collect::<Vec<_>>()).succeeds().stdout,
+        answer
+    );
 }
 
 #[test]

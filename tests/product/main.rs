@@ -6,13 +6,18 @@ mod batching;
 mod deploys;
 mod docs;
 mod failures;
+mod joins;
 mod kafka;
+mod operators;
 mod pipeline_files;
+mod rig;
 mod state_dirs;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
+mod timers;
 mod values;
+mod windows;
 
 /// `key value` lines as `--records` input, stamped 1, 2, 3… A value is JSON.
 fn records(lines: &[&str]) -> String {
@@ -21,6 +26,20 @@ fn records(lines: &[&str]) -> String {
         format!("{{\"key\":\"{key}\",\"value\":{value},\"timestamp\":{time}}}\n")
     };
     lines.iter().zip(1..).map(record).collect()
+}
+
+/// `time key value` lines as `--records` input. A key may be written `topic:key`.
+fn stamped(lines: &[&str]) -> String {
+    let record = |line: &&str| {
+        let [time, key, value] = line.splitn(3, ' ').collect::<Vec<_>>()[..] else {
+            panic!("{line}")
+        };
+        let (topic, key) = key.split_once(':').unwrap_or(("in", key));
+        format!(
+            "{{\"topic\":\"{topic}\",\"key\":\"{key}\",\"value\":{value},\"timestamp\":{time}}}\n"
+        )
+    };
+    lines.iter().map(record).collect()
 }
 
 /// A pipeline from the source `in` through the step `s` to the sink `out`.

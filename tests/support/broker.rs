@@ -164,6 +164,27 @@ impl Broker {
         producer.flush(TIMEOUT).unwrap();
     }
 
+    /// Each record is a partition, a key, a value and a timestamp.
+    pub fn place(
+        &self,
+        topic: &str,
+        records: impl IntoIterator<Item = (i32, String, String, i64)>,
+    ) {
+        let producer = self.producer();
+        for (partition, key, value, time) in records {
+            let mut record = BaseRecord::to(topic)
+                .partition(partition)
+                .key(&key)
+                .payload(&value)
+                .timestamp(time);
+            while let Err((_, returned)) = producer.send(record) {
+                producer.poll(Duration::from_millis(5));
+                record = returned;
+            }
+        }
+        producer.flush(TIMEOUT).unwrap();
+    }
+
     /// All that a `read_committed` consumer sees now.
     pub fn consume(&self, topic: &str) -> Vec<Message> {
         let consumer: BaseConsumer = self.client(&[

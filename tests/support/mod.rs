@@ -86,17 +86,21 @@ impl Outcome {
         self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
     }
 
-    /// Each printed row as `key=value`, with the value as it was written.
+    /// Each printed row as `key=value` or `key@start-end=value`, with the value as it was written.
     pub fn pairs(&self) -> Vec<String> {
         #[derive(serde::Deserialize)]
         struct Row<'a> {
             key: Value,
             #[serde(borrow)]
             value: &'a serde_json::value::RawValue,
+            window: Option<Value>,
         }
         let pair = |line| {
-            let Row { key, value } = serde_json::from_str(line).unwrap();
-            format!("{}={value}", key.as_str().map_or(key.to_string(), str::to_owned))
+            let Row { key, value, window } = serde_json::from_str(line).unwrap();
+            let window = window
+                .map(|window| format!("@{}-{}", window["start"], window["end"]))
+                .unwrap_or_default();
+            format!("{}{window}={value}", key.as_str().map_or(key.to_string(), str::to_owned))
         };
         self.stdout.lines().map(pair).collect()
     }
@@ -112,5 +116,12 @@ pub fn eventually<T>(what: impl Fn() -> String, mut poll: impl FnMut() -> Option
         }
         assert!(Instant::now() < deadline, "gave up waiting for {}", what());
         std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Writes a benchmark's figures where `./x bench --json` asks for them.
+pub fn save_figures(figures: &serde_json::Map<String, Value>) {
+    if let Some(file) = std::env::var_os("WASMILL_BENCH_JSON") {
+        std::fs::write(file, serde_json::to_string_pretty(figures).unwrap() + "\n").unwrap();
     }
 }

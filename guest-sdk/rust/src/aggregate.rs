@@ -79,6 +79,7 @@ const FOLD: u32 = 3;
 const SUBTRACT: u32 = 4;
 const RESULT: u32 = 5;
 const KEEP: u32 = 6;
+const MOVE: u32 = 7;
 
 impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
     fn run(
@@ -108,6 +109,7 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
                     EMPTY => accs[slot] = Default::default(),
                     // Through the stored form, so that `Acc` need not be `Clone`.
                     COPY => accs[slot] = decode(&serde_json::to_vec(&accs[argument])?)?,
+                    MOVE => accs.swap(slot, argument),
                     MERGE => {
                         let [acc, later] = accs.get_disjoint_mut([slot, argument])?;
                         plugin.merge(acc, later)?;

@@ -9,6 +9,7 @@ pub mod shared {
         inline: "package wasmill:sdk-shared; world shared {
             import wasmill:plugin/log@0.1.0;
             import wasmill:plugin/state@0.1.0;
+            import wasmill:plugin/timers@0.1.0;
             export wasmill:plugin/lifecycle@0.1.0;
         }",
         generate_all,
@@ -38,8 +39,33 @@ pub mod transform {
     });
 }
 
+pub mod join {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1",
+        inline: "package wasmill:sdk-join;
+            world join-part { export wasmill:plugin/join@0.1.0; }",
+        with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
+pub mod process {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1",
+        inline: "package wasmill:sdk-process;
+            world process-part { export wasmill:plugin/process@0.1.0; }",
+        with: {
+            "wasmill:plugin/types@0.1.0": crate::bindings::types,
+            "wasmill:plugin/timers@0.1.0": crate::bindings::timers,
+        },
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
 pub(crate) use shared::exports::wasmill::plugin::lifecycle;
-pub(crate) use shared::wasmill::plugin::{log, state, types};
+pub(crate) use shared::wasmill::plugin::{log, state, timers, types};
 
 #[doc(hidden)]
 #[macro_export]

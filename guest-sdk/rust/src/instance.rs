@@ -44,9 +44,14 @@ impl<P: DeserializeOwned + 'static> Instance<P> {
 
     #[inline]
     pub fn take_event<'a>(&'a self, batch: &'a Batch, row: usize) -> Event<'a> {
-        ROW.set(Some(row as u32));
+        enter_row(row);
         Event { batch, inputs: &self.inputs, row }
     }
+}
+
+#[inline]
+pub(crate) fn enter_row(row: usize) {
+    ROW.set(Some(row as u32));
 }
 
 /// What follows is the work of no single row.

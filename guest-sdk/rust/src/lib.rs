@@ -1,7 +1,7 @@
 //! Write Wasmill plugins in Rust.
 //!
-//! A plugin is a type that implements [`Aggregate`] or [`Transform`]. The type is also the
-//! plugin's config: it is deserialized from the step's `config` table.
+//! A plugin is a type that implements [`Transform`], [`Aggregate`], [`Join`] or [`Process`]. The
+//! type is also the plugin's config: it is deserialized from the step's `config` table.
 //!
 //! ```
 //! use serde::{Deserialize, Serialize};
@@ -42,17 +42,28 @@ pub mod bindings;
 mod column;
 mod event;
 mod instance;
+mod join;
 pub mod log;
+mod output;
+mod process;
 pub mod state;
 mod transform;
 
 pub use aggregate::Aggregate;
 pub use event::{Event, Window};
-pub use transform::{Output, Record, Transform};
+pub use join::Join;
+pub use output::{Output, Record};
+pub use process::{Domain, Process, Timer, Timers};
+/// For values whose shape the plugin does not know.
+pub use serde_json::{Map as JsonObject, Value as Json, json};
+pub use transform::Transform;
 pub use wasmill_json::{Number, Pointer};
 
 #[doc(hidden)]
-pub use {aggregate::ExportedAggregate, transform::ExportedTransform};
+pub use {
+    aggregate::ExportedAggregate, join::ExportedJoin, process::ExportedProcess,
+    transform::ExportedTransform,
+};
 
 /// Any error. It fails the record at hand, and the step's `on_error` decides what follows.
 pub type Error = Box<dyn std::error::Error>;

@@ -1,5 +1,5 @@
-//! State beside the accumulators, for [`fold`](crate::Aggregate::fold) and
-//! [`subtract`](crate::Aggregate::subtract).
+//! State for a [`Process`](crate::Process) or a [`Join`](crate::Join), and for an aggregate's
+//! [`fold`](crate::Aggregate::fold) and [`subtract`](crate::Aggregate::subtract).
 //!
 //! It is private to the step and the partition, so begin its keys with the record's key.
 //! Writes commit with the step's output, and are undone if the record fails.

@@ -1,5 +1,6 @@
 //! Rows between steps, held in the columns in which they cross to a plugin.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use wasmill_formats::{Datum, Kind};
 
@@ -98,6 +99,8 @@ pub struct Row<'a> {
     pub headers: &'a [u8],
     pub time: i64,
     pub window: Option<Window>,
+    /// The key that it had before it was regrouped, where that still matters.
+    pub member: Option<Datum<'a>>,
     /// Which of the receiving step's inputs it came from.
     pub input: u8,
     /// The number of the task's input record that caused it. Merging by it makes the output the
@@ -111,10 +114,12 @@ pub struct Batch {
     pub values: Column,
     pub headers: Column,
     pub times: Vec<i64>,
-    /// Start and end for every row, or empty.
+    /// Start and end for every row, or empty. Only a join's merged sides have gaps, filled with -1.
     pub windows: Vec<[i64; 2]>,
     pub inputs: Vec<u8>,
     causes: Vec<u32>,
+    /// Up to the last row that has one.
+    members: Column,
 }
 
 impl Batch {
@@ -128,7 +133,10 @@ impl Batch {
 
     pub fn bytes(&self) -> usize {
         const FIXED_BYTES_PER_ROW: usize = 28;
-        let data = self.keys.data.len() + self.values.data.len() + self.headers.data.len();
+        let data = self.keys.data.len()
+            + self.values.data.len()
+            + self.headers.data.len()
+            + self.members.data.len();
         data + self.len() * FIXED_BYTES_PER_ROW
     }
 
@@ -139,7 +147,12 @@ impl Batch {
             value: self.values.get(index),
             headers: self.headers.get(index).map_or(&[], |packed| packed.bytes),
             time: self.times[index],
-            window: self.windows.get(index).map(|&[start, end]| Window { start, end }),
+            window: self
+                .windows
+                .get(index)
+                .filter(|bounds| bounds[0] >= 0)
+                .map(|&[start, end]| Window { start, end }),
+            member: (index < self.members.len()).then(|| self.members.get(index)).flatten(),
             input: self.inputs[index],
             cause: self.causes[index],
         }
@@ -151,17 +164,29 @@ impl Batch {
 
     #[inline]
     pub fn push(&mut self, row: Row) {
+        if let Some(window) = row.window {
+            self.windows.resize(self.len(), [-1; 2]);
+            self.windows.push([window.start, window.end]);
+        }
+        if row.member.is_some() {
+            (self.members.len()..self.len()).for_each(|_| self.members.push(None));
+            self.members.push(row.member);
+        }
         self.keys.push(row.key);
         self.values.push(row.value);
         self.headers.push((!row.headers.is_empty()).then(|| Datum::raw(row.headers)));
         self.times.push(row.time);
-        self.windows.extend(row.window.map(|window| [window.start, window.end]));
         self.inputs.push(row.input);
         self.causes.push(row.cause);
     }
 
     pub fn slice(&self, rows: Range<usize>) -> Batch {
         rows.map(|index| self.row(index)).collect()
+    }
+
+    /// As [`slice`](Self::slice), without a copy if that is all of it.
+    pub fn part(&self, rows: Range<usize>) -> Cow<'_, Batch> {
+        if rows.len() == self.len() { Cow::Borrowed(self) } else { Cow::Owned(self.slice(rows)) }
     }
 
     pub fn truncate(&mut self, rows: usize) {
@@ -172,6 +197,7 @@ impl Batch {
         self.windows.truncate(rows);
         self.inputs.truncate(rows);
         self.causes.truncate(rows);
+        self.members.truncate(rows);
     }
 
     /// Interleaves a step's inputs by cause, ties in the order of the inputs.

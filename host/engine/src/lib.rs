@@ -3,21 +3,30 @@
 
 mod batch;
 pub mod builtin;
+mod clock;
+mod envelope;
 mod logic;
 mod records;
-mod repartition;
 mod state;
 mod steps;
 mod task;
 
 pub use batch::{Batch, Column, Row, Window};
+pub use clock::EdgeClock;
+pub use envelope::repartitioned_time;
 pub use logic::*;
 pub use records::{Record, Records};
 pub use state::{Committed, Entries, State, StoreError, stored};
-pub use steps::lookup::{Selection, StoredRow, look_up};
-pub use task::{BATCH_ROWS_MAX, Fault, Origin, Tally, Task, printable};
+pub use steps::aggregate::query::{Selection, StoredRow, look_up};
+pub use steps::source::{event_time, global_entry};
+pub use task::{
+    BATCH_ROWS_MAX, Fault, Notice, Origin, Shelving, Tally, Task, WINDOW_HEADERS, printable,
+};
 
 use wasmill_pipeline::{Layout, Pipeline, TopicId};
+
+/// The last millisecond of the year 9999. Sums of a few times and durations cannot overflow.
+pub const TIME_MAX: i64 = 253_402_300_799_999;
 
 /// All that is fixed while a job runs.
 #[derive(Debug)]

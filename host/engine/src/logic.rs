@@ -3,7 +3,7 @@
 use crate::{Batch, Column, State, StoreError};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use wasmill_pipeline::Step;
+use wasmill_pipeline::{EdgeKind, Op, Step, Windowing};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
 pub trait Program: Send + Sync {
@@ -37,9 +37,32 @@ pub struct Manifest {
     pub subtracts: bool,
 }
 
+impl Manifest {
+    pub(crate) const PLAIN: Manifest =
+        Manifest { state_version: 1, merges: false, subtracts: false };
+
+    /// Refuses logic that lacks what the step will ask of it.
+    pub fn check_fit(&self, step: &Step) -> Result<(), LoadError> {
+        let has_sessions =
+            step.window.is_some_and(|window| matches!(window.shape, Windowing::Session { .. }));
+        let takes_table = step.op == Op::Aggregate && step.takes[0].kind == EdgeKind::Table;
+        Err(LoadError::Logic(
+            match (has_sessions && !self.merges, takes_table && !self.subtracts) {
+                (true, _) => "sessions grow together, and this aggregate has no `merge`".into(),
+                (_, true) => "a table's rows are replaced, and this aggregate has no `subtract`; \
+                          to count each update as an event, give its input kind = \"stream\""
+                    .into(),
+                _ => return Ok(()),
+            },
+        ))
+    }
+}
+
 pub enum Logic {
     Transform(Box<dyn Transform>),
     Aggregate(Box<dyn Aggregate>),
+    Join(Box<dyn Join>),
+    Process(Box<dyn Process>),
 }
 
 /// One version of a step's logic, instantiated for one worker and shared by its tasks.
@@ -141,6 +164,7 @@ impl Plan {
     pub const SUBTRACT: u32 = 4;
     pub const RESULT: u32 = 5;
     pub const KEEP: u32 = 6;
+    pub const MOVE: u32 = 7;
 
     #[inline]
     pub fn push(&mut self, operation: u32, slot: usize, argument: usize) {
@@ -152,6 +176,56 @@ impl Plan {
 pub struct Reply {
     pub results: Column,
     pub kept: Column,
+}
+
+pub trait Join: Send {
+    /// One value for each pair. A null one drops it.
+    fn run(&mut self, pairing: &Pairing, cells: Cells) -> Result<Column, Failure>;
+}
+
+#[derive(Debug, Default)]
+pub struct Pairing {
+    /// Left and right.
+    pub sides: [Batch; 2],
+    /// A row of each.
+    pub pairs: Vec<[u32; 2]>,
+}
+
+impl Pairing {
+    pub const ABSENT: u32 = u32::MAX;
+}
+
+pub trait Process: Send {
+    /// Also returns how many rows it took: it stops before one that is past a timer it has set.
+    fn run(
+        &mut self,
+        rows: &Batch,
+        times: Times,
+        cells: Cells,
+    ) -> Result<(Emitted, usize), Failure>;
+
+    /// `timer` is one row, with the timer's key and the current time.
+    fn fire(
+        &mut self,
+        timer: &Batch,
+        domain: Domain,
+        at: i64,
+        times: Times,
+        cells: Cells,
+    ) -> Result<Emitted, Failure>;
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Times<'a> {
+    /// The step's event time at each row.
+    pub clocks: &'a [i64],
+    pub wall: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Domain {
+    Event,
+    Wall,
 }
 
 /// A plugin's `state`: the named cells in its step's store.

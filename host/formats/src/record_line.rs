@@ -137,6 +137,7 @@ pub struct PrintedRecord<'a> {
     pub key: Option<Datum<'a>>,
     pub value: Option<Datum<'a>>,
     pub timestamp: i64,
+    pub window: Option<[i64; 2]>,
     pub headers: &'a [u8],
 }
 
@@ -150,6 +151,9 @@ impl PrintedRecord<'_> {
         write_json(out, self.value)?;
         out.write_all(b",\"timestamp\":")?;
         serde_json::to_writer(&mut *out, &self.timestamp)?;
+        if let Some([start, end]) = self.window {
+            write!(out, ",\"window\":{{\"start\":{start},\"end\":{end}}}")?;
+        }
         if !self.headers.is_empty() {
             let object: serde_json::Map<_, _> = headers::iter(self.headers)
                 .map(|(name, value)| (name.into(), value.map(String::from_utf8_lossy).into()))

@@ -17,10 +17,11 @@ use errors::failed_to;
 use parking_lot::Mutex;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use wasmill_engine::Blueprint;
 use wasmill_pipeline::Topic;
 use wasmill_runtime::log::*;
@@ -112,13 +113,25 @@ impl Log for KafkaLog {
             At::Time(time) => Offset::Offset(time),
         };
         let question = partition_list(partitions.iter().map(|partition| (partition, wanted)))?;
-        let answer = self
-            .inspector
-            .offsets_for_times(question, SHORT_TIMEOUT)
-            .map_err(failed_to("look up offsets"))?;
-        (answer.elements().iter())
-            .try_for_each(|entry| entry.error())
-            .map_err(failed_to("look up offsets"))?;
+        let began = Instant::now();
+        let answer = loop {
+            let answer = self
+                .inspector
+                .offsets_for_times(question.clone(), SHORT_TIMEOUT)
+                .and_then(|answer| {
+                    answer.elements().iter().try_for_each(|entry| entry.error())?;
+                    Ok(answer)
+                });
+            match answer.as_ref().err().and_then(KafkaError::rdkafka_error_code) {
+                // A new partition shows in the metadata just before its leader serves it.
+                Some(Code::NotLeaderForPartition | Code::LeaderNotAvailable)
+                    if began.elapsed() < SHORT_TIMEOUT =>
+                {
+                    std::thread::sleep(Duration::from_millis(50));
+                }
+                _ => break answer.map_err(failed_to("look up offsets"))?,
+            }
+        };
         let mut offsets = offsets_in(&answer);
         let unanswered: Vec<_> = partitions
             .iter()

@@ -1,7 +1,7 @@
 //! The pipeline file as written, with the place of everything that a check may point at.
 
 use crate::values::{Names, Size, Span};
-use crate::{EdgeKind, Emit, Guarantee, OnError, Op, Start};
+use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Start, WindowForm};
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use std::fmt;
@@ -39,6 +39,10 @@ pub(crate) struct SourceTable {
     pub timestamp: Setting<Pointer>,
     pub timestamp_unit: Setting<TimeUnit>,
     pub max_future: Option<Span>,
+    pub kind: Setting<EdgeKind>,
+    pub history: Setting<Span>,
+    pub idle: Setting<Span>,
+    pub quiet: Option<Span>,
     #[serde(default)]
     pub repartition: bool,
     #[serde(default)]
@@ -51,12 +55,21 @@ pub(crate) struct SourceTable {
 #[serde(deny_unknown_fields, expecting = "a table such as [step.totals]")]
 pub(crate) struct StepTable {
     pub op: Spanned<Op>,
-    pub input: Spanned<Names>,
+    pub input: Setting<Names>,
+    pub left: Setting<String>,
+    pub right: Setting<String>,
+    #[serde(rename = "type")]
+    pub join_type: Setting<JoinType>,
+    pub on: Setting<KeyPath>,
+    pub grace: Setting<Span>,
+    pub window: Setting<WindowTable>,
+    pub ttl: Setting<Span>,
     pub plugin: Setting<String>,
     pub builtin: Setting<String>,
     pub config: Setting<toml::Table>,
     pub outputs: Setting<Vec<String>>,
     pub rekeys: Setting<bool>,
+    pub retimes: Setting<bool>,
     pub kind: Setting<EdgeKind>,
     pub group_by: Setting<KeyPath>,
     pub emit: Setting<Emit>,
@@ -64,6 +77,31 @@ pub(crate) struct StepTable {
     pub limits: LimitsTable,
     #[serde(default)]
     pub on_error: OnError,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields, expecting = "{ type = \"tumbling\", size = \"1m\" }")]
+pub(crate) struct WindowTable {
+    #[serde(rename = "type")]
+    pub window_type: Option<WindowType>,
+    pub size: Option<Span>,
+    pub advance: Option<Span>,
+    pub gap: Option<Span>,
+    pub before: Option<Span>,
+    pub after: Option<Span>,
+    pub within: Option<Span>,
+    pub grace: Option<Span>,
+    pub retain: Option<Span>,
+}
+
+#[derive(Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum WindowType {
+    Tumbling,
+    Hopping,
+    Sliding,
+    Session,
+    Input,
 }
 
 #[derive(Default, Deserialize)]
@@ -80,6 +118,7 @@ pub(crate) struct SinkTable {
     pub topic: Setting<String>,
     pub format: Option<Format>,
     pub key_format: Option<Format>,
+    pub window: Setting<WindowForm>,
 }
 
 /// Named entries in file order.

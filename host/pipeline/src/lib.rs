@@ -8,12 +8,14 @@ mod file;
 mod layout;
 mod model;
 mod values;
+mod window;
 mod words;
 
 pub use diagnostic::{Diagnostic, nearest};
 pub use layout::*;
 pub use model::*;
-pub use values::{parse_duration, parse_size};
+pub use values::{duration_text, parse_duration, parse_size};
+pub use window::*;
 
 use std::path::Path;
 

@@ -1,11 +1,12 @@
 //! A checked pipeline: every name resolves, defaults are filled in, and steps follow their inputs.
 
 use crate::words::words;
+use crate::{Anchor, WindowSpec};
 use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
-use wasmill_formats::{Encoding, KeyPath, Pointer, TimeUnit};
+use wasmill_formats::{Encoding, Format, KeyPath, Pointer, TimeUnit};
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
@@ -33,12 +34,36 @@ impl Pipeline {
         })
     }
 
-    pub fn kind_of(&self, producer: Producer) -> EdgeKind {
-        match producer {
-            Producer::Source(_) => EdgeKind::Stream,
-            Producer::Step(step) => self.steps[step].kind,
+    pub fn edge(&self, input: &Input) -> Edge {
+        match input.producer {
+            Producer::Source(source) => self.sources[source].gives,
+            Producer::Step(step) if input.branch > 0 && self.steps[step].window.is_some() => {
+                Edge { kind: EdgeKind::Stream, history: None, ..self.steps[step].takes[0] }
+            }
+            Producer::Step(step) => self.steps[step].gives,
         }
     }
+
+    /// How far event time must move past a record for all the windows that it opened to close.
+    pub fn horizon(&self) -> i64 {
+        let span = |step: &Step| {
+            let grace = step.join.as_ref().and_then(|join| join.grace);
+            step.window.map_or(0, WindowSpec::span) + grace.unwrap_or(0) + 1
+        };
+        self.steps.iter().map(span).sum()
+    }
+}
+
+/// What is known of the records that pass from a source or step to another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Edge {
+    pub kind: EdgeKind,
+    /// If they have windows.
+    pub window: Option<Anchor>,
+    /// For a versioned table, how long old versions count.
+    pub history: Option<i64>,
+    /// Unknown after a plugin has changed keys.
+    pub key_format: Option<Format>,
 }
 
 #[derive(Clone)]
@@ -62,7 +87,10 @@ pub struct Source {
     pub encoding: Encoding,
     pub key: Option<KeyPath>,
     pub timestamp: Option<(Pointer, TimeUnit)>,
+    pub gives: Edge,
     pub max_future: Duration,
+    pub idle: Option<Duration>,
+    pub quiet: Duration,
     pub repartition: bool,
     pub start: Start,
     pub on_error: OnError,
@@ -81,7 +109,15 @@ pub struct Step {
     /// Branch 0 is the main output; these are branches 1 and up.
     pub outputs: Vec<String>,
     pub rekeys: bool,
-    pub kind: EdgeKind,
+    /// Whether its output has a clock of its own, which follows the timestamps that it sets.
+    pub retimes: bool,
+    /// A join's left and right. For other steps, both are the merged input.
+    pub takes: [Edge; 2],
+    pub gives: Edge,
+    pub window: Option<WindowSpec>,
+    pub join: Option<Join>,
+    pub ttl: Option<i64>,
+    /// An aggregate's `group_by`, or a join's `on`.
     pub group_by: Option<KeyPath>,
     pub emit: Emit,
     pub limits: Limits,
@@ -94,6 +130,22 @@ pub struct Sink {
     pub topic: String,
     pub inputs: Vec<Input>,
     pub encoding: Encoding,
+    pub window: WindowForm,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Join {
+    pub kind: JoinKind,
+    pub keeps: JoinType,
+    /// How long a stream waits for a versioned table.
+    pub grace: Option<i64>,
+}
+
+impl JoinType {
+    /// Whether a record of this side (0 left, 1 right) is emitted with no partner.
+    pub fn keeps(self, side: usize) -> bool {
+        self == JoinType::Outer || (self == JoinType::Left && side == 0)
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -132,9 +184,15 @@ pub enum Start {
     Group(String),
 }
 
-words!(Op { Transform = "transform", Aggregate = "aggregate" });
-words!(EdgeKind { Stream = "stream", Table = "table" });
-words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit" });
+words!(Op { Transform = "transform", Aggregate = "aggregate", Join = "join", Process = "process" });
+words!(EdgeKind { Stream = "stream", Table = "table", Global = "global" });
+words!(JoinType { Inner = "inner", Left = "left", Outer = "outer" });
+words!(JoinKind {
+    Streams = "stream-stream", StreamTable = "stream-table", StreamGlobal = "stream-global",
+    Tables = "table-table", ForeignKey = "foreign-key"
+});
+words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
+words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit", Close = "close" });
 words!(#[derive(Default)] Guarantee {
     #[default] ExactlyOnce = "exactly-once", AtLeastOnce = "at-least-once"
 });
@@ -143,7 +201,7 @@ words!(#[derive(Default)] OnError {
 });
 
 impl Op {
-    pub const ALL: &[Op] = &[Op::Transform, Op::Aggregate];
+    pub const ALL: &[Op] = &[Op::Transform, Op::Aggregate, Op::Join, Op::Process];
 
     pub fn is_stateful(self) -> bool {
         self != Op::Transform

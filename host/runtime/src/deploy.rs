@@ -88,6 +88,7 @@ impl Candidate {
                 (loader.load(bytes, step, &config)?, logic)
             }
         };
+        program.manifest().check_fit(step)?;
         Ok(Candidate { code, logic, config, program })
     }
 
@@ -167,9 +168,14 @@ impl Job {
             return Ok(());
         };
         let mut running = Running::new(0, &*candidate.program);
-        let sample = Selection::Page { after: None, limit: TRIAL_KEYS_PER_PARTITION };
+        let sample = Selection::first(TRIAL_KEYS_PER_PARTITION);
         for partition in 0..layout.store_partitions(store) {
-            match look_up(&self.shelf(store, partition), sample, &mut running) {
+            match look_up(
+                &self.blueprint.pipeline.steps[step],
+                &self.shelf(store, partition),
+                &sample,
+                &mut running,
+            ) {
                 Ok(_) => {}
                 Err(Failure::Store(error)) => return Err(error.into()),
                 Err(failure) => {

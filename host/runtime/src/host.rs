@@ -5,6 +5,7 @@
 //! one holds up the new owner's start.
 
 use crate::control::{Message, Verdict};
+use crate::globals::Globals;
 use crate::log::{Generation, GroupEvent, Membership, Offsets, Partition};
 use crate::orders::{Assignment, Duty};
 use crate::{Activity, Error, ErrorKind, Job, Result, plan};
@@ -19,6 +20,7 @@ const PURGE_INTERVAL: Duration = Duration::from_secs(30);
 pub struct Host {
     job: Arc<Job>,
     membership: Option<Box<dyn Membership>>,
+    globals: Option<Globals>,
     phase: Phase,
     version_numbers: Option<Vec<u32>>,
     watch_at: Duration,
@@ -55,6 +57,7 @@ impl Host {
             .collect();
         let mut host = Host {
             membership: None,
+            globals: Globals::start(&job)?,
             phase: Phase::Joining,
             version_numbers: None,
             purge_at: job.parts.clock.elapsed() + PURGE_INTERVAL,
@@ -86,6 +89,8 @@ impl Host {
         if self.job.is_stopping() && !matches!(self.phase, Phase::Stopping) {
             self.take_tasks_back(Duty::Stop, Phase::Stopping);
         }
+        let is_loading = !self.job.is_stopping() && self.follow_globals()?;
+        let wait = if is_loading { Duration::ZERO } else { wait };
         let all_obeyed = self.job.desks.iter().all(|desk| desk.has_obeyed());
         let Some(membership) = &mut self.membership else {
             return Ok(Activity::Stopped);
@@ -120,6 +125,13 @@ impl Host {
             self.job.watch.lock().check(&*self.job.parts.log)?;
         }
         Ok(Activity::Busy)
+    }
+
+    /// Applies what has come for the global tables, and returns whether anything had.
+    pub fn follow_globals(&mut self) -> Result<bool> {
+        // A reader that has failed cannot be trusted to have handed over all.
+        let outcome = self.globals.as_mut().map_or(Ok(false), |globals| globals.follow(&self.job));
+        outcome.map_err(|error| Error::refused(error.message))
     }
 
     fn take_tasks_back(&mut self, duty: Duty, phase: Phase) {

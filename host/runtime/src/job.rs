@@ -25,7 +25,7 @@ pub struct Parts {
     pub threads_max: usize,
     /// Go on from the oldest record left, where retention has removed unread input.
     pub skips_removed_input: bool,
-    /// The log is embedded, and on the same disk as the store.
+    /// The log is embedded: on the same disk as the store, and fed in the order to be kept.
     pub is_on_files: bool,
 }
 
@@ -39,6 +39,8 @@ pub struct Job {
     pub(crate) desks: Vec<Desk>,
     /// The generation whose plan the workers have been given.
     pub(crate) generation: Mutex<Option<i32>>,
+    /// Whether the global tables have been loaded.
+    pub(crate) has_globals: AtomicBool,
     stopping: AtomicBool,
     ids_given: AtomicU64,
 }
@@ -60,6 +62,7 @@ impl Job {
             desks: (0..parts.threads_max.clamp(1, tasks)).map(|_| Desk::default()).collect(),
             parts,
             generation: Mutex::new(None),
+            has_globals: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             ids_given,
         }))

@@ -7,6 +7,7 @@ mod control;
 mod deploy;
 pub mod embedded;
 mod error;
+mod globals;
 mod host;
 mod job;
 pub mod log;

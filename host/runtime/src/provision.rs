@@ -8,7 +8,9 @@ use crate::{Clock, Error, Log, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmill_engine::Blueprint;
-use wasmill_pipeline::{Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole, Work};
+use wasmill_pipeline::{
+    Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole, WindowForm, Work,
+};
 
 /// A pipeline that fits the log. Taking the survey changes nothing there.
 pub struct Survey {
@@ -39,6 +41,15 @@ impl Survey {
             )));
         }
         refuse_foreign_group(&**log, &pipeline.name)?;
+        for sink in pipeline.sinks.iter().filter(|sink| sink.window != WindowForm::Key) {
+            let has_windows = sink.inputs.iter().any(|input| pipeline.edge(input).window.is_some());
+            if has_windows && existing.get(&sink.topic).is_some_and(|info| info.limits.compacted) {
+                return Err(Error::refused(format!(
+                    "topic `{}` is compacted, so it would keep one window of each key; add window = \"key\" to sink `{}`",
+                    sink.topic, sink.name
+                )));
+            }
+        }
         let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
         let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
         let layout = Layout::new(&pipeline, partitioning);

@@ -1,14 +1,21 @@
 use crate::status::Phase;
 use crate::{Error, Job, Result};
 use wasmill_engine::{Failure, Running, Selection, StoredRow, look_up};
+use wasmill_pipeline::Op;
 
 impl Job {
     /// A step's committed results, in key order.
-    pub fn query(&self, step: usize, selection: Selection) -> Result<Vec<StoredRow>> {
+    pub fn query(&self, step: usize, selection: &Selection) -> Result<Vec<StoredRow>> {
         let (name, layout) = (&self.blueprint.pipeline.steps[step].name, &self.blueprint.layout);
-        let place = layout.locate(step).and_then(|(stage, node)| Some((stage, node.store?)));
+        let spec = &self.blueprint.pipeline.steps[step];
+        let place = layout
+            .locate(step)
+            .and_then(|(stage, node)| Some((stage, node.store?)))
+            .filter(|_| spec.op == Op::Aggregate);
         let Some((stage, store)) = place else {
-            return Err(Error::refused(format!("step `{name}` keeps no state to query")));
+            return Err(Error::refused(format!(
+                "step `{name}` is not an aggregate, so it has no results to query"
+            )));
         };
         let version = self.versions.lock()[step].clone();
         let version = version.ok_or_else(|| Error::retry("the job is still starting"))?;
@@ -18,18 +25,16 @@ impl Job {
         // Every partition, even for one key: the input's producer may use any partitioner.
         let mut rows = Vec::new();
         for partition in 0..partitions {
-            match look_up(&self.shelf(store, partition), selection, &mut running) {
+            match look_up(spec, &self.shelf(store, partition), selection, &mut running) {
                 Ok(found) => rows.extend(found),
                 Err(Failure::Store(error)) => return Err(error.into()),
                 Err(failure) => {
                     return Err(Error::refused(format!("step `{name}` failed: {failure}")));
                 }
             }
-            rows.sort_by(|a, b| a.key.cmp(&b.key));
-            if let Selection::Page { limit, .. } = selection
-                && let Some(last) = rows.get(limit.saturating_sub(1))
-            {
-                rows.truncate(rows.partition_point(|row| row.key <= last.key));
+            rows.sort_by(|a, b| a.position.cmp(&b.position));
+            if let Some(last) = rows.get(selection.limit.saturating_sub(1)) {
+                rows.truncate(rows.partition_point(|row| row.position <= last.position));
             }
         }
         self.check_available(name, stage, partitions)?;

@@ -3,6 +3,7 @@
 //! Its keys begin with the store's name after a u8 length, and the partition (u32, big-endian).
 //! That prefix alone holds the checkpoint. The host's own keys begin with a zero byte.
 
+use crate::log::TOMBSTONE_RETENTION;
 use crate::{Store, WriteBatch};
 use std::sync::Arc;
 use wasmill_engine::{Committed, Entries, StoreError};
@@ -19,6 +20,15 @@ pub(crate) struct Shelf {
 pub(crate) struct Checkpoint {
     pub offset: i64,
     pub written_at: i64,
+}
+
+impl Checkpoint {
+    /// Whether reading on from here, in a log with these bounds, misses nothing.
+    pub fn can_resume(self, start: i64, end: i64, now: i64) -> bool {
+        // A commit's own marker follows its checkpoint; anything more may have been a tombstone.
+        let is_stale = now - self.written_at > TOMBSTONE_RETENTION.as_millis() as i64;
+        (start..=end).contains(&self.offset) && !(is_stale && end > self.offset + 1)
+    }
 }
 
 impl Shelf {
@@ -44,9 +54,13 @@ impl Shelf {
         changes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
         checkpoint: Checkpoint,
     ) {
-        changes.for_each(|(key, value)| batch.set(&[&self.prefix, key], value));
+        changes.for_each(|(key, value)| self.stage_entry(batch, key, value));
         let value = [checkpoint.offset, checkpoint.written_at].map(i64::to_le_bytes);
         batch.set(&[&self.prefix], Some(value.as_flattened()));
+    }
+
+    pub fn stage_entry(&self, batch: &mut WriteBatch, key: &[u8], value: Option<&[u8]>) {
+        batch.set(&[&self.prefix, key], value);
     }
 
     pub fn wipe(&self) -> Result<(), StoreError> {

@@ -4,7 +4,7 @@ use crate::Job;
 use crate::log::{At, Partition};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use wasmill_engine::{Fault, Tally};
+use wasmill_engine::{Fault, Notice, Tally};
 use wasmill_pipeline::{Guarantee, Op};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -44,6 +44,7 @@ pub struct TaskStatus {
     pub versions: BTreeMap<String, u32>,
     pub restore: RestoreStatus,
     pub error: Option<Fault>,
+    pub notices: Vec<Notice>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -55,11 +56,16 @@ pub enum Phase {
     Paused,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct InputStatus {
     pub topic: String,
     pub offset: Option<i64>,
     pub lag: Option<i64>,
+    /// Its clock, where anything goes by that: -1 before the first record.
+    pub event_time: Option<i64>,
+    pub quiet: bool,
+    /// For a repartition topic: the task whose clock is the lowest.
+    pub held_by: Option<String>,
 }
 
 /// The changelog that a task replayed when it last started.

@@ -41,7 +41,7 @@ impl From<&engine::Column> for Column {
 }
 
 impl Column {
-    fn checked(self) -> Result<engine::Column, Failure> {
+    pub fn checked(self) -> Result<engine::Column, Failure> {
         let ends = unpack(&self.ends, u32::from_le_bytes)?;
         engine::Column::from_parts(self.data, ends, self.kinds).map_err(Failure::malformed)
     }
@@ -133,6 +133,38 @@ pub struct Reply {
 impl Reply {
     pub fn checked(self) -> Result<engine::Reply, Failure> {
         Ok(engine::Reply { results: self.results.checked()?, kept: self.kept.checked()? })
+    }
+}
+
+#[derive(ComponentType, Lift)]
+#[component(record)]
+pub struct Progress {
+    emitted: Emitted,
+    taken: u32,
+}
+
+impl Progress {
+    pub fn checked(self) -> Result<(engine::Emitted, usize), Failure> {
+        Ok((self.emitted.checked()?, self.taken as usize))
+    }
+}
+
+#[derive(Clone, Copy, ComponentType, Lift, Lower)]
+#[component(enum)]
+#[repr(u8)]
+pub enum Domain {
+    #[component(name = "event")]
+    Event,
+    #[component(name = "wall")]
+    Wall,
+}
+
+impl From<Domain> for engine::Domain {
+    fn from(domain: Domain) -> Self {
+        match domain {
+            Domain::Event => engine::Domain::Event,
+            Domain::Wall => engine::Domain::Wall,
+        }
     }
 }
 

@@ -3,7 +3,7 @@
 use crate::TICK;
 use crate::abi::GuestFailure;
 use wasmill_engine::{Cells, Failure, State};
-use wasmill_pipeline::{Limits, Step};
+use wasmill_pipeline::{Limits, Op, Step};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap};
 
 const REPLY_BYTES_MAX: usize = 64 << 20;
@@ -13,6 +13,7 @@ const TABLE_ELEMENT_BYTES: usize = 16;
 pub struct Guest {
     pub step: String,
     limits: Limits,
+    has_timers: bool,
     memory: usize,
     /// The step's state and its version, moved in here because a store's data cannot borrow.
     lent: Option<(State, u32)>,
@@ -27,6 +28,7 @@ impl Guest {
         let guest = Guest {
             step: step.name.clone(),
             limits: step.limits,
+            has_timers: step.op == Op::Process,
             memory: 0,
             lent: None,
             state_bytes_max: 0,
@@ -90,6 +92,16 @@ impl Guest {
             }
         };
         outcome.map_err(|failure| self.stop(failure))
+    }
+
+    pub fn with_timers(
+        &mut self,
+        act: impl FnOnce(&mut Cells) -> Result<(), Failure>,
+    ) -> wasmtime::Result<()> {
+        if !self.has_timers {
+            return Err(self.stop("only a step with op = \"process\" has timers".to_owned().into()));
+        }
+        self.with_cells(act)
     }
 
     fn stop(&mut self, failure: Failure) -> wasmtime::Error {

@@ -1,4 +1,4 @@
-//! All that a plugin can reach: `log` and `state`.
+//! All that a plugin can reach: `log`, `state` and `timers`.
 
 use crate::abi::{self, Level};
 use crate::guest::Guest;
@@ -20,6 +20,15 @@ pub fn add_to(linker: &mut Linker<Guest>) -> Result<()> {
         let message = format!("the plugin {message}");
         context.data_mut().failure = Some(Failure::Record { row, message });
         Ok(())
+    })?;
+
+    let mut timers = linker.instance(&abi::interface("timers"))?;
+    type Timer = (abi::Domain, i64, Vec<u8>);
+    timers.func_wrap("set", |mut context: Context, (domain, at, key): Timer| {
+        context.data_mut().with_timers(|cells| cells.set_timer(domain.into(), at, &key))
+    })?;
+    timers.func_wrap("cancel", |mut context: Context, (domain, at, key): Timer| {
+        context.data_mut().with_timers(|cells| cells.cancel_timer(domain.into(), at, &key))
     })?;
 
     let mut state = linker.instance(&abi::interface("state"))?;

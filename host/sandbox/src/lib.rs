@@ -5,6 +5,7 @@ mod abi;
 mod guest;
 mod imports;
 mod plugin;
+mod runner;
 
 use guest::Guest;
 use std::sync::Arc;

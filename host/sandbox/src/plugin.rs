@@ -1,12 +1,10 @@
-//! A compiled component, and the instances that workers run it in.
+//! A compiled component, and how an instance of it starts.
 
-use crate::abi::{self, Outcome};
+use crate::abi;
 use crate::guest::Guest;
+use crate::runner::*;
 use std::sync::Arc;
-use wasmill_engine::{
-    Aggregate, Batch, Cells, Emitted, Failure, LoadError, Logic, Manifest, Plan, Program, Reply,
-    StoreError, Transform, printable,
-};
+use wasmill_engine::{LoadError, Logic, Manifest, Program, printable};
 use wasmill_pipeline::{Op, Step};
 use wasmtime::Store;
 use wasmtime::component::{
@@ -14,19 +12,16 @@ use wasmtime::component::{
     TypedFunc,
 };
 
-type TransformCall<'a> = (abi::Batch<'a>,);
-type AggregateCall<'a> = (abi::Batch<'a>, abi::Slots<'a>, &'a [u8]);
-
 pub struct Plugin {
     compiled: Arc<Compiled>,
     manifest: Manifest,
 }
 
-struct Compiled {
+pub struct Compiled {
     pre: InstancePre<Guest>,
-    init: ComponentExportIndex,
-    run: ComponentExportIndex,
-    step: Step,
+    lifecycle: ComponentExportIndex,
+    interface: ComponentExportIndex,
+    pub step: Step,
     setup: abi::Setup,
 }
 
@@ -38,11 +33,11 @@ impl Plugin {
         config: &serde_json::Value,
     ) -> Result<Plugin, LoadError> {
         let component = compile(linker, bytes).map_err(LoadError::Logic)?;
-        let (init, run) = find_exports(&component, step).map_err(LoadError::Logic)?;
+        let (lifecycle, interface) = find_exports(&component, step).map_err(LoadError::Logic)?;
         let pre = linker.instantiate_pre(&component).map_err(|error| {
             LoadError::Logic(format!(
                 "the component imports what a plugin cannot have: {}. A plugin may import only \
-                 Wasmill's `log` and `state`; build it for wasm32-unknown-unknown",
+                 Wasmill's `log`, `state` and `timers`; build it for wasm32-unknown-unknown",
                 printable(&format!("{error:#}"))
             ))
         })?;
@@ -51,10 +46,12 @@ impl Plugin {
             inputs: step.inputs.iter().map(|input| input.name.clone()).collect(),
             outputs: step.outputs.clone(),
         };
-        let compiled = Arc::new(Compiled { pre, init, run, step: step.clone(), setup });
+        let compiled = Arc::new(Compiled { pre, lifecycle, interface, step: step.clone(), setup });
         let manifest = match step.op {
-            Op::Transform => compiled.start::<TransformCall, abi::Emitted>()?.manifest,
-            Op::Aggregate => compiled.start::<AggregateCall, abi::Reply>()?.manifest,
+            Op::Transform => compiled.start::<TransformExports>()?.manifest,
+            Op::Aggregate => compiled.start::<AggregateExports>()?.manifest,
+            Op::Join => compiled.start::<JoinExports>()?.manifest,
+            Op::Process => compiled.start::<ProcessExports>()?.manifest,
         };
         Ok(Plugin { compiled, manifest })
     }
@@ -82,19 +79,17 @@ fn find_exports(
     component: &Component,
     step: &Step,
 ) -> Result<(ComponentExportIndex, ComponentExportIndex), String> {
-    let export = |interface: &str, function: &str| {
-        let interface = component.get_export_index(None, abi::interface(interface).as_str())?;
-        component.get_export_index(Some(&interface), function)
-    };
+    let export =
+        |interface: &str| component.get_export_index(None, abi::interface(interface).as_str());
     let lacks = |interface: &str| {
         let name = abi::interface(interface);
         format!(
             "the component does not export `{name}`; build it with the Wasmill SDK's export macro"
         )
     };
-    let init = export("lifecycle", "init").ok_or_else(|| lacks("lifecycle"))?;
-    let Some(run) = export(&step.op.to_string(), "run") else {
-        let other = Op::ALL.iter().find(|op| export(&op.to_string(), "run").is_some());
+    let lifecycle = export("lifecycle").ok_or_else(|| lacks("lifecycle"))?;
+    let Some(interface) = export(&step.op.to_string()) else {
+        let other = Op::ALL.iter().find(|op| export(&op.to_string()).is_some());
         return Err(match other {
             Some(op) => format!(
                 "this plugin is for op = \"{op}\", but step `{}` has op = \"{}\"",
@@ -103,7 +98,7 @@ fn find_exports(
             None => lacks(&step.op.to_string()),
         });
     };
-    Ok((init, run))
+    Ok((lifecycle, interface))
 }
 
 impl Program for Plugin {
@@ -114,22 +109,41 @@ impl Program for Plugin {
     fn instantiate(&self) -> Logic {
         let compiled = self.compiled.clone();
         match compiled.step.op {
-            Op::Transform => Logic::Transform(Box::new(Runner { compiled, instance: None })),
-            Op::Aggregate => Logic::Aggregate(Box::new(Runner { compiled, instance: None })),
+            Op::Transform => Logic::Transform(Box::new(Runner::<TransformExports>::new(compiled))),
+            Op::Aggregate => Logic::Aggregate(Box::new(Runner::<AggregateExports>::new(compiled))),
+            Op::Join => Logic::Join(Box::new(Runner::<JoinExports>::new(compiled))),
+            Op::Process => Logic::Process(Box::new(Runner::<ProcessExports>::new(compiled))),
         }
     }
 }
 
-struct Instance<Call, Answer> {
-    store: Store<Guest>,
-    run: TypedFunc<Call, Outcome<Answer>>,
+pub struct Instance<E> {
+    pub store: Store<Guest>,
+    pub exports: E,
     manifest: Manifest,
 }
 
+/// Finds the functions of a step's interface in a new instance, and checks their types.
+pub struct Binder<'a> {
+    store: &'a mut Store<Guest>,
+    instance: wasmtime::component::Instance,
+    interface: &'a ComponentExportIndex,
+}
+
+impl Binder<'_> {
+    pub fn function<P: ComponentNamedList + Lower, R: ComponentNamedList + Lift>(
+        &mut self,
+        name: &str,
+    ) -> wasmtime::Result<TypedFunc<P, R>> {
+        let index = self.instance.get_export_index(&mut *self.store, Some(self.interface), name);
+        let index =
+            index.ok_or_else(|| wasmtime::Error::msg(format!("there is no function `{name}`")))?;
+        self.instance.get_typed_func(&mut *self.store, index)
+    }
+}
+
 impl Compiled {
-    fn start<Call: ComponentNamedList + Lower, Answer: Lift>(
-        &self,
-    ) -> Result<Instance<Call, Answer>, LoadError> {
+    pub fn start<E: Exports>(&self) -> Result<Instance<E>, LoadError> {
         let failed = |failure| LoadError::Logic(format!("the plugin does not start: {failure}"));
         let unlike = |error| {
             LoadError::Logic(format!(
@@ -139,58 +153,16 @@ impl Compiled {
         let mut store = Guest::store(self.pre.engine(), &self.step);
         let instance =
             Guest::enter(&mut store, None, |store| self.pre.instantiate(store)).map_err(failed)?;
-        let run = instance.get_typed_func(&mut store, self.run).map_err(unlike)?;
-        let init = instance.get_typed_func::<(&abi::Setup,), (Result<abi::Manifest, String>,)>(
-            &mut store, self.init,
-        );
-        let init = init.map_err(unlike)?;
+        let exports =
+            E::bind(&mut Binder { store: &mut store, instance, interface: &self.interface })
+                .map_err(unlike)?;
+        let mut lifecycle = Binder { store: &mut store, instance, interface: &self.lifecycle };
+        let init = lifecycle
+            .function::<(&abi::Setup,), (Result<abi::Manifest, String>,)>("init")
+            .map_err(unlike)?;
         let (answer,) = Guest::enter(&mut store, None, |store| init.call(store, (&self.setup,)))
             .map_err(failed)?;
         let manifest = answer.map_err(|reason| LoadError::Config(printable(&reason)))?.into();
-        Ok(Instance { store, run, manifest })
-    }
-}
-
-/// Keeps an instance for as long as its calls succeed.
-struct Runner<Call, Answer> {
-    compiled: Arc<Compiled>,
-    instance: Option<Instance<Call, Answer>>,
-}
-
-impl<Call: ComponentNamedList + Lower, Answer: Lift> Runner<Call, Answer> {
-    fn call<T>(
-        &mut self,
-        cells: Option<Cells>,
-        call: impl FnOnce(
-            TypedFunc<Call, Outcome<Answer>>,
-            &mut Store<Guest>,
-        ) -> wasmtime::Result<Outcome<Answer>>,
-        check: fn(Answer) -> Result<T, Failure>,
-    ) -> Result<T, Failure> {
-        let mut instance = match self.instance.take() {
-            Some(instance) => instance,
-            // It started once, so the machine is at fault, and `on_error` must not drop records.
-            None => self.compiled.start().or_else(|_| self.compiled.start()).map_err(|error| {
-                StoreError(format!("step `{}`: {error}", self.compiled.step.name))
-            })?,
-        };
-        let run = instance.run;
-        let (answer,) = Guest::enter(&mut instance.store, cells, |store| call(run, store))?;
-        let checked = check(answer?)?;
-        self.instance = Some(instance);
-        Ok(checked)
-    }
-}
-
-impl Transform for Runner<TransformCall<'static>, abi::Emitted> {
-    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
-        self.call(None, |run, store| run.call(store, (rows.into(),)), abi::Emitted::checked)
-    }
-}
-
-impl Aggregate for Runner<AggregateCall<'static>, abi::Reply> {
-    fn run(&mut self, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure> {
-        let arguments = (rows.into(), plan.into(), bytemuck::cast_slice(&plan.steps));
-        self.call(Some(cells), |run, store| run.call(store, arguments), abi::Reply::checked)
+        Ok(Instance { store, exports, manifest })
     }
 }

@@ -49,6 +49,9 @@ pub struct Run {
     /// How many partitions each topic has in a run on files [default: 1]
     #[arg(long, value_name = "N", requires = "files", value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub partitions: Option<u32>,
+    /// At the end of the files, leave windows open and timers set
+    #[arg(long, requires = "files")]
+    pub keep_open: bool,
     /// Where state is kept [default: the user's state folder on Kafka, a temporary one on files]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
@@ -116,11 +119,17 @@ pub struct Deploy {
 
 #[derive(Args)]
 pub struct Query {
-    /// A step that keeps state
+    /// An aggregate
     pub step: String,
     /// One key [default: all, in key order]
     #[arg(allow_negative_numbers = true)]
     pub key: Option<String>,
+    /// Only windows that start at or after this: epoch milliseconds or RFC 3339
+    #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
+    pub from: Option<i64>,
+    /// Only windows that start at or before this
+    #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
+    pub to: Option<i64>,
     /// KEY is base64, for keys that are not text
     #[arg(long, requires = "key")]
     pub base64: bool,

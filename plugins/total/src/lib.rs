@@ -16,9 +16,21 @@ fn amount() -> Pointer {
 
 impl Aggregate for Total {
     type Acc = Number;
+    const MERGES: bool = true;
+    const SUBTRACTS: bool = true;
 
     fn fold(&self, total: &mut Number, event: Event) -> Result<()> {
         *total = total.plus(event.number(&self.field)?)?;
+        Ok(())
+    }
+
+    fn subtract(&self, total: &mut Number, event: Event) -> Result<()> {
+        *total = total.minus(event.number(&self.field)?)?;
+        Ok(())
+    }
+
+    fn merge(&self, total: &mut Number, later: &Number) -> Result<()> {
+        *total = total.plus(*later)?;
         Ok(())
     }
 

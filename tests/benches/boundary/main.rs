@@ -56,7 +56,5 @@ fn main() {
     let mut figures = Figures { criterion, folder, saved: Default::default() };
     let tables = [calls::measure(&mut figures), end_to_end::measure(&mut figures)];
     println!("\n{}", tables.join("\n"));
-    if let Some(file) = std::env::var_os("WASMILL_BENCH_JSON") {
-        std::fs::write(file, serde_json::to_string_pretty(&figures.saved).unwrap() + "\n").unwrap();
-    }
+    support::save_figures(&figures.saved);
 }

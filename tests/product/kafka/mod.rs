@@ -1,9 +1,11 @@
 //! On a real broker.
 
 mod exactly_once;
+mod joins;
 mod refusals;
 mod restores;
 mod swaps;
+mod time;
 mod topics;
 
 use crate::support::{Job, Message, broker};

@@ -66,7 +66,7 @@ impl<F: Fold> Aggregate for Native<F> {
                 Plan::FOLD => accs[slot] = with_row(F::plus)?,
                 Plan::SUBTRACT => accs[slot] = with_row(F::minus)?,
                 Plan::MERGE => accs[slot] = fold.plus(acc, accs[argument])?,
-                Plan::COPY => accs[slot] = accs[argument],
+                Plan::COPY | Plan::MOVE => accs[slot] = accs[argument],
                 Plan::RESULT => reply.results.push_json(&fold.result(acc))?,
                 Plan::KEEP => reply.kept.push_json(&acc)?,
                 _ => accs[slot] = F::Acc::default(),

@@ -1,6 +1,7 @@
 //! Logic that needs no plugin. It runs behind the same traits, and is the baseline for Wasm's cost.
 
 mod aggregates;
+mod joins;
 mod transforms;
 
 use crate::{LoadError, Logic, Manifest, Program};
@@ -13,6 +14,12 @@ use wasmill_pipeline::{Op, Step, nearest};
 pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>, LoadError> {
     let (found, names): (_, &[&str]) = match step.op {
         Op::Aggregate => (aggregates::load(name, config)?, aggregates::NAMES),
+        Op::Join => (joins::load(name, config)?, joins::NAMES),
+        Op::Process => {
+            return Err(LoadError::Logic(
+                "op = \"process\" has no built-ins; give a `plugin`".into(),
+            ));
+        }
         Op::Transform => (transforms::load(name, step, config)?, transforms::NAMES),
     };
     found.ok_or_else(|| {
@@ -38,6 +45,10 @@ impl<F: Fn() -> Logic + Send + Sync> Program for Builtin<F> {
         (self.instantiate)()
     }
 }
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Nothing {}
 
 fn configured<T: DeserializeOwned>(config: &Value) -> Result<T, LoadError> {
     T::deserialize(config).map_err(|error| LoadError::Config(error.to_string()))

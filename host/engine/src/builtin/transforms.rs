@@ -1,4 +1,4 @@
-use super::{Builtin, configured, number_in, text_of};
+use super::{Builtin, Nothing, configured, number_in, text_of};
 use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transform};
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
@@ -23,14 +23,10 @@ pub(super) fn load(
         _ => return Ok(None),
     };
     Ok(Some(Arc::new(Builtin {
-        manifest: Manifest { state_version: 1, merges: false, subtracts: false },
+        manifest: Manifest::PLAIN,
         instantiate: move || Logic::Transform(Box::new(native.clone())),
     })))
 }
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Nothing {}
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -1,5 +1,6 @@
+use super::Queue;
 use super::stored::{self, CELL};
-use crate::{Cells, Column, Failure};
+use crate::{Cells, Column, Domain, Failure, TIME_MAX};
 use wasmill_formats::Datum;
 
 const SCAN_ROWS_MAX: usize = 64;
@@ -8,6 +9,13 @@ fn key_of(cell: &str, key: &[u8]) -> Result<Vec<u8>, Failure> {
     let length = u8::try_from(cell.len())
         .map_err(|_| "the name of a state cell is longer than 255 bytes".to_owned())?;
     Ok([&[CELL, length], cell.as_bytes(), key].concat())
+}
+
+fn queue_of(domain: Domain) -> Queue {
+    match domain {
+        Domain::Event => Queue::DueLeft,
+        Domain::Wall => Queue::DueWall,
+    }
 }
 
 impl Cells<'_> {
@@ -23,6 +31,24 @@ impl Cells<'_> {
 
     pub fn delete(&mut self, cell: &str, key: &[u8]) -> Result<(), Failure> {
         self.state.delete(&key_of(cell, key)?);
+        Ok(())
+    }
+
+    /// There is one timer for each time and key, however often it is set.
+    pub fn set_timer(&mut self, domain: Domain, at: i64, key: &[u8]) -> Result<(), Failure> {
+        if !(0..=TIME_MAX).contains(&at) {
+            return Err(format!(
+                "a timer cannot be set for {at}: that is before 1970 or after 9999"
+            )
+            .into());
+        }
+        self.state.enqueue(queue_of(domain), at, key, &[])
+    }
+
+    pub fn cancel_timer(&mut self, domain: Domain, at: i64, key: &[u8]) -> Result<(), Failure> {
+        if at >= 0 {
+            self.state.dequeue(queue_of(domain), at, key)?;
+        }
         Ok(())
     }
 

@@ -1,12 +1,17 @@
 //! One partition of one store: uncommitted writes and a read cache, above committed state.
 
 mod cells;
+mod expiry;
+mod queue;
 mod scan;
 pub mod stored;
+
+pub(crate) use queue::Queue;
 
 use crate::Failure;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
+use queue::{Head, QUEUES};
 use std::collections::BTreeMap;
 use std::hash::BuildHasher;
 use std::sync::Arc;
@@ -41,6 +46,7 @@ pub struct State {
     dirty: Vec<u32>,
     /// The start of `dirty` in key order. Only scans extend it, so only they pay for it.
     ordered: BTreeMap<Box<[u8]>, u32>,
+    heads: [Head; QUEUES],
     undo: Vec<Undo>,
     undo_values: Vec<u8>,
     bytes: usize,
@@ -73,6 +79,7 @@ struct Undo {
 pub(crate) struct StateMark {
     undo: usize,
     dirty: usize,
+    next_due: [i64; QUEUES],
 }
 
 impl State {
@@ -167,10 +174,15 @@ impl State {
     }
 
     pub(crate) fn mark(&self) -> StateMark {
-        StateMark { undo: self.undo.len(), dirty: self.dirty.len() }
+        StateMark {
+            undo: self.undo.len(),
+            dirty: self.dirty.len(),
+            next_due: self.heads.each_ref().map(|head| head.due),
+        }
     }
 
     pub(crate) fn roll_back(&mut self, mark: StateMark) {
+        self.heads = mark.next_due.map(|due| Head { due, order: Vec::new() });
         for undo in self.undo.drain(mark.undo..).rev() {
             let entry = &mut self.entries[undo.entry as usize];
             self.bytes -= entry.value.len();

@@ -1,10 +1,13 @@
 //! The keys and values of a store. They are the same in RocksDB and in the changelog.
 //!
-//! A key's first byte names its space. Only a key's last part may vary in length without being
-//! framed, so no two keys can be confused. A value begins with its format (1) and the state
-//! version of the logic that wrote it (u32, little-endian; 0 for the host's own entries).
+//! A key's first byte names its space. Only its last part may vary in length without being framed
+//! or escaped, so no two keys can be confused. Numbers in keys are big-endian, to sort; in values
+//! they are little-endian. A value begins with its format (1) and the state version of the logic
+//! that wrote it (u32; 0 for the host's own entries).
 
-use super::StoreError;
+use super::{State, StoreError};
+use crate::envelope::{Envelope, push_framed, take_framed};
+use crate::{Failure, Row, Window};
 use wasmill_formats::Kind;
 
 const FORMAT: u8 = 1;
@@ -14,13 +17,38 @@ const HEADER_BYTES: usize = 5;
 pub(crate) const ACCUMULATOR: u8 = b'a';
 /// Then the cell's name after a u8 length, and the plugin's key. Value: the plugin's.
 pub(crate) const CELL: u8 = b'c';
+/// [`keyed`]: a foreign-key join has a result out for this left row. No value.
+pub(crate) const EMITTED: u8 = b'e';
+/// [`keyed`]: the group that a table's row was last sent to. Value: kind and key.
+pub(crate) const GROUP: u8 = b'g';
+/// [`keyed`], then the complement of a time: a version of a table's row. Value: an envelope.
+pub(crate) const HISTORY: u8 = b'h';
+/// [`keyed`], then a time and a serial number: a record in a join's window. Value: an envelope.
+pub(crate) const JOINED: u8 = b'j';
+/// Then the topic that the node reads, if any. Value: its clocks, as JSON.
+pub(crate) const TIMELINE: u8 = b'k';
+/// [`keyed`]. Value: the time of a versioned row's latest version, and unless that is a tombstone,
+/// the time at which those before it end (i64 each).
+pub(crate) const LATEST: u8 = b'l';
+/// [`keyed`] by group, then the row's own key: what an aggregate has added. Value: an envelope.
+pub(crate) const MEMBER: u8 = b'm';
 /// Then a topic. Value: the next offset to read (i64).
 const OFFSET: u8 = b'o';
-/// Then a record key whose result is still owed. Value: key kind, packed headers.
+/// Then a serial number: a result that is still owed. Value: a whole row.
 pub(crate) const OWED: u8 = b'p';
-/// Then a step's name after a u8 length, and a version (u32, big-endian). Value: the offset at
-/// which that version took over (i64).
+/// Then the queue's number, the time due, and what orders entries that are due together.
+pub(crate) const QUEUE: u8 = b'q';
+/// [`keyed`]: a table's current row. Value: an envelope.
+pub(crate) const ROW: u8 = b'r';
+/// [`keyed`] by the right key, then a left key that refers to it. Value: that key's kind.
+pub(crate) const SUBSCRIBER: u8 = b's';
+/// Then another entry's key. Value: when that was last touched (i64).
+pub(crate) const LEASE: u8 = b't';
+/// Then a step's name after a u8 length, and a version (u32). Value: the offset at which that
+/// version took over (i64).
 const VERSION: u8 = b'v';
+/// [`keyed`], with a window. Value: as for [`ACCUMULATOR`].
+pub(crate) const WINDOW: u8 = b'w';
 
 pub(crate) fn header(state_version: u32) -> [u8; HEADER_BYTES] {
     let [a, b, c, d] = state_version.to_le_bytes();
@@ -41,12 +69,70 @@ pub(crate) fn unreadable() -> StoreError {
     ))
 }
 
-/// Builds a key in a reused buffer.
-pub(crate) fn key_in<'a>(buffer: &'a mut Vec<u8>, space: u8, rest: &[u8]) -> &'a [u8] {
+/// The space, a join's side, the escaped record key, and the window's end and start if it has one.
+pub(crate) fn keyed(space: u8, side: usize, key: &[u8], window: Option<Window>) -> Vec<u8> {
+    let mut stored = Vec::with_capacity(key.len() + 40);
+    stored.extend([space, side as u8]);
+    push_keyed(&mut stored, key, window);
+    stored
+}
+
+/// A zero byte becomes 0 255, and 0 0 ends the key. That keeps the keys' order.
+pub(crate) fn push_keyed(stored: &mut Vec<u8>, key: &[u8], window: Option<Window>) {
+    for piece in key.split_inclusive(|&byte| byte == 0) {
+        stored.extend_from_slice(piece);
+        stored.extend(piece.ends_with(&[0]).then_some(u8::MAX));
+    }
+    stored.extend([0, 0]);
+    if let Some(window) = window {
+        stored.extend([window.end, window.start].map(i64::to_be_bytes).as_flattened());
+    }
+}
+
+/// Builds the key of an accumulator in a reused buffer.
+pub(crate) fn accumulator_key<'a>(
+    buffer: &'a mut Vec<u8>,
+    key: &[u8],
+    window: Option<Window>,
+) -> &'a [u8] {
     buffer.clear();
-    buffer.push(space);
-    buffer.extend_from_slice(rest);
+    if window.is_some() {
+        buffer.extend([WINDOW, 0]);
+        push_keyed(buffer, key, window);
+    } else {
+        buffer.push(ACCUMULATOR);
+        buffer.extend_from_slice(key);
+    }
     buffer
+}
+
+/// The two numbers that end a key.
+pub(crate) fn last_numbers(stored: &[u8]) -> Result<[i64; 2], StoreError> {
+    match stored.last_chunk::<16>().map(|tail| tail.as_chunks().0) {
+        Some(&[first, second]) => Ok([first, second].map(i64::from_be_bytes)),
+        _ => Err(unreadable()),
+    }
+}
+
+pub(crate) fn window_of(stored: &[u8]) -> Result<Window, StoreError> {
+    last_numbers(stored).map(|[end, start]| Window { start, end })
+}
+
+/// The record key and window in the key of an accumulator.
+pub(crate) fn split_accumulator_key(
+    stored: &[u8],
+) -> Result<(Vec<u8>, Option<Window>), StoreError> {
+    if let [ACCUMULATOR, key @ ..] = stored {
+        return Ok((key.to_vec(), None));
+    }
+    let escaped = stored.get(2..stored.len().saturating_sub(18)).ok_or_else(unreadable)?;
+    let is_escape = |index: usize| index > 0 && escaped[index - 1] == 0;
+    let key = (0..escaped.len()).filter(|&index| !is_escape(index)).map(|index| escaped[index]);
+    Ok((key.collect(), Some(window_of(stored)?)))
+}
+
+pub(crate) fn with_number(prefix: &[u8], number: i64) -> Vec<u8> {
+    [prefix, &number.to_be_bytes()].concat()
 }
 
 /// The first key after all that begin with `prefix`, whose first byte is a space.
@@ -75,6 +161,42 @@ pub(crate) fn number(value: &[u8]) -> Result<i64, StoreError> {
     Ok(i64::from_le_bytes(bytes))
 }
 
+/// A row without its key and headers.
+pub(crate) fn pack_row(row: Row) -> Vec<u8> {
+    let mut packed = Vec::with_capacity(row.value.map_or(0, |value| value.bytes.len()) + 32);
+    Envelope::of(Row { headers: &[], member: None, ..row }).encode(&mut packed);
+    packed
+}
+
+pub(crate) fn unpack_row<'a>(key: &'a [u8], value: &'a [u8]) -> Result<Row<'a>, StoreError> {
+    Envelope::decode(key, payload(value)?).and_then(|envelope| envelope.row).ok_or_else(unreadable)
+}
+
+/// Its key after a u32 length, then its envelope.
+pub(crate) fn pack_whole_row(row: Row) -> Vec<u8> {
+    let mut packed = Vec::new();
+    push_framed(&mut packed, row.key.map_or(&[], |key| key.bytes));
+    Envelope::of(row).encode(&mut packed);
+    packed
+}
+
+pub(crate) fn unpack_whole_row(value: &[u8]) -> Result<Row<'_>, StoreError> {
+    let mut rest = payload(value)?;
+    let key = take_framed(&mut rest).ok_or_else(unreadable)?;
+    Envelope::decode(key, rest).and_then(|envelope| envelope.row).ok_or_else(unreadable)
+}
+
+impl State {
+    /// Writes one of the host's own entries.
+    pub(crate) fn put_own(&mut self, key: &[u8], payload: &[u8]) -> Result<(), Failure> {
+        self.put(key, &[&header(0), payload])
+    }
+
+    pub(crate) fn get_owned(&mut self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        Ok(self.get(key)?.map(<[u8]>::to_vec))
+    }
+}
+
 pub(crate) struct Accumulator<'a> {
     pub key_kind: Kind,
     pub time: i64,
@@ -92,12 +214,7 @@ impl<'a> Accumulator<'a> {
         })
     }
 
-    pub fn write(
-        &self,
-        state: &mut super::State,
-        key: &[u8],
-        state_version: u32,
-    ) -> Result<(), crate::Failure> {
+    pub fn write(&self, state: &mut State, key: &[u8], state_version: u32) -> Result<(), Failure> {
         let (header, time) = (header(state_version), self.time.to_le_bytes());
         state.put(key, &[&header, &[self.key_kind as u8], &time, self.bytes])
     }

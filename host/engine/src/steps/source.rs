@@ -1,15 +1,42 @@
-use crate::task::Emitter;
-use crate::{Failure, Record, Row};
+use crate::state::stored;
+use crate::{Failure, Record, Row, TIME_MAX};
 use wasmill_formats::{Datum, Key, timestamp_in};
 use wasmill_pipeline::Source;
 
-/// Decodes one record, and finds its key and event time.
-pub(crate) fn read(
+/// A record's event time, if it has one that can be read.
+pub fn event_time(source: &Source, record: &Record) -> Option<i64> {
+    match source.timestamp.as_ref().zip(record.value) {
+        Some(((pointer, unit), value)) => {
+            timestamp_in(str::from_utf8(value).ok()?, pointer, *unit).ok()
+        }
+        None => Some(record.time),
+    }
+}
+
+/// Hands over the entry that a global table's record sets or deletes, if it has a key.
+pub fn global_entry(
     source: &Source,
     record: &Record,
-    cause: u32,
-    out: &mut Emitter,
+    now: i64,
+    take: impl FnOnce(&[u8], Option<&[u8]>),
 ) -> Result<(), Failure> {
+    decode(source, record, now, |row| {
+        if let Some(key) = row.key {
+            let value =
+                row.value.map(|_| [&stored::header(0)[..], &stored::pack_row(row)].concat());
+            take(&stored::keyed(stored::ROW, 1, key.bytes, None), value.as_deref());
+        }
+        Ok(())
+    })
+}
+
+/// Decodes one record, and finds its key and event time.
+pub(crate) fn decode<T>(
+    source: &Source,
+    record: &Record,
+    now: i64,
+    take: impl FnOnce(Row) -> Result<T, Failure>,
+) -> Result<T, Failure> {
     let format = source.encoding.value;
     // Following a pointer checks the JSON on the way.
     let follows_pointer = source.key.is_some() || source.timestamp.is_some();
@@ -32,16 +59,16 @@ pub(crate) fn read(
         (Some((pointer, unit)), Some(json)) => timestamp_in(json, pointer, *unit)?,
         _ => record.time,
     };
-    check_time(source, time, out.now)?;
+    check_time(source, time, now)?;
     let headers = record.headers;
-    out.push(0, Row { key, value, headers, time, cause, ..Row::default() })
+    take(Row { key, value, headers, time, ..Row::default() })
 }
 
 fn check_time(source: &Source, time: i64, now: i64) -> Result<(), String> {
     if time < 0 {
         return Err(format!("its timestamp, {time}, is negative"));
     }
-    if time - now > source.max_future.as_millis() as i64 {
+    if time - now > source.max_future.as_millis() as i64 || time > TIME_MAX {
         return Err(format!(
             "its timestamp, {time} ms, is {} s ahead of the clock; \
              check the source's `timestamp_unit`, or raise its `max_future`",

@@ -1,25 +1,47 @@
+use super::{Context, other_op};
 use crate::task::Emitter;
-use crate::{Batch, Emitted, Failure, Row, Transform};
+use crate::{Batch, Emitted, Failure, Logic, Row, TIME_MAX};
 use wasmill_formats::headers;
-use wasmill_pipeline::{EdgeKind, Step};
+use wasmill_pipeline::{EdgeKind, Op, Step};
 
-pub(crate) fn run(
-    step: &Step,
-    logic: &mut dyn Transform,
-    rows: &Batch,
-    out: &mut Emitter,
-) -> Result<(), Failure> {
+pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let Logic::Transform(logic) = &mut cx.running.logic else {
+        return Err(other_op());
+    };
     let emitted = logic.run(rows)?;
-    check_shape(&emitted, rows.len(), step).map_err(Failure::malformed)?;
+    deliver(cx, rows, &emitted).map(|()| rows.len())
+}
+
+/// Checks what a transform or process emitted, and passes it on.
+pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Result<(), Failure> {
+    let (step, out, pace) = (cx.step, &mut cx.out, &mut cx.pace);
+    check_shape(emitted, rows.len(), step).map_err(Failure::malformed)?;
     let mut next = 0;
     for (index, origin) in rows.rows().enumerate() {
-        let origin = Row { input: 0, ..origin };
+        let origin = Row {
+            input: 0,
+            window: origin.window.filter(|_| step.gives.window.is_some()),
+            ..origin
+        };
         let count =
             (emitted.origins[next..].iter()).take_while(|&&of| of as usize == index).count();
         let own = next..next + count;
         next += count;
+        if cx.node.keeps_time {
+            pace.catch_up(origin.cause);
+            if step.op == Op::Process {
+                pace.observe(origin.time);
+            }
+            for &time in &emitted.times[own.clone()] {
+                check_retiming(step, origin, time, out)
+                    .map_err(|message| Failure::at(index, message))?;
+                if step.retimes {
+                    pace.stamp(time);
+                }
+            }
+        }
         (own.clone())
-            .try_for_each(|i| out.push(emitted.branches[i], row_of(step, &emitted, i, origin)?))
+            .try_for_each(|i| out.push(emitted.branches[i], row_of(step, emitted, i, origin)?))
             .and_then(|()| retract_elsewhere(step, origin, &emitted.branches[own], out))
             .map_err(|failure| failure.or_at(index))?;
     }
@@ -37,6 +59,27 @@ fn check_shape(emitted: &Emitted, inputs: usize, step: &Step) -> Result<(), &'st
     }
     if branches.iter().any(|&branch| usize::from(branch) > step.outputs.len()) {
         return Err("it names a branch that is not in the step's `outputs`");
+    }
+    Ok(())
+}
+
+/// A changed timestamp must not make this record late in a later step, nor all the others.
+fn check_retiming(step: &Step, origin: Row, time: i64, out: &Emitter) -> Result<(), String> {
+    if time < origin.time && !step.retimes {
+        return Err(
+            "the plugin set an earlier timestamp; if it should, add `retimes = true` to the \
+                    step, so that later steps' clocks go by the new ones"
+                .into(),
+        );
+    }
+    let allowed = out.blueprint.pipeline.sources.iter().map(|source| source.max_future.as_millis());
+    let ahead = time.saturating_sub(out.now);
+    if time > origin.time && ahead > 0 && allowed.max() < Some(ahead as u128) {
+        return Err(format!(
+            "the plugin set the timestamp {time}, which is {} s ahead of the clock; \
+            if it should, raise a source's `max_future`",
+            ahead / 1000
+        ));
     }
     Ok(())
 }
@@ -66,8 +109,12 @@ fn row_of<'a>(
         }
     }
     row.time = emitted.times[index];
-    if row.time < 0 {
-        return Err(format!("the plugin set a negative timestamp, {}", row.time).into());
+    if !(0..=TIME_MAX).contains(&row.time) {
+        return Err(format!(
+            "the plugin set a negative timestamp, or one after the year 9999: {}",
+            row.time
+        )
+        .into());
     }
     Ok(row)
 }
@@ -79,7 +126,7 @@ fn retract_elsewhere(
     sent: &[u8],
     out: &mut Emitter,
 ) -> Result<(), Failure> {
-    if step.kind != EdgeKind::Table || origin.key.is_none() {
+    if step.op != Op::Transform || step.gives.kind != EdgeKind::Table || origin.key.is_none() {
         return Ok(());
     }
     (0..=step.outputs.len() as u8)

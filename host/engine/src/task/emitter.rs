@@ -1,10 +1,14 @@
 //! Takes a node's output: to the next nodes as rows, and out of the stage as records.
 
 use super::Tally;
+use crate::envelope::Envelope;
 use crate::records::RecordsMark;
-use crate::{Batch, Blueprint, Failure, Record, Records, Row, repartition};
-use wasmill_formats::partition_of;
-use wasmill_pipeline::{Destination, Exit};
+use crate::{Batch, Blueprint, EdgeClock, Failure, Record, Records, Row, Window};
+use wasmill_formats::{headers, partition_of};
+use wasmill_pipeline::{Anchor, Destination, Exit, Sink, WindowForm};
+
+/// Where a sink with `window = "headers"` puts the bounds, as decimal milliseconds.
+pub const WINDOW_HEADERS: [&str; 2] = ["wasmill.window.start", "wasmill.window.end"];
 
 /// The most that one node may produce from one batch.
 pub(super) const OUTPUT_BYTES_MAX: usize = 128 << 20;
@@ -17,6 +21,9 @@ pub(crate) struct Emitter<'a> {
     pub outbox: &'a mut Records,
     pub tally: &'a mut Tally,
     pub now: i64,
+    pub partition: u32,
+    /// The clock that repartition records carry: the one from before this pass, which is safe.
+    pub(super) clock: Option<EdgeClock>,
     pub(super) outbox_bytes_max: usize,
     pub(super) buffer: Vec<u8>,
 }
@@ -59,7 +66,7 @@ impl Emitter<'_> {
                     .map_err(|reason| unfit("value", reason))?;
                 self.tally.written += 1;
                 let (key, value) = (key.as_deref(), value.as_deref());
-                Record {
+                let record = Record {
                     topic,
                     partition: None,
                     offset,
@@ -67,11 +74,22 @@ impl Emitter<'_> {
                     key,
                     value,
                     headers: row.headers,
+                };
+                match row.window {
+                    Some(window) => {
+                        with_window(self.blueprint, sink, record, window, &mut self.buffer)
+                    }
+                    None => record,
                 }
             }
             Destination::Repartition(step) => {
                 self.buffer.clear();
-                repartition::encode(row, &self.blueprint.pipeline.steps[step], &mut self.buffer);
+                let step = &self.blueprint.pipeline.steps[step];
+                let is_merged = step.inputs.len() > 1 && step.join.is_none();
+                let input = is_merged.then(|| step.inputs[usize::from(row.input)].name.as_bytes());
+                let clock =
+                    self.clock.map(|clock| (self.partition, EdgeClock { quiet: false, ..clock }));
+                Envelope { row: Some(*row), input, clock }.encode(&mut self.buffer);
                 let key = row.key.map(|key| key.bytes);
                 let partitions = self.blueprint.layout.topic(topic).partitions;
                 let partition = Some(partition_of(key.unwrap_or_default(), partitions));
@@ -105,6 +123,46 @@ impl Emitter<'_> {
         }
         self.outbox.cut_back(mark.outbox);
         *self.tally = mark.tally;
+    }
+}
+
+fn with_window<'a>(
+    blueprint: &Blueprint,
+    sink: &Sink,
+    record: Record<'a>,
+    window: Window,
+    buffer: &'a mut Vec<u8>,
+) -> Record<'a> {
+    let Window { start, end } = window;
+    buffer.clear();
+    match sink.window {
+        WindowForm::Value => {
+            buffer.extend(format!("{{\"start\":{start},\"end\":{end},\"value\":").bytes());
+            buffer.extend_from_slice(record.value.unwrap_or(b"null"));
+            buffer.push(b'}');
+            Record { value: Some(buffer), ..record }
+        }
+        WindowForm::Headers => {
+            buffer.extend_from_slice(record.headers);
+            for (name, bound) in WINDOW_HEADERS.into_iter().zip([start, end]) {
+                headers::push(buffer, name, Some(bound.to_string().as_bytes()));
+            }
+            Record { headers: buffer, ..record }
+        }
+        // As Kafka Streams writes and places it: a session's end too, and by the plain key.
+        WindowForm::Key => {
+            let key = record.key.unwrap_or_default();
+            let has_sessions = sink
+                .inputs
+                .iter()
+                .any(|input| blueprint.pipeline.edge(input).window == Some(Anchor::End));
+            buffer.extend_from_slice(key);
+            buffer.extend(has_sessions.then(|| end.to_be_bytes()).iter().flatten());
+            buffer.extend(start.to_be_bytes());
+            let partition =
+                Some(partition_of(key, blueprint.layout.topic(record.topic).partitions));
+            Record { key: Some(buffer), partition, ..record }
+        }
     }
 }
 

@@ -1,13 +1,17 @@
 //! A record that failed, and what `on_error` does about it.
 
-use super::emitter::{Emitter, check_accepted};
-use crate::{Record, StoreError};
+use super::emitter::{Emitter, OUTPUT_BYTES_MAX, check_accepted};
+use super::pass::Feed;
+use crate::{Blueprint, Failure, Record, StoreError};
 use serde::{Deserialize, Serialize};
 use std::fmt;
+use std::ops::Range;
 use wasmill_formats::headers;
-use wasmill_pipeline::OnError;
+use wasmill_pipeline::{OnError, Work};
 
 const CAUSE_BYTES_MAX: usize = 4096;
+/// Enough to show what goes wrong, without one line for every record.
+const NOTED_FAULTS_MAX: usize = 8;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
@@ -15,7 +19,7 @@ pub struct Fault {
     pub step: String,
     /// A source has none.
     pub version: Option<u32>,
-    /// The task's input record. A result emitted at a commit has none.
+    /// The task's input record. What a commit or the wall clock sets off has none.
     pub origin: Option<Origin>,
     pub cause: String,
 }
@@ -48,10 +52,23 @@ impl fmt::Display for Fault {
 
 /// Why a pass over a batch ended early. The task rolls all of it back.
 pub(super) enum Halt {
-    Pause { cause: u32, fault: Box<Fault> },
+    Pause {
+        cause: u32,
+        fault: Box<Fault>,
+    },
     TooLarge,
     TooSlow,
+    /// The cause before `end` has more to fire than it may, and later ones must wait for that.
+    Cut {
+        end: usize,
+    },
     Store(StoreError),
+}
+
+impl From<StoreError> for Halt {
+    fn from(error: StoreError) -> Halt {
+        Halt::Store(error)
+    }
 }
 
 /// Users' text, cut short and made safe to show on one line of a terminal or log.
@@ -67,26 +84,67 @@ pub fn printable(message: &str) -> String {
     shown
 }
 
-/// Applies the policy to `record`, whose offset is the number of its cause.
-pub(super) fn settle(
-    policy: OnError,
-    mut fault: Fault,
-    record: Record,
-    out: &mut Emitter,
-) -> Result<Fault, Halt> {
-    let cause = record.offset as u32;
-    match policy {
-        OnError::Skip => out.tally.skipped += 1,
-        OnError::DeadLetter => {
-            if let Err(reason) = dead_letter(&fault, record, out) {
-                fault.cause += &format!("; and it cannot be dead-lettered: {reason}");
-                return Err(Halt::Pause { cause, fault: fault.into() });
+/// What it takes to say where in a pass a node failed.
+pub(super) struct Blame<'a> {
+    pub feed: Feed<'a>,
+    pub work: Work,
+    pub version: Option<u32>,
+    pub causes: Range<usize>,
+    pub noted: &'a mut Vec<Fault>,
+}
+
+impl Blame<'_> {
+    /// The likely row and the message, unless the pass as a whole has to give way.
+    pub fn of_a_record(&self, failure: Failure) -> Result<(Option<usize>, String), Halt> {
+        match failure {
+            Failure::Record { row, message } => Ok((row.map(|row| row as usize), message)),
+            Failure::TimedOut(_) if self.causes.len() > 1 => Err(Halt::TooSlow),
+            Failure::TooLarge if self.causes.len() > 1 => Err(Halt::TooLarge),
+            Failure::TimedOut(message) => Ok((None, message)),
+            Failure::TooLarge => {
+                Ok((None, format!("it led to more than {} MiB of output", OUTPUT_BYTES_MAX >> 20)))
             }
-            out.tally.dead_lettered += 1;
+            Failure::Store(error) => Err(Halt::Store(error)),
         }
-        OnError::Pause => return Err(Halt::Pause { cause, fault: fault.into() }),
     }
-    Ok(fault)
+
+    /// Applies `on_error` to `record`, whose offset is the number of its cause.
+    pub fn settle(&mut self, record: Record, message: &str, out: &mut Emitter) -> Result<(), Halt> {
+        let (Blueprint { pipeline, layout, .. }, cause) = (out.blueprint, record.offset as u32);
+        let origin = match self.feed {
+            Feed::Input(records) => Some(records.get(cause as usize)),
+            _ => None,
+        };
+        let mut fault = Fault {
+            step: pipeline.name_of(self.work).to_owned(),
+            version: self.version,
+            origin: origin.map(|record| Origin {
+                topic: layout.topic(record.topic).name.clone(),
+                partition: record.partition.unwrap_or(0),
+                offset: record.offset,
+            }),
+            cause: printable(message),
+        };
+        let policy = match self.work {
+            Work::Source(source) => pipeline.sources[source].on_error,
+            work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
+        };
+        match policy {
+            OnError::Skip => out.tally.skipped += 1,
+            OnError::DeadLetter => {
+                if let Err(reason) = dead_letter(&fault, record, out) {
+                    fault.cause += &format!("; and it cannot be dead-lettered: {reason}");
+                    return Err(Halt::Pause { cause, fault: fault.into() });
+                }
+                out.tally.dead_lettered += 1;
+            }
+            OnError::Pause => return Err(Halt::Pause { cause, fault: fault.into() }),
+        }
+        if self.noted.len() < NOTED_FAULTS_MAX {
+            self.noted.push(fault);
+        }
+        Ok(())
+    }
 }
 
 fn dead_letter(fault: &Fault, record: Record, out: &mut Emitter) -> Result<(), String> {

@@ -2,16 +2,26 @@
 
 mod emitter;
 mod fault;
+mod node_run;
+mod notices;
 mod owed;
+mod pace;
 mod pass;
 mod progress;
+mod reading;
+mod silence;
+mod time;
 
 pub(crate) use emitter::Emitter;
+pub use emitter::WINDOW_HEADERS;
 pub use fault::{Fault, Origin, printable};
+pub use notices::Notice;
+pub(crate) use notices::Notices;
+pub(crate) use pace::Pace;
 
 use crate::records::RecordsMark;
 use crate::state::StateMark;
-use crate::{Batch, Blueprint, Committed, Records, Running, State, StoreError};
+use crate::{Batch, Blueprint, Committed, EdgeClock, Failure, Records, Running, State, StoreError};
 use fault::Halt;
 use pass::Feed;
 use progress::Lane;
@@ -19,7 +29,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
-use wasmill_pipeline::Work;
+use time::Clocks;
+use wasmill_pipeline::{JoinKind, Producer, Work};
 
 /// Past this, a larger batch saves nothing and only leaves the processor's cache.
 pub const BATCH_ROWS_MAX: usize = 512;
@@ -52,6 +63,7 @@ impl AddAssign for Tally {
 pub struct Task {
     blueprint: Arc<Blueprint>,
     stage: usize,
+    partition: u32,
     nodes: Vec<NodeState>,
     /// Each with its index in the layout's stores.
     states: Vec<(usize, State)>,
@@ -64,36 +76,57 @@ pub struct Task {
     paused: Option<Fault>,
     /// What is left of a batch that ran past a time limit.
     to_take_singly: usize,
+    /// The node whose owed results are going out.
+    releasing: Option<usize>,
+    has_announced: bool,
+    notices: Notices,
 }
 
+#[derive(Default)]
 struct NodeState {
     /// By branch: whether a node takes it as input.
     taken_branches: Vec<bool>,
     state: Option<usize>,
+    global: Option<Arc<dyn Committed>>,
     owed: Batch,
+    clocks: Clocks,
+    stored_clocks: Clocks,
+    /// The output clock that the last markers gave.
+    announced: EdgeClock,
+    /// Whether `idle` moves its clock on while no record comes.
+    may_idle: bool,
+}
+
+/// Committed state that a task reads.
+#[derive(Debug, Clone, Copy)]
+pub enum Shelving {
+    /// The task's partition of one of the layout's stores.
+    Store(usize),
+    /// The host's copy of a global source.
+    Global(usize),
 }
 
 struct Savepoint {
     states: Vec<StateMark>,
-    owed: Vec<usize>,
+    nodes: Vec<(usize, Clocks)>,
     outbox: RecordsMark,
     tally: Tally,
     noted: usize,
 }
 
 impl Task {
-    /// `committed` gives this partition of a store, fully restored.
+    /// All that `committed` gives must be fully restored.
     pub fn open(
         blueprint: Arc<Blueprint>,
         stage: usize,
         partition: u32,
-        committed: impl Fn(usize) -> Arc<dyn Committed>,
+        committed: impl Fn(Shelving) -> Arc<dyn Committed>,
     ) -> Result<Task, StoreError> {
         let layout = &blueprint.layout;
         let mut states: Vec<_> = (layout.stores_of(stage, partition).into_iter())
             .map(|store| {
                 let limits = blueprint.limits_of(layout.stores[store].changelog);
-                (store, State::new(committed(store), limits.record_bytes_max))
+                (store, State::new(committed(Shelving::Store(store)), limits.record_bytes_max))
             })
             .collect();
         let (mut nodes, mut lanes): (Vec<NodeState>, _) = (Vec::new(), Vec::new());
@@ -113,12 +146,25 @@ impl Task {
                     &mut states[index].1,
                 )?);
             }
-            let state = state.filter(|_| matches!(node.work, Work::Step(_)));
-            nodes.push(NodeState { taken_branches: Vec::new(), state, owed: Batch::default() });
+            let global = match node.work {
+                Work::Step(step) => Some(&blueprint.pipeline.steps[step]),
+                _ => None,
+            };
+            let global = global
+                .filter(|step| step.join.is_some_and(|join| join.kind == JoinKind::StreamGlobal));
+            let global = global.and_then(|step| match step.inputs[1].producer {
+                Producer::Source(source) => Some(committed(Shelving::Global(source))),
+                Producer::Step(_) => None,
+            });
+            nodes.push(NodeState { state, global, ..NodeState::default() });
         }
         let mut task = Task {
             blueprint,
             stage,
+            partition,
+            releasing: None,
+            has_announced: false,
+            notices: Notices::default(),
             nodes,
             states,
             lanes,
@@ -130,6 +176,7 @@ impl Task {
             to_take_singly: 0,
         };
         task.load_versions()?;
+        task.load_clocks()?;
         task.load_owed()?;
         Ok(task)
     }
@@ -143,11 +190,11 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<usize, StoreError> {
-        if self.paused.is_some() {
+        if self.paused.is_some() || (self.is_behind() && self.keep_time(running, now)?) {
             return Ok(range.start);
         }
         let (end, fault) = self.advance(Feed::Input(records), range.clone(), running, now)?;
-        self.paused = fault;
+        self.pause_on(fault);
         for lane in &mut self.lanes {
             let mut taken = (range.start..end).rev().map(|index| records.get(index));
             if let Some(last) = taken.find(|record| record.topic == lane.topic) {
@@ -181,6 +228,7 @@ impl Task {
                 Halt::Store(error) => return Err(error),
                 Halt::Pause { cause, fault } => (cause as usize, Some(*fault)),
                 Halt::TooLarge => (causes.start + causes.len() / 2, None),
+                Halt::Cut { end } => (end, None),
                 Halt::TooSlow => {
                     self.to_take_singly = causes.len();
                     (causes.start + 1, None)
@@ -194,7 +242,7 @@ impl Task {
     fn savepoint(&self) -> Savepoint {
         Savepoint {
             states: self.states.iter().map(|(_, state)| state.mark()).collect(),
-            owed: self.nodes.iter().map(|node| node.owed.len()).collect(),
+            nodes: self.nodes.iter().map(|node| (node.owed.len(), node.clocks.clone())).collect(),
             outbox: self.outbox.mark(),
             tally: self.tally,
             noted: self.noted.len(),
@@ -205,12 +253,21 @@ impl Task {
         for ((_, state), mark) in self.states.iter_mut().zip(savepoint.states) {
             state.roll_back(mark);
         }
-        for (node, rows) in self.nodes.iter_mut().zip(savepoint.owed) {
+        for (node, (rows, clocks)) in self.nodes.iter_mut().zip(savepoint.nodes) {
+            node.clocks = clocks;
             node.owed.truncate(rows);
         }
         self.outbox.cut_back(savepoint.outbox);
         self.tally = savepoint.tally;
         self.noted.truncate(savepoint.noted);
+    }
+
+    /// A paused task has input waiting, so it is not quiet.
+    fn pause_on(&mut self, fault: Option<Fault>) {
+        if fault.is_some() && self.paused.is_none() {
+            self.paused = fault;
+            self.hold_clocks();
+        }
     }
 
     pub fn paused(&self) -> Option<&Fault> {
@@ -220,6 +277,7 @@ impl Task {
     /// Lets a paused task try again, from its offsets.
     pub fn resume(&mut self) -> Result<(), StoreError> {
         self.paused = None;
+        self.release_clocks();
         self.load_owed()
     }
 
@@ -231,11 +289,13 @@ impl Task {
     pub fn has_uncommitted(&self) -> bool {
         self.lanes.iter().any(|lane| lane.offset != lane.stored_offset)
             || self.states.iter().any(|(_, state)| state.is_dirty())
+            || self.has_time_to_store()
     }
 
     /// Completes the outbox and the state's changes for a commit.
     pub fn prepare_commit(&mut self, running: &mut [Running], now: i64) -> Result<(), StoreError> {
-        self.release_owed(running, now)?;
+        (self.release_owed(running, now).and_then(|()| self.store_time()))
+            .map_err(|failure: Failure| StoreError(failure.to_string()))?;
         self.store_offsets()
     }
 
@@ -248,6 +308,10 @@ impl Task {
     pub fn mark_committed(&mut self) -> (Tally, Vec<Fault>) {
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
         (std::mem::take(&mut self.tally), std::mem::take(&mut self.noted))
+    }
+
+    pub fn notices(&self) -> Vec<Notice> {
+        self.notices.list()
     }
 
     /// Memory held for uncommitted and cached state.

@@ -5,7 +5,6 @@ use super::{BATCH_ROWS_MAX, Task};
 use crate::state::stored::{self, OWED};
 use crate::{Batch, Failure, Row, Running, StoreError};
 use hashbrown::HashSet;
-use wasmill_formats::{Datum, Kind};
 
 impl Task {
     /// Emits what is owed. If that pauses the task, the rest is stored, to be emitted later.
@@ -13,56 +12,54 @@ impl Task {
         &mut self,
         running: &mut [Running],
         now: i64,
-    ) -> Result<(), StoreError> {
+    ) -> Result<(), Failure> {
         for node in 0..self.nodes.len() {
             let rows = last_of_each_key(&std::mem::take(&mut self.nodes[node].owed));
             let mut done = 0;
+            self.releasing = Some(node);
             while done < rows.len() {
                 let causes = done..rows.len().min(done + BATCH_ROWS_MAX);
                 let (end, fault) =
                     self.advance(Feed::Owed { node, rows: &rows }, causes, running, now)?;
                 done = end;
-                if let Some(fault) = fault {
-                    self.paused.get_or_insert(fault);
+                if fault.is_some() {
+                    self.pause_on(fault);
                     self.store_owed(node, rows.slice(done..rows.len()))?;
                     break;
                 }
+            }
+            self.releasing = None;
+            // Its output clock has been waiting for these.
+            if !rows.is_empty() && self.paused.is_none() {
+                self.pass_time(None, running, now)?;
             }
         }
         Ok(())
     }
 
-    fn store_owed(&mut self, node: usize, rows: Batch) -> Result<(), StoreError> {
-        let Some(state) = self.nodes[node].state else {
+    fn store_owed(&mut self, node: usize, rows: Batch) -> Result<(), Failure> {
+        let Some(state) = self.nodes[node].state.map(|state| &mut self.states[state].1) else {
             return Ok(());
         };
-        let (state, mut buffer) = (&mut self.states[state].1, Vec::new());
-        for row in rows.rows() {
-            let Some(key) = row.key else { continue };
-            let stored_key = stored::key_in(&mut buffer, OWED, key.bytes);
-            let (header, kind) = (stored::header(0), [key.kind as u8]);
+        for (row, number) in rows.rows().zip(0..) {
+            let key = stored::with_number(&[OWED], number);
             // The key fits, as its accumulator did. Only the headers can be too much.
-            (state.put(stored_key, &[&header, &kind, row.headers]))
-                .or_else(|_: Failure| state.put(stored_key, &[&header, &kind]))
-                .map_err(|_| stored::unreadable())?;
+            (state.put_own(&key, &stored::pack_whole_row(row))).or_else(|_| {
+                state.put_own(&key, &stored::pack_whole_row(Row { headers: &[], ..row }))
+            })?;
         }
         Ok(())
     }
 
     /// Takes up what a paused task stored.
     pub(super) fn load_owed(&mut self) -> Result<(), StoreError> {
-        for node in &mut self.nodes {
-            let Some(state) = node.state else { continue };
+        for (node, spec) in
+            self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
+        {
+            let Some(state) = node.state.filter(|_| spec.topic.is_none()) else { continue };
             let state = &mut self.states[state].1;
             for (key, value) in state.scan(&[OWED], &[OWED + 1], usize::MAX)? {
-                let (kind, headers) =
-                    stored::payload(&value)?.split_first().ok_or_else(stored::unreadable)?;
-                let kind = Kind::from_code(*kind).ok_or_else(stored::unreadable)?;
-                node.owed.push(Row {
-                    key: Some(Datum { kind, bytes: &key[1..] }),
-                    headers,
-                    ..Row::default()
-                });
+                node.owed.push(stored::unpack_whole_row(&value)?);
                 state.delete(&key);
             }
         }
@@ -74,8 +71,9 @@ fn last_of_each_key(owed: &Batch) -> Batch {
     let mut seen = HashSet::new();
     let mut last: Vec<_> = (0..owed.len())
         .rev()
-        .filter(|&index| seen.insert(owed.keys.get(index).map(|key| key.bytes)))
+        .map(|index| owed.row(index))
+        .filter(|row| seen.insert((row.key.map(|key| key.bytes), row.window)))
         .collect();
     last.reverse();
-    (last.into_iter().zip(0..)).map(|(index, cause)| Row { cause, ..owed.row(index) }).collect()
+    (last.into_iter().zip(0..)).map(|(row, cause)| Row { cause, ..row }).collect()
 }

@@ -3,7 +3,8 @@
 use super::{Checked, names};
 use crate::file::{File, StepTable};
 use crate::values::Names;
-use crate::{Diagnostic, Input, Producer};
+use crate::{Diagnostic, Input, Op, Producer};
+use std::ops::Range;
 use toml::Spanned;
 
 /// An input's and a branch's number each cross to a plugin in one byte.
@@ -43,7 +44,7 @@ impl<'a> Graph<'a> {
 
     fn in_order(&self) -> Checked<Vec<&'a NamedStep>> {
         let inputs = (self.steps.iter())
-            .map(|(_, table)| self.resolve(&table.input))
+            .map(|(_, table)| self.inputs_of(table))
             .collect::<Checked<Vec<_>>>()?;
         let mut placed = vec![false; self.steps.len()];
         let mut order = Vec::new();
@@ -54,7 +55,7 @@ impl<'a> Graph<'a> {
             };
             let ready = (0..placed.len()).find(|&i| !placed[i] && inputs[i].iter().all(is_placed));
             let Some(ready) = ready else {
-                let span = self.steps[stuck].1.input.span();
+                let span = input_span(&self.steps[stuck].1);
                 return Err(Diagnostic::at(span, "following these inputs leads round in a cycle")
                     .help("every step must lead back to a source"));
             };
@@ -62,6 +63,22 @@ impl<'a> Graph<'a> {
             order.push(self.steps[ready]);
         }
         Ok(order)
+    }
+
+    /// A join's are its left and its right.
+    pub fn inputs_of(&self, table: &StepTable) -> Checked<Vec<Input>> {
+        let one = |name: &Spanned<String>| {
+            self.resolve(&Spanned::new(name.span(), Names(vec![name.get_ref().clone()])))
+        };
+        match (table.op.get_ref(), &table.input, &table.left, &table.right) {
+            (Op::Join, None, Some(left), Some(right)) => Ok([one(left)?, one(right)?].concat()),
+            (Op::Join, ..) => Err(Diagnostic::at(
+                input_span(table),
+                "a join takes `left` and `right`, and no `input`",
+            )),
+            (_, Some(input), ..) => self.resolve(input),
+            (_, None, ..) => Err(Diagnostic::at(table.op.span(), "this step has no `input`")),
+        }
     }
 
     pub fn resolve(&self, names: &Spanned<Names>) -> Checked<Vec<Input>> {
@@ -94,11 +111,23 @@ impl<'a> Graph<'a> {
         for (index, (name, table)) in self.steps.iter().enumerate() {
             let (name, producer) = (name.get_ref(), Producer::Step(index));
             ports.push(port(name.clone(), producer, 0));
-            let branches = table.outputs.iter().flat_map(|list| list.get_ref());
+            let branches = branches_of(table).into_iter();
             for (branch, number) in branches.zip(1..=u8::MAX) {
                 ports.push(port(format!("{name}.{branch}"), producer, number));
             }
         }
         ports
+    }
+}
+
+pub(super) fn input_span(table: &StepTable) -> Range<usize> {
+    let input = table.input.as_ref().map(Spanned::span);
+    input.or(table.left.as_ref().map(Spanned::span)).unwrap_or(table.op.span())
+}
+
+pub(super) fn branches_of(table: &StepTable) -> Vec<String> {
+    match (&table.window, &table.outputs) {
+        (Some(_), _) => vec!["late".into()],
+        (None, outputs) => outputs.iter().flat_map(Spanned::get_ref).cloned().collect(),
     }
 }

@@ -1,11 +1,15 @@
 //! Turns the file as written into a [`Pipeline`], or says what is wrong with it.
 
 mod graph;
+mod joins;
 mod names;
 mod steps;
+mod windows;
 
 use crate::file::{File, Setting, SinkTable, SourceTable};
-use crate::{Diagnostic, KafkaProperty, Pipeline, Sink, Source};
+use crate::{
+    Diagnostic, Edge, EdgeKind, KafkaProperty, OnError, Pipeline, Sink, Source, WindowForm,
+};
 use graph::Graph;
 use std::ops::{Range, RangeInclusive};
 use std::path::Path;
@@ -38,7 +42,7 @@ pub(crate) fn pipeline(file: File, folder: &Path) -> Checked<Pipeline> {
     for (name, value) in &file.kafka.0 {
         flatten_property(name.get_ref(), value, &name.span(), &mut pipeline.kafka)?;
     }
-    if file.source.0.is_empty() {
+    if file.source.0.iter().all(|(_, table)| value_of(&table.kind) == Some(EdgeKind::Global)) {
         return Err(Diagnostic::at(file.name.span(), "the pipeline has no source")
             .help("add one for each topic that it reads, such as [source.payments]"));
     }
@@ -120,6 +124,20 @@ fn source(name: &Spanned<String>, table: &SourceTable, so_far: &Pipeline) -> Che
         return Err(Diagnostic::at(unit.span(), "there is no `timestamp` for this unit")
             .help("add one, such as timestamp = \"/at\""));
     }
+    let kind = value_of(&table.kind).unwrap_or(EdgeKind::Stream);
+    if let Some(history) = table.history.as_ref().filter(|_| kind != EdgeKind::Table) {
+        return Err(Diagnostic::at(history.span(), "only a table has a history")
+            .help("add kind = \"table\""));
+    }
+    if kind == EdgeKind::Global && table.on_error == OnError::DeadLetter {
+        return Err(Diagnostic::at(
+            name.span(),
+            "every host reads a global table, so it cannot dead-letter",
+        )
+        .help("use on_error = \"skip\""));
+    }
+    let idle =
+        within(&table.idle, |span| span.0, Duration::from_millis(1)..=Duration::MAX, "1ms up")?;
     let unit = value_of(&table.timestamp_unit).unwrap_or_default();
     Ok(Source {
         name: name.get_ref().clone(),
@@ -128,6 +146,14 @@ fn source(name: &Spanned<String>, table: &SourceTable, so_far: &Pipeline) -> Che
         key: value_of(&table.key).map(KeyPath::One),
         timestamp: value_of(&table.timestamp).map(|pointer| (pointer, unit)),
         max_future: (table.max_future).map_or(Duration::from_secs(600), |span| span.0),
+        gives: Edge {
+            kind,
+            window: None,
+            history: value_of(&table.history).map(|span| span.millis()),
+            key_format: Some(if table.key.is_some() { Format::Text } else { encoding.key }),
+        },
+        idle,
+        quiet: table.quiet.map_or(Duration::from_secs(10), |span| span.0),
         repartition: table.repartition,
         start: table.start.clone(),
         on_error: table.on_error,
@@ -154,10 +180,25 @@ fn sink(
         let message = format!("sink `{}` writes this topic in other formats", other.name);
         return Err(Diagnostic::at(topic.span(), message).help("give both the same formats"));
     }
+    let inputs = graph.resolve(&table.input)?;
+    let edges: Vec<_> = inputs.iter().map(|input| so_far.edge(input)).collect();
+    steps::refuse_global(&edges, table.input.span())?;
+    let window = value_of(&table.window).unwrap_or(WindowForm::Value);
+    let is_windowed = edges.iter().any(|edge| edge.window.is_some());
+    if let Some(form) = table.window.as_ref().filter(|_| !is_windowed) {
+        return Err(
+            Diagnostic::at(form.span(), "this sink's input has no windows").help("remove `window`")
+        );
+    }
+    if is_windowed && window == WindowForm::Value && encoding.value != Format::Json {
+        return Err(Diagnostic::at(name.span(), "a window's bounds can go only into a JSON value")
+            .help("add window = \"headers\" or \"key\""));
+    }
     Ok(Sink {
+        window,
         name: name.get_ref().clone(),
         topic: topic.get_ref().clone(),
-        inputs: graph.resolve(&table.input)?,
+        inputs,
         encoding,
     })
 }

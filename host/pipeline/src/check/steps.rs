@@ -1,83 +1,189 @@
-use super::graph::{Graph, PORTS_MAX};
-use super::{Checked, names, value_of, within};
+use super::graph::{Graph, PORTS_MAX, branches_of, input_span};
+use super::{Checked, joins, names, value_of, windows, within};
 use crate::file::StepTable;
-use crate::{Diagnostic, EdgeKind, Limits, LogicSource, Op, Pipeline, Producer, Step};
+use crate::*;
 use std::ops::Range;
 use std::path::Path;
 use std::time::Duration;
 use toml::Spanned;
+use wasmill_formats::Format;
 
 pub(super) fn add_all(graph: &Graph, folder: &Path, pipeline: &mut Pipeline) -> Checked<()> {
-    // For each step, the table whose updates it passes on without having said so.
+    // For each step, the table whose updates it passes on as a stream without having said so.
     let mut updates_of: Vec<Option<String>> = Vec::new();
     for (name, table) in &graph.steps {
-        let step = step(name, table, graph, folder)?;
-        let upstream_table = step.inputs.iter().find_map(|input| match input.producer {
+        let step = step(name, table, graph, folder, pipeline)?;
+        let passed_on = step.inputs.iter().find_map(|input| match input.producer {
             Producer::Step(step) => updates_of[step].clone(),
             Producer::Source(_) => None,
         });
-        if let (Op::Aggregate, Some(upstream)) = (step.op, &upstream_table) {
+        if let (Op::Aggregate, Some(upstream)) = (step.op, &passed_on) {
             let message = format!("this would aggregate every update of the table `{upstream}`");
-            return Err(Diagnostic::at(table.input.span(), message).help(format!(
-                "if each update should count as an event, write kind = \"stream\" in `{upstream}`"
-            )));
+            return Err(Diagnostic::at(input_span(table), message).help(
+                "in the step before, write kind = \"table\" to aggregate the current rows, \
+                 or kind = \"stream\" to count each update as an event",
+            ));
         }
-        updates_of.push(match (step.kind, &table.kind) {
-            (EdgeKind::Table, _) => Some(step.name.clone()),
-            (EdgeKind::Stream, Some(_written_out)) => None,
-            (EdgeKind::Stream, None) => upstream_table,
-        });
+        let own_table =
+            step.inputs.iter().find(|input| pipeline.edge(input).kind == EdgeKind::Table);
+        let passes_on = matches!(step.op, Op::Transform | Op::Process) && table.kind.is_none();
+        updates_of
+            .push(own_table.map(|input| input.name.clone()).or(passed_on).filter(|_| passes_on));
         pipeline.steps.push(step);
     }
     Ok(())
 }
 
-fn step(name: &Spanned<String>, table: &StepTable, graph: &Graph, folder: &Path) -> Checked<Step> {
+fn step(
+    name: &Spanned<String>,
+    table: &StepTable,
+    graph: &Graph,
+    folder: &Path,
+    so_far: &Pipeline,
+) -> Checked<Step> {
     let op = *table.op.get_ref();
     refuse_keys_of_other_ops(table, op)?;
+    table.outputs.as_ref().map_or(Ok(()), check_outputs)?;
     let (logic, logic_span) = logic(name, table, folder)?;
     let memory = within(&table.limits.memory, |size| size.0, 2 << 20..=4 << 30, "2MiB to 4GiB")?;
-    let time = within(
-        &table.limits.time,
-        |span| span.0,
-        Duration::from_millis(10)..=Duration::from_secs(60),
-        "10ms to 1m",
-    )?;
-    Ok(Step {
+    let time_range = Duration::from_millis(10)..=Duration::from_secs(60);
+    let time = within(&table.limits.time, |span| span.0, time_range, "10ms to 1m")?;
+    let inputs = graph.inputs_of(table)?;
+    let edges: Vec<_> = inputs.iter().map(|input| so_far.edge(input)).collect();
+    let takes = match (op, &edges[..]) {
+        (Op::Join, &[left, right]) => [left, right],
+        _ => [merged(&edges, op, input_span(table))?; 2],
+    };
+    let window =
+        table.window.as_ref().map(|window| windows::check(window, op, takes)).transpose()?;
+    let mut step = Step {
         name: name.get_ref().clone(),
         op,
-        inputs: graph.resolve(&table.input)?,
+        inputs,
         logic,
         logic_span,
         config: json(toml::Value::Table(value_of(&table.config).unwrap_or_default())),
         config_span: table.config.as_ref().map(Spanned::span),
-        outputs: table.outputs.as_ref().map_or(Ok(Vec::new()), outputs)?,
+        outputs: branches_of(table),
         rekeys: value_of(&table.rekeys).unwrap_or(false),
-        kind: value_of(&table.kind).unwrap_or(match op {
-            Op::Aggregate => EdgeKind::Table,
-            Op::Transform => EdgeKind::Stream,
-        }),
-        group_by: value_of(&table.group_by),
+        retimes: value_of(&table.retimes).unwrap_or(false),
+        takes,
+        gives: Edge { kind: EdgeKind::Stream, history: None, ..takes[0] },
+        window,
+        join: None,
+        ttl: within(&table.ttl, |span| span.millis(), 1..=i64::MAX, "1ms up")?,
+        group_by: value_of(&table.group_by).or(value_of(&table.on)),
         emit: value_of(&table.emit).unwrap_or_default(),
         limits: Limits {
             memory: memory.unwrap_or(64 << 20),
             time: time.unwrap_or(Duration::from_secs(1)),
         },
         on_error: table.on_error,
-    })
+    };
+    match op {
+        Op::Aggregate => complete_aggregate(&mut step, table)?,
+        Op::Join => joins::complete(&mut step, table)?,
+        // A timer's output has no window to keep.
+        Op::Process => step.gives.window = None,
+        Op::Transform => {}
+    }
+    if step.rekeys {
+        step.gives.key_format = None;
+    }
+    if let Some(kind) = &table.kind {
+        if *kind.get_ref() == EdgeKind::Global {
+            return Err(Diagnostic::at(kind.span(), "only a source can be global"));
+        }
+        step.gives.kind = *kind.get_ref();
+    }
+    Ok(step)
+}
+
+pub(super) fn refuse_global(edges: &[Edge], span: Range<usize>) -> Checked<()> {
+    if edges.iter().any(|edge| edge.kind == EdgeKind::Global) {
+        return Err(Diagnostic::at(span, "a global table can only be the `right` of a join"));
+    }
+    Ok(())
+}
+
+fn merged(edges: &[Edge], op: Op, span: Range<usize>) -> Checked<Edge> {
+    refuse_global(edges, span.clone())?;
+    let mut merged = edges[0];
+    for edge in &edges[1..] {
+        if edge.window != merged.window {
+            return Err(Diagnostic::at(
+                span,
+                "these inputs differ in their windows, so they cannot be merged",
+            ));
+        }
+        if edge.kind != merged.kind && op == Op::Aggregate {
+            return Err(Diagnostic::at(span, "an aggregate takes streams or tables, not both")
+                .help("convert one with `kind`"));
+        }
+        merged.history = None;
+        merged.key_format = merged.key_format.filter(|&format| Some(format) == edge.key_format);
+    }
+    Ok(merged)
+}
+
+fn complete_aggregate(step: &mut Step, table: &StepTable) -> Checked<()> {
+    let takes_table = step.takes[0].kind == EdgeKind::Table;
+    let has_own_windows =
+        step.window.is_some_and(|window| !matches!(window.shape, Windowing::Input(_)));
+    if takes_table && has_own_windows {
+        return Err(Diagnostic::at(
+            input_span(table),
+            "a table's rows cannot be put into time windows",
+        )
+        .help(
+            "give the step before emit = \"close\" if it has windows, or else kind = \"stream\"; \
+             to keep its windows, use window = { type = \"input\" }",
+        ));
+    }
+    if let Some(emit) =
+        table.emit.as_ref().filter(|_| step.emit == Emit::Close && step.window.is_none())
+    {
+        return Err(Diagnostic::at(emit.span(), "only windows close").help("add a `window`"));
+    }
+    if let Some(ttl) = table.ttl.as_ref().filter(|_| takes_table || step.window.is_some()) {
+        return Err(Diagnostic::at(
+            ttl.span(),
+            "`ttl` is for an aggregate of a stream without windows",
+        )
+        .help("windows expire by their `retain`, and a table's rows by their tombstones"));
+    }
+    step.gives.kind = if step.emit == Emit::Close { EdgeKind::Stream } else { EdgeKind::Table };
+    step.gives.window = step.window.map(WindowSpec::anchor);
+    if step.group_by.is_some() {
+        step.gives.key_format = Some(Format::Text);
+    }
+    Ok(())
 }
 
 fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {
-    let keys = [
-        ("outputs", table.outputs.as_ref().map(Spanned::span), Op::Transform),
-        ("rekeys", table.rekeys.as_ref().map(Spanned::span), Op::Transform),
-        ("group_by", table.group_by.as_ref().map(Spanned::span), Op::Aggregate),
-        ("emit", table.emit.as_ref().map(Spanned::span), Op::Aggregate),
+    use Op::*;
+    macro_rules! keys {
+        ($($field:ident: $key:literal for $owners:expr),*) => {
+            [$((table.$field.as_ref().map(Spanned::span), $key, &$owners[..])),*]
+        };
+    }
+    let keys = keys![
+        outputs: "outputs" for [Transform, Process], rekeys: "rekeys" for [Transform, Process],
+        retimes: "retimes" for [Transform, Process],
+        group_by: "group_by" for [Aggregate], emit: "emit" for [Aggregate],
+        window: "window" for [Aggregate, Join], ttl: "ttl" for [Aggregate, Join],
+        left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join],
+        on: "on" for [Join], grace: "grace" for [Join]
     ];
-    for (key, span, owner) in keys {
-        if let Some(span) = span.filter(|_| owner != op) {
-            return Err(Diagnostic::at(span, format!("`{key}` does not apply to op = \"{op}\""))
-                .help(format!("remove it, or move it to a step with op = \"{owner}\"")));
+    for (span, key, owners) in keys {
+        if let Some(span) = span.filter(|_| !owners.contains(&op)) {
+            let help = match key {
+                "grace" => "a window's grace goes inside its `window`".into(),
+                _ => format!("remove it, or move it to a step with op = \"{}\"", owners[0]),
+            };
+            return Err(
+                Diagnostic::at(span, format!("`{key}` does not apply to op = \"{op}\"")).help(help)
+            );
         }
     }
     Ok(())
@@ -99,7 +205,7 @@ fn logic(
     }
 }
 
-fn outputs(list: &Spanned<Vec<String>>) -> Checked<Vec<String>> {
+fn check_outputs(list: &Spanned<Vec<String>>) -> Checked<()> {
     let branches = list.get_ref();
     if branches.len() >= PORTS_MAX {
         let message = format!("a step has at most {} branches", PORTS_MAX - 1);
@@ -111,7 +217,7 @@ fn outputs(list: &Spanned<Vec<String>>) -> Checked<Vec<String>> {
             return Err(Diagnostic::at(list.span(), format!("`{branch}` is listed twice")));
         }
     }
-    Ok(branches.clone())
+    Ok(())
 }
 
 fn json(value: toml::Value) -> serde_json::Value {

@@ -2,7 +2,9 @@
 //! and stateful step. Topics and stores are named after sources and steps, never by position, so
 //! editing one part of a pipeline leaves the others' state where it is.
 
+mod joins;
 mod planner;
+mod stages;
 
 use crate::Pipeline;
 use crate::words::words;
@@ -82,6 +84,15 @@ pub struct Node {
     pub store: Option<usize>,
     pub inputs: Vec<Port>,
     pub exits: Vec<Exit>,
+    /// Whether its input comes in the order of the sources' records, so that the timestamps that
+    /// it sees can be its clock. Otherwise it goes by the clock that its input carries.
+    pub is_self_timed: bool,
+    /// Whether it, or anything after it, needs event time.
+    pub keeps_time: bool,
+    /// Whether a stream is looked up in what it gives.
+    pub feeds_lookup: bool,
+    /// For a join's two sides: whether Wasmill partitioned it, and so by murmur2.
+    pub sides_repartitioned: [bool; 2],
 }
 
 /// The numbers index the pipeline's sources and steps.
@@ -90,8 +101,12 @@ pub enum Work {
     Source(usize),
     /// Gives records the key that the step groups them by.
     Regroup(usize),
-    /// Reads the step's repartition topic.
+    /// Passes a step's input to a repartition topic as it is.
+    Forward(usize),
+    /// Reads one of the step's repartition topics.
     Repartitioned(usize),
+    /// The right side of a foreign-key join, which answers the left side's lookups.
+    Answer(usize),
     Step(usize),
 }
 
@@ -99,7 +114,11 @@ impl Work {
     pub fn step(self) -> Option<usize> {
         match self {
             Work::Source(_) => None,
-            Work::Regroup(step) | Work::Repartitioned(step) | Work::Step(step) => Some(step),
+            Work::Regroup(step)
+            | Work::Forward(step)
+            | Work::Repartitioned(step)
+            | Work::Answer(step)
+            | Work::Step(step) => Some(step),
         }
     }
 }
@@ -164,6 +183,54 @@ impl Layout {
             .filter_map(move |node| node.topic.filter(|&id| partition < self.topic(id).partitions))
     }
 
+    /// The stage that writes a repartition topic.
+    pub fn writer_of(&self, topic: TopicId) -> Option<usize> {
+        let writes = |node: &Node| node.exits.iter().any(|exit| exit.topic == topic);
+        self.stages.iter().position(|stage| stage.nodes.iter().any(writes))
+    }
+
+    /// Every topic whose records can end up in this one, each after those that feed it.
+    pub fn upstream_of(&self, topic: TopicId) -> Vec<TopicId> {
+        let (mut pending, mut found) = (vec![topic], std::collections::BTreeSet::new());
+        while let Some(topic) = pending.pop() {
+            let nodes =
+                self.writer_of(topic).into_iter().flat_map(|writer| &self.stages[writer].nodes);
+            pending
+                .extend(nodes.filter_map(|node| node.topic).filter(|&topic| found.insert(topic)));
+        }
+        // The planner adds a topic after all that feed it.
+        found.into_iter().collect()
+    }
+
+    /// Whether anything that the stage sends can end up in this topic.
+    pub fn leads_to(&self, stage: usize, topic: TopicId) -> bool {
+        let upstream = self.upstream_of(topic);
+        self.stages[stage]
+            .nodes
+            .iter()
+            .filter_map(|node| node.topic)
+            .any(|own| upstream.contains(&own))
+    }
+
+    /// Whether a later stage that goes by this one's clock may have timers set.
+    pub fn feeds_timers(&self, pipeline: &Pipeline, stage: usize) -> bool {
+        let is_process = |node: &Node| matches!(node.work, Work::Step(step) if pipeline.steps[step].op == crate::Op::Process);
+        let with_timers = self.stages.iter().filter(|later| later.nodes.iter().any(is_process));
+        with_timers
+            .flat_map(|later| &later.nodes)
+            .filter_map(|node| node.topic)
+            .any(|topic| self.leads_to(stage, topic))
+    }
+
+    /// Whether a later stage goes by this one's clock.
+    pub fn sends_time(&self, stage: usize) -> bool {
+        let is_repartition = |exit: &Exit| matches!(exit.to, Destination::Repartition(_));
+        self.stages[stage]
+            .nodes
+            .iter()
+            .any(|node| node.keeps_time && node.exits.iter().any(is_repartition))
+    }
+
     /// The stage that runs a step's logic, and the step's node in it.
     pub fn locate(&self, step: usize) -> Option<(usize, &Node)> {
         self.stages.iter().enumerate().find_map(|(index, stage)| {
@@ -182,9 +249,11 @@ impl Pipeline {
     pub fn name_of(&self, work: Work) -> &str {
         match work {
             Work::Source(source) => &self.sources[source].name,
-            Work::Regroup(step) | Work::Repartitioned(step) | Work::Step(step) => {
-                &self.steps[step].name
-            }
+            Work::Regroup(step)
+            | Work::Forward(step)
+            | Work::Repartitioned(step)
+            | Work::Answer(step)
+            | Work::Step(step) => &self.steps[step].name,
         }
     }
 }

@@ -1,5 +1,5 @@
 use super::*;
-use crate::{Input, OnError, Producer, Step};
+use crate::{EdgeKind, Emit, Input, OnError, Op, Producer, Step};
 
 pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
     let mut planner = Planner {
@@ -24,63 +24,137 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
         let name = format!("{}-dead-letters", pipeline.name);
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
+    planner.mark_needs();
     planner.cut_into_stages()
 }
 
-/// How a node's output lies over partitions.
+/// How a node's output lies over partitions, and in time.
 #[derive(Clone, Copy)]
-struct Spread {
-    partitions: u32,
+pub(super) struct Spread {
+    pub partitions: u32,
     /// Whether all records of a key are in one partition.
-    by_key: bool,
+    pub by_key: bool,
+    /// Whether Wasmill put them there.
+    pub repartitioned: bool,
+    /// See [`Node::is_self_timed`].
+    pub in_source_order: bool,
 }
 
-struct Planner<'a> {
-    pipeline: &'a Pipeline,
+pub(super) struct Planner<'a> {
+    pub pipeline: &'a Pipeline,
     partitioning: Partitioning<'a>,
-    layout: Layout,
-    nodes: Vec<Node>,
-    spreads: Vec<Spread>,
+    pub layout: Layout,
+    pub nodes: Vec<Node>,
+    pub spreads: Vec<Spread>,
 }
 
 impl Planner<'_> {
     fn add_source(&mut self, index: usize) {
         let source = &self.pipeline.sources[index];
         let partitions = self.partitions_of(&source.topic);
-        let by_key = source.key.is_none() && !source.repartition;
         let topic = self.topic(source.topic.clone(), TopicRole::Source, partitions);
         self.layout.source_topics.push(topic);
-        let shape = Shape::from([("op".into(), "source".into())]);
-        let store = self.store(&source.name, partitions, shape);
-        let node = self.node(Work::Source(index), Vec::new(), Spread { partitions, by_key });
-        (node.topic, node.store) = (Some(topic), Some(store));
+        if source.gives.kind == EdgeKind::Global {
+            return;
+        }
+        let store =
+            self.store(&source.name, partitions, Shape::from([("op".into(), "source".into())]));
+        let by_key = source.key.is_none() && !source.repartition;
+        let spread = Spread { partitions, by_key, repartitioned: false, in_source_order: true };
+        let port = self.node(Work::Source(index), Vec::new(), Some(store), spread);
+        self.nodes[port.node].topic = Some(topic);
     }
 
     fn add_step(&mut self, index: usize) {
         let step = &self.pipeline.steps[index];
+        if let Some(join) = step.join {
+            return self.add_join(index, join);
+        }
         let mut inputs: Vec<_> = step.inputs.iter().map(|input| self.port(input)).collect();
-        let mut spread = self.merged_spread(&inputs);
-        spread.by_key &= !step.rekeys && step.group_by.is_none();
-        if !step.op.is_stateful() {
-            self.node(Work::Step(index), inputs, spread);
-            return;
+        let mut store = None;
+        if step.op.is_stateful() {
+            if step.group_by.is_some() {
+                inputs = vec![self.regroup(index, inputs)];
+            }
+            let partitions = self.spread_of(&inputs).partitions;
+            let own = self.step_store(index, "", partitions, &[&inputs]);
+            inputs = self.by_key(index, "", inputs, own);
+            store = Some(own);
+        } else if step.retimes {
+            store = Some(self.step_store(index, "", self.spread_of(&inputs).partitions, &[]));
         }
-        let repartitions = !spread.by_key && !matches!(self.partitioning, Partitioning::Single);
-        let store = self.store(&step.name, spread.partitions, shape_of(step, repartitions));
-        if repartitions || step.group_by.is_some() {
-            self.node(Work::Regroup(index), inputs, spread);
-            inputs = vec![self.last_port()];
+        let mut spread = self.spread_of(&inputs);
+        spread.by_key &= !step.rekeys;
+        spread.in_source_order &=
+            step.window.is_none() && step.emit == Emit::Update && step.op != Op::Process;
+        self.node(Work::Step(index), inputs, store, spread);
+    }
+
+    /// A table's rows are first brought together by their own key, since the node that regroups
+    /// them must remember where it sent each.
+    pub fn regroup(&mut self, step: usize, mut inputs: Vec<Port>) -> Port {
+        let mut store = None;
+        if self.pipeline.steps[step].takes[0].kind == EdgeKind::Table {
+            let own =
+                self.step_store(step, ".rows", self.spread_of(&inputs).partitions, &[&inputs]);
+            inputs = self.by_key(step, ".rows", inputs, own);
+            store = Some(own);
         }
-        spread.by_key = true;
-        if repartitions {
-            let name = format!("{}-{}-repartition", self.pipeline.name, step.name);
-            let topic = self.topic(name, TopicRole::Repartition, spread.partitions);
-            self.exit(self.last_port(), topic, Destination::Repartition(index));
-            let node = self.node(Work::Repartitioned(index), Vec::new(), spread);
-            (node.topic, node.store) = (Some(topic), Some(store));
-            inputs = vec![self.last_port()];
+        let spread = Spread { by_key: false, ..self.spread_of(&inputs) };
+        self.node(Work::Regroup(step), inputs, store, spread)
+    }
+
+    fn must_move(&self, inputs: &[Port], partitions: u32) -> bool {
+        let spread = self.spread_of(inputs);
+        let is_in_place = spread.by_key && spread.partitions == partitions;
+        !is_in_place && !matches!(self.partitioning, Partitioning::Single)
+    }
+
+    /// Brings each key's records to its partition of `store`, through a topic if need be.
+    pub fn by_key(
+        &mut self,
+        step: usize,
+        suffix: &str,
+        inputs: Vec<Port>,
+        store: usize,
+    ) -> Vec<Port> {
+        let partitions = self.layout.store_partitions(store);
+        if !self.must_move(&inputs, partitions) {
+            return inputs;
         }
-        self.node(Work::Step(index), inputs, spread).store = Some(store);
+        let is_ours = |work| matches!(work, Work::Regroup(of) | Work::Answer(of) if of == step);
+        let last = match inputs[..] {
+            [only] if is_ours(self.nodes[only.node].work) => only,
+            _ => self.node(Work::Forward(step), inputs.clone(), None, self.spread_of(&inputs)),
+        };
+        let name = format!(
+            "{}-{}{suffix}-repartition",
+            self.pipeline.name, self.pipeline.steps[step].name
+        );
+        let topic = self.topic(name, TopicRole::Repartition, partitions);
+        self.exit(last, topic, Destination::Repartition(step));
+        let spread =
+            Spread { partitions, by_key: true, repartitioned: true, in_source_order: false };
+        let port = self.node(Work::Repartitioned(step), Vec::new(), Some(store), spread);
+        self.nodes[port.node].topic = Some(topic);
+        vec![port]
+    }
+
+    /// With a repartition added or taken away, keys would arrive in other partitions than their
+    /// state. So which of its `sides` move is part of a store's shape.
+    pub fn step_store(
+        &mut self,
+        step: usize,
+        suffix: &str,
+        partitions: u32,
+        sides: &[&[Port]],
+    ) -> usize {
+        let step = &self.pipeline.steps[step];
+        let mut shape = shape_of(step);
+        let moves: Vec<_> =
+            sides.iter().map(|side| self.must_move(side, partitions).to_string()).collect();
+        shape.insert("repartitioned".into(), moves.join(" and "));
+        self.store(&format!("{}{suffix}", step.name), partitions, shape)
     }
 
     fn add_sink(&mut self, index: usize) {
@@ -99,16 +173,18 @@ impl Planner<'_> {
         }
     }
 
-    fn merged_spread(&self, inputs: &[Port]) -> Spread {
+    pub fn spread_of(&self, inputs: &[Port]) -> Spread {
         let spreads = inputs.iter().map(|port| self.spreads[port.node]);
         let merged = spreads.reduce(|a, b| Spread {
             partitions: a.partitions.max(b.partitions),
             by_key: a.by_key && b.by_key && a.partitions == b.partitions,
+            repartitioned: a.repartitioned && b.repartitioned,
+            in_source_order: a.in_source_order && b.in_source_order,
         });
         merged.expect("a checked step has an input")
     }
 
-    fn port(&self, input: &Input) -> Port {
+    pub fn port(&self, input: &Input) -> Port {
         let work = match input.producer {
             Producer::Source(source) => Work::Source(source),
             Producer::Step(step) => Work::Step(step),
@@ -117,13 +193,26 @@ impl Planner<'_> {
         Port { node: node.expect("a checked pipeline lists inputs first"), branch: input.branch }
     }
 
-    fn last_port(&self) -> Port {
-        Port { node: self.nodes.len() - 1, branch: 0 }
-    }
-
-    fn node(&mut self, work: Work, inputs: Vec<Port>, spread: Spread) -> &mut Node {
+    pub fn node(
+        &mut self,
+        work: Work,
+        inputs: Vec<Port>,
+        store: Option<usize>,
+        spread: Spread,
+    ) -> Port {
+        self.nodes.push(Node {
+            work,
+            topic: None,
+            store,
+            is_self_timed: inputs.iter().all(|port| self.spreads[port.node].in_source_order),
+            inputs,
+            exits: Vec::new(),
+            keeps_time: false,
+            feeds_lookup: false,
+            sides_repartitioned: [false; 2],
+        });
         self.spreads.push(spread);
-        self.nodes.push_mut(Node { work, topic: None, store: None, inputs, exits: Vec::new() })
+        Port { node: self.nodes.len() - 1, branch: 0 }
     }
 
     fn exit(&mut self, Port { node, branch }: Port, topic: TopicId, to: Destination) {
@@ -145,40 +234,26 @@ impl Planner<'_> {
         self.layout.stores.push(Store { name: name.to_owned(), changelog, shape });
         self.layout.stores.len() - 1
     }
-
-    /// A stage is a set of nodes that are connected without a topic in between.
-    fn cut_into_stages(mut self) -> Layout {
-        let mut first_of: Vec<usize> = (0..self.nodes.len()).collect();
-        for (index, node) in self.nodes.iter().enumerate() {
-            for port in &node.inputs {
-                let (a, b) = (first_of[index], first_of[port.node]);
-                let joined = first_of.iter_mut().filter(|first| **first == a.max(b));
-                joined.for_each(|first| *first = a.min(b));
-            }
-        }
-        for first in (0..self.nodes.len()).filter(|&index| first_of[index] == index) {
-            let members: Vec<_> = (0..self.nodes.len()).filter(|&i| first_of[i] == first).collect();
-            let mut nodes: Vec<_> = members.iter().map(|&i| self.nodes[i].clone()).collect();
-            for port in nodes.iter_mut().flat_map(|node| &mut node.inputs) {
-                port.node = members.partition_point(|&member| member < port.node);
-            }
-            let widths = members.iter().map(|&i| self.spreads[i].partitions);
-            self.layout.stages.push(Stage {
-                name: self.pipeline.name_of(nodes[0].work).to_owned(),
-                partitions: widths.max().unwrap_or(1),
-                nodes,
-            });
-        }
-        self.layout
-    }
 }
 
-/// With a repartition added or taken away, keys would arrive in other partitions than their state.
-fn shape_of(step: &Step, repartitions: bool) -> Shape {
-    let mut shape = Shape::from([("op".into(), step.op.to_string())]);
-    if let Some(path) = &step.group_by {
-        shape.insert("group_by".into(), serde_json::json!(path).to_string());
-    }
-    shape.insert("repartitioned".into(), repartitions.to_string());
-    shape
+fn shape_of(step: &Step) -> Shape {
+    let takes = if step.join.is_some() { &step.takes[..] } else { &step.takes[..1] };
+    let is_table = |kind: EdgeKind| kind == EdgeKind::Table && step.op != Op::Process;
+    let tables = takes.iter().enumerate().filter(|(_, edge)| is_table(edge.kind));
+    let table = |(side, edge): (usize, &crate::Edge)| {
+        let versioned = if edge.history.is_some() { "a versioned table" } else { "a table" };
+        (["input", "right"][side], Some(versioned.to_owned()))
+    };
+    let key = if step.join.is_some() { "on" } else { "group_by" };
+    let entries = [
+        ("op", Some(step.op.to_string())),
+        (key, step.group_by.as_ref().map(|path| serde_json::json!(path).to_string())),
+        ("window", step.window.map(|window| window.to_string())),
+        // Only then are open windows listed by their end.
+        ("emit", (step.emit == Emit::Close).then(|| step.emit.to_string())),
+        ("join", step.join.map(|join| format!("{} {}", join.keeps, join.kind))),
+        ("grace", step.join.and_then(|join| join.grace).map(|grace| format!("{grace}ms"))),
+    ];
+    let entries = entries.into_iter().chain(tables.map(table));
+    entries.filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()
 }

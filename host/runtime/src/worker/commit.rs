@@ -2,16 +2,23 @@
 //! local store written, so that the store holds committed state alone and knows how much.
 
 use super::Tools;
-use super::shift::{Shift, Slot};
+use super::shift::{Shift, Slot, send_outbox};
 use crate::log::{Offsets, Receipt};
 use crate::shelf::Checkpoint;
 use crate::status::Phase;
 use crate::{Error, Job, Result, WriteBatch};
+use std::time::Duration;
 use wasmill_engine::{Fault, Record, Records, Task, stored};
 use wasmill_pipeline::Guarantee;
 
 /// How much changelog is gathered for one call of the writer.
 const SEND_BYTES: usize = 1 << 20;
+/// Each task sends a marker to each partition, so wide stages announce their clocks less often.
+const MARKER_DELAY_PER_PARTITION: Duration = Duration::from_millis(4);
+/// A task that is this far ahead of a sibling in event time, and has been for this many records,
+/// stops reading. All that it sent on would only sit in open windows.
+const LEAD_MILLIS_MAX: i64 = 3_600_000;
+const LEAD_RECORDS_MAX: i64 = 100_000;
 
 impl Shift {
     pub fn is_commit_due(&self, job: &Job) -> bool {
@@ -30,15 +37,19 @@ impl Shift {
 
     pub fn commit(&mut self, tools: &mut Tools) -> Result<Vec<Fault>> {
         let job = tools.job;
-        self.pass_gaps(job)?;
+        self.pass_gaps()?;
+        let now = job.parts.clock.elapsed();
+        if now >= self.announce_at && self.announce_time(tools)? {
+            let widest = job.blueprint.layout.stages.iter().map(|stage| stage.partitions).max();
+            self.announce_at = now + MARKER_DELAY_PER_PARTITION * widest.unwrap_or(1);
+        }
         let mut offsets = Offsets::new();
         for slot in &mut self.slots {
             let Some(task) = slot.task.as_mut().filter(|task| task.has_uncommitted()) else {
                 continue;
             };
             task.prepare_commit(tools.running, job.parts.clock.wall())?;
-            tools.writer.send(task.outbox())?;
-            task.outbox().clear();
+            send_outbox(task, tools)?;
             // All of its offsets, moved or not: they are what fences this commit.
             let known = task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)));
             offsets.extend(
@@ -56,6 +67,7 @@ impl Shift {
             self.write_store(job, &receipt)?;
         }
         let noted = self.close_books(tools);
+        self.limit_leads(job);
         if self.is_over_budget(job) {
             self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()).for_each(Task::evict);
         }
@@ -106,6 +118,34 @@ impl Shift {
         Ok(job.parts.store.write(&batch)?)
     }
 
+    /// Only tasks with one input are held, since one with several may be waiting for a sibling.
+    fn limit_leads(&mut self, job: &Job) {
+        let mut siblings = None;
+        for slot in self.slots.iter_mut().filter(|_| !job.parts.is_on_files) {
+            let ([lane], [own]) = (&mut slot.intake.lanes[..], &slot.status.inputs[..]) else {
+                continue;
+            };
+            let Some(time) = own
+                .event_time
+                .filter(|_| lane.source.is_some() && job.blueprint.layout.sends_time(slot.stage))
+            else {
+                continue;
+            };
+            let inputs =
+                siblings.get_or_insert_with(|| job.tasks()).iter().flat_map(|task| &task.inputs);
+            let slowest = inputs
+                .filter(|input| input.topic == own.topic && !input.quiet)
+                .filter_map(|input| input.event_time)
+                .min();
+            let is_ahead = slowest.is_some_and(|slowest| time - slowest > LEAD_MILLIS_MAX);
+            lane.ahead_since = lane.ahead_since.or(own.offset).filter(|_| is_ahead);
+            lane.is_held = own
+                .offset
+                .zip(lane.ahead_since)
+                .is_some_and(|(offset, since)| offset - since > LEAD_RECORDS_MAX);
+        }
+    }
+
     /// Reports what is now committed.
     fn close_books(&mut self, tools: &Tools) -> Vec<Fault> {
         let mut all_noted = Vec::new();
@@ -116,8 +156,17 @@ impl Shift {
             all_noted.extend(noted);
             status.error = task.paused().cloned();
             status.phase = if status.error.is_some() { Phase::Paused } else { Phase::Running };
-            for (input, (_, offset)) in status.inputs.iter_mut().zip(task.offsets()) {
+            status.notices = task.notices();
+            let layout = &tools.job.blueprint.layout;
+            for (input, (topic, offset)) in status.inputs.iter_mut().zip(task.offsets()) {
+                let (clock, slowest) = task.input_clock(topic).unzip();
                 input.offset = offset;
+                input.event_time = clock.map(|clock| clock.time);
+                input.quiet = clock.is_some_and(|clock| clock.quiet);
+                let writer = layout.writer_of(topic).map(|stage| &layout.stages[stage].name);
+                input.held_by = writer
+                    .zip(slowest.flatten())
+                    .map(|(stage, partition)| format!("{stage}/{partition}"));
             }
             let steps = &tools.job.blueprint.pipeline.steps;
             status.versions = (task.versions().iter())

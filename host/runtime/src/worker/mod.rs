@@ -1,17 +1,19 @@
 //! A worker owns some tasks, one instance of each step's logic, and one transactional writer.
 
 mod commit;
+mod intake;
 mod restore;
 mod shift;
+mod sounding;
 mod start;
 
 use crate::log::Writer;
-use crate::orders::{Desk, Duty, Orders};
+use crate::orders::{Assignment, Desk, Duty, Orders};
 use crate::{Activity, ErrorKind, Job, Result};
 use shift::Shift;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Fault, Running};
+use wasmill_engine::{Fault, Running, Task};
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
@@ -24,6 +26,7 @@ pub struct Worker {
     running: Vec<Running>,
     writer: Option<Box<dyn Writer>>,
     shift: Option<Shift>,
+    last_started: Option<Arc<Assignment>>,
     retry_at: Duration,
     warn_at: Duration,
 }
@@ -45,6 +48,7 @@ impl Worker {
             running: Vec::new(),
             writer: None,
             shift: None,
+            last_started: None,
             retry_at: Duration::ZERO,
             warn_at: Duration::ZERO,
         }
@@ -137,9 +141,32 @@ impl Worker {
         if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
             && !assignment.tasks.is_empty()
         {
-            self.shift = Some(Shift::start(&self.job, self.index, assignment.clone())?);
+            let is_new =
+                !self.last_started.as_ref().is_some_and(|last| Arc::ptr_eq(last, assignment));
+            self.shift = Some(Shift::start(&self.job, self.index, assignment.clone(), is_new)?);
+            self.last_started = Some(assignment.clone());
         }
         self.with_shift(|shift, tools| shift.work(tools, wait))
+    }
+
+    /// Tells later stages of clocks that have moved, without waiting for the commit. Returns whether any had.
+    pub fn announce_time(&mut self) -> Result<bool> {
+        self.with_shift(Shift::announce_time)
+    }
+
+    /// At the end of input: has the step close all that it has open.
+    pub fn finish(&mut self, step: usize) -> Result<()> {
+        let finish = |task: &mut Task, tools: &mut Tools| {
+            Ok(task.finish(step, tools.running, tools.job.parts.clock.wall()).map(|()| true)?)
+        };
+        self.with_shift(|shift, tools| shift.with_tasks(tools, finish)).map(drop)
+    }
+
+    /// Whether a jump of the clock has left a task with more to fire.
+    pub fn is_behind(&self) -> bool {
+        let mut tasks =
+            self.shift.iter().flat_map(|shift| &shift.slots).filter_map(|slot| slot.task.as_ref());
+        tasks.any(Task::is_behind)
     }
 
     pub fn is_commit_due(&self) -> bool {

@@ -1,7 +1,7 @@
 //! Brings local stores up to the end of their changelogs.
 
 use super::shift::Slot;
-use crate::log::{At, Partition, Reader, Subscription, TOMBSTONE_RETENTION};
+use crate::log::{At, Partition, Reader, Subscription};
 use crate::shelf::{Checkpoint, Shelf};
 use crate::{Error, Job, Result, WriteBatch};
 use std::time::Duration;
@@ -113,7 +113,7 @@ fn resume_from(
     start: i64,
     end: i64,
 ) -> Result<Option<i64>> {
-    let Some(Checkpoint { offset, written_at }) = shelf.checkpoint()? else {
+    let Some(checkpoint @ Checkpoint { offset, .. }) = shelf.checkpoint()? else {
         return Ok(None);
     };
     // On files, a power cut may well have cost the log more than the store.
@@ -124,11 +124,7 @@ fn resume_from(
              go on from what is left"
         )));
     }
-    let now = job.parts.clock.wall();
-    // A commit's own marker follows its checkpoint; anything more may have been a tombstone.
-    let may_have_missed_deletes =
-        end > offset + 1 && now - written_at > TOMBSTONE_RETENTION.as_millis() as i64;
-    if (start..=end).contains(&offset) && !may_have_missed_deletes {
+    if checkpoint.can_resume(start, end, job.parts.clock.wall()) {
         return Ok(Some(offset));
     }
     tracing::warn!(

@@ -1,8 +1,9 @@
 //! A worker's tasks, from their start until a rebalance or an abort ends them.
 
 use super::Tools;
+use super::intake::Intake;
 use super::restore::Restorer;
-use crate::log::{Offsets, Partition, Reader, Subscription};
+use crate::log::{Offsets, Reader};
 use crate::orders::Assignment;
 use crate::status::{InputStatus, Phase, TaskStatus};
 use crate::{Job, Result};
@@ -18,13 +19,16 @@ const RESTORE_WAIT_MAX: Duration = Duration::from_millis(1);
 pub(super) struct Shift {
     pub assignment: Arc<Assignment>,
     pub slots: Vec<Slot>,
-    /// One for each slot.
+    /// Where the reader puts records; see [`Intake`].
     inboxes: Vec<Records>,
     pub reader: Box<dyn Reader>,
     pub restorer: Restorer,
     /// What the group had committed when the shift began.
     pub group_offsets: Offsets,
+    /// Whether every task of the job is starting with these.
+    pub is_new_generation: bool,
     pub commit_at: Duration,
+    pub announce_at: Duration,
     /// Where the last round of the slots broke off for a commit.
     next_slot: usize,
 }
@@ -36,8 +40,7 @@ pub(super) struct Slot {
     pub task: Option<Task>,
     pub open_at: Duration,
     pub status: TaskStatus,
-    /// Whether the reader has its inputs.
-    pub reading: bool,
+    pub intake: Intake,
     taken: usize,
     batch_rows: usize,
 }
@@ -50,24 +53,24 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
         worker,
         phase: Phase::Starting,
         inputs: (layout.inputs_of(stage, partition))
-            .map(|id| InputStatus { topic: layout.topic(id).name.clone(), offset: None, lag: None })
+            .map(|id| InputStatus { topic: layout.topic(id).name.clone(), ..Default::default() })
             .collect(),
         versions: Default::default(),
         restore: Default::default(),
         error: None,
+        notices: Vec::new(),
     };
     assignment.tasks.iter().map(status).collect()
 }
 
-impl Slot {
-    pub fn inputs(&self, job: &Job) -> Vec<Partition> {
-        let topics = job.blueprint.layout.inputs_of(self.stage, self.partition);
-        topics.map(|topic| job.partition(topic, self.partition)).collect()
-    }
-}
-
 impl Shift {
-    pub fn start(job: &Job, worker: usize, assignment: Arc<Assignment>) -> Result<Shift> {
+    pub fn start(
+        job: &Job,
+        worker: usize,
+        assignment: Arc<Assignment>,
+        is_new_generation: bool,
+    ) -> Result<Shift> {
+        let mut inboxes = Vec::new();
         let slots: Vec<_> = (assignment.tasks.iter().zip(starting(job, worker, &assignment)))
             .map(|(&(stage, partition), status)| Slot {
                 stage,
@@ -75,12 +78,16 @@ impl Shift {
                 task: None,
                 open_at: Duration::ZERO,
                 status: TaskStatus { phase: Phase::Restoring, ..status },
-                reading: false,
+                intake: Intake::new(job, stage, partition, &mut inboxes),
                 taken: 0,
                 batch_rows: FIRST_BATCH_ROWS,
             })
             .collect();
-        let inputs: Vec<_> = slots.iter().flat_map(|slot| slot.inputs(job)).collect();
+        let inputs: Vec<_> = slots
+            .iter()
+            .flat_map(|slot| &slot.intake.lanes)
+            .map(|lane| lane.partition.clone())
+            .collect();
         // First, since it waits out the last owner's transaction, which may extend the changelogs.
         let committed = job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&inputs))?;
         Ok(Shift {
@@ -90,7 +97,9 @@ impl Shift {
                 .filter(|committed| committed.ours)
                 .map(|committed| (committed.partition, committed.offset))
                 .collect(),
-            inboxes: vec![Records::default(); slots.len()],
+            inboxes,
+            is_new_generation,
+            announce_at: Duration::ZERO,
             commit_at: job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval,
             next_slot: 0,
             assignment,
@@ -103,23 +112,31 @@ impl Shift {
         let mut busy = false;
         if self.slots.iter().any(|slot| slot.task.is_none()) {
             if self.restorer.is_active() {
-                let is_running = self.slots.iter().any(|slot| slot.reading);
+                let is_running = self.slots.iter().any(|slot| slot.intake.is_reading());
                 let wait = if is_running { wait.min(RESTORE_WAIT_MAX) } else { wait };
                 busy = self.restorer.advance(tools.job, &mut self.slots, wait)?;
             }
             busy |= self.open_restored(tools)?;
             self.report(tools);
         }
-        self.follow_pauses(tools.job)?;
-        if self.inboxes.iter().all(Records::is_empty) {
-            let wait = if self.restorer.is_active() { Duration::ZERO } else { wait };
-            busy |= self.reader.fill(&mut self.inboxes, wait)? > 0;
+        self.follow_demand()?;
+        let has_work = |slot: &Slot| {
+            slot.task.as_ref().is_some_and(|task| {
+                task.paused().is_none() && (task.is_behind() || slot.intake.has_more)
+            })
+        };
+        let is_hurried = self.restorer.is_active() || self.slots.iter().any(has_work);
+        if self.slots.iter().all(|slot| self.inboxes[slot.intake.inbox].is_empty()) {
+            busy |= self
+                .reader
+                .fill(&mut self.inboxes, if is_hurried { Duration::ZERO } else { wait })?
+                > 0;
         }
         for _ in 0..self.slots.len() {
-            let had_input = self.drain_inbox(self.next_slot, tools)?;
+            let worked = self.run_slot(self.next_slot, tools)?;
             self.next_slot = (self.next_slot + 1) % self.slots.len();
-            busy |= had_input;
-            if had_input && self.is_commit_due(tools.job) {
+            busy |= worked;
+            if worked && self.is_commit_due(tools.job) {
                 break;
             }
         }
@@ -127,77 +144,93 @@ impl Shift {
     }
 
     /// Processes until the inbox is empty or a commit is due, but at least one batch.
-    fn drain_inbox(&mut self, index: usize, tools: &mut Tools) -> Result<bool> {
-        let clock = &tools.job.parts.clock;
-        let had_input = !self.inboxes[index].is_empty();
-        while !self.inboxes[index].is_empty() {
-            let (slot, inbox) = (&mut self.slots[index], &mut self.inboxes[index]);
-            let Some(task) = &mut slot.task else { break };
-            let batch = slot.taken..inbox.len().min(slot.taken + slot.batch_rows);
-            let began = clock.elapsed();
-            slot.taken = task.process(inbox, batch.clone(), tools.running, clock.wall())?;
-            let per_row = (clock.elapsed() - began) / (slot.taken - batch.start).max(1) as u32;
-            let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);
-            slot.batch_rows =
-                (affordable as usize).clamp(1, BATCH_ROWS_MAX.min(slot.batch_rows * 2));
-            tools.writer.send(task.outbox())?;
-            task.outbox().clear();
-            if slot.taken == inbox.len() || task.paused().is_some() {
-                inbox.clear();
-                slot.taken = 0;
-            } else if self.is_commit_due(tools.job) {
-                break;
-            }
+    fn run_slot(&mut self, index: usize, tools: &mut Tools) -> Result<bool> {
+        let (job, clock) = (tools.job, &tools.job.parts.clock);
+        let Slot { task: Some(task), intake, .. } = &mut self.slots[index] else {
+            return Ok(false);
+        };
+        if self.inboxes[intake.inbox].is_empty() && task.paused().is_none() {
+            intake.merge(job, task, &*self.reader, &mut self.inboxes)?;
+            intake.listen(job, task);
         }
-        Ok(had_input)
-    }
-
-    /// Reads the inputs of exactly those tasks that can take them.
-    pub fn follow_pauses(&mut self, job: &Job) -> Result<()> {
-        for (inbox, slot) in self.slots.iter_mut().enumerate() {
-            let Some(task) = &slot.task else { continue };
-            match (slot.reading, task.paused().is_none()) {
-                (true, false) => {
-                    self.reader.unassign(&slot.inputs(job))?;
-                    self.inboxes[inbox].clear();
-                    slot.taken = 0;
-                }
-                (false, true) => {
-                    let subscribe = |(topic, offset)| {
-                        let partition = job.partition(topic, slot.partition);
-                        Subscription { partition, offset, inbox, topic }
-                    };
-                    self.reader.assign(&task.offsets().map(subscribe).collect::<Vec<_>>())?;
-                }
-                _ => continue,
-            }
-            slot.reading = !slot.reading;
-        }
-        Ok(())
-    }
-
-    /// Moves offsets past markers and aborted records. Else a job that has read all would show
-    /// lag, and would take retention's removal of that tail for lost input.
-    pub fn pass_gaps(&mut self, job: &Job) -> Result<()> {
-        let positions = self.reader.positions()?;
-        for (slot, inbox) in self.slots.iter_mut().zip(&self.inboxes) {
-            let Some(task) = slot.task.as_mut().filter(|task| task.paused().is_none()) else {
-                continue;
+        let mut worked = task.keep_time(tools.running, clock.wall())?;
+        send_outbox(task, tools)?;
+        loop {
+            let Slot { task: Some(task), intake, taken, batch_rows, .. } = &mut self.slots[index]
+            else {
+                return Ok(worked);
             };
-            if slot.reading && inbox.is_empty() {
-                for topic in job.blueprint.layout.inputs_of(slot.stage, slot.partition) {
-                    if let Some(&position) = positions.get(&job.partition(topic, slot.partition)) {
-                        task.skip_to(topic, position);
-                    }
-                }
+            let inbox = &mut self.inboxes[intake.inbox];
+            if *taken == inbox.len() || task.paused().is_some() {
+                inbox.clear();
+                *taken = 0;
+                return Ok(worked);
+            }
+            let (start, began) = (*taken, clock.elapsed());
+            *taken = task.process(
+                inbox,
+                start..inbox.len().min(start + *batch_rows),
+                tools.running,
+                clock.wall(),
+            )?;
+            let per_row = (clock.elapsed() - began) / (*taken - start).max(1) as u32;
+            let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);
+            *batch_rows = (affordable as usize).clamp(1, BATCH_ROWS_MAX.min(*batch_rows * 2));
+            send_outbox(task, tools)?;
+            worked = true;
+            if *taken < inbox.len()
+                && task.paused().is_none()
+                && (task.is_behind() || self.is_commit_due(job))
+            {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn follow_demand(&mut self) -> Result<()> {
+        for slot in &mut self.slots {
+            if let Some(task) = &slot.task {
+                slot.intake.follow_demand(task, &mut *self.reader, &mut self.inboxes)?;
             }
         }
         Ok(())
+    }
+
+    pub fn pass_gaps(&mut self) -> Result<()> {
+        let positions = self.reader.positions()?;
+        for slot in &mut self.slots {
+            if let Some(task) = &mut slot.task {
+                slot.intake.pass_gaps(task, &positions, &self.inboxes);
+            }
+        }
+        Ok(())
+    }
+
+    /// Has every task do something, and sends what that makes. Returns whether any did.
+    pub fn with_tasks(
+        &mut self,
+        tools: &mut Tools,
+        mut act: impl FnMut(&mut Task, &mut Tools) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut any = false;
+        for task in self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()) {
+            any |= act(task, tools)?;
+            send_outbox(task, tools)?;
+        }
+        Ok(any)
+    }
+
+    pub fn announce_time(&mut self, tools: &mut Tools) -> Result<bool> {
+        self.with_tasks(tools, |task, tools| {
+            let has_news = task.has_news_of_time();
+            task.announce_time(tools.job.parts.clock.wall());
+            Ok(has_news)
+        })
     }
 
     /// A new version may mend what a task is paused on, so the task tries again.
     pub fn switch_versions(&mut self, tools: &mut Tools) -> Result<()> {
-        self.follow_pauses(tools.job)?;
+        self.follow_demand()?;
         for task in self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()) {
             if task.switch_to(tools.running)? && task.paused().is_some() {
                 task.resume()?;
@@ -214,4 +247,12 @@ impl Shift {
         tools.desk.report.lock().tasks =
             self.slots.iter().map(|slot| slot.status.clone()).collect();
     }
+}
+
+pub(super) fn send_outbox(task: &mut Task, tools: &mut Tools) -> Result<()> {
+    if !task.outbox().is_empty() {
+        tools.writer.send(task.outbox())?;
+        task.outbox().clear();
+    }
+    Ok(())
 }

@@ -5,8 +5,9 @@ use super::shift::Shift;
 use crate::log::{At, Partition};
 use crate::{Error, ErrorKind, Job, Result};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::Task;
+use wasmill_engine::{Shelving, Task};
 use wasmill_pipeline::Start;
 
 const OPEN_RETRY_DELAY: Duration = Duration::from_secs(1);
@@ -21,10 +22,16 @@ impl Shift {
         {
             let (progress, remaining) = (&mut slot.status.restore, self.restorer.remaining(index));
             progress.offsets_total = progress.offsets_done + remaining;
-            if remaining > 0 || job.parts.clock.elapsed() < slot.open_at {
+            if remaining > 0
+                || !job.has_globals.load(Ordering::Acquire)
+                || job.parts.clock.elapsed() < slot.open_at
+            {
                 continue;
             }
-            let shelf = |store| Arc::new(job.shelf(store, slot.partition)) as _;
+            let shelf = |shelving| match shelving {
+                Shelving::Store(store) => Arc::new(job.shelf(store, slot.partition)) as _,
+                Shelving::Global(source) => Arc::new(job.global_rows(source)) as _,
+            };
             let mut task = Task::open(job.blueprint.clone(), slot.stage, slot.partition, shelf)?;
             if task.versions().iter().any(|(&step, &version)| version > tools.running[step].version)
             {
@@ -48,6 +55,9 @@ impl Shift {
                     continue;
                 }
                 Err(error) => return Err(error),
+            }
+            if self.is_new_generation {
+                task.forget_quiet();
             }
             task.switch_to(tools.running)?;
             if progress.records > 0 {

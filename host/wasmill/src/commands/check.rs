@@ -30,6 +30,7 @@ struct Part {
     name: String,
     op: String,
     logic: Option<String>,
+    window: Option<String>,
     inputs: Vec<String>,
     kind: Option<EdgeKind>,
 }
@@ -111,15 +112,19 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
         name: name.into(),
         op: op.into(),
         logic: None,
+        window: None,
         inputs,
         kind,
     };
     let (mut parts, mut sinks) = (Vec::new(), Vec::new());
     for node in &stage.nodes {
+        let inputs = node.work.step().map_or(&[][..], |step| &pipeline.steps[step].inputs);
+        for input in inputs.iter().filter(|input| pipeline.edge(input).kind == EdgeKind::Global) {
+            parts.push(part(&input.name, "source", Vec::new(), Some(EdgeKind::Global)));
+        }
         match node.work {
             Work::Source(index) => {
-                let (source, kind) =
-                    (&pipeline.sources[index], pipeline.kind_of(Producer::Source(index)));
+                let (source, kind) = (&pipeline.sources[index], pipeline.sources[index].gives.kind);
                 parts.push(part(
                     &source.name,
                     "source",
@@ -129,6 +134,10 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
             }
             Work::Step(index) => {
                 let step = &pipeline.steps[index];
+                let op = step.join.map_or(step.op.to_string(), |join| {
+                    format!("{} {} join", join.keeps, join.kind)
+                });
+                let window = step.window.map(|window| window.to_string());
                 let logic = Some(match &step.logic {
                     LogicSource::Builtin(name) => format!("built-in {name}"),
                     LogicSource::Plugin(path) => {
@@ -137,10 +146,11 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
                 });
                 parts.push(Part {
                     logic,
-                    ..part(&step.name, &step.op.to_string(), names(&step.inputs), Some(step.kind))
+                    window,
+                    ..part(&step.name, &op, names(&step.inputs), Some(step.gives.kind))
                 });
             }
-            Work::Regroup(_) | Work::Repartitioned(_) => {}
+            _ => {}
         }
         for exit in &node.exits {
             match exit.to {
@@ -176,6 +186,7 @@ fn text(report: Report) -> String {
                 or_blank(part.logic),
                 part.inputs.join(", "),
                 or_blank(part.kind),
+                or_blank(part.window),
             ]
         };
         stage.parts.into_iter().map(row)
@@ -188,7 +199,7 @@ fn text(report: Report) -> String {
     let stores = report.stores.into_iter().map(|store| [store.name, store.changelog]);
     [
         format!("{} is valid, and runs {}", report.name, report.guarantee),
-        table(["STAGE", "NAME", "OP", "LOGIC", "INPUT", "GIVES"], parts),
+        table(["STAGE", "NAME", "OP", "LOGIC", "INPUT", "GIVES", "WINDOW"], parts),
         table(["TOPIC", "ROLE", ""], topics),
         table(["STORE", "CHANGELOG"], stores),
     ]

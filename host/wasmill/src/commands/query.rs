@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, Write};
 
 pub fn run(arguments: &Query) -> Result<()> {
     let client = Client::new(&arguments.remote)?;
-    let mut request = RowsRequest::default();
+    let mut request =
+        RowsRequest { from: arguments.from, to: arguments.to, ..RowsRequest::default() };
     *(if arguments.base64 { &mut request.key_base64 } else { &mut request.key }) =
         arguments.key.clone();
     let mut out = BufWriter::new(io::stdout());

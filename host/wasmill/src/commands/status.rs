@@ -3,7 +3,7 @@ use crate::cli;
 use crate::http::Client;
 use crate::run::summary;
 use anyhow::Result;
-use wasmill_runtime::status::{Phase, Status, StepStatus, TaskStatus};
+use wasmill_runtime::status::{InputStatus, Phase, Status, StepStatus, TaskStatus};
 
 pub fn run(arguments: &cli::Status) -> Result<()> {
     let status = Client::new(&arguments.remote)?.status()?;
@@ -16,7 +16,13 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
     print(
         table(["STEP", "OP", "VERSION", "LOGIC", "CONFIG"], steps.into_iter().map(step_row)) + "\n",
     )?;
-    print(table(["TASK", "THREAD", "STATE", "OFFSET", "LAG"], tasks.iter().map(task_row)))?;
+    print(table(
+        ["TASK", "THREAD", "STATE", "OFFSET", "LAG", "EVENT TIME"],
+        tasks.iter().map(task_row),
+    ))?;
+    for notice in crate::run::notices(&tasks) {
+        print(format!("\n{notice}"))?;
+    }
     for TaskStatus { stage, partition, error, .. } in &tasks {
         if let Some(fault) = error {
             print(format!("\ntask {stage}/{partition} is paused: {fault}"))?;
@@ -31,7 +37,7 @@ fn step_row(step: StepStatus) -> [String; 5] {
     [step.name, step.op.to_string(), step.version.to_string(), step.logic + &digest, config]
 }
 
-fn task_row(task: &TaskStatus) -> [String; 5] {
+fn task_row(task: &TaskStatus) -> [String; 6] {
     let state = match task.phase {
         Phase::Starting => "starting".into(),
         Phase::Restoring => format!(
@@ -50,5 +56,18 @@ fn task_row(task: &TaskStatus) -> [String; 5] {
         state,
         offsets.join(", "),
         lag,
+        task.inputs.iter().filter_map(clock_text).collect::<Vec<_>>().join(", "),
     ]
+}
+
+fn clock_text(input: &InputStatus) -> Option<String> {
+    let time = jiff::Timestamp::from_millisecond(input.event_time?)
+        .ok()
+        .filter(|time| time.as_millisecond() >= 0);
+    let time = time.map_or("none yet".into(), |time| time.to_string());
+    Some(match &input.held_by {
+        _ if input.quiet => format!("{time} (quiet)"),
+        Some(task) => format!("{time} (held by {task})"),
+        None => time,
+    })
 }

@@ -37,8 +37,14 @@ impl Client {
     }
 
     pub fn rows(&self, step: &str, request: &RowsRequest) -> Result<RowsPage> {
-        let pairs =
-            [("key", &request.key), ("key_base64", &request.key_base64), ("after", &request.after)];
+        let [from, to] = [request.from, request.to].map(|time| time.map(|time| time.to_string()));
+        let pairs = [
+            ("from", &from),
+            ("to", &to),
+            ("key", &request.key),
+            ("key_base64", &request.key_base64),
+            ("after", &request.after),
+        ];
         let pairs = pairs.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
         self.answer(self.agent.get(self.step_url(step, "rows")?).query_pairs(pairs).call())
     }

@@ -30,6 +30,9 @@ pub struct Upload {
 pub struct RowsRequest {
     pub key: Option<String>,
     pub key_base64: Option<String>,
+    /// Bounds on window starts.
+    pub from: Option<i64>,
+    pub to: Option<i64>,
     /// The `next` of the page before.
     pub after: Option<String>,
 }

@@ -119,14 +119,27 @@ async fn rows(
         let key =
             request.key.map(String::into_bytes).or(from_base64("the key", request.key_base64)?);
         let after = from_base64("`after`", request.after)?;
-        let page = Selection::Page { after: after.as_deref(), limit: PAGE_ROWS };
-        let rows =
-            job.query(step_named(&job, &step)?, key.as_deref().map_or(page, Selection::Key))?;
-        let last = rows.last().filter(|_| key.is_none() && rows.len() >= PAGE_ROWS);
+        let index = step_named(&job, &step)?;
+        if request.from.or(request.to).is_some()
+            && job.blueprint.pipeline.steps[index].window.is_none()
+        {
+            return Err(
+                Error::refused(format!("step `{step}` has no windows to select by time")).into()
+            );
+        }
+        let window_starts = request.from.unwrap_or(0)..=request.to.unwrap_or(i64::MAX);
+        let selection = Selection {
+            key: key.as_deref(),
+            window_starts,
+            after: after.as_deref(),
+            limit: PAGE_ROWS,
+        };
+        let rows = job.query(index, &selection)?;
+        let last = rows.last().filter(|_| rows.len() >= PAGE_ROWS);
         let unfit =
             |error: anyhow::Error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
         Ok(RowsPage {
-            next: last.map(|row| BASE64_STANDARD.encode(&row.key)),
+            next: last.map(|row| BASE64_STANDARD.encode(&row.position)),
             rows: rows.iter().map(row_json).collect::<Result<_, _>>().map_err(unfit)?,
         })
     })
@@ -140,6 +153,10 @@ fn row_json(row: &StoredRow) -> anyhow::Result<Box<RawValue>> {
     write_json(&mut json, Some(Datum { kind, bytes: &row.key }))?;
     json.extend(b",\"value\":");
     write_json(&mut json, Some(Datum { kind: Kind::Json, bytes: &row.value }))?;
+    if let Some(window) = row.window {
+        json.extend(b",\"window\":");
+        serde_json::to_writer(&mut json, &window)?;
+    }
     json.push(b'}');
     Ok(serde_json::from_slice(&json)?)
 }

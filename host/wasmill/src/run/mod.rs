@@ -4,6 +4,8 @@ mod files;
 mod kafka;
 mod monitor;
 
+pub use monitor::notices;
+
 use crate::cli::Run;
 use crate::project::Project;
 use anyhow::{Context, Result};

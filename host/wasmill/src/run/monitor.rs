@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::BTreeMap;
-use wasmill_engine::Fault;
+use wasmill_engine::{Fault, Notice};
 use wasmill_runtime::Job;
 use wasmill_runtime::status::{Phase, TaskStatus};
 
@@ -12,6 +12,7 @@ pub struct Monitor {
     was_ready: bool,
     pauses: BTreeMap<(String, u32), Fault>,
     warned_of_drops: bool,
+    noticed: Vec<Notice>,
 }
 
 impl Monitor {
@@ -36,9 +37,26 @@ impl Monitor {
         if !self.warned_of_drops && job.records().dropped > 0 {
             self.warned_of_drops = true;
             tracing::warn!(
-                "records with no key or no value are left out of aggregates; \
+                "records with no key or no value are left out of aggregates, joins and tables; \
                  to take the key from the value, set the source's `key` or the step's `group_by`"
             );
+        }
+    }
+
+    /// Late records are mentioned again only once they need twice the grace, or at the end.
+    pub fn warn_of_notices(&mut self, tasks: &[TaskStatus], is_final: bool) {
+        for notice in notices(tasks) {
+            let is_known = self.noticed.iter().any(|known| match (known, &notice) {
+                (
+                    Notice::Late { step, grace_needed: known },
+                    Notice::Late { step: other, grace_needed },
+                ) if !is_final => step == other && *grace_needed < 2 * known,
+                _ => *known == notice,
+            });
+            if !is_known {
+                tracing::warn!("{notice}");
+                self.noticed.push(notice);
+            }
         }
     }
 
@@ -47,6 +65,7 @@ impl Monitor {
         let tasks = job.tasks();
         self.show_restore(&tasks);
         self.warn_of_drops(job);
+        self.warn_of_notices(&tasks, false);
         if is_ready && !self.was_ready {
             tracing::info!("running {} task(s) on {} thread(s)", tasks.len(), job.workers());
         }
@@ -74,4 +93,12 @@ pub fn remedy(fault: &Fault) -> String {
         ),
         None => format!("to get past the record, restart with {past} in [source.{name}]"),
     }
+}
+
+/// Each once, and of a step's late records the one that needs the most grace.
+pub fn notices(tasks: &[TaskStatus]) -> Vec<Notice> {
+    let mut all: Vec<_> = tasks.iter().flat_map(|task| task.notices.iter().cloned()).collect();
+    all.sort_by(|a, b| b.cmp(a));
+    all.dedup_by(|a, b| a == b || matches!((a, b), (Notice::Late { step, .. }, Notice::Late { step: other, .. }) if step == other));
+    all
 }

@@ -11,6 +11,7 @@ enum Echo {
     Parse,
     Describe,
     Stamp { timestamp: i64 },
+    Shift { millis: i64 },
     Repeat { times: usize, bytes: usize },
 }
 
@@ -53,6 +54,9 @@ impl Transform for Echo {
             }
             Echo::Stamp { timestamp } => {
                 out.keep().timestamp(timestamp);
+            }
+            Echo::Shift { millis } => {
+                out.keep().timestamp(event.timestamp() + millis);
             }
             Echo::Repeat { times, bytes } => {
                 let text = "x".repeat(bytes);

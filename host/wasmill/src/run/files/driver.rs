@@ -13,7 +13,8 @@ use std::time::Duration;
 use wasmill_engine::{Fault, Record, Tally};
 use wasmill_pipeline::{OnError, TopicRole};
 use wasmill_runtime::embedded::EmbeddedLog;
-use wasmill_runtime::{Host, Job, Worker};
+use wasmill_runtime::log::{Offsets, Partition};
+use wasmill_runtime::{Host, Job, Log, Worker};
 
 const UNCOMMITTED_BYTES_MAX: usize = 8 << 20;
 const WAIT: Duration = Duration::from_millis(10);
@@ -32,6 +33,9 @@ pub struct Driver {
     /// The input since the last commit, and the offsets that it was given.
     uncommitted: Chunk,
     offsets: Vec<i64>,
+    last_fed: usize,
+    /// How far a commit in the midst of that input got.
+    committed: Offsets,
     last_line: Option<Line>,
     malformed_lines: u64,
     warnings: usize,
@@ -57,6 +61,8 @@ impl Driver {
             is_lasting,
             uncommitted: Chunk::default(),
             offsets: Vec::new(),
+            last_fed: 0,
+            committed: Offsets::new(),
             last_line: None,
             malformed_lines: 0,
             warnings: 0,
@@ -77,7 +83,12 @@ impl Driver {
         records
     }
 
-    pub fn run(&mut self, input: &Receiver<Arrival>, stop: &AtomicBool) -> Result<()> {
+    pub fn run(
+        &mut self,
+        input: &Receiver<Arrival>,
+        stop: &AtomicBool,
+        keeps_open: bool,
+    ) -> Result<()> {
         self.commit()?;
         while !stop.load(Ordering::Relaxed) {
             match input.recv_timeout(WAIT) {
@@ -86,8 +97,11 @@ impl Driver {
                 Ok(Arrival::Unreadable(line, error)) => {
                     return Err(self.fail_at(line, &error.to_string(), None));
                 }
-                Err(RecvTimeoutError::Timeout) => {}
-                Ok(Arrival::End) => return self.commit(),
+                // Time may call for something, though no record has come.
+                Err(RecvTimeoutError::Timeout) => {
+                    self.settle()?;
+                }
+                Ok(Arrival::End) => return self.finish(keeps_open),
                 Err(RecvTimeoutError::Disconnected) => {
                     bail!("reading the input broke off; this is a bug in Wasmill")
                 }
@@ -103,6 +117,18 @@ impl Driver {
         if let Some(line) = self.last_line {
             tracing::info!("stopped after {}", self.place(line));
         }
+        Ok(())
+    }
+
+    /// Step by step, since what one closes may open windows in the next.
+    fn finish(&mut self, keeps_open: bool) -> Result<()> {
+        self.commit()?;
+        let blueprint = self.job.blueprint.clone();
+        for step in (0..blueprint.pipeline.steps.len()).filter(|_| !keeps_open) {
+            self.worker.finish(step)?;
+            self.commit()?;
+        }
+        self.monitor.warn_of_notices(&self.job.tasks(), true);
         Ok(())
     }
 
@@ -126,14 +152,37 @@ impl Driver {
         let has_repartition =
             layout.topics.iter().any(|topic| topic.role == TopicRole::Repartition);
         let is_one_task = matches!(&layout.stages[..], [only] if only.partitions == 1);
+        // The host loads those, not a task.
+        let is_global = |record: Record| {
+            !layout
+                .stages
+                .iter()
+                .flat_map(|stage| &stage.nodes)
+                .any(|node| node.topic == Some(record.topic))
+        };
         let lane = |record: Record| (record.topic, record.partition);
         for index in records.clone() {
             let record = self.uncommitted.records.get(index);
-            self.offsets.push(self.log.feed(&layout.topic(record.topic).name, &record)?);
+            let topic = &layout.topic(record.topic).name;
+            let partition = || Partition::new(topic, record.partition.unwrap_or(0));
+            // In a replay, what a commit in between has covered is not fed again.
+            if self
+                .offsets
+                .get(index)
+                .is_none_or(|&offset| Some(&offset) >= self.committed.get(&partition()))
+            {
+                let offset = self.log.feed(topic, &record)?;
+                if index == self.offsets.len() {
+                    self.offsets.push(offset);
+                }
+            }
+            self.last_fed = index;
             let next = (index + 1 < records.end).then(|| self.uncommitted.records.get(index + 1));
             // One task takes its records in order by itself.
-            let shares_task =
-                |next| is_one_task || (!has_repartition && lane(next) == lane(record));
+            let shares_task = |next| {
+                (is_one_task && is_global(next) == is_global(record))
+                    || (!has_repartition && lane(next) == lane(record))
+            };
             if next.is_none_or(|next| in_order && !shares_task(next)) {
                 self.settle()?;
                 if self.worker.paused().is_some() {
@@ -147,8 +196,21 @@ impl Driver {
     /// Works until there is nothing to do, and returns whether there was anything.
     fn settle(&mut self) -> Result<bool> {
         let mut worked = false;
-        while self.worker.work(Duration::ZERO)? {
+        while self.host.follow_globals()?
+            || self.worker.work(Duration::ZERO)?
+            || self.worker.announce_time()?
+        {
             worked = true;
+            // A jump of the clock may close more than memory holds.
+            if self.worker.is_behind()
+                && self.worker.is_commit_due()
+                && self.worker.paused().is_none()
+            {
+                self.commit_and_print()?;
+                let offsets = self.log.group_offsets("", None)?;
+                self.committed =
+                    offsets.into_iter().map(|known| (known.partition, known.offset)).collect();
+            }
         }
         Ok(worked)
     }
@@ -161,7 +223,7 @@ impl Driver {
             // It was a time limit, and this time it was met.
             return Ok(());
         };
-        let failed = self.index_of(&fault).unwrap_or(self.offsets.len().saturating_sub(1));
+        let failed = self.index_of(&fault).unwrap_or(self.last_fed);
         let line = self.uncommitted.lines[failed];
         self.replay(failed)?;
         let table = if fault.version.is_some() { "step" } else { "source" };
@@ -179,7 +241,6 @@ impl Driver {
     fn replay(&mut self, count: usize) -> Result<()> {
         self.worker.abandon();
         self.log.discard_input();
-        self.offsets.clear();
         self.settle()?;
         self.feed(0..count, true)
     }
@@ -215,26 +276,7 @@ impl Driver {
     fn commit(&mut self) -> Result<()> {
         // What a commit releases may feed a later stage, which then needs a commit of its own.
         loop {
-            for fault in self.worker.commit()? {
-                let place = self
-                    .index_of(&fault)
-                    .map(|index| self.place(self.uncommitted.lines[index]) + ": ");
-                self.warn(format!(
-                    "{}passed over: {} failed: {}",
-                    place.unwrap_or_default(),
-                    fault.culprit(),
-                    fault.cause
-                ));
-            }
-            self.output.print_committed().map_err(|error| match self.last_line {
-                Some(line) if self.is_lasting => {
-                    anyhow!(
-                        "{error:#}\n  note: the state directory holds the input up to {}",
-                        self.place(line)
-                    )
-                }
-                _ => error,
-            })?;
+            self.commit_and_print()?;
             if !self.settle()? {
                 break;
             }
@@ -243,6 +285,7 @@ impl Driver {
         self.uncommitted.lines.clear();
         self.offsets.clear();
         self.monitor.warn_of_drops(&self.job);
+        self.monitor.warn_of_notices(&self.job.tasks(), false);
         match self.worker.paused() {
             Some(fault) if self.is_lasting => {
                 bail!("{fault}\n  note: the next run with this state directory tries that again")
@@ -250,6 +293,29 @@ impl Driver {
             Some(fault) => bail!("{fault}"),
             None => Ok(()),
         }
+    }
+
+    fn commit_and_print(&mut self) -> Result<()> {
+        for fault in self.worker.commit()? {
+            let place =
+                self.index_of(&fault).map(|index| self.place(self.uncommitted.lines[index]) + ": ");
+            self.warn(format!(
+                "{}passed over: {} failed: {}",
+                place.unwrap_or_default(),
+                fault.culprit(),
+                fault.cause
+            ));
+        }
+        self.output.print_committed().map_err(|error| match self.last_line {
+            Some(line) if self.is_lasting => {
+                anyhow!(
+                    "{error:#}\n  note: the state directory holds the input up to {}",
+                    self.place(line)
+                )
+            }
+            _ => error,
+        })?;
+        Ok(())
     }
 
     /// Which uncommitted record a fault is on, if it is on a source's.

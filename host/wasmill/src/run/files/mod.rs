@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use driver::Driver;
 use input::Input;
 use std::sync::Arc;
-use wasmill_pipeline::{Start, Topic, TopicRole};
+use wasmill_pipeline::{Start, Topic, TopicRole, WindowForm};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::{Job, Log, MemoryStore, Parts, Store, Survey};
 use wasmill_sandbox::Sandbox;
@@ -25,6 +25,8 @@ const ARCHIVE_MEMORY: usize = 32 << 20;
 pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
     // The files are the whole input, wherever a run on Kafka would start.
     project.pipeline.sources.iter_mut().for_each(|source| source.start = Start::Earliest);
+    // Windows are printed beside the value, whatever form they take on Kafka.
+    project.pipeline.sinks.iter_mut().for_each(|sink| sink.window = WindowForm::Headers);
     let pipeline = &project.pipeline;
     let input = Input::open(arguments, pipeline)?;
     let (clock, loader) = (SystemClock::shared(), Arc::new(Sandbox::new()?));
@@ -81,10 +83,16 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
     for (step, candidate) in candidates.into_iter().enumerate() {
         job.adopt(step, candidate, true)?;
     }
-    let mut driver =
-        Driver::start(job.clone(), embedded, input.names(), input.is_strict(), is_lasting)?;
+    let mut driver = Driver::start(
+        job.clone(),
+        embedded,
+        input.names(),
+        input.is_strict() || pipeline.steps.iter().any(|step| step.join.is_some()),
+        is_lasting,
+    )?;
     let _server = listener.map(|listener| http::serve(listener, job.clone())).transpose()?;
-    let outcome = driver.run(&input.read_in_background(job.blueprint.clone())?, &stop);
+    let outcome =
+        driver.run(&input.read_in_background(job.blueprint.clone())?, &stop, arguments.keep_open);
     tracing::info!("{}", summary(driver.records()));
     outcome
 }

@@ -4,8 +4,8 @@ use anyhow::{Context, Result};
 use std::io::{self, BufWriter, Stdout, Write};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Blueprint, Records};
-use wasmill_formats::{Datum, Encoding, Format, PrintedRecord};
+use wasmill_engine::{Blueprint, Records, WINDOW_HEADERS};
+use wasmill_formats::{Datum, Encoding, Format, PrintedRecord, headers};
 use wasmill_pipeline::TopicRole;
 use wasmill_runtime::Log;
 use wasmill_runtime::embedded::EmbeddedLog;
@@ -50,7 +50,9 @@ impl Output {
         while self.reader.fill(&mut self.inbox, Duration::ZERO)? > 0 {
             for record in self.inbox[0].iter() {
                 let encoding = self.encodings[record.topic.0 as usize];
+                let (headers, window) = split_window(record.headers);
                 let printed = PrintedRecord {
+                    window,
                     topic: &self.blueprint.layout.topic(record.topic).name,
                     key: record
                         .key
@@ -59,7 +61,7 @@ impl Output {
                         datum(value, encoding.map(|it| it.value), &[Format::Json, Format::Text])
                     }),
                     timestamp: record.time,
-                    headers: record.headers,
+                    headers,
                 };
                 printed.write_line(&mut self.out).context("cannot write the output")?;
             }
@@ -78,4 +80,17 @@ fn datum<'a>(bytes: &'a [u8], format: Option<Format>, guesses: &[Format]) -> Dat
             guesses.iter().find_map(|guess| guess.decode(bytes).ok()).unwrap_or(Datum::raw(bytes))
         }
     }
+}
+
+/// A window's bounds are the last two headers.
+fn split_window(packed: &[u8]) -> (&[u8], Option<[i64; 2]>) {
+    let all: Vec<_> = headers::iter(packed).collect();
+    let Some(last) = all.last_chunk().filter(|last| last.map(|(name, _)| name) == WINDOW_HEADERS)
+    else {
+        return (packed, None);
+    };
+    let bound = |(_, value): (_, Option<&[u8]>)| str::from_utf8(value?).ok()?.parse().ok();
+    let bytes: usize =
+        last.iter().map(|(name, value)| 8 + name.len() + value.map_or(0, <[u8]>::len)).sum();
+    (&packed[..packed.len() - bytes], bound(last[0]).zip(bound(last[1])).map(<[i64; 2]>::from))
 }

@@ -1,0 +1,273 @@
+//! Builds one call's plan, row by row, and then carries out the reply.
+
+use super::{add_slot, call};
+use crate::state::Queue;
+use crate::state::stored::{self, Accumulator};
+use crate::steps::Context;
+use crate::{Batch, Failure, Plan, Row, Window};
+use hashbrown::{HashMap, hash_map::Entry};
+use std::borrow::Cow;
+use wasmill_formats::Datum;
+use wasmill_pipeline::{Emit, WindowSpec, Windowing};
+
+pub(super) struct Folding<'r> {
+    rows: &'r Batch,
+    /// The row at hand, and its key.
+    current: (usize, Datum<'r>),
+    plan: Plan,
+    slots: Vec<Slot<'r>>,
+    slot_of: HashMap<(&'r [u8], Option<Window>), usize>,
+    updates: Vec<Update>,
+    /// Rows to subtract. The logic gets them after `rows`.
+    subtracted: Batch,
+    buffer: Vec<u8>,
+}
+
+/// What the host knows of an accumulator.
+struct Slot<'r> {
+    key: Datum<'r>,
+    window: Option<Window>,
+    newest_time: i64,
+    exists: bool,
+    last_changed_by: Option<usize>,
+}
+
+struct Update {
+    row: usize,
+    window: Option<Window>,
+    time: i64,
+    is_retraction: bool,
+}
+
+impl<'r> Folding<'r> {
+    pub fn new(rows: &'r Batch) -> Folding<'r> {
+        Folding {
+            rows,
+            current: (0, Datum::raw(&[])),
+            plan: Plan::default(),
+            slots: Vec::new(),
+            slot_of: HashMap::with_capacity(rows.len()),
+            updates: Vec::new(),
+            subtracted: Batch::default(),
+            buffer: Vec::new(),
+        }
+    }
+
+    pub fn begin(&mut self, index: usize, key: Datum<'r>) {
+        self.current = (index, key);
+    }
+
+    pub fn key(&self) -> Datum<'r> {
+        self.current.1
+    }
+
+    pub fn row(&self) -> Row<'r> {
+        self.rows.row(self.current.0)
+    }
+
+    /// The slot of the current key in this window, loaded on first use.
+    pub fn slot(&mut self, cx: &mut Context, window: Option<Window>) -> Result<usize, Failure> {
+        let key = self.key();
+        Ok(match self.slot_of.entry((key.bytes, window)) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => {
+                let value =
+                    cx.state.get(stored::accumulator_key(&mut self.buffer, key.bytes, window))?;
+                let newest_time = add_slot(&mut self.plan, key, window, value)?;
+                self.slots.push(Slot {
+                    key,
+                    window,
+                    newest_time,
+                    exists: value.is_some(),
+                    last_changed_by: None,
+                });
+                *new.insert(self.slots.len() - 1)
+            }
+        })
+    }
+
+    /// The current key's windows that end from `first_end` to `last_end`, with their newest times.
+    pub fn windows(
+        &self,
+        cx: &mut Context,
+        first_end: i64,
+        last_end: i64,
+        limit: usize,
+    ) -> Result<Vec<(Window, i64)>, Failure> {
+        let prefix = stored::keyed(stored::WINDOW, 0, self.key().bytes, None);
+        let [from, upto] =
+            [first_end.max(0), last_end + 1].map(|end| stored::with_number(&prefix, end));
+        let with_time = |(key, value): (Vec<u8>, Vec<u8>)| {
+            let window = stored::window_of(&key)?;
+            let planned = self.slot_of.get(&(self.key().bytes, Some(window)));
+            let time = planned
+                .map_or(Accumulator::read(&value)?.time, |&slot| self.slots[slot].newest_time);
+            Ok((window, time))
+        };
+        cx.state.scan(&from, &upto, limit)?.into_iter().map(with_time).collect()
+    }
+
+    pub fn reset(&mut self, slot: usize) {
+        self.plan.push(Plan::EMPTY, slot, 0);
+        self.slots[slot].newest_time = 0;
+    }
+
+    pub fn copy(&mut self, slot: usize, from: usize) {
+        self.plan.push(Plan::COPY, slot, from);
+        self.slots[slot].newest_time = self.slots[from].newest_time;
+    }
+
+    pub fn merge(&mut self, slot: usize, later: usize) {
+        self.plan.push(Plan::MERGE, slot, later);
+        self.slots[slot].newest_time =
+            self.slots[slot].newest_time.max(self.slots[later].newest_time);
+    }
+
+    pub fn subtract(&mut self, slot: usize, row: Row) {
+        self.plan.push(Plan::SUBTRACT, slot, self.rows.len() + self.subtracted.len());
+        self.subtracted.push(row);
+    }
+
+    pub fn fold_and_emit(&mut self, cx: &mut Context, slot: usize) -> Result<(), Failure> {
+        self.plan.push(Plan::FOLD, slot, self.current.0);
+        self.changed(cx, slot)
+    }
+
+    /// The current row has changed the slot, and its time counts.
+    pub fn changed(&mut self, cx: &mut Context, slot: usize) -> Result<(), Failure> {
+        let time = &mut self.slots[slot].newest_time;
+        *time = self.rows.times[self.current.0].max(*time);
+        self.emit(cx, slot)
+    }
+
+    pub fn emit(&mut self, cx: &mut Context, number: usize) -> Result<(), Failure> {
+        let slot = &mut self.slots[number];
+        slot.last_changed_by = Some(self.current.0);
+        let Slot { window, newest_time: time, .. } = *slot;
+        if !std::mem::replace(&mut slot.exists, true)
+            && let Some((spec, window)) = cx.step.window.zip(window)
+        {
+            self.open(cx, spec, window)?;
+        }
+        if cx.step.emit == Emit::Update {
+            self.plan.push(Plan::RESULT, number, 0);
+            self.updates.push(Update { row: self.current.0, window, time, is_retraction: false });
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, cx: &mut Context, spec: WindowSpec, window: Window) -> Result<(), Failure> {
+        let key = self.key();
+        let stored_key = stored::accumulator_key(&mut self.buffer, key.bytes, Some(window));
+        if matches!(spec.shape, Windowing::Sliding { .. } | Windowing::Session { .. }) {
+            // So that later rows of this batch find it. The reply fills it in.
+            Accumulator { key_kind: key.kind, time: 0, bytes: &[] }
+                .write(cx.state, stored_key, 0)?;
+        }
+        let closes_at = spec.closes_at(window.start, window.end);
+        cx.pace.time.all_closed_at = closes_at.max(cx.pace.time.all_closed_at);
+        cx.state.expire_at(Queue::Expiry, expires_at(spec, window), stored_key)?;
+        if cx.step.emit == Emit::Close {
+            let row = stored::pack_whole_row(Row {
+                key: Some(key),
+                window: Some(window),
+                ..Row::default()
+            });
+            cx.state.enqueue(Queue::DueLeft, closes_at, &closing_order(key, window), &row)?;
+        }
+        Ok(())
+    }
+
+    /// Takes a session out of the store. Its slot keeps the accumulator, for [`Self::take`].
+    pub fn remove(
+        &mut self,
+        cx: &mut Context,
+        spec: WindowSpec,
+        window: Window,
+        retracts: bool,
+    ) -> Result<usize, Failure> {
+        let (key, slot) = (self.key(), self.slot(cx, Some(window))?);
+        self.slot_of.remove(&(key.bytes, Some(window)));
+        self.slots[slot].exists = false;
+        let stored_key = stored::accumulator_key(&mut self.buffer, key.bytes, Some(window));
+        cx.state.delete(stored_key);
+        cx.state.dequeue(Queue::Expiry, expires_at(spec, window), stored_key)?;
+        let (row, time) = (self.current.0, window.end);
+        match cx.step.emit {
+            Emit::Close => {
+                let closes_at = spec.closes_at(window.start, window.end);
+                cx.state.dequeue(Queue::DueLeft, closes_at, &closing_order(key, window))?;
+            }
+            _ if !retracts => {}
+            Emit::Update => {
+                self.updates.push(Update { row, window: Some(window), time, is_retraction: true })
+            }
+            Emit::Commit => self.owe(cx, row, Some(window)),
+        }
+        Ok(slot)
+    }
+
+    /// As [`copy`](Self::copy), from a slot that is not needed again.
+    pub fn take(&mut self, slot: usize, from: usize) {
+        self.plan.push(Plan::MOVE, slot, from);
+        self.slots[slot].newest_time = self.slots[from].newest_time;
+    }
+
+    fn owe(&self, cx: &mut Context, row: usize, window: Option<Window>) {
+        let Row { key, headers, .. } = self.rows.row(row);
+        cx.owed.push(Row { key, headers, window, ..Row::default() });
+    }
+
+    pub fn run(mut self, cx: &mut Context) -> Result<(), Failure> {
+        let mut kept: Vec<_> = (self.slots.iter().enumerate())
+            .filter_map(|(number, slot)| {
+                Some((slot.last_changed_by.filter(|_| slot.exists)?, number))
+            })
+            .collect();
+        kept.iter().for_each(|&(_, number)| self.plan.push(Plan::KEEP, number, 0));
+        let rows = match self.subtracted.is_empty() {
+            true => Cow::Borrowed(self.rows),
+            false => Cow::Owned(self.rows.rows().chain(self.subtracted.rows()).collect()),
+        };
+        let (logic, cells) = cx.logic();
+        let state_version = cells.state_version;
+        let reply = call(logic, &rows, &self.plan, cells)?;
+
+        let mut results = (0..reply.results.len()).map(|index| reply.results.get(index));
+        for &Update { row, window, time, is_retraction } in &self.updates {
+            let value = if is_retraction { None } else { results.next().flatten() };
+            let update = Row { value, time, window, input: 0, member: None, ..self.rows.row(row) };
+            cx.out.push(0, update).map_err(|failure| failure.or_at(row))?;
+        }
+        for (index, &(_, number)) in kept.iter().enumerate() {
+            let Slot { key, window, newest_time: time, .. } = self.slots[number];
+            let bytes = reply
+                .kept
+                .get(index)
+                .ok_or_else(|| Failure::malformed("it keeps a null accumulator"))?
+                .bytes;
+            let stored_key = stored::accumulator_key(&mut self.buffer, key.bytes, window);
+            Accumulator { key_kind: key.kind, time, bytes }.write(
+                cx.state,
+                stored_key,
+                state_version,
+            )?;
+        }
+        if cx.step.emit == Emit::Commit {
+            kept.sort_unstable();
+            kept.iter().for_each(|&(row, number)| self.owe(cx, row, self.slots[number].window));
+        }
+        Ok(())
+    }
+}
+
+/// Windows that close together go by their start, then their key.
+fn closing_order(key: Datum, window: Window) -> Vec<u8> {
+    [&window.start.to_be_bytes()[..], &window.end.to_be_bytes(), key.bytes].concat()
+}
+
+fn expires_at(spec: WindowSpec, window: Window) -> i64 {
+    // A new sliding window may begin as a copy of a closed one.
+    let needed = if let Windowing::Sliding { size } = spec.shape { size + 1 } else { 0 };
+    spec.closes_at(window.start, window.end) + spec.retain.max(needed)
+}

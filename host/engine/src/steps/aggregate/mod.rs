@@ -1,0 +1,135 @@
+//! Aggregates. The host plans from keys and timestamps alone, and the logic runs the whole plan in
+//! one call, decoding and encoding each accumulator once.
+
+mod folding;
+pub(crate) mod query;
+mod windows;
+
+use super::{Context, other_op};
+use crate::state::Queue;
+use crate::state::stored::{self, Accumulator, MEMBER};
+use crate::{Batch, Cells, Failure, Logic, Plan, Reply, Row, StoreError, Window};
+use folding::Folding;
+use wasmill_formats::Datum;
+use wasmill_pipeline::{EdgeKind, Windowing};
+
+pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let mut folding = Folding::new(rows);
+    let (window, takes_table) = (cx.step.window, cx.step.takes[0].kind == EdgeKind::Table);
+    let shape = window.map(|window| window.shape);
+    // Kafka Streams gives these a null value, and drops it elsewhere.
+    let takes_null =
+        takes_table || matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
+    let taken = cx.each_row(rows, |cx, index, row| {
+        let Some(key) = row.key.filter(|_| takes_null || row.value.is_some()) else {
+            return cx.drop_row();
+        };
+        cx.pace.observe(row.time);
+        folding.begin(index, key);
+        match window.zip(shape) {
+            Some((spec, Windowing::Hopping { size, advance })) => {
+                windows::hop(cx, &mut folding, spec, size, advance)
+            }
+            Some((spec, Windowing::Sliding { size })) => {
+                windows::slide(cx, &mut folding, spec, size)
+            }
+            Some((spec, Windowing::Session { gap })) => {
+                windows::join_session(cx, &mut folding, spec, gap)
+            }
+            _ => fold_plainly(cx, &mut folding, takes_table),
+        }
+    })?;
+    folding.run(cx).map(|()| taken)
+}
+
+/// Into the key's one accumulator, or that of the window which the row brings.
+fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> Result<(), Failure> {
+    let (key, row) = (folding.key(), folding.row());
+    let window = row.window.filter(|_| cx.step.window.is_some());
+    if let Some((spec, window)) = cx.step.window.zip(window)
+        && spec.closes_at(window.start, window.end) <= cx.pace.now()
+    {
+        return windows::late(cx, row, spec, window);
+    }
+    let slot = folding.slot(cx, window)?;
+    if let Some(ttl) = cx.step.ttl {
+        let stored_key = stored::accumulator_key(&mut Vec::new(), key.bytes, None).to_vec();
+        if cx.has_lapsed(&stored_key)? {
+            folding.reset(slot);
+        }
+        cx.state.renew(Queue::Expiry, &stored_key, row.time.max(cx.pace.now()), ttl)?;
+    }
+    if !takes_table {
+        return folding.fold_and_emit(cx, slot);
+    }
+    if row.member.is_none() && !cx.is_current(0, key.bytes, row)? {
+        return Ok(());
+    }
+    // What was added is stored here, so that exactly that is subtracted, whatever changed upstream.
+    let member = row.member.unwrap_or(key);
+    let mut member_key = stored::keyed(MEMBER, 0, key.bytes, row.window);
+    member_key.extend_from_slice(member.bytes);
+    let added = cx.state.get_owned(&member_key)?;
+    if let Some(added) = &added {
+        folding.subtract(slot, stored::unpack_row(key.bytes, added)?);
+    }
+    cx.set_entry(&member_key, row.value.map(|_| stored::pack_row(row)).as_deref(), row)?;
+    match (row.value, added) {
+        (Some(_), _) => folding.fold_and_emit(cx, slot),
+        (None, Some(_)) => folding.changed(cx, slot),
+        (None, None) => Ok(()),
+    }
+}
+
+/// Emits the current result for each row's key and window, or a tombstone if there is none.
+pub(crate) fn release(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let (mut plan, mut times, mut buffer) = (Plan::default(), Vec::new(), Vec::new());
+    for row in rows.rows() {
+        let key = row.key.unwrap_or(Datum::raw(&[]));
+        let value = cx.state.get(stored::accumulator_key(&mut buffer, key.bytes, row.window))?;
+        times.push(
+            value.map(|value| add_slot(&mut plan, key, row.window, Some(value))).transpose()?,
+        );
+        if value.is_some() {
+            plan.push(Plan::RESULT, plan.keys.len() - 1, 0);
+        }
+    }
+    let (logic, cells) = cx.logic();
+    let reply = call(logic, &Batch::default(), &plan, cells)?;
+    let mut results = (0..reply.results.len()).map(|index| reply.results.get(index));
+    for (index, (row, time)) in rows.rows().zip(times).enumerate() {
+        let value = time.and_then(|_| results.next()?);
+        let time = time.or(row.window.map(|window| window.end)).unwrap_or(0);
+        cx.out.push(0, Row { value, time, ..row }).map_err(|failure| failure.or_at(index))?;
+    }
+    Ok(rows.len())
+}
+
+/// Returns the newest event time that the accumulator has seen.
+fn add_slot(
+    plan: &mut Plan,
+    key: Datum,
+    window: Option<Window>,
+    value: Option<&[u8]>,
+) -> Result<i64, StoreError> {
+    let stored = value.map(Accumulator::read).transpose()?;
+    plan.keys.push(Some(key));
+    plan.windows.extend(window.map(|window| [window.start, window.end]));
+    plan.accumulators.push(stored.as_ref().map(|stored| Datum::raw(stored.bytes)));
+    Ok(stored.map_or(0, |stored| stored.time))
+}
+
+fn call(logic: &mut Logic, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure> {
+    let Logic::Aggregate(logic) = logic else {
+        return Err(other_op());
+    };
+    if plan.steps.is_empty() {
+        return Ok(Reply::default());
+    }
+    let reply = logic.run(rows, plan, cells)?;
+    let asked = |operation| plan.steps.iter().filter(|step| step[0] == operation).count();
+    if reply.results.len() != asked(Plan::RESULT) || reply.kept.len() != asked(Plan::KEEP) {
+        return Err(Failure::malformed("it has more or fewer rows than the plan asks for"));
+    }
+    Ok(reply)
+}

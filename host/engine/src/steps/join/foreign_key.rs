@@ -1,0 +1,145 @@
+//! The foreign-key join. A left row subscribes to the right row that it refers to, and gets that
+//! row back now and on each change. An answer names its right key as its member, and is discarded
+//! if the left row refers to another by then.
+
+use super::pairs::Pairs;
+use crate::state::Queue;
+use crate::state::stored::{self, EMITTED, SUBSCRIBER};
+use crate::steps::{Context, regroup};
+use crate::{Batch, Failure, Row};
+use wasmill_formats::{Datum, Kind};
+use wasmill_pipeline::Join;
+
+const PAGE_FIRINGS: usize = 512;
+/// A large answer counts as several, which bounds a pass by bytes too.
+const BYTES_PER_FIRING: usize = 8 << 10;
+
+/// On the right row's partition: input 0 is subscriptions, and input 1 the right table.
+pub(crate) fn answer(cx: &mut Context, row: Row) -> Result<(), Failure> {
+    let Some(right_key) = row.key else {
+        return cx.drop_row();
+    };
+    let answer = Row { member: Some(right_key), input: 0, ..row };
+    if let Some(left_key) = row.member.filter(|_| row.input == 0) {
+        let mut subscription = stored::keyed(SUBSCRIBER, 0, right_key.bytes, None);
+        subscription.extend_from_slice(left_key.bytes);
+        cx.set_entry(
+            &subscription,
+            row.value.map(|_| [left_key.kind as u8]).as_ref().map(|kind| &kind[..]),
+            row,
+        )?;
+        if row.value.is_none() {
+            return Ok(());
+        }
+        let right = cx.row(1, right_key.bytes, row)?;
+        let right = right.as_deref().map(|right| stored::unpack_row(&[], right)).transpose()?;
+        let (value, time) =
+            right.map_or((None, row.time), |right| (right.value, right.time.max(row.time)));
+        return cx.out.push(0, Row { key: Some(left_key), value, time, ..answer });
+    }
+    cx.check_placement(row);
+    if !cx.is_current(1, right_key.bytes, row)? {
+        return Ok(());
+    }
+    cx.set_row(1, right_key.bytes, row)?;
+    answer_page(cx, right_key, answer, &[])
+}
+
+/// Goes on with an update that has more subscribers than one page. Input waits meanwhile.
+pub(crate) fn answer_more(cx: &mut Context, rests: &Batch) -> Result<usize, Failure> {
+    for rest in rests.rows() {
+        let (right_key, from) = rest.key.zip(rest.value).ok_or_else(stored::unreadable)?;
+        let right = cx.row(1, right_key.bytes, rest)?;
+        let right = right.as_deref().map(|right| stored::unpack_row(&[], right)).transpose()?;
+        let answer = Row { member: rest.key, value: right.and_then(|right| right.value), ..rest };
+        answer_page(cx, right_key, answer, from.bytes)?;
+    }
+    Ok(rests.len())
+}
+
+/// Answers subscribers from the left key `from` on, and queues the rest.
+fn answer_page(
+    cx: &mut Context,
+    right_key: Datum,
+    answer: Row,
+    from: &[u8],
+) -> Result<(), Failure> {
+    let prefix = stored::keyed(SUBSCRIBER, 0, right_key.bytes, None);
+    let bytes = answer.value.map_or(0, |value| value.bytes.len()) + answer.headers.len();
+    let weight = 1 + bytes / BYTES_PER_FIRING;
+    let page_rows = (PAGE_FIRINGS / weight).max(1);
+    let page = cx.state.scan(&[&prefix, from].concat(), &stored::end_of(&prefix), page_rows + 1)?;
+    for (subscription, value) in page.iter().take(page_rows) {
+        let kind = stored::payload(value)?.first().and_then(|&code| Kind::from_code(code));
+        let left_key = Datum {
+            kind: kind.ok_or_else(stored::unreadable)?,
+            bytes: &subscription[prefix.len()..],
+        };
+        cx.out.push(0, Row { key: Some(left_key), ..answer })?;
+    }
+    let Some((next, _)) = page.get(page_rows) else {
+        return Ok(());
+    };
+    cx.pace.spend_firings(PAGE_FIRINGS);
+    let time = &mut cx.pace.time;
+    (time.now, time.serial) = (time.now.max(0), time.serial + 1);
+    let rest = Row {
+        key: Some(right_key),
+        value: Some(Datum::raw(&next[prefix.len()..])),
+        member: None,
+        ..answer
+    };
+    cx.state.enqueue(Queue::DueLeft, 0, &time.serial.to_be_bytes(), &stored::pack_whole_row(rest))
+}
+
+/// On the left row's partition: input 0 is the left table, and input 1 the answers.
+pub(super) fn apply(
+    cx: &mut Context,
+    pairs: &mut Pairs,
+    join: Join,
+    row: Row,
+) -> Result<(), Failure> {
+    let Some(key) = row.key else {
+        return Ok(());
+    };
+    let stored_left;
+    let (left, right) = if row.input == 0 {
+        if !cx.is_current(0, key.bytes, row)? {
+            return Ok(());
+        }
+        // A row whose pointer fails has been dealt with where it was to subscribe.
+        let Ok(refers_to) = regroup::group_of(cx.step, row) else {
+            return Ok(());
+        };
+        cx.check_placement(row);
+        cx.set_row(0, key.bytes, row)?;
+        if refers_to.is_some() {
+            return Ok(());
+        }
+        (row.value.map(|_| row), None)
+    } else {
+        stored_left = cx.row(0, key.bytes, row)?;
+        let Some(left) =
+            stored_left.as_deref().map(|left| stored::unpack_row(key.bytes, left)).transpose()?
+        else {
+            return Ok(());
+        };
+        let refers_to = regroup::group_of(cx.step, left)?;
+        if refers_to.as_ref().map(|key| key.datum().bytes) != row.member.map(|key| key.bytes) {
+            return Ok(());
+        }
+        (Some(left), row.value.map(|_| Row { key: row.member, ..row }))
+    };
+    let result = Row { time: row.time.max(left.map_or(0, |left| left.time)), ..row };
+    let emitted = stored::keyed(EMITTED, 0, key.bytes, None);
+    let had_result = cx.state.get(&emitted)?.is_some();
+    let has_result = left.is_some() && (right.is_some() || join.keeps.keeps(0));
+    if has_result != had_result {
+        cx.set_entry(&emitted, has_result.then_some(&[]), row)?;
+    }
+    match (has_result, had_result) {
+        (true, _) => pairs.add(cx, 0, left, right, result),
+        (false, true) => pairs.retract(cx, result),
+        (false, false) => Ok(()),
+    }
+}

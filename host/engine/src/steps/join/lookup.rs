@@ -1,0 +1,77 @@
+//! A stream looked up in a table, which may be versioned or global. Only the stream emits.
+
+use super::pairs::Pairs;
+use super::versions;
+use crate::state::{Queue, stored};
+use crate::steps::{Context, other_op, regroup};
+use crate::{Batch, Failure, Row};
+use wasmill_formats::{Datum, Key};
+use wasmill_pipeline::{Join, JoinKind};
+
+pub(super) fn apply(
+    cx: &mut Context,
+    pairs: &mut Pairs,
+    join: Join,
+    row: Row,
+) -> Result<(), Failure> {
+    match (row.input, row.key, join.grace) {
+        (0, ..) if row.value.is_none() => cx.drop_row(),
+        (0, Some(key), Some(grace)) => {
+            cx.pace.observe(row.time);
+            if row.time + grace < cx.pace.now() {
+                return look_up(cx, pairs, join, row);
+            }
+            cx.pace.time.serial += 1;
+            let mut order = Vec::new();
+            stored::push_keyed(&mut order, key.bytes, None);
+            let order = stored::with_number(&order, cx.pace.time.serial);
+            cx.state.enqueue(Queue::DueLeft, row.time + grace, &order, &stored::pack_whole_row(row))
+        }
+        (0, ..) => {
+            cx.pace.observe(row.time);
+            look_up(cx, pairs, join, row)
+        }
+        (_, None, _) => cx.drop_row(),
+        (_, Some(key), _) => match cx.step.takes[1].history {
+            Some(history) => versions::put(cx, key.bytes, row, history),
+            None => cx.set_row(1, key.bytes, row),
+        },
+    }
+}
+
+pub(crate) fn look_up_waiting(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let (join, mut pairs) = (cx.step.join.ok_or_else(other_op)?, Pairs::default());
+    for (index, row) in rows.rows().enumerate() {
+        pairs.begin(index);
+        look_up(cx, &mut pairs, join, row).map_err(|failure| failure.or_at(index))?;
+    }
+    pairs.flush(cx).map(|()| rows.len())
+}
+
+fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<(), Failure> {
+    let extracted;
+    // With `on`, the record keeps its own key. If it was moved, it came as the member.
+    let (lookup, row): (Option<Datum>, _) = match (&cx.step.group_by, join.kind) {
+        (None, _) => (row.key, row),
+        (Some(_), JoinKind::StreamGlobal) => {
+            extracted = regroup::group_of(cx.step, row)?;
+            (extracted.as_ref().map(Key::datum), row)
+        }
+        (Some(_), _) => (row.key, Row { key: row.member, ..row }),
+    };
+    let found = match (lookup, cx.global, cx.step.takes[1].history) {
+        (None, ..) if !join.keeps.keeps(0) => return cx.drop_row(),
+        (None, ..) => None,
+        (Some(key), Some(global), _) => {
+            global.get(&stored::keyed(stored::ROW, 1, key.bytes, None))?
+        }
+        (Some(key), None, Some(history)) => versions::get(cx, key.bytes, row.time, history)?,
+        (Some(key), None, None) => cx.row(1, key.bytes, row)?,
+    };
+    let key = lookup.map_or(&[][..], |key| key.bytes);
+    let partner = found.as_deref().map(|found| stored::unpack_row(key, found)).transpose()?;
+    match partner.filter(|partner| partner.value.is_some()) {
+        None if !join.keeps.keeps(0) => Ok(()),
+        partner => pairs.add(cx, 0, Some(row), partner, row),
+    }
+}

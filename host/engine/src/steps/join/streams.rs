@@ -1,0 +1,133 @@
+//! The stream-stream join. On its own clock it follows Kafka Streams. Under an edge's clock, where
+//! the timestamps that it sees say nothing of what is still to come, it goes by that clock alone.
+
+use super::pairs::Pairs;
+use crate::state::Queue;
+use crate::state::stored::{self, JOINED};
+use crate::steps::{Context, other_op};
+use crate::{Batch, Failure, Row};
+use wasmill_pipeline::{Join, WindowSpec, Windowing};
+
+const SCAN_ROWS: usize = 64;
+
+/// How much later than a record of this side its partner may be.
+pub(super) fn reach(window: WindowSpec, side: usize) -> i64 {
+    match window.shape {
+        Windowing::Between { before, after } => [after, before][side],
+        _ => 0,
+    }
+}
+
+/// Waiting records go out before the record that ends their wait. Returns false while they must.
+pub(super) fn admit(cx: &mut Context, row: Row) -> bool {
+    let time = &mut cx.pace.time;
+    time.seen = time.seen.max(time.now).max(row.time);
+    if row.time == time.seen && row.key.is_some() && row.value.is_some() {
+        cx.pace.observe(row.time);
+    }
+    cx.pace.admit(Some(row.cause), cx.state)
+}
+
+pub(super) fn apply(
+    cx: &mut Context,
+    pairs: &mut Pairs,
+    join: Join,
+    row: Row,
+) -> Result<(), Failure> {
+    let spec = cx.step.window.ok_or_else(other_op)?;
+    let (side, other) = (usize::from(row.input), 1 - usize::from(row.input));
+    let key = match (row.key, row.value) {
+        (Some(key), Some(_)) => key.bytes,
+        (None, Some(_)) if join.keeps.keeps(side) => {
+            return pairs.add(cx, side, Some(row), None, row);
+        }
+        _ => return cx.drop_row(),
+    };
+    // Window by window, records match where their windows are the same.
+    let (window, time) = match (spec.shape, row.window) {
+        (Windowing::Input(anchor), Some(window)) => {
+            (Some(window), anchor.of(window.start, window.end))
+        }
+        _ => (None, row.time),
+    };
+    let is_self_timed = cx.node.is_self_timed;
+    let now = if is_self_timed { cx.pace.time.seen } else { cx.pace.now() };
+    let retention = reach(spec, 0) + reach(spec, 1) + spec.grace;
+    let due = |side, time| time + reach(spec, side) + spec.grace + 1;
+    let waiting_order = |serial: i64| {
+        let mut order = Vec::new();
+        stored::push_keyed(&mut order, key, window);
+        stored::with_number(&order, serial)
+    };
+
+    let oldest = if is_self_timed {
+        cx.pace.time.newest[other] - retention + 1
+    } else {
+        now - due(other, -1)
+    };
+    let prefix = stored::keyed(JOINED, other, key, window);
+    let mut from = stored::with_number(&prefix, (time - reach(spec, other)).max(oldest).max(0));
+    let upto = stored::with_number(&prefix, time + reach(spec, side) + 1);
+    let mut has_matched = false;
+    loop {
+        let page = cx.state.scan(&from, &upto, SCAN_ROWS)?;
+        for (stored_key, value) in &page {
+            let (partner, [at, serial]) =
+                (stored::unpack_row(key, value)?, stored::last_numbers(stored_key)?);
+            if join.keeps.keeps(other) && due(other, at) > cx.pace.now() {
+                cx.state.dequeue(Queue::due(other), due(other, at), &waiting_order(serial))?;
+            }
+            pairs.add(
+                cx,
+                side,
+                Some(row),
+                Some(partner),
+                Row { time: row.time.max(partner.time), ..row },
+            )?;
+            has_matched = true;
+        }
+        match page.last() {
+            Some((last, _)) if page.len() == SCAN_ROWS => from = [last, &[0][..]].concat(),
+            _ => break,
+        }
+    }
+
+    cx.pace.time.serial += 1;
+    let serial = cx.pace.time.serial;
+    if !has_matched && join.keeps.keeps(side) {
+        let grace = if is_self_timed { 0 } else { spec.grace };
+        if time + reach(spec, side) + grace < now {
+            pairs.add(cx, side, Some(row), None, row)?;
+        } else {
+            let waiting = stored::pack_whole_row(Row { headers: &[], ..row });
+            cx.state.enqueue(
+                Queue::due(side),
+                due(side, time),
+                &waiting_order(serial),
+                &waiting,
+            )?;
+        }
+    }
+    let newest = &mut cx.pace.time.newest[side];
+    *newest = time.max(*newest);
+    let (queue, expires_at, clock) = match is_self_timed {
+        true => (Queue::expiry(side), time + retention, *newest),
+        false => (Queue::Expiry, due(side, time), now),
+    };
+    if expires_at > clock {
+        let prefix = stored::keyed(JOINED, side, key, window);
+        let stored_key = stored::with_number(&stored::with_number(&prefix, time), serial);
+        cx.state.put_own(&stored_key, &stored::pack_row(row))?;
+        cx.state.expire_at(queue, expires_at, &stored_key)?;
+    }
+    Ok(())
+}
+
+pub(crate) fn release_unmatched(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let mut pairs = Pairs::default();
+    for (index, row) in rows.rows().enumerate() {
+        pairs.begin(index);
+        pairs.add(cx, usize::from(row.input), Some(row), None, row)?;
+    }
+    pairs.flush(cx).map(|()| rows.len())
+}

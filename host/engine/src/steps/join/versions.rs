@@ -1,0 +1,55 @@
+//! A versioned table: each key's versions, newest first, tombstones among them.
+
+use crate::state::Queue;
+use crate::state::stored::{self, HISTORY};
+use crate::steps::Context;
+use crate::steps::recency::Recency;
+use crate::{Failure, Row};
+
+const QUEUE: Queue = Queue::ExpiryRight;
+
+fn key_at(prefix: &[u8], time: i64) -> Vec<u8> {
+    stored::with_number(prefix, i64::MAX - time)
+}
+
+/// A version expires `history` after the next one replaced it.
+pub(super) fn put(cx: &mut Context, key: &[u8], row: Row, history: i64) -> Result<(), Failure> {
+    let prefix = stored::keyed(HISTORY, 1, key, None);
+    let own = key_at(&prefix, row.time);
+    match cx.note_version(1, key, row, history)? {
+        Recency::BeyondHistory => return Ok(()),
+        Recency::Erasing => return cx.set_entry(&own, None, row),
+        Recency::Older | Recency::Latest => {}
+    }
+    if let Some((older, _)) =
+        cx.state.scan(&[&own, &[0][..]].concat(), &stored::end_of(&prefix), 1)?.pop()
+    {
+        cx.state.expire_at(QUEUE, row.time + history, &older)?;
+    }
+    // A tombstone outlasts the version that it replaced, which would otherwise come back.
+    let tombstone_expiry = row.time + history + 1;
+    match cx.state.scan(&prefix, &own, usize::MAX)?.pop() {
+        Some((_, newer)) => {
+            let replaced_at = stored::unpack_row(key, &newer)?.time;
+            cx.state.dequeue(QUEUE, tombstone_expiry, &own)?;
+            cx.state.expire_at(QUEUE, replaced_at + history, &own)?;
+        }
+        None if row.value.is_none() => cx.state.expire_at(QUEUE, tombstone_expiry, &own)?,
+        None => cx.state.dequeue(QUEUE, tombstone_expiry, &own)?,
+    }
+    cx.state.put_own(&own, &stored::pack_row(row))
+}
+
+/// Further back than the history, only the latest version can be found.
+pub(super) fn get(
+    cx: &mut Context,
+    key: &[u8],
+    time: i64,
+    history: i64,
+) -> Result<Option<Vec<u8>>, Failure> {
+    let prefix = stored::keyed(HISTORY, 1, key, None);
+    let at = key_at(&prefix, time);
+    let from = if time < cx.pace.time.newest[1] - history { &prefix } else { &at };
+    let found = cx.state.scan(from, &stored::end_of(&prefix), 1)?.pop();
+    Ok(found.filter(|(version, _)| *version >= at).map(|(_, value)| value))
+}

@@ -1,0 +1,68 @@
+//! A step with free use of state and timers.
+
+use super::{Context, other_op, transform};
+use crate::state::Queue;
+use crate::{Batch, Domain, Failure, Logic, Row, StoreError, Times};
+use wasmill_formats::{Datum, Format};
+
+pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    // A dry run gives each row's clock, up to the first timer that is already set.
+    let mark = cx.pace.mark();
+    let mut clocks = Vec::new();
+    cx.each_row(rows, |cx, _, row| {
+        cx.pace.observe(row.time);
+        clocks.push(cx.pace.now());
+        Ok(())
+    })?;
+    cx.pace.roll_back(mark);
+    let rows = rows.part(0..clocks.len());
+    let times = Times { clocks: &clocks, wall: cx.out.now };
+    let (Logic::Process(logic), cells) = cx.logic() else {
+        return Err(other_op());
+    };
+    let (emitted, taken) = logic.run(&rows, times, cells)?;
+    if !(1..=rows.len()).contains(&taken) {
+        return Err(Failure::malformed("it took no rows, or more than it was given"));
+    }
+    transform::deliver(cx, &rows.part(0..taken), &emitted).map(|()| taken)
+}
+
+/// One at a time, since each may set or cancel the next. Its value is the time it was set for.
+pub(crate) fn take_timer(cx: &mut Context, queue: Queue, now: i64) -> Result<Batch, StoreError> {
+    let mut timer = Batch::default();
+    for item in cx.state.take_due(queue, now, 1)? {
+        let formats = cx.step.takes[0].key_format.into_iter().chain([Format::Text]);
+        let key = formats.into_iter().find_map(|format| format.decode(&item.order).ok());
+        let (key, at) = (Some(key.unwrap_or(Datum::raw(&item.order))), item.due.to_string());
+        timer.push(Row {
+            key,
+            value: Some(Datum::json(&at)),
+            time: now,
+            cause: cx.pace.cause(),
+            ..Row::default()
+        });
+    }
+    Ok(timer)
+}
+
+pub(super) fn fire_event_timer(cx: &mut Context, timer: &Batch) -> Result<usize, Failure> {
+    fire(cx, timer, Domain::Event, Queue::DueLeft)
+}
+
+pub(crate) fn fire_wall_timer(cx: &mut Context, timer: &Batch) -> Result<usize, Failure> {
+    fire(cx, timer, Domain::Wall, Queue::DueWall)
+}
+
+fn fire(cx: &mut Context, timer: &Batch, domain: Domain, queue: Queue) -> Result<usize, Failure> {
+    let at = timer.values.get(0).and_then(|at| at.as_str().ok()?.parse().ok()).unwrap_or(0);
+    let (clocks, wall) = ([cx.pace.now()], cx.out.now);
+    let (Logic::Process(logic), cells) = cx.logic() else {
+        return Err(other_op());
+    };
+    let emitted = logic.fire(timer, domain, at, Times { clocks: &clocks, wall }, cells)?;
+    if cx.state.has_queued(queue, at, timer.keys.get(0).map_or(&[], |key| key.bytes))? {
+        return Err(format!("the timer for {at} set itself again, or one for an earlier time, so it could fire for ever").into());
+    }
+    cx.pace.time.fired_at = cx.pace.now();
+    transform::deliver(cx, timer, &emitted).map(|()| 1)
+}

@@ -1,0 +1,56 @@
+//! Gives rows the key that a step groups or looks up by. A row's own key goes along as its member.
+
+use super::Context;
+use crate::state::stored::{self, GROUP};
+use crate::{Failure, Row};
+use wasmill_formats::{Datum, Key, Kind};
+use wasmill_pipeline::{EdgeKind, Op, Step};
+
+pub(super) fn group_of<'a>(step: &Step, row: Row<'a>) -> Result<Option<Key<'a>>, String> {
+    match step.group_by.as_ref().zip(row.value) {
+        Some((path, value)) => path.extract(value.as_str()?),
+        None => Ok(None),
+    }
+}
+
+pub(super) fn apply(cx: &mut Context, row: Row) -> Result<(), Failure> {
+    let group = group_of(cx.step, row)?;
+    let key = group.as_ref().map(Key::datum);
+    match (cx.step.takes[0].kind, cx.step.op) {
+        (EdgeKind::Table, _) => move_row(cx, row, key),
+        (_, Op::Join) => cx.out.push(0, Row { key, member: row.key, ..row }),
+        _ if key.is_none() => cx.drop_row(),
+        _ => cx.out.push(0, Row { key, ..row }),
+    }
+}
+
+/// A table's row that changes groups is first deleted from its old one.
+fn move_row(cx: &mut Context, row: Row, group: Option<Datum>) -> Result<(), Failure> {
+    let Some(member) = row.key else {
+        return cx.drop_row();
+    };
+    if !cx.is_current(0, member.bytes, row)? {
+        return Ok(());
+    }
+    let stored_key = stored::keyed(GROUP, 0, member.bytes, row.window);
+    let before = cx.state.get_owned(&stored_key)?;
+    let before = before.as_deref().map(read_group).transpose()?;
+    let row = Row { member: Some(member), ..row };
+    if before.map(|key| key.bytes) != group.map(|key| key.bytes) {
+        if before.is_some() {
+            cx.out.push(0, Row { key: before, value: None, ..row })?;
+        }
+        let payload = group.map(|key| [&[key.kind as u8], key.bytes].concat());
+        cx.set_entry(&stored_key, payload.as_deref(), row)?;
+    }
+    // A foreign-key join's left value stays where it is.
+    let value = if cx.step.op == Op::Join { Some(Datum::raw(&[])) } else { row.value };
+    group.map_or(Ok(()), |_| cx.out.push(0, Row { key: group, value, ..row }))
+}
+
+fn read_group(value: &[u8]) -> Result<Datum<'_>, Failure> {
+    let group = stored::payload(value)?.split_first();
+    let group =
+        group.and_then(|(&kind, bytes)| Some(Datum { kind: Kind::from_code(kind)?, bytes }));
+    Ok(group.ok_or_else(stored::unreadable)?)
+}

@@ -1,0 +1,164 @@
+//! One node's part of a pass: its rows, what falls due between them, and each failure narrowed to
+//! a record.
+
+use super::fault::{Blame, Halt};
+use super::pace::{Advance, Timeline, next_due};
+use super::pass::Feed;
+use crate::clock::{EdgeClock, Tick};
+use crate::state::Queue;
+use crate::steps::{self, Call, Context};
+use crate::{BATCH_ROWS_MAX, Batch, Record};
+use wasmill_pipeline::{Emit, Op, Work};
+
+pub(super) struct NodeRun<'a> {
+    pub cx: Context<'a>,
+    pub blame: Blame<'a>,
+    pub may_idle: bool,
+}
+
+impl NodeRun<'_> {
+    /// Returns the node's time afterwards, and how the clock on its output moved.
+    pub fn run(
+        mut self,
+        index: usize,
+        rows: &Batch,
+        is_releasing: bool,
+    ) -> Result<(Timeline, Vec<Tick>), Halt> {
+        if let Feed::Owed { node, rows } = self.blame.feed
+            && node == index
+        {
+            self.narrowing(
+                &rows.slice(self.blame.causes.clone()),
+                steps::aggregate::release,
+                false,
+            )?;
+        }
+        self.narrowing(rows, steps::apply, true)?;
+        self.fire_before(None)?;
+        if let Feed::Time { finishes } = self.blame.feed {
+            let finishes = finishes.is_some_and(|step| self.cx.node.work == Work::Step(step));
+            let end = if finishes { self.end_of_all_open()? } else { -1 };
+            // Even to no later: the output's clock may have been held back.
+            self.cx.pace.advance_to(end);
+            self.fire_before(None)?;
+            self.fire_wall_timers()?;
+        }
+        let ticks = self.output_ticks(is_releasing);
+        Ok((self.cx.pace.time, ticks))
+    }
+
+    fn end_of_all_open(&mut self) -> Result<i64, Halt> {
+        let mut last_due = |side| self.cx.state.last_due(Queue::due(side));
+        match self.cx.step.op {
+            Op::Aggregate => Ok(self.cx.pace.time.all_closed_at),
+            _ => Ok(last_due(0)?.max(last_due(1)?).unwrap_or(-1)),
+        }
+    }
+
+    /// Follows the input's clock up to the row with this cause, firing what falls due on the way.
+    fn fire_before(&mut self, cause: Option<u32>) -> Result<(), Halt> {
+        while !self.cx.pace.admit(cause, self.cx.state) {
+            let limit = BATCH_ROWS_MAX.min(self.cx.pace.firings_left());
+            let (due, fire) = steps::take_due(&mut self.cx, limit)?;
+            self.narrowing(&due, fire, false)?;
+            self.cx.pace.spend_firings(due.len());
+            let end = self.cx.pace.cause() as usize + 1;
+            if self.cx.pace.firings_left() == 0
+                && self.cx.pace.has_due(self.cx.state)
+                && end < self.blame.causes.end
+            {
+                return Err(Halt::Cut { end });
+            }
+        }
+        Ok(())
+    }
+
+    fn fire_wall_timers(&mut self) -> Result<(), Halt> {
+        let wall = self.cx.out.now;
+        for _ in 0..BATCH_ROWS_MAX {
+            if self.cx.state.next_due(Queue::DueWall) > wall {
+                break;
+            }
+            let timer = steps::take_timer(&mut self.cx, Queue::DueWall, wall)?;
+            self.narrowing(&timer, steps::fire_wall_timer, false)?;
+        }
+        Ok(())
+    }
+
+    /// A step's output clock never passes the lowest timestamp that it may still emit.
+    fn output_ticks(&mut self, is_releasing: bool) -> Vec<Tick> {
+        let Context { pace, state, owed, step, node, .. } = &mut self.cx;
+        let is_step = matches!(node.work, Work::Step(_));
+        let mut advances = pace.advances.take().unwrap_or_default();
+        if is_step && step.emit == Emit::Commit && (is_releasing || !owed.is_empty()) {
+            advances.clear();
+        }
+        if pace.has_due(state) {
+            advances.retain(|advance| advance.cause != pace.cause());
+        }
+        // What it holds is sure to come out without another record, so it must not be passed over.
+        let holds = (!node.is_self_timed || self.may_idle) && next_due(state) < i64::MAX;
+        let mut ticks = Vec::new();
+        for of_one_cause in advances.chunk_by(|a, b| a.cause == b.cause) {
+            let Advance { cause, now, stamped, input } = of_one_cause[of_one_cause.len() - 1];
+            let time = match steps::output_time(step, now).filter(|_| is_step).unwrap_or(input.time)
+            {
+                time if !is_step || !step.retimes => time,
+                time if input.idle => time.max(stamped),
+                // Its siblings' records may come first, as they do in its input.
+                time if !node.is_self_timed => time.min(stamped),
+                _ => stamped,
+            };
+            if pace.time.out.follow(EdgeClock { time, quiet: input.quiet && !holds, ..input }) {
+                ticks.push(Tick { cause, clock: pace.time.out });
+            }
+        }
+        ticks
+    }
+
+    /// Runs `call` over all the rows. Limits are per call, so only a call with one row can blame
+    /// that row; a larger one that fails is rolled back and tried in parts.
+    fn narrowing(&mut self, rows: &Batch, call: Call, is_input: bool) -> Result<(), Halt> {
+        let (mut start, mut size) = (0, rows.len());
+        // Rows before this one go one at a time.
+        let mut singly_until = 0;
+        // A failure drops the instance. One that has been in use may have leaked its memory.
+        let mut is_fresh = false;
+        while start < rows.len() {
+            if is_input {
+                self.fire_before(Some(rows.row(start).cause))?;
+            }
+            let end = rows.len().min(start + if start < singly_until { 1 } else { size });
+            let (part, cx) = (rows.part(start..end), &mut self.cx);
+            let marks = (cx.out.mark(), cx.state.mark(), cx.owed.len(), cx.pace.mark());
+            let failure = match call(cx, &part) {
+                Ok(taken) => {
+                    (start, size) = (start + taken, taken.saturating_mul(2).max(1));
+                    is_fresh &= taken == 0;
+                    continue;
+                }
+                Err(failure) => failure,
+            };
+            cx.out.roll_back(marks.0);
+            cx.state.roll_back(marks.1);
+            cx.owed.truncate(marks.2);
+            cx.pace.roll_back(marks.3);
+            let was_fresh = std::mem::replace(&mut is_fresh, true);
+            match self.blame.of_a_record(failure)? {
+                (_, message) if part.len() == 1 && was_fresh => {
+                    let row = part.row(0);
+                    let (key, value) =
+                        (row.key.map(|key| key.bytes), row.value.map(|value| value.bytes));
+                    let (offset, time, headers) = (row.cause.into(), row.time, row.headers);
+                    let record = Record { offset, time, key, value, headers, ..Record::default() };
+                    self.blame.settle(record, &message, &mut cx.out)?;
+                    // Starting small again keeps a run of bad records linear.
+                    (start, size) = (end, 1);
+                }
+                (Some(row), _) if row < part.len() => size = row.max(1),
+                _ => singly_until = end,
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,197 @@
+//! A node's event time, and how it moves through a batch.
+
+use crate::clock::{EdgeClock, Tick};
+use crate::state::{Queue, State};
+use serde::{Deserialize, Serialize};
+
+/// How many windows, timers or waiting records one cause may fire. The rest follow in passes of
+/// their own, with commits in between, while input waits.
+pub(super) const FIRINGS_PER_CAUSE_MAX: usize = 2048;
+
+/// What a node remembers of time. It is stored as JSON under these names.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Timeline {
+    /// The clock on its output.
+    pub out: EdgeClock,
+    /// Its own. For a source, the newest timestamp that it has read.
+    pub now: i64,
+    /// When the last of the windows that it has opened closes.
+    pub all_closed_at: i64,
+    /// Its time when it last fired a timer.
+    pub fired_at: i64,
+    /// With `retimes`: the newest timestamp that it has emitted.
+    pub stamped: i64,
+    /// A join's: the newest timestamp of any record, and of those stored on each side.
+    pub seen: i64,
+    pub newest: [i64; 2],
+    /// Numbers stored records in the order of their arrival.
+    pub serial: i64,
+}
+
+impl Default for Timeline {
+    fn default() -> Timeline {
+        Timeline {
+            out: EdgeClock::default(),
+            now: -1,
+            all_closed_at: -1,
+            fired_at: -1,
+            stamped: -1,
+            seen: -1,
+            newest: [-1; 2],
+            serial: 0,
+        }
+    }
+}
+
+/// The node's time and its input's clock, after one cause.
+#[derive(Clone, Copy)]
+pub(super) struct Advance {
+    pub cause: u32,
+    pub now: i64,
+    pub stamped: i64,
+    pub input: EdgeClock,
+}
+
+pub(crate) struct Pace<'a> {
+    pub time: Timeline,
+    place: Place<'a>,
+    is_self_timed: bool,
+    /// Left empty for a node that keeps no time.
+    pub(super) advances: Option<Vec<Advance>>,
+}
+
+#[derive(Clone, Copy)]
+struct Place<'a> {
+    ticks: &'a [Tick],
+    input: EdgeClock,
+    cause: u32,
+    firings_left: usize,
+}
+
+pub(crate) struct PaceMark<'a>(Timeline, Place<'a>, usize);
+
+impl<'a> Pace<'a> {
+    pub(super) fn new(
+        time: Timeline,
+        node: &wasmill_pipeline::Node,
+        input: EdgeClock,
+        ticks: &'a [Tick],
+        cause: u32,
+    ) -> Pace<'a> {
+        let place = Place { ticks, input, cause, firings_left: FIRINGS_PER_CAUSE_MAX };
+        Pace {
+            time,
+            place,
+            is_self_timed: node.is_self_timed,
+            advances: node.keeps_time.then(Vec::new),
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> i64 {
+        self.time.now
+    }
+
+    pub fn cause(&self) -> u32 {
+        self.place.cause
+    }
+
+    /// Follows the input's clock up to the row with this cause, or with `None` to the batch's end.
+    /// Returns false if something has fallen due and must fire first.
+    #[inline]
+    pub fn admit(&mut self, cause: Option<u32>, state: &State) -> bool {
+        self.admit_until(cause, next_due(state))
+    }
+
+    /// Follows the clock up to a row that has been handled already.
+    pub fn catch_up(&mut self, cause: u32) {
+        self.admit_until(Some(cause), i64::MAX);
+    }
+
+    #[inline]
+    fn admit_until(&mut self, cause: Option<u32>, due: i64) -> bool {
+        loop {
+            if self.place.firings_left > 0 && due <= self.time.now {
+                return false;
+            }
+            let next = self.place.ticks.split_first();
+            let Some((tick, rest)) =
+                next.filter(|(tick, _)| cause.is_none_or(|cause| tick.cause < cause))
+            else {
+                self.enter(cause.unwrap_or(self.place.cause));
+                return true;
+            };
+            self.place.ticks = rest;
+            self.enter(tick.cause);
+            self.place.input = tick.clock;
+            self.advance_to(if self.is_self_timed && !tick.clock.idle {
+                -1
+            } else {
+                tick.clock.time
+            });
+        }
+    }
+
+    /// A record has come that counts for time.
+    #[inline]
+    pub fn observe(&mut self, time: i64) {
+        if self.is_self_timed && time > self.time.now {
+            self.advance_to(time);
+        }
+    }
+
+    /// A step that `retimes` has emitted a record.
+    pub fn stamp(&mut self, time: i64) {
+        if self.advances.is_some() && time > self.time.stamped {
+            self.time.stamped = time;
+            self.advance_to(-1);
+        }
+    }
+
+    pub(super) fn advance_to(&mut self, time: i64) {
+        if let Some(advances) = &mut self.advances {
+            self.time.now = time.max(self.time.now);
+            advances.push(Advance {
+                cause: self.place.cause,
+                now: self.time.now,
+                stamped: self.time.stamped,
+                input: self.place.input,
+            });
+        }
+    }
+
+    #[inline]
+    fn enter(&mut self, cause: u32) {
+        if cause != self.place.cause {
+            (self.place.cause, self.place.firings_left) = (cause, FIRINGS_PER_CAUSE_MAX);
+        }
+    }
+
+    #[inline]
+    pub(super) fn has_due(&self, state: &State) -> bool {
+        next_due(state) <= self.time.now
+    }
+
+    pub(super) fn firings_left(&self) -> usize {
+        self.place.firings_left
+    }
+
+    pub fn spend_firings(&mut self, count: usize) {
+        self.place.firings_left = self.place.firings_left.saturating_sub(count);
+    }
+
+    pub fn mark(&self) -> PaceMark<'a> {
+        PaceMark(self.time, self.place, self.advances.as_ref().map_or(0, Vec::len))
+    }
+
+    pub fn roll_back(&mut self, PaceMark(time, place, advances): PaceMark<'a>) {
+        (self.time, self.place) = (time, place);
+        self.advances.iter_mut().for_each(|all| all.truncate(advances));
+    }
+}
+
+#[inline]
+pub(super) fn next_due(state: &State) -> i64 {
+    state.next_due(Queue::DueLeft).min(state.next_due(Queue::DueRight))
+}

@@ -1,0 +1,234 @@
+//! What a task does about time when no record comes, and what it stores and tells of it.
+
+use super::pace::{Timeline, next_due};
+use super::pass::{Feed, timed_inputs};
+use super::{NodeState, Task};
+use crate::envelope::Envelope;
+use crate::state::{Queue, stored};
+use crate::{EdgeClock, Failure, Record, Running, State, StoreError};
+use serde::{Deserialize, Serialize};
+use wasmill_pipeline::{Destination, Node, TopicId, Work};
+
+/// At the least, for each store at each commit.
+const EXPIRIES_PER_COMMIT: usize = 8192;
+
+/// Stored as JSON under these names. A field may be added, but never renamed.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Clocks {
+    pub time: Timeline,
+    /// For a repartition topic's reader: the clock of each task that writes to it.
+    pub upstream: Vec<EdgeClock>,
+    /// For a reader with nothing to read: its clock from the next pass on.
+    #[serde(skip)]
+    pub resting: Option<EdgeClock>,
+}
+
+impl Task {
+    pub(super) fn specs(&self) -> &[Node] {
+        &self.blueprint.layout.stages[self.stage].nodes
+    }
+
+    fn clocks_key(&self, node: usize) -> Vec<u8> {
+        let topic =
+            self.specs()[node].topic.map_or("", |topic| &self.blueprint.layout.topic(topic).name);
+        [&[stored::TIMELINE], topic.as_bytes()].concat()
+    }
+
+    pub(super) fn load_clocks(&mut self) -> Result<(), StoreError> {
+        let blueprint = self.blueprint.clone();
+        for (index, spec) in blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
+            let key = self.clocks_key(index);
+            let mut clocks = Clocks::default();
+            match self.nodes[index].state.map(|state| &mut self.states[state].1) {
+                Some(state) => {
+                    state.load_queues()?;
+                    if let Some(value) = state.get(&key)? {
+                        clocks = serde_json::from_slice(stored::payload(value)?)
+                            .map_err(|_| stored::unreadable())?;
+                    }
+                }
+                // With no store it has no time of its own, and with no partition no input.
+                None => {
+                    let inputs = timed_inputs(&blueprint, spec).iter();
+                    let inputs: Vec<_> =
+                        inputs.map(|port| self.nodes[port.node].clocks.time.out).collect();
+                    clocks.time.out = EdgeClock::combined(&inputs);
+                }
+            }
+            if let Some(writer) = spec.topic.and_then(|topic| blueprint.layout.writer_of(topic)) {
+                clocks.upstream.resize(
+                    blueprint.layout.stages[writer].partitions as usize,
+                    EdgeClock::default(),
+                );
+            }
+            self.nodes[index].may_idle = match spec.work {
+                Work::Source(source) => blueprint.pipeline.sources[source].idle.is_some(),
+                _ => {
+                    timed_inputs(&blueprint, spec).iter().any(|port| self.nodes[port.node].may_idle)
+                }
+            };
+            self.nodes[index].stored_clocks = clocks.clone();
+            self.nodes[index].clocks = clocks;
+        }
+        Ok(())
+    }
+
+    pub(super) fn timed_states(&self) -> impl Iterator<Item = (&Timeline, &State)> {
+        let nodes = self.nodes.iter().zip(self.specs()).filter(|(_, spec)| spec.topic.is_none());
+        nodes.filter_map(|(node, _)| Some((&node.clocks.time, &self.states[node.state?].1)))
+    }
+
+    /// Whether a jump of the clock has left more to fire than one pass could.
+    pub fn is_behind(&self) -> bool {
+        self.timed_states().any(|(time, state)| next_due(state) <= time.now)
+    }
+
+    /// Does a bounded part of what time alone calls for, and returns whether there was any.
+    pub fn keep_time(&mut self, running: &mut [Running], now: i64) -> Result<bool, StoreError> {
+        let is_needed = self.paused.is_none()
+            && (self.is_behind()
+                || self.nodes.iter().any(|node| node.clocks.resting.is_some())
+                || self.timed_states().any(|(_, state)| state.next_due(Queue::DueWall) <= now));
+        if is_needed {
+            self.pass_time(None, running, now)?;
+        }
+        Ok(is_needed)
+    }
+
+    /// At the end of input: moves the step's clock just far enough to close all that it has open.
+    pub fn finish(
+        &mut self,
+        step: usize,
+        running: &mut [Running],
+        now: i64,
+    ) -> Result<(), StoreError> {
+        let has_step =
+            self.specs().iter().any(|node| node.work == Work::Step(step) && node.keeps_time);
+        if has_step && self.paused.is_none() {
+            self.pass_time(Some(step), running, now)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn pass_time(
+        &mut self,
+        finishes: Option<usize>,
+        running: &mut [Running],
+        now: i64,
+    ) -> Result<(), StoreError> {
+        let (_, fault) = self.advance(Feed::Time { finishes }, 0..1, running, now)?;
+        self.pause_on(fault);
+        Ok(())
+    }
+
+    /// Each node that writes a repartition topic whose readers have yet to hear its clock.
+    fn unannounced(&self) -> impl Iterator<Item = usize> {
+        let repartitions = |spec: &Node| {
+            spec.exits.iter().any(|exit| matches!(exit.to, Destination::Repartition(_)))
+        };
+        (self.nodes.iter().zip(self.specs()).enumerate())
+            .filter(move |(_, (node, spec))| {
+                spec.keeps_time && repartitions(spec) && node.clocks.time.out != node.announced
+            })
+            .map(|(index, _)| index)
+    }
+
+    pub fn has_news_of_time(&self) -> bool {
+        self.unannounced().next().is_some()
+    }
+
+    /// Sends a marker to every partition, since records carry the clock only to some.
+    pub fn announce_time(&mut self, now: i64) {
+        for index in self.unannounced().collect::<Vec<_>>() {
+            let clock = self.nodes[index].clocks.time.out;
+            self.nodes[index].announced = clock;
+            let mut marker = Vec::new();
+            Envelope { clock: Some((self.partition, clock)), ..Envelope::default() }
+                .encode(&mut marker);
+            let layout = &self.blueprint.layout;
+            for exit in &layout.stages[self.stage].nodes[index].exits {
+                for partition in (0..layout.topic(exit.topic).partitions).map(Some) {
+                    self.outbox.push(Record {
+                        topic: exit.topic,
+                        partition,
+                        time: now,
+                        value: Some(&marker),
+                        ..Record::default()
+                    });
+                }
+            }
+            self.has_announced = true;
+        }
+    }
+
+    /// The clock of one input, and the upstream partition that holds it back, if any does.
+    pub fn input_clock(&self, topic: TopicId) -> Option<(EdgeClock, Option<u32>)> {
+        let index =
+            self.specs().iter().position(|node| node.topic == Some(topic) && node.keeps_time)?;
+        let Clocks { time, upstream, .. } = &self.nodes[index].clocks;
+        let slowest = (upstream.iter().zip(0..))
+            .filter(|(clock, _)| !clock.quiet)
+            .min_by_key(|(clock, _)| clock.time);
+        Some((time.out, slowest.map(|(_, partition)| partition)))
+    }
+
+    /// The lowest clock of the tasks that write a repartition topic, quiet or not.
+    pub fn slowest_upstream(&self, topic: TopicId) -> Option<i64> {
+        let index = self.specs().iter().position(|node| node.topic == Some(topic))?;
+        self.nodes[index].clocks.upstream.iter().map(|clock| clock.time).min()
+    }
+
+    pub(super) fn has_time_to_store(&self) -> bool {
+        let has_expired = |(time, state): (&Timeline, &State)| {
+            expiry_clocks(time).iter().any(|&(queue, now)| state.next_due(queue) <= now)
+        };
+        self.has_announced
+            || self
+                .nodes
+                .iter()
+                .any(|node| node.state.is_some() && node.clocks != node.stored_clocks)
+            || (self.may_expire() && self.timed_states().any(has_expired))
+    }
+
+    /// A window that has yet to be emitted must stay.
+    fn may_expire(&self) -> bool {
+        self.paused.is_none() && !self.is_behind()
+    }
+
+    pub(super) fn store_time(&mut self) -> Result<(), Failure> {
+        let (blueprint, may_expire) = (self.blueprint.clone(), self.may_expire());
+        for (index, spec) in blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
+            let key = self.clocks_key(index);
+            let NodeState { clocks, stored_clocks, state: Some(state), .. } =
+                &mut self.nodes[index]
+            else {
+                continue;
+            };
+            let state = &mut self.states[*state].1;
+            if let Some(step) = spec.work.step().filter(|_| may_expire && spec.topic.is_none()) {
+                let step = &blueprint.pipeline.steps[step];
+
+                // At least as fast as entries are added, so that the store levels off.
+                let limit = EXPIRIES_PER_COMMIT + state.changes_made();
+                for (queue, now) in expiry_clocks(&clocks.time) {
+                    state.expire(queue, now, step.ttl, limit)?;
+                }
+            }
+            if clocks != stored_clocks {
+                state.put_own(&key, serde_json::json!(clocks).to_string().as_bytes())?;
+                *stored_clocks = clocks.clone();
+            }
+        }
+        self.has_announced = false;
+        Ok(())
+    }
+}
+
+fn expiry_clocks(time: &Timeline) -> [(Queue, i64); 3] {
+    [
+        (Queue::Expiry, time.now),
+        (Queue::ExpiryLeft, time.newest[0]),
+        (Queue::ExpiryRight, time.newest[1]),
+    ]
+}

@@ -1,0 +1,87 @@
+use super::Checked;
+use crate::file::{WindowTable, WindowType};
+use crate::values::Span;
+use crate::{Diagnostic, Edge, Op, WindowSpec, Windowing};
+use toml::Spanned;
+
+/// Each costs a fold, a write and perhaps a result, for every record.
+const WINDOWS_PER_RECORD_MAX: i64 = 1000;
+const RETAIN_MILLIS: i64 = 3_600_000;
+
+pub(super) fn check(
+    spanned: &Spanned<WindowTable>,
+    op: Op,
+    takes: [Edge; 2],
+) -> Checked<WindowSpec> {
+    let table = spanned.get_ref();
+    let refuse = |message: &str| Diagnostic::at(spanned.span(), message);
+    let given = [table.size, table.advance, table.gap, table.before, table.after, table.within];
+    let shape = match (op, table.window_type, given.map(|span| span.map(Span::millis))) {
+        (_, Some(WindowType::Input), [None, None, None, None, None, None]) => {
+            match takes.map(|edge| edge.window) {
+                [Some(left), Some(right)] if left == right => Windowing::Input(left),
+                _ => {
+                    return Err(refuse(
+                        "type = \"input\" needs every input to have windows of one type",
+                    ));
+                }
+            }
+        }
+        (Op::Join, None, [None, None, None, None, None, Some(within)]) => {
+            Windowing::Between { before: within, after: within }
+        }
+        (Op::Join, None, [None, None, None, before, after, None]) if before.or(after).is_some() => {
+            Windowing::Between { before: before.unwrap_or(0), after: after.unwrap_or(0) }
+        }
+        (Op::Join, ..) => {
+            return Err(refuse("this is not a join's window")
+                .help("write { within = \"5m\" }, { before = \"0s\", after = \"5m\" } or { type = \"input\" }"));
+        }
+        (_, Some(WindowType::Tumbling), [Some(size), None, None, None, None, None]) => {
+            Windowing::Hopping { size, advance: size }
+        }
+        (_, Some(WindowType::Hopping), [Some(size), Some(advance), None, None, None, None]) => {
+            Windowing::Hopping { size, advance }
+        }
+        (_, Some(WindowType::Sliding), [Some(size), None, None, None, None, None]) => {
+            Windowing::Sliding { size }
+        }
+        (_, Some(WindowType::Session), [None, None, Some(gap), None, None, None]) => {
+            Windowing::Session { gap }
+        }
+        (_, window_type, _) => {
+            return Err(refuse("this window lacks a setting, or has one of another type").help(
+                match window_type {
+                    Some(WindowType::Hopping) => {
+                        "write { type = \"hopping\", size = \"30m\", advance = \"5m\" }"
+                    }
+                    Some(WindowType::Sliding) => "write { type = \"sliding\", size = \"1m\" }",
+                    Some(WindowType::Session) => "write { type = \"session\", gap = \"30m\" }",
+                    Some(WindowType::Input) => "write { type = \"input\" }",
+                    Some(WindowType::Tumbling) | None => {
+                        "write { type = \"tumbling\", size = \"1m\" }"
+                    }
+                },
+            ));
+        }
+    };
+    if let Windowing::Hopping { size, advance } = shape {
+        if !(1..=size).contains(&advance) {
+            return Err(refuse(
+                "a window's size must be above 0, and it cannot advance by more than that",
+            ));
+        }
+        let windows = (size + advance - 1) / advance;
+        if windows > WINDOWS_PER_RECORD_MAX {
+            let message = format!(
+                "this puts each record into {windows} windows; the most is {WINDOWS_PER_RECORD_MAX}"
+            );
+            return Err(refuse(&message).help("raise `advance`"));
+        }
+    }
+    if op == Op::Join && table.retain.is_some() {
+        return Err(refuse("only an aggregate's windows take `retain`"));
+    }
+    let retain = table.retain.map_or(if op == Op::Join { 0 } else { RETAIN_MILLIS }, Span::millis);
+    Ok(WindowSpec { shape, grace: table.grace.map_or(0, Span::millis), retain })
+}

@@ -1,0 +1,70 @@
+use super::planner::{Planner, Spread};
+use super::{Port, Work};
+use crate::{Join, JoinKind};
+
+impl Planner<'_> {
+    pub fn add_join(&mut self, index: usize, join: Join) {
+        let step = &self.pipeline.steps[index];
+        let mut left = self.port(&step.inputs[0]);
+        if join.kind == JoinKind::StreamGlobal {
+            let spread = self.spread_of(&[left]);
+            let store = self.step_store(index, "", spread.partitions, &[]);
+            self.node(Work::Step(index), vec![left], Some(store), spread);
+            return;
+        }
+        let right = self.port(&step.inputs[1]);
+        if join.kind == JoinKind::ForeignKey {
+            return self.add_foreign_key_join(index, left, right);
+        }
+        if step.group_by.is_some() {
+            left = self.regroup(index, vec![left]);
+        }
+        // A table stays where it is, so that a stream never has to wait for its rows to arrive.
+        let partitions = match [left, right].map(|side| self.spread_of(&[side])) {
+            [left, right]
+                if right.by_key && (!left.by_key || join.kind == JoinKind::StreamTable) =>
+            {
+                right.partitions
+            }
+            [left, right] if left.by_key && !right.by_key => left.partitions,
+            [left, right] => left.partitions.max(right.partitions),
+        };
+        let store = self.step_store(index, "", partitions, &[&[left], &[right]]);
+        let left = self.by_key(index, ".left", vec![left], store)[0];
+        let right = self.by_key(index, ".right", vec![right], store)[0];
+        let mut spread = self.spread_of(&[left, right]);
+        let is_lookup = join.kind == JoinKind::StreamTable;
+        if is_lookup {
+            self.nodes[right.node].feeds_lookup = true;
+            spread.in_source_order = self.spread_of(&[left]).in_source_order;
+        }
+        let is_self_timed = spread.in_source_order;
+        spread.by_key = step.group_by.is_none();
+        spread.in_source_order &= step.window.is_none() && join.grace.is_none();
+        let port = self.two_sided(Work::Step(index), [left, right], store, spread);
+        self.nodes[port.node].is_self_timed = is_self_timed;
+    }
+
+    /// Each left row's lookup travels to the right row's partition, and the answer travels back.
+    fn add_foreign_key_join(&mut self, index: usize, left: Port, right: Port) {
+        let store = self.step_store(index, "", self.spread_of(&[left]).partitions, &[&[left]]);
+        let left = self.by_key(index, ".left", vec![left], store)[0];
+        let lookups = self.regroup(index, vec![left]);
+        let right_store =
+            self.step_store(index, ".right", self.spread_of(&[right]).partitions, &[&[right]]);
+        let lookups = self.by_key(index, ".lookup", vec![lookups], right_store)[0];
+        let right = self.by_key(index, ".right", vec![right], right_store)[0];
+        let spread = Spread { by_key: false, ..self.spread_of(&[lookups, right]) };
+        let answers = self.two_sided(Work::Answer(index), [lookups, right], right_store, spread);
+        let answers = self.by_key(index, ".answer", vec![answers], store)[0];
+        let spread = Spread { by_key: true, ..self.spread_of(&[left, answers]) };
+        self.two_sided(Work::Step(index), [left, answers], store, spread);
+    }
+
+    fn two_sided(&mut self, work: Work, sides: [Port; 2], store: usize, spread: Spread) -> Port {
+        let port = self.node(work, sides.into(), Some(store), spread);
+        self.nodes[port.node].sides_repartitioned =
+            sides.map(|side| self.spread_of(&[side]).repartitioned);
+        port
+    }
+}

@@ -1,0 +1,112 @@
+//! Windows, and the arithmetic of when they close. All times are milliseconds.
+
+use std::fmt;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct WindowSpec {
+    pub shape: Windowing,
+    pub grace: i64,
+    /// How long a closed window stays in the store.
+    pub retain: i64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Windowing {
+    /// Tumbling, if it advances by its size.
+    Hopping {
+        size: i64,
+        advance: i64,
+    },
+    Sliding {
+        size: i64,
+    },
+    Session {
+        gap: i64,
+    },
+    /// A stream-stream join's.
+    Between {
+        before: i64,
+        after: i64,
+    },
+    /// The windows that the records bring.
+    Input(Anchor),
+}
+
+/// The earliest timestamp that a window's results can have. Once the clock on its edge has passed
+/// that, the window has had its last update.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Anchor {
+    Start,
+    End,
+}
+
+impl Anchor {
+    pub fn of(self, start: i64, end: i64) -> i64 {
+        match self {
+            Anchor::Start => start,
+            Anchor::End => end,
+        }
+    }
+}
+
+impl WindowSpec {
+    pub fn anchor(self) -> Anchor {
+        match self.shape {
+            Windowing::Session { .. } => Anchor::End,
+            Windowing::Input(anchor) => anchor,
+            _ => Anchor::Start,
+        }
+    }
+
+    /// The first event time at which this window is closed.
+    pub fn closes_at(self, start: i64, end: i64) -> i64 {
+        let without_grace = match self.shape {
+            Windowing::Hopping { .. } => end,
+            Windowing::Sliding { .. } | Windowing::Between { .. } => end + 1,
+            Windowing::Session { gap } => end + gap + 1,
+            Windowing::Input(anchor) => anchor.of(start, end) + 1,
+        };
+        without_grace + self.grace
+    }
+
+    /// The lowest anchor of a window that is open at `now`.
+    pub fn oldest_open(self, now: i64) -> i64 {
+        let now = now - self.grace;
+        match self.shape {
+            Windowing::Hopping { size, advance } => {
+                (now - size).div_euclid(advance) * advance + advance
+            }
+            _ => now - self.span() + self.grace,
+        }
+    }
+
+    /// How long a record may keep something open.
+    pub fn span(self) -> i64 {
+        self.grace
+            + match self.shape {
+                Windowing::Hopping { size, .. } | Windowing::Sliding { size } => size,
+                Windowing::Session { gap } => gap,
+                Windowing::Between { before, after } => before.max(after),
+                Windowing::Input(_) => 0,
+            }
+    }
+}
+
+/// All that stored windows depend on, which `retain` is not.
+impl fmt::Display for WindowSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.shape {
+            Windowing::Hopping { size, advance } if size == advance => {
+                write!(f, "tumbling {size}ms")
+            }
+            Windowing::Hopping { size, advance } => write!(f, "hopping {size}ms by {advance}ms"),
+            Windowing::Sliding { size } => write!(f, "sliding {size}ms"),
+            Windowing::Session { gap } => write!(f, "session with a gap of {gap}ms"),
+            Windowing::Between { before, after } => {
+                write!(f, "{before}ms before to {after}ms after")
+            }
+            Windowing::Input(_) => write!(f, "input"),
+        }?;
+        write!(f, ", grace {}ms", self.grace)
+    }
+}

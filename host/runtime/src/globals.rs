@@ -1,0 +1,153 @@
+//! This host's copy of each global table. It follows the topic with no regard to time, and no task
+//! starts before it has caught up once.
+
+use crate::log::{At, Partition, Reader, Subscription};
+use crate::shelf::{Checkpoint, Shelf};
+use crate::{Error, Job, Result, WriteBatch};
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+use wasmill_engine::{Records, global_entry};
+use wasmill_pipeline::{EdgeKind, OnError};
+
+/// The partition number under which a copy's rows are kept. The real ones hold its checkpoints.
+const ROWS: u32 = u32::MAX;
+
+pub(crate) struct Globals {
+    reader: Box<dyn Reader>,
+    lanes: Vec<Lane>,
+    inboxes: Vec<Records>,
+}
+
+struct Lane {
+    source: usize,
+    partition: Partition,
+    position: i64,
+    end_at_start: i64,
+}
+
+impl Job {
+    /// Named by how the source is read too, so that a change to that starts a new copy.
+    fn global_shelf(&self, source: usize, partition: u32) -> Shelf {
+        let source = &self.blueprint.pipeline.sources[source];
+        let reading = serde_json::json!([
+            source.topic,
+            source.key,
+            source.encoding.key.kind() as u8,
+            source.encoding.value.kind() as u8
+        ]);
+        let name = format!(
+            "{}.{:.16}",
+            source.name,
+            crate::deploy::digest(reading.to_string().as_bytes())
+        );
+        Shelf::new(self.parts.store.clone(), &name, partition)
+    }
+
+    pub(crate) fn global_rows(&self, source: usize) -> Shelf {
+        self.global_shelf(source, ROWS)
+    }
+}
+
+impl Globals {
+    /// Nothing if the pipeline has no global table.
+    pub fn start(job: &Job) -> Result<Option<Globals>> {
+        let (pipeline, layout, log) =
+            (&job.blueprint.pipeline, &job.blueprint.layout, &job.parts.log);
+        let (mut lanes, mut subscriptions) = (Vec::new(), Vec::new());
+        for source in (0..pipeline.sources.len())
+            .filter(|&source| pipeline.sources[source].gives.kind == EdgeKind::Global)
+        {
+            let topic = layout.source_topics[source];
+            let partitions: Vec<_> = (0..layout.topic(topic).partitions)
+                .map(|index| job.partition(topic, index))
+                .collect();
+            let (starts, ends) =
+                (log.offsets(&partitions, At::Start)?, log.offsets(&partitions, At::End)?);
+            let checkpoint =
+                |partition: &Partition| job.global_shelf(source, partition.index).checkpoint();
+            let mut known = partitions.iter().map(checkpoint).collect::<Result<Vec<_>, _>>()?;
+            let has_gap = partitions.iter().zip(&known).any(|(partition, known)| {
+                known.is_some_and(|known| {
+                    !known.can_resume(starts[partition], ends[partition], job.parts.clock.wall())
+                })
+            });
+            // On files the copy is all that is left of earlier runs, and each brings its own input.
+            if has_gap && !job.parts.is_on_files {
+                partitions
+                    .iter()
+                    .try_for_each(|partition| job.global_shelf(source, partition.index).wipe())?;
+                job.global_rows(source).wipe()?;
+            }
+            if has_gap || job.parts.is_on_files {
+                known.fill(None);
+            }
+            for (partition, known) in partitions.into_iter().zip(known) {
+                let position = known.map_or(starts[&partition], |known| known.offset);
+                subscriptions.push(Subscription {
+                    partition: partition.clone(),
+                    offset: Some(position),
+                    inbox: lanes.len(),
+                    topic,
+                });
+                lanes.push(Lane { source, position, end_at_start: ends[&partition], partition });
+            }
+        }
+        job.has_globals.store(lanes.is_empty(), Ordering::Release);
+        if lanes.is_empty() {
+            return Ok(None);
+        }
+        let mut reader = log.reader()?;
+        reader.assign(&subscriptions)?;
+        Ok(Some(Globals { reader, inboxes: vec![Records::default(); lanes.len()], lanes }))
+    }
+
+    /// Returns whether anything came.
+    pub fn follow(&mut self, job: &Job) -> Result<bool> {
+        let count = self.reader.fill(&mut self.inboxes, Duration::ZERO)?;
+        let (positions, now) = (self.reader.positions()?, job.parts.clock.wall());
+        let mut batch = WriteBatch::default();
+        for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
+            let Some(&position) =
+                positions.get(&lane.partition).filter(|&&position| position > lane.position)
+            else {
+                continue;
+            };
+            let (source, rows) =
+                (&job.blueprint.pipeline.sources[lane.source], job.global_rows(lane.source));
+            for record in inbox.iter() {
+                if let Err(failure) = global_entry(source, &record, now, |key, value| {
+                    rows.stage_entry(&mut batch, key, value)
+                }) {
+                    let fault = format!(
+                        "source `{}` failed on {} offset {}: {failure}",
+                        source.name, lane.partition, record.offset
+                    );
+                    if source.on_error == OnError::Pause {
+                        return Err(Error::refused(format!(
+                            "{fault}; to get past it, set on_error = \"skip\" there"
+                        )));
+                    }
+                    tracing::warn!("passed over a record: {fault}");
+                }
+            }
+            inbox.clear();
+            let checkpoint = Checkpoint { offset: position, written_at: now };
+            job.global_shelf(lane.source, lane.partition.index).stage(
+                &mut batch,
+                std::iter::empty(),
+                checkpoint,
+            );
+            lane.position = position;
+        }
+        if batch.iter().next().is_some() {
+            job.parts.store.write(&batch)?;
+            if job.parts.is_on_files {
+                job.parts.log.purge(&positions)?;
+            }
+        }
+        if self.lanes.iter().all(|lane| lane.position >= lane.end_at_start) {
+            job.has_globals.store(true, Ordering::Release);
+        }
+        Ok(count > 0)
+    }
+}

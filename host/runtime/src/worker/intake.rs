@@ -1,0 +1,322 @@
+//! Which of its inputs a task takes next, and what it learns from inputs that are silent.
+//!
+//! A task with several inputs takes the record with the lowest timestamp. It cannot know that one
+//! while an input that it has nothing from still has records on the log, so then it waits.
+
+use super::sounding::Sounding;
+use crate::log::{At, Offsets, Partition, Reader, Subscription};
+use crate::{ErrorKind, Job, Result};
+use std::time::Duration;
+use wasmill_engine::{BATCH_ROWS_MAX, Records, Task, event_time, repartitioned_time};
+use wasmill_pipeline::{TopicId, Work};
+
+/// An input that has this much waiting for the others is not read further for now.
+const QUEUE_BYTES_MAX: usize = 8 << 20;
+const PROBE_INTERVAL: Duration = Duration::from_millis(100);
+
+pub(super) struct Intake {
+    /// Where the records go that the task is to process, in order.
+    pub inbox: usize,
+    pub lanes: Vec<Lane>,
+    /// The last merge stopped only for the task to catch up.
+    pub has_more: bool,
+}
+
+pub(super) struct Lane {
+    pub topic: TopicId,
+    pub partition: Partition,
+    pub source: Option<usize>,
+    /// Where the reader puts its records: a queue of its own, or the task's inbox.
+    queue: usize,
+    taken: usize,
+    head_time: Option<i64>,
+    is_read: bool,
+    /// Its event time is too far ahead of the stage's other tasks.
+    pub is_held: bool,
+    /// The offset at which it passed the lead that it may have.
+    pub ahead_since: Option<i64>,
+    /// A stream is looked up in it, so at equal times it goes first.
+    feeds_lookup: bool,
+    /// If its rows also come by way of other tasks.
+    sounding: Option<Sounding>,
+    /// All that the log had at the last probe. Records queued by then may go once every other
+    /// input has reached its own end, or has a later record.
+    probed_end: i64,
+    probed_queue_end: i64,
+    /// After the last record that has been queued.
+    next: i64,
+    heard: (Option<i64>, Duration),
+    probe_at: Duration,
+}
+
+impl Intake {
+    /// Adds its inbox and queues to `inboxes`.
+    pub fn new(job: &Job, stage: usize, partition: u32, inboxes: &mut Vec<Records>) -> Intake {
+        let layout = &job.blueprint.layout;
+        let topics: Vec<_> = layout.inputs_of(stage, partition).collect();
+        let mut add_inbox = || {
+            inboxes.push(Records::default());
+            inboxes.len() - 1
+        };
+        let inbox = add_inbox();
+        // Files are fed in the order in which they are to be taken.
+        let merges = topics.len() > 1 && !job.parts.is_on_files;
+        let nodes = layout.stages[stage].nodes.iter();
+        let lanes = nodes.filter_map(|node| {
+            let topic = node.topic.filter(|topic| topics.contains(topic))?;
+            let source = if let Work::Source(source) = node.work { Some(source) } else { None };
+            Some(Lane {
+                topic,
+                partition: job.partition(topic, partition),
+                source,
+                queue: if merges { add_inbox() } else { inbox },
+                taken: 0,
+                head_time: None,
+                is_read: false,
+                is_held: false,
+                ahead_since: None,
+                feeds_lookup: node.feeds_lookup,
+                // To wait for what it has yet to send itself would be to wait for ever.
+                sounding: (node.feeds_lookup && source.is_none() && !layout.leads_to(stage, topic))
+                    .then(|| Sounding::new(job, topic, partition)),
+                probed_end: 0,
+                probed_queue_end: 0,
+                next: 0,
+                heard: (None, Duration::ZERO),
+                probe_at: Duration::ZERO,
+            })
+        });
+        Intake { lanes: lanes.collect(), inbox, has_more: false }
+    }
+
+    pub fn is_reading(&self) -> bool {
+        self.lanes.iter().any(|lane| lane.is_read)
+    }
+
+    /// Whether the task has had all that the reader has handed over for this lane.
+    fn is_drained(&self, lane: &Lane, inboxes: &[Records]) -> bool {
+        inboxes[lane.queue].is_empty() && inboxes[self.inbox].is_empty()
+    }
+
+    /// Reads exactly those inputs that the task can take.
+    pub fn follow_demand(
+        &mut self,
+        task: &Task,
+        reader: &mut dyn Reader,
+        inboxes: &mut [Records],
+    ) -> Result<()> {
+        let is_paused = task.paused().is_some();
+        for (index, (_, offset)) in task.offsets().enumerate() {
+            let is_drained = self.is_drained(&self.lanes[index], inboxes);
+            let lane = &mut self.lanes[index];
+            if is_paused {
+                inboxes[lane.queue].clear();
+                (lane.taken, lane.head_time) = (0, None);
+            }
+            let is_full = lane.queue != self.inbox && inboxes[lane.queue].bytes() > QUEUE_BYTES_MAX;
+            let is_wanted = !is_paused && !lane.is_held && !is_full;
+            if lane.is_read && !is_wanted {
+                reader.unassign(std::slice::from_ref(&lane.partition))?;
+                lane.is_read = false;
+            } else if !lane.is_read && is_wanted && is_drained {
+                let partition = lane.partition.clone();
+                reader.assign(&[Subscription {
+                    partition,
+                    offset,
+                    inbox: lane.queue,
+                    topic: lane.topic,
+                }])?;
+                (lane.is_read, lane.next, lane.probed_queue_end) = (true, offset.unwrap_or(0), 0);
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves offsets past markers and aborted records. Else a job that has read all would show
+    /// lag, and would take retention's removal of that tail for lost input.
+    pub fn pass_gaps(&self, task: &mut Task, positions: &Offsets, inboxes: &[Records]) {
+        for lane in self.lanes.iter().filter(|lane| lane.is_read && self.is_drained(lane, inboxes))
+        {
+            if let Some(&position) =
+                positions.get(&lane.partition).filter(|_| task.paused().is_none())
+            {
+                task.skip_to(lane.topic, position);
+            }
+        }
+    }
+
+    /// Moves to the inbox, in timestamp order, what is sure to come next.
+    pub fn merge(
+        &mut self,
+        job: &Job,
+        task: &Task,
+        reader: &dyn Reader,
+        inboxes: &mut [Records],
+    ) -> Result<()> {
+        self.has_more = false;
+        let is_queued = |lane: &Lane| lane.queue != self.inbox && !inboxes[lane.queue].is_empty();
+        if !self.lanes.iter().any(is_queued) {
+            return Ok(());
+        }
+        let positions = reader.positions()?;
+        for lane in &mut self.lanes {
+            let queued = inboxes[lane.queue].iter().next_back().map(|last| last.offset + 1);
+            lane.next =
+                lane.next.max(queued.max(positions.get(&lane.partition).copied()).unwrap_or(0));
+        }
+        let mut inbox = std::mem::take(&mut inboxes[self.inbox]);
+        let outcome = self.fill(job, task, inboxes, &mut inbox);
+        inboxes[self.inbox] = inbox;
+        for lane in &mut self.lanes {
+            let queue = &mut inboxes[lane.queue];
+            if lane.taken > queue.len() / 2 {
+                let mut rest = Records::default();
+                (lane.taken..queue.len()).for_each(|index| rest.push(queue.get(index)));
+                (*queue, lane.taken) = (rest, 0);
+            }
+        }
+        outcome.or_else(|error| if error.kind == ErrorKind::Retry { Ok(()) } else { Err(error) })
+    }
+
+    fn fill(
+        &mut self,
+        job: &Job,
+        task: &Task,
+        queues: &[Records],
+        inbox: &mut Records,
+    ) -> Result<()> {
+        let mut out_of_turn = 0;
+        while let Some((time, mut next)) = self.earliest(job, queues) {
+            let head = |lane: &Lane| queues[lane.queue].get(lane.taken);
+            let lane = &self.lanes[next];
+            if self.lanes.iter().any(|lane| lane.head_time.is_none())
+                && head(lane).offset >= lane.probed_queue_end
+            {
+                self.probe(job)?;
+            }
+            if self.lanes.iter().any(|lane| lane.head_time.is_none() && lane.next < lane.probed_end)
+            {
+                break;
+            }
+            match self.turn_of(next, time, job, task, queues)? {
+                None => break,
+                Some(table) if table != next => (next, out_of_turn) = (table, out_of_turn + 1),
+                Some(_) => {}
+            }
+            let lane = &mut self.lanes[next];
+            inbox.push(head(lane));
+            (lane.taken, lane.head_time) = (lane.taken + 1, None);
+            // These rows bring clocks, which may let the stream go on.
+            if out_of_turn == BATCH_ROWS_MAX {
+                self.has_more = true;
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The lane to take from, given that `next` has the earliest record: a table whose rows come out
+    /// of order may have an earlier one further on. Nothing if that has yet to arrive.
+    fn turn_of(
+        &mut self,
+        next: usize,
+        time: i64,
+        job: &Job,
+        task: &Task,
+        queues: &[Records],
+    ) -> Result<Option<usize>> {
+        if self.lanes[next].feeds_lookup || time < 0 {
+            return Ok(Some(next));
+        }
+        let position = |lane: &Lane| {
+            lane.head_time.map_or(lane.next, |_| queues[lane.queue].get(lane.taken).offset)
+        };
+        let offset = position(&self.lanes[next]);
+        for table in 0..self.lanes.len() {
+            let lane = &self.lanes[table];
+            let Some(sounding) = &lane.sounding else { continue };
+            if sounding.is_direct && task.slowest_upstream(lane.topic) > Some(time) {
+                continue;
+            }
+            let (reached, has_row) = (position(lane), lane.head_time.is_some());
+            let covers = (sounding.covers.get(next) <= Some(&offset))
+                .then(|| self.lanes.iter().map(|lane| lane.next).collect());
+            let Some(sounding) = &mut self.lanes[table].sounding else { continue };
+            if let Some(covers) = covers {
+                sounding.restart(covers);
+            }
+            if sounding.end(job)?.is_none_or(|end| reached < end) {
+                return Ok(has_row.then_some(table));
+            }
+        }
+        Ok(Some(next))
+    }
+
+    /// The lowest time at the head of a lane, and that lane.
+    fn earliest(&mut self, job: &Job, inboxes: &[Records]) -> Option<(i64, usize)> {
+        for lane in self
+            .lanes
+            .iter_mut()
+            .filter(|lane| lane.head_time.is_none() && lane.taken < inboxes[lane.queue].len())
+        {
+            let record = inboxes[lane.queue].get(lane.taken);
+            let time = match lane.source {
+                Some(source) => event_time(&job.blueprint.pipeline.sources[source], &record),
+                None => repartitioned_time(&record),
+            };
+            // A marker has no place in the order, and a bad record is the source's to deal with.
+            lane.head_time = Some(
+                time.filter(|&time| time <= job.parts.clock.wall() + lane.future_max(job))
+                    .unwrap_or(-1),
+            );
+        }
+        let heads = self
+            .lanes
+            .iter()
+            .enumerate()
+            .filter_map(|(index, lane)| Some((lane.head_time?, !lane.feeds_lookup, index)));
+        heads.min().map(|(time, _, index)| (time, index))
+    }
+
+    fn probe(&mut self, job: &Job) -> Result<()> {
+        let partitions: Vec<_> = self.lanes.iter().map(|lane| lane.partition.clone()).collect();
+        let ends = job.parts.log.offsets(&partitions, At::End)?;
+        for lane in &mut self.lanes {
+            (lane.probed_end, lane.probed_queue_end) = (ends[&lane.partition], lane.next);
+        }
+        Ok(())
+    }
+
+    /// Tells the task of each source that it has read to the end, and that has been silent.
+    pub fn listen(&mut self, job: &Job, task: &mut Task) {
+        let (now, wall) = (job.parts.clock.elapsed(), job.parts.clock.wall());
+        for (lane, (_, offset)) in self.lanes.iter_mut().zip(task.offsets().collect::<Vec<_>>()) {
+            if lane.heard.0 != offset {
+                lane.heard = (offset, now);
+            }
+            let silent = (now - lane.heard.1).as_millis() as i64;
+            // Until a file ends, any partition may be about to get its next line.
+            let may_rest = |source: usize| {
+                let idle = job.blueprint.pipeline.sources[source].idle;
+                !job.parts.is_on_files || idle.is_some_and(|idle| now - lane.heard.1 >= idle)
+            };
+            if lane.source.is_some_and(may_rest)
+                && now >= lane.probe_at
+                && task.would_rest(lane.topic, silent, wall)
+            {
+                lane.probe_at = now + PROBE_INTERVAL;
+                let ends = job.parts.log.offsets(std::slice::from_ref(&lane.partition), At::End);
+                if ends.is_ok_and(|ends| offset >= Some(ends[&lane.partition])) {
+                    task.rest(lane.topic, silent, wall);
+                }
+            }
+        }
+    }
+}
+
+impl Lane {
+    fn future_max(&self, job: &Job) -> i64 {
+        let source = self.source.map(|source| &job.blueprint.pipeline.sources[source]);
+        source.map_or(wasmill_engine::TIME_MAX, |source| source.max_future.as_millis() as i64)
+    }
+}

@@ -1,0 +1,131 @@
+//! The engine's traits on a plugin's instance, which is kept for as long as its calls succeed.
+
+use crate::abi::{self, Outcome};
+use crate::guest::Guest;
+use crate::plugin::{Binder, Compiled, Instance};
+use bytemuck::cast_slice;
+use std::sync::Arc;
+use wasmill_engine::*;
+use wasmtime::Store;
+use wasmtime::component::TypedFunc;
+
+/// The functions of one op. Their lifetimes are written `'static`, and shorten at each call.
+pub trait Exports: Copy {
+    fn bind(binder: &mut Binder) -> wasmtime::Result<Self>;
+}
+
+type Rows = abi::Batch<'static>;
+type Bytes = &'static [u8];
+
+pub type TransformExports = TypedFunc<(Rows,), Outcome<abi::Emitted>>;
+pub type AggregateExports = TypedFunc<(Rows, abi::Slots<'static>, Bytes), Outcome<abi::Reply>>;
+pub type JoinExports = TypedFunc<(Rows, Rows, Bytes), Outcome<abi::Column>>;
+
+impl<P, R> Exports for TypedFunc<P, R>
+where
+    P: wasmtime::component::ComponentNamedList + wasmtime::component::Lower,
+    R: wasmtime::component::ComponentNamedList + wasmtime::component::Lift,
+{
+    fn bind(binder: &mut Binder) -> wasmtime::Result<Self> {
+        binder.function("run")
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct ProcessExports {
+    run: TypedFunc<(Rows, Bytes, i64), Outcome<abi::Progress>>,
+    fire: TypedFunc<(Rows, abi::Domain, i64, Bytes, i64), Outcome<abi::Emitted>>,
+}
+
+impl Exports for ProcessExports {
+    fn bind(binder: &mut Binder) -> wasmtime::Result<Self> {
+        Ok(ProcessExports { run: binder.function("run")?, fire: binder.function("fire")? })
+    }
+}
+
+pub struct Runner<E> {
+    compiled: Arc<Compiled>,
+    instance: Option<Instance<E>>,
+}
+
+impl<E: Exports> Runner<E> {
+    pub fn new(compiled: Arc<Compiled>) -> Self {
+        Runner { compiled, instance: None }
+    }
+
+    fn call<Answer, T>(
+        &mut self,
+        cells: Option<Cells>,
+        call: impl FnOnce(E, &mut Store<Guest>) -> wasmtime::Result<Outcome<Answer>>,
+        check: fn(Answer) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let mut instance = match self.instance.take() {
+            Some(instance) => instance,
+            // It started once, so the machine is at fault, and `on_error` must not drop records.
+            None => {
+                (self.compiled.start().or_else(|_| self.compiled.start())).map_err(|error| {
+                    StoreError(format!("step `{}`: {error}", self.compiled.step.name))
+                })?
+            }
+        };
+        let exports = instance.exports;
+        let (answer,) = Guest::enter(&mut instance.store, cells, |store| call(exports, store))?;
+        let checked = check(answer?)?;
+        self.instance = Some(instance);
+        Ok(checked)
+    }
+}
+
+impl Transform for Runner<TransformExports> {
+    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
+        self.call(None, |run, store| run.call(store, (rows.into(),)), abi::Emitted::checked)
+    }
+}
+
+impl Aggregate for Runner<AggregateExports> {
+    fn run(&mut self, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure> {
+        let arguments = (rows.into(), plan.into(), cast_slice(&plan.steps));
+        self.call(Some(cells), |run, store| run.call(store, arguments), abi::Reply::checked)
+    }
+}
+
+impl Join for Runner<JoinExports> {
+    fn run(&mut self, pairing: &Pairing, cells: Cells) -> Result<Column, Failure> {
+        let [left, right] = &pairing.sides;
+        let arguments = (left.into(), right.into(), cast_slice(&pairing.pairs));
+        self.call(Some(cells), |run, store| run.call(store, arguments), abi::Column::checked)
+    }
+}
+
+impl Process for Runner<ProcessExports> {
+    fn run(
+        &mut self,
+        rows: &Batch,
+        times: Times,
+        cells: Cells,
+    ) -> Result<(Emitted, usize), Failure> {
+        let arguments = (rows.into(), cast_slice(times.clocks), times.wall);
+        self.call(
+            Some(cells),
+            |exports, store| exports.run.call(store, arguments),
+            abi::Progress::checked,
+        )
+    }
+
+    fn fire(
+        &mut self,
+        timer: &Batch,
+        domain: Domain,
+        at: i64,
+        times: Times,
+        cells: Cells,
+    ) -> Result<Emitted, Failure> {
+        let domain = if domain == Domain::Event { abi::Domain::Event } else { abi::Domain::Wall };
+        let arguments = (timer.into(), domain, at, cast_slice(times.clocks), times.wall);
+        self.call(
+            Some(cells),
+            |exports, store| exports.fire.call(store, arguments),
+            abi::Emitted::checked,
+        )
+    }
+}

@@ -1,0 +1,142 @@
+//! Tables and joins, in runs on files.
+
+use crate::stamped;
+use crate::support::Job;
+
+fn joining(left: &str, right: &str, settings: &str) -> String {
+    format!(
+        "[source.l]\n{left}\n[source.r]\n{right}\n\
+         [step.s]\nop = 'join'\nleft = 'l'\nright = 'r'\n{settings}\n[sink.out]\ninput = 's'"
+    )
+}
+
+const TABLE: &str = "kind = 'table'";
+const PAIR: &str = "builtin = 'pair'";
+const ENRICH: &str = "plugin = \"@enrich\"\nconfig.as = 'with'";
+
+#[test]
+fn a_plugin_combines_the_pairs_of_every_join_at_any_partition_count() {
+    let input = stamped(&["1 r:k 7", r#"2 l:k {"to":"k"}"#, r#"3 l:x {"to":"y"}"#]);
+    for (left, right, settings) in [
+        ("", "", "window.within = '5ms'"),
+        ("", TABLE, ""),
+        ("", TABLE, "on = '/to'"),
+        ("", "kind = 'table'\nhistory = '1s'", "grace = '10ms'"),
+        ("", "kind = 'global'", "on = '/to'"),
+        (TABLE, TABLE, ""),
+        (TABLE, TABLE, "on = '/to'"),
+    ] {
+        let job = Job::new(&joining(left, right, &format!("{ENRICH}\ntype = 'left'\n{settings}")));
+        for partitions in ["1", "5"] {
+            let mut pairs = job.run(&input, &["--partitions", partitions]).succeeds().pairs();
+            pairs.sort();
+            let expected = [r#"k={"to":"k","with":7}"#, r#"x={"to":"y","with":null}"#];
+            assert_eq!(pairs, expected, "{left} {right} {settings} on {partitions}");
+        }
+    }
+}
+
+#[test]
+fn a_failing_pair_blames_its_record_and_leaves_no_trace() {
+    let job =
+        Job::new(&joining("", "", &format!("{ENRICH}\nwindow.within = '9ms'\non_error = 'skip'")));
+    let input = stamped(&["1 r:k 1", "2 l:k \"no object\"", "3 l:k {}", "4 r:k 2"]);
+    let outcome =
+        job.run(&input, &[]).succeeds().says(&["standard input:2: passed over", "1 skipped"]);
+    assert_eq!(outcome.pairs(), [r#"k={"with":1}"#, r#"k={"with":2}"#]);
+}
+
+#[test]
+fn a_table_is_aggregated_by_its_current_rows_and_a_stream_by_its_events() {
+    for (kind, last) in [("table", "[]=3"), ("stream", "[]=6")] {
+        let job = Job::new(&format!(
+            "[source.in]\n[step.counts]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nkind = '{kind}'\n\
+             [step.all]\nop = 'aggregate'\ninput = 'counts'\nplugin = \"@total\"\nconfig.field = ''\ngroup_by = []\n\
+             [sink.out]\ninput = 'all'"
+        ));
+        let outcome = job.run(&stamped(&["1 a 0", "2 a 0", "3 a 0"]), &["--partitions", "2"]);
+        assert_eq!(outcome.succeeds().pairs().pop().unwrap(), last);
+    }
+}
+
+#[test]
+fn a_tables_row_lapses_after_the_joins_ttl() {
+    let job = Job::new(&joining("", TABLE, &format!("{PAIR}\nttl = '10ms'")));
+    let input = stamped(&["0 r:k 7", "9 l:k 1", "10 l:k 2"]);
+    assert_eq!(job.run(&input, &[]).succeeds().pairs(), [r#"k={"left":1,"right":7}"#]);
+}
+
+#[test]
+fn windowed_results_are_joined_window_by_window() {
+    let count = |name: &str, input: &str| {
+        format!(
+            "[source.{input}]\n[step.{name}]\nop = 'aggregate'\ninput = '{input}'\nbuiltin = 'count'\n\
+             window = {{ type = 'tumbling', size = '10ms' }}\nemit = 'close'\n"
+        )
+    };
+    let job = Job::new(&format!(
+        "{}{}[step.s]\nop = 'join'\nleft = 'a'\nright = 'b'\n{PAIR}\ntype = 'left'\nwindow.type = 'input'\n[sink.out]\ninput = 's'",
+        count("a", "l"),
+        count("b", "r")
+    ));
+    let input = stamped(&["1 l:k 0", "2 r:k 0", "3 r:k 0", "11 l:k 0", "25 l:k 0", "29 r:k 0"]);
+    let expected = [
+        r#"k@0-10={"left":1,"right":2}"#,
+        r#"k@10-20={"left":1,"right":null}"#,
+        r#"k@20-30={"left":1,"right":1}"#,
+    ];
+    let mut pairs = job.run(&input, &[]).succeeds().pairs();
+    pairs.sort();
+    assert_eq!(pairs, expected);
+}
+
+#[test]
+fn joins_that_cannot_work_are_refused() {
+    for (left, right, settings, phrase) in [
+        ("key_format = 'bytes'", TABLE, "", "bytes keys and the right text keys"),
+        ("", "", "", "needs a window"),
+        (TABLE, "", "", "put the stream on the left"),
+        ("", TABLE, "type = 'outer'", "does not apply to this stream-table join"),
+        ("", TABLE, "grace = '1s'", "a `history` of at least this"),
+        ("kind = 'global'", TABLE, "", "there is no join of a global"),
+    ] {
+        let job = Job::new(&joining(left, right, &format!("{PAIR}\n{settings}")));
+        job.call("check", &[]).exits(2).says(&[phrase]);
+    }
+}
+
+#[test]
+fn an_update_reaches_more_referring_rows_than_one_pass_may_hold() {
+    const ROWS: usize = 5000;
+    let joined =
+        joining(TABLE, TABLE, &format!("{PAIR}\non = ''")).replace("input = 's'", "input = 'n'");
+    let job = Job::new(&format!(
+        "{joined}\n[step.n]\nop = 'transform'\ninput = 's'\nplugin = \"@echo\"\nconfig.mode = 'describe'"
+    ));
+    let mut lines: Vec<_> = (0..ROWS).map(|n| format!("1 l:k{n:04} \"g\"")).collect();
+    lines.extend([format!("2 r:g \"{}\"", "x".repeat(30_000)), "3 r:g 1".into()]);
+    let input = stamped(&lines.iter().map(String::as_str).collect::<Vec<_>>());
+    let rows = job.run(&input, &[]).succeeds().json();
+    let found = rows.iter().map(|row| {
+        (row["key"].as_str().unwrap().to_owned(), row["value"]["length"].as_u64().unwrap())
+    });
+    let expected = [30_023, 22].map(|length| (0..ROWS).map(move |n| (format!("k{n:04}"), length)));
+    assert!(found.eq(expected.into_iter().flatten()));
+}
+
+#[test]
+fn a_versioned_row_created_and_deleted_at_one_time_leaves_no_version() {
+    let job = Job::new(&joining("", "kind = 'table'\nhistory = '1s'", PAIR));
+    let input = stamped(&[
+        "1 r:old 1",
+        "5 r:old 2",
+        "5 r:old null",
+        "5 r:new 2",
+        "5 r:new null",
+        "3 r:old 3",
+        "3 r:new 3",
+        "9 l:old 0",
+        "9 l:new 0",
+    ]);
+    assert_eq!(job.run(&input, &[]).succeeds().pairs(), [r#"new={"left":0,"right":3}"#]);
+}

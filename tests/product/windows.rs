@@ -1,0 +1,169 @@
+//! Windows and event time, in runs on files.
+
+use crate::support::{Job, eventually};
+use crate::{one_step, stamped};
+use std::time::{SystemTime, UNIX_EPOCH};
+
+const TENS: &str = "builtin = 'count'\nwindow = { type = 'tumbling', size = '10ms' }";
+
+fn counting(settings: &str) -> Job {
+    Job::new(&one_step("aggregate", &format!("{TENS}\n{settings}")))
+}
+
+#[test]
+fn a_late_record_is_counted_warned_of_and_offered_on_a_branch() {
+    let job = Job::new(&format!("{}[sink.late]\ninput = 's.late'", one_step("aggregate", TENS)));
+    let outcome = job.run(&stamped(&["1 a 0", "25 a 0", "9 a \"late\"", "20 a 0"]), &[]).succeeds();
+    assert_eq!(outcome.pairs(), ["a@0-10=1", "a@20-30=1", "a=\"late\"", "a@20-30=2"]);
+    assert_eq!(outcome.json()[2]["topic"], "late");
+    outcome.says(&["grace = \"16ms\" would have kept them", "1 late"]);
+
+    let patient = Job::new(&one_step("aggregate", &TENS.replace(" }", ", grace = '16ms' }")));
+    patient.run(&stamped(&["1 a 0", "25 a 0", "9 a 0"]), &[]).succeeds().says(&["0 late"]);
+}
+
+#[test]
+fn the_end_of_input_closes_windows_unless_they_are_kept_open() {
+    let job = counting("emit = 'close'");
+    let run = |lines: &[&str], flags: &[&str]| {
+        job.run(&stamped(lines), &[&["--state-dir", "state"], flags].concat()).succeeds().pairs()
+    };
+    assert_eq!(run(&["1 a 0", "12 a 0"], &["--keep-open"]), ["a@0-10=1"]);
+    assert_eq!(run(&["13 a 0"], &[]), ["a@10-20=2"]);
+    assert_eq!(run(&["19 a 0", "20 a 0"], &[]), ["a@20-30=1"]);
+}
+
+#[test]
+fn a_record_from_the_far_future_or_out_of_range_makes_nothing_else_late() {
+    let body = one_step("aggregate", TENS).replace("[source.in]", "[source.in]\non_error = 'skip'");
+    let input = ["1 a 0", "4070908800000 a 0", "-1 a 0", "9223372036854775807 a 0", "2 a 0"];
+    let outcome = Job::new(&body).run(&stamped(&input), &[]).succeeds();
+    assert_eq!(outcome.pairs(), ["a@0-10=1", "a@0-10=2"]);
+    outcome.says(&["raise its `max_future`", "-1, is negative", "0 late, 3 skipped"]);
+
+    let trusting = body.replace("[source.in]", "[source.in]\nmax_future = '365000d'");
+    Job::new(&trusting).run(&stamped(&input), &[]).succeeds().says(&["1 late, 2 skipped"]);
+}
+
+#[test]
+fn a_window_that_idle_closed_stays_closed_after_a_restart() {
+    let body = one_step("aggregate", &format!("{TENS}\nemit = 'close'"));
+    let job = Job::new(&body.replace("[source.in]", "[source.in]\nidle = '50ms'"));
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis();
+    let record = stamped(&[&format!("{now} a 0")]);
+    let mut host = job.start_on_stdin(&["--state-dir", "state", "--keep-open"]);
+    host.feed(&record, 1);
+    drop(host);
+    let outcome = job.run(&record, &["--state-dir", "state"]).succeeds().says(&["1 late"]);
+    assert_eq!(outcome.stdout, "");
+}
+
+#[test]
+fn query_selects_windows_by_key_and_start_until_they_expire() {
+    let job = Job::new(&one_step("aggregate", &TENS.replace(" }", ", retain = '100ms' }")));
+    let mut host = job.start_on_stdin(&["--partitions", "2"]);
+    host.feed(&stamped(&["1 a 0", "2 aa 0", "11 a 0", "12 a 0", "21 a 0"]), 5);
+    let mut query =
+        |arguments: &[&str]| host.call(&[&["query", "s"], arguments].concat()).succeeds().pairs();
+    assert_eq!(query(&["a"]), ["a@0-10=1", "a@10-20=2", "a@20-30=1"]);
+    assert_eq!(query(&["a", "--from", "10", "--to", "10"]), ["a@10-20=2"]);
+    assert_eq!(query(&["--to", "1970-01-01T00:00:00.009Z"]), ["a@0-10=1", "aa@0-10=1"]);
+    host.feed(&stamped(&["120 a 0"]), 6);
+    let left = || Some(host.call(&["query", "s", "a"]).pairs()).filter(|rows| rows.len() < 4);
+    assert_eq!(eventually(|| "expiry".into(), left), ["a@20-30=1", "a@120-130=1"]);
+}
+
+#[test]
+fn a_key_starts_afresh_once_it_has_gone_untouched_for_its_ttl() {
+    let job = Job::new(&one_step("aggregate", "builtin = 'count'\nttl = '10ms'"));
+    let mut host = job.start_on_stdin(&[]);
+    host.feed(&stamped(&["0 a 0", "0 b 0", "9 a 0", "18 a 0", "28 a 0"]), 5);
+    assert_eq!(host.call(&["query", "s"]).succeeds().pairs(), ["a=1"]);
+    assert_eq!(host.wait().succeeds().pairs(), ["a=1", "b=1", "a=2", "a=3", "a=1"]);
+}
+
+#[test]
+fn windows_go_over_windows() {
+    for (first, partitions) in [("close", "1"), ("close", "3"), ("update", "1"), ("commit", "3")] {
+        let job = Job::new(&format!(
+            "[source.in]\n[step.each]\nop = 'aggregate'\ninput = 'in'\n{TENS}\nemit = '{first}'\n\
+             [step.all]\nop = 'aggregate'\ninput = 'each'\nbuiltin = 'sum'\ngroup_by = []\n\
+             window = {{ type = 'input' }}\nemit = 'close'\n[sink.out]\ninput = 'all'"
+        ));
+        let input = stamped(&["1 a 0", "2 b 0", "9 a 0", "11 b 0", "35 a 0", "36 d 0"]);
+        let outcome = job.run(&input, &["--partitions", partitions]).succeeds().says(&["0 late"]);
+        assert_eq!(outcome.pairs(), ["[]@0-10=3", "[]@10-20=1", "[]@30-40=2"], "{first}");
+    }
+}
+
+#[test]
+fn a_jump_of_the_clock_closes_more_windows_than_one_pass_may_in_order() {
+    let mut lines: Vec<_> = (0..7000).map(|key| format!("1 k{key:04} 0")).collect();
+    lines.extend(["10 z 0".into(), "20 z 0".into()]);
+    let input = stamped(&lines.iter().map(String::as_str).collect::<Vec<_>>());
+    let mut expected: Vec<_> = (0..7000).map(|key| format!("k{key:04}@0-10=1")).collect();
+    expected.push("z@10-20=1".into());
+    assert_eq!(
+        counting("emit = 'close'").run(&input, &["--keep-open"]).succeeds().pairs(),
+        expected
+    );
+}
+
+#[test]
+fn windows_that_cannot_work_are_refused() {
+    let refused = |settings: &str, phrase: &str| {
+        Job::new(&one_step("aggregate", settings)).call("check", &[]).exits(2).says(&[phrase]);
+    };
+    let count = |rest: &str| format!("builtin = 'count'\n{rest}");
+    refused(
+        &count("window = { type = 'hopping', size = '1d', advance = '1s' }"),
+        "86400 windows; the most is 1000",
+    );
+    refused(&count("window = { type = 'tumbling', size = '0s' }"), "must be above 0");
+    refused(&count("window = { type = 'session', size = '1s' }"), "gap = \"30m\"");
+    refused(&count("window = { type = 'input' }"), "needs every input to have windows");
+    refused(&count("emit = 'close'"), "only windows close");
+    refused(&format!("{TENS}\nttl = '1s'"), "windows expire by their `retain`");
+    refused("plugin = \"@tally\"\nwindow = { type = 'session', gap = '1s' }", "has no `merge`");
+    for logic in ["plugin = \"@tally\"", "builtin = 'max'"] {
+        let body =
+            one_step("aggregate", logic).replace("[source.in]", "[source.in]\nkind = 'table'");
+        Job::new(&body).call("check", &[]).exits(2).says(&["has no `subtract`"]);
+    }
+}
+
+#[test]
+fn a_changed_window_does_not_fit_its_store() {
+    let job = counting("");
+    job.run(&stamped(&["1 a 0"]), &["--state-dir", "state"]).succeeds();
+    job.edit(&one_step("aggregate", &TENS.replace("10ms", "20ms")));
+    job.run("", &["--state-dir", "state"])
+        .exits(1)
+        .says(&["was tumbling 10ms", "is now tumbling 20ms"]);
+}
+
+#[test]
+fn timestamps_that_a_plugin_sets_become_the_clock() {
+    let job = |millis: i64, settings: &str| {
+        Job::new(&format!(
+            "[source.in]\n[step.t]\nop = 'transform'\ninput = 'in'\nplugin = \"@echo\"\n\
+         config = {{ mode = 'shift', millis = {millis} }}\n{settings}\n\
+         [step.s]\nop = 'aggregate'\ninput = 't'\ngroup_by = []\n{TENS}\nemit = 'close'\n[sink.out]\ninput = 's'"
+        ))
+    };
+    let retiming = job(-100, "retimes = true");
+    for partitions in ["1", "2"] {
+        let flags = ["--state-dir", partitions, "--partitions", partitions, "--keep-open"];
+        let run =
+            |line| retiming.run(&stamped(&[line]), &flags).succeeds().says(&["0 late"]).pairs();
+        let mut closed = ["101 a 0", "102 a 0", "115 a 0"].map(run).concat();
+        closed.extend(retiming.run("", &flags[..4]).succeeds().pairs());
+        assert_eq!(closed, ["[]@0-10=2", "[]@10-20=1"]);
+    }
+    let input = stamped(&["101 a 0"]);
+    job(-100, "").run(&input, &[]).exits(1).says(&["add `retimes = true`"]);
+    job(1 << 42, "retimes = true")
+        .run(&input, &[])
+        .exits(1)
+        .says(&["raise a source's `max_future`"]);
+}
