@@ -16,7 +16,7 @@ usage: ./x COMMAND
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
   kafka [--port N]               run a throwaway Kafka broker on loopback (default port 9092)
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default) or scaling
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), scaling or swap
 TEXT
 }
 

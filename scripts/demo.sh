@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The main job without a broker, its logic swapped midway. Takes the path of the wasmill binary.
+# The main job without a broker, its logic swapped midway and rolled back. Takes the path of the wasmill binary.
 set -euo pipefail
 
 wasmill=$1
@@ -29,10 +29,10 @@ sent=0
 pay() {
   printf '%s\n' "$1" >&3
   await has_results $((sent += 1))
-  printf '  %-50s ->  %s\n' "$1" "$(sed -n "${sent}s/,\"timestamp\":[0-9]*//p" "$work/results")"
+  printf '  %-38s ->  %s\n' "$1" "$(sed -n "${sent}s/,\"timestamp\":[0-9]*//p" "$work/results")"
 }
 
-for plugin in total net-total; do
+for plugin in total total-v2; do
   "$wasmill" build "plugins/$plugin" --output "$work/$plugin.wasm" >/dev/null
 done
 
@@ -52,13 +52,19 @@ pay '{"user":"ada","amount":30,"at":1000}'
 pay '{"user":"bo","amount":5,"at":2000}'
 pay '{"user":"ada","amount":12,"at":3000}'
 
-show deploy totals plugins/net-total
+show deploy totals plugins/total-v2
 
-printf '\nThe job never stopped. The totals carry on, and now refunds are taken off:\n'
-pay '{"user":"ada","amount":10,"at":4000,"refund":true}'
-pay '{"user":"bo","amount":20,"at":5000}'
-
+printf '\nThe job never stopped. Its state has a new layout, and the totals carry on:\n'
+pay '{"user":"ada","amount":10,"at":4000}'
 show query totals
+
+show rollback totals
+
+printf '\nThe old plugin is back, and nothing was lost:\n'
+pay '{"user":"ada","amount":8,"at":5000}'
+pay '{"user":"bo","amount":20,"at":6000}'
+
+show history totals
 exec 3>&-
 wait "$job"
 job=

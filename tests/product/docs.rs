@@ -53,26 +53,32 @@ fn the_live_query_of_clicks_answers_as_its_readme_shows() {
 }
 
 #[test]
-fn the_demo_shows_totals_carrying_on_across_a_swap() {
+fn the_demo_shows_totals_carrying_on_across_a_swap_and_a_rollback() {
     let outcome =
         run(Command::new(root().join("scripts/demo.sh")).arg(env!("CARGO_BIN_EXE_wasmill")), "")
             .succeeds();
-    let (before, after) = outcome.stdout.split_once("now runs version 2 (net-total)").unwrap();
-    assert!(before.contains(r#""key":"ada","value":42"#), "{before}");
-    assert!(after.contains(r#""key":"ada","value":32"#), "{after}");
+    let mut rest = &outcome.stdout[..];
+    for phrase in [
+        r#""value":42"#,
+        "version 2 (total-v2)",
+        r#"{"total":52,"largest":10}"#,
+        "version 3 (total)",
+        r#""value":60"#,
+        "rollback to 1",
+    ] {
+        rest = rest.split_once(phrase).unwrap_or_else(|| panic!("no {phrase} in {rest}")).1;
+    }
 }
 
 #[test]
-fn the_readme_shows_real_files() {
-    let readme = read_to_string(root().join("README.md")).unwrap();
-    for (language, file) in
-        [("rust", "plugins/net-total/src/lib.rs"), ("toml", "examples/running-total/pipeline.toml")]
-    {
-        let shown = blocks(&readme, language).remove(0);
-        assert!(
-            read_to_string(root().join(file)).unwrap().contains(&shown),
-            "{file} is not as shown"
-        );
+fn the_manual_shows_real_files() {
+    for (page, language, file) in [
+        ("README.md", "rust", "plugins/net-total/src/lib.rs"),
+        ("README.md", "toml", "examples/running-total/pipeline.toml"),
+        ("docs/deploying.md", "rust", "plugins/total-v2/src/lib.rs"),
+    ] {
+        let [page, source] = [page, file].map(|path| read_to_string(root().join(path)).unwrap());
+        assert!(source.contains(&blocks(&page, language)[0]), "{file} is not as shown");
     }
 }
 

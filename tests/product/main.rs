@@ -6,16 +6,20 @@ mod batching;
 mod deploys;
 mod docs;
 mod failures;
+mod incidents;
 mod joins;
 mod kafka;
+mod migrations;
 mod operators;
 mod pipeline_files;
 mod rig;
+mod sandbox;
 mod state_dirs;
 mod steps;
 #[path = "../support/mod.rs"]
 mod support;
 mod timers;
+mod trials;
 mod values;
 mod windows;
 
@@ -40,6 +44,15 @@ fn stamped(lines: &[&str]) -> String {
         )
     };
     lines.iter().map(record).collect()
+}
+
+fn totals() -> support::Job {
+    support::Job::new(&one_step("aggregate", "plugin = \"@total\""))
+}
+
+/// A payment of each amount by the key `a`, as `--records` input.
+fn payments(amounts: &[i64]) -> String {
+    amounts.iter().map(|amount| records(&[&format!("a {{\"amount\":{amount}}}")])).collect()
 }
 
 /// A pipeline from the source `in` through the step `s` to the sink `out`.

@@ -47,16 +47,11 @@ pub struct Rig {
 struct CachingLoader;
 
 impl Loader for CachingLoader {
-    fn load(
-        &self,
-        component: &[u8],
-        step: &Step,
-        config: &serde_json::Value,
-    ) -> Result<Arc<dyn Program>, LoadError> {
+    fn load(&self, component: &[u8], setup: &Setup) -> Result<Arc<dyn Program>, LoadError> {
         static PROGRAMS: LazyLock<Mutex<BTreeMap<String, Arc<dyn Program>>>> =
             LazyLock::new(Mutex::default);
-        let name = format!("{:?}", (&step.logic, &step.inputs, &step.outputs, config));
-        let load = || Sandbox::new().unwrap().load(component, step, config).unwrap();
+        let name = format!("{setup:?} {}", component.len());
+        let load = || Sandbox::new().unwrap().load(component, setup).unwrap();
         Ok(PROGRAMS.lock().unwrap().entry(name).or_insert_with(load).clone())
     }
 }
@@ -77,6 +72,10 @@ impl Clock for StoppedClock {
 struct Shelf(Arc<RocksStore>, u8);
 
 impl Committed for Shelf {
+    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+        unreachable!("only a shadow takes one")
+    }
+
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.0.get(&[&[self.1], key].concat())
     }
@@ -156,7 +155,7 @@ impl Rig {
             });
         }
         let mut running: Vec<_> =
-            self.programs.iter().map(|program| Running::new(1, &**program)).collect();
+            self.programs.iter().map(|program| Running::new(1, &**program, true)).collect();
         let shelf = |(Shelving::Store(store) | Shelving::Global(store))| {
             Arc::new(Shelf(self.store.clone(), store as u8)) as _
         };

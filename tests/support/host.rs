@@ -1,4 +1,4 @@
-use super::{Outcome, eventually, run, wasmill};
+use super::{Outcome, eventually, plugin, run, wasmill};
 use serde_json::Value;
 use std::io::Write;
 use std::process::{Child, Command, Stdio};
@@ -57,6 +57,33 @@ impl Host {
     /// A command that talks to this host.
     pub fn call(&mut self, arguments: &[&str]) -> Outcome {
         run(wasmill().args(arguments).args(["--host", &self.url()]), "")
+    }
+
+    /// Deploys a shipped or test plugin to the step `s`.
+    pub fn deploy(&mut self, name: &str, flags: &[&str]) -> Outcome {
+        self.call(&[&["deploy", "s", plugin(name).to_str().unwrap()], flags].concat())
+    }
+
+    /// The first step, as `status` shows it now.
+    pub fn step(&mut self) -> Value {
+        self.await_status("its status", |_| true)["steps"][0].take()
+    }
+
+    #[track_caller]
+    pub fn await_sweep(&mut self) {
+        self.await_status("the sweep's end", |status| status["steps"][0]["sweep"].is_null());
+    }
+
+    /// The versions of the step `s`.
+    pub fn history(&mut self) -> Vec<Value> {
+        let history = self.call(&["history", "s", "--json"]).succeeds().json().remove(0);
+        history["versions"].as_array().unwrap().clone()
+    }
+
+    /// Nothing where there is no /proc.
+    pub fn peak_memory_mib(&self) -> Option<u64> {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
+        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? >> 10)
     }
 
     #[track_caller]

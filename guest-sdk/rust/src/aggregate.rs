@@ -1,9 +1,10 @@
 use crate::bindings::aggregate::exports::wasmill::plugin::aggregate;
 use crate::bindings::lifecycle;
+use crate::bindings::migrate::exports::wasmill::plugin::migrate;
 use crate::bindings::types::{Batch, Column, Failure, Manifest, Setup};
 use crate::column::packed;
-use crate::instance::{Instance, leave_row};
-use crate::{Event, Result};
+use crate::instance::{Instance, leave_row, named};
+use crate::{Event, Migrations, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
@@ -24,6 +25,11 @@ pub trait Aggregate: DeserializeOwned + 'static {
 
     /// Set this when you implement [`subtract`](Self::subtract).
     const SUBTRACTS: bool = false;
+
+    /// How stored values go between earlier state versions and this one.
+    fn migrations(&self) -> Migrations<Self::Acc> {
+        Migrations::new()
+    }
 
     /// Refuses a config that deserialized but makes no sense.
     fn check_config(&self) -> Result<()> {
@@ -51,7 +57,7 @@ pub trait Aggregate: DeserializeOwned + 'static {
 #[macro_export]
 macro_rules! export_aggregate {
     ($plugin:ty) => {
-        $crate::export_part!(aggregate, $crate::ExportedAggregate<$plugin>);
+        $crate::export_part!($crate::ExportedAggregate<$plugin>: aggregate, migrate);
     };
 }
 
@@ -60,14 +66,11 @@ pub struct ExportedAggregate<P>(PhantomData<P>);
 
 impl<P: Aggregate> lifecycle::Guest for ExportedAggregate<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        Instance::init(setup, P::check_config)?;
         let abilities = [("merge", P::MERGES), ("subtract", P::SUBTRACTS)];
-        Ok(Manifest {
-            state_version: P::STATE_VERSION,
-            abilities: (abilities.into_iter())
-                .filter(|(_, able)| *able)
-                .map(|(name, _)| name.to_owned())
-                .collect(),
+        let abilities =
+            abilities.into_iter().filter(|(_, able)| *able).map(|(name, _)| name.to_owned());
+        Instance::init(setup, P::check_config, |plugin| {
+            plugin.migrations().manifest(P::STATE_VERSION, abilities.collect())
         })
     }
 }
@@ -89,6 +92,8 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
     ) -> Result<aggregate::Reply, Failure> {
         Instance::<P>::call(|instance| {
             let plugin = &instance.plugin;
+            let [fold, subtract] =
+                named([P::fold as fn(&P, &mut P::Acc, Event) -> Result<()>, P::subtract]);
             let mut accs = (0..slots.accumulators.len())
                 .map(|slot| slots.accumulators.get(slot).map_or(Ok(Default::default()), decode))
                 .collect::<Result<Vec<P::Acc>>>()?;
@@ -99,9 +104,9 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
                 let (slot, argument) = (word(1) as usize, word(2) as usize);
                 let event = || instance.take_event(&rows, argument);
                 match word(0) {
-                    FOLD => plugin.fold(&mut accs[slot], event())?,
+                    FOLD => fold(plugin, &mut accs[slot], event())?,
                     RESULT => results.push_json(&plugin.result(&accs[slot]))?,
-                    SUBTRACT => plugin.subtract(&mut accs[slot], event())?,
+                    SUBTRACT => subtract(plugin, &mut accs[slot], event())?,
                     KEEP => {
                         leave_row();
                         kept.push_json(&accs[slot])?;
@@ -127,4 +132,22 @@ fn decode<A: DeserializeOwned>(stored: &[u8]) -> Result<A> {
         let stored = wasmill_json::excerpt(&String::from_utf8_lossy(stored));
         format!("cannot read the stored accumulator {stored}: {error}").into()
     })
+}
+
+impl<P: Aggregate> migrate::Guest for ExportedAggregate<P> {
+    fn run(
+        cell: Option<String>,
+        source: u32,
+        target: u32,
+        values: Column,
+    ) -> Result<Column, Failure> {
+        Instance::<P>::call(|instance| {
+            instance.plugin.migrations().run(
+                P::STATE_VERSION,
+                cell.as_deref(),
+                [source, target],
+                values,
+            )
+        })
+    }
 }

@@ -28,6 +28,17 @@ pub mod aggregate {
     });
 }
 
+pub mod migrate {
+    wit_bindgen::generate!({
+        path: "../../wit/0.1",
+        inline: "package wasmill:sdk-migrate;
+            world migrate-part { export wasmill:plugin/migrate@0.1.0; }",
+        with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
+        generate_all,
+        pub_export_macro: true,
+    });
+}
+
 pub mod transform {
     wit_bindgen::generate!({
         path: "../../wit/0.1",
@@ -70,14 +81,16 @@ pub(crate) use shared::wasmill::plugin::{log, state, timers, types};
 #[doc(hidden)]
 #[macro_export]
 macro_rules! export_part {
-    ($part:ident, $exported:ty) => {
+    ($exported:ty: $($part:ident),+) => {
         #[allow(dead_code)]
         type WasmillExport = $exported;
         #[cfg(target_arch = "wasm32")]
         $crate::bindings::shared::export!(WasmillExport with_types_in $crate::bindings::shared);
-        #[cfg(target_arch = "wasm32")]
-        const _: () = {
-            $crate::bindings::$part::export!(WasmillExport with_types_in $crate::bindings::$part);
-        };
+        $(
+            #[cfg(target_arch = "wasm32")]
+            const _: () = {
+                $crate::bindings::$part::export!(WasmillExport with_types_in $crate::bindings::$part);
+            };
+        )+
     };
 }

@@ -96,6 +96,19 @@ impl<'a> Event<'a> {
         &self.inputs[usize::from(self.batch.inputs[self.row])]
     }
 
+    /// Random bits that are the same whenever this record is replayed: a hash of its key, value and time.
+    pub fn seed(&self) -> u64 {
+        let parts = [self.key_bytes(), self.value_bytes()].map(Option::unwrap_or_default);
+        let bytes = parts.into_iter().flatten().copied().chain(self.timestamp().to_le_bytes());
+        // FNV-1a, then SplitMix64's finish. Written out, since it must never change.
+        let hash = bytes.fold(0xcbf2_9ce4_8422_2325, |hash: u64, byte| {
+            (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3)
+        });
+        let hash = (hash ^ (hash >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+        let hash = (hash ^ (hash >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+        hash ^ (hash >> 31)
+    }
+
     /// The headers in order, as names and values. A name may repeat, and a value may be null.
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> + use<'a> {
         fn take<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {

@@ -1,7 +1,7 @@
 //! What one instance keeps between calls: its config and the names from the pipeline file.
 
 use crate::bindings::log;
-use crate::bindings::types::{Batch, Failure, Setup};
+use crate::bindings::types::{Batch, Failure, Manifest, Setup};
 use crate::{Error, Event, Result};
 use serde::de::DeserializeOwned;
 use std::any::Any;
@@ -19,16 +19,21 @@ thread_local! {
 }
 
 impl<P: DeserializeOwned + 'static> Instance<P> {
-    pub fn init(setup: Setup, check: fn(&P) -> Result<()>) -> Result<(), String> {
+    pub fn init(
+        setup: Setup,
+        check: fn(&P) -> Result<()>,
+        manifest: impl FnOnce(&P) -> Manifest,
+    ) -> Result<Manifest, String> {
         std::panic::set_hook(Box::new(|panic| {
             log::failing(ROW.get(), &panic.to_string().replacen(":\n", ": ", 1));
         }));
         let plugin = serde_json::from_str(&setup.config).map_err(|error| error.to_string())?;
         check(&plugin).map_err(|error| error.to_string())?;
+        let manifest = manifest(&plugin);
         let instance = Instance::<P> { plugin, inputs: setup.inputs, outputs: setup.outputs };
         INSTANCE
             .with(|cell| cell.set(Box::new(instance)))
-            .map_err(|_| "init was called twice".into())
+            .map_or(Err("init was called twice".into()), |()| Ok(manifest))
     }
 
     /// Runs one call, and blames an error on the last event that it took.
@@ -57,4 +62,9 @@ pub(crate) fn enter_row(row: usize) {
 /// What follows is the work of no single row.
 pub(crate) fn leave_row() {
     ROW.set(None);
+}
+
+/// Keeps the author's function from being inlined into the SDK's, so that a backtrace names it.
+pub(crate) fn named<F>(function: F) -> F {
+    std::hint::black_box(function)
 }

@@ -1,9 +1,10 @@
 use crate::bindings::join::exports::wasmill::plugin::join;
 use crate::bindings::lifecycle;
+use crate::bindings::migrate::exports::wasmill::plugin::migrate;
 use crate::bindings::types::{Batch, Column, Failure, Manifest, Setup};
 use crate::column::{NULL, packed};
-use crate::instance::{Instance, enter_row};
-use crate::{Event, Result};
+use crate::instance::{Instance, enter_row, named};
+use crate::{Event, Migrations, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
@@ -14,6 +15,11 @@ use std::marker::PhantomData;
 pub trait Join: DeserializeOwned + 'static {
     /// Names the layout of the values in `state`, if it uses that.
     const STATE_VERSION: u32 = 1;
+
+    /// How stored values go between earlier state versions and this one.
+    fn migrations(&self) -> Migrations {
+        Migrations::new()
+    }
 
     /// Refuses a config that deserialized but makes no sense.
     fn check_config(&self) -> Result<()> {
@@ -29,7 +35,7 @@ pub trait Join: DeserializeOwned + 'static {
 #[macro_export]
 macro_rules! export_join {
     ($plugin:ty) => {
-        $crate::export_part!(join, $crate::ExportedJoin<$plugin>);
+        $crate::export_part!($crate::ExportedJoin<$plugin>: join, migrate);
     };
 }
 
@@ -38,8 +44,9 @@ pub struct ExportedJoin<P>(PhantomData<P>);
 
 impl<P: Join> lifecycle::Guest for ExportedJoin<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        Instance::init(setup, P::check_config)?;
-        Ok(Manifest { state_version: P::STATE_VERSION, abilities: Vec::new() })
+        Instance::init(setup, P::check_config, |plugin| {
+            plugin.migrations().manifest(P::STATE_VERSION, Vec::new())
+        })
     }
 }
 
@@ -54,12 +61,30 @@ impl<P: Join> join::Guest for ExportedJoin<P> {
                     (row != u32::MAX).then(|| instance.take_event(batch, row as usize))
                 });
                 enter_row(number);
-                match instance.plugin.join(left, right)? {
+                match named(P::join)(&instance.plugin, left, right)? {
                     Some(value) => results.push_json(&value)?,
                     None => results.end_row(NULL),
                 }
             }
             Ok(results)
+        })
+    }
+}
+
+impl<P: Join> migrate::Guest for ExportedJoin<P> {
+    fn run(
+        cell: Option<String>,
+        source: u32,
+        target: u32,
+        values: Column,
+    ) -> Result<Column, Failure> {
+        Instance::<P>::call(|instance| {
+            instance.plugin.migrations().run(
+                P::STATE_VERSION,
+                cell.as_deref(),
+                [source, target],
+                values,
+            )
         })
     }
 }

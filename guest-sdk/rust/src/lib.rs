@@ -44,6 +44,7 @@ mod event;
 mod instance;
 mod join;
 pub mod log;
+mod migrations;
 mod output;
 mod process;
 pub mod state;
@@ -52,6 +53,7 @@ mod transform;
 pub use aggregate::Aggregate;
 pub use event::{Event, Window};
 pub use join::Join;
+pub use migrations::Migrations;
 pub use output::{Output, Record};
 pub use process::{Domain, Process, Timer, Timers};
 /// For values whose shape the plugin does not know.

@@ -1,9 +1,10 @@
+use crate::bindings::migrate::exports::wasmill::plugin::migrate;
 use crate::bindings::process::exports::wasmill::plugin::process;
-use crate::bindings::types::{Batch, Emitted, Failure, Manifest, Setup};
+use crate::bindings::types::{Batch, Column, Emitted, Failure, Manifest, Setup};
 use crate::bindings::{lifecycle, timers};
 use crate::column::packed;
-use crate::instance::Instance;
-use crate::{Event, Output, Result};
+use crate::instance::{Instance, named};
+use crate::{Event, Migrations, Output, Result};
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
 
@@ -14,6 +15,11 @@ use std::marker::PhantomData;
 pub trait Process: DeserializeOwned + 'static {
     /// Names the layout of the values in `state`. Raise it when they change their form.
     const STATE_VERSION: u32 = 1;
+
+    /// How stored values go between earlier state versions and this one.
+    fn migrations(&self) -> Migrations {
+        Migrations::new()
+    }
 
     /// Refuses a config that deserialized but makes no sense.
     fn check_config(&self) -> Result<()> {
@@ -93,7 +99,7 @@ impl From<Domain> for timers::Domain {
 #[macro_export]
 macro_rules! export_process {
     ($plugin:ty) => {
-        $crate::export_part!(process, $crate::ExportedProcess<$plugin>);
+        $crate::export_part!($crate::ExportedProcess<$plugin>: process, migrate);
     };
 }
 
@@ -102,8 +108,9 @@ pub struct ExportedProcess<P>(PhantomData<P>);
 
 impl<P: Process> lifecycle::Guest for ExportedProcess<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        Instance::init(setup, P::check_config)?;
-        Ok(Manifest { state_version: P::STATE_VERSION, abilities: Vec::new() })
+        Instance::init(setup, P::check_config, |plugin| {
+            plugin.migrations().manifest(P::STATE_VERSION, Vec::new())
+        })
     }
 }
 
@@ -113,6 +120,8 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
             let mut emitted = Emitted::for_rows(&rows);
             let mut timers = Timers { now: 0, wall, earliest_set: i64::MAX };
             let mut taken = 0;
+            let process =
+                named(P::process as fn(&P, Event, &mut Timers, &mut Output) -> Result<()>);
             while taken < rows.values.len() {
                 timers.now = i64::from_le_bytes(packed(&clocks, taken));
                 if timers.earliest_set.max(0) <= timers.now {
@@ -120,7 +129,7 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
                 }
                 let event = instance.take_event(&rows, taken);
                 let mut out = Output { emitted: &mut emitted, event, branches: &instance.outputs };
-                instance.plugin.process(event, &mut timers, &mut out)?;
+                process(&instance.plugin, event, &mut timers, &mut out)?;
                 taken += 1;
             }
             Ok(process::Progress { emitted, taken: taken as u32 })
@@ -145,8 +154,31 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
             let domain = if domain == timers::Domain::Event { Domain::Event } else { Domain::Wall };
             let timer = Timer { key: event.key_bytes().unwrap_or_default(), at, domain };
             let mut out = Output { emitted: &mut emitted, event, branches: &instance.outputs };
-            instance.plugin.on_timer(timer, &mut timers, &mut out)?;
+            named(P::on_timer as fn(&P, Timer, &mut Timers, &mut Output) -> Result<()>)(
+                &instance.plugin,
+                timer,
+                &mut timers,
+                &mut out,
+            )?;
             Ok(emitted)
+        })
+    }
+}
+
+impl<P: Process> migrate::Guest for ExportedProcess<P> {
+    fn run(
+        cell: Option<String>,
+        source: u32,
+        target: u32,
+        values: Column,
+    ) -> Result<Column, Failure> {
+        Instance::<P>::call(|instance| {
+            instance.plugin.migrations().run(
+                P::STATE_VERSION,
+                cell.as_deref(),
+                [source, target],
+                values,
+            )
         })
     }
 }

@@ -22,7 +22,7 @@ use std::marker::PhantomData;
 /// # Ok(()) }
 /// ```
 pub struct Map<V> {
-    name: &'static str,
+    pub(crate) name: &'static str,
     values: PhantomData<fn() -> V>,
 }
 

@@ -1,8 +1,8 @@
 use crate::bindings::lifecycle;
 use crate::bindings::transform::exports::wasmill::plugin::transform;
 use crate::bindings::types::{Batch, Emitted, Failure, Manifest, Setup};
-use crate::instance::Instance;
-use crate::{Event, Output, Result};
+use crate::instance::{Instance, named};
+use crate::{Event, Migrations, Output, Result};
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
 
@@ -23,7 +23,7 @@ pub trait Transform: DeserializeOwned + 'static {
 #[macro_export]
 macro_rules! export_transform {
     ($plugin:ty) => {
-        $crate::export_part!(transform, $crate::ExportedTransform<$plugin>);
+        $crate::export_part!($crate::ExportedTransform<$plugin>: transform);
     };
 }
 
@@ -32,8 +32,7 @@ pub struct ExportedTransform<P>(PhantomData<P>);
 
 impl<P: Transform> lifecycle::Guest for ExportedTransform<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        Instance::init(setup, P::check_config)?;
-        Ok(Manifest { state_version: 1, abilities: Vec::new() })
+        Instance::init(setup, P::check_config, |_| Migrations::<()>::new().manifest(1, Vec::new()))
     }
 }
 
@@ -41,10 +40,11 @@ impl<P: Transform> transform::Guest for ExportedTransform<P> {
     fn run(rows: Batch) -> Result<Emitted, Failure> {
         Instance::<P>::call(|instance| {
             let mut emitted = Emitted::for_rows(&rows);
+            let apply = named(P::apply as fn(&P, Event, &mut Output) -> Result<()>);
             for row in 0..rows.values.len() {
                 let event = instance.take_event(&rows, row);
                 let mut out = Output { emitted: &mut emitted, event, branches: &instance.outputs };
-                instance.plugin.apply(event, &mut out)?;
+                apply(&instance.plugin, event, &mut out)?;
             }
             Ok(emitted)
         })

@@ -85,8 +85,18 @@ impl Column {
     }
 }
 
+impl<'a> FromIterator<Option<Datum<'a>>> for Column {
+    fn from_iter<I: IntoIterator<Item = Option<Datum<'a>>>>(rows: I) -> Column {
+        let mut column = Column::default();
+        rows.into_iter().for_each(|row| column.push(row));
+        column
+    }
+}
+
 /// Bounds in epoch milliseconds.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize)]
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
 pub struct Window {
     pub start: i64,
     pub end: i64,

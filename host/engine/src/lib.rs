@@ -7,6 +7,7 @@ mod clock;
 mod envelope;
 mod logic;
 mod records;
+mod saved;
 mod state;
 mod steps;
 mod task;
@@ -19,8 +20,10 @@ pub use records::{Record, Records};
 pub use state::{Committed, Entries, State, StoreError, stored};
 pub use steps::aggregate::query::{Selection, StoredRow, look_up};
 pub use steps::source::{event_time, global_entry};
+pub use steps::trial::try_on_state;
 pub use task::{
-    BATCH_ROWS_MAX, Fault, Notice, Origin, Shelving, Tally, Task, WINDOW_HEADERS, printable,
+    BATCH_ROWS_MAX, Fault, Notice, Origin, Shelving, Sweep, Tally, Task, WINDOW_HEADERS,
+    backtrace_text, printable,
 };
 
 use wasmill_pipeline::{Layout, Pipeline, TopicId};

@@ -17,6 +17,7 @@ pub use model::*;
 pub use values::{duration_text, parse_duration, parse_size};
 pub use window::*;
 
+use sha2::{Digest, Sha256};
 use std::path::Path;
 
 impl Pipeline {
@@ -28,7 +29,19 @@ impl Pipeline {
     ) -> Result<Pipeline, Diagnostic> {
         let mut table = toml::de::DeTable::parse(text)?;
         environment::expand_table(table.get_mut(), variable)?;
-        let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;
-        check::pipeline(file, path.parent().unwrap_or(Path::new("")))
+        let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table.clone()))?;
+        let settings = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;
+        check::pipeline(file, path.parent().unwrap_or(Path::new("")), settings_digest(settings))
     }
+}
+
+fn settings_digest(mut settings: toml::Table) -> String {
+    settings.remove("kafka");
+    let steps = settings.get_mut("step").and_then(toml::Value::as_table_mut);
+    for step in steps.into_iter().flatten().filter_map(|(_, step)| step.as_table_mut()) {
+        step.retain(|key, _| !["plugin", "builtin", "config"].contains(&key));
+    }
+    let mut json = serde_json::json!(settings);
+    json.sort_all_objects();
+    format!("{:x}", Sha256::digest(json.to_string()))
 }

@@ -16,6 +16,8 @@ pub struct Pipeline {
     pub threads: Option<usize>,
     pub memory: usize,
     pub kafka: Vec<KafkaProperty>,
+    /// Of all but `[kafka]` and what a deploy can change.
+    pub settings_digest: String,
     pub sources: Vec<Source>,
     /// In file order, except that each comes after its inputs.
     pub steps: Vec<Step>,
@@ -169,7 +171,7 @@ pub enum LogicSource {
     Plugin(PathBuf),
 }
 
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, serde::Serialize, serde::Deserialize)]
 pub struct Limits {
     pub memory: usize,
     pub time: Duration,

@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Restart,
     /// Someone has to change a setting, a topic or a plugin.
     Refused,
+    /// A sweep has to finish first.
+    Postponed,
     /// Stored data cannot be read or written.
     Damaged,
 }
@@ -38,6 +40,10 @@ impl Error {
 
     pub fn refused(message: impl Into<String>) -> Error {
         Error::new(ErrorKind::Refused, message)
+    }
+
+    pub fn postponed(message: impl Into<String>) -> Error {
+        Error::new(ErrorKind::Postponed, message)
     }
 
     pub fn damaged(message: impl Into<String>) -> Error {

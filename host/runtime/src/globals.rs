@@ -38,7 +38,7 @@ impl Job {
         let name = format!(
             "{}.{:.16}",
             source.name,
-            crate::deploy::digest(reading.to_string().as_bytes())
+            crate::versions::digest(reading.to_string().as_bytes())
         );
         Shelf::new(self.parts.store.clone(), &name, partition)
     }

@@ -8,6 +8,7 @@ use crate::control::{Message, Verdict};
 use crate::globals::Globals;
 use crate::log::{Generation, GroupEvent, Membership, Offsets, Partition};
 use crate::orders::{Assignment, Duty};
+use crate::versions::{Duties, Version};
 use crate::{Activity, Error, ErrorKind, Job, Result, plan};
 use std::sync::Arc;
 use std::time::Duration;
@@ -22,7 +23,9 @@ pub struct Host {
     membership: Option<Box<dyn Membership>>,
     globals: Option<Globals>,
     phase: Phase,
-    version_numbers: Option<Vec<u32>>,
+    /// What the workers have been given.
+    versions: Vec<Arc<Version>>,
+    duties: Duties,
     watch_at: Duration,
     purge_at: Duration,
     purged: Offsets,
@@ -59,7 +62,8 @@ impl Host {
             membership: None,
             globals: Globals::start(&job)?,
             phase: Phase::Joining,
-            version_numbers: None,
+            versions: Vec::new(),
+            duties: Duties::default(),
             purge_at: job.parts.clock.elapsed() + PURGE_INTERVAL,
             watch_at: job.parts.clock.elapsed() + WATCH_INTERVAL,
             purged: Offsets::new(),
@@ -117,6 +121,7 @@ impl Host {
             None => {}
         }
         self.job.control.lock().poll(Duration::ZERO)?;
+        self.duties.carry_out(&self.job, &self.versions)?;
         self.follow_deploys()?;
         self.follow_plan()?;
         self.purge_repartitions()?;
@@ -143,14 +148,24 @@ impl Host {
     }
 
     fn follow_deploys(&mut self) -> Result<()> {
-        let versions = self.job.load_versions()?;
-        let numbers = Some(versions.iter().map(|version| version.number).collect());
-        if numbers != self.version_numbers {
-            self.version_numbers = numbers;
-            let versions: Arc<[_]> = versions.into();
+        let versions = (0..self.job.versions.len()).map(|step| self.job.follow_lineage(step));
+        let versions = versions.collect::<Result<Vec<_>>>()?;
+        if !versions.iter().map(Arc::as_ptr).eq(self.versions.iter().map(Arc::as_ptr)) {
             for desk in &self.job.desks {
                 desk.order(|orders| orders.versions = versions.clone());
             }
+            for (old, new) in
+                self.versions.iter().zip(&versions).filter(|(old, new)| old.number != new.number)
+            {
+                tracing::info!(
+                    "step `{}` goes from version {} to {} ({})",
+                    new.deploy.step,
+                    old.number,
+                    new.number,
+                    new.deploy.build.name()
+                );
+            }
+            self.versions = versions;
         }
         Ok(())
     }
@@ -168,7 +183,7 @@ impl Host {
                 plan::make(&job.blueprint, generation.number, members, control.ledger.last_plan());
             *posted = true;
             control.post(&[Message::Plan(plan).posting(&job.new_id())])?;
-            control.sweep()?;
+            control.tidy()?;
         }
         match control.ledger.verdict(generation) {
             Verdict::Run(plan, _) if plan.topology != plan::topology(&job.blueprint) => {

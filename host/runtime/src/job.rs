@@ -1,10 +1,10 @@
 //! What a host's threads share.
 
 use crate::control::Control;
-use crate::deploy::Version;
 use crate::log::Partition;
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
+use crate::versions::Versions;
 use crate::watch::Watch;
 use crate::{Clock, Log, Result, Store, Survey};
 use parking_lot::Mutex;
@@ -34,8 +34,8 @@ pub struct Job {
     pub(crate) parts: Parts,
     pub(crate) control: Mutex<Control>,
     pub(crate) watch: Mutex<Watch>,
-    /// The newest version of each step that has been loaded.
-    pub(crate) versions: Mutex<Vec<Option<Version>>>,
+    /// By step.
+    pub(crate) versions: Vec<Versions>,
     pub(crate) desks: Vec<Desk>,
     /// The generation whose plan the workers have been given.
     pub(crate) generation: Mutex<Option<i32>>,
@@ -55,7 +55,7 @@ impl Job {
         let tasks: usize =
             blueprint.layout.stages.iter().map(|stage| stage.partitions as usize).sum();
         Ok(Arc::new(Job {
-            versions: Mutex::new(vec![None; blueprint.pipeline.steps.len()]),
+            versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
             blueprint: Arc::new(blueprint),
             control: Mutex::new(control),
             watch: Mutex::new(watch),

@@ -4,11 +4,11 @@
 //! from one, and tests drive them all from a seed.
 
 mod control;
-mod deploy;
 pub mod embedded;
 mod error;
 mod globals;
 mod host;
+mod incidents;
 mod job;
 pub mod log;
 mod orders;
@@ -18,16 +18,22 @@ mod query;
 mod shelf;
 pub mod status;
 mod store;
+mod versions;
 mod watch;
 mod worker;
 
-pub use deploy::{COMPONENT_BYTES_MAX, Candidate, Code, Deployed};
+pub use control::Reason;
 pub use error::{Error, ErrorKind, Result};
 pub use host::Host;
+pub use incidents::{IncidentFile, Passing};
 pub use job::{Job, Parts};
 pub use log::Log;
 pub use provision::{Remains, Survey};
 pub use store::{MemoryStore, Store, WriteBatch};
+pub use versions::{
+    COMPONENT_BYTES_MAX, Candidate, Code, Deployed, Difference, History, Manner, ShadowRunner,
+    ShadowStatus, Takeover, VersionStatus,
+};
 pub use worker::Worker;
 
 use std::time::Duration;

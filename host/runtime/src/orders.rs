@@ -1,16 +1,27 @@
 //! How a host and a worker talk. Each looks here between batches, never during one.
 
-use crate::deploy::Version;
 use crate::log::Generation;
 use crate::status::TaskStatus;
+use crate::versions::Version;
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use wasmill_engine::Tally;
+use wasmill_engine::{Fault, Incident, Tally};
+use wasmill_pipeline::OnError;
 
 #[derive(Default)]
 pub(crate) struct Desk {
     pub orders: Mutex<Orders>,
     pub report: Mutex<Report>,
+    /// Taken with the next orders.
+    pub pardons: Mutex<Vec<Pardon>>,
+}
+
+/// An operator's decision on the record that a task is paused on.
+pub(crate) struct Pardon {
+    pub partition: u32,
+    pub fault: Fault,
+    pub policy: OnError,
 }
 
 #[derive(Clone, Default)]
@@ -18,7 +29,7 @@ pub(crate) struct Orders {
     /// Raised with each change.
     pub revision: u64,
     pub duty: Duty,
-    pub versions: Arc<[Version]>,
+    pub versions: Vec<Arc<Version>>,
 }
 
 #[derive(Clone, Default)]
@@ -45,6 +56,8 @@ pub(crate) struct Report {
     /// As of their last commit.
     pub tasks: Vec<TaskStatus>,
     pub records: Tally,
+    /// By step and partition: the latest, and when it was committed.
+    pub incidents: BTreeMap<(usize, u32), (i64, Arc<Incident>)>,
 }
 
 impl Desk {

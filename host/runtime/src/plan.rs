@@ -1,8 +1,8 @@
 //! Shares a job's tasks among the members of one generation.
 
 use crate::control::{Plan, Share};
-use crate::deploy::digest;
 use crate::log::Member;
+use crate::versions::digest;
 use wasmill_engine::Blueprint;
 
 /// Hosts that agree on this mean the same by each task.

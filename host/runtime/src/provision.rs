@@ -72,7 +72,7 @@ impl Survey {
     pub fn has_history(&self, step: usize) -> bool {
         let step = &self.pipeline.steps[step];
         let current =
-            self.control.as_ref().and_then(|control| control.ledger.history(&step.name).last());
+            self.control.as_ref().and_then(|control| control.ledger.lineage(&step.name).current());
         current.is_some_and(|deploy| deploy.op == step.op)
     }
 

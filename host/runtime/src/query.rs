@@ -1,6 +1,7 @@
 use crate::status::Phase;
+use crate::versions::Version;
 use crate::{Error, Job, Result};
-use wasmill_engine::{Failure, Running, Selection, StoredRow, look_up};
+use wasmill_engine::{Failure, Selection, StoredRow, look_up};
 use wasmill_pipeline::Op;
 
 impl Job {
@@ -17,9 +18,27 @@ impl Job {
                 "step `{name}` is not an aggregate, so it has no results to query"
             )));
         };
-        let version = self.versions.lock()[step].clone();
-        let version = version.ok_or_else(|| Error::retry("the job is still starting"))?;
-        let mut running = Running::new(version.number, &*version.program);
+        loop {
+            let version = self.versions[step]
+                .current()
+                .ok_or_else(|| Error::retry("the job is still starting"))?;
+            let rows = self.read_rows(step, (stage, store), &version, selection);
+            // A newer version may have committed values that this one cannot read.
+            if self.versions[step].current().is_some_and(|now| now.number == version.number) {
+                return rows;
+            }
+        }
+    }
+
+    fn read_rows(
+        &self,
+        step: usize,
+        (stage, store): (usize, usize),
+        version: &Version,
+        selection: &Selection,
+    ) -> Result<Vec<StoredRow>> {
+        let (spec, layout) = (&self.blueprint.pipeline.steps[step], &self.blueprint.layout);
+        let (name, mut running) = (&spec.name, version.start_aside());
         let partitions = layout.store_partitions(store);
         self.check_available(name, stage, partitions)?;
         // Every partition, even for one key: the input's producer may use any partitioner.

@@ -10,8 +10,8 @@ use wasmill_engine::{Committed, Entries, StoreError};
 
 const JOB_KEY: &[u8] = b"\0job";
 
-pub(crate) struct Shelf {
-    store: Arc<dyn Store>,
+pub(crate) struct Shelf<S: ?Sized = dyn Store> {
+    store: Arc<S>,
     prefix: Vec<u8>,
 }
 
@@ -66,13 +66,19 @@ impl Shelf {
     pub fn wipe(&self) -> Result<(), StoreError> {
         self.store.delete_range(&self.prefix, &self.prefixed(&[u8::MAX]))
     }
+}
 
+impl<S: ?Sized> Shelf<S> {
     fn prefixed(&self, key: &[u8]) -> Vec<u8> {
         [&self.prefix, key].concat()
     }
 }
 
-impl Committed for Shelf {
+impl<S: Committed + ?Sized> Committed for Shelf<S> {
+    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+        Arc::new(Shelf { store: self.store.clone().snapshot(), prefix: self.prefix.clone() })
+    }
+
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         self.store.get(&self.prefixed(key))
     }

@@ -1,10 +1,14 @@
 //! What a host says of itself. These types are also the JSON of `status --json`.
 
-use crate::Job;
+use crate::control::Deploy;
 use crate::log::{At, Partition};
+use crate::orders::Desk;
+use crate::versions::Version;
+use crate::{Job, ShadowStatus};
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
-use wasmill_engine::{Fault, Notice, Tally};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use wasmill_engine::{Fault, Notice, Sweep, Tally};
 use wasmill_pipeline::{Guarantee, Op};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -12,6 +16,8 @@ pub struct Status {
     pub name: String,
     pub host: String,
     pub guarantee: Guarantee,
+    /// A digest of all in the pipeline file that only a restart changes.
+    pub settings: String,
     /// None while the group rebalances.
     pub generation: Option<i32>,
     /// Whether all of this host's tasks are restored and listed here.
@@ -31,6 +37,27 @@ pub struct StepStatus {
     pub digest: Option<String>,
     pub state_version: u32,
     pub config: serde_json::Value,
+    /// While it is on probation.
+    pub probation_until: Option<i64>,
+    pub sweep: Option<SweepStatus>,
+    pub shadow: Option<ShadowStatus>,
+}
+
+/// A sweep that has yet to finish on some host.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct SweepStatus {
+    /// State versions.
+    pub from: u32,
+    pub to: u32,
+    pub partitions: u32,
+    pub partitions_done: u32,
+    /// By this host's tasks, as is `failure`.
+    pub migrated: u64,
+    pub failure: Option<String>,
+    #[serde(skip)]
+    pub(crate) since: u32,
+    #[serde(skip)]
+    pub(crate) done_here: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -45,6 +72,9 @@ pub struct TaskStatus {
     pub restore: RestoreStatus,
     pub error: Option<Fault>,
     pub notices: Vec<Notice>,
+    /// By step.
+    #[serde(skip)]
+    pub(crate) sweeps: BTreeMap<usize, Sweep>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -106,13 +136,70 @@ impl Job {
         let name = &self.blueprint.pipeline.steps[step].name;
         let has_switched =
             |task: &TaskStatus| task.versions.get(name).is_none_or(|&own| own >= version);
-        self.is_ready() && self.tasks().iter().all(has_switched)
+        let current = self.versions[step].current().as_ref().map(Arc::as_ptr);
+        // A shadow comes and goes within one version.
+        let is_ordered =
+            |desk: &Desk| desk.orders.lock().versions.get(step).map(Arc::as_ptr) == current;
+        self.desks.iter().all(is_ordered)
+            && self.is_ready()
+            && self.tasks().iter().all(has_switched)
     }
 
     pub fn records(&self) -> Tally {
         let mut records = Tally::default();
         self.desks.iter().for_each(|desk| records += desk.report.lock().records);
         records
+    }
+
+    /// The deploy's sweep if it is unfinished, and the partitions that the ledger knows to be done.
+    pub(crate) fn sweep_of(
+        &self,
+        step: usize,
+        deploy: &Deploy,
+    ) -> Option<(SweepStatus, BTreeSet<u32>)> {
+        let control = self.control.lock();
+        let lineage = control.ledger.lineage(&deploy.step);
+        let migration = lineage.pending(deploy)?;
+        let swept = lineage.swept_partitions(migration.since);
+        drop(control);
+        let (layout, tasks) = (&self.blueprint.layout, self.tasks());
+        let own = tasks.iter().filter_map(|task| Some((task.partition, task.sweeps.get(&step)?)));
+        let own = own.filter(|(_, sweep)| sweep.since == migration.since);
+        let status = SweepStatus {
+            from: migration.other,
+            to: deploy.build.manifest.state_version,
+            partitions: layout.store_partitions(layout.locate(step)?.1.store?),
+            partitions_done: swept.len() as u32,
+            migrated: own.clone().map(|(_, sweep)| sweep.migrated).sum(),
+            failure: own.clone().find_map(|(_, sweep)| sweep.failure.clone()),
+            since: migration.since,
+            done_here: own
+                .filter(|(_, sweep)| sweep.is_done())
+                .map(|(partition, _)| partition)
+                .collect(),
+        };
+        Some((status, swept))
+    }
+
+    fn step_status(
+        &self,
+        step: usize,
+        Version { number, deploy, shadow, .. }: &Version,
+    ) -> StepStatus {
+        StepStatus {
+            name: deploy.step.clone(),
+            op: deploy.op,
+            version: *number,
+            logic: deploy.build.name(),
+            digest: deploy.build.digest().map(str::to_owned),
+            state_version: deploy.build.manifest.state_version,
+            config: deploy.build.config.clone(),
+            probation_until: deploy
+                .probation_until
+                .filter(|&until| until > self.parts.clock.wall()),
+            sweep: self.sweep_of(step, deploy).map(|(sweep, _)| sweep),
+            shadow: shadow.as_ref().map(|shadow| shadow.status()),
+        }
     }
 
     /// Asks the log for the inputs' ends. If it does not answer, lag is left out.
@@ -131,22 +218,16 @@ impl Job {
                 input.lag = end.zip(input.offset).map(|(end, offset)| (end - offset).max(0));
             }
         }
-        let steps = (self.versions.lock().iter().flatten())
-            .map(|version| StepStatus {
-                name: version.deploy.step.clone(),
-                op: version.deploy.op,
-                version: version.number,
-                logic: version.deploy.logic.name(),
-                digest: version.deploy.logic.digest().map(str::to_owned),
-                state_version: version.deploy.manifest.state_version,
-                config: version.deploy.config.clone(),
-            })
+        let steps = self.versions.iter().enumerate();
+        let steps = steps
+            .filter_map(|(step, versions)| Some(self.step_status(step, &*versions.current()?)))
             .collect();
         let generation = *self.generation.lock();
         Status {
             name: self.blueprint.pipeline.name.clone(),
             host: self.parts.host.clone(),
             guarantee: self.blueprint.pipeline.guarantee,
+            settings: self.blueprint.pipeline.settings_digest.clone(),
             generation,
             ready,
             records: self.records(),

@@ -1,6 +1,7 @@
 use parking_lot::RwLock;
 use std::collections::BTreeMap;
 use std::ops::Bound;
+use std::sync::Arc;
 use wasmill_engine::{Committed, Entries, StoreError};
 
 /// An ordered map of bytes on this host. One serves all of its tasks.
@@ -43,6 +44,10 @@ impl WriteBatch {
 pub struct MemoryStore(RwLock<BTreeMap<Vec<u8>, Vec<u8>>>);
 
 impl Committed for MemoryStore {
+    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+        Arc::new(MemoryStore(RwLock::new(self.0.read().clone())))
+    }
+
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
         Ok(self.0.read().get(key).cloned())
     }

@@ -8,8 +8,8 @@ use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
-use wasmill_engine::{LoadError, Loader, Program, Record, Records};
-use wasmill_pipeline::{LogicSource, Pipeline, Step, Topic, TopicRole};
+use wasmill_engine::{LoadError, Loader, Program, Record, Records, Setup};
+use wasmill_pipeline::{LogicSource, Pipeline, Topic, TopicRole};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::log::{Partition, Subscription};
 use wasmill_runtime::*;
@@ -46,12 +46,7 @@ impl Clock for SimulatedClock {
 struct NoPlugins;
 
 impl Loader for NoPlugins {
-    fn load(
-        &self,
-        _: &[u8],
-        _: &Step,
-        _: &serde_json::Value,
-    ) -> Result<Arc<dyn Program>, LoadError> {
+    fn load(&self, _: &[u8], _: &Setup) -> Result<Arc<dyn Program>, LoadError> {
         Err(LoadError::Logic("the simulation has built-ins only".into()))
     }
 }
@@ -144,7 +139,10 @@ impl World {
             (_, None) => self.start(index),
             (2 | 3, Some(process)) => {
                 let field = if self.random.bool() { "/one" } else { "/also" };
-                process.job.deploy(0, None, Some(serde_json::json!({ "field": field }))).unwrap();
+                process
+                    .job
+                    .deploy(0, None, Some(serde_json::json!({ "field": field })), Manner::Live)
+                    .unwrap();
             }
             (_, Some(_)) => self.killed.extend(self.processes[index].take()),
         }

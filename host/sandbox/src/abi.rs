@@ -192,6 +192,10 @@ pub struct Manifest {
     #[component(name = "state-version")]
     state_version: u32,
     abilities: Vec<String>,
+    #[component(name = "migrates-from")]
+    migrates_from: Vec<u32>,
+    #[component(name = "migrates-to")]
+    migrates_to: Vec<u32>,
 }
 
 impl From<Manifest> for engine::Manifest {
@@ -201,6 +205,8 @@ impl From<Manifest> for engine::Manifest {
             state_version: manifest.state_version,
             merges: can("merge"),
             subtracts: can("subtract"),
+            migrates_from: manifest.migrates_from,
+            migrates_to: manifest.migrates_to,
         }
     }
 }

@@ -1,9 +1,12 @@
 //! One instance's store: its limits, and what the host lends it for the length of a call.
 
-use crate::TICK;
 use crate::abi::GuestFailure;
-use wasmill_engine::{Cells, Failure, State};
-use wasmill_pipeline::{Limits, Op, Step};
+use crate::logging::Log;
+use crate::wasi::Wasi;
+use crate::{TICK, backtrace};
+use std::sync::Arc;
+use wasmill_engine::{Access, Cells, Failure, Setup, State};
+use wasmill_pipeline::{Limits, Op};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap};
 
 const REPLY_BYTES_MAX: usize = 64 << 20;
@@ -11,28 +14,30 @@ const STATE_BYTES_PER_CALL_MAX: usize = 64 << 20;
 const TABLE_ELEMENT_BYTES: usize = 16;
 
 pub struct Guest {
-    pub step: String,
+    pub log: Option<Arc<Log>>,
+    pub wasi: Option<Box<Wasi>>,
     limits: Limits,
     has_timers: bool,
     memory: usize,
-    /// The step's state and its version, moved in here because a store's data cannot borrow.
-    lent: Option<(State, u32)>,
+    /// The step's state, moved in here because a store's data cannot borrow.
+    lent: Option<(State, Access)>,
     state_bytes_max: usize,
-    pub lines_logged: u32,
+
     /// Why the call is being stopped, where the host or the guest has said so.
     pub failure: Option<Failure>,
 }
 
 impl Guest {
-    pub fn store(engine: &Engine, step: &Step) -> Store<Guest> {
+    pub fn store(engine: &Engine, setup: &Setup, log: Option<Arc<Log>>) -> Store<Guest> {
         let guest = Guest {
-            step: step.name.clone(),
-            limits: step.limits,
-            has_timers: step.op == Op::Process,
+            log,
+            wasi: None,
+            limits: setup.limits,
+            has_timers: setup.op == Op::Process,
             memory: 0,
             lent: None,
             state_bytes_max: 0,
-            lines_logged: 0,
+
             failure: None,
         };
         let mut store = Store::new(engine, guest);
@@ -48,20 +53,27 @@ impl Guest {
         call: impl FnOnce(&mut Store<Guest>) -> wasmtime::Result<T>,
     ) -> Result<T, Failure> {
         let guest = store.data_mut();
-        (guest.failure, guest.lines_logged) = (None, 0);
+        guest.failure = None;
         if let Some(cells) = &mut cells {
             guest.state_bytes_max = cells.state.bytes() + STATE_BYTES_PER_CALL_MAX;
-            guest.lent = Some((std::mem::take(cells.state), cells.state_version));
+            guest.lent = Some((std::mem::take(cells.state), std::mem::take(cells.access)));
         }
         // One tick more, since the first may come at once.
         let ticks = guest.limits.time.as_millis().div_ceil(TICK.as_millis()) + 1;
         store.set_epoch_deadline(ticks as u64);
         let outcome = call(store);
         let guest = store.data_mut();
-        if let (Some(cells), Some((state, _))) = (cells, guest.lent.take()) {
-            *cells.state = state;
+        if let (Some(cells), Some(lent)) = (cells, guest.lent.take()) {
+            (*cells.state, *cells.access) = lent;
         }
-        outcome.map_err(|error| guest.failure.take().unwrap_or_else(|| guest.explain(&error)))
+        outcome.map_err(|error| {
+            let mut failure = guest.failure.take().unwrap_or_else(|| guest.explain(&error));
+            // A failed migration has its own.
+            if let Some(cause) = failure.cause_mut().filter(|cause| cause.backtrace.is_empty()) {
+                cause.backtrace = backtrace::of(&error);
+            }
+            failure
+        })
     }
 
     fn explain(&self, error: &wasmtime::Error) -> Failure {
@@ -69,7 +81,7 @@ impl Guest {
             Some(Trap::Interrupt) => Failure::TimedOut(format!(
                 "the plugin ran past its time limit of {:?}; if it is only slow, raise the step's `limits.time`",
                 self.limits.time
-            )),
+).into()),
             Some(Trap::StackOverflow) => "the plugin overflowed its stack".to_owned().into(),
             Some(trap) => format!("the plugin crashed: {trap}").into(),
             None => format!("the call to the plugin failed: {}", error.root_cause()).into(),
@@ -87,9 +99,7 @@ impl Guest {
                 let limit = STATE_BYTES_PER_CALL_MAX >> 20;
                 Err(format!("the plugin touched more than {limit} MiB of state in one call").into())
             }
-            Some((state, state_version)) => {
-                act(&mut Cells { state, state_version: *state_version })
-            }
+            Some((state, access)) => act(&mut Cells { state, access }),
         };
         outcome.map_err(|failure| self.stop(failure))
     }
@@ -141,6 +151,14 @@ impl ResourceLimiter for Guest {
         self.grow(desired.saturating_sub(current).saturating_mul(TABLE_ELEMENT_BYTES))
     }
 
+    fn instances(&self) -> usize {
+        1000
+    }
+
+    fn tables(&self) -> usize {
+        1000
+    }
+
     /// Each reserves gigabytes of address space.
     fn memories(&self) -> usize {
         8
@@ -149,6 +167,6 @@ impl ResourceLimiter for Guest {
 
 impl From<GuestFailure> for Failure {
     fn from(GuestFailure { row, message }: GuestFailure) -> Failure {
-        Failure::Record { row, message }
+        Failure::Record { row, cause: message.into() }
     }
 }

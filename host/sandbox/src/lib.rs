@@ -1,28 +1,37 @@
-//! Runs plugins on wasmtime. A guest sees no files, network, clock or environment, and every call
+//! Runs plugins on wasmtime. A guest sees no files, network, real clock or environment, and every call
 //! into it has a limit on memory and on time.
 
 mod abi;
+mod backtrace;
 mod guest;
 mod imports;
+mod logging;
 mod plugin;
 mod runner;
+mod wasi;
 
 use guest::Guest;
-use std::sync::Arc;
+use parking_lot::Mutex;
+use plugin::{Linked, Plugin};
+use sha2::{Digest, Sha256};
+use std::collections::BTreeMap;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
-use wasmill_engine::{LoadError, Loader, Program};
-use wasmill_pipeline::Step;
+use wasmill_engine::{LoadError, Loader, Program, Setup};
 use wasmtime::component::Linker;
 use wasmtime::{Config, Engine};
 
 /// The precision of time limits.
 const TICK: Duration = Duration::from_millis(10);
 
-/// A thread that calls a plugin needs this much stack, and room for the host's own frames.
-pub const GUEST_STACK_BYTES: usize = 512 << 10;
+const GUEST_STACK_BYTES: usize = 512 << 10;
+/// For a thread that calls plugins: a guest, the migration that it sets off, and the host's own frames.
+pub const THREAD_STACK_BYTES: usize = 2 * GUEST_STACK_BYTES + (4 << 20);
 
 pub struct Sandbox {
     linker: Linker<Guest>,
+    /// By digest, while in use: another config needs no compiling.
+    compiled: Mutex<BTreeMap<[u8; 32], Weak<Linked>>>,
 }
 
 impl Sandbox {
@@ -50,17 +59,22 @@ impl Sandbox {
         })?;
         let mut linker = Linker::new(&engine);
         imports::add_to(&mut linker)?;
-        Ok(Sandbox { linker })
+        wasi::add_to(&mut linker)?;
+        Ok(Sandbox { linker, compiled: Mutex::default() })
     }
 }
 
 impl Loader for Sandbox {
-    fn load(
-        &self,
-        component: &[u8],
-        step: &Step,
-        config: &serde_json::Value,
-    ) -> Result<Arc<dyn Program>, LoadError> {
-        Ok(Arc::new(plugin::Plugin::load(&self.linker, component, step, config)?))
+    fn load(&self, component: &[u8], setup: &Setup) -> Result<Arc<dyn Program>, LoadError> {
+        let digest = Sha256::digest(component).into();
+        let known = self.compiled.lock().get(&digest).and_then(Weak::upgrade);
+        let linked = known
+            .map_or_else(|| Linked::new(&self.linker, component).map(Arc::new), Ok)
+            .map_err(LoadError::Logic)?;
+        let mut compiled = self.compiled.lock();
+        compiled.retain(|_, linked| linked.strong_count() > 0);
+        compiled.insert(digest, Arc::downgrade(&linked));
+        drop(compiled);
+        Ok(Arc::new(Plugin::load(linked, setup)?))
     }
 }

@@ -2,15 +2,21 @@
 
 use crate::abi;
 use crate::guest::Guest;
+use crate::logging::Log;
 use crate::runner::*;
 use std::sync::Arc;
-use wasmill_engine::{LoadError, Logic, Manifest, Program, printable};
-use wasmill_pipeline::{Op, Step};
+use wasmill_engine::{LoadError, Logic, Manifest, Migrate, Program, Setup, printable};
+use wasmill_pipeline::Op;
 use wasmtime::Store;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower,
     TypedFunc,
 };
+
+const MIGRATIONS_MAX: usize = 256;
+
+/// A component that has compiled, and whose imports are all there.
+pub struct Linked(InstancePre<Guest>);
 
 pub struct Plugin {
     compiled: Arc<Compiled>,
@@ -18,41 +24,59 @@ pub struct Plugin {
 }
 
 pub struct Compiled {
-    pre: InstancePre<Guest>,
-    lifecycle: ComponentExportIndex,
-    interface: ComponentExportIndex,
-    pub step: Step,
-    setup: abi::Setup,
+    linked: Arc<Linked>,
+    pub setup: Setup,
+    log: Arc<Log>,
+}
+
+impl Linked {
+    pub fn new(linker: &Linker<Guest>, bytes: &[u8]) -> Result<Linked, String> {
+        linker.instantiate_pre(&compile(linker, bytes)?).map(Linked).map_err(|error| {
+            format!(
+                "the component imports what a plugin cannot have: {}. A plugin may import only \
+                 Wasmill's `log`, `state` and `timers`, and WASI 0.2 without HTTP",
+                printable(&format!("{error:#}"))
+            )
+        })
+    }
+
+    fn export(&self, interface: &str) -> Result<ComponentExportIndex, LoadError> {
+        let name = abi::interface(interface);
+        self.0.component().get_export_index(None, name.as_str()).ok_or_else(|| {
+            LoadError::Logic(format!("the component does not export `{name}`; build it with the Wasmill SDK's export macro"))
+        })
+    }
 }
 
 impl Plugin {
-    pub fn load(
-        linker: &Linker<Guest>,
-        bytes: &[u8],
-        step: &Step,
-        config: &serde_json::Value,
-    ) -> Result<Plugin, LoadError> {
-        let component = compile(linker, bytes).map_err(LoadError::Logic)?;
-        let (lifecycle, interface) = find_exports(&component, step).map_err(LoadError::Logic)?;
-        let pre = linker.instantiate_pre(&component).map_err(|error| {
-            LoadError::Logic(format!(
-                "the component imports what a plugin cannot have: {}. A plugin may import only \
-                 Wasmill's `log`, `state` and `timers`; build it for wasm32-unknown-unknown",
-                printable(&format!("{error:#}"))
-            ))
-        })?;
-        let setup = abi::Setup {
-            config: config.to_string(),
-            inputs: step.inputs.iter().map(|input| input.name.clone()).collect(),
-            outputs: step.outputs.clone(),
+    pub fn load(linked: Arc<Linked>, setup: &Setup) -> Result<Plugin, LoadError> {
+        let is_for = |op: &Op| linked.export(&op.to_string()).is_ok();
+        if let Some(op) = Op::ALL.iter().find(|op| is_for(op) && !is_for(&setup.op)) {
+            let Setup { step, op: wanted, .. } = setup;
+            return Err(LoadError::Logic(format!(
+                "this plugin is for op = \"{op}\", but step `{step}` has op = \"{wanted}\""
+            )));
+        }
+        let compiled = Arc::new(Compiled {
+            linked,
+            setup: setup.clone(),
+            log: Arc::new(Log::new(&setup.step)),
+        });
+        let manifest = match setup.op {
+            Op::Transform => compiled.start::<TransformExports>(true)?.manifest,
+            Op::Aggregate => compiled.start::<AggregateExports>(true)?.manifest,
+            Op::Join => compiled.start::<JoinExports>(true)?.manifest,
+            Op::Process => compiled.start::<ProcessExports>(true)?.manifest,
         };
-        let compiled = Arc::new(Compiled { pre, lifecycle, interface, step: step.clone(), setup });
-        let manifest = match step.op {
-            Op::Transform => compiled.start::<TransformExports>()?.manifest,
-            Op::Aggregate => compiled.start::<AggregateExports>()?.manifest,
-            Op::Join => compiled.start::<JoinExports>()?.manifest,
-            Op::Process => compiled.start::<ProcessExports>()?.manifest,
-        };
+        match manifest.migrates_from.len() + manifest.migrates_to.len() {
+            0 => {}
+            1..=MIGRATIONS_MAX => drop(compiled.start::<MigrateExports>(false)?),
+            _ => {
+                return Err(LoadError::Logic(format!(
+                    "a plugin may name at most {MIGRATIONS_MAX} migrations"
+                )));
+            }
+        }
         Ok(Plugin { compiled, manifest })
     }
 }
@@ -75,45 +99,23 @@ fn compile(linker: &Linker<Guest>, bytes: &[u8]) -> Result<Component, String> {
     }
 }
 
-fn find_exports(
-    component: &Component,
-    step: &Step,
-) -> Result<(ComponentExportIndex, ComponentExportIndex), String> {
-    let export =
-        |interface: &str| component.get_export_index(None, abi::interface(interface).as_str());
-    let lacks = |interface: &str| {
-        let name = abi::interface(interface);
-        format!(
-            "the component does not export `{name}`; build it with the Wasmill SDK's export macro"
-        )
-    };
-    let lifecycle = export("lifecycle").ok_or_else(|| lacks("lifecycle"))?;
-    let Some(interface) = export(&step.op.to_string()) else {
-        let other = Op::ALL.iter().find(|op| export(&op.to_string()).is_some());
-        return Err(match other {
-            Some(op) => format!(
-                "this plugin is for op = \"{op}\", but step `{}` has op = \"{}\"",
-                step.name, step.op
-            ),
-            None => lacks(&step.op.to_string()),
-        });
-    };
-    Ok((lifecycle, interface))
-}
-
 impl Program for Plugin {
     fn manifest(&self) -> &Manifest {
         &self.manifest
     }
 
-    fn instantiate(&self) -> Logic {
+    fn instantiate(&self, logs: bool) -> Logic {
         let compiled = self.compiled.clone();
-        match compiled.step.op {
-            Op::Transform => Logic::Transform(Box::new(Runner::<TransformExports>::new(compiled))),
-            Op::Aggregate => Logic::Aggregate(Box::new(Runner::<AggregateExports>::new(compiled))),
-            Op::Join => Logic::Join(Box::new(Runner::<JoinExports>::new(compiled))),
-            Op::Process => Logic::Process(Box::new(Runner::<ProcessExports>::new(compiled))),
+        match compiled.setup.op {
+            Op::Transform => Logic::Transform(Runner::<TransformExports>::new(compiled, logs)),
+            Op::Aggregate => Logic::Aggregate(Runner::<AggregateExports>::new(compiled, logs)),
+            Op::Join => Logic::Join(Runner::<JoinExports>::new(compiled, logs)),
+            Op::Process => Logic::Process(Runner::<ProcessExports>::new(compiled, logs)),
         }
+    }
+
+    fn migrator(&self) -> Option<Box<dyn Migrate>> {
+        Some(Runner::<MigrateExports>::new(self.compiled.clone(), true))
     }
 }
 
@@ -143,25 +145,32 @@ impl Binder<'_> {
 }
 
 impl Compiled {
-    pub fn start<E: Exports>(&self) -> Result<Instance<E>, LoadError> {
+    pub fn start<E: Exports>(&self, logs: bool) -> Result<Instance<E>, LoadError> {
         let failed = |failure| LoadError::Logic(format!("the plugin does not start: {failure}"));
         let unlike = |error| {
             LoadError::Logic(format!(
                 "the component's exports do not match Wasmill's WIT: {error:#}"
             ))
         };
-        let mut store = Guest::store(self.pre.engine(), &self.step);
+        let (Linked(pre), Setup { op, config, inputs, outputs, .. }) = (&*self.linked, &self.setup);
+        let (lifecycle, interface) =
+            (self.linked.export("lifecycle")?, self.linked.export(&E::interface(*op))?);
+        let setup = abi::Setup {
+            config: config.to_string(),
+            inputs: inputs.clone(),
+            outputs: outputs.clone(),
+        };
+        let mut store = Guest::store(pre.engine(), &self.setup, logs.then(|| self.log.clone()));
         let instance =
-            Guest::enter(&mut store, None, |store| self.pre.instantiate(store)).map_err(failed)?;
-        let exports =
-            E::bind(&mut Binder { store: &mut store, instance, interface: &self.interface })
-                .map_err(unlike)?;
-        let mut lifecycle = Binder { store: &mut store, instance, interface: &self.lifecycle };
+            Guest::enter(&mut store, None, |store| pre.instantiate(store)).map_err(failed)?;
+        let exports = E::bind(&mut Binder { store: &mut store, instance, interface: &interface })
+            .map_err(unlike)?;
+        let mut lifecycle = Binder { store: &mut store, instance, interface: &lifecycle };
         let init = lifecycle
             .function::<(&abi::Setup,), (Result<abi::Manifest, String>,)>("init")
             .map_err(unlike)?;
-        let (answer,) = Guest::enter(&mut store, None, |store| init.call(store, (&self.setup,)))
-            .map_err(failed)?;
+        let (answer,) =
+            Guest::enter(&mut store, None, |store| init.call(store, (&setup,))).map_err(failed)?;
         let manifest = answer.map_err(|reason| LoadError::Config(printable(&reason)))?.into();
         Ok(Instance { store, exports, manifest })
     }

@@ -6,11 +6,16 @@ use crate::plugin::{Binder, Compiled, Instance};
 use bytemuck::cast_slice;
 use std::sync::Arc;
 use wasmill_engine::*;
+use wasmill_pipeline::Op;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
 /// The functions of one op. Their lifetimes are written `'static`, and shorten at each call.
 pub trait Exports: Copy {
+    fn interface(op: Op) -> String {
+        op.to_string()
+    }
+
     fn bind(binder: &mut Binder) -> wasmtime::Result<Self>;
 }
 
@@ -43,14 +48,30 @@ impl Exports for ProcessExports {
     }
 }
 
+type MigrateArguments = (Option<&'static str>, u32, u32, abi::ColumnIn<'static>);
+
+#[derive(Clone, Copy)]
+pub struct MigrateExports(TypedFunc<MigrateArguments, Outcome<abi::Column>>);
+
+impl Exports for MigrateExports {
+    fn interface(_: Op) -> String {
+        "migrate".into()
+    }
+
+    fn bind(binder: &mut Binder) -> wasmtime::Result<Self> {
+        binder.function("run").map(MigrateExports)
+    }
+}
+
 pub struct Runner<E> {
     compiled: Arc<Compiled>,
+    logs: bool,
     instance: Option<Instance<E>>,
 }
 
 impl<E: Exports> Runner<E> {
-    pub fn new(compiled: Arc<Compiled>) -> Self {
-        Runner { compiled, instance: None }
+    pub fn new(compiled: Arc<Compiled>, logs: bool) -> Box<Self> {
+        Box::new(Runner { compiled, logs, instance: None })
     }
 
     fn call<Answer, T>(
@@ -62,11 +83,10 @@ impl<E: Exports> Runner<E> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
             // It started once, so the machine is at fault, and `on_error` must not drop records.
-            None => {
-                (self.compiled.start().or_else(|_| self.compiled.start())).map_err(|error| {
-                    StoreError(format!("step `{}`: {error}", self.compiled.step.name))
-                })?
-            }
+            None => (self.compiled.start(self.logs).or_else(|_| self.compiled.start(self.logs)))
+                .map_err(|error| {
+                    StoreError(format!("step `{}`: {error}", self.compiled.setup.step))
+                })?,
         };
         let exports = instance.exports;
         let (answer,) = Guest::enter(&mut instance.store, cells, |store| call(exports, store))?;
@@ -126,6 +146,23 @@ impl Process for Runner<ProcessExports> {
             Some(cells),
             |exports, store| exports.fire.call(store, arguments),
             abi::Emitted::checked,
+        )
+    }
+}
+
+impl Migrate for Runner<MigrateExports> {
+    fn run(
+        &mut self,
+        cell: Option<&str>,
+        source: u32,
+        target: u32,
+        values: &Column,
+    ) -> Result<Column, Failure> {
+        let arguments = (cell, source, target, values.into());
+        self.call(
+            None,
+            |MigrateExports(run), store| run.call(store, arguments),
+            abi::Column::checked,
         )
     }
 }

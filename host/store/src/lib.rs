@@ -1,8 +1,11 @@
 //! Committed state in RocksDB. One database serves the whole process, so that memory and file
 //! descriptors do not grow with the number of partitions.
 
-use rocksdb::{BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, Options, ReadOptions};
+use rocksdb::{
+    BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, Options, ReadOptions, Snapshot,
+};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use wasmill_engine::{Committed, Entries, StoreError};
 use wasmill_runtime::{Store, WriteBatch};
 
@@ -56,7 +59,46 @@ impl Committed for RocksStore {
     }
 
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
+        self.scan_with(ReadOptions::default(), start, end, limit)
+    }
+
+    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+        Arc::new(Frozen::new(self, |store| store.db.snapshot()))
+    }
+}
+
+self_cell::self_cell! {
+    struct Frozen {
+        owner: Arc<RocksStore>,
+        #[covariant]
+        dependent: Snapshot,
+    }
+}
+
+impl Committed for Frozen {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.borrow_dependent().get(key).map_err(|error| self.borrow_owner().failed(error))
+    }
+
+    fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
         let mut options = ReadOptions::default();
+        options.set_snapshot(self.borrow_dependent());
+        self.borrow_owner().scan_with(options, start, end, limit)
+    }
+
+    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+        self
+    }
+}
+
+impl RocksStore {
+    fn scan_with(
+        &self,
+        mut options: ReadOptions,
+        start: &[u8],
+        end: &[u8],
+        limit: usize,
+    ) -> Result<Entries, StoreError> {
         options.set_iterate_upper_bound(end);
         let mut cursor = self.db.raw_iterator_opt(options);
         cursor.seek(start);

@@ -1,5 +1,6 @@
 use clap::{Args, Parser, Subcommand};
 use std::path::PathBuf;
+use std::time::Duration;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
 
@@ -25,6 +26,22 @@ pub enum Command {
     Build(Build),
     /// Replace a running step's logic or config, keeping its state
     Deploy(Deploy),
+    /// Deploy a pipeline file's logic and configs, where they differ from the live ones
+    Apply(Apply),
+    /// Make a step's shadow its live version
+    Promote(Promote),
+    /// End a step's shadow
+    Discard(OnStep),
+    /// Take back a step's last deploy
+    Rollback(OnStep),
+    /// List a step's versions, with the offsets at which each took over
+    History(OnStep),
+    /// Get a paused task past its record
+    Skip(Skip),
+    /// Save a step's failing record, with the state that it read
+    Incident(Incident),
+    /// Replay a saved incident against a plugin, with no broker
+    Test(Test),
     /// Read a running step's committed results
     Query(Query),
     /// Show a running host's tasks, lag, versions and errors
@@ -61,6 +78,9 @@ pub struct Run {
     /// Deploy the file's logic and configs where they differ from the live ones
     #[arg(long)]
     pub apply: bool,
+    /// Rebuild and deploy a plugin whenever its source changes
+    #[arg(long)]
+    pub watch: bool,
     /// Go on even though retention has removed input that the job had not read
     #[arg(long, conflicts_with = "files")]
     pub skip_removed_input: bool,
@@ -110,11 +130,102 @@ pub struct Deploy {
     /// A JSON object [default: the live config]
     #[arg(long, value_name = "JSON")]
     pub config: Option<String>,
+    /// Only try it beside the live version; `status` shows how they differ
+    #[arg(long, conflicts_with = "probation")]
+    pub shadow: bool,
+    #[command(flatten)]
+    pub probation: Probation,
     #[command(flatten)]
     pub remote: Remote,
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+#[group(skip)]
+pub struct Probation {
+    /// For this long, fall back if it fails on a record that the version before handles
+    #[arg(long, value_name = "DURATION", value_parser = wasmill_pipeline::parse_duration)]
+    pub probation: Option<Duration>,
+}
+
+impl Probation {
+    pub fn millis(&self) -> Option<u64> {
+        self.probation.map(|span| span.as_millis() as u64)
+    }
+}
+
+#[derive(Args)]
+pub struct Apply {
+    /// The pipeline file
+    pub pipeline: PathBuf,
+    #[command(flatten)]
+    pub probation: Probation,
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Print a line of JSON for each step
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct OnStep {
+    /// The step's name
+    pub step: String,
+    #[command(flatten)]
+    pub remote: Remote,
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Promote {
+    #[command(flatten)]
+    pub on: OnStep,
+    #[command(flatten)]
+    pub probation: Probation,
+}
+
+#[derive(Args)]
+pub struct Skip {
+    /// The step or source that failed
+    pub step: String,
+    /// The paused task's partition
+    #[arg(long, value_name = "N")]
+    pub partition: u32,
+    /// Send the record to the job's dead-letter topic
+    #[arg(long)]
+    pub dead_letter: bool,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Incident {
+    /// The step that failed
+    pub step: String,
+    /// Which task [default: one that is paused, or else the last to fail]
+    #[arg(long, value_name = "N")]
+    pub partition: Option<u32>,
+    /// Where to save it [default: standard output]
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub remote: Remote,
+}
+
+#[derive(Args)]
+pub struct Test {
+    /// A component, or a source folder to build
+    pub plugin: PathBuf,
+    /// A file that `wasmill incident` saved
+    #[arg(long, value_name = "FILE")]
+    pub incident: PathBuf,
+    /// A JSON object [default: the config in that file]
+    #[arg(long, value_name = "JSON")]
+    pub config: Option<String>,
 }
 
 #[derive(Args)]

@@ -2,7 +2,6 @@
 
 use std::fmt;
 use std::io::{self, Write};
-use std::process::ExitCode;
 
 /// An error of status 2.
 #[derive(Debug)]
@@ -27,17 +26,23 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
     Invalid::Usage(message.into()).into()
 }
 
-pub fn report(outcome: anyhow::Result<()>) -> ExitCode {
+/// Skips the C++ destructors, which crash a thread that is still using RocksDB.
+pub fn leave(outcome: anyhow::Result<()>) -> ! {
+    let status = report(outcome.and_then(|()| Ok(io::stdout().flush()?)));
+    signal_hook::low_level::exit(status)
+}
+
+fn report(outcome: anyhow::Result<()>) -> i32 {
     let Err(error) = outcome else {
-        return ExitCode::SUCCESS;
+        return 0;
     };
     // Whoever read the output has had enough, as `head` does.
     if error
         .downcast_ref::<io::Error>()
         .is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe)
     {
-        return ExitCode::FAILURE;
+        return 1;
     }
     let _ = writeln!(io::stderr(), "error: {error:#}");
-    ExitCode::from(if error.is::<Invalid>() { 2 } else { 1 })
+    if error.is::<Invalid>() { 2 } else { 1 }
 }

@@ -13,20 +13,27 @@ mod state_dir;
 
 use clap::Parser;
 use cli::{Cli, Command};
-use std::process::ExitCode;
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
-fn main() -> ExitCode {
+fn main() {
     let cli = Cli::parse();
     let is_service = matches!(&cli.command, Command::Run(run) if !run.is_on_files());
     logging::start(cli.verbose, is_service);
-    exit::report(match cli.command {
+    exit::leave(match cli.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => commands::check::run(&arguments),
         Command::Build(arguments) => commands::build::run(&arguments),
         Command::Deploy(arguments) => commands::deploy::run(&arguments),
+        Command::Apply(arguments) => commands::apply::run(&arguments),
+        Command::Promote(arguments) => commands::deploy::promote(&arguments),
+        Command::Discard(arguments) => commands::deploy::discard(&arguments),
+        Command::Rollback(arguments) => commands::deploy::roll_back(&arguments),
+        Command::History(arguments) => commands::history::run(&arguments),
+        Command::Skip(arguments) => commands::incident::skip(&arguments),
+        Command::Incident(arguments) => commands::incident::save(&arguments),
+        Command::Test(arguments) => commands::test::run(&arguments),
         Command::Query(arguments) => commands::query::run(&arguments),
         Command::Status(arguments) => commands::status::run(&arguments),
         Command::Reset(arguments) => commands::reset::run(&arguments),

@@ -34,7 +34,11 @@ fn load(op: &str, name: &str, config: Value) -> Logic {
     let pipeline =
         Pipeline::parse(&std::fs::read_to_string(&path).unwrap(), &path, &|_| None).unwrap();
     let component = std::fs::read(plugin(name)).unwrap();
-    Sandbox::new().unwrap().load(&component, &pipeline.steps[0], &config).unwrap().instantiate()
+    Sandbox::new()
+        .unwrap()
+        .load(&component, &Setup::new(&pipeline.steps[0], &config))
+        .unwrap()
+        .instantiate(true)
 }
 
 fn transform(mode: &str) -> Box<dyn Transform> {
@@ -131,7 +135,7 @@ pub fn measure(figures: &mut Figures) -> String {
 /// In Wasm, the difference that using `state` makes to a fold.
 fn row_of_state(figures: &mut Figures, rows: &Batch, report: impl FnOnce(&mut Figures, [f64; 2])) {
     let mut state = State::new(Arc::new(MemoryStore::default()), usize::MAX);
-    let mut plan = Plan::default();
+    let (mut plan, mut access) = (Plan::default(), Access::new(1));
     plan.keys.push(None);
     plan.accumulators.push(None);
     (0..rows.len()).for_each(|row| plan.push(Plan::FOLD, 0, row));
@@ -139,17 +143,17 @@ fn row_of_state(figures: &mut Figures, rows: &Batch, report: impl FnOnce(&mut Fi
         let mut logic = aggregate(use_state);
         figures.time(&format!("fold_wasm_state_{use_state}"), || {
             state.forget_undo();
-            logic.run(rows, &plan, Cells { state: &mut state, state_version: 1 }).unwrap()
+            logic.run(rows, &plan, Cells { state: &mut state, access: &mut access }).unwrap()
         })
     });
     let native = figures.time("state_native", || {
         state.forget_undo();
-        let mut cells = Cells { state: &mut state, state_version: 1 };
+        let mut cells = Cells { state: &mut state, access: &mut access };
         for key in rows.rows().map(|row| row.key.unwrap().bytes) {
             let count: u64 = cells
                 .get("counts", key)
                 .unwrap()
-                .map_or(0, |json| serde_json::from_slice(json).unwrap());
+                .map_or(0, |json| serde_json::from_slice(&json).unwrap());
             cells.put("counts", key, &serde_json::to_vec(&(count + 1)).unwrap()).unwrap();
         }
     });

@@ -2,6 +2,7 @@
 
 mod exactly_once;
 mod joins;
+mod misdeeds;
 mod refusals;
 mod restores;
 mod swaps;

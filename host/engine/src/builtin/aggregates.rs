@@ -23,7 +23,7 @@ pub(super) fn load(
 
 fn program<F: Fold>(fold: F) -> Arc<dyn Program> {
     Arc::new(Builtin {
-        manifest: Manifest { state_version: 1, merges: true, subtracts: F::SUBTRACTS },
+        manifest: Manifest { merges: true, subtracts: F::SUBTRACTS, ..Manifest::PLAIN },
         instantiate: move || Logic::Aggregate(Box::new(Native(fold.clone()))),
     })
 }

@@ -41,7 +41,7 @@ impl<F: Fn() -> Logic + Send + Sync> Program for Builtin<F> {
         &self.manifest
     }
 
-    fn instantiate(&self) -> Logic {
+    fn instantiate(&self, _: bool) -> Logic {
         (self.instantiate)()
     }
 }

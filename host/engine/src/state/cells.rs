@@ -1,9 +1,11 @@
 use super::Queue;
 use super::stored::{self, CELL};
-use crate::{Cells, Column, Domain, Failure, TIME_MAX};
+use crate::{Access, Cells, Column, Domain, Failure, TIME_MAX};
+use std::borrow::Cow;
 use wasmill_formats::Datum;
 
 const SCAN_ROWS_MAX: usize = 64;
+const RECORDED_READS_MAX: usize = 10_000;
 
 fn key_of(cell: &str, key: &[u8]) -> Result<Vec<u8>, Failure> {
     let length = u8::try_from(cell.len())
@@ -18,18 +20,34 @@ fn queue_of(domain: Domain) -> Queue {
     }
 }
 
+impl Access {
+    fn read<'a>(
+        &mut self,
+        cell: &str,
+        key: &[u8],
+        value: &'a [u8],
+    ) -> Result<Cow<'a, [u8]>, Failure> {
+        if let Some(reads) = self.reads.as_mut().filter(|reads| reads.len() < RECORDED_READS_MAX) {
+            reads.push(key.to_vec());
+        }
+        self.in_own_layout(Some(cell), stored::state_version(value), stored::payload(value)?)
+    }
+}
+
 impl Cells<'_> {
-    pub fn get(&mut self, cell: &str, key: &[u8]) -> Result<Option<&[u8]>, Failure> {
-        let value = self.state.get(&key_of(cell, key)?)?;
-        Ok(value.map(stored::payload).transpose()?)
+    pub fn get(&mut self, cell: &str, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Failure> {
+        let key = key_of(cell, key)?;
+        self.state.get(&key)?.map(|value| self.access.read(cell, &key, value)).transpose()
     }
 
     pub fn put(&mut self, cell: &str, key: &[u8], value: &[u8]) -> Result<(), Failure> {
-        let header = stored::header(self.state_version);
+        self.state.has_written_cells = true;
+        let header = stored::header(self.access.state_version);
         self.state.put(&key_of(cell, key)?, &[&header, value])
     }
 
     pub fn delete(&mut self, cell: &str, key: &[u8]) -> Result<(), Failure> {
+        self.state.has_written_cells = true;
         self.state.delete(&key_of(cell, key)?);
         Ok(())
     }
@@ -66,7 +84,7 @@ impl Cells<'_> {
         let (mut keys, mut values) = (Column::default(), Column::default());
         for (key, value) in self.state.scan(&key_of(cell, start)?, &end, limit)? {
             keys.push(Some(Datum::raw(&key[prefix.len()..])));
-            values.push(Some(Datum::raw(stored::payload(&value)?)));
+            values.push(Some(Datum::raw(&self.access.read(cell, &key, &value)?)));
         }
         Ok((keys, values))
     }

@@ -2,10 +2,13 @@
 
 mod cells;
 mod expiry;
+mod fork;
+mod plugin_value;
 mod queue;
 mod scan;
 pub mod stored;
 
+pub(crate) use plugin_value::PluginValue;
 pub(crate) use queue::Queue;
 
 use crate::Failure;
@@ -29,6 +32,9 @@ pub trait Committed: Send + Sync {
 
     /// The first `limit` entries from `start` up to but excluding `end`.
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError>;
+
+    /// What it holds now, whatever is committed later.
+    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed>;
 }
 
 /// Hash table slot, vector headers and allocator rounding.
@@ -50,6 +56,7 @@ pub struct State {
     undo: Vec<Undo>,
     undo_values: Vec<u8>,
     bytes: usize,
+    has_written_cells: bool,
 }
 
 struct Entry {
@@ -200,12 +207,24 @@ impl State {
     /// Gives up every mark.
     pub fn forget_undo(&mut self) {
         self.undo.clear();
+        self.undo.shrink_to(1 << 16);
         self.undo_values.clear();
         self.undo_values.shrink_to(1 << 20);
     }
 
     pub fn is_dirty(&self) -> bool {
         !self.dirty.is_empty()
+    }
+
+    pub(crate) fn committed(&self) -> Option<Arc<dyn Committed>> {
+        self.committed.clone()
+    }
+
+    /// Whether the key has been written since the last commit.
+    pub(crate) fn has_changed(&self, key: &[u8]) -> bool {
+        let found =
+            self.index.find(self.hasher.hash_one(key), |&i| *self.entries[i as usize].key == *key);
+        found.is_some_and(|&index| self.entries[index as usize].dirty)
     }
 
     /// What the next commit must write. `None` deletes.
@@ -224,11 +243,12 @@ impl State {
             entry.maybe_committed = entry.presence == Presence::Present;
         }
         self.ordered.clear();
+        self.has_written_cells = false;
         self.forget_undo();
     }
 
     pub fn bytes(&self) -> usize {
-        self.bytes + self.undo_values.len()
+        self.bytes + self.undo_values.len() + self.undo.len() * size_of::<Undo>()
     }
 
     /// Halves the cache, dropping first what has not been used since the last time.

@@ -5,7 +5,7 @@
 //! they are little-endian. A value begins with its format (1) and the state version of the logic
 //! that wrote it (u32; 0 for the host's own entries).
 
-use super::{State, StoreError};
+use super::{Committed, State, StoreError};
 use crate::envelope::{Envelope, push_framed, take_framed};
 use crate::{Failure, Row, Window};
 use wasmill_formats::Kind;
@@ -49,10 +49,16 @@ pub(crate) const LEASE: u8 = b't';
 const VERSION: u8 = b'v';
 /// [`keyed`], with a window. Value: as for [`ACCUMULATOR`].
 pub(crate) const WINDOW: u8 = b'w';
+/// Alone. Value: how far values have been swept into the current layout, as JSON.
+pub(crate) const SWEEP: u8 = b'y';
 
 pub(crate) fn header(state_version: u32) -> [u8; HEADER_BYTES] {
     let [a, b, c, d] = state_version.to_le_bytes();
     [FORMAT, a, b, c, d]
+}
+
+pub(crate) fn state_version(value: &[u8]) -> u32 {
+    value.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |version| u32::from_le_bytes(*version))
 }
 
 /// What follows a value's header.
@@ -147,9 +153,9 @@ pub(crate) fn offset_key(topic: &str) -> Vec<u8> {
     [&[OFFSET], topic.as_bytes()].concat()
 }
 
-/// Whether the entry says how far input has been read.
-pub fn is_offset(key: &[u8]) -> bool {
-    key.first() == Some(&OFFSET)
+/// Whether the entry vouches for others: it says how far input has been read, or values swept.
+pub fn is_progress(key: &[u8]) -> bool {
+    matches!(key.first(), Some(&(OFFSET | SWEEP)))
 }
 
 pub(crate) fn version_prefix(step: &str) -> Vec<u8> {
@@ -218,4 +224,13 @@ impl<'a> Accumulator<'a> {
         let (header, time) = (header(state_version), self.time.to_le_bytes());
         state.put(key, &[&header, &[self.key_kind as u8], &time, self.bytes])
     }
+}
+
+/// Each version of the step that has taken over in this store's input, and the offset at which it did.
+pub fn takeovers(committed: &dyn Committed, step: &str) -> Result<Vec<(u32, i64)>, StoreError> {
+    let prefix = version_prefix(step);
+    let read = |(key, value): (Vec<u8>, Vec<u8>)| {
+        Ok((u32::from_be_bytes(*key.last_chunk().ok_or_else(unreadable)?), number(&value)?))
+    };
+    committed.scan(&prefix, &end_of(&prefix), usize::MAX)?.into_iter().map(read).collect()
 }

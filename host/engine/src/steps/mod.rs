@@ -11,10 +11,11 @@ mod regroup;
 pub(crate) mod source;
 mod tables;
 mod transform;
+pub(crate) mod trial;
 
 use crate::state::{Queue, stored};
 use crate::task::{Emitter, Notices, Pace};
-use crate::{Batch, Cells, Committed, Failure, Logic, Row, Running, State, StoreError};
+use crate::{Batch, Committed, Failure, Row, Running, State, StoreError};
 use wasmill_pipeline::{JoinKind, Node, Op, Step, Work};
 
 /// What a step's node works with.
@@ -106,11 +107,6 @@ impl Context<'_> {
         Ok(rows.len())
     }
 
-    fn logic(&mut self) -> (&mut Logic, Cells<'_>) {
-        let Running { logic, state_version, .. } = &mut *self.running;
-        (logic, Cells { state: self.state, state_version: *state_version })
-    }
-
     /// Counts a record that has no key or no value where one is needed.
     fn drop_row(&mut self) -> Result<(), Failure> {
         self.out.tally.dropped += 1;
@@ -119,5 +115,5 @@ impl Context<'_> {
 }
 
 fn other_op() -> Failure {
-    StoreError("a step's logic is for another op; this is a bug in Wasmill".into()).into()
+    StoreError("a step lacks a setting that its op needs; this is a bug in Wasmill".into()).into()
 }

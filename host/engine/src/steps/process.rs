@@ -1,8 +1,8 @@
 //! A step with free use of state and timers.
 
-use super::{Context, other_op, transform};
+use super::{Context, transform};
 use crate::state::Queue;
-use crate::{Batch, Domain, Failure, Logic, Row, StoreError, Times};
+use crate::{Batch, Domain, Failure, Row, StoreError, Times};
 use wasmill_formats::{Datum, Format};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
@@ -17,13 +17,7 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     cx.pace.roll_back(mark);
     let rows = rows.part(0..clocks.len());
     let times = Times { clocks: &clocks, wall: cx.out.now };
-    let (Logic::Process(logic), cells) = cx.logic() else {
-        return Err(other_op());
-    };
-    let (emitted, taken) = logic.run(&rows, times, cells)?;
-    if !(1..=rows.len()).contains(&taken) {
-        return Err(Failure::malformed("it took no rows, or more than it was given"));
-    }
+    let (emitted, taken) = cx.running.process(&rows, times, cx.state)?;
     transform::deliver(cx, &rows.part(0..taken), &emitted).map(|()| taken)
 }
 
@@ -56,10 +50,7 @@ pub(crate) fn fire_wall_timer(cx: &mut Context, timer: &Batch) -> Result<usize, 
 fn fire(cx: &mut Context, timer: &Batch, domain: Domain, queue: Queue) -> Result<usize, Failure> {
     let at = timer.values.get(0).and_then(|at| at.as_str().ok()?.parse().ok()).unwrap_or(0);
     let (clocks, wall) = ([cx.pace.now()], cx.out.now);
-    let (Logic::Process(logic), cells) = cx.logic() else {
-        return Err(other_op());
-    };
-    let emitted = logic.fire(timer, domain, at, Times { clocks: &clocks, wall }, cells)?;
+    let emitted = cx.running.fire(timer, domain, at, Times { clocks: &clocks, wall }, cx.state)?;
     if cx.state.has_queued(queue, at, timer.keys.get(0).map_or(&[], |key| key.bytes))? {
         return Err(format!("the timer for {at} set itself again, or one for an earlier time, so it could fire for ever").into());
     }

@@ -1,21 +1,18 @@
-use super::{Context, other_op};
+use super::Context;
 use crate::task::Emitter;
-use crate::{Batch, Emitted, Failure, Logic, Row, TIME_MAX};
+use crate::{Batch, Emitted, Failure, Row, TIME_MAX};
 use wasmill_formats::headers;
 use wasmill_pipeline::{EdgeKind, Op, Step};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-    let Logic::Transform(logic) = &mut cx.running.logic else {
-        return Err(other_op());
-    };
-    let emitted = logic.run(rows)?;
+    let emitted = cx.running.transform(rows, cx.state)?;
     deliver(cx, rows, &emitted).map(|()| rows.len())
 }
 
 /// Checks what a transform or process emitted, and passes it on.
 pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Result<(), Failure> {
     let (step, out, pace) = (cx.step, &mut cx.out, &mut cx.pace);
-    check_shape(emitted, rows.len(), step).map_err(Failure::malformed)?;
+    emitted.check_shape(rows.len(), step.outputs.len())?;
     let mut next = 0;
     for (index, origin) in rows.rows().enumerate() {
         let origin = Row {
@@ -44,21 +41,6 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
             .try_for_each(|i| out.push(emitted.branches[i], row_of(step, emitted, i, origin)?))
             .and_then(|()| retract_elsewhere(step, origin, &emitted.branches[own], out))
             .map_err(|failure| failure.or_at(index))?;
-    }
-    Ok(())
-}
-
-fn check_shape(emitted: &Emitted, inputs: usize, step: &Step) -> Result<(), &'static str> {
-    let Emitted { keys, values, headers, times, origins, branches } = emitted;
-    let lengths = [keys.len(), values.len(), headers.len(), times.len(), branches.len()];
-    if lengths.iter().any(|&length| length != origins.len()) {
-        return Err("its columns differ in length");
-    }
-    if !origins.is_sorted() || origins.last().is_some_and(|&last| last as usize >= inputs) {
-        return Err("its origins are out of order or out of range");
-    }
-    if branches.iter().any(|&branch| usize::from(branch) > step.outputs.len()) {
-        return Err("it names a branch that is not in the step's `outputs`");
     }
     Ok(())
 }

@@ -2,9 +2,11 @@
 
 use super::emitter::{Emitter, OUTPUT_BYTES_MAX, check_accepted};
 use super::pass::Feed;
-use crate::{Blueprint, Failure, Record, StoreError};
+use crate::{Blueprint, Cause, Failure, Incident, Record, StoreError};
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::BuildHasher;
 use std::ops::Range;
 use wasmill_formats::headers;
 use wasmill_pipeline::{OnError, Work};
@@ -22,6 +24,13 @@ pub struct Fault {
     /// The task's input record. What a commit or the wall clock sets off has none.
     pub origin: Option<Origin>,
     pub cause: String,
+    /// The plugin's functions, innermost first.
+    pub backtrace: Vec<String>,
+    /// The version is on probation, and the one before it handles the record.
+    pub fails_probation: bool,
+    /// Tells apart failures that have no origin.
+    #[serde(skip)]
+    subject: u64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +41,11 @@ pub struct Origin {
 }
 
 impl Fault {
+    fn is_on_same_record(&self, other: &Fault) -> bool {
+        (&self.step, &self.origin) == (&other.step, &other.origin)
+            && (self.origin.is_some() || self.subject == other.subject)
+    }
+
     pub fn culprit(&self) -> String {
         match self.version {
             Some(version) => format!("step `{}` (version {version})", self.step),
@@ -48,6 +62,11 @@ impl fmt::Display for Fault {
         }
         write!(f, ": {}", self.cause)
     }
+}
+
+/// To follow a message, each function on a line of its own.
+pub fn backtrace_text(backtrace: &[String]) -> String {
+    backtrace.iter().flat_map(|function| ["\n    at ", function]).collect()
 }
 
 /// Why a pass over a batch ended early. The task rolls all of it back.
@@ -84,38 +103,59 @@ pub fn printable(message: &str) -> String {
     shown
 }
 
+/// What a task keeps about the records that have failed.
+#[derive(Default)]
+pub(super) struct Casebook {
+    /// The first few that were skipped or dead-lettered since the last commit.
+    pub noted: Vec<Fault>,
+    /// The latest of each step, until it is handed over.
+    pub incidents: BTreeMap<usize, Incident>,
+    /// What an operator has decided for single records.
+    pub pardons: Vec<(Fault, OnError)>,
+}
+
+impl Casebook {
+    pub fn close(&mut self) -> Vec<Fault> {
+        let noted = std::mem::take(&mut self.noted);
+        self.pardons
+            .retain(|(pardoned, _)| !noted.iter().any(|fault| fault.is_on_same_record(pardoned)));
+        noted
+    }
+}
+
 /// What it takes to say where in a pass a node failed.
 pub(super) struct Blame<'a> {
     pub feed: Feed<'a>,
     pub work: Work,
     pub version: Option<u32>,
     pub causes: Range<usize>,
-    pub noted: &'a mut Vec<Fault>,
+    pub casebook: &'a mut Casebook,
 }
 
 impl Blame<'_> {
     /// The likely row and the message, unless the pass as a whole has to give way.
-    pub fn of_a_record(&self, failure: Failure) -> Result<(Option<usize>, String), Halt> {
+    pub fn of_a_record(&self, failure: Failure) -> Result<(Option<usize>, Box<Cause>), Halt> {
         match failure {
-            Failure::Record { row, message } => Ok((row.map(|row| row as usize), message)),
+            Failure::Record { row, cause } => Ok((row.map(|row| row as usize), cause)),
             Failure::TimedOut(_) if self.causes.len() > 1 => Err(Halt::TooSlow),
             Failure::TooLarge if self.causes.len() > 1 => Err(Halt::TooLarge),
-            Failure::TimedOut(message) => Ok((None, message)),
-            Failure::TooLarge => {
-                Ok((None, format!("it led to more than {} MiB of output", OUTPUT_BYTES_MAX >> 20)))
-            }
+            Failure::TimedOut(cause) => Ok((None, cause)),
+            Failure::TooLarge => Ok((
+                None,
+                format!("it led to more than {} MiB of output", OUTPUT_BYTES_MAX >> 20).into(),
+            )),
             Failure::Store(error) => Err(Halt::Store(error)),
         }
     }
 
-    /// Applies `on_error` to `record`, whose offset is the number of its cause.
-    pub fn settle(&mut self, record: Record, message: &str, out: &mut Emitter) -> Result<(), Halt> {
-        let (Blueprint { pipeline, layout, .. }, cause) = (out.blueprint, record.offset as u32);
+    /// `record`'s offset is the number of the input record that led to it.
+    pub fn fault(&self, record: &Record, cause: Cause, blueprint: &Blueprint) -> Fault {
+        let Blueprint { pipeline, layout, .. } = blueprint;
         let origin = match self.feed {
-            Feed::Input(records) => Some(records.get(cause as usize)),
+            Feed::Input(records) => Some(records.get(record.offset as usize)),
             _ => None,
         };
-        let mut fault = Fault {
+        Fault {
             step: pipeline.name_of(self.work).to_owned(),
             version: self.version,
             origin: origin.map(|record| Origin {
@@ -123,13 +163,29 @@ impl Blame<'_> {
                 partition: record.partition.unwrap_or(0),
                 offset: record.offset,
             }),
-            cause: printable(message),
-        };
+            cause: printable(&cause.message),
+            backtrace: cause.backtrace,
+            fails_probation: false,
+            subject: foldhash::fast::FixedState::default().hash_one((record.key, record.value)),
+        }
+    }
+
+    /// Applies `on_error`, unless an operator or a probation overrules it.
+    pub fn settle(
+        &mut self,
+        record: Record,
+        mut fault: Fault,
+        out: &mut Emitter,
+    ) -> Result<(), Halt> {
+        let (pipeline, cause) = (&out.blueprint.pipeline, record.offset as u32);
+        let pardon =
+            self.casebook.pardons.iter().rfind(|(pardoned, _)| pardoned.is_on_same_record(&fault));
         let policy = match self.work {
+            _ if fault.fails_probation => OnError::Pause,
             Work::Source(source) => pipeline.sources[source].on_error,
             work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
         };
-        match policy {
+        match pardon.map_or(policy, |(_, decided)| *decided) {
             OnError::Skip => out.tally.skipped += 1,
             OnError::DeadLetter => {
                 if let Err(reason) = dead_letter(&fault, record, out) {
@@ -140,8 +196,8 @@ impl Blame<'_> {
             }
             OnError::Pause => return Err(Halt::Pause { cause, fault: fault.into() }),
         }
-        if self.noted.len() < NOTED_FAULTS_MAX {
-            self.noted.push(fault);
+        if self.casebook.noted.len() < NOTED_FAULTS_MAX {
+            self.casebook.noted.push(fault);
         }
         Ok(())
     }

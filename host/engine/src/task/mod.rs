@@ -2,6 +2,7 @@
 
 mod emitter;
 mod fault;
+mod narrowing;
 mod node_run;
 mod notices;
 mod owed;
@@ -10,19 +11,23 @@ mod pass;
 mod progress;
 mod reading;
 mod silence;
+mod sweep;
 mod time;
 
 pub(crate) use emitter::Emitter;
 pub use emitter::WINDOW_HEADERS;
-pub use fault::{Fault, Origin, printable};
+pub use fault::{Fault, Origin, backtrace_text, printable};
 pub use notices::Notice;
 pub(crate) use notices::Notices;
 pub(crate) use pace::Pace;
+pub use sweep::Sweep;
 
 use crate::records::RecordsMark;
 use crate::state::StateMark;
-use crate::{Batch, Blueprint, Committed, EdgeClock, Failure, Records, Running, State, StoreError};
-use fault::Halt;
+use crate::{
+    Batch, Blueprint, Committed, EdgeClock, Failure, Incident, Records, Running, State, StoreError,
+};
+use fault::{Casebook, Halt};
 use pass::Feed;
 use progress::Lane;
 use serde::{Deserialize, Serialize};
@@ -30,7 +35,7 @@ use std::collections::BTreeMap;
 use std::ops::{AddAssign, Range};
 use std::sync::Arc;
 use time::Clocks;
-use wasmill_pipeline::{JoinKind, Producer, Work};
+use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
 
 /// Past this, a larger batch saves nothing and only leaves the processor's cache.
 pub const BATCH_ROWS_MAX: usize = 512;
@@ -71,8 +76,7 @@ pub struct Task {
     versions: BTreeMap<usize, u32>,
     outbox: Records,
     tally: Tally,
-    /// The first few records skipped or dead-lettered since the last commit.
-    noted: Vec<Fault>,
+    casebook: Casebook,
     paused: Option<Fault>,
     /// What is left of a batch that ran past a time limit.
     to_take_singly: usize,
@@ -95,6 +99,7 @@ struct NodeState {
     announced: EdgeClock,
     /// Whether `idle` moves its clock on while no record comes.
     may_idle: bool,
+    sweep: Option<Sweep>,
 }
 
 /// Committed state that a task reads.
@@ -171,13 +176,14 @@ impl Task {
             versions: BTreeMap::new(),
             outbox: Records::default(),
             tally: Tally::default(),
-            noted: Vec::new(),
+            casebook: Casebook::default(),
             paused: None,
             to_take_singly: 0,
         };
         task.load_versions()?;
         task.load_clocks()?;
         task.load_owed()?;
+        task.load_sweeps()?;
         Ok(task)
     }
 
@@ -245,7 +251,7 @@ impl Task {
             nodes: self.nodes.iter().map(|node| (node.owed.len(), node.clocks.clone())).collect(),
             outbox: self.outbox.mark(),
             tally: self.tally,
-            noted: self.noted.len(),
+            noted: self.casebook.noted.len(),
         }
     }
 
@@ -259,7 +265,7 @@ impl Task {
         }
         self.outbox.cut_back(savepoint.outbox);
         self.tally = savepoint.tally;
-        self.noted.truncate(savepoint.noted);
+        self.casebook.noted.truncate(savepoint.noted);
     }
 
     /// A paused task has input waiting, so it is not quiet.
@@ -279,6 +285,23 @@ impl Task {
         self.paused = None;
         self.release_clocks();
         self.load_owed()
+    }
+
+    /// If it is still paused on this fault, lets it go on with `policy` for that one record.
+    pub fn pardon(&mut self, fault: &Fault, policy: OnError) -> Result<(), StoreError> {
+        const PARDONS_MAX: usize = 64;
+        if self.paused.as_ref() != Some(fault) {
+            return Ok(());
+        }
+        let pardons = &mut self.casebook.pardons;
+        pardons.drain(..pardons.len().saturating_sub(PARDONS_MAX));
+        pardons.push((fault.clone(), policy));
+        self.resume()
+    }
+
+    /// By step: the latest failed call since this was last asked.
+    pub fn take_incidents(&mut self) -> BTreeMap<usize, Incident> {
+        std::mem::take(&mut self.casebook.incidents)
     }
 
     /// Records to send in the current transaction. The caller clears it.
@@ -307,7 +330,7 @@ impl Task {
     /// Call once the changes are in the committed state. Returns what the commit covered.
     pub fn mark_committed(&mut self) -> (Tally, Vec<Fault>) {
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
-        (std::mem::take(&mut self.tally), std::mem::take(&mut self.noted))
+        (std::mem::take(&mut self.tally), self.casebook.close())
     }
 
     pub fn notices(&self) -> Vec<Notice> {

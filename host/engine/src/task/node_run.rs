@@ -1,13 +1,12 @@
-//! One node's part of a pass: its rows, what falls due between them, and each failure narrowed to
-//! a record.
+//! One node's part of a pass: its rows, and what falls due between them.
 
 use super::fault::{Blame, Halt};
 use super::pace::{Advance, Timeline, next_due};
 use super::pass::Feed;
 use crate::clock::{EdgeClock, Tick};
 use crate::state::Queue;
-use crate::steps::{self, Call, Context};
-use crate::{BATCH_ROWS_MAX, Batch, Record};
+use crate::steps::{self, Context};
+use crate::{BATCH_ROWS_MAX, Batch};
 use wasmill_pipeline::{Emit, Op, Work};
 
 pub(super) struct NodeRun<'a> {
@@ -56,7 +55,7 @@ impl NodeRun<'_> {
     }
 
     /// Follows the input's clock up to the row with this cause, firing what falls due on the way.
-    fn fire_before(&mut self, cause: Option<u32>) -> Result<(), Halt> {
+    pub(super) fn fire_before(&mut self, cause: Option<u32>) -> Result<(), Halt> {
         while !self.cx.pace.admit(cause, self.cx.state) {
             let limit = BATCH_ROWS_MAX.min(self.cx.pace.firings_left());
             let (due, fire) = steps::take_due(&mut self.cx, limit)?;
@@ -114,51 +113,5 @@ impl NodeRun<'_> {
             }
         }
         ticks
-    }
-
-    /// Runs `call` over all the rows. Limits are per call, so only a call with one row can blame
-    /// that row; a larger one that fails is rolled back and tried in parts.
-    fn narrowing(&mut self, rows: &Batch, call: Call, is_input: bool) -> Result<(), Halt> {
-        let (mut start, mut size) = (0, rows.len());
-        // Rows before this one go one at a time.
-        let mut singly_until = 0;
-        // A failure drops the instance. One that has been in use may have leaked its memory.
-        let mut is_fresh = false;
-        while start < rows.len() {
-            if is_input {
-                self.fire_before(Some(rows.row(start).cause))?;
-            }
-            let end = rows.len().min(start + if start < singly_until { 1 } else { size });
-            let (part, cx) = (rows.part(start..end), &mut self.cx);
-            let marks = (cx.out.mark(), cx.state.mark(), cx.owed.len(), cx.pace.mark());
-            let failure = match call(cx, &part) {
-                Ok(taken) => {
-                    (start, size) = (start + taken, taken.saturating_mul(2).max(1));
-                    is_fresh &= taken == 0;
-                    continue;
-                }
-                Err(failure) => failure,
-            };
-            cx.out.roll_back(marks.0);
-            cx.state.roll_back(marks.1);
-            cx.owed.truncate(marks.2);
-            cx.pace.roll_back(marks.3);
-            let was_fresh = std::mem::replace(&mut is_fresh, true);
-            match self.blame.of_a_record(failure)? {
-                (_, message) if part.len() == 1 && was_fresh => {
-                    let row = part.row(0);
-                    let (key, value) =
-                        (row.key.map(|key| key.bytes), row.value.map(|value| value.bytes));
-                    let (offset, time, headers) = (row.cause.into(), row.time, row.headers);
-                    let record = Record { offset, time, key, value, headers, ..Record::default() };
-                    self.blame.settle(record, &message, &mut cx.out)?;
-                    // Starting small again keeps a run of bad records linear.
-                    (start, size) = (end, 1);
-                }
-                (Some(row), _) if row < part.len() => size = row.max(1),
-                _ => singly_until = end,
-            }
-        }
-        Ok(())
     }
 }

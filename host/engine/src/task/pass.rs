@@ -69,7 +69,7 @@ impl Task {
                 work: node.work,
                 version,
                 causes: causes.clone(),
-                noted: &mut self.noted,
+                casebook: &mut self.casebook,
             };
             let ticks =
                 match node.work.step().filter(|_| node.topic.is_none()) {

@@ -48,8 +48,9 @@ pub(super) fn read(
             Err(failure) => {
                 out.outbox.cut_back(outbox);
                 *out.tally = tally;
-                let (_, message) = blame.of_a_record(failure)?;
-                blame.settle(Record { offset: cause.into(), ..record }, &message, &mut out)?;
+                let record = Record { offset: cause.into(), ..record };
+                let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.blueprint);
+                blame.settle(record, fault, &mut out)?;
             }
         }
         out.tally.read += u64::from(matches!(node.work, Work::Source(_)));

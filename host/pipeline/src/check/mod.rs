@@ -19,7 +19,7 @@ use wasmill_formats::{Encoding, Format, KeyPath};
 
 type Checked<T> = Result<T, Diagnostic>;
 
-pub(crate) fn pipeline(file: File, folder: &Path) -> Checked<Pipeline> {
+pub(crate) fn pipeline(file: File, folder: &Path, settings_digest: String) -> Checked<Pipeline> {
     names::check_pipeline_name(&file.name)?;
     let commit_interval = within(
         &file.commit_interval,
@@ -35,6 +35,7 @@ pub(crate) fn pipeline(file: File, folder: &Path) -> Checked<Pipeline> {
         threads: within(&file.threads, |threads| threads, 1..=1024, "1 to 1024")?,
         memory: memory.unwrap_or(512 << 20),
         kafka: Vec::new(),
+        settings_digest,
         sources: Vec::new(),
         steps: Vec::new(),
         sinks: Vec::new(),

@@ -20,7 +20,8 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
     (0..pipeline.sinks.len()).for_each(|sink| planner.add_sink(sink));
     let mut policies = (pipeline.sources.iter().map(|source| source.on_error))
         .chain(pipeline.steps.iter().map(|step| step.on_error));
-    if policies.any(|policy| policy == OnError::DeadLetter) {
+    // An operator may dead-letter the record that a task is paused on.
+    if policies.any(|policy| policy != OnError::Skip) {
         let name = format!("{}-dead-letters", pipeline.name);
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }

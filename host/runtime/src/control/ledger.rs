@@ -1,14 +1,13 @@
 //! What the control topic's messages add up to. Every host reads them in one order, and so comes
 //! to the same decisions.
 
-use super::messages::{Deploy, Entry, Message, Plan, Posting, Share, Unreadable};
+use super::lineage::Lineage;
+use super::messages::{Build, Entry, Message, Plan, Posting, Share, Unreadable};
 use crate::log::Generation;
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::Record;
 use wasmill_pipeline::Shape;
 
-/// For each step, the newest versions whose components stay in the topic.
-const COMPONENTS_KEPT: usize = 3;
 const PLANS_KEPT: usize = 4;
 /// Chunks with no deploy this long after them are from an upload that broke off.
 const UPLOAD_MILLIS_MAX: i64 = 3_600_000;
@@ -18,9 +17,11 @@ pub(crate) struct Ledger {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub created: BTreeSet<String>,
-    /// By step. A version's number is its place here, from 1.
-    histories: BTreeMap<String, Vec<Deploy>>,
-    void_deploys: BTreeSet<String>,
+    /// By step.
+    lineages: BTreeMap<String, Lineage>,
+    no_lineage: Lineage,
+    /// Deploys and shadows that have landed, void or not, so that their uploads are over.
+    landed: BTreeSet<String>,
     chunks: BTreeMap<String, Chunk>,
     plans: Vec<PostedPlan>,
 }
@@ -64,12 +65,18 @@ impl Ledger {
             }
             Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
             Entry::Message(Message::Deploy(deploy)) => {
-                let history = self.histories.entry(deploy.step.clone()).or_default();
-                if history.last().map(|current| &current.id) == deploy.parent.as_ref() {
-                    history.push(deploy);
-                } else {
-                    self.void_deploys.insert(deploy.id);
-                }
+                self.landed.insert(deploy.id.clone());
+                self.lineages.entry(deploy.step.clone()).or_default().deploy(deploy);
+            }
+            Entry::Message(Message::Shadow(shadow)) => {
+                self.landed.insert(shadow.id.clone());
+                self.lineages.entry(shadow.step.clone()).or_default().start_shadow(shadow);
+            }
+            Entry::Message(Message::Discard { step, shadow }) => {
+                self.lineages.entry(step).or_default().shadow.take_if(|known| known.id == shadow);
+            }
+            Entry::Message(Message::Swept { step, since, partitions, of }) => {
+                self.lineages.entry(step).or_default().note_swept(since, partitions, of);
             }
             Entry::Message(Message::Plan(plan)) => {
                 let void = self.plans.iter().any(|earlier| are_rivals(&earlier.plan, &plan));
@@ -79,13 +86,13 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn history(&self, step: &str) -> &[Deploy] {
-        self.histories.get(step).map_or(&[], Vec::as_slice)
+    pub fn lineage(&self, step: &str) -> &Lineage {
+        self.lineages.get(step).unwrap_or(&self.no_lineage)
     }
 
     pub fn component(&self, deploy: &str) -> Vec<u8> {
         let own = self.chunks.values().filter(|chunk| chunk.deploy == deploy);
-        own.flat_map(|chunk| &chunk.bytes).copied().collect()
+        own.map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat()
     }
 
     pub fn last_plan(&self) -> Option<&Plan> {
@@ -109,16 +116,11 @@ impl Ledger {
 
     /// Tombstones for the plans and chunks that nobody needs any more.
     pub fn litter(&self, now: i64) -> Vec<Posting> {
-        let superseded: BTreeSet<_> = (self.histories.values())
-            .flat_map(|history| history.iter().rev().skip(COMPONENTS_KEPT))
-            .map(|deploy| &deploy.id)
-            .chain(&self.void_deploys)
-            .collect();
-        let is_deployed =
-            |id: &String| self.histories.values().flatten().any(|deploy| deploy.id == *id);
+        let kept: BTreeSet<_> =
+            self.lineages.values().flat_map(Lineage::kept).filter_map(Build::upload).collect();
         let chunks = self.chunks.iter().filter(|(_, chunk)| {
-            superseded.contains(&chunk.deploy)
-                || (now - chunk.at > UPLOAD_MILLIS_MAX && !is_deployed(&chunk.deploy))
+            !kept.contains(&*chunk.deploy)
+                && (self.landed.contains(&chunk.deploy) || now - chunk.at > UPLOAD_MILLIS_MAX)
         });
         let plans = self.plans.iter().rev().skip(PLANS_KEPT).map(|posted| &posted.key);
         chunks.map(|(key, _)| key).chain(plans).map(|key| (key.clone(), None)).collect()

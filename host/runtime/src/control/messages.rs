@@ -2,7 +2,7 @@
 //! reverse a decision. A value is JSON with a `format`, except for a component's chunks.
 
 use serde::{Deserialize, Serialize};
-use wasmill_engine::Manifest;
+use wasmill_engine::{Fault, Manifest};
 use wasmill_pipeline::{Op, Shape};
 
 const FORMAT: u8 = 1;
@@ -28,27 +28,110 @@ pub(crate) enum Message {
         topic: String,
     },
     Deploy(Deploy),
+    /// Replaces the step's shadow. The next deploy ends it.
+    Shadow(Deploy),
+    Discard {
+        step: String,
+        shadow: String,
+    },
+    /// These partitions, of so many, have committed a finished sweep.
+    Swept {
+        step: String,
+        since: u32,
+        partitions: Vec<u32>,
+        of: u32,
+    },
     Plan(Plan),
 }
 
-/// Void unless `parent` is the step's current version when it lands.
+/// Void unless `parent` is the step's current version when it lands, and each of its components is
+/// still kept or came with it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Deploy {
     pub id: String,
     pub parent: Option<String>,
     pub step: String,
     pub op: Op,
+    pub build: Build,
+    pub migration: Option<Migration>,
+    pub probation_until: Option<i64>,
+    pub reason: Reason,
+    pub at: i64,
+}
+
+/// Logic with its config.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Build {
     pub logic: LogicRef,
     pub config: serde_json::Value,
     pub manifest: Manifest,
-    pub at: i64,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum LogicRef {
     Builtin(String),
-    Component { name: String, digest: String },
+    /// `upload` is the deploy that its chunks came with.
+    Component {
+        name: String,
+        digest: String,
+        upload: String,
+    },
+}
+
+/// Until the sweep that began with version `since` ends, values may have the state version `other`.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Migration {
+    pub other: u32,
+    pub by: Build,
+    pub since: u32,
+}
+
+/// How a version came about.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Reason {
+    Deploy,
+    Promote,
+    Rollback { to: u32 },
+    Fallback { to: u32, fault: Box<Fault> },
+}
+
+impl Deploy {
+    pub fn builds(&self) -> impl Iterator<Item = &Build> {
+        std::iter::once(&self.build).chain(self.migration.as_ref().map(|migration| &migration.by))
+    }
+}
+
+impl Build {
+    pub fn name(&self) -> String {
+        match &self.logic {
+            LogicRef::Builtin(name) => format!("built-in {name}"),
+            LogicRef::Component { name, .. } => name.clone(),
+        }
+    }
+
+    pub fn digest(&self) -> Option<&str> {
+        match &self.logic {
+            LogicRef::Builtin(_) => None,
+            LogicRef::Component { digest, .. } => Some(digest),
+        }
+    }
+
+    pub fn upload(&self) -> Option<&str> {
+        match &self.logic {
+            LogicRef::Builtin(_) => None,
+            LogicRef::Component { upload, .. } => Some(upload),
+        }
+    }
+
+    pub fn has_code_of(&self, other: &Build) -> bool {
+        self.logic == other.logic || (self.digest().is_some() && self.digest() == other.digest())
+    }
+
+    pub fn is_same_as(&self, other: &Build) -> bool {
+        self.has_code_of(other) && self.config == other.config
+    }
 }
 
 /// Who runs what in one generation of the group. It lists every member.

@@ -1,10 +1,15 @@
 //! The control topic: the job's identity, its internal topics, its deploys and its plans.
 
 mod ledger;
+mod lineage;
 mod messages;
 
 pub(crate) use ledger::{Ledger, Verdict};
-pub(crate) use messages::{Deploy, LogicRef, Message, Plan, Posting, Share, chunks};
+pub(crate) use lineage::Lineage;
+pub use messages::Reason;
+pub(crate) use messages::{
+    Build, Deploy, LogicRef, Message, Migration, Plan, Posting, Share, chunks,
+};
 
 use crate::log::{At, Partition, Reader, Subscription};
 use crate::{Clock, Error, Log, Result};
@@ -95,7 +100,7 @@ impl Control {
         self.catch_up()
     }
 
-    pub fn sweep(&mut self) -> Result<()> {
+    pub fn tidy(&mut self) -> Result<()> {
         self.post(&self.ledger.litter(self.clock.wall()))
     }
 }

@@ -57,12 +57,12 @@ impl Shift {
             );
         }
         if !offsets.is_empty() {
-            self.send_changes(tools, |key| !stored::is_offset(key))?;
+            self.send_changes(tools, |key| !stored::is_progress(key))?;
             if job.blueprint.pipeline.guarantee == Guarantee::AtLeastOnce {
-                // With no transaction, an offset must not reach the log before what it covers.
+                // With no transaction, progress must not reach the log before what it covers.
                 tools.writer.flush()?;
             }
-            self.send_changes(tools, stored::is_offset)?;
+            self.send_changes(tools, stored::is_progress)?;
             let receipt = tools.writer.commit(&offsets, &self.assignment.generation)?;
             self.write_store(job, &receipt)?;
         }
@@ -149,14 +149,21 @@ impl Shift {
     /// Reports what is now committed.
     fn close_books(&mut self, tools: &Tools) -> Vec<Fault> {
         let mut all_noted = Vec::new();
-        for Slot { task, status, .. } in &mut self.slots {
+        for Slot { task, status, partition, .. } in &mut self.slots {
             let Some(task) = task else { continue };
             let (tally, noted) = task.mark_committed();
-            tools.desk.report.lock().records += tally;
+            let (mut report, now) = (tools.desk.report.lock(), tools.job.parts.clock.wall());
+            report.records += tally;
+            let incidents = task.take_incidents().into_iter();
+            report.incidents.extend(
+                incidents.map(|(step, incident)| ((step, *partition), (now, incident.into()))),
+            );
+            drop(report);
             all_noted.extend(noted);
             status.error = task.paused().cloned();
             status.phase = if status.error.is_some() { Phase::Paused } else { Phase::Running };
             status.notices = task.notices();
+            status.sweeps = task.sweeps().map(|(step, sweep)| (step, sweep.clone())).collect();
             let layout = &tools.job.blueprint.layout;
             for (input, (topic, offset)) in status.inputs.iter_mut().zip(task.offsets()) {
                 let (clock, slowest) = task.input_clock(topic).unzip();

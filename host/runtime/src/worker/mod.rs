@@ -13,11 +13,14 @@ use crate::{Activity, ErrorKind, Job, Result};
 use shift::Shift;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Fault, Running, Task};
+use wasmill_engine::{Fault, Running, Task, backtrace_text};
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
 const WARN_INTERVAL: Duration = Duration::from_secs(10);
+
+/// A sweep gets one part in so many of a worker's time. Committing its writes costs about as much again.
+const SWEEP_SHARE: u32 = 10;
 
 pub struct Worker {
     job: Arc<Job>,
@@ -29,6 +32,7 @@ pub struct Worker {
     last_started: Option<Arc<Assignment>>,
     retry_at: Duration,
     warn_at: Duration,
+    sweep_at: Duration,
 }
 
 /// What a shift works with.
@@ -51,6 +55,7 @@ impl Worker {
             last_started: None,
             retry_at: Duration::ZERO,
             warn_at: Duration::ZERO,
+            sweep_at: Duration::ZERO,
         }
     }
 
@@ -72,7 +77,7 @@ impl Worker {
                 tracing::warn!("{error}; going on from the last commit");
                 self.abandon();
             }
-            ErrorKind::Refused | ErrorKind::Damaged => return Err(error),
+            ErrorKind::Refused | ErrorKind::Postponed | ErrorKind::Damaged => return Err(error),
         }
         self.retry_at = now + RETRY_DELAY;
         Ok(Activity::Idle)
@@ -86,9 +91,12 @@ impl Worker {
         if self.job.parts.clock.elapsed() < self.retry_at {
             return Ok(Activity::Idle);
         }
+        let wait = wait.min(self.sweep()?.unwrap_or(wait));
         self.work(wait)?;
         if self.is_commit_due() {
-            self.commit()?.iter().for_each(|fault| tracing::warn!("passed over a record: {fault}"));
+            for fault in self.commit()? {
+                tracing::warn!("passed over a record: {fault}{}", backtrace_text(&fault.backtrace));
+            }
         }
         Ok(if self.shift.is_some() { Activity::Busy } else { Activity::Idle })
     }
@@ -112,15 +120,20 @@ impl Worker {
                 self.shift = None;
             }
         }
-        self.running.truncate(orders.versions.len());
         for (step, version) in orders.versions.iter().enumerate() {
             match self.running.get_mut(step) {
-                Some(running) if running.version == version.number => {}
-                Some(running) => *running = Running::new(version.number, &*version.program),
-                None => self.running.push(Running::new(version.number, &*version.program)),
+                Some(_)
+                    if self
+                        .orders
+                        .versions
+                        .get(step)
+                        .is_some_and(|old| Arc::ptr_eq(old, version)) => {}
+                Some(running) => *running = version.start(),
+                None => self.running.push(version.start()),
             }
         }
-        self.with_shift(|shift, tools| shift.switch_versions(tools))?;
+        let pardons = std::mem::take(&mut *self.job.desks[self.index].pardons.lock());
+        self.with_shift(|shift, tools| shift.take_orders(tools, &pardons))?;
         self.commit()?;
         self.orders = orders;
         self.report_start();
@@ -147,6 +160,23 @@ impl Worker {
             self.last_started = Some(assignment.clone());
         }
         self.with_shift(|shift, tools| shift.work(tools, wait))
+    }
+
+    /// Sweeps a little if it is time to. While there is more, returns how long it is until then.
+    pub fn sweep(&mut self) -> Result<Option<Duration>> {
+        let now = self.job.parts.clock.elapsed();
+        if now >= self.sweep_at {
+            if !self.sweep_now()? {
+                return Ok(None);
+            }
+            self.sweep_at = now + (self.job.parts.clock.elapsed() - now) * SWEEP_SHARE;
+        }
+        Ok(Some(self.sweep_at.saturating_sub(self.job.parts.clock.elapsed())))
+    }
+
+    /// Returns whether there was anything to sweep.
+    pub fn sweep_now(&mut self) -> Result<bool> {
+        self.with_shift(Shift::sweep)
     }
 
     /// Tells later stages of clocks that have moved, without waiting for the commit. Returns whether any had.

@@ -4,7 +4,7 @@ use super::Tools;
 use super::intake::Intake;
 use super::restore::Restorer;
 use crate::log::{Offsets, Reader};
-use crate::orders::Assignment;
+use crate::orders::{Assignment, Pardon};
 use crate::status::{InputStatus, Phase, TaskStatus};
 use crate::{Job, Result};
 use std::sync::Arc;
@@ -31,6 +31,7 @@ pub(super) struct Shift {
     pub announce_at: Duration,
     /// Where the last round of the slots broke off for a commit.
     next_slot: usize,
+    next_to_sweep: usize,
 }
 
 pub(super) struct Slot {
@@ -59,6 +60,7 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
         restore: Default::default(),
         error: None,
         notices: Vec::new(),
+        sweeps: Default::default(),
     };
     assignment.tasks.iter().map(status).collect()
 }
@@ -102,6 +104,7 @@ impl Shift {
             announce_at: Duration::ZERO,
             commit_at: job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval,
             next_slot: 0,
+            next_to_sweep: 0,
             assignment,
             slots,
         })
@@ -229,14 +232,36 @@ impl Shift {
     }
 
     /// A new version may mend what a task is paused on, so the task tries again.
-    pub fn switch_versions(&mut self, tools: &mut Tools) -> Result<()> {
+    pub fn take_orders(&mut self, tools: &mut Tools, pardons: &[Pardon]) -> Result<()> {
         self.follow_demand()?;
-        for task in self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()) {
+        for Slot { task, partition, .. } in &mut self.slots {
+            let Some(task) = task else { continue };
+            for pardon in pardons.iter().filter(|pardon| pardon.partition == *partition) {
+                task.pardon(&pardon.fault, pardon.policy)?;
+            }
             if task.switch_to(tools.running)? && task.paused().is_some() {
                 task.resume()?;
             }
         }
         Ok(())
+    }
+
+    /// Sweeps a page of one task, and returns whether any needed it.
+    pub fn sweep(&mut self, tools: &mut Tools) -> Result<bool> {
+        if tools.running.iter().all(|running| running.sweeps_since.is_none()) {
+            return Ok(false);
+        }
+        for _ in 0..self.slots.len() {
+            if self.slots[self.next_to_sweep]
+                .task
+                .as_mut()
+                .map_or(Ok(false), |task| task.sweep(tools.running))?
+            {
+                return Ok(true);
+            }
+            self.next_to_sweep = (self.next_to_sweep + 1) % self.slots.len();
+        }
+        Ok(false)
     }
 
     pub fn paused(&self) -> Option<&Fault> {

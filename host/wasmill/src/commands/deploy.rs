@@ -1,31 +1,90 @@
-use crate::cli::Deploy;
-use crate::exit::usage;
-use crate::http::{Client, DeployRequest, Upload};
+//! The commands that change a running step's version.
+
+use super::{parse_config, print};
+use crate::cli::{Deploy, OnStep, Promote};
+use crate::http::{Client, DeployRequest, Postponed, PromoteRequest, Upload};
 use crate::plugin_build;
-use anyhow::{Context, Result};
-use base64::{Engine, prelude::BASE64_STANDARD};
-use serde_json::{Map, Value};
+use anyhow::{Context, Result, bail};
+use serde::Serialize;
+use std::time::Duration;
 use wasmill_runtime::Deployed;
+
+const SWEEP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 
 pub fn run(arguments: &Deploy) -> Result<()> {
     let client = Client::new(&arguments.remote)?;
-    let config = arguments.config.as_deref().map(serde_json::from_str::<Map<_, _>>).transpose();
-    let config =
-        config.map_err(|error| usage(format!("--config is not a JSON object: {error}")))?;
+    let config = parse_config(arguments.config.as_deref())?;
     let component = arguments.plugin.as_deref().map(plugin_build::component).transpose()?;
     let request = DeployRequest {
-        component: component
-            .map(|built| Upload { name: built.name, base64: BASE64_STANDARD.encode(built.bytes) }),
-        config: config.map(Value::Object),
+        component: component.map(|built| Upload::new(built.name, &built.bytes)),
+        builtin: None,
+        config,
+        shadow: arguments.shadow,
+        probation_ms: arguments.probation.millis(),
     };
-    let deployed =
-        client.deploy(&arguments.step, &request).with_context(|| match &arguments.plugin {
+    let deployed = change(&client, &arguments.step, "deploy", &request).with_context(|| {
+        match &arguments.plugin {
             Some(path) => format!("cannot deploy {}", path.display()),
             None => "cannot deploy the config".into(),
-        })?;
+        }
+    })?;
     let Deployed { step, version, logic, changed } = &deployed;
-    super::print(match (arguments.json, changed) {
-        (true, _) => serde_json::to_string(&deployed)?,
+    if arguments.shadow && *changed && !arguments.json {
+        return print(format!(
+            "step `{step}` still runs version {version}, with {logic} as its shadow; see `wasmill status`, \
+             then `wasmill promote {step}` or `wasmill discard {step}`"
+        ));
+    }
+    report(&deployed, arguments.json)
+}
+
+pub fn promote(Promote { on, probation }: &Promote) -> Result<()> {
+    let request = PromoteRequest { probation_ms: probation.millis() };
+    report(&change(&Client::new(&on.remote)?, &on.step, "promote", &request)?, on.json)
+}
+
+pub fn roll_back(on: &OnStep) -> Result<()> {
+    let deployed = change(&Client::new(&on.remote)?, &on.step, "rollback", &());
+    report(&deployed.context("cannot roll back")?, on.json)
+}
+
+pub fn discard(on: &OnStep) -> Result<()> {
+    let dropped: Deployed = Client::new(&on.remote)?.post(&on.step, "discard", &())?;
+    print(match on.json {
+        true => serde_json::to_string(&dropped)?,
+        false => format!("step `{}` no longer has {} as its shadow", dropped.step, dropped.logic),
+    })
+}
+
+/// Makes the request, and again after any sweep that it has to wait for.
+pub(super) fn change(
+    client: &Client,
+    step: &str,
+    action: &str,
+    request: &impl Serialize,
+) -> Result<Deployed> {
+    loop {
+        match client.post(step, action, request) {
+            Err(error) if error.is::<Postponed>() => tracing::info!("{error}; waiting"),
+            outcome => return outcome,
+        }
+        while let Some(sweep) =
+            client.status()?.steps.into_iter().find(|it| it.name == step).and_then(|it| it.sweep)
+        {
+            if let Some(failure) = sweep.failure {
+                bail!(
+                    "the sweep has stopped: {failure}; deploy a plugin whose migration handles that, or roll back"
+                );
+            }
+            std::thread::sleep(SWEEP_POLL_INTERVAL);
+        }
+    }
+}
+
+pub(super) fn report(deployed: &Deployed, as_json: bool) -> Result<()> {
+    let Deployed { step, version, logic, changed } = deployed;
+    print(match (as_json, changed) {
+        (true, _) => serde_json::to_string(deployed)?,
         (false, true) => format!("step `{step}` now runs version {version} ({logic})"),
         (false, false) => {
             format!("step `{step}` already runs this, as version {version} ({logic})")

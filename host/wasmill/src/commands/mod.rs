@@ -1,9 +1,13 @@
+pub mod apply;
 pub mod build;
 pub mod check;
 pub mod deploy;
+pub mod history;
+pub mod incident;
 pub mod query;
 pub mod reset;
 pub mod status;
+pub mod test;
 
 use std::io::{self, Write};
 
@@ -23,4 +27,20 @@ fn table<const N: usize>(titles: [&str; N], rows: impl IntoIterator<Item = [Stri
         cells.collect::<String>().trim_end().to_owned()
     };
     rows.iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+fn parse_config(text: Option<&str>) -> anyhow::Result<Option<serde_json::Value>> {
+    let config = text.map(serde_json::from_str).transpose();
+    let config = config
+        .map_err(|error| crate::exit::usage(format!("--config is not a JSON object: {error}")))?;
+    Ok(config.map(serde_json::Value::Object))
+}
+
+fn time_text(millis: i64) -> String {
+    jiff::Timestamp::from_millisecond(millis)
+        .map_or(millis.to_string(), |time| format!("{time:.0}"))
+}
+
+fn logic_text(name: &str, digest: Option<&str>) -> String {
+    digest.map_or(name.to_owned(), |digest| format!("{name} ({digest:.8})"))
 }

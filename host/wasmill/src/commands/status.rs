@@ -1,9 +1,12 @@
-use super::{print, table};
+use super::{logic_text, print, table, time_text};
 use crate::cli;
 use crate::http::Client;
-use crate::run::summary;
+use crate::run::{remedy, summary};
 use anyhow::Result;
-use wasmill_runtime::status::{InputStatus, Phase, Status, StepStatus, TaskStatus};
+use wasmill_engine::backtrace_text;
+use wasmill_formats::excerpt;
+use wasmill_runtime::ShadowStatus;
+use wasmill_runtime::status::{InputStatus, Phase, Status, StepStatus, SweepStatus, TaskStatus};
 
 pub fn run(arguments: &cli::Status) -> Result<()> {
     let status = Client::new(&arguments.remote)?.status()?;
@@ -13,28 +16,73 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
     let Status { name, host, guarantee, generation, records, steps, tasks, .. } = status;
     let group = generation.map_or("rebalancing".into(), |number| format!("generation {number}"));
     print(format!("{name} on host {host}: {guarantee}, {group}\n{}\n", summary(records)))?;
-    print(
-        table(["STEP", "OP", "VERSION", "LOGIC", "CONFIG"], steps.into_iter().map(step_row)) + "\n",
-    )?;
+    print(table(["STEP", "OP", "VERSION", "LOGIC", "CONFIG"], steps.iter().map(step_row)) + "\n")?;
     print(table(
         ["TASK", "THREAD", "STATE", "OFFSET", "LAG", "EVENT TIME"],
         tasks.iter().map(task_row),
     ))?;
+    for StepStatus { name, probation_until, sweep, shadow, .. } in &steps {
+        let probation =
+            probation_until.map(|until| format!("is on probation until {}", time_text(until)));
+        let notes = [probation, sweep.as_ref().map(sweep_text), shadow.as_ref().map(shadow_text)];
+        notes.iter().flatten().try_for_each(|note| print(format!("\nstep `{name}` {note}")))?;
+    }
     for notice in crate::run::notices(&tasks) {
         print(format!("\n{notice}"))?;
     }
     for TaskStatus { stage, partition, error, .. } in &tasks {
         if let Some(fault) = error {
-            print(format!("\ntask {stage}/{partition} is paused: {fault}"))?;
+            let (backtrace, help) = (backtrace_text(&fault.backtrace), remedy(fault, *partition));
+            print(format!(
+                "\ntask {stage}/{partition} is paused: {fault}{backtrace}\n  help: {help}"
+            ))?;
         }
     }
     Ok(())
 }
 
-fn step_row(step: StepStatus) -> [String; 5] {
-    let digest = step.digest.map(|digest| format!(" ({digest:.8})")).unwrap_or_default();
-    let config = wasmill_formats::excerpt(&step.config.to_string());
-    [step.name, step.op.to_string(), step.version.to_string(), step.logic + &digest, config]
+fn step_row(step: &StepStatus) -> [String; 5] {
+    let (logic, config) =
+        (logic_text(&step.logic, step.digest.as_deref()), excerpt(&step.config.to_string()));
+    [step.name.clone(), step.op.to_string(), step.version.to_string(), logic, config]
+}
+
+fn sweep_text(
+    SweepStatus { from, to, partitions, partitions_done, migrated, failure, .. }: &SweepStatus,
+) -> String {
+    let mut text = format!(
+        "is sweeping state version {from} to {to}: {partitions_done} of {partitions} partition(s) done, {migrated} value(s) migrated"
+    );
+    text.extend(failure.as_ref().map(|failure| {
+        format!("\n  stopped: {failure}\n  help: deploy a plugin whose migration handles that, or roll back")
+    }));
+    text
+}
+
+fn shadow_text(shadow: &ShadowStatus) -> String {
+    let ShadowStatus { batches, batches_skipped, results, differing, errors, .. } = shadow;
+    let mut text = format!(
+        "has the shadow {} {}\n  {differing} of {results} result(s) differ, in {batches} batch(es); \
+         {batches_skipped} batch(es) skipped\n  {errors} error(s)",
+        logic_text(&shadow.logic, shadow.digest.as_deref()),
+        excerpt(&shadow.config.to_string()),
+    );
+    text.extend(shadow.last_error.as_ref().map(|error| format!(", the last: {error}")));
+    text.extend(
+        shadow.relative_cpu.map(|ratio| format!("\n  {ratio:.2} times the live version's CPU")),
+    );
+    if !shadow.differences.is_empty() {
+        let rows = shadow
+            .differences
+            .iter()
+            .map(|it| [&it.key, &it.input, &it.live, &it.shadow].map(|text| excerpt(text)));
+        text.extend(
+            table(["KEY", "INPUT", "LIVE", "SHADOW"], rows)
+                .lines()
+                .map(|line| format!("\n  {line}")),
+        );
+    }
+    text
 }
 
 fn task_row(task: &TaskStatus) -> [String; 6] {

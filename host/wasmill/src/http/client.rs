@@ -1,15 +1,20 @@
-use super::{DeployRequest, Problem, RowsPage, RowsRequest};
+use super::{Problem, RowsPage, RowsRequest};
 use crate::cli::Remote;
 use crate::exit::usage;
 use anyhow::{Context, Result, anyhow, bail};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::time::Duration;
-use ureq::http::{Response, Uri};
+use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body};
-use wasmill_runtime::Deployed;
 use wasmill_runtime::status::Status;
 
 const ANSWER_BYTES_MAX: u64 = 1 << 30;
+
+/// The request has to wait for a sweep.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Postponed(String);
 
 pub struct Client {
     agent: Agent,
@@ -38,22 +43,40 @@ impl Client {
 
     pub fn rows(&self, step: &str, request: &RowsRequest) -> Result<RowsPage> {
         let [from, to] = [request.from, request.to].map(|time| time.map(|time| time.to_string()));
-        let pairs = [
-            ("from", &from),
-            ("to", &to),
-            ("key", &request.key),
-            ("key_base64", &request.key_base64),
-            ("after", &request.after),
-        ];
-        let pairs = pairs.into_iter().filter_map(|(name, value)| Some((name, value.as_deref()?)));
-        self.answer(self.agent.get(self.step_url(step, "rows")?).query_pairs(pairs).call())
+        let RowsRequest { key, key_base64, after, .. } = request.clone();
+        self.get(
+            step,
+            "rows",
+            [
+                ("from", from),
+                ("to", to),
+                ("key", key),
+                ("key_base64", key_base64),
+                ("after", after),
+            ],
+        )
     }
 
-    pub fn deploy(&self, step: &str, request: &DeployRequest) -> Result<Deployed> {
+    pub fn get<T: DeserializeOwned, const N: usize>(
+        &self,
+        step: &str,
+        what: &str,
+        query: [(&str, Option<String>); N],
+    ) -> Result<T> {
+        let pairs = query.into_iter().filter_map(|(name, value)| Some((name, value?)));
+        self.answer(self.agent.get(self.step_url(step, what)?).query_pairs(pairs).call())
+    }
+
+    pub fn post<T: DeserializeOwned>(
+        &self,
+        step: &str,
+        action: &str,
+        request: &impl Serialize,
+    ) -> Result<T> {
         let body = serde_json::to_vec(request)?;
         self.answer(
             self.agent
-                .post(self.step_url(step, "deploy")?)
+                .post(self.step_url(step, action)?)
                 .content_type("application/json")
                 .send(&body),
         )
@@ -83,6 +106,9 @@ impl Client {
                 .with_context(|| format!("what answers at {base} is not a Wasmill host"));
         }
         match serde_json::from_slice(&body) {
+            Ok(Problem { error }) if response.status() == StatusCode::CONFLICT => {
+                Err(Postponed(error).into())
+            }
             Ok(Problem { error }) => bail!(error),
             Err(_) => bail!("{base} answered {}; is that a Wasmill host?", response.status()),
         }

@@ -1,12 +1,14 @@
 //! The HTTP API of a running host, and the client that the commands use.
 
+mod changes;
 mod client;
 mod routes;
 mod server;
 
-pub use client::Client;
+pub use client::{Client, Postponed};
 pub use server::{bind, serve};
 
+use base64::{Engine, prelude::BASE64_STANDARD};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -15,7 +17,25 @@ use serde_json::value::RawValue;
 #[serde(deny_unknown_fields)]
 pub struct DeployRequest {
     pub component: Option<Upload>,
+    pub builtin: Option<String>,
     pub config: Option<serde_json::Value>,
+    #[serde(default)]
+    pub shadow: bool,
+    pub probation_ms: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PromoteRequest {
+    pub probation_ms: Option<u64>,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SkipRequest {
+    pub partition: u32,
+    #[serde(default)]
+    pub dead_letter: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -25,7 +45,13 @@ pub struct Upload {
     pub base64: String,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+impl Upload {
+    pub fn new(name: String, bytes: &[u8]) -> Upload {
+        Upload { name, base64: BASE64_STANDARD.encode(bytes) }
+    }
+}
+
+#[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RowsRequest {
     pub key: Option<String>,

@@ -1,4 +1,4 @@
-use super::{DeployRequest, Problem, RowsPage, RowsRequest};
+use super::{Problem, RowsPage, RowsRequest, changes};
 use axum::extract::{DefaultBodyLimit, Path, Query, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{StatusCode, header};
@@ -10,22 +10,26 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::value::RawValue;
 use std::net::IpAddr;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 use tokio::sync::Semaphore;
-use wasmill_engine::{Selection, StoredRow, printable};
+use wasmill_engine::{Selection, StoredRow};
 use wasmill_formats::{Datum, Kind, write_json};
 use wasmill_runtime::status::Status;
-use wasmill_runtime::{COMPONENT_BYTES_MAX, Code, Deployed, Error, ErrorKind, Job};
+use wasmill_runtime::{COMPONENT_BYTES_MAX, Error, ErrorKind, History, IncidentFile, Job};
 
 const PAGE_ROWS: usize = 1000;
 const REQUESTS_AT_ONCE_MAX: usize = 32;
-const SWITCH_WAIT_MAX: Duration = Duration::from_secs(60);
 
 pub fn router(job: Arc<Job>) -> Router {
     Router::new()
         .route("/v1/status", get(status))
         .route("/v1/steps/{step}/rows", get(rows))
-        .route("/v1/steps/{step}/deploy", post(deploy))
+        .route("/v1/steps/{step}/history", get(history))
+        .route("/v1/steps/{step}/incident", get(incident))
+        .route("/v1/steps/{step}/deploy", post(changes::deploy))
+        .route("/v1/steps/{step}/promote", post(changes::promote))
+        .route("/v1/steps/{step}/discard", post(changes::discard))
+        .route("/v1/steps/{step}/rollback", post(changes::roll_back))
+        .route("/v1/steps/{step}/skip", post(changes::skip))
         .layer(DefaultBodyLimit::max(COMPONENT_BYTES_MAX / 3 * 4 + (1 << 20)))
         .layer(middleware::from_fn_with_state(
             Arc::new(Semaphore::new(REQUESTS_AT_ONCE_MAX)),
@@ -34,9 +38,9 @@ pub fn router(job: Arc<Job>) -> Router {
         .with_state(job)
 }
 
-struct Rejection(StatusCode, String);
+pub(super) struct Rejection(pub StatusCode, pub String);
 
-type Answer<T> = Result<Json<T>, Rejection>;
+pub(super) type Answer<T> = Result<Json<T>, Rejection>;
 
 impl IntoResponse for Rejection {
     fn into_response(self) -> Response {
@@ -49,6 +53,7 @@ impl From<Error> for Rejection {
         let status = match error.kind {
             ErrorKind::Retry | ErrorKind::Restart => StatusCode::SERVICE_UNAVAILABLE,
             ErrorKind::Refused => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Postponed => StatusCode::CONFLICT,
             ErrorKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Rejection(status, error.message)
@@ -85,7 +90,7 @@ async fn admit(
     Ok(next.run(request).await)
 }
 
-async fn blocking<T: Send + 'static>(
+pub(super) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Rejection> + Send + 'static,
 ) -> Answer<T> {
     let outcome = tokio::task::spawn_blocking(work).await;
@@ -94,14 +99,14 @@ async fn blocking<T: Send + 'static>(
         .map(Json)
 }
 
-fn step_named(job: &Job, name: &str) -> Result<usize, Rejection> {
+pub(super) fn step_named(job: &Job, name: &str) -> Result<usize, Rejection> {
     job.blueprint
         .pipeline
         .step_named(name)
         .map_err(|message| Rejection(StatusCode::NOT_FOUND, message))
 }
 
-fn from_base64(name: &str, text: Option<String>) -> Result<Option<Vec<u8>>, Rejection> {
+pub(super) fn from_base64(name: &str, text: Option<String>) -> Result<Option<Vec<u8>>, Rejection> {
     let bytes = text.map(|text| BASE64_STANDARD.decode(text)).transpose();
     bytes.map_err(|_| Rejection(StatusCode::BAD_REQUEST, format!("{name} is not base64")))
 }
@@ -161,30 +166,20 @@ fn row_json(row: &StoredRow) -> anyhow::Result<Box<RawValue>> {
     Ok(serde_json::from_slice(&json)?)
 }
 
-async fn deploy(
+async fn history(State(job): State<Arc<Job>>, Path(step): Path<String>) -> Answer<History> {
+    blocking(move || Ok(job.history(step_named(&job, &step)?)?)).await
+}
+
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct IncidentRequest {
+    partition: Option<u32>,
+}
+
+async fn incident(
     State(job): State<Arc<Job>>,
     Path(step): Path<String>,
-    Json(request): Json<DeployRequest>,
-) -> Answer<Deployed> {
-    blocking(move || {
-        let index = step_named(&job, &step)?;
-        let (name, base64) = request.component.map(|upload| (printable(&upload.name), upload.base64)).unzip();
-        let code = name.zip(from_base64("the component", base64)?).map(|(name, bytes)| Code::Component { name, bytes });
-        let deployed = job.deploy(index, code, request.config)?;
-        let began = Instant::now();
-        while !job.is_live(index, deployed.version) {
-            if began.elapsed() > SWITCH_WAIT_MAX || job.is_stopping() {
-                return Err(Error::retry(format!(
-                    "version {} is recorded, and each task takes it as soon as it can, but not all have yet; see `wasmill status`",
-                    deployed.version
-                )).into());
-            }
-            std::thread::sleep(Duration::from_millis(5));
-        }
-        if deployed.changed {
-            tracing::info!("step `{step}` now runs version {} ({})", deployed.version, deployed.logic);
-        }
-        Ok(deployed)
-    })
-    .await
+    Query(request): Query<IncidentRequest>,
+) -> Answer<IncidentFile> {
+    blocking(move || Ok(job.incident(step_named(&job, &step)?, request.partition)?)).await
 }

@@ -44,6 +44,7 @@ pub fn serve(listener: TcpListener, job: Arc<Job>) -> Result<Server> {
     let runtime = tokio::runtime::Builder::new_current_thread()
         .enable_all()
         .max_blocking_threads(BLOCKING_THREADS_MAX)
+        .thread_stack_size(wasmill_sandbox::THREAD_STACK_BYTES)
         .build()?;
     let listener = runtime.block_on(async { tokio::net::TcpListener::from_std(listener) })?;
     runtime.spawn(axum::serve(listener, routes::router(job)).into_future());

@@ -1,7 +1,7 @@
 //! One thread for the host, one for each worker, and this one to watch them.
 
 use super::monitor::Monitor;
-use super::{stop_signal, summary};
+use super::{sidelines, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::exit::usage;
@@ -15,7 +15,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use wasmill_kafka::KafkaLog;
 use wasmill_runtime::{Activity, Host, Job, Log, Parts, Survey, Worker};
-use wasmill_sandbox::{GUEST_STACK_BYTES, Sandbox};
+use wasmill_sandbox::{Sandbox, THREAD_STACK_BYTES};
 use wasmill_store::RocksStore;
 
 /// The longest that a thread waits before it looks for orders again.
@@ -36,6 +36,7 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let stop = stop_signal()?;
     let host = Host::join(job.clone())?;
     let _server = http::serve(listener, job.clone())?;
+    let _sidelines = sidelines::start(&job, arguments.watch)?;
     let mut threads = vec![spawn("host".into(), &job, move || drive_host(host))?];
     for index in 0..job.workers() {
         let mut worker = Worker::new(job.clone(), index);
@@ -125,7 +126,7 @@ fn spawn(
         }
     }
     let guard = StopOnExit(job.clone());
-    let builder = thread::Builder::new().name(name).stack_size(GUEST_STACK_BYTES + (4 << 20));
+    let builder = thread::Builder::new().name(name).stack_size(THREAD_STACK_BYTES);
     Ok(builder.spawn(move || {
         let _guard = guard;
         work()

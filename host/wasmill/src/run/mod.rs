@@ -3,8 +3,10 @@
 mod files;
 mod kafka;
 mod monitor;
+mod sidelines;
+mod watch;
 
-pub use monitor::notices;
+pub use monitor::{notices, remedy};
 
 use crate::cli::Run;
 use crate::project::Project;

@@ -2,7 +2,7 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::BTreeMap;
-use wasmill_engine::{Fault, Notice};
+use wasmill_engine::{Fault, Notice, backtrace_text};
 use wasmill_runtime::Job;
 use wasmill_runtime::status::{Phase, TaskStatus};
 
@@ -74,10 +74,11 @@ impl Monitor {
             .filter_map(|task| Some(((task.stage, task.partition), task.error?)))
             .collect();
         for (task @ (stage, partition), fault) in &pauses {
-            if self.pauses.get(task) != Some(fault) {
+            if self.pauses.get(task) != Some(fault) && !fault.fails_probation {
+                let (backtrace, help) =
+                    (backtrace_text(&fault.backtrace), remedy(fault, *partition));
                 tracing::error!(
-                    "task {stage}/{partition} is paused: {fault}\n  help: {}",
-                    remedy(fault)
+                    "task {stage}/{partition} is paused: {fault}{backtrace}\n  help: {help}"
                 );
             }
         }
@@ -85,13 +86,16 @@ impl Monitor {
     }
 }
 
-pub fn remedy(fault: &Fault) -> String {
-    let (name, past) = (&fault.step, "on_error = \"skip\" or \"dead-letter\"");
+pub fn remedy(fault: &Fault, partition: u32) -> String {
+    let name = &fault.step;
+    let skip = format!(
+        "`wasmill skip {name} --partition {partition} [--dead-letter]` gets past the record"
+    );
     match fault.version {
         Some(_) => format!(
-            "it goes on once `wasmill deploy {name} PLUGIN` brings a fix, or after a restart with {past} in [step.{name}]"
+            "`wasmill incident {name}` saves it for a test; the task goes on once a fix is deployed, or {skip}"
         ),
-        None => format!("to get past the record, restart with {past} in [source.{name}]"),
+        None => skip,
     }
 }
 

@@ -1,6 +1,6 @@
 //! Builds one call's plan, row by row, and then carries out the reply.
 
-use super::{add_slot, call};
+use super::add_slot;
 use crate::state::Queue;
 use crate::state::stored::{self, Accumulator};
 use crate::steps::Context;
@@ -229,9 +229,8 @@ impl<'r> Folding<'r> {
             true => Cow::Borrowed(self.rows),
             false => Cow::Owned(self.rows.rows().chain(self.subtracted.rows()).collect()),
         };
-        let (logic, cells) = cx.logic();
-        let state_version = cells.state_version;
-        let reply = call(logic, &rows, &self.plan, cells)?;
+        let state_version = cx.running.access.state_version;
+        let reply = cx.running.aggregate(&rows, &self.plan, cx.state)?;
 
         let mut results = (0..reply.results.len()).map(|index| reply.results.get(index));
         for &Update { row, window, time, is_retraction } in &self.updates {

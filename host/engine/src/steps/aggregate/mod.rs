@@ -5,10 +5,10 @@ mod folding;
 pub(crate) mod query;
 mod windows;
 
-use super::{Context, other_op};
+use super::Context;
 use crate::state::Queue;
 use crate::state::stored::{self, Accumulator, MEMBER};
-use crate::{Batch, Cells, Failure, Logic, Plan, Reply, Row, StoreError, Window};
+use crate::{Batch, Failure, Plan, Row, StoreError, Window};
 use folding::Folding;
 use wasmill_formats::Datum;
 use wasmill_pipeline::{EdgeKind, Windowing};
@@ -94,8 +94,7 @@ pub(crate) fn release(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> 
             plan.push(Plan::RESULT, plan.keys.len() - 1, 0);
         }
     }
-    let (logic, cells) = cx.logic();
-    let reply = call(logic, &Batch::default(), &plan, cells)?;
+    let reply = cx.running.aggregate(&Batch::default(), &plan, cx.state)?;
     let mut results = (0..reply.results.len()).map(|index| reply.results.get(index));
     for (index, (row, time)) in rows.rows().zip(times).enumerate() {
         let value = time.and_then(|_| results.next()?);
@@ -116,20 +115,6 @@ fn add_slot(
     plan.keys.push(Some(key));
     plan.windows.extend(window.map(|window| [window.start, window.end]));
     plan.accumulators.push(stored.as_ref().map(|stored| Datum::raw(stored.bytes)));
+    plan.state_versions.push(value.map_or(0, stored::state_version));
     Ok(stored.map_or(0, |stored| stored.time))
-}
-
-fn call(logic: &mut Logic, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure> {
-    let Logic::Aggregate(logic) = logic else {
-        return Err(other_op());
-    };
-    if plan.steps.is_empty() {
-        return Ok(Reply::default());
-    }
-    let reply = logic.run(rows, plan, cells)?;
-    let asked = |operation| plan.steps.iter().filter(|step| step[0] == operation).count();
-    if reply.results.len() != asked(Plan::RESULT) || reply.kept.len() != asked(Plan::KEEP) {
-        return Err(Failure::malformed("it has more or fewer rows than the plan asks for"));
-    }
-    Ok(reply)
 }

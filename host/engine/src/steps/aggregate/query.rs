@@ -1,8 +1,8 @@
 //! Reads an aggregate's committed results, outside any task.
 
-use super::{add_slot, call};
+use super::add_slot;
 use crate::state::stored::{self, ACCUMULATOR, Accumulator, WINDOW};
-use crate::{Batch, Cells, Committed, Failure, Plan, Running, State, Window};
+use crate::{Batch, Committed, Failure, Plan, Running, State, Window};
 use std::ops::RangeInclusive;
 use wasmill_formats::{Datum, Format, Kind};
 use wasmill_pipeline::{Op, Step};
@@ -72,7 +72,7 @@ pub fn look_up(
 }
 
 /// One at a time: a page of large accumulators could break a limit that none breaks alone.
-fn result_of(
+pub(crate) fn result_of(
     key: Datum,
     window: Option<Window>,
     value: &[u8],
@@ -81,7 +81,6 @@ fn result_of(
     let mut plan = Plan::default();
     add_slot(&mut plan, key, window, Some(value))?;
     plan.push(Plan::RESULT, 0, 0);
-    let cells = Cells { state: &mut State::default(), state_version: running.state_version };
-    let reply = call(&mut running.logic, &Batch::default(), &plan, cells)?;
+    let reply = running.aggregate(&Batch::default(), &plan, &mut State::default())?;
     Ok(Format::Json.encode(reply.results.get(0).unwrap_or(Datum::json("null")))?.into_owned())
 }

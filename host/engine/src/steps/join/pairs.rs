@@ -1,7 +1,7 @@
 //! Gathers pairs for the logic, and emits what it makes of them, in order.
 
-use crate::steps::{Context, other_op};
-use crate::{Batch, Failure, Logic, Pairing, Row};
+use crate::steps::Context;
+use crate::{Batch, Failure, Pairing, Row};
 use wasmill_pipeline::JoinKind;
 
 const PAIRS_PER_CALL_MAX: usize = 512;
@@ -61,22 +61,13 @@ impl Pairs {
     pub fn flush(&mut self, cx: &mut Context) -> Result<(), Failure> {
         let Pairs { pairing, results, origins, .. } =
             std::mem::replace(self, Pairs { origin: self.origin, ..Pairs::default() });
-        let (Logic::Join(logic), cells) = cx.logic() else {
-            return Err(other_op());
-        };
-        let values = match pairing.pairs.is_empty() {
-            true => Default::default(),
-            false => logic.run(&pairing, cells).map_err(|mut failure| {
-                if let Failure::Record { row, .. } = &mut failure {
-                    let mut of_pairs = origins.iter().filter(|(_, has_pair)| *has_pair);
-                    *row = row.and_then(|pair| Some(of_pairs.nth(pair as usize)?.0 as u32));
-                }
-                failure
-            })?,
-        };
-        if values.len() != pairing.pairs.len() {
-            return Err(Failure::malformed("it has more or fewer rows than there are pairs"));
-        }
+        let values = cx.running.join(&pairing, cx.state).map_err(|mut failure| {
+            if let Failure::Record { row, .. } = &mut failure {
+                let mut of_pairs = origins.iter().filter(|(_, has_pair)| *has_pair);
+                *row = row.and_then(|pair| Some(of_pairs.nth(pair as usize)?.0 as u32));
+            }
+            failure
+        })?;
         // In a table, a dropped pair must take away the result that was there before.
         let retracts = cx
             .step

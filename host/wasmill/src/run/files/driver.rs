@@ -10,7 +10,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
-use wasmill_engine::{Fault, Record, Tally};
+use wasmill_engine::{Fault, Record, Tally, backtrace_text};
 use wasmill_pipeline::{OnError, TopicRole};
 use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::{Offsets, Partition};
@@ -91,7 +91,7 @@ impl Driver {
     ) -> Result<()> {
         self.commit()?;
         while !stop.load(Ordering::Relaxed) {
-            match input.recv_timeout(WAIT) {
+            match input.recv_timeout(self.worker.sweep()?.map_or(WAIT, |wait| wait.min(WAIT))) {
                 Ok(Arrival::Chunk(chunk)) => self.take(&chunk)?,
                 Ok(Arrival::Malformed(line, reason)) => self.malformed(line, &reason)?,
                 Ok(Arrival::Unreadable(line, error)) => {
@@ -128,6 +128,14 @@ impl Driver {
             self.worker.finish(step)?;
             self.commit()?;
         }
+        // So that the next run is free to bring another layout.
+        while self.is_lasting && self.worker.sweep_now()? {
+            if self.worker.is_commit_due() {
+                self.commit()?;
+            }
+        }
+        self.commit()?;
+        self.host.step(Duration::ZERO)?;
         self.monitor.warn_of_notices(&self.job.tasks(), true);
         Ok(())
     }
@@ -206,13 +214,22 @@ impl Driver {
                 && self.worker.is_commit_due()
                 && self.worker.paused().is_none()
             {
-                self.commit_and_print()?;
-                let offsets = self.log.group_offsets("", None)?;
-                self.committed =
-                    offsets.into_iter().map(|known| (known.partition, known.offset)).collect();
+                self.commit_midway()?;
+            }
+            if self.worker.paused().is_some_and(|fault| fault.fails_probation) {
+                self.commit_midway()?;
+                self.host.step(Duration::ZERO)?;
+                self.worker.obey()?;
             }
         }
         Ok(worked)
+    }
+
+    fn commit_midway(&mut self) -> Result<()> {
+        self.commit_and_print()?;
+        let offsets = self.log.group_offsets("", None)?;
+        self.committed = offsets.into_iter().map(|known| (known.partition, known.offset)).collect();
+        Ok(())
     }
 
     /// Other tasks and earlier stages may have gone past the record that failed. So this runs the
@@ -228,7 +245,8 @@ impl Driver {
         self.replay(failed)?;
         let table = if fault.version.is_some() { "step" } else { "source" };
         let help = format!(
-            "to go on past such records, set on_error = \"skip\" or \"dead-letter\" in [{table}.{}]",
+            "{}\n  help: to go on past such records, set on_error = \"skip\" or \"dead-letter\" in [{table}.{}]",
+            backtrace_text(&fault.backtrace),
             fault.step
         );
         Err(self.fail_at(
@@ -266,7 +284,7 @@ impl Driver {
             return earlier;
         }
         let mut message = format!("{}: {}", self.place(line), wasmill_engine::printable(reason));
-        message.extend(help.map(|help| format!("\n  help: {help}")));
+        message.extend(help);
         if self.is_lasting {
             message += "\n  note: the state directory holds all input before this line and none from it on";
         }
@@ -300,10 +318,11 @@ impl Driver {
             let place =
                 self.index_of(&fault).map(|index| self.place(self.uncommitted.lines[index]) + ": ");
             self.warn(format!(
-                "{}passed over: {} failed: {}",
+                "{}passed over: {} failed: {}{}",
                 place.unwrap_or_default(),
                 fault.culprit(),
-                fault.cause
+                fault.cause,
+                backtrace_text(&fault.backtrace)
             ));
         }
         self.output.print_committed().map_err(|error| match self.last_line {

@@ -4,7 +4,7 @@ mod driver;
 mod input;
 mod output;
 
-use super::{stop_signal, summary};
+use super::{sidelines, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::http;
@@ -91,8 +91,10 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
         is_lasting,
     )?;
     let _server = listener.map(|listener| http::serve(listener, job.clone())).transpose()?;
+    let _sidelines = sidelines::start(&job, arguments.watch)?;
     let outcome =
         driver.run(&input.read_in_background(job.blueprint.clone())?, &stop, arguments.keep_open);
+    job.stop();
     tracing::info!("{}", summary(driver.records()));
     outcome
 }

@@ -1,24 +1,61 @@
 //! What a step calls, once per batch. Plugins and built-ins implement the same traits.
 
-use crate::{Batch, Column, State, StoreError};
+mod failure;
+mod incident;
+mod invocation;
+mod migration;
+mod running;
+
+pub use failure::{Cause, Failure};
+pub use incident::Incident;
+pub use invocation::{Answer, Invocation, Outcome};
+pub use migration::{Access, Migrate};
+pub use running::{Probation, Running, Sample, Tap};
+
+use crate::{Batch, Column, State};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use wasmill_pipeline::{EdgeKind, Op, Step, Windowing};
+use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Windowing};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
 pub trait Program: Send + Sync {
     fn manifest(&self) -> &Manifest;
-    fn instantiate(&self) -> Logic;
+    /// `logs` is false for a run whose results are thrown away.
+    fn instantiate(&self, logs: bool) -> Logic;
+
+    /// An instance of its own, since a guest cannot be entered while it reads state.
+    fn migrator(&self) -> Option<Box<dyn Migrate>> {
+        None
+    }
 }
 
 /// Compiles components.
 pub trait Loader: Send + Sync {
-    fn load(
-        &self,
-        component: &[u8],
-        step: &Step,
-        config: &serde_json::Value,
-    ) -> Result<Arc<dyn Program>, LoadError>;
+    fn load(&self, component: &[u8], setup: &Setup) -> Result<Arc<dyn Program>, LoadError>;
+}
+
+/// All that logic is told of its step, and held to.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Setup {
+    pub step: String,
+    pub op: Op,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
+    pub config: serde_json::Value,
+    pub limits: Limits,
+}
+
+impl Setup {
+    pub fn new(step: &Step, config: &serde_json::Value) -> Setup {
+        Setup {
+            step: step.name.clone(),
+            op: step.op,
+            inputs: step.inputs.iter().map(|input| input.name.clone()).collect(),
+            outputs: step.outputs.clone(),
+            config: config.clone(),
+            limits: step.limits,
+        }
+    }
 }
 
 /// Classed by what the user has to mend.
@@ -35,11 +72,24 @@ pub struct Manifest {
     pub state_version: u32,
     pub merges: bool,
     pub subtracts: bool,
+    /// The state versions that it can migrate to its own, and back to.
+    pub migrates_from: Vec<u32>,
+    pub migrates_to: Vec<u32>,
 }
 
 impl Manifest {
-    pub(crate) const PLAIN: Manifest =
-        Manifest { state_version: 1, merges: false, subtracts: false };
+    pub(crate) const PLAIN: Manifest = Manifest {
+        state_version: 1,
+        merges: false,
+        subtracts: false,
+        migrates_from: Vec::new(),
+        migrates_to: Vec::new(),
+    };
+
+    pub fn migrates(&self, source: u32, target: u32) -> bool {
+        (target == self.state_version && self.migrates_from.contains(&source))
+            || (source == self.state_version && self.migrates_to.contains(&target))
+    }
 
     /// Refuses logic that lacks what the step will ask of it.
     pub fn check_fit(&self, step: &Step) -> Result<(), LoadError> {
@@ -65,69 +115,6 @@ pub enum Logic {
     Process(Box<dyn Process>),
 }
 
-/// One version of a step's logic, instantiated for one worker and shared by its tasks.
-pub struct Running {
-    pub version: u32,
-    pub state_version: u32,
-    pub logic: Logic,
-}
-
-impl Running {
-    pub fn new(version: u32, program: &dyn Program) -> Running {
-        Running {
-            version,
-            state_version: program.manifest().state_version,
-            logic: program.instantiate(),
-        }
-    }
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum Failure {
-    /// The rows are at fault, most likely `row`.
-    #[error("{}", crate::printable(message))]
-    Record { row: Option<u32>, message: String },
-    /// Tried one record at a time from here, so that the worker can commit in between.
-    #[error("{0}")]
-    TimedOut(String),
-    /// The batch has grown past its bound: fewer input records may fit.
-    #[error("the output is too large")]
-    TooLarge,
-    /// No record is at fault.
-    #[error(transparent)]
-    Store(StoreError),
-}
-
-impl Failure {
-    pub fn at(row: usize, message: impl Into<String>) -> Failure {
-        Failure::Record { row: Some(row as u32), message: message.into() }
-    }
-
-    /// Names the row of a failure that has none.
-    pub fn or_at(mut self, at: usize) -> Failure {
-        if let Failure::Record { row, .. } = &mut self {
-            row.get_or_insert(at as u32);
-        }
-        self
-    }
-
-    pub fn malformed(what: impl std::fmt::Display) -> Failure {
-        format!("the plugin's reply is malformed: {what}").into()
-    }
-}
-
-impl From<String> for Failure {
-    fn from(message: String) -> Failure {
-        Failure::Record { row: None, message }
-    }
-}
-
-impl From<StoreError> for Failure {
-    fn from(error: StoreError) -> Failure {
-        Failure::Store(error)
-    }
-}
-
 pub trait Transform: Send {
     fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure>;
 }
@@ -143,16 +130,37 @@ pub struct Emitted {
     pub branches: Vec<u8>,
 }
 
+impl Emitted {
+    pub(crate) fn check_shape(&self, inputs: usize, outputs: usize) -> Result<(), Failure> {
+        let Emitted { keys, values, headers, times, origins, branches } = self;
+        let lengths = [keys.len(), values.len(), headers.len(), times.len(), branches.len()];
+        if lengths.iter().any(|&length| length != origins.len()) {
+            return Err(Failure::malformed("its columns differ in length"));
+        }
+        if !origins.is_sorted() || origins.last().is_some_and(|&last| last as usize >= inputs) {
+            return Err(Failure::malformed("its origins are out of order or out of range"));
+        }
+        if branches.iter().any(|&branch| usize::from(branch) > outputs) {
+            return Err(Failure::malformed(
+                "it names a branch that is not in the step's `outputs`",
+            ));
+        }
+        Ok(())
+    }
+}
+
 pub trait Aggregate: Send {
     fn run(&mut self, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure>;
 }
 
 /// The accumulators of a call, and what to do with them. See `aggregate` in the WIT.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Plan {
     pub keys: Column,
     pub windows: Vec<[i64; 2]>,
     pub accumulators: Column,
+    /// The layout that each accumulator was stored in.
+    pub state_versions: Vec<u32>,
     pub steps: Vec<[u32; 3]>,
 }
 
@@ -170,6 +178,10 @@ impl Plan {
     pub fn push(&mut self, operation: u32, slot: usize, argument: usize) {
         self.steps.push([operation, slot as u32, argument as u32]);
     }
+
+    fn asks_for(&self, operation: u32) -> usize {
+        self.steps.iter().filter(|step| step[0] == operation).count()
+    }
 }
 
 #[derive(Debug, Default)]
@@ -183,7 +195,7 @@ pub trait Join: Send {
     fn run(&mut self, pairing: &Pairing, cells: Cells) -> Result<Column, Failure>;
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Pairing {
     /// Left and right.
     pub sides: [Batch; 2],
@@ -222,7 +234,8 @@ pub struct Times<'a> {
     pub wall: i64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Domain {
     Event,
     Wall,
@@ -231,5 +244,5 @@ pub enum Domain {
 /// A plugin's `state`: the named cells in its step's store.
 pub struct Cells<'a> {
     pub state: &'a mut State,
-    pub state_version: u32,
+    pub access: &'a mut Access,
 }

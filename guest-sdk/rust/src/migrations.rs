@@ -1,0 +1,146 @@
+use crate::Result;
+use crate::bindings::types::{Column, Manifest};
+use crate::state::Map;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::marker::PhantomData;
+
+/// How stored values go between earlier state versions and the plugin's own. Going up lets the plugin
+/// be deployed over such state; going down lets it be rolled back, and put on probation.
+///
+/// Once a version is named in one direction, every value with no function for it stays as it is.
+///
+/// ```
+/// use wasmill_sdk::{Migrations, state::Map};
+///
+/// const LAST_SEEN: Map<(i64, u32)> = Map::new("last-seen");
+///
+/// let migrations: Migrations<[i64; 2]> = Migrations::new()
+///     .up(1, |total: i64| Ok([total, 0]))
+///     .down(1, |[total, _]| Ok(total))
+///     .up_in(1, &LAST_SEEN, |at: i64| Ok((at, 1)))
+///     .down_in(1, &LAST_SEEN, |(at, _)| Ok(at));
+/// ```
+pub struct Migrations<Acc = ()> {
+    rules: Vec<Rule>,
+    acc: PhantomData<Acc>,
+}
+
+type Convert = Box<dyn Fn(&[u8], &mut Column) -> Result<()>>;
+
+struct Rule {
+    other: u32,
+    is_up: bool,
+    /// The map, or `None` for accumulators, and its function.
+    conversion: Option<(Option<&'static str>, Convert)>,
+}
+
+impl<Acc> Default for Migrations<Acc> {
+    fn default() -> Self {
+        Migrations { rules: Vec::new(), acc: PhantomData }
+    }
+}
+
+impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
+    /// None at all.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Converts the accumulators of state version `from`, those of windows too.
+    pub fn up<Old: DeserializeOwned>(
+        self,
+        from: u32,
+        convert: impl Fn(Old) -> Result<Acc> + 'static,
+    ) -> Self {
+        self.with(from, true, None, convert)
+    }
+
+    /// Converts accumulators back to state version `to`.
+    pub fn down<Old: Serialize>(
+        self,
+        to: u32,
+        convert: impl Fn(Acc) -> Result<Old> + 'static,
+    ) -> Self {
+        self.with(to, false, None, convert)
+    }
+
+    /// Converts the values that state version `from` kept in the map of this name.
+    pub fn up_in<Old: DeserializeOwned, V: Serialize>(
+        self,
+        from: u32,
+        map: &Map<V>,
+        convert: impl Fn(Old) -> Result<V> + 'static,
+    ) -> Self {
+        self.with(from, true, Some(map.name), convert)
+    }
+
+    /// Converts a map's values back to state version `to`.
+    pub fn down_in<Old: Serialize, V: DeserializeOwned>(
+        self,
+        to: u32,
+        map: &Map<V>,
+        convert: impl Fn(V) -> Result<Old> + 'static,
+    ) -> Self {
+        self.with(to, false, Some(map.name), convert)
+    }
+
+    /// Names a state version in both directions, where nothing needs converting.
+    pub fn compatible_with(mut self, other: u32) -> Self {
+        self.rules.extend([true, false].map(|is_up| Rule { other, is_up, conversion: None }));
+        self
+    }
+
+    fn with<A: DeserializeOwned, B: Serialize>(
+        mut self,
+        other: u32,
+        is_up: bool,
+        map: Option<&'static str>,
+        convert: impl Fn(A) -> Result<B> + 'static,
+    ) -> Self {
+        let convert: Convert = Box::new(move |stored, out| {
+            let with_value = |error: crate::Error| {
+                format!("{}: {error}", wasmill_json::excerpt(&String::from_utf8_lossy(stored)))
+            };
+            let value = serde_json::from_slice(stored).map_err(Into::into).and_then(&convert);
+            out.push_json(&value.map_err(with_value)?)
+        });
+        self.rules.push(Rule { other, is_up, conversion: Some((map, convert)) });
+        self
+    }
+
+    pub(crate) fn manifest(&self, state_version: u32, abilities: Vec<String>) -> Manifest {
+        let [migrates_from, migrates_to] = [true, false].map(|is_up| {
+            let mut others: Vec<_> = self
+                .rules
+                .iter()
+                .filter(|rule| rule.is_up == is_up)
+                .map(|rule| rule.other)
+                .collect();
+            others.sort_unstable();
+            others.dedup();
+            others
+        });
+        Manifest { state_version, abilities, migrates_from, migrates_to }
+    }
+
+    pub(crate) fn run(
+        &self,
+        own: u32,
+        cell: Option<&str>,
+        [source, target]: [u32; 2],
+        values: Column,
+    ) -> Result<Column> {
+        let way = if target == own { (source, true) } else { (target, false) };
+        let rules = self.rules.iter().filter(|rule| (rule.other, rule.is_up) == way);
+        let Some((_, convert)) =
+            rules.filter_map(|rule| rule.conversion.as_ref()).find(|(map, _)| *map == cell)
+        else {
+            return Ok(values);
+        };
+        let mut migrated = Column::with_capacity(values.len());
+        (0..values.len())
+            .try_for_each(|row| convert(values.get(row).unwrap_or_default(), &mut migrated))?;
+        Ok(migrated)
+    }
+}

@@ -1,0 +1,67 @@
+use crate::StoreError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    /// The rows are at fault, most likely `row`.
+    #[error("{}", crate::printable(&cause.message))]
+    Record { row: Option<u32>, cause: Box<Cause> },
+    /// Tried one record at a time from here, so that the worker can commit in between.
+    #[error("{}", .0.message)]
+    TimedOut(Box<Cause>),
+    /// The batch has grown past its bound: fewer input records may fit.
+    #[error("the output is too large")]
+    TooLarge,
+    /// No record is at fault.
+    #[error(transparent)]
+    Store(StoreError),
+}
+
+#[derive(Debug, Default)]
+pub struct Cause {
+    pub message: String,
+    /// The plugin's functions, innermost first.
+    pub backtrace: Vec<String>,
+}
+
+impl From<String> for Box<Cause> {
+    fn from(message: String) -> Box<Cause> {
+        Box::new(Cause { message, backtrace: Vec::new() })
+    }
+}
+
+impl Failure {
+    pub fn at(row: usize, message: impl Into<String>) -> Failure {
+        Failure::Record { row: Some(row as u32), cause: message.into().into() }
+    }
+
+    /// Names the row of a failure that has none.
+    pub fn or_at(mut self, at: usize) -> Failure {
+        if let Failure::Record { row, .. } = &mut self {
+            row.get_or_insert(at as u32);
+        }
+        self
+    }
+
+    pub fn malformed(what: impl std::fmt::Display) -> Failure {
+        format!("the plugin's reply is malformed: {what}").into()
+    }
+
+    pub fn cause_mut(&mut self) -> Option<&mut Cause> {
+        match self {
+            Failure::Record { cause, .. } | Failure::TimedOut(cause) => Some(cause),
+            Failure::TooLarge | Failure::Store(_) => None,
+        }
+    }
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Failure {
+        Failure::Record { row: None, cause: message.into() }
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Failure {
+        Failure::Store(error)
+    }
+}

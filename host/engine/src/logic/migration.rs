@@ -1,0 +1,113 @@
+//! Logic sees every stored value in its own layout. One of the other layout is migrated as it is read.
+
+use crate::{Column, Failure, Plan, StoreError};
+use std::borrow::Cow;
+use wasmill_formats::Datum;
+
+pub trait Migrate: Send {
+    /// The values of one cell, or with `None` accumulators, from one state version to another.
+    fn run(
+        &mut self,
+        cell: Option<&str>,
+        source: u32,
+        target: u32,
+        values: &Column,
+    ) -> Result<Column, Failure>;
+}
+
+/// How one version of a step's logic reaches stored values.
+#[derive(Default)]
+pub struct Access {
+    pub(crate) state_version: u32,
+    /// The other layout that values may be in, and what migrates them.
+    pub(super) other: Option<(u32, Box<dyn Migrate>)>,
+    /// While a call is being recorded: the keys that it has read.
+    pub(crate) reads: Option<Vec<Vec<u8>>>,
+}
+
+impl Access {
+    pub fn new(state_version: u32) -> Access {
+        Access { state_version, ..Access::default() }
+    }
+
+    pub(crate) fn migrates_from(&self, state_version: u32) -> bool {
+        self.other.as_ref().is_some_and(|(other, _)| *other == state_version)
+    }
+
+    /// Gives no null values.
+    pub(crate) fn migrate(
+        &mut self,
+        cell: Option<&str>,
+        source: u32,
+        values: &Column,
+    ) -> Result<Column, Failure> {
+        let target = self.state_version;
+        let Some((_, migrator)) = self.other.as_mut().filter(|(other, _)| *other == source) else {
+            return Err(StoreError(format!(
+                "a stored value has state version {source}, which logic with state version {target} cannot read"
+            ))
+            .into());
+        };
+        let checked =
+            migrator.run(cell, source, target, values).and_then(|migrated| {
+                match migrated.len() == values.len()
+                    && (0..values.len()).all(|row| migrated.get(row).is_some())
+                {
+                    true => Ok(migrated),
+                    false => Err(Failure::malformed(
+                        "it does not have one value for each that it was given",
+                    )),
+                }
+            });
+        checked.map_err(|mut failure| {
+            // The migration's rows are not the caller's.
+            if let Failure::Record { row, .. } = &mut failure {
+                *row = None;
+            }
+            if let Some(cause) = failure.cause_mut() {
+                cause.message =
+                    format!("migrating from state version {source} to {target}: {}", cause.message);
+            }
+            failure
+        })
+    }
+
+    pub(crate) fn in_own_layout<'a>(
+        &mut self,
+        cell: Option<&str>,
+        source: u32,
+        value: &'a [u8],
+    ) -> Result<Cow<'a, [u8]>, Failure> {
+        if source == self.state_version {
+            return Ok(value.into());
+        }
+        let migrated =
+            self.migrate(cell, source, &[Some(Datum::raw(value))].into_iter().collect())?;
+        Ok(migrated.get(0).map_or(Vec::new(), |value| value.bytes.to_vec()).into())
+    }
+
+    /// The plan with all of its accumulators in this layout, migrated in one call.
+    pub(super) fn bring_up_to_date<'p>(
+        &mut self,
+        plan: &'p Plan,
+    ) -> Result<Cow<'p, Plan>, Failure> {
+        let (own, slots) = (self.state_version, 0..plan.accumulators.len());
+        let stale = |slot: usize| {
+            let source = *plan.state_versions.get(slot).filter(|&&source| source != own)?;
+            Some((source, plan.accumulators.get(slot)?))
+        };
+        let Some((source, _)) = slots.clone().find_map(stale) else {
+            return Ok(Cow::Borrowed(plan));
+        };
+        let values = slots.clone().filter_map(stale).map(|(_, value)| Some(value)).collect();
+        let migrated = self.migrate(None, source, &values)?;
+        let mut migrated = (0..migrated.len()).map(|row| migrated.get(row));
+        let current =
+            |slot| stale(slot).map_or(plan.accumulators.get(slot), |_| migrated.next()?);
+        Ok(Cow::Owned(Plan {
+            accumulators: slots.map(current).collect(),
+            state_versions: Vec::new(),
+            ..plan.clone()
+        }))
+    }
+}

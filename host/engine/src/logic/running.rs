@@ -1,0 +1,178 @@
+//! One version of a step's logic on one worker. Every call to logic goes through here, which is
+//! where state is migrated, and where calls are copied for a shadow or for an incident.
+
+use super::{Access, Incident, Invocation};
+use crate::*;
+use std::sync::Arc;
+
+pub struct Running {
+    pub version: u32,
+    /// The version with which the current layout came, while values of the other one remain.
+    pub sweeps_since: Option<u32>,
+    pub probation: Option<Probation>,
+    pub tap: Option<Arc<dyn Tap>>,
+    pub(crate) access: Access,
+    logic: Logic,
+    recorded: Option<Invocation>,
+}
+
+pub struct Probation {
+    /// By the wall clock.
+    pub until: i64,
+    pub parent: Box<Running>,
+}
+
+/// Takes copies of calls that succeeded, to run them again elsewhere.
+pub trait Tap: Send + Sync {
+    fn has_room(&self) -> bool;
+    /// `None` is a call that was passed over.
+    fn take(&self, sample: Option<Sample>);
+}
+
+pub struct Sample {
+    pub invocation: Invocation,
+    /// The step's cells as they were before the call.
+    pub state: State,
+}
+
+fn other_op() -> Failure {
+    StoreError("the logic is for another op than its step".into()).into()
+}
+
+impl Running {
+    pub fn new(version: u32, program: &dyn Program, logs: bool) -> Running {
+        Running {
+            version,
+            sweeps_since: None,
+            probation: None,
+            tap: None,
+            access: Access::new(program.manifest().state_version),
+            logic: program.instantiate(logs),
+            recorded: None,
+        }
+    }
+
+    /// Lets it read values of another state version too.
+    pub fn migrate_from(&mut self, other: u32, by: &dyn Program) {
+        self.access.other = by.migrator().map(|migrator| (other, migrator));
+    }
+
+    pub(crate) fn transform(
+        &mut self,
+        rows: &Batch,
+        state: &mut State,
+    ) -> Result<Emitted, Failure> {
+        let copy = || Invocation::Transform { rows: rows.clone() };
+        self.call(state, copy, |logic, _| match logic {
+            Logic::Transform(logic) => logic.run(rows),
+            _ => Err(other_op()),
+        })
+    }
+
+    pub(crate) fn aggregate(
+        &mut self,
+        rows: &Batch,
+        plan: &Plan,
+        state: &mut State,
+    ) -> Result<Reply, Failure> {
+        if plan.steps.is_empty() {
+            return Ok(Reply::default());
+        }
+        let copy = || Invocation::Aggregate { rows: rows.clone(), plan: plan.clone() };
+        self.call(state, copy, |logic, cells| {
+            let Logic::Aggregate(logic) = logic else { return Err(other_op()) };
+            let reply = logic.run(rows, &*cells.access.bring_up_to_date(plan)?, cells)?;
+            if [reply.results.len(), reply.kept.len()]
+                != [Plan::RESULT, Plan::KEEP].map(|kind| plan.asks_for(kind))
+            {
+                return Err(Failure::malformed("it has more or fewer rows than the plan asks for"));
+            }
+            Ok(reply)
+        })
+    }
+
+    pub(crate) fn join(&mut self, pairing: &Pairing, state: &mut State) -> Result<Column, Failure> {
+        if pairing.pairs.is_empty() {
+            return Ok(Column::default());
+        }
+        let copy = || Invocation::Join { pairing: pairing.clone() };
+        self.call(state, copy, |logic, cells| {
+            let Logic::Join(logic) = logic else { return Err(other_op()) };
+            Some(logic.run(pairing, cells)?)
+                .filter(|values| values.len() == pairing.pairs.len())
+                .ok_or_else(|| Failure::malformed("it has more or fewer rows than there are pairs"))
+        })
+    }
+
+    pub(crate) fn process(
+        &mut self,
+        rows: &Batch,
+        times: Times,
+        state: &mut State,
+    ) -> Result<(Emitted, usize), Failure> {
+        let copy = || Invocation::Process {
+            rows: rows.clone(),
+            clocks: times.clocks.to_vec(),
+            wall: times.wall,
+        };
+        self.call(state, copy, |logic, cells| {
+            let Logic::Process(logic) = logic else { return Err(other_op()) };
+            Some(logic.run(rows, times, cells)?)
+                .filter(|(_, taken)| (1..=rows.len()).contains(taken))
+                .ok_or_else(|| Failure::malformed("it took no rows, or more than it was given"))
+        })
+    }
+
+    pub(crate) fn fire(
+        &mut self,
+        timer: &Batch,
+        domain: Domain,
+        at: i64,
+        times: Times,
+        state: &mut State,
+    ) -> Result<Emitted, Failure> {
+        let copy = || Invocation::Timer {
+            rows: timer.clone(),
+            domain,
+            at,
+            clocks: times.clocks.to_vec(),
+            wall: times.wall,
+        };
+        self.call(state, copy, |logic, cells| match logic {
+            Logic::Process(logic) => logic.fire(timer, domain, at, times, cells),
+            _ => Err(other_op()),
+        })
+    }
+
+    fn call<T>(
+        &mut self,
+        state: &mut State,
+        copy: impl Fn() -> Invocation,
+        call: impl FnOnce(&mut Logic, Cells) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        if self.access.reads.is_some() {
+            self.recorded = Some(copy());
+        }
+        let prior = self.tap.as_ref().filter(|tap| tap.has_room()).and_then(|_| state.fork_cells());
+        let answer = call(&mut self.logic, Cells { state, access: &mut self.access })?;
+        if let Some(tap) = &self.tap {
+            tap.take(prior.map(|state| Sample { invocation: copy(), state }));
+        }
+        Ok(answer)
+    }
+
+    /// Whether to keep the calls from now on, and what they read.
+    pub(crate) fn record(&mut self, is_on: bool) {
+        (self.recorded, self.access.reads) = (None, is_on.then(Vec::new));
+    }
+
+    /// The last call recorded. `state` must have been rolled back to before it.
+    pub(crate) fn incident(
+        &mut self,
+        fault: &Fault,
+        state: &mut State,
+    ) -> Result<Option<Incident>, StoreError> {
+        let recorded = self.recorded.take().zip(self.access.reads.take());
+        recorded.map(|(call, reads)| Incident::new(fault.clone(), call, reads, state)).transpose()
+    }
+}

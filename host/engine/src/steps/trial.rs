@@ -1,0 +1,48 @@
+//! Tries new logic on a sample of a step's committed state, before it is deployed.
+
+use super::aggregate::query::result_of;
+use crate::state::{PluginValue, stored};
+use crate::{Committed, Failure, Running};
+use wasmill_formats::Datum;
+
+/// Migrates up to `limit` values of each sort, back again too if the logic is on probation, and
+/// gives each accumulator's result.
+pub fn try_on_state(
+    committed: &dyn Committed,
+    running: &mut Running,
+    limit: usize,
+) -> Result<(), Failure> {
+    for space in PluginValue::SPACES {
+        let (mut from, end) = (vec![space], [space + 1]);
+        while let page @ [.., (last_key, last_value)] = &committed.scan(&from, &end, limit)?[..] {
+            page.iter().try_for_each(|(key, value)| try_on_value(key, value, running))?;
+            // On to the next cell, if these were a cell's.
+            let Some((_, key)) = PluginValue::read(last_key, last_value)?.cell else { break };
+            from = stored::end_of(&last_key[..last_key.len() - key.len()]);
+        }
+    }
+    Ok(())
+}
+
+fn try_on_value(
+    stored_key: &[u8],
+    stored_value: &[u8],
+    running: &mut Running,
+) -> Result<(), Failure> {
+    let value = PluginValue::read(stored_key, stored_value)?;
+    let (own, cell) = (running.access.state_version, value.cell_name());
+    // The local copy of a partition that has moved away may be of any age.
+    if value.state_version != own && !running.access.migrates_from(value.state_version) {
+        return Ok(());
+    }
+    let migrated = running.access.in_own_layout(cell, value.state_version, value.bytes)?;
+    if let Some(probation) = &mut running.probation {
+        probation.parent.access.in_own_layout(cell, own, &migrated)?;
+    }
+    if cell.is_none() {
+        let (key, window) = stored::split_accumulator_key(stored_key)?;
+        let kind = stored::Accumulator::read(stored_value)?.key_kind;
+        result_of(Datum { kind, bytes: &key }, window, stored_value, running)?;
+    }
+    Ok(())
+}

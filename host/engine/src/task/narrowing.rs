@@ -1,0 +1,109 @@
+//! Narrows a failed call down to a record. Limits are per call, so only a call with one row can
+//! blame that row; a larger one that fails is rolled back and tried in parts.
+
+use super::fault::Halt;
+use super::node_run::NodeRun;
+use crate::steps::{Call, Context};
+use crate::{Batch, Cause, Failure, Record};
+use wasmill_pipeline::Work;
+
+/// Makes the call, and undoes it if it fails or is not to be kept.
+fn attempt(cx: &mut Context, rows: &Batch, call: Call, keeps: bool) -> Result<usize, Failure> {
+    let marks = (cx.out.mark(), cx.state.mark(), cx.owed.len(), cx.pace.mark());
+    let outcome = call(cx, rows);
+    if outcome.is_err() || !keeps {
+        cx.out.roll_back(marks.0);
+        cx.state.roll_back(marks.1);
+        cx.owed.truncate(marks.2);
+        cx.pace.roll_back(marks.3);
+    }
+    outcome
+}
+
+impl NodeRun<'_> {
+    /// Runs `call` over all the rows.
+    pub(super) fn narrowing(
+        &mut self,
+        rows: &Batch,
+        call: Call,
+        is_input: bool,
+    ) -> Result<(), Halt> {
+        // Calls grow with the run of good rows, which keeps a run of bad ones linear.
+        let (mut start, mut size) = (0, rows.len());
+        // Rows before this one go one at a time.
+        let mut singly_until = 0;
+        // The row that the last failure named.
+        let mut suspect: Option<usize> = None;
+        // A failure drops the instance. One that has been in use may have leaked its memory.
+        let mut is_fresh = false;
+        while start < rows.len() {
+            if is_input {
+                self.fire_before(Some(rows.row(start).cause))?;
+            }
+            let end = match suspect {
+                Some(row) if row >= start => row.max(start + 1),
+                _ if start < singly_until => start + 1,
+                _ => rows.len().min(start + size),
+            };
+            let (part, may_blame) =
+                (rows.part(start..end), end == start + 1 && (is_fresh || suspect == Some(start)));
+            self.cx.running.record(may_blame);
+            let failure = match attempt(&mut self.cx, &part, call, true) {
+                Ok(taken) => {
+                    (start, size) = (start + taken, taken.saturating_mul(2).max(1));
+                    is_fresh &= taken == 0;
+                    continue;
+                }
+                Err(failure) => failure,
+            };
+            let was_fresh = std::mem::replace(&mut is_fresh, true);
+            match self.blame.of_a_record(failure)? {
+                (row, cause) if may_blame && (was_fresh || row.is_some()) => {
+                    self.convict(&part, call, *cause)?;
+                    start = end;
+                }
+                (Some(row), _) if row < part.len() => (suspect, size) = (Some(start + row), 1),
+                _ => (suspect, singly_until, size) = (None, end, 1),
+            }
+        }
+        self.cx.running.record(false);
+        Ok(())
+    }
+
+    fn convict(&mut self, only: &Batch, call: Call, cause: Cause) -> Result<(), Halt> {
+        let row = only.row(0);
+        let (key, value) = (row.key.map(|key| key.bytes), row.value.map(|value| value.bytes));
+        let record = Record {
+            offset: row.cause.into(),
+            time: row.time,
+            key,
+            value,
+            headers: row.headers,
+            ..Record::default()
+        };
+        let mut fault = self.blame.fault(&record, cause, self.cx.out.blueprint);
+        let incident = self.cx.running.incident(&fault, self.cx.state)?;
+        if let Work::Step(step) = self.blame.work {
+            self.blame.casebook.incidents.extend(incident.map(|incident| (step, incident)));
+            fault.fails_probation = self.parent_handles(only, call)?;
+        }
+        self.blame.settle(record, fault, &mut self.cx.out)
+    }
+
+    fn parent_handles(&mut self, only: &Batch, call: Call) -> Result<bool, Halt> {
+        let cx = &mut self.cx;
+        let Some(mut probation) =
+            cx.running.probation.take_if(|probation| cx.out.now < probation.until)
+        else {
+            return Ok(false);
+        };
+        std::mem::swap(cx.running, &mut probation.parent);
+        let outcome = attempt(cx, only, call, false);
+        std::mem::swap(cx.running, &mut probation.parent);
+        cx.running.probation = Some(probation);
+        match outcome {
+            Err(Failure::Store(error)) => Err(error.into()),
+            outcome => Ok(outcome.is_ok()),
+        }
+    }
+}

@@ -1,0 +1,61 @@
+use super::digest;
+use crate::control::{Build, LogicRef};
+use serde_json::Value;
+use std::sync::Arc;
+use wasmill_engine::{LoadError, Loader, Program, Setup, builtin};
+use wasmill_pipeline::Step;
+
+pub const COMPONENT_BYTES_MAX: usize = 64 << 20;
+const CONFIG_BYTES_MAX: usize = 256 << 10;
+
+pub enum Code {
+    Builtin(String),
+    Component { name: String, bytes: Vec<u8> },
+}
+
+/// Logic that has loaded with its config.
+pub struct Candidate {
+    pub code: Code,
+    pub program: Arc<dyn Program>,
+    /// Its component has no upload yet.
+    pub(super) build: Build,
+}
+
+impl Candidate {
+    pub fn load(
+        code: Code,
+        config: Value,
+        step: &Step,
+        loader: &dyn Loader,
+    ) -> Result<Candidate, LoadError> {
+        if !config.is_object() || config.to_string().len() > CONFIG_BYTES_MAX {
+            let limit = CONFIG_BYTES_MAX >> 10;
+            return Err(LoadError::Config(format!(
+                "it must be a JSON object of at most {limit} KiB"
+            )));
+        }
+        let (program, logic) = match &code {
+            Code::Builtin(name) => {
+                (builtin::load(name, step, &config)?, LogicRef::Builtin(name.clone()))
+            }
+            Code::Component { bytes, .. } if bytes.len() > COMPONENT_BYTES_MAX => {
+                let limit = COMPONENT_BYTES_MAX >> 20;
+                return Err(LoadError::Logic(format!("a component may have at most {limit} MiB")));
+            }
+            Code::Component { name, bytes } => {
+                let logic = LogicRef::Component {
+                    name: name.clone(),
+                    digest: digest(bytes),
+                    upload: String::new(),
+                };
+                (loader.load(bytes, &Setup::new(step, &config))?, logic)
+            }
+        };
+        program.manifest().check_fit(step)?;
+        Ok(Candidate {
+            build: Build { logic, config, manifest: program.manifest().clone() },
+            code,
+            program,
+        })
+    }
+}

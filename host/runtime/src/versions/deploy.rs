@@ -1,0 +1,313 @@
+//! The changes that can be made to a step. Each is checked against the ledger, and posted with its parent.
+
+use super::{Candidate, Code, succession};
+use crate::control::{self, Build, Deploy, LogicRef, Message, Reason};
+use crate::{Error, Job, Result};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use std::time::Duration;
+use wasmill_engine::{Failure, Fault, try_on_state};
+
+/// Of each sort, over all partitions.
+const TRIAL_VALUES: usize = 2048;
+const TRIAL_VALUES_PER_PARTITION_MIN: usize = 16;
+
+#[derive(Debug, Clone, Copy, Default)]
+pub enum Manner {
+    #[default]
+    Live,
+    OnProbation(Duration),
+    Shadow,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Deployed {
+    pub step: String,
+    /// The live one, even if this was a shadow.
+    pub version: u32,
+    pub logic: String,
+    /// False if this logic and config were live already.
+    pub changed: bool,
+}
+
+struct Change<'a> {
+    step: usize,
+    /// The version that it was decided on.
+    parent: u32,
+    build: Build,
+    /// The component, if it may be new to the control topic.
+    bytes: Option<&'a [u8]>,
+    reason: Reason,
+    manner: Manner,
+}
+
+impl Job {
+    fn step_name(&self, step: usize) -> &str {
+        &self.blueprint.pipeline.steps[step].name
+    }
+
+    /// The step's current version, by all that has been posted.
+    fn latest(&self, step: usize) -> Result<(u32, Option<Deploy>)> {
+        let mut control = self.control.lock();
+        control.catch_up()?;
+        let lineage = control.ledger.lineage(self.step_name(step));
+        Ok((lineage.number(), lineage.current().cloned()))
+    }
+
+    /// Offers a step the pipeline file's logic. It is taken if the step has no history, or with
+    /// `apply`. Otherwise a restart would undo a swap, so this only warns of a difference.
+    pub fn adopt(&self, step: usize, candidate: Candidate, apply: bool) -> Result<()> {
+        let spec = &self.blueprint.pipeline.steps[step];
+        self.versions[step].remember(&candidate.build, &candidate.program);
+        let (number, current) = self.latest(step)?;
+        let Some(current) = current.filter(|current| current.op == spec.op) else {
+            // Should another host's first version land before this one, that one runs.
+            return self.post(Change::to(step, number, &candidate, Manner::Live)).map(drop);
+        };
+        if apply {
+            self.deploy_over(step, number, &current, &candidate, Manner::Live)?;
+        } else if !candidate.build.is_same_as(&current.build) {
+            tracing::warn!(
+                "step `{}` runs version {number} ({}), whose logic or config differs from the \
+                 pipeline file's; `wasmill apply` or --apply deploys the file's",
+                spec.name,
+                current.build.name(),
+            );
+        }
+        Ok(())
+    }
+
+    /// What is not given stays as it is.
+    pub fn deploy(
+        &self,
+        step: usize,
+        code: Option<Code>,
+        config: Option<Value>,
+        manner: Manner,
+    ) -> Result<Deployed> {
+        let (number, current) = self.latest(step)?;
+        let current = current.ok_or_else(|| Error::retry("the job is still starting"))?;
+        let code = code.map_or_else(|| self.code_of(&current.build), Ok)?;
+        let config = config.unwrap_or_else(|| current.build.config.clone());
+        let candidate = Candidate::load(
+            code,
+            config,
+            &self.blueprint.pipeline.steps[step],
+            &*self.parts.loader,
+        )
+        .map_err(|error| Error::refused(error.to_string()))?;
+        self.deploy_over(step, number, &current, &candidate, manner)
+    }
+
+    fn deploy_over(
+        &self,
+        step: usize,
+        number: u32,
+        current: &Deploy,
+        candidate: &Candidate,
+        manner: Manner,
+    ) -> Result<Deployed> {
+        if candidate.build.is_same_as(&current.build) {
+            return Ok(Deployed {
+                step: current.step.clone(),
+                version: number,
+                logic: current.build.name(),
+                changed: false,
+            });
+        }
+        self.versions[step].remember(&candidate.build, &candidate.program);
+        let outcome = self.make(Change::to(step, number, candidate, manner));
+        if outcome.is_err() {
+            self.versions[step].forget(&candidate.build);
+        }
+        outcome
+    }
+
+    /// Goes back to the version before the current one, passing over those that were taken back.
+    pub fn roll_back(&self, step: usize) -> Result<Deployed> {
+        self.latest(step)?;
+        self.make(self.back(step, |to| Reason::Rollback { to })?)
+    }
+
+    /// Does nothing unless the version that failed its probation is still the current one.
+    pub(super) fn fall_back(&self, step: usize, fault: &Fault) -> Result<()> {
+        let change = self.back(step, |to| Reason::Fallback { to, fault: fault.clone().into() })?;
+        if Some(change.parent) == fault.version && self.post(change)?.is_some() {
+            tracing::error!(
+                "falling back to the version before, which handles this record: {fault}"
+            );
+        }
+        Ok(())
+    }
+
+    fn back(&self, step: usize, reason: impl FnOnce(u32) -> Reason) -> Result<Change<'static>> {
+        let (name, control) = (self.step_name(step), self.control.lock());
+        let lineage = control.ledger.lineage(name);
+        let (to, previous) = lineage.previous().ok_or_else(|| {
+            Error::refused(format!("step `{name}` has no earlier version left to go back to; deploy the plugin that you want"))
+        })?;
+        Ok(Change {
+            step,
+            parent: lineage.number(),
+            build: previous.build.clone(),
+            bytes: None,
+            reason: reason(to),
+            manner: Manner::Live,
+        })
+    }
+
+    fn shadow_of(&self, step: usize) -> Result<(u32, Deploy)> {
+        let (name, mut control) = (self.step_name(step), self.control.lock());
+        control.catch_up()?;
+        let lineage = control.ledger.lineage(name);
+        let missing = || {
+            Error::refused(format!(
+                "step `{name}` has no shadow; start one with `wasmill deploy --shadow`"
+            ))
+        };
+        Ok((lineage.number(), lineage.shadow.clone().ok_or_else(missing)?))
+    }
+
+    pub fn promote(&self, step: usize, manner: Manner) -> Result<Deployed> {
+        let (parent, Deploy { build, .. }) = self.shadow_of(step)?;
+        self.make(Change { step, parent, build, bytes: None, reason: Reason::Promote, manner })
+    }
+
+    pub fn discard(&self, step: usize) -> Result<Deployed> {
+        let (version, Deploy { id, step: name, build, .. }) = self.shadow_of(step)?;
+        let mut control = self.control.lock();
+        control
+            .post(&[Message::Discard { step: name.clone(), shadow: id }.posting(&self.new_id())])?;
+        control.tidy()?;
+        drop(control);
+        self.follow_lineage(step)?;
+        Ok(Deployed { step: name, version, logic: build.name(), changed: true })
+    }
+
+    fn make(&self, change: Change) -> Result<Deployed> {
+        let (step, logic) = (change.step, change.build.name());
+        let version = self.post(change)?.ok_or_else(|| {
+            Error::refused(
+                "another deploy of this step landed first; see `wasmill history`, then try again",
+            )
+        })?;
+        self.follow_lineage(step)?;
+        Ok(Deployed { step: self.step_name(step).to_owned(), version, logic, changed: true })
+    }
+
+    /// Returns the step's version afterwards, or nothing if the change was void.
+    fn post(&self, change: Change) -> Result<Option<u32>> {
+        let Some((deploy, parent)) = self.draft(&change)? else { return Ok(None) };
+        // A fall-back's parent has just shown that it reads the state, and must not be refused.
+        if parent.is_some() && !matches!(deploy.reason, Reason::Fallback { .. }) {
+            self.try_out(change.step, &deploy, parent)?;
+        }
+        let (id, name) = (deploy.id.clone(), self.step_name(change.step));
+        let mut postings = match (change.bytes, deploy.build.digest()) {
+            (Some(bytes), Some(digest)) if deploy.build.upload() == Some(&id) => {
+                control::chunks(digest, &id, bytes)
+            }
+            _ => Vec::new(),
+        };
+        let is_shadow = matches!(change.manner, Manner::Shadow);
+        postings.push(
+            if is_shadow { Message::Shadow(deploy) } else { Message::Deploy(deploy) }.posting(&id),
+        );
+        let mut control = self.control.lock();
+        control.post(&postings)?;
+        let (lineage, number) =
+            (control.ledger.lineage(name), change.parent + u32::from(!is_shadow));
+        let landed = if is_shadow { lineage.shadow.as_ref() } else { lineage.version(number) };
+        let has_landed = landed.is_some_and(|landed| landed.id == id);
+        if let Err(error) = control.tidy() {
+            tracing::warn!("cannot delete old components yet: {error}");
+        }
+        Ok(has_landed.then_some(number))
+    }
+
+    /// The message, and the logic whose state it takes over. Nothing if the step has moved on.
+    fn draft(&self, change: &Change) -> Result<Option<(Deploy, Option<Build>)>> {
+        let (spec, id, at) =
+            (&self.blueprint.pipeline.steps[change.step], self.new_id(), self.parts.clock.wall());
+        let control = self.control.lock();
+        let lineage = control.ledger.lineage(&spec.name);
+        if lineage.number() != change.parent {
+            return Ok(None);
+        }
+        let mut build = change.build.clone();
+        // A component that is kept is not sent again, unless the control topic has lost some of it.
+        let is_whole = |kept: &&Build| {
+            change
+                .bytes
+                .zip(kept.upload())
+                .is_none_or(|(bytes, upload)| control.ledger.component(upload) == bytes)
+        };
+        let kept = lineage
+            .kept()
+            .filter(|kept| kept.has_code_of(&build))
+            .find(is_whole)
+            .and_then(Build::upload);
+        if let LogicRef::Component { upload, .. } = &mut build.logic {
+            *upload = kept.unwrap_or(&id).to_owned();
+        }
+        // A step that has had another op in between still has the state of this one.
+        let holder = lineage.deploys.iter().rfind(|deploy| deploy.op == spec.op);
+        let deploy = Deploy {
+            migration: holder
+                .map_or(Ok(None), |holder| succession::migration(lineage, holder, &build))?,
+            probation_until: match change.manner {
+                Manner::OnProbation(span) => {
+                    Some(at.saturating_add_unsigned(span.as_millis() as u64))
+                }
+                Manner::Live | Manner::Shadow => None,
+            },
+            parent: lineage.current().map(|current| current.id.clone()),
+            step: spec.name.clone(),
+            op: spec.op,
+            reason: change.reason.clone(),
+            id,
+            build,
+            at,
+        };
+        Ok(Some((deploy, holder.map(|holder| holder.build.clone()))))
+    }
+
+    /// Reads a sample of this host's state as the new version would.
+    fn try_out(&self, step: usize, deploy: &Deploy, parent: Option<Build>) -> Result<()> {
+        let layout = &self.blueprint.layout;
+        let mut running = self.load_version(step, 0, deploy.clone(), parent)?.start_aside();
+        let Some(store) = layout.locate(step).and_then(|(_, node)| node.store) else {
+            return Ok(());
+        };
+        let partitions = layout.store_partitions(store);
+        let limit = (TRIAL_VALUES / partitions as usize).max(TRIAL_VALUES_PER_PARTITION_MIN);
+        let outcome = (0..partitions).try_for_each(|partition| {
+            try_on_state(&self.shelf(store, partition), &mut running, limit)
+        });
+        outcome.map_err(|failure| match failure {
+            Failure::Store(error) => error.into(),
+            failure => Error::refused(format!(
+                "{} fails on the state of step `{}`: {failure}",
+                deploy.build.name(),
+                deploy.step
+            )),
+        })
+    }
+}
+
+impl<'a> Change<'a> {
+    fn to(step: usize, parent: u32, candidate: &'a Candidate, manner: Manner) -> Change<'a> {
+        let bytes = match &candidate.code {
+            Code::Component { bytes, .. } => Some(&bytes[..]),
+            Code::Builtin(_) => None,
+        };
+        Change {
+            step,
+            parent,
+            build: candidate.build.clone(),
+            bytes,
+            reason: Reason::Deploy,
+            manner,
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What `wasmill history` shows.
+
+use crate::control::{Deploy, Reason};
+use crate::{Job, Result};
+use serde::{Deserialize, Serialize};
+use wasmill_engine::stored;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct History {
+    pub step: String,
+    /// The oldest first.
+    pub versions: Vec<VersionStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct VersionStatus {
+    pub version: u32,
+    pub at: i64,
+    pub reason: Reason,
+    pub logic: String,
+    pub digest: Option<String>,
+    pub state_version: u32,
+    pub config: serde_json::Value,
+    pub probation_until: Option<i64>,
+    /// For this host's tasks. A task that went straight on to a later version has none.
+    pub took_over: Vec<Takeover>,
+}
+
+/// The version's first record in one of the inputs of the step's stage.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Takeover {
+    pub topic: String,
+    pub partition: u32,
+    pub offset: i64,
+}
+
+impl Job {
+    pub fn history(&self, step: usize) -> Result<History> {
+        let (name, layout) = (&self.blueprint.pipeline.steps[step].name, &self.blueprint.layout);
+        let describe = |(deploy, version): (&Deploy, u32)| VersionStatus {
+            version,
+            at: deploy.at,
+            reason: deploy.reason.clone(),
+            logic: deploy.build.name(),
+            digest: deploy.build.digest().map(str::to_owned),
+            state_version: deploy.build.manifest.state_version,
+            config: deploy.build.config.clone(),
+            probation_until: deploy.probation_until,
+            took_over: Vec::new(),
+        };
+        let mut control = self.control.lock();
+        control.catch_up()?;
+        let mut versions: Vec<_> =
+            control.ledger.lineage(name).deploys.iter().zip(1..).map(describe).collect();
+        drop(control);
+        let stage = layout.locate(step).map_or(0, |(stage, _)| stage);
+        let tasks = self.tasks_of(stage);
+        for (topic, store) in
+            layout.stages[stage].nodes.iter().filter_map(|node| node.topic.zip(node.store))
+        {
+            for partition in tasks.iter().map(|task| task.partition) {
+                for (number, offset) in stored::takeovers(&self.shelf(store, partition), name)? {
+                    if let Some(version) = versions.get_mut((number as usize).wrapping_sub(1)) {
+                        version.took_over.push(Takeover {
+                            topic: layout.topic(topic).name.clone(),
+                            partition,
+                            offset,
+                        });
+                    }
+                }
+            }
+        }
+        Ok(History { step: name.clone(), versions })
+    }
+}

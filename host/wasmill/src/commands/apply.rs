@@ -1,0 +1,39 @@
+use super::deploy::{change, report};
+use crate::cli::Apply;
+use crate::http::{Client, DeployRequest, Upload};
+use crate::project::Project;
+use anyhow::{Context, Result, bail};
+use wasmill_runtime::Code;
+use wasmill_sandbox::Sandbox;
+
+pub fn run(arguments: &Apply) -> Result<()> {
+    let (project, client) = (Project::open(&arguments.pipeline)?, Client::new(&arguments.remote)?);
+    let (pipeline, status) = (&project.pipeline, client.status()?);
+    if status.name != pipeline.name {
+        bail!("that host runs `{}`, not `{}`; pass another --host", status.name, pipeline.name);
+    }
+    if status.settings != pipeline.settings_digest {
+        tracing::warn!(
+            "the file also differs in more than logic and configs, and those changes need a restart"
+        );
+    }
+    // All are built and checked before the first is deployed.
+    for (step, candidate) in pipeline.steps.iter().zip(project.load_all(&Sandbox::new()?)?) {
+        if !status.steps.iter().any(|live| (&live.name, live.op) == (&step.name, step.op)) {
+            tracing::warn!("step `{}` is new, and starts with the next restart", step.name);
+            continue;
+        }
+        let (component, builtin) = match candidate.code {
+            Code::Component { name, bytes } => (Some(Upload::new(name, &bytes)), None),
+            Code::Builtin(name) => (None, Some(name)),
+        };
+        let (config, probation_ms) = (Some(step.config.clone()), arguments.probation.millis());
+        let request = DeployRequest { component, builtin, config, shadow: false, probation_ms };
+        let deployed = change(&client, &step.name, "deploy", &request);
+        report(
+            &deployed.with_context(|| format!("cannot deploy step `{}`", step.name))?,
+            arguments.json,
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,30 @@
+//! The commands for a record that has failed.
+
+use super::print;
+use crate::cli::{Incident, Skip};
+use crate::http::{Client, SkipRequest};
+use anyhow::{Context, Result};
+use wasmill_engine::Fault;
+use wasmill_runtime::IncidentFile;
+
+pub fn save(arguments: &Incident) -> Result<()> {
+    let query = [("partition", arguments.partition.map(|partition| partition.to_string()))];
+    let file: IncidentFile =
+        Client::new(&arguments.remote)?.get(&arguments.step, "incident", query)?;
+    let json = serde_json::to_string_pretty(&file)?;
+    let Some(path) = &arguments.output else { return print(json) };
+    std::fs::write(path, json + "\n")
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    let (fault, path) = (&file.incident.fault, path.display());
+    tracing::info!(
+        "saved: {fault}\n  help: replay it with `wasmill test PLUGIN --incident {path}`"
+    );
+    Ok(())
+}
+
+pub fn skip(arguments: &Skip) -> Result<()> {
+    let request =
+        SkipRequest { partition: arguments.partition, dead_letter: arguments.dead_letter };
+    let fault: Fault = Client::new(&arguments.remote)?.post(&arguments.step, "skip", &request)?;
+    print(format!("{}: {fault}", if arguments.dead_letter { "dead-lettered" } else { "skipped" }))
+}

@@ -1,0 +1,45 @@
+use super::{parse_config, print};
+use crate::cli::Test;
+use crate::exit::usage;
+use crate::plugin_build;
+use anyhow::{Result, anyhow};
+use std::fs::File;
+use std::io::BufReader;
+use std::path::Path;
+use wasmill_engine::{Answer, Loader, backtrace_text, printable};
+use wasmill_runtime::IncidentFile;
+use wasmill_sandbox::Sandbox;
+
+pub fn run(arguments: &Test) -> Result<()> {
+    let IncidentFile { mut setup, incident, .. } = read(&arguments.incident)?;
+    setup.config = parse_config(arguments.config.as_deref())?.unwrap_or(setup.config);
+    let program =
+        Sandbox::new()?.load(&plugin_build::component(&arguments.plugin)?.bytes, &setup)?;
+    let answers = incident.replay(&*program, &setup).map_err(|mut failure| {
+        let backtrace = failure.cause_mut().map(|cause| backtrace_text(&cause.backtrace));
+        anyhow!("the record fails: {failure}{}", backtrace.unwrap_or_default())
+    })?;
+    for Answer { key, input, output } in answers {
+        print(format!("{{\"key\":{key},\"input\":{input},\"output\":{output}}}"))?;
+    }
+    tracing::info!(
+        "the plugin handles the record. It had failed with: {}",
+        printable(&incident.fault.cause)
+    );
+    Ok(())
+}
+
+fn read(path: &Path) -> Result<IncidentFile> {
+    let file = File::open(path)
+        .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
+    match serde_json::from_reader(BufReader::new(file)) {
+        Ok(file @ IncidentFile { format: IncidentFile::FORMAT, .. }) => Ok(file),
+        Ok(_) => {
+            Err(usage(format!("{} is from a newer Wasmill; upgrade this one", path.display())))
+        }
+        Err(error) => Err(usage(format!(
+            "{} is not a file that `wasmill incident` saved: {error}",
+            path.display()
+        ))),
+    }
+}

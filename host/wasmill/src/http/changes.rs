@@ -1,0 +1,98 @@
+//! The routes that change a job. Each answers once its change has been committed on this host.
+
+use super::routes::{Answer, Rejection, blocking, from_base64, step_named};
+use super::{DeployRequest, PromoteRequest, SkipRequest};
+use axum::Json;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use wasmill_engine::{Fault, printable};
+use wasmill_pipeline::OnError;
+use wasmill_runtime::{Code, Deployed, Error, Job, Manner, Result};
+
+const WAIT_MAX: Duration = Duration::from_secs(60);
+
+type Shared = State<Arc<Job>>;
+
+fn wait_until(job: &Job, otherwise: String, is_over: impl Fn() -> Result<bool>) -> Result<()> {
+    let began = Instant::now();
+    while !is_over()? {
+        if began.elapsed() > WAIT_MAX || job.is_stopping() {
+            return Err(Error::retry(otherwise + "; see `wasmill status`"));
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    Ok(())
+}
+
+async fn change(
+    job: Arc<Job>,
+    step: String,
+    make: impl FnOnce(&Job, usize) -> Result<Deployed> + Send + 'static,
+) -> Answer<Deployed> {
+    blocking(move || {
+        let index = step_named(&job, &step)?;
+        let deployed = make(&job, index)?;
+        let version = deployed.version;
+        let otherwise = format!("version {version} is recorded, and each task takes it as soon as it can, but not all have yet");
+        wait_until(&job, otherwise, || Ok(job.is_live(index, version)))?;
+        Ok(deployed)
+    })
+    .await
+}
+
+fn on_probation(millis: Option<u64>) -> Manner {
+    millis.map_or(Manner::Live, |millis| Manner::OnProbation(Duration::from_millis(millis)))
+}
+
+pub async fn deploy(
+    State(job): Shared,
+    Path(step): Path<String>,
+    Json(request): Json<DeployRequest>,
+) -> Answer<Deployed> {
+    let DeployRequest { component, builtin, config, shadow, probation_ms } = request;
+    if (component.is_some() && builtin.is_some()) || (shadow && probation_ms.is_some()) {
+        let message = "give a component or a built-in, and a shadow or a probation, but not both";
+        return Err(Rejection(StatusCode::BAD_REQUEST, message.into()));
+    }
+    let (name, base64) = component.map(|upload| (printable(&upload.name), upload.base64)).unzip();
+    let component = name.zip(from_base64("the component", base64)?);
+    let code = component
+        .map(|(name, bytes)| Code::Component { name, bytes })
+        .or(builtin.map(Code::Builtin));
+    let manner = if shadow { Manner::Shadow } else { on_probation(probation_ms) };
+    change(job, step, move |job, step| job.deploy(step, code, config, manner)).await
+}
+
+pub async fn promote(
+    State(job): Shared,
+    Path(step): Path<String>,
+    Json(request): Json<PromoteRequest>,
+) -> Answer<Deployed> {
+    change(job, step, move |job, step| job.promote(step, on_probation(request.probation_ms))).await
+}
+
+pub async fn discard(State(job): Shared, Path(step): Path<String>) -> Answer<Deployed> {
+    change(job, step, Job::discard).await
+}
+
+pub async fn roll_back(State(job): Shared, Path(step): Path<String>) -> Answer<Deployed> {
+    change(job, step, Job::roll_back).await
+}
+
+pub async fn skip(
+    State(job): Shared,
+    Path(name): Path<String>,
+    Json(request): Json<SkipRequest>,
+) -> Answer<Fault> {
+    blocking(move || {
+        let policy = if request.dead_letter { OnError::DeadLetter } else { OnError::Skip };
+        let passing = job.skip(&name, request.partition, policy)?;
+        wait_until(&job, "the task has yet to get past the record".into(), || {
+            job.has_passed(&passing)
+        })?;
+        Ok(passing.fault)
+    })
+    .await
+}

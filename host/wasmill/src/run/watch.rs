@@ -1,0 +1,100 @@
+//! `run --watch`. It polls, which also works on mounted and shared folders.
+
+use crate::plugin_build::{self, Component};
+use anyhow::Result;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+use walkdir::{DirEntry, WalkDir};
+use wasmill_pipeline::LogicSource;
+use wasmill_runtime::{Code, Error, ErrorKind, Job, Manner};
+
+const INTERVAL: Duration = Duration::from_millis(100);
+const FILES_MAX: usize = 10_000;
+
+type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
+
+struct Watched<'a> {
+    step: usize,
+    path: &'a Path,
+    built: Stamps,
+    last_seen: Stamps,
+}
+
+pub fn run(job: &Job) {
+    let steps = &job.blueprint.pipeline.steps;
+    let mut all: Vec<_> = (steps.iter().enumerate())
+        .filter_map(|(step, spec)| match &spec.logic {
+            LogicSource::Plugin(path) => {
+                Some(Watched { step, path, built: stamps(path), last_seen: Vec::new() })
+            }
+            LogicSource::Builtin(_) => None,
+        })
+        .collect();
+    tracing::info!("watching {} plugin(s)", all.len());
+    while !job.is_stopping() {
+        std::thread::sleep(INTERVAL);
+        for watched in &mut all {
+            let now = stamps(watched.path);
+            // Not while files are still being written.
+            if std::mem::replace(&mut watched.last_seen, now.clone()) == now && now != watched.built
+            {
+                watched.built = now;
+                if let Err(error) = swap(job, watched) {
+                    tracing::error!(
+                        "step `{}` keeps its version: {error:#}",
+                        steps[watched.step].name
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn swap(job: &Job, watched: &Watched) -> Result<()> {
+    let Component { name, bytes } = plugin_build::component(watched.path)?;
+    let deploy = || {
+        job.deploy(
+            watched.step,
+            Some(Code::Component { name: name.clone(), bytes: bytes.clone() }),
+            None,
+            Manner::Live,
+        )
+    };
+    loop {
+        match deploy() {
+            // A later edit supersedes this one.
+            Err(error @ Error { kind: ErrorKind::Postponed, .. })
+                if stamps(watched.path) == watched.built =>
+            {
+                tracing::info!("{error}");
+                std::thread::sleep(INTERVAL * 20);
+            }
+            outcome => return Ok(outcome.map(drop)?),
+        }
+    }
+}
+
+/// Of a component, or of a folder's files but for what a build or an editor leaves there.
+fn stamps(path: &Path) -> Stamps {
+    let is_source = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        entry.depth() == 0
+            || !(name.starts_with('.') || name == "target" || name.ends_with(".wasm"))
+    };
+    let entries = WalkDir::new(path)
+        .follow_links(true)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_source);
+    let stamp = |entry: DirEntry| {
+        let stamp =
+            entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
+        (entry.into_path(), stamp)
+    };
+    entries
+        .flatten()
+        .filter(|entry| entry.file_type().is_file())
+        .take(FILES_MAX)
+        .map(stamp)
+        .collect()
+}

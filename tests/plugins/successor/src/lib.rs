@@ -1,0 +1,49 @@
+//! Another successor of `total` with state version 2, and with the flaws that its config asks for.
+
+use serde::{Deserialize, Serialize};
+use wasmill_sdk::{Aggregate, Event, Migrations, Number, Pointer, Result};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Successor {
+    #[serde(default = "amount")]
+    field: Pointer,
+    #[serde(default)]
+    one_way: bool,
+    /// A total that it cannot migrate.
+    refuses: Option<Number>,
+    /// Amounts that it cannot fold.
+    panics_on: Option<Number>,
+    loops_on: Option<Number>,
+}
+
+fn amount() -> Pointer {
+    "/amount".parse().expect("a valid pointer")
+}
+
+impl Aggregate for Successor {
+    type Acc = [Number; 1];
+    const STATE_VERSION: u32 = 2;
+
+    fn migrations(&self) -> Migrations<[Number; 1]> {
+        let refused = self.refuses;
+        let up = Migrations::new().up(1, move |total: Number| {
+            if Some(total) == refused { Err("told to refuse".into()) } else { Ok([total]) }
+        });
+        if self.one_way { up } else { up.down(1, |[total]| Ok(total)) }
+    }
+
+    fn fold(&self, [total]: &mut [Number; 1], event: Event) -> Result<()> {
+        let amount = event.number(&self.field)?;
+        assert!(Some(amount) != self.panics_on, "told to panic");
+        while std::hint::black_box(Some(amount) == self.loops_on) {}
+        *total = total.plus(amount)?;
+        Ok(())
+    }
+
+    fn result(&self, [total]: &[Number; 1]) -> impl Serialize {
+        total
+    }
+}
+
+wasmill_sdk::export_aggregate!(Successor);
