@@ -64,6 +64,8 @@ fn a_refused_deploy_names_its_cause_and_the_old_logic_keeps_running() {
     host.call(&["deploy", "s", "--config", r#"{"feild":"/tip"}"#])
         .exits(1)
         .says(&["unknown field `feild`"]);
+    let deep = format!("{}1{}", "{\"a\":".repeat(125), "}".repeat(125));
+    host.deploy("net-total", &["--config", &deep]).exits(1).says(&["nested at most 64 deep"]);
     host.call(&["deploy", "s", "--config", "[]"]).exits(2).says(&["not a JSON object"]);
     host.call(&["deploy", "t", "--config", "{}"]).exits(1).says(&["has no step `t`"]);
     host.feed(&records(&[PAYMENT]), 2);
@@ -79,6 +81,7 @@ fn rollbacks_go_back_one_deploy_at_a_time_and_history_shows_each() {
     host.feed(&records(&[PAYMENT]), 1);
     host.call(&["deploy", "s", "--config", r#"{"field":"/tip"}"#]).succeeds();
     host.deploy("total-v2", &[]).succeeds();
+    host.call(&["rollback", "s", "--version", "2"]).exits(1).says(&["is at version 3 now"]);
     for printed in 2..=3 {
         host.feed(&records(&[PAYMENT]), printed);
         host.call(&["rollback", "s"]).succeeds();

@@ -140,3 +140,28 @@ fn a_versioned_row_created_and_deleted_at_one_time_leaves_no_version() {
     ]);
     assert_eq!(job.run(&input, &[]).succeeds().pairs(), [r#"new={"left":0,"right":3}"#]);
 }
+
+#[test]
+fn enrich_and_collect_keep_every_digit() {
+    let huge = "12345678901234567890123";
+    let input = stamped(&[&format!("1 r:k {huge}"), &format!(r#"2 l:k {{"n":{huge}}}"#)]);
+    let outcome = Job::new(&joining("", TABLE, ENRICH)).run(&input, &[]).succeeds();
+    assert_eq!(outcome.pairs(), [format!(r#"k={{"n":{huge},"with":{huge}}}"#)]);
+    let collecting = Job::new(&crate::one_step("aggregate", "plugin = \"@collect\""));
+    assert_eq!(
+        collecting.run(&stamped(&[&format!("1 k {huge}")]), &[]).succeeds().pairs(),
+        [format!("k=[{huge}]")]
+    );
+}
+
+#[test]
+fn a_joins_input_may_be_renamed_but_not_change_sides() {
+    let body = joining("", "", &format!("{PAIR}\nwindow.within = '1s'"));
+    let job = Job::new(&body);
+    let run = || job.run("", &["--state-dir", "state"]);
+    run().succeeds();
+    job.edit(&body.replace("left = 'l'\nright = 'r'", "left = 'r'\nright = 'l'"));
+    run().exits(1).says(&["`sides` was l r and is now r l"]);
+    job.edit(&body.replace("source.l", "source.new").replace("left = 'l'", "left = 'new'"));
+    run().succeeds();
+}

@@ -73,6 +73,12 @@ fn a_migration_that_fails_on_the_sample_or_has_no_way_down_is_refused() {
         "from state version 1 to 2",
         "13: told to refuse",
     ]);
+    host.deploy("successor", &["--config", r#"{"refuses_key":"a"}"#])
+        .exits(1)
+        .says(&["told to refuse"]);
+    host.deploy("successor", &["--config", r#"{"forgetful":true}"#])
+        .exits(1)
+        .says(&["the map `seen` only one way; add `down_in`"]);
     let one_way = ["--config", r#"{"one_way":true}"#];
     host.deploy("successor", &[&one_way[..], &["--probation", "1m"]].concat())
         .exits(1)

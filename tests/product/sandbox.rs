@@ -23,3 +23,14 @@ fn a_flood_of_log_lines_is_cut_short_and_fails_no_record() {
     assert_eq!(outcome.pairs(), ["a=1"]);
     assert!(outcome.stderr.lines().count() < 5000);
 }
+
+#[test]
+fn one_record_cannot_run_a_step_past_its_time_limit_again_and_again() {
+    let job = Job::new(
+        "[source.in]\n[step.words]\nop = 'transform'\ninput = 'in'\nplugin = \"@split-words\"\nrekeys = true\n\
+         [step.s]\nop = 'process'\ninput = 'words'\nplugin = \"@rogue\"\nlimits.time = '200ms'\non_error = 'skip'\n[sink.out]\ninput = 's'",
+    );
+    job.run(&records(&["a \"loop ok\""]), &[]).succeeds().says(&["1 skipped"]);
+    let endless = format!("a \"{}\"", "loop ".repeat(1000));
+    job.run(&records(&[&endless]), &[]).exits(1).says(&["twice for one input record"]);
+}

@@ -94,3 +94,10 @@ fn timers_and_chained_clocks_are_the_same_at_every_batch_size_and_across_restart
         }
     }
 }
+
+#[test]
+fn dedupe_catches_the_repeats_of_a_record_far_behind_the_clock() {
+    let job = Job::new(&one_step("process", "plugin = \"@dedupe\"\nconfig.within = '10ms'"));
+    let input = stamped(&["700 x 1", "1 a 2", "1 a 3", "2 a 4", "11 a 5"]);
+    assert_eq!(job.run(&input, &[]).succeeds().pairs(), ["x=1", "a=2", "a=5"]);
+}

@@ -167,3 +167,18 @@ fn timestamps_that_a_plugin_sets_become_the_clock() {
         .exits(1)
         .says(&["raise a source's `max_future`"]);
 }
+
+#[test]
+fn a_record_from_the_far_future_does_not_hold_its_file_back() {
+    let source = |name| format!("[source.{name}]\ntimestamp = ''\non_error = 'skip'\n");
+    let job = Job::new(&format!(
+        "{}{}[step.s]\nop = 'aggregate'\ninput = ['a', 'b']\ngroup_by = []\n{TENS}\nemit = 'close'\n[sink.out]\ninput = 's'",
+        source("a"),
+        source("b")
+    ));
+    job.write("a", "1\n4070908800000\n11\n");
+    job.write("b", "2\n12\n22\n");
+    let outcome =
+        job.call("run", &["--input", "a=a", "b=b"]).succeeds().says(&["0 late, 1 skipped"]);
+    assert_eq!(outcome.pairs(), ["[]@0-10=2", "[]@10-20=2", "[]@20-30=1"]);
+}

@@ -135,19 +135,9 @@ fn decode<A: DeserializeOwned>(stored: &[u8]) -> Result<A> {
 }
 
 impl<P: Aggregate> migrate::Guest for ExportedAggregate<P> {
-    fn run(
-        cell: Option<String>,
-        source: u32,
-        target: u32,
-        values: Column,
-    ) -> Result<Column, Failure> {
+    fn run(stale: migrate::Stale, source: u32, target: u32) -> Result<Column, Failure> {
         Instance::<P>::call(|instance| {
-            instance.plugin.migrations().run(
-                P::STATE_VERSION,
-                cell.as_deref(),
-                [source, target],
-                values,
-            )
+            instance.plugin.migrations().run(P::STATE_VERSION, [source, target], stale)
         })
     }
 }

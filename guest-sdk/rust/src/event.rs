@@ -1,3 +1,4 @@
+use crate::Verbatim;
 use crate::bindings::types::Batch;
 use crate::column::{JSON, TEXT, packed};
 use crate::{Number, Pointer, Result};
@@ -33,6 +34,15 @@ impl<'a> Event<'a> {
             )?))?,
             _ => T::deserialize(BorrowedBytesDeserializer::<value::Error>::new(bytes))?,
         })
+    }
+
+    /// The value as JSON to pass on, with every digit of its numbers. A tombstone is `null`.
+    pub fn verbatim(&self) -> Result<Verbatim> {
+        match self.value_bytes() {
+            None => Ok(Verbatim::default()),
+            Some(_) if self.batch.values.kinds[self.row] == JSON => self.value(),
+            Some(_) => Ok(serde_json::value::to_raw_value(self.value_text()?)?),
+        }
     }
 
     /// One part of a JSON value, as any serde type. It is an error if nothing is there.

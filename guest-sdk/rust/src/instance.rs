@@ -22,14 +22,14 @@ impl<P: DeserializeOwned + 'static> Instance<P> {
     pub fn init(
         setup: Setup,
         check: fn(&P) -> Result<()>,
-        manifest: impl FnOnce(&P) -> Manifest,
+        manifest: impl FnOnce(&P) -> Result<Manifest>,
     ) -> Result<Manifest, String> {
         std::panic::set_hook(Box::new(|panic| {
             log::failing(ROW.get(), &panic.to_string().replacen(":\n", ": ", 1));
         }));
         let plugin = serde_json::from_str(&setup.config).map_err(|error| error.to_string())?;
         check(&plugin).map_err(|error| error.to_string())?;
-        let manifest = manifest(&plugin);
+        let manifest = manifest(&plugin).map_err(|error| error.to_string())?;
         let instance = Instance::<P> { plugin, inputs: setup.inputs, outputs: setup.outputs };
         INSTANCE
             .with(|cell| cell.set(Box::new(instance)))

@@ -72,19 +72,9 @@ impl<P: Join> join::Guest for ExportedJoin<P> {
 }
 
 impl<P: Join> migrate::Guest for ExportedJoin<P> {
-    fn run(
-        cell: Option<String>,
-        source: u32,
-        target: u32,
-        values: Column,
-    ) -> Result<Column, Failure> {
+    fn run(stale: migrate::Stale, source: u32, target: u32) -> Result<Column, Failure> {
         Instance::<P>::call(|instance| {
-            instance.plugin.migrations().run(
-                P::STATE_VERSION,
-                cell.as_deref(),
-                [source, target],
-                values,
-            )
+            instance.plugin.migrations().run(P::STATE_VERSION, [source, target], stale)
         })
     }
 }

@@ -72,3 +72,6 @@ pub type Error = Box<dyn std::error::Error>;
 
 /// What a plugin's methods return: `?` works on any error, and on a `String`.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// JSON kept as its text. [`Json`] would round a number that 64 bits cannot hold.
+pub type Verbatim = Box<serde_json::value::RawValue>;

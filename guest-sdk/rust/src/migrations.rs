@@ -1,4 +1,5 @@
 use crate::Result;
+use crate::bindings::migrate::exports::wasmill::plugin::migrate::Stale;
 use crate::bindings::types::{Column, Manifest};
 use crate::state::Map;
 use serde::Serialize;
@@ -9,6 +10,7 @@ use std::marker::PhantomData;
 /// be deployed over such state; going down lets it be rolled back, and put on probation.
 ///
 /// Once a version is named in one direction, every value with no function for it stays as it is.
+/// But if it is named in both, what is converted one way must be converted back.
 ///
 /// ```
 /// use wasmill_sdk::{Migrations, state::Map};
@@ -26,7 +28,8 @@ pub struct Migrations<Acc = ()> {
     acc: PhantomData<Acc>,
 }
 
-type Convert = Box<dyn Fn(&[u8], &mut Column) -> Result<()>>;
+/// Takes a key and a stored value.
+type Convert = Box<dyn Fn(&[u8], &[u8], &mut Column) -> Result<()>>;
 
 struct Rule {
     other: u32,
@@ -53,6 +56,15 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         from: u32,
         convert: impl Fn(Old) -> Result<Acc> + 'static,
     ) -> Self {
+        self.with(from, true, None, move |_, value| convert(value))
+    }
+
+    /// As [`up`](Self::up), for a conversion that needs the accumulator's key.
+    pub fn up_by_key<Old: DeserializeOwned>(
+        self,
+        from: u32,
+        convert: impl Fn(&[u8], Old) -> Result<Acc> + 'static,
+    ) -> Self {
         self.with(from, true, None, convert)
     }
 
@@ -62,7 +74,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         to: u32,
         convert: impl Fn(Acc) -> Result<Old> + 'static,
     ) -> Self {
-        self.with(to, false, None, convert)
+        self.with(to, false, None, move |_, value| convert(value))
     }
 
     /// Converts the values that state version `from` kept in the map of this name.
@@ -72,7 +84,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         map: &Map<V>,
         convert: impl Fn(Old) -> Result<V> + 'static,
     ) -> Self {
-        self.with(from, true, Some(map.name), convert)
+        self.with(from, true, Some(map.name), move |_, value| convert(value))
     }
 
     /// Converts a map's values back to state version `to`.
@@ -82,7 +94,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         map: &Map<V>,
         convert: impl Fn(V) -> Result<Old> + 'static,
     ) -> Self {
-        self.with(to, false, Some(map.name), convert)
+        self.with(to, false, Some(map.name), move |_, value| convert(value))
     }
 
     /// Names a state version in both directions, where nothing needs converting.
@@ -96,20 +108,23 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         other: u32,
         is_up: bool,
         map: Option<&'static str>,
-        convert: impl Fn(A) -> Result<B> + 'static,
+        convert: impl Fn(&[u8], A) -> Result<B> + 'static,
     ) -> Self {
-        let convert: Convert = Box::new(move |stored, out| {
+        let convert: Convert = Box::new(move |key, stored, out| {
             let with_value = |error: crate::Error| {
                 format!("{}: {error}", wasmill_json::excerpt(&String::from_utf8_lossy(stored)))
             };
-            let value = serde_json::from_slice(stored).map_err(Into::into).and_then(&convert);
+            let value = serde_json::from_slice(stored)
+                .map_err(Into::into)
+                .and_then(|value| convert(key, value));
             out.push_json(&value.map_err(with_value)?)
         });
         self.rules.push(Rule { other, is_up, conversion: Some((map, convert)) });
         self
     }
 
-    pub(crate) fn manifest(&self, state_version: u32, abilities: Vec<String>) -> Manifest {
+    pub(crate) fn manifest(&self, state_version: u32, abilities: Vec<String>) -> Result<Manifest> {
+        self.rules.iter().try_for_each(|rule| self.check_way_back(rule))?;
         let [migrates_from, migrates_to] = [true, false].map(|is_up| {
             let mut others: Vec<_> = self
                 .rules
@@ -121,26 +136,50 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
             others.dedup();
             others
         });
-        Manifest { state_version, abilities, migrates_from, migrates_to }
+        Ok(Manifest { state_version, abilities, migrates_from, migrates_to })
+    }
+
+    /// A value left as it is would be taken for one in the other layout.
+    fn check_way_back(&self, rule: &Rule) -> Result<()> {
+        let Some((map, _)) = &rule.conversion else { return Ok(()) };
+        let mut back = self
+            .rules
+            .iter()
+            .filter(|back| back.other == rule.other && back.is_up != rule.is_up)
+            .peekable();
+        if back.peek().is_none()
+            || back.any(|back| back.conversion.as_ref().is_some_and(|(other, _)| other == map))
+        {
+            return Ok(());
+        }
+        let (what, suffix) =
+            map.map_or(("accumulators".into(), ""), |name| (format!("the map `{name}`"), "_in"));
+        let missing = if rule.is_up { "down" } else { "up" };
+        Err(format!("its migrations convert {what} only one way; add `{missing}{suffix}` for state version {}", rule.other).into())
     }
 
     pub(crate) fn run(
         &self,
         own: u32,
-        cell: Option<&str>,
         [source, target]: [u32; 2],
-        values: Column,
+        Stale { cell, keys, values, .. }: Stale,
     ) -> Result<Column> {
         let way = if target == own { (source, true) } else { (target, false) };
         let rules = self.rules.iter().filter(|rule| (rule.other, rule.is_up) == way);
-        let Some((_, convert)) =
-            rules.filter_map(|rule| rule.conversion.as_ref()).find(|(map, _)| *map == cell)
+        let Some((_, convert)) = rules
+            .filter_map(|rule| rule.conversion.as_ref())
+            .find(|(map, _)| *map == cell.as_deref())
         else {
             return Ok(values);
         };
         let mut migrated = Column::with_capacity(values.len());
-        (0..values.len())
-            .try_for_each(|row| convert(values.get(row).unwrap_or_default(), &mut migrated))?;
+        (0..values.len()).try_for_each(|row| {
+            convert(
+                keys.get(row).unwrap_or_default(),
+                values.get(row).unwrap_or_default(),
+                &mut migrated,
+            )
+        })?;
         Ok(migrated)
     }
 }

@@ -166,19 +166,9 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
 }
 
 impl<P: Process> migrate::Guest for ExportedProcess<P> {
-    fn run(
-        cell: Option<String>,
-        source: u32,
-        target: u32,
-        values: Column,
-    ) -> Result<Column, Failure> {
+    fn run(stale: migrate::Stale, source: u32, target: u32) -> Result<Column, Failure> {
         Instance::<P>::call(|instance| {
-            instance.plugin.migrations().run(
-                P::STATE_VERSION,
-                cell.as_deref(),
-                [source, target],
-                values,
-            )
+            instance.plugin.migrations().run(P::STATE_VERSION, [source, target], stale)
         })
     }
 }

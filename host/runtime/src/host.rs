@@ -8,7 +8,7 @@ use crate::control::{Message, Verdict};
 use crate::globals::Globals;
 use crate::log::{Generation, GroupEvent, Membership, Offsets, Partition};
 use crate::orders::{Assignment, Duty};
-use crate::versions::{Duties, Version};
+use crate::versions::{Duties, Version, Versions};
 use crate::{Activity, Error, ErrorKind, Job, Result, plan};
 use std::sync::Arc;
 use std::time::Duration;
@@ -69,7 +69,8 @@ impl Host {
             purged: Offsets::new(),
             job: job.clone(),
         };
-        host.follow_deploys()?;
+        (0..job.versions.len()).try_for_each(|step| job.follow_lineage(step).map(drop))?;
+        host.pass_on_versions();
         host.membership = Some(job.parts.log.join(&pipeline.name, &job.parts.host, &inputs)?);
         Ok(host)
     }
@@ -122,7 +123,7 @@ impl Host {
         }
         self.job.control.lock().poll(Duration::ZERO)?;
         self.duties.carry_out(&self.job, &self.versions)?;
-        self.follow_deploys()?;
+        self.pass_on_versions();
         self.follow_plan()?;
         self.purge_repartitions()?;
         if self.job.parts.clock.elapsed() >= self.watch_at {
@@ -147,9 +148,8 @@ impl Host {
         self.phase = phase;
     }
 
-    fn follow_deploys(&mut self) -> Result<()> {
-        let versions = (0..self.job.versions.len()).map(|step| self.job.follow_lineage(step));
-        let versions = versions.collect::<Result<Vec<_>>>()?;
+    fn pass_on_versions(&mut self) {
+        let versions: Vec<_> = self.job.versions.iter().filter_map(Versions::current).collect();
         if !versions.iter().map(Arc::as_ptr).eq(self.versions.iter().map(Arc::as_ptr)) {
             for desk in &self.job.desks {
                 desk.order(|orders| orders.versions = versions.clone());
@@ -167,7 +167,6 @@ impl Host {
             }
             self.versions = versions;
         }
-        Ok(())
     }
 
     fn follow_plan(&mut self) -> Result<()> {

@@ -55,10 +55,8 @@ impl Job {
                 ))
             })?;
         let control = self.control.lock();
-        let deploy = incident
-            .fault
-            .version
-            .and_then(|number| control.ledger.lineage(&spec.name).version(number));
+        let deploy =
+            incident.fault.version.and_then(|number| control.ledger.lineage(spec).version(number));
         let build = &deploy.ok_or_else(|| Error::retry("the job is still starting"))?.build;
         Ok(IncidentFile {
             format: IncidentFile::FORMAT,

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use wasmill_engine::{Blueprint, Loader};
-use wasmill_pipeline::TopicId;
+use wasmill_pipeline::{Step, TopicId};
 
 /// The outside world, as one host has it.
 #[derive(Clone)]
@@ -80,6 +80,10 @@ impl Job {
 
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn step(&self, index: usize) -> &Step {
+        &self.blueprint.pipeline.steps[index]
     }
 
     pub(crate) fn new_id(&self) -> String {

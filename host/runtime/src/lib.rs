@@ -31,8 +31,8 @@ pub use log::Log;
 pub use provision::{Remains, Survey};
 pub use store::{MemoryStore, Store, WriteBatch};
 pub use versions::{
-    COMPONENT_BYTES_MAX, Candidate, Code, Deployed, Difference, History, Manner, ShadowRunner,
-    ShadowStatus, Takeover, VersionStatus,
+    COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Difference, History, Manner,
+    ShadowRunner, ShadowStatus, Takeover, VersionStatus,
 };
 pub use worker::Worker;
 

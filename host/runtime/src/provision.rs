@@ -71,9 +71,9 @@ impl Survey {
     /// Whether a version of this step has been deployed.
     pub fn has_history(&self, step: usize) -> bool {
         let step = &self.pipeline.steps[step];
-        let current =
-            self.control.as_ref().and_then(|control| control.ledger.lineage(&step.name).current());
-        current.is_some_and(|deploy| deploy.op == step.op)
+        self.control
+            .as_ref()
+            .is_some_and(|control| control.ledger.lineage(step).current().is_some())
     }
 
     fn shape_of(&self, id: TopicId) -> Shape {
@@ -184,7 +184,15 @@ impl Survey {
 }
 
 fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
-    let key = stored.keys().chain(wanted.keys()).find(|&key| stored.get(key) != wanted.get(key))?;
+    let [old, new] =
+        [stored, wanted].map(|shape| shape.get("sides").and_then(|sides| sides.split_once(' ')));
+    // A join's input may be renamed or replaced, but its stored records cannot change sides.
+    let has_crossed = old.zip(new).is_some_and(|(old, new)| {
+        (old.0 == new.1 && old.1 != new.1) || (old.1 == new.0 && old.0 != new.0)
+    });
+    let differs =
+        |&key: &&String| stored.get(key) != wanted.get(key) && (key != "sides" || has_crossed);
+    let key = stored.keys().chain(wanted.keys()).find(differs)?;
     let [was, now] = [stored, wanted].map(|shape| shape.get(key).map_or("not set", String::as_str));
     Some(format!("`{key}` was {was} and is now {now}"))
 }

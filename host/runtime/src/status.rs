@@ -158,7 +158,7 @@ impl Job {
         deploy: &Deploy,
     ) -> Option<(SweepStatus, BTreeSet<u32>)> {
         let control = self.control.lock();
-        let lineage = control.ledger.lineage(&deploy.step);
+        let lineage = control.ledger.lineage(self.step(step));
         let migration = lineage.pending(deploy)?;
         let swept = lineage.swept_partitions(migration.since);
         drop(control);

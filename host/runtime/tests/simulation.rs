@@ -54,6 +54,7 @@ impl Loader for NoPlugins {
 struct Process {
     job: Arc<Job>,
     host: Host,
+    deploys: DeployFollower,
     workers: Vec<Worker>,
 }
 
@@ -107,8 +108,12 @@ impl World {
             job.adopt(number, candidate.unwrap(), false).unwrap();
         }
         let workers = (0..job.workers()).map(|worker| Worker::new(job.clone(), worker)).collect();
-        self.processes[index] =
-            Some(Process { host: Host::join(job.clone()).unwrap(), workers, job });
+        self.processes[index] = Some(Process {
+            host: Host::join(job.clone()).unwrap(),
+            deploys: DeployFollower::new(job.clone()),
+            workers,
+            job,
+        });
     }
 
     fn step_one_thread(&mut self) {
@@ -116,6 +121,7 @@ impl World {
         let Some(process) = &mut self.processes[self.random.usize(..3)] else { return };
         match process.workers.get_mut(self.random.usize(..3)) {
             Some(worker) => worker.step(Duration::ZERO).unwrap(),
+            None if self.random.bool() => process.deploys.step(),
             None => process.host.step(Duration::ZERO).unwrap(),
         };
     }

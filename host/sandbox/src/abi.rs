@@ -123,6 +123,26 @@ impl<'a> From<&'a engine::Plan> for Slots<'a> {
     }
 }
 
+#[derive(ComponentType, Lower)]
+#[component(record)]
+pub struct Stale<'a> {
+    cell: Option<&'a str>,
+    keys: ColumnIn<'a>,
+    windows: &'a [u8],
+    values: ColumnIn<'a>,
+}
+
+impl<'a> From<&'a engine::Stale> for Stale<'a> {
+    fn from(stale: &'a engine::Stale) -> Self {
+        Stale {
+            cell: stale.cell.as_deref(),
+            keys: (&stale.keys).into(),
+            windows: bytemuck::cast_slice(&stale.windows),
+            values: (&stale.values).into(),
+        }
+    }
+}
+
 #[derive(ComponentType, Lift)]
 #[component(record)]
 pub struct Reply {

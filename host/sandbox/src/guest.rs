@@ -16,7 +16,7 @@ const TABLE_ELEMENT_BYTES: usize = 16;
 pub struct Guest {
     pub log: Option<Arc<Log>>,
     pub wasi: Option<Box<Wasi>>,
-    limits: Limits,
+    pub limits: Limits,
     has_timers: bool,
     memory: usize,
     /// The step's state, moved in here because a store's data cannot borrow.

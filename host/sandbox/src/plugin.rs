@@ -63,14 +63,14 @@ impl Plugin {
             log: Arc::new(Log::new(&setup.step)),
         });
         let manifest = match setup.op {
-            Op::Transform => compiled.start::<TransformExports>(true)?.manifest,
-            Op::Aggregate => compiled.start::<AggregateExports>(true)?.manifest,
-            Op::Join => compiled.start::<JoinExports>(true)?.manifest,
-            Op::Process => compiled.start::<ProcessExports>(true)?.manifest,
+            Op::Transform => compiled.start::<TransformExports>(true, 1)?.manifest,
+            Op::Aggregate => compiled.start::<AggregateExports>(true, 1)?.manifest,
+            Op::Join => compiled.start::<JoinExports>(true, 1)?.manifest,
+            Op::Process => compiled.start::<ProcessExports>(true, 1)?.manifest,
         };
         match manifest.migrates_from.len() + manifest.migrates_to.len() {
             0 => {}
-            1..=MIGRATIONS_MAX => drop(compiled.start::<MigrateExports>(false)?),
+            1..=MIGRATIONS_MAX => drop(compiled.start::<MigrateExports>(false, 1)?),
             _ => {
                 return Err(LoadError::Logic(format!(
                     "a plugin may name at most {MIGRATIONS_MAX} migrations"
@@ -145,7 +145,7 @@ impl Binder<'_> {
 }
 
 impl Compiled {
-    pub fn start<E: Exports>(&self, logs: bool) -> Result<Instance<E>, LoadError> {
+    pub fn start<E: Exports>(&self, logs: bool, patience: u32) -> Result<Instance<E>, LoadError> {
         let failed = |failure| LoadError::Logic(format!("the plugin does not start: {failure}"));
         let unlike = |error| {
             LoadError::Logic(format!(
@@ -161,6 +161,7 @@ impl Compiled {
             outputs: outputs.clone(),
         };
         let mut store = Guest::store(pre.engine(), &self.setup, logs.then(|| self.log.clone()));
+        store.data_mut().limits.time *= patience;
         let instance =
             Guest::enter(&mut store, None, |store| pre.instantiate(store)).map_err(failed)?;
         let exports = E::bind(&mut Binder { store: &mut store, instance, interface: &interface })
@@ -172,6 +173,7 @@ impl Compiled {
         let (answer,) =
             Guest::enter(&mut store, None, |store| init.call(store, (&setup,))).map_err(failed)?;
         let manifest = answer.map_err(|reason| LoadError::Config(printable(&reason)))?.into();
+        store.data_mut().limits = self.setup.limits;
         Ok(Instance { store, exports, manifest })
     }
 }

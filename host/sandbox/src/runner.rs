@@ -10,6 +10,9 @@ use wasmill_pipeline::Op;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
 
+/// How many times its time limit a plugin gets to start again, on a machine that may be busier now.
+const RESTART_PATIENCE: u32 = 10;
+
 /// The functions of one op. Their lifetimes are written `'static`, and shorten at each call.
 pub trait Exports: Copy {
     fn interface(op: Op) -> String {
@@ -48,7 +51,7 @@ impl Exports for ProcessExports {
     }
 }
 
-type MigrateArguments = (Option<&'static str>, u32, u32, abi::ColumnIn<'static>);
+type MigrateArguments = (abi::Stale<'static>, u32, u32);
 
 #[derive(Clone, Copy)]
 pub struct MigrateExports(TypedFunc<MigrateArguments, Outcome<abi::Column>>);
@@ -83,10 +86,11 @@ impl<E: Exports> Runner<E> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
             // It started once, so the machine is at fault, and `on_error` must not drop records.
-            None => (self.compiled.start(self.logs).or_else(|_| self.compiled.start(self.logs)))
-                .map_err(|error| {
-                    StoreError(format!("step `{}`: {error}", self.compiled.setup.step))
-                })?,
+            None => (self
+                .compiled
+                .start(self.logs, RESTART_PATIENCE)
+                .or_else(|_| self.compiled.start(self.logs, RESTART_PATIENCE)))
+            .map_err(|error| StoreError(format!("step `{}`: {error}", self.compiled.setup.step)))?,
         };
         let exports = instance.exports;
         let (answer,) = Guest::enter(&mut instance.store, cells, |store| call(exports, store))?;
@@ -151,14 +155,8 @@ impl Process for Runner<ProcessExports> {
 }
 
 impl Migrate for Runner<MigrateExports> {
-    fn run(
-        &mut self,
-        cell: Option<&str>,
-        source: u32,
-        target: u32,
-        values: &Column,
-    ) -> Result<Column, Failure> {
-        let arguments = (cell, source, target, values.into());
+    fn run(&mut self, stale: &Stale, source: u32, target: u32) -> Result<Column, Failure> {
+        let arguments = (stale.into(), source, target);
         self.call(
             None,
             |MigrateExports(run), store| run.call(store, arguments),

@@ -33,7 +33,7 @@ pub enum Command {
     /// End a step's shadow
     Discard(OnStep),
     /// Take back a step's last deploy
-    Rollback(OnStep),
+    Rollback(Rollback),
     /// List a step's versions, with the offsets at which each took over
     History(OnStep),
     /// Get a paused task past its record
@@ -178,6 +178,15 @@ pub struct OnStep {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Rollback {
+    #[command(flatten)]
+    pub on: OnStep,
+    /// The version to take back; refused unless it is the live one
+    #[arg(long, value_name = "N")]
+    pub version: Option<u32>,
 }
 
 #[derive(Args)]

@@ -17,22 +17,23 @@ struct Dedupe {
 impl Process for Dedupe {
     fn process(&self, event: Event, timers: &mut Timers, out: &mut Output) -> Result<()> {
         if let Some(key) = event.key_bytes() {
-            if let Some(until) = BLOCKED_UNTIL.get(key)? {
-                if event.timestamp() < until {
-                    return Ok(());
-                }
-                timers.cancel(Domain::Event, until, key);
+            if BLOCKED_UNTIL.get(key)?.is_some_and(|until| event.timestamp() < until) {
+                return Ok(());
             }
-            let until = event.timestamp().saturating_add(self.within.as_millis().try_into()?);
-            BLOCKED_UNTIL.put(key, &until)?;
-            timers.set(Domain::Event, until, key);
+            let within = self.within.as_millis().try_into()?;
+            BLOCKED_UNTIL.put(key, &event.timestamp().saturating_add(within))?;
+            // From the clock too, so that the repeats of an old record are caught.
+            let newest = event.timestamp().max(timers.now(Domain::Event));
+            timers.set(Domain::Event, newest.saturating_add(within), key);
         }
         out.keep();
         Ok(())
     }
 
     fn on_timer(&self, timer: Timer, _: &mut Timers, _: &mut Output) -> Result<()> {
-        BLOCKED_UNTIL.delete(timer.key);
+        if BLOCKED_UNTIL.get(timer.key)?.is_some_and(|until| until <= timer.at) {
+            BLOCKED_UNTIL.delete(timer.key);
+        }
         Ok(())
     }
 }

@@ -48,6 +48,11 @@ impl Incident {
         let mut state = State::detached();
         let mut layouts: Vec<_> = self.state.iter().map(|entry| entry.state_version).collect();
         if let Invocation::Aggregate { plan, .. } = &self.call {
+            if plan.keys.len() != plan.accumulators.len() {
+                return Err("the saved call has more or fewer keys than accumulators"
+                    .to_owned()
+                    .into());
+            }
             let stored = (0..plan.accumulators.len()).zip(&plan.state_versions);
             layouts.extend(
                 stored.filter_map(|(slot, layout)| plan.accumulators.get(slot).map(|_| *layout)),

@@ -9,7 +9,7 @@ mod running;
 pub use failure::{Cause, Failure};
 pub use incident::Incident;
 pub use invocation::{Answer, Invocation, Outcome};
-pub use migration::{Access, Migrate};
+pub use migration::{Access, Migrate, Stale};
 pub use running::{Probation, Running, Sample, Tap};
 
 use crate::{Batch, Column, State};
@@ -67,6 +67,7 @@ pub enum LoadError {
     Config(String),
 }
 
+/// The control topic holds it under these names, so a new field needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Manifest {
     pub state_version: u32,

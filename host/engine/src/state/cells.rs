@@ -5,6 +5,9 @@ use std::borrow::Cow;
 use wasmill_formats::Datum;
 
 const SCAN_ROWS_MAX: usize = 64;
+/// Few, since each may have megabytes.
+const SCAN_PAGE_ROWS: usize = 8;
+const SCAN_BYTES_TARGET: usize = 1 << 20;
 const RECORDED_READS_MAX: usize = 10_000;
 
 fn key_of(cell: &str, key: &[u8]) -> Result<Vec<u8>, Failure> {
@@ -21,23 +24,18 @@ fn queue_of(domain: Domain) -> Queue {
 }
 
 impl Access {
-    fn read<'a>(
-        &mut self,
-        cell: &str,
-        key: &[u8],
-        value: &'a [u8],
-    ) -> Result<Cow<'a, [u8]>, Failure> {
+    fn read<'a>(&mut self, key: &[u8], value: &'a [u8]) -> Result<Cow<'a, [u8]>, Failure> {
         if let Some(reads) = self.reads.as_mut().filter(|reads| reads.len() < RECORDED_READS_MAX) {
             reads.push(key.to_vec());
         }
-        self.in_own_layout(Some(cell), stored::state_version(value), stored::payload(value)?)
+        self.in_own_layout(key, value)
     }
 }
 
 impl Cells<'_> {
     pub fn get(&mut self, cell: &str, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>, Failure> {
         let key = key_of(cell, key)?;
-        self.state.get(&key)?.map(|value| self.access.read(cell, &key, value)).transpose()
+        self.state.get(&key)?.map(|value| self.access.read(&key, value)).transpose()
     }
 
     pub fn put(&mut self, cell: &str, key: &[u8], value: &[u8]) -> Result<(), Failure> {
@@ -82,10 +80,26 @@ impl Cells<'_> {
         let end = end.map_or_else(|| Ok(stored::end_of(&prefix)), |end| key_of(cell, end))?;
         let limit = SCAN_ROWS_MAX.min(limit as usize);
         let (mut keys, mut values) = (Column::default(), Column::default());
-        for (key, value) in self.state.scan(&key_of(cell, start)?, &end, limit)? {
-            keys.push(Some(Datum::raw(&key[prefix.len()..])));
-            values.push(Some(Datum::raw(&self.access.read(cell, &key, &value)?)));
+        let mut from = key_of(cell, start)?;
+        loop {
+            let rows = SCAN_PAGE_ROWS.min(limit - keys.len());
+            let page = self.state.scan(&from, &end, rows)?;
+            for (key, value) in &page {
+                keys.push(Some(Datum::raw(&key[prefix.len()..])));
+                values.push(Some(Datum::raw(&self.access.read(key, value)?)));
+                // The guest's time limit cannot interrupt this call, so it migrates one value at most.
+                let has_migrated = stored::state_version(value) != self.access.state_version;
+                if has_migrated || keys.parts().0.len() + values.parts().0.len() > SCAN_BYTES_TARGET
+                {
+                    return Ok((keys, values));
+                }
+            }
+            match page.last() {
+                Some((last, _)) if page.len() == rows && keys.len() < limit => {
+                    from = [last, &[0][..]].concat()
+                }
+                _ => return Ok((keys, values)),
+            }
         }
-        Ok((keys, values))
     }
 }

@@ -9,6 +9,7 @@ use super::{Committed, State, StoreError};
 use crate::envelope::{Envelope, push_framed, take_framed};
 use crate::{Failure, Row, Window};
 use wasmill_formats::Kind;
+use wasmill_pipeline::Step;
 
 const FORMAT: u8 = 1;
 const HEADER_BYTES: usize = 5;
@@ -44,7 +45,7 @@ pub(crate) const ROW: u8 = b'r';
 pub(crate) const SUBSCRIBER: u8 = b's';
 /// Then another entry's key. Value: when that was last touched (i64).
 pub(crate) const LEASE: u8 = b't';
-/// Then a step's name after a u8 length, and a version (u32). Value: the offset at which that
+/// Then `step/op/`, and a version (u32). Value: the offset at which that
 /// version took over (i64).
 const VERSION: u8 = b'v';
 /// [`keyed`], with a window. Value: as for [`ACCUMULATOR`].
@@ -158,8 +159,8 @@ pub fn is_progress(key: &[u8]) -> bool {
     matches!(key.first(), Some(&(OFFSET | SWEEP)))
 }
 
-pub(crate) fn version_prefix(step: &str) -> Vec<u8> {
-    [&[VERSION, step.len() as u8], step.as_bytes()].concat()
+pub(crate) fn version_prefix(step: &Step) -> Vec<u8> {
+    [&[VERSION], format!("{}/{}/", step.name, step.op).as_bytes()].concat()
 }
 
 pub(crate) fn number(value: &[u8]) -> Result<i64, StoreError> {
@@ -227,7 +228,7 @@ impl<'a> Accumulator<'a> {
 }
 
 /// Each version of the step that has taken over in this store's input, and the offset at which it did.
-pub fn takeovers(committed: &dyn Committed, step: &str) -> Result<Vec<(u32, i64)>, StoreError> {
+pub fn takeovers(committed: &dyn Committed, step: &Step) -> Result<Vec<(u32, i64)>, StoreError> {
     let prefix = version_prefix(step);
     let read = |(key, value): (Vec<u8>, Vec<u8>)| {
         Ok((u32::from_be_bytes(*key.last_chunk().ok_or_else(unreadable)?), number(&value)?))

@@ -64,6 +64,7 @@ impl Context<'_> {
         // A tombstone from before the history counts for nothing, whether or not it has expired yet.
         let forgotten = Latest { time: *newest - history - 1, follows: None };
         if row.time <= forgotten.time {
+            self.out.tally.late += 1;
             return Ok(Recency::BeyondHistory);
         }
         let (key, queue) = (stored::keyed(LATEST, side, key, None), Queue::expiry(side));

@@ -2,7 +2,7 @@
 
 use super::aggregate::query::result_of;
 use crate::state::{PluginValue, stored};
-use crate::{Committed, Failure, Running};
+use crate::{Committed, Failure, Running, Stale};
 use wasmill_formats::Datum;
 
 /// Migrates up to `limit` values of each sort, back again too if the logic is on probation, and
@@ -30,16 +30,21 @@ fn try_on_value(
     running: &mut Running,
 ) -> Result<(), Failure> {
     let value = PluginValue::read(stored_key, stored_value)?;
-    let (own, cell) = (running.access.state_version, value.cell_name());
+    let own = running.access.state_version;
     // The local copy of a partition that has moved away may be of any age.
     if value.state_version != own && !running.access.migrates_from(value.state_version) {
         return Ok(());
     }
-    let migrated = running.access.in_own_layout(cell, value.state_version, value.bytes)?;
-    if let Some(probation) = &mut running.probation {
-        probation.parent.access.in_own_layout(cell, own, &migrated)?;
+    let mut stale = Stale::of([(stored_key, stored_value)])?;
+    if value.state_version != own {
+        stale.values = running.access.migrate(&stale, value.state_version)?;
     }
-    if cell.is_none() {
+    if let Some(probation) =
+        running.probation.as_mut().filter(|it| it.parent.access.state_version != own)
+    {
+        probation.parent.access.migrate(&stale, own)?;
+    }
+    if value.cell.is_none() {
         let (key, window) = stored::split_accumulator_key(stored_key)?;
         let kind = stored::Accumulator::read(stored_value)?.key_kind;
         result_of(Datum { kind, bytes: &key }, window, stored_value, running)?;

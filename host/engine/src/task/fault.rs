@@ -15,6 +15,7 @@ const CAUSE_BYTES_MAX: usize = 4096;
 /// Enough to show what goes wrong, without one line for every record.
 const NOTED_FAULTS_MAX: usize = 8;
 
+/// The control topic holds it under these names, so a new field needs a default.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Fault {
     /// The source or step that failed.
@@ -170,18 +171,19 @@ impl Blame<'_> {
         }
     }
 
-    /// Applies `on_error`, unless an operator or a probation overrules it.
+    /// Applies `on_error`, unless it `must_pause` or an operator has decided.
     pub fn settle(
         &mut self,
         record: Record,
         mut fault: Fault,
+        must_pause: bool,
         out: &mut Emitter,
     ) -> Result<(), Halt> {
         let (pipeline, cause) = (&out.blueprint.pipeline, record.offset as u32);
         let pardon =
             self.casebook.pardons.iter().rfind(|(pardoned, _)| pardoned.is_on_same_record(&fault));
         let policy = match self.work {
-            _ if fault.fails_probation => OnError::Pause,
+            _ if must_pause => OnError::Pause,
             Work::Source(source) => pipeline.sources[source].on_error,
             work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
         };

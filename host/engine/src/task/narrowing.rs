@@ -57,8 +57,10 @@ impl NodeRun<'_> {
                 Err(failure) => failure,
             };
             let was_fresh = std::mem::replace(&mut is_fresh, true);
+            let is_slow = matches!(failure, Failure::TimedOut(_));
             match self.blame.of_a_record(failure)? {
                 (row, cause) if may_blame && (was_fresh || row.is_some()) => {
+                    self.timeouts += u32::from(is_slow);
                     self.convict(&part, call, *cause)?;
                     start = end;
                 }
@@ -87,7 +89,13 @@ impl NodeRun<'_> {
             self.blame.casebook.incidents.extend(incident.map(|incident| (step, incident)));
             fault.fails_probation = self.parent_handles(only, call)?;
         }
-        self.blame.settle(record, fault, &mut self.cx.out)
+        // The worker can commit only between input records, and must not be held for ever.
+        let is_stalling = self.timeouts > 1;
+        if is_stalling {
+            fault.cause += "; it has done so twice for one input record, so the task pauses";
+        }
+        let must_pause = is_stalling || fault.fails_probation;
+        self.blame.settle(record, fault, must_pause, &mut self.cx.out)
     }
 
     fn parent_handles(&mut self, only: &Batch, call: Call) -> Result<bool, Halt> {

@@ -13,6 +13,8 @@ pub(super) struct NodeRun<'a> {
     pub cx: Context<'a>,
     pub blame: Blame<'a>,
     pub may_idle: bool,
+    /// How many rows have failed by running past the time limit.
+    pub timeouts: u32,
 }
 
 impl NodeRun<'_> {

@@ -71,29 +71,32 @@ impl Task {
                 causes: causes.clone(),
                 casebook: &mut self.casebook,
             };
-            let ticks =
-                match node.work.step().filter(|_| node.topic.is_none()) {
-                    None => reading::read(node, clocks, blame, out)?,
-                    Some(step) => {
-                        let (input, ticks) = input_clock(blueprint, node, &outputs);
-                        let context = Context {
-                            step: &blueprint.pipeline.steps[step],
-                            node,
-                            running: &mut running[step],
-                            state: state.map_or(&mut no_state, |state| &mut self.states[state].1),
-                            global: global.as_deref(),
-                            pace: Pace::new(clocks.time, node, input, &ticks, causes.start as u32),
-                            owed,
-                            notices: &mut self.notices,
-                            out,
-                        };
-                        let is_releasing = self.releasing == Some(index);
-                        let (time, ticks) = NodeRun { cx: context, blame, may_idle: *may_idle }
-                            .run(index, &gather(node, &outputs), is_releasing)?;
-                        clocks.time = time;
-                        ticks
-                    }
-                };
+            let ticks = match node.work.step().filter(|_| node.topic.is_none()) {
+                None => reading::read(node, clocks, blame, out)?,
+                Some(step) => {
+                    let (input, ticks) = input_clock(blueprint, node, &outputs);
+                    let context = Context {
+                        step: &blueprint.pipeline.steps[step],
+                        node,
+                        running: &mut running[step],
+                        state: state.map_or(&mut no_state, |state| &mut self.states[state].1),
+                        global: global.as_deref(),
+                        pace: Pace::new(clocks.time, node, input, &ticks, causes.start as u32),
+                        owed,
+                        notices: &mut self.notices,
+                        out,
+                    };
+                    let is_releasing = self.releasing == Some(index);
+                    let (time, ticks) =
+                        NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 }.run(
+                            index,
+                            &gather(node, &outputs),
+                            is_releasing,
+                        )?;
+                    clocks.time = time;
+                    ticks
+                }
+            };
             // A record tells its reader that the sender is not quiet, which only a marker takes back.
             announced.quiet &= self.outbox.len() == sent_before;
             outputs.push(Output { branches, clock_before, ticks });

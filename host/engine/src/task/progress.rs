@@ -53,7 +53,7 @@ impl Task {
     pub(super) fn load_versions(&mut self) -> Result<(), StoreError> {
         for node in &self.blueprint.layout.stages[self.stage].nodes {
             let Work::Step(step) = node.work else { continue };
-            let prefix = stored::version_prefix(&self.blueprint.pipeline.steps[step].name);
+            let prefix = stored::version_prefix(&self.blueprint.pipeline.steps[step]);
             let newest = self.versions.entry(step).or_insert(0);
             for lane in &self.lanes {
                 let state = &mut self.states[lane.state].1;
@@ -74,7 +74,7 @@ impl Task {
                 continue;
             }
             (*version, switched) = (running[step].version, true);
-            let mut key = stored::version_prefix(&self.blueprint.pipeline.steps[step].name);
+            let mut key = stored::version_prefix(&self.blueprint.pipeline.steps[step]);
             key.extend(version.to_be_bytes());
             for lane in &self.lanes {
                 put_number(&mut self.states[lane.state].1, &key, lane.offset.unwrap_or(0))?;

@@ -50,7 +50,7 @@ pub(super) fn read(
                 *out.tally = tally;
                 let record = Record { offset: cause.into(), ..record };
                 let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.blueprint);
-                blame.settle(record, fault, &mut out)?;
+                blame.settle(record, fault, false, &mut out)?;
             }
         }
         out.tally.read += u64::from(matches!(node.work, Work::Source(_)));

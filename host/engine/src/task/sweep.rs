@@ -5,9 +5,8 @@
 use super::Task;
 use crate::state::PluginValue;
 use crate::state::stored::{self, SWEEP};
-use crate::{Access, Entries, Failure, Running, State, StoreError};
+use crate::{Access, Entries, Failure, Running, Stale, State, StoreError};
 use serde::{Deserialize, Serialize};
-use wasmill_formats::Datum;
 use wasmill_pipeline::Work;
 
 const PAGE_ROWS_MAX: usize = 128;
@@ -59,10 +58,10 @@ impl Sweep {
         let mut stale = Vec::new();
         for (key, value) in &page {
             if stored::state_version(value) != access.state_version && !state.has_changed(key) {
-                stale.push((&key[..], PluginValue::read(key, value)?));
+                stale.push((&key[..], &value[..], PluginValue::read(key, value)?));
             }
         }
-        for alike in stale.chunk_by(|(_, a), (_, b)| {
+        for alike in stale.chunk_by(|(.., a), (.., b)| {
             (a.cell_name(), a.state_version) == (b.cell_name(), b.state_version)
         }) {
             let mut outcome = self.migrate(alike, state, access);
@@ -87,14 +86,13 @@ impl Sweep {
 
     fn migrate(
         &mut self,
-        alike: &[(&[u8], PluginValue)],
+        alike: &[(&[u8], &[u8], PluginValue)],
         state: &mut State,
         access: &mut Access,
     ) -> Result<(), Failure> {
-        let (first, values) =
-            (&alike[0].1, alike.iter().map(|(_, value)| Some(Datum::raw(value.bytes))));
-        let migrated = access.migrate(first.cell_name(), first.state_version, &values.collect())?;
-        for (row, (key, value)) in alike.iter().enumerate() {
+        let stale = Stale::of(alike.iter().map(|&(key, value, _)| (key, value)))?;
+        let migrated = access.migrate(&stale, alike[0].2.state_version)?;
+        for (row, (key, _, value)) in alike.iter().enumerate() {
             let bytes = migrated.get(row).map_or(&[][..], |migrated| migrated.bytes);
             value.rewrite(state, key, access.state_version, bytes)?;
         }

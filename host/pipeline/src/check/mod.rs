@@ -44,8 +44,11 @@ pub(crate) fn pipeline(file: File, folder: &Path, settings_digest: String) -> Ch
         flatten_property(name.get_ref(), value, &name.span(), &mut pipeline.kafka)?;
     }
     if file.source.0.iter().all(|(_, table)| value_of(&table.kind) == Some(EdgeKind::Global)) {
-        return Err(Diagnostic::at(file.name.span(), "the pipeline has no source")
-            .help("add one for each topic that it reads, such as [source.payments]"));
+        return Err(Diagnostic::at(
+            file.name.span(),
+            "the pipeline has no source of a stream or a table",
+        )
+        .help("add one for each topic that it reads, such as [source.payments]"));
     }
     let graph = Graph::new(&file)?;
     for (name, table) in &file.source.0 {

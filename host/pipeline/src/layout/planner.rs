@@ -252,6 +252,7 @@ fn shape_of(step: &Step) -> Shape {
         ("window", step.window.map(|window| window.to_string())),
         // Only then are open windows listed by their end.
         ("emit", (step.emit == Emit::Close).then(|| step.emit.to_string())),
+        ("sides", step.join.map(|_| format!("{} {}", step.inputs[0].name, step.inputs[1].name))),
         ("join", step.join.map(|join| format!("{} {}", join.keeps, join.kind))),
         ("grace", step.join.and_then(|join| join.grace).map(|grace| format!("{grace}ms"))),
     ];

@@ -6,7 +6,7 @@ use super::messages::{Build, Entry, Message, Plan, Posting, Share, Unreadable};
 use crate::log::Generation;
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::Record;
-use wasmill_pipeline::Shape;
+use wasmill_pipeline::{Op, Shape, Step};
 
 const PLANS_KEPT: usize = 4;
 /// Chunks with no deploy this long after them are from an upload that broke off.
@@ -17,8 +17,8 @@ pub(crate) struct Ledger {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub created: BTreeSet<String>,
-    /// By step.
-    lineages: BTreeMap<String, Lineage>,
+    /// By step and op, since in a rolling restart one name may stand for two steps.
+    lineages: BTreeMap<(String, String), Lineage>,
     no_lineage: Lineage,
     /// Deploys and shadows that have landed, void or not, so that their uploads are over.
     landed: BTreeSet<String>,
@@ -66,17 +66,17 @@ impl Ledger {
             Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
             Entry::Message(Message::Deploy(deploy)) => {
                 self.landed.insert(deploy.id.clone());
-                self.lineages.entry(deploy.step.clone()).or_default().deploy(deploy);
+                self.lineage_mut(&deploy.step, deploy.op).deploy(deploy);
             }
             Entry::Message(Message::Shadow(shadow)) => {
                 self.landed.insert(shadow.id.clone());
-                self.lineages.entry(shadow.step.clone()).or_default().start_shadow(shadow);
+                self.lineage_mut(&shadow.step, shadow.op).start_shadow(shadow);
             }
-            Entry::Message(Message::Discard { step, shadow }) => {
-                self.lineages.entry(step).or_default().shadow.take_if(|known| known.id == shadow);
+            Entry::Message(Message::Discard { step, op, shadow }) => {
+                self.lineage_mut(&step, op).shadow.take_if(|known| known.id == shadow);
             }
-            Entry::Message(Message::Swept { step, since, partitions, of }) => {
-                self.lineages.entry(step).or_default().note_swept(since, partitions, of);
+            Entry::Message(Message::Swept { step, op, since, partitions, of }) => {
+                self.lineage_mut(&step, op).note_swept(since, partitions, of);
             }
             Entry::Message(Message::Plan(plan)) => {
                 let void = self.plans.iter().any(|earlier| are_rivals(&earlier.plan, &plan));
@@ -86,8 +86,12 @@ impl Ledger {
         Ok(())
     }
 
-    pub fn lineage(&self, step: &str) -> &Lineage {
-        self.lineages.get(step).unwrap_or(&self.no_lineage)
+    pub fn lineage(&self, step: &Step) -> &Lineage {
+        self.lineages.get(&(step.name.clone(), step.op.to_string())).unwrap_or(&self.no_lineage)
+    }
+
+    fn lineage_mut(&mut self, step: &str, op: Op) -> &mut Lineage {
+        self.lineages.entry((step.to_owned(), op.to_string())).or_default()
     }
 
     pub fn component(&self, deploy: &str) -> Vec<u8> {

@@ -3,9 +3,6 @@
 use super::messages::{Build, Deploy, Migration, Reason};
 use std::collections::{BTreeMap, BTreeSet};
 
-/// How many times in a row a step can be rolled back. Older components are deleted.
-const ROLLBACKS_MAX: usize = 3;
-
 #[derive(Default)]
 pub(crate) struct Lineage {
     /// A version's number is its place here, from 1.
@@ -68,10 +65,10 @@ impl Lineage {
         }
         match (&deploy.reason, self.current()) {
             (Reason::Rollback { .. } | Reason::Fallback { .. }, _) => drop(self.earlier.pop()),
-            (_, Some(current)) if current.op == deploy.op => self.earlier.push(self.number()),
-            _ => self.earlier.clear(),
+            (_, Some(_)) => self.earlier.push(self.number()),
+            (_, None) => {}
         }
-        self.earlier.drain(..self.earlier.len().saturating_sub(ROLLBACKS_MAX));
+        self.earlier.drain(..self.earlier.len().saturating_sub(deploy.keeps));
         self.deploys.push(deploy);
         self.shadow = None;
     }

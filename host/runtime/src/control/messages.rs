@@ -32,11 +32,13 @@ pub(crate) enum Message {
     Shadow(Deploy),
     Discard {
         step: String,
+        op: Op,
         shadow: String,
     },
     /// These partitions, of so many, have committed a finished sweep.
     Swept {
         step: String,
+        op: Op,
         since: u32,
         partitions: Vec<u32>,
         of: u32,
@@ -55,6 +57,8 @@ pub(crate) struct Deploy {
     pub build: Build,
     pub migration: Option<Migration>,
     pub probation_until: Option<i64>,
+    /// How many versions before it are kept for rollbacks.
+    pub keeps: usize,
     pub reason: Reason,
     pub at: i64,
 }
@@ -83,6 +87,8 @@ pub(crate) enum LogicRef {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Migration {
     pub other: u32,
+    /// The last logic to write that layout.
+    pub left_by: LogicRef,
     pub by: Build,
     pub since: u32,
 }
@@ -125,12 +131,15 @@ impl Build {
         }
     }
 
-    pub fn has_code_of(&self, other: &Build) -> bool {
-        self.logic == other.logic || (self.digest().is_some() && self.digest() == other.digest())
+    pub fn has_code(&self, other: &LogicRef) -> bool {
+        match other {
+            LogicRef::Builtin(_) => self.logic == *other,
+            LogicRef::Component { digest, .. } => self.digest() == Some(digest),
+        }
     }
 
     pub fn is_same_as(&self, other: &Build) -> bool {
-        self.has_code_of(other) && self.config == other.config
+        self.has_code(&other.logic) && self.config == other.config
     }
 }
 

@@ -96,6 +96,14 @@ impl Control {
         if postings.is_empty() {
             return Ok(());
         }
+        // One that could not be read back would stop every host for good.
+        if postings.iter().any(|(key, value)| {
+            value.as_ref().is_some_and(|value| messages::Entry::read(key, value).is_err())
+        }) {
+            return Err(Error::refused(
+                "this cannot be recorded in the control topic; is a config nested very deeply?",
+            ));
+        }
         self.log.append(&self.partition.topic, postings)?;
         self.catch_up()
     }

@@ -7,6 +7,7 @@ use wasmill_pipeline::Step;
 
 pub const COMPONENT_BYTES_MAX: usize = 64 << 20;
 const CONFIG_BYTES_MAX: usize = 256 << 10;
+const CONFIG_DEPTH_MAX: usize = 64;
 
 pub enum Code {
     Builtin(String),
@@ -28,10 +29,13 @@ impl Candidate {
         step: &Step,
         loader: &dyn Loader,
     ) -> Result<Candidate, LoadError> {
-        if !config.is_object() || config.to_string().len() > CONFIG_BYTES_MAX {
+        if !config.is_object()
+            || depth(&config) > CONFIG_DEPTH_MAX
+            || config.to_string().len() > CONFIG_BYTES_MAX
+        {
             let limit = CONFIG_BYTES_MAX >> 10;
             return Err(LoadError::Config(format!(
-                "it must be a JSON object of at most {limit} KiB"
+                "it must be a JSON object of at most {limit} KiB, nested at most {CONFIG_DEPTH_MAX} deep"
             )));
         }
         let (program, logic) = match &code {
@@ -57,5 +61,13 @@ impl Candidate {
             code,
             program,
         })
+    }
+}
+
+fn depth(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(depth).max().unwrap_or(0),
+        Value::Object(fields) => 1 + fields.values().map(depth).max().unwrap_or(0),
+        _ => 0,
     }
 }

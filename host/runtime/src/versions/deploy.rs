@@ -8,6 +8,8 @@ use serde_json::Value;
 use std::time::Duration;
 use wasmill_engine::{Failure, Fault, try_on_state};
 
+/// How many times in a row a step can be rolled back. Older components are deleted.
+const ROLLBACKS_MAX: usize = 3;
 /// Of each sort, over all partitions.
 const TRIAL_VALUES: usize = 2048;
 const TRIAL_VALUES_PER_PARTITION_MIN: usize = 16;
@@ -50,7 +52,7 @@ impl Job {
     fn latest(&self, step: usize) -> Result<(u32, Option<Deploy>)> {
         let mut control = self.control.lock();
         control.catch_up()?;
-        let lineage = control.ledger.lineage(self.step_name(step));
+        let lineage = control.ledger.lineage(self.step(step));
         Ok((lineage.number(), lineage.current().cloned()))
     }
 
@@ -60,7 +62,7 @@ impl Job {
         let spec = &self.blueprint.pipeline.steps[step];
         self.versions[step].remember(&candidate.build, &candidate.program);
         let (number, current) = self.latest(step)?;
-        let Some(current) = current.filter(|current| current.op == spec.op) else {
+        let Some(current) = current else {
             // Should another host's first version land before this one, that one runs.
             return self.post(Change::to(step, number, &candidate, Manner::Live)).map(drop);
         };
@@ -124,9 +126,24 @@ impl Job {
     }
 
     /// Goes back to the version before the current one, passing over those that were taken back.
-    pub fn roll_back(&self, step: usize) -> Result<Deployed> {
-        self.latest(step)?;
-        self.make(self.back(step, |to| Reason::Rollback { to })?)
+    /// `expected` is the version to take back.
+    pub fn roll_back(&self, step: usize, expected: Option<u32>) -> Result<Deployed> {
+        let (name, (number, current)) = (self.step_name(step), self.latest(step)?);
+        if expected.is_none()
+            && matches!(current.map(|current| current.reason), Some(Reason::Fallback { .. }))
+        {
+            return Err(Error::refused(format!(
+                "step `{name}` has already fallen back by itself; to go back further, add --version {number}"
+            )));
+        }
+        let change = self.back(step, |to| Reason::Rollback { to })?;
+        if change.parent != expected.unwrap_or(number) {
+            return Err(Error::refused(format!(
+                "step `{name}` is at version {} now; see `wasmill history`",
+                change.parent
+            )));
+        }
+        self.make(change)
     }
 
     /// Does nothing unless the version that failed its probation is still the current one.
@@ -136,13 +153,14 @@ impl Job {
             tracing::error!(
                 "falling back to the version before, which handles this record: {fault}"
             );
+            self.follow_lineage(step)?;
         }
         Ok(())
     }
 
     fn back(&self, step: usize, reason: impl FnOnce(u32) -> Reason) -> Result<Change<'static>> {
         let (name, control) = (self.step_name(step), self.control.lock());
-        let lineage = control.ledger.lineage(name);
+        let lineage = control.ledger.lineage(self.step(step));
         let (to, previous) = lineage.previous().ok_or_else(|| {
             Error::refused(format!("step `{name}` has no earlier version left to go back to; deploy the plugin that you want"))
         })?;
@@ -159,7 +177,7 @@ impl Job {
     fn shadow_of(&self, step: usize) -> Result<(u32, Deploy)> {
         let (name, mut control) = (self.step_name(step), self.control.lock());
         control.catch_up()?;
-        let lineage = control.ledger.lineage(name);
+        let lineage = control.ledger.lineage(self.step(step));
         let missing = || {
             Error::refused(format!(
                 "step `{name}` has no shadow; start one with `wasmill deploy --shadow`"
@@ -174,10 +192,11 @@ impl Job {
     }
 
     pub fn discard(&self, step: usize) -> Result<Deployed> {
-        let (version, Deploy { id, step: name, build, .. }) = self.shadow_of(step)?;
+        let (version, Deploy { id, step: name, op, build, .. }) = self.shadow_of(step)?;
         let mut control = self.control.lock();
-        control
-            .post(&[Message::Discard { step: name.clone(), shadow: id }.posting(&self.new_id())])?;
+        control.post(&[
+            Message::Discard { step: name.clone(), op, shadow: id }.posting(&self.new_id())
+        ])?;
         control.tidy()?;
         drop(control);
         self.follow_lineage(step)?;
@@ -202,7 +221,7 @@ impl Job {
         if parent.is_some() && !matches!(deploy.reason, Reason::Fallback { .. }) {
             self.try_out(change.step, &deploy, parent)?;
         }
-        let (id, name) = (deploy.id.clone(), self.step_name(change.step));
+        let (id, step) = (deploy.id.clone(), change.step);
         let mut postings = match (change.bytes, deploy.build.digest()) {
             (Some(bytes), Some(digest)) if deploy.build.upload() == Some(&id) => {
                 control::chunks(digest, &id, bytes)
@@ -216,7 +235,7 @@ impl Job {
         let mut control = self.control.lock();
         control.post(&postings)?;
         let (lineage, number) =
-            (control.ledger.lineage(name), change.parent + u32::from(!is_shadow));
+            (control.ledger.lineage(self.step(step)), change.parent + u32::from(!is_shadow));
         let landed = if is_shadow { lineage.shadow.as_ref() } else { lineage.version(number) };
         let has_landed = landed.is_some_and(|landed| landed.id == id);
         if let Err(error) = control.tidy() {
@@ -230,7 +249,7 @@ impl Job {
         let (spec, id, at) =
             (&self.blueprint.pipeline.steps[change.step], self.new_id(), self.parts.clock.wall());
         let control = self.control.lock();
-        let lineage = control.ledger.lineage(&spec.name);
+        let lineage = control.ledger.lineage(spec);
         if lineage.number() != change.parent {
             return Ok(None);
         }
@@ -244,14 +263,13 @@ impl Job {
         };
         let kept = lineage
             .kept()
-            .filter(|kept| kept.has_code_of(&build))
+            .filter(|kept| kept.has_code(&build.logic))
             .find(is_whole)
             .and_then(Build::upload);
         if let LogicRef::Component { upload, .. } = &mut build.logic {
             *upload = kept.unwrap_or(&id).to_owned();
         }
-        // A step that has had another op in between still has the state of this one.
-        let holder = lineage.deploys.iter().rfind(|deploy| deploy.op == spec.op);
+        let holder = lineage.current();
         let deploy = Deploy {
             migration: holder
                 .map_or(Ok(None), |holder| succession::migration(lineage, holder, &build))?,
@@ -265,6 +283,7 @@ impl Job {
             step: spec.name.clone(),
             op: spec.op,
             reason: change.reason.clone(),
+            keeps: ROLLBACKS_MAX,
             id,
             build,
             at,

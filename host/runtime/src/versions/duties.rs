@@ -55,6 +55,7 @@ fn report_sweep(job: &Job, step: usize, version: &Version) -> Result<()> {
     }
     let message = Message::Swept {
         step: version.deploy.step.clone(),
+        op: version.deploy.op,
         since: sweep.since,
         partitions,
         of: sweep.partitions,

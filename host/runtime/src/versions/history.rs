@@ -51,7 +51,7 @@ impl Job {
         let mut control = self.control.lock();
         control.catch_up()?;
         let mut versions: Vec<_> =
-            control.ledger.lineage(name).deploys.iter().zip(1..).map(describe).collect();
+            control.ledger.lineage(self.step(step)).deploys.iter().zip(1..).map(describe).collect();
         drop(control);
         let stage = layout.locate(step).map_or(0, |(stage, _)| stage);
         let tasks = self.tasks_of(stage);
@@ -59,7 +59,9 @@ impl Job {
             layout.stages[stage].nodes.iter().filter_map(|node| node.topic.zip(node.store))
         {
             for partition in tasks.iter().map(|task| task.partition) {
-                for (number, offset) in stored::takeovers(&self.shelf(store, partition), name)? {
+                for (number, offset) in
+                    stored::takeovers(&self.shelf(store, partition), self.step(step))?
+                {
                     if let Some(version) = versions.get_mut((number as usize).wrapping_sub(1)) {
                         version.took_over.push(Takeover {
                             topic: layout.topic(topic).name.clone(),

@@ -150,7 +150,7 @@ impl Job {
         let (name, versions) = (&self.blueprint.pipeline.steps[step].name, &self.versions[step]);
         let _loading = versions.loading.lock();
         let control = self.control.lock();
-        let lineage = control.ledger.lineage(name);
+        let lineage = control.ledger.lineage(self.step(step));
         let (number, shadow_id) =
             (lineage.number(), lineage.shadow.as_ref().map(|shadow| &shadow.id));
         let is_current = |known: &Arc<Version>| {
@@ -176,7 +176,7 @@ impl Job {
         drop(control);
         let version = self.load_version(step, number, deploy, parent).map_err(|error| {
             // Its component may have been deleted for a newer version's sake.
-            if self.control.lock().ledger.lineage(name).number() != number {
+            if self.control.lock().ledger.lineage(self.step(step)).number() != number {
                 return Error::retry(format!("step `{name}` has changed again"));
             }
             Error::refused(format!(

@@ -3,6 +3,7 @@
 mod candidate;
 mod deploy;
 mod duties;
+mod follower;
 mod history;
 mod loading;
 mod shadow;
@@ -11,6 +12,7 @@ mod succession;
 pub use candidate::{COMPONENT_BYTES_MAX, Candidate, Code};
 pub use deploy::{Deployed, Manner};
 pub(crate) use duties::Duties;
+pub use follower::DeployFollower;
 pub use history::{History, Takeover, VersionStatus};
 pub(crate) use loading::{Version, Versions};
 pub use shadow::{Difference, ShadowRunner, ShadowStatus};

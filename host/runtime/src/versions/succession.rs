@@ -20,7 +20,7 @@ pub(super) fn migration(
         refuse_other_builtin(current, next)?;
         // The newest code that can migrate does, so that a fix to a migration can be deployed.
         return Ok(pending.map(|pending| match next.manifest.migrates(pending.other, to) {
-            true => Migration { by: next.clone(), ..*pending },
+            true => Migration { by: next.clone(), ..pending.clone() },
             false => pending.clone(),
         }));
     }
@@ -41,8 +41,7 @@ pub(super) fn migration(
     };
     // Other code with the newer of the two numbers may well mean another layout by it.
     let is_third = |pending: &&Migration| {
-        to != pending.other
-            || (pending.by.manifest.state_version == to && !next.has_code_of(&pending.by))
+        to != pending.other || (to > from && !next.has_code(&pending.left_by))
     };
     if let Some(pending) = pending.filter(is_third) {
         return Err(Error::postponed(format!(
@@ -50,7 +49,12 @@ pub(super) fn migration(
             pending.other
         )));
     }
-    Ok(Some(Migration { other: from, by: by.clone(), since: lineage.number() + 1 }))
+    Ok(Some(Migration {
+        other: from,
+        left_by: current.build.logic.clone(),
+        by: by.clone(),
+        since: lineage.number() + 1,
+    }))
 }
 
 fn refuse_other_builtin(current: &Deploy, next: &Build) -> Result<()> {

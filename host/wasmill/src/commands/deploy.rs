@@ -1,7 +1,7 @@
 //! The commands that change a running step's version.
 
 use super::{parse_config, print};
-use crate::cli::{Deploy, OnStep, Promote};
+use crate::cli::{Deploy, OnStep, Promote, Rollback};
 use crate::http::{Client, DeployRequest, Postponed, PromoteRequest, Upload};
 use crate::plugin_build;
 use anyhow::{Context, Result, bail};
@@ -43,8 +43,9 @@ pub fn promote(Promote { on, probation }: &Promote) -> Result<()> {
     report(&change(&Client::new(&on.remote)?, &on.step, "promote", &request)?, on.json)
 }
 
-pub fn roll_back(on: &OnStep) -> Result<()> {
-    let deployed = change(&Client::new(&on.remote)?, &on.step, "rollback", &());
+pub fn roll_back(Rollback { on, version }: &Rollback) -> Result<()> {
+    let action = version.map_or("rollback".into(), |version| format!("rollback?version={version}"));
+    let deployed = change(&Client::new(&on.remote)?, &on.step, &action, &());
     report(&deployed.context("cannot roll back")?, on.json)
 }
 

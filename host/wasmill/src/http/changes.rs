@@ -3,7 +3,7 @@
 use super::routes::{Answer, Rejection, blocking, from_base64, step_named};
 use super::{DeployRequest, PromoteRequest, SkipRequest};
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -77,8 +77,18 @@ pub async fn discard(State(job): Shared, Path(step): Path<String>) -> Answer<Dep
     change(job, step, Job::discard).await
 }
 
-pub async fn roll_back(State(job): Shared, Path(step): Path<String>) -> Answer<Deployed> {
-    change(job, step, Job::roll_back).await
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RollbackRequest {
+    version: Option<u32>,
+}
+
+pub async fn roll_back(
+    State(job): Shared,
+    Path(step): Path<String>,
+    Query(request): Query<RollbackRequest>,
+) -> Answer<Deployed> {
+    change(job, step, move |job, step| job.roll_back(step, request.version)).await
 }
 
 pub async fn skip(

@@ -5,7 +5,7 @@ use anyhow::Result;
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle, park_timeout, sleep};
 use std::time::{Duration, Instant};
-use wasmill_runtime::{Activity, Job, ShadowRunner};
+use wasmill_runtime::{Activity, DeployFollower, Job, ShadowRunner};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 
 const IDLE: Duration = Duration::from_millis(10);
@@ -26,6 +26,12 @@ pub fn start(job: &Arc<Job>, watches: bool) -> Result<Sidelines> {
             park_timeout(shadows.rest().unwrap_or(IDLE));
         }
     })?];
+    let mut deploys = DeployFollower::new(job.clone());
+    threads.push(thread("deploys").spawn(move || {
+        while deploys.step() != Activity::Stopped {
+            park_timeout(IDLE);
+        }
+    })?);
     if watches {
         let job = job.clone();
         threads.push(thread("watch").spawn(move || watch::run(&job))?);

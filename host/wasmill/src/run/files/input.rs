@@ -283,7 +283,9 @@ impl Feed {
     }
 }
 
+/// One too far ahead is a bad record, and must not hold the rest of its file back.
 fn time_of(source: &Source, value: &[u8]) -> Option<i64> {
     let (pointer, unit) = source.timestamp.as_ref()?;
-    timestamp_in(str::from_utf8(value).ok()?, pointer, *unit).ok()
+    let time = timestamp_in(str::from_utf8(value).ok()?, pointer, *unit).ok()?;
+    (time.saturating_sub(clock::now()) <= source.max_future.as_millis() as i64).then_some(time)
 }
