@@ -7,6 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 source "$root/scripts/toolchain.sh"
 # shellcheck source=scripts/broker.sh
 source "$root/scripts/broker.sh"
+# shellcheck source=scripts/simulate.sh
+source "$root/scripts/simulate.sh"
 
 usage() {
   cat <<'TEXT'
@@ -15,8 +17,9 @@ usage: ./x COMMAND
   demo                           run the main job without a broker, and swap its logic midway
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
-  kafka [--port N]               run a throwaway Kafka broker on loopback (default port 9092)
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), scaling or swap
+  kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given
+  simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), scaling, swap or recovery
 TEXT
 }
 
@@ -34,6 +37,7 @@ lint() {
   cargo clippy --locked "${plugins[@]}" --workspace --target "$wasm_target" -- --deny warnings
   need shellcheck shellcheck
   (cd "$root" && shellcheck --external-sources x .ci/run scripts/*.sh)
+  check_planted_bugs_apply
 }
 
 run_tests() {
@@ -62,7 +66,23 @@ run_benchmark() {
   [[ -e $root/tests/benches/$name/main.rs ]] || misuse "there is no benchmark \`$name\`"
   use_toolchain
   fetch_jars broker
+  fetch_jars oracle
+  export WASMILL_ORACLE_JARS=$jars
   host_cargo bench --package wasmill --bench "$name"
+}
+
+run_kafka() {
+  local port=9092 folder=
+  while (($#)); do
+    case $1 in
+      --port) port=${2-} ;;
+      --data) folder=${2-} ;;
+      *) misuse "kafka takes only --port N and --data DIR" ;;
+    esac
+    shift 2 || misuse "$1 needs a value"
+  done
+  [[ $port =~ ^[1-9][0-9]{0,4}$ && $port -lt 65536 ]] || misuse "--port takes a number from 1 to 65535"
+  run_broker "$port" "$folder"
 }
 
 misuse() {
@@ -83,12 +103,8 @@ case $command in
     build_release
     exec "$target/release/wasmill" "$@"
     ;;
-  kafka)
-    if (($#)) && ! [[ $# == 2 && $1 == --port && $2 =~ ^[1-9][0-9]{0,4}$ && $2 -lt 65536 ]]; then
-      misuse "kafka takes only --port N"
-    fi
-    run_broker "${2:-9092}"
-    ;;
+  kafka) run_kafka "$@" ;;
+  simulate) simulate "$@" ;;
   bench) run_benchmark "$@" ;;
   help | -h | --help) usage ;;
   '') misuse "give a command" ;;

@@ -27,8 +27,9 @@ is_listening() {
   (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
 }
 
+# run_broker PORT [FOLDER]
 run_broker() {
-  local port=$1 controller_port
+  local port=$1 controller_port fate="stopping it deletes its data"
   fetch_jars broker
   if is_listening "$port"; then
     say "port $port is taken; pass another with --port"
@@ -37,9 +38,15 @@ run_broker() {
   # Below the range from which the system hands out ports.
   until controller_port=$((20000 + RANDOM % 10000)) && ((controller_port != port)) && ! is_listening "$controller_port"; do :; done
 
-  data=$(mktemp -d "${TMPDIR:-/tmp}/wasmill-kafka.XXXXXX")
-  broker=
-  trap '[[ -z $broker ]] || kill -KILL "$broker" 2>/dev/null; wait 2>/dev/null; rm -rf "$data"' EXIT
+  data=${2-} throwaway='' broker=''
+  if [[ $data ]]; then
+    mkdir -p "$data"
+    fate="its data stays in $data"
+  else
+    data=$(mktemp -d "${TMPDIR:-/tmp}/wasmill-kafka.XXXXXX")
+    throwaway=$data
+  fi
+  trap '[[ -z $broker ]] || kill -KILL "$broker" 2>/dev/null; wait 2>/dev/null; rm -rf "$throwaway"' EXIT
   trap 'exit 0' INT TERM HUP
   cat >"$data/server.properties" <<PROPERTIES
 process.roles=broker,controller
@@ -55,9 +62,10 @@ transaction.state.log.replication.factor=1
 transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=2
 group.initial.rebalance.delay.ms=0
+log.cleaner.backoff.ms=2000
 PROPERTIES
   local java=(java -Xmx1g -XX:+UseParallelGC -cp "$jars/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=error)
-  "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
+  [[ -e $data/log/meta.properties ]] || "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
     --cluster-id "wasmill$(printf %05d $RANDOM $RANDOM)AAAAA" --config "$data/server.properties" >/dev/null
   "${java[@]}" kafka.Kafka "$data/server.properties" >&2 &
   broker=$!
@@ -65,6 +73,6 @@ PROPERTIES
     kill -0 "$broker" 2>/dev/null || exit 1
     sleep 0.1
   done
-  say "Kafka is listening on 127.0.0.1:$port; stopping it deletes its data"
+  say "Kafka is listening on 127.0.0.1:$port; $fate"
   wait "$broker"
 }

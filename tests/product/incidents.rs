@@ -48,3 +48,20 @@ fn an_incident_is_replayed_against_a_build_with_a_newer_layout() {
     assert_eq!(replayed[0]["output"], serde_json::json!({"total": 42, "largest": 12}));
     replay("idle", &file, &[]).exits(1).says(&["no migration from that"]);
 }
+
+#[test]
+fn a_replay_refuses_the_output_that_the_step_did() {
+    let flood = format!("a \"flood{}\"", " ".repeat(1000));
+    for (op, name, record, cause) in [
+        ("process", "rogue", &*flood, "128 MiB of output"),
+        ("transform", "split-words", "a \"b\"", "rekeys"),
+    ] {
+        let body =
+            one_step(op, &format!("plugin = \"@{name}\"\non_error = 'skip'\nlimits.time = '1m'"));
+        let job = Job::new(&body);
+        let mut host = job.start_on_stdin(&[]);
+        host.feed(&records(&[record, "a \"a\""]), 1);
+        let file = job.write("incident.json", host.call(&["incident", "s"]).succeeds().stdout);
+        replay(name, &file, &[]).exits(1).says(&[cause]);
+    }
+}

@@ -109,6 +109,7 @@ fn check_lists_kinds_topics_and_stores() {
             &own("s-changelog"),
             &own("s-repartition"),
             "out",
+            &own("dead-letters"),
             &own("control")
         ]
     );

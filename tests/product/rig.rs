@@ -210,7 +210,7 @@ impl Rig {
         restarts: Option<fn(Arc<MemoryStore>) -> Arc<MemoryStore>>,
     ) -> Vec<Emission> {
         let pipeline = &self.blueprint.pipeline;
-        let options = Options { keeps_changelogs: true, has_one_worker: true };
+        let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: true };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let sources = pipeline.sources.iter().map(|source| (&*source.topic, TopicRole::Source));
         for (name, role) in sources.chain([("out", TopicRole::Sink)]) {
@@ -227,6 +227,7 @@ impl Rig {
                 threads_max: 1,
                 skips_removed_input: false,
                 is_on_files: true,
+                cluster: None,
             };
             let job = Job::open(
                 Survey::take(pipeline.clone(), &parts.log, &parts.clock, true).unwrap(),

@@ -68,6 +68,9 @@ fn query_selects_windows_by_key_and_start_until_they_expire() {
     assert_eq!(query(&["a"]), ["a@0-10=1", "a@10-20=2", "a@20-30=1"]);
     assert_eq!(query(&["a", "--from", "10", "--to", "10"]), ["a@10-20=2"]);
     assert_eq!(query(&["--to", "1970-01-01T00:00:00.009Z"]), ["a@0-10=1", "aa@0-10=1"]);
+    assert_eq!(query(&["--prefix", "a", "--to", "0"]), ["a@0-10=1", "aa@0-10=1"]);
+    assert_eq!(query(&["--to-key", "a", "--to", "0"]), ["a@0-10=1"]);
+    assert_eq!(query(&["--from-key", "aa"]), ["aa@0-10=1"]);
     host.feed(&stamped(&["120 a 0"]), 6);
     let left = || Some(host.call(&["query", "s", "a"]).pairs()).filter(|rows| rows.len() < 4);
     assert_eq!(eventually(|| "expiry".into(), left), ["a@20-30=1", "a@120-130=1"]);

@@ -11,23 +11,25 @@ use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
+use tempfile::TempDir;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// A real broker, shared by all tests of the process.
 pub struct Broker {
     pub address: String,
-    _keeper: Option<Child>,
+    keeper: Mutex<Option<Child>>,
+    data: Option<TempDir>,
 }
 
 /// `WASMILL_TEST_BROKER` names a running `./x kafka`, which saves starting one.
 pub fn broker() -> &'static Broker {
     static BROKER: OnceLock<Broker> = OnceLock::new();
     BROKER.get_or_init(|| match std::env::var("WASMILL_TEST_BROKER") {
-        Ok(address) => Broker { address, _keeper: None },
-        Err(_) => Broker::start(),
+        Ok(address) => Broker { address, keeper: Mutex::default(), data: None },
+        Err(_) => Broker::start_in(None),
     })
 }
 
@@ -51,21 +53,45 @@ impl Message {
 }
 
 impl Broker {
+    /// One for a single test, which may restart it.
     pub fn start() -> Broker {
+        Broker::start_in(Some(TempDir::new().unwrap()))
+    }
+
+    fn start_in(data: Option<TempDir>) -> Broker {
         let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
         let port = std::iter::repeat_with(|| fastrand::u16(10000..20000)).find(is_free).unwrap();
-        // The pipe closes when this is dropped or the process ends, and that stops the broker.
-        let script = format!("./x kafka --port {port} & cat; kill $!");
-        let mut keeper = Command::new("sh");
-        keeper
-            .args(["-c", &script])
-            .current_dir(root())
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null());
         let broker =
-            Broker { address: format!("127.0.0.1:{port}"), _keeper: Some(keeper.spawn().unwrap()) };
-        eventually(|| "the broker".into(), || TcpStream::connect(&broker.address).ok());
+            Broker { address: format!("127.0.0.1:{port}"), keeper: Mutex::default(), data };
+        broker.restart();
         broker
+    }
+
+    fn kill(&self) {
+        // Waiting closes its standard input first.
+        if let Some(mut keeper) = self.keeper.lock().unwrap().take() {
+            keeper.wait().unwrap();
+        }
+    }
+
+    /// With `kill -9`, if it is running.
+    pub fn restart(&self) {
+        self.kill();
+        // The pipe closes when the process ends too, and that stops the broker.
+        let mut keeper = Command::new("sh");
+        keeper.args([
+            "-c",
+            r#"./x kafka "$@" & cat; kill $!; wait"#,
+            "sh",
+            "--port",
+            self.address.rsplit(':').next().unwrap(),
+        ]);
+        if let Some(data) = &self.data {
+            keeper.arg("--data").arg(data.path());
+        }
+        keeper.current_dir(root()).stdin(Stdio::piped()).stdout(Stdio::null());
+        *self.keeper.lock().unwrap() = Some(keeper.spawn().unwrap());
+        eventually(|| "the broker".into(), || TcpStream::connect(&self.address).ok());
     }
 
     pub fn client<T: FromClientConfig>(&self, properties: &[(&str, &str)]) -> T {
@@ -130,6 +156,17 @@ impl Broker {
     pub fn partitions(&self, topic: &str) -> i32 {
         let consumer: BaseConsumer = self.client(&[]);
         consumer.fetch_metadata(Some(topic), TIMEOUT).unwrap().topics()[0].partitions().len() as i32
+    }
+
+    /// Replaces all of the topic's own settings.
+    pub fn configure(&self, topic: &str, settings: &[(&str, &str)]) {
+        let request = rdkafka::admin::AlterConfig::new(ResourceSpecifier::Topic(topic));
+        let request =
+            settings.iter().fold(request, |request, (name, value)| request.set(name, value));
+        block_on(self.admin().alter_configs([&request], &AdminOptions::new()))
+            .unwrap()
+            .remove(0)
+            .unwrap();
     }
 
     pub fn settings(&self, topic: &str) -> BTreeMap<String, String> {
@@ -238,5 +275,11 @@ impl Broker {
             .iter()
             .map(|message| format!("{}={}", message.key_text(), message.value_text()))
             .collect()
+    }
+}
+
+impl Drop for Broker {
+    fn drop(&mut self) {
+        self.kill();
     }
 }

@@ -82,13 +82,17 @@ impl Host {
 
     /// Nothing where there is no /proc.
     pub fn peak_memory_mib(&self) -> Option<u64> {
+        self.memory_mib("VmHWM:")
+    }
+
+    fn memory_mib(&self, field: &str) -> Option<u64> {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        Some(status.split_once("VmHWM:")?.1.split_whitespace().next()?.parse::<u64>().ok()? >> 10)
+        Some(status.split_once(field)?.1.split_whitespace().next()?.parse::<u64>().ok()? >> 10)
     }
 
     #[track_caller]
     pub fn await_status(&mut self, what: &str, holds: impl Fn(&Value) -> bool) -> Value {
-        let url = format!("{}/v1/status", self.url());
+        let url = format!("{}/v1/status?local=true", self.url());
         let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
         self.until(what, |_| {
             let body = agent.get(&url).call().ok()?.body_mut().read_to_string().ok()?;
@@ -120,6 +124,23 @@ impl Host {
         self.until("its output", |host| {
             (text_of(&host.stdout).lines().count() >= printed).then_some(())
         });
+    }
+
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
+    /// Of this host, once it runs this many.
+    #[track_caller]
+    pub fn await_tasks(&mut self, count: usize) -> Value {
+        self.await_status(&format!("{count} tasks"), |status| {
+            status["ready"] == true && status["tasks"].as_array().unwrap().len() == count
+        })
+    }
+
+    /// Nothing where there is no /proc.
+    pub fn heap_mib(&self) -> Option<u64> {
+        self.memory_mib("RssAnon:")
     }
 
     pub fn signal(&self, name: &str) {

@@ -67,9 +67,14 @@ impl Job {
 
     /// Starts a host on the broker, and does not wait for it.
     pub fn spawn(&self, state_dir: &str, arguments: &[&str]) -> Host {
-        let fixed =
-            ["--brokers", &broker().address, "--listen", "127.0.0.1:0", "--state-dir", state_dir];
-        Host::spawn(self.command("run", &fixed).args(arguments))
+        Host::spawn(self.on(&broker().address, state_dir).args(arguments))
+    }
+
+    pub fn on(&self, brokers: &str, state_dir: &str) -> Command {
+        self.command(
+            "run",
+            &["--brokers", brokers, "--listen", "127.0.0.1:0", "--state-dir", state_dir],
+        )
     }
 
     /// Starts a host on the broker, and waits until its tasks run.

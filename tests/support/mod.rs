@@ -5,10 +5,12 @@
 mod broker;
 mod host;
 mod job;
+mod proxy;
 
 pub use broker::{Broker, Message, TIMEOUT, broker};
 pub use host::Host;
 pub use job::Job;
+pub use proxy::{Link, Proxy};
 
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -124,4 +126,15 @@ pub fn save_figures(figures: &serde_json::Map<String, Value>) {
     if let Some(file) = std::env::var_os("WASMILL_BENCH_JSON") {
         std::fs::write(file, serde_json::to_string_pretty(figures).unwrap() + "\n").unwrap();
     }
+}
+
+/// The command under a shell's `ulimit`. Past a limit on file sizes, writes fail as on a full disk.
+pub fn limited(limit: &str, command: &Command) -> Command {
+    let mut shell = Command::new("sh");
+    shell.args(["-c", &format!(r#"trap '' XFSZ; ulimit {limit}; exec "$@""#), "sh"]);
+    shell
+        .arg(command.get_program())
+        .args(command.get_args())
+        .current_dir(command.get_current_dir().unwrap());
+    shell
 }

@@ -112,7 +112,9 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     ) -> Self {
         let convert: Convert = Box::new(move |key, stored, out| {
             let with_value = |error: crate::Error| {
-                format!("{}: {error}", wasmill_json::excerpt(&String::from_utf8_lossy(stored)))
+                let [key, stored] = [key, stored]
+                    .map(|bytes| wasmill_json::excerpt(&String::from_utf8_lossy(bytes)));
+                format!("key `{key}` holds {stored}: {error}")
             };
             let value = serde_json::from_slice(stored)
                 .map_err(Into::into)

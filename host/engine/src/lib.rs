@@ -18,7 +18,7 @@ pub use envelope::repartitioned_time;
 pub use logic::*;
 pub use records::{Record, Records};
 pub use state::{Committed, Entries, State, StoreError, stored};
-pub use steps::aggregate::query::{Selection, StoredRow, look_up};
+pub use steps::aggregate::query::{Keys, Selection, StoredRow, look_up};
 pub use steps::source::{event_time, global_entry};
 pub use steps::trial::try_on_state;
 pub use task::{

@@ -112,3 +112,17 @@ impl<'de> Deserialize<'de> for Batch {
         Ok(rows.collect())
     }
 }
+
+/// For serde's `with`: bytes as base64.
+pub(crate) mod compactly {
+    use super::{BASE64_STANDARD, Deserialize, Deserializer, Engine, Serializer};
+    use serde::de::Error;
+
+    pub fn serialize<S: Serializer>(bytes: &[u8], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&BASE64_STANDARD.encode(bytes))
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u8>, D::Error> {
+        BASE64_STANDARD.decode(String::deserialize(deserializer)?).map_err(D::Error::custom)
+    }
+}

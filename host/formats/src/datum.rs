@@ -5,7 +5,7 @@ use wasmill_json::{Pointer, excerpt};
 
 /// What the bytes of a key or value are, between steps. The numbers are those of the WIT and of
 /// stored formats, where 0 is null.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(u8)]
 pub enum Kind {
     Json = 1,

@@ -35,7 +35,7 @@ fn ask<T>(
                 std::thread::sleep(Duration::from_millis(50));
                 continue;
             }
-        } else {
+        } else if matches!(answer, Ok(_) | Err(Code::UnstableOffsetCommit)) {
             let _replaced = log.group_client.lock().replace(client);
         }
         return answer.map_err(|code| match code {

@@ -52,7 +52,8 @@ impl KafkaLog {
         Ok(KafkaLog {
             admin: settings.admin()?,
             inspector,
-            appender: Mutex::new(None),
+            // Now, since it takes half a second to get its producer id.
+            appender: Mutex::new(Some(Producer(settings.appender()?))),
             group_client: Mutex::new(None),
             settings,
         })
@@ -182,12 +183,16 @@ impl Log for KafkaLog {
         groups::delete(self, group)
     }
 
-    fn join(&self, group: &str, host: &str, topics: &[&str]) -> Result<Box<dyn Membership>> {
-        Ok(Box::new(membership::KafkaMembership::join(&self.settings, group, host, topics)?))
+    fn join(&self, blueprint: &Blueprint, host: &str) -> Result<Box<dyn Membership>> {
+        Ok(Box::new(membership::KafkaMembership::join(&self.settings, blueprint, host)?))
     }
 
     fn reader(&self) -> Result<Box<dyn Reader>> {
         Ok(Box::new(reader::KafkaReader::new(self.settings.reader()?)))
+    }
+
+    fn fence(&self, ids: &[String]) -> Result<()> {
+        writer::fence(&self.settings, ids)
     }
 
     fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {

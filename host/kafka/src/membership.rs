@@ -9,10 +9,16 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
+use wasmill_engine::Blueprint;
+use wasmill_pipeline::TopicRole;
 use wasmill_runtime::log::{Generation, GroupEvent, Membership};
 use wasmill_runtime::{Error, ErrorKind, Result};
 
 const WARN_INTERVAL: Duration = Duration::from_secs(30);
+/// A broker that restarts may forget a static member's latest id, and fence it. Only this many
+/// fencings within the span mean that another process has its name.
+const FENCINGS_MAX: usize = 3;
+const FENCINGS_SPAN: Duration = Duration::from_secs(60);
 
 /// What a writer commits with.
 pub(crate) struct Token {
@@ -23,27 +29,43 @@ pub(crate) struct Token {
 
 pub(crate) struct KafkaMembership {
     consumer: Arc<BaseConsumer<Context>>,
-    inputs: Vec<String>,
+    /// The control topic is first. Every topology has it, so exactly one member is offered it, and plans.
+    topics: Vec<String>,
     /// Adding this to the subscription, or taking it out, starts a rebalance.
     extra_topic: String,
     has_extra_topic: bool,
     /// Whether the group is waiting for this member to let go.
     revoking: bool,
     assigned: bool,
+    settings: Settings,
+    host: String,
+    /// The consumer is of no more use, and is replaced once the workers have let go.
+    is_fenced: bool,
+    fenced_at: Vec<Instant>,
     warn_at: Instant,
 }
 
 impl KafkaMembership {
     pub fn join(
         settings: &Settings,
-        group: &str,
+        Blueprint { pipeline, layout, .. }: &Blueprint,
         host: &str,
-        topics: &[&str],
     ) -> Result<KafkaMembership> {
+        // A group keeps the offsets of the topics that it subscribes to.
+        let inputs = layout
+            .topics
+            .iter()
+            .filter(|topic| matches!(topic.role, TopicRole::Source | TopicRole::Repartition));
         let membership = KafkaMembership {
-            consumer: Arc::new(settings.member(group, host)?),
-            inputs: topics.iter().map(|&topic| topic.to_owned()).collect(),
-            extra_topic: settings.control_topic.clone(),
+            consumer: Arc::new(settings.member(host)?),
+            settings: settings.clone(),
+            host: host.to_owned(),
+            fenced_at: Vec::new(),
+            is_fenced: false,
+            topics: std::iter::once(pipeline.control_topic())
+                .chain(inputs.map(|topic| topic.name.clone()))
+                .collect(),
+            extra_topic: layout.topic(layout.stores[0].changelog).name.clone(),
             has_extra_topic: false,
             revoking: false,
             assigned: false,
@@ -54,7 +76,7 @@ impl KafkaMembership {
     }
 
     fn subscribe(&self) -> Result<()> {
-        let topics = self.inputs.iter().chain(self.has_extra_topic.then_some(&self.extra_topic));
+        let topics = self.topics.iter().chain(self.has_extra_topic.then_some(&self.extra_topic));
         self.consumer
             .subscribe(&topics.map(String::as_str).collect::<Vec<_>>())
             .map_err(failed_to("join the group"))
@@ -67,7 +89,7 @@ impl KafkaMembership {
         self.assigned = true;
         let (metadata, (number, member)) =
             metadata.zip(identity).ok_or_else(|| Error::refused("the group has no metadata"))?;
-        let plans = self.inputs.first().is_some_and(|first| firsts.contains(first));
+        let plans = self.topics.first().is_some_and(|first| firsts.contains(first));
         Ok(Generation {
             number,
             member,
@@ -79,6 +101,15 @@ impl KafkaMembership {
     fn report(&mut self, error: &KafkaError) -> Result<()> {
         let fatal = self.consumer.client().fatal_error().map(|(code, _)| code);
         let code = fatal.or(error.rdkafka_error_code()).unwrap_or(Code::Unknown);
+        if code == Code::FencedInstanceId {
+            self.fenced_at.retain(|at| at.elapsed() < FENCINGS_SPAN);
+            self.fenced_at.push(Instant::now());
+            if self.fenced_at.len() < FENCINGS_MAX {
+                tracing::warn!("the group has fenced this host; joining again");
+                self.is_fenced = true;
+                return Ok(());
+            }
+        }
         let error = classify("stay in the consumer group", code);
         if fatal.is_some() || error.kind == ErrorKind::Refused {
             return Err(Error::refused(error.message));
@@ -100,6 +131,9 @@ impl Membership for KafkaMembership {
         if let Some(error) = self.consumer.poll(wait).and_then(Result::err) {
             self.report(&error)?;
         }
+        if self.is_fenced {
+            return Ok(Some(GroupEvent::Lost));
+        }
         let rebalance = self.consumer.context().rebalance.lock().take();
         Ok(match rebalance {
             None => None,
@@ -118,7 +152,15 @@ impl Membership for KafkaMembership {
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        self.consumer.unassign().map_err(failed_to("rejoin the group"))?;
+        if self.is_fenced {
+            let old =
+                std::mem::replace(&mut self.consumer, Arc::new(self.settings.member(&self.host)?));
+            old.context().closing.store(true, Ordering::Relaxed);
+            self.is_fenced = false;
+            self.subscribe()?;
+        } else {
+            self.consumer.unassign().map_err(failed_to("rejoin the group"))?;
+        }
         (self.revoking, self.assigned) = (false, false);
         Ok(())
     }

@@ -12,6 +12,7 @@ use wasmill_runtime::{Error, ErrorKind, Result};
 
 const FILL_RECORDS_MAX: usize = 4096;
 const FILL_BYTES_MAX: usize = 4 << 20;
+const METADATA_WAIT_MAX: Duration = Duration::from_millis(250);
 
 pub(crate) struct KafkaReader {
     consumer: BaseConsumer<Context>,
@@ -19,6 +20,7 @@ pub(crate) struct KafkaReader {
     /// Partitions that were unassigned, and have had no record since. librdkafka forgets a
     /// position only some time later, and a stale one would skip records.
     stale: BTreeSet<Partition>,
+    known_topics: BTreeSet<String>,
     headers: Vec<u8>,
 }
 
@@ -28,6 +30,7 @@ impl KafkaReader {
             consumer,
             subscriptions: Vec::new(),
             stale: BTreeSet::new(),
+            known_topics: BTreeSet::new(),
             headers: Vec::new(),
         }
     }
@@ -35,6 +38,14 @@ impl KafkaReader {
 
 impl Reader for KafkaReader {
     fn assign(&mut self, subscriptions: &[Subscription]) -> Result<()> {
+        // Else librdkafka may leave a new topic's leaders unknown until its next scan, a second away.
+        for Subscription { partition, .. } in subscriptions {
+            if self.known_topics.insert(partition.topic.clone())
+                && self.consumer.fetch_metadata(Some(&partition.topic), METADATA_WAIT_MAX).is_err()
+            {
+                break;
+            }
+        }
         let starts = (subscriptions.iter())
             .map(|new| (&new.partition, new.offset.map_or(Offset::Beginning, Offset::Offset)));
         (self.consumer.incremental_assign(&partition_list(starts)?))

@@ -53,10 +53,11 @@ pub(crate) fn host_of(client_id: &str) -> Option<String> {
     client_id.strip_prefix(MEMBER_PREFIX).map(str::to_owned)
 }
 
+#[derive(Clone)]
 pub struct Settings {
     pub brokers: String,
     group: String,
-    pub(crate) control_topic: String,
+    is_transactional: bool,
     properties: Vec<(String, String)>,
     /// For each reader's and each writer's queue.
     queue_kib: usize,
@@ -75,7 +76,7 @@ impl Settings {
         Some(Settings {
             brokers: brokers.or(in_file.map(|property| property.value.as_str()))?.to_owned(),
             group: pipeline.name.clone(),
-            control_topic: pipeline.control_topic(),
+            is_transactional: pipeline.guarantee == Guarantee::ExactlyOnce,
             properties: pipeline
                 .kafka
                 .iter()
@@ -87,13 +88,24 @@ impl Settings {
         })
     }
 
+    /// librdkafka counts only a record's own bytes, and takes about this many more for each.
+    fn queue_records(&self) -> String {
+        const BYTES_PER_RECORD: usize = 400;
+        (self.queue_kib * 1024 / BYTES_PER_RECORD).to_string()
+    }
+
     fn create<T: FromClientConfigAndContext<Context>>(
         &self,
         defaults: Properties,
         fixed: Properties,
     ) -> Result<T> {
         let mut config = ClientConfig::new();
-        let common = [("client.id", "wasmill"), ("reconnect.backoff.max.ms", "1000")];
+        let common = [
+            ("client.id", "wasmill"),
+            ("reconnect.backoff.max.ms", "1000"),
+            // A client that bootstraps anew after an outage can lose its coordinator for good.
+            ("metadata.recovery.strategy", "none"),
+        ];
         let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         for (name, value) in common
             .into_iter()
@@ -138,6 +150,7 @@ impl Settings {
                 ("fetch.queue.backoff.ms", "10"),
                 ("fetch.error.backoff.ms", "100"),
                 ("queued.max.messages.kbytes", &queue_kib),
+                ("queued.min.messages", &self.queue_records()),
                 ("fetch.max.bytes", &fetch_bytes),
                 ("receive.message.max.bytes", &(MESSAGE_BYTES_MAX + (4 << 20)).to_string()),
             ],
@@ -152,12 +165,12 @@ impl Settings {
     }
 
     /// A static member, so that a host that was killed need not wait out its own session.
-    pub(crate) fn member(&self, group: &str, host: &str) -> Result<BaseConsumer<Context>> {
+    pub(crate) fn member(&self, host: &str) -> Result<BaseConsumer<Context>> {
         let name = format!("{MEMBER_PREFIX}{host}");
         self.create(
             &[("session.timeout.ms", "10000"), ("heartbeat.interval.ms", "500")],
             &[
-                ("group.id", group),
+                ("group.id", &self.group),
                 ("client.id", &name),
                 ("group.instance.id", &name),
                 ("group.protocol", "classic"),
@@ -171,6 +184,13 @@ impl Settings {
         let defaults =
             [("compression.type", "lz4"), ("linger.ms", "0"), ("message.timeout.ms", "30000")];
         self.create(&defaults, &[("enable.idempotence", "true")])
+    }
+
+    /// Nothing if there are no transactions.
+    pub(crate) fn fencer(&self, id: &str) -> Result<Option<BaseProducer<Context>>> {
+        self.is_transactional
+            .then(|| self.create(&[("retry.backoff.ms", "10")], &[("transactional.id", id)]))
+            .transpose()
     }
 
     pub(crate) fn writer(&self, id: &str, blueprint: &Blueprint) -> Result<BaseProducer<Context>> {
@@ -194,6 +214,7 @@ impl Settings {
                 ("batch.size", &batch_bytes.to_string()),
                 ("message.max.bytes", &(MESSAGE_BYTES_MAX + (1 << 20)).to_string()),
                 ("queue.buffering.max.kbytes", &self.queue_kib.max(largest_kib).to_string()),
+                ("queue.buffering.max.messages", &self.queue_records()),
                 ("retry.backoff.ms", "10"),
                 ("transaction.timeout.ms", &timeout),
             ],

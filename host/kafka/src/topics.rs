@@ -80,6 +80,9 @@ fn info(id: Option<u128>, partitions: u32, config: &ConfigResource) -> TopicInfo
             millis_behind_max: time_bound("message.timestamp.before.max.ms"),
             compacted: policy.contains("compact"),
         },
+        tombstone_millis: number("delete.retention.ms")
+            .filter(|_| policy.contains("compact"))
+            .unwrap_or(TOMBSTONE_RETENTION.as_millis() as i64),
         expires: policy.contains("delete") && has_retention,
     }
 }

@@ -3,6 +3,8 @@ use crate::errors::{classify, failed_to, or_restart};
 use crate::membership::Token;
 use crate::{OFFSET_MARK, REQUEST_TIMEOUT, SHORT_TIMEOUT, Settings, partition_list};
 use rdkafka::Offset;
+use rdkafka::TopicPartitionList;
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::message::{Header, OwnedHeaders};
@@ -82,6 +84,8 @@ pub(crate) struct KafkaWriter {
     blueprint: Arc<Blueprint>,
     transactional: bool,
     in_transaction: bool,
+    /// Without transactions, the offsets to commit and the member that does it.
+    offsets: Option<(TopicPartitionList, Arc<BaseConsumer<Context>>)>,
 }
 
 impl KafkaWriter {
@@ -99,14 +103,19 @@ impl KafkaWriter {
         {
             let _ = producer.0.client().fetch_metadata(Some(&topic.name), SHORT_TIMEOUT);
         }
-        Ok(KafkaWriter { producer, blueprint, transactional, in_transaction: false })
+        Ok(KafkaWriter { producer, blueprint, transactional, in_transaction: false, offsets: None })
     }
 
-    fn try_send(&mut self, records: &Records) -> Result<()> {
+    fn begin(&mut self) -> Result<()> {
         if self.transactional && !self.in_transaction {
             self.producer.0.begin_transaction().map_err(failed_to("begin a transaction"))?;
             self.in_transaction = true;
         }
+        Ok(())
+    }
+
+    fn try_send(&mut self, records: &Records) -> Result<()> {
+        self.begin()?;
         for record in records.iter() {
             let topic = self.blueprint.layout.topic(record.topic);
             let tracking = if topic.role == TopicRole::Changelog {
@@ -120,7 +129,7 @@ impl KafkaWriter {
         Ok(())
     }
 
-    fn try_commit(&mut self, offsets: &Offsets, generation: &Generation) -> Result<Receipt> {
+    fn try_send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
         let token = generation.token.downcast_ref::<Token>();
         // With no offsets librdkafka sends nothing, and the commit would not be fenced.
         let token = token
@@ -130,23 +139,45 @@ impl KafkaWriter {
             offsets.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
         )?;
         list.elements().iter_mut().for_each(|entry| entry.set_metadata(OFFSET_MARK));
-        let producer = &self.producer.0;
-        if self.transactional {
-            // Before the drain, so that the two round trips overlap.
-            insist(|| {
-                producer.send_offsets_to_transaction(&list, &token.metadata, REQUEST_TIMEOUT)
-            })?;
-            self.producer.drain()?;
-            insist(|| producer.commit_transaction(REQUEST_TIMEOUT))?;
-            self.in_transaction = false;
-        } else {
-            self.producer.drain()?;
-            token.member.commit(&list, CommitMode::Sync).map_err(failed_to("commit offsets"))?;
+        if !self.transactional {
+            self.offsets = Some((list, token.member.clone()));
+            return Ok(());
         }
+        self.begin()?;
+        insist(|| {
+            self.producer.0.send_offsets_to_transaction(&list, &token.metadata, REQUEST_TIMEOUT)
+        })
+    }
+
+    fn try_commit(&mut self) -> Result<Receipt> {
+        let producer = &self.producer.0;
+        self.producer.drain()?;
+        match self.offsets.take() {
+            Some((list, member)) => {
+                member.commit(&list, CommitMode::Sync).map_err(failed_to("commit offsets"))?
+            }
+            None => insist(|| producer.commit_transaction(REQUEST_TIMEOUT))?,
+        }
+        self.in_transaction = false;
         Ok(Receipt {
             changelog_ends: std::mem::take(&mut producer.context().changelog_ends.lock()),
         })
     }
+}
+
+pub(crate) fn fence(settings: &Settings, ids: &[String]) -> Result<()> {
+    const AT_ONCE: usize = 16;
+    let fence = |id: &String| {
+        let outcome =
+            settings.fencer(id)?.map_or(Ok(()), |fencer| fencer.init_transactions(SHORT_TIMEOUT));
+        outcome.map_err(failed_to("abort a transaction"))
+    };
+    ids.chunks(AT_ONCE).try_for_each(|ids| {
+        std::thread::scope(|scope| {
+            let threads: Vec<_> = ids.iter().map(|id| scope.spawn(|| fence(id))).collect();
+            threads.into_iter().try_for_each(|thread| thread.join().unwrap_or(Ok(())))
+        })
+    })
 }
 
 /// A call that timed out may have succeeded; repeating it finds out.
@@ -172,8 +203,12 @@ impl Writer for KafkaWriter {
         self.producer.drain().map_err(or_restart)
     }
 
-    fn commit(&mut self, offsets: &Offsets, generation: &Generation) -> Result<Receipt> {
-        self.try_commit(offsets, generation).map_err(or_restart)
+    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+        self.try_send_offsets(offsets, generation).map_err(or_restart)
+    }
+
+    fn commit(&mut self) -> Result<Receipt> {
+        self.try_commit().map_err(or_restart)
     }
 }
 

@@ -18,6 +18,7 @@ pub(crate) struct File {
     pub guarantee: Guarantee,
     pub commit_interval: Setting<Span>,
     pub threads: Setting<usize>,
+    pub standbys: Setting<usize>,
     pub memory: Setting<Size>,
     #[serde(default)]
     pub kafka: Tables<toml::Value>,

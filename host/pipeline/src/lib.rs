@@ -31,16 +31,28 @@ impl Pipeline {
         environment::expand_table(table.get_mut(), variable)?;
         let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table.clone()))?;
         let settings = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;
-        check::pipeline(file, path.parent().unwrap_or(Path::new("")), settings_digest(settings))
+        check::pipeline(file, path.parent().unwrap_or(Path::new("")), digests(settings))
     }
 }
 
-fn settings_digest(mut settings: toml::Table) -> String {
+fn digests(mut settings: toml::Table) -> [String; 2] {
     settings.remove("kafka");
-    let steps = settings.get_mut("step").and_then(toml::Value::as_table_mut);
-    for step in steps.into_iter().flatten().filter_map(|(_, step)| step.as_table_mut()) {
-        step.retain(|key, _| !["plugin", "builtin", "config"].contains(&key));
+    forget(&mut settings, "step", &["plugin", "builtin", "config"]);
+    let of_settings = digest(&settings);
+    settings.retain(|key, _| ["guarantee", "source", "step", "sink"].contains(&key));
+    forget(&mut settings, "step", &["limits", "on_error"]);
+    forget(&mut settings, "source", &["start", "on_error"]);
+    [of_settings, digest(&settings)]
+}
+
+fn forget(settings: &mut toml::Table, section: &str, keys: &[&str]) {
+    let tables = settings.get_mut(section).and_then(toml::Value::as_table_mut);
+    for table in tables.into_iter().flatten().filter_map(|(_, table)| table.as_table_mut()) {
+        table.retain(|key, _| !keys.contains(&key));
     }
+}
+
+fn digest(settings: &toml::Table) -> String {
     let mut json = serde_json::json!(settings);
     json.sort_all_objects();
     format!("{:x}", Sha256::digest(json.to_string()))

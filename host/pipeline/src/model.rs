@@ -14,6 +14,9 @@ pub struct Pipeline {
     pub guarantee: Guarantee,
     pub commit_interval: Duration,
     pub threads: Option<usize>,
+    pub standbys: usize,
+    /// Of all that decides what becomes of a record, apart from the steps' logic.
+    pub flow_digest: String,
     pub memory: usize,
     pub kafka: Vec<KafkaProperty>,
     /// Of all but `[kafka]` and what a deploy can change.

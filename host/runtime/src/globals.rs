@@ -49,6 +49,12 @@ impl Job {
 }
 
 impl Globals {
+    pub fn shelves(&self, job: &Job) -> impl Iterator<Item = Shelf> {
+        self.lanes.iter().flat_map(|lane| {
+            [job.global_shelf(lane.source, lane.partition.index), job.global_rows(lane.source)]
+        })
+    }
+
     /// Nothing if the pipeline has no global table.
     pub fn start(job: &Job) -> Result<Option<Globals>> {
         let (pipeline, layout, log) =
@@ -68,7 +74,11 @@ impl Globals {
             let mut known = partitions.iter().map(checkpoint).collect::<Result<Vec<_>, _>>()?;
             let has_gap = partitions.iter().zip(&known).any(|(partition, known)| {
                 known.is_some_and(|known| {
-                    !known.can_resume(starts[partition], ends[partition], job.parts.clock.wall())
+                    !known.can_resume(
+                        starts[partition],
+                        ends[partition],
+                        job.tombstones_since(topic),
+                    )
                 })
             });
             // On files the copy is all that is left of earlier runs, and each brings its own input.

@@ -2,7 +2,7 @@
 
 use crate::orders::Pardon;
 use crate::status::TaskStatus;
-use crate::{Error, Job, Result};
+use crate::{Error, Job, Question, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Incident, Setup};
 use wasmill_pipeline::OnError;
@@ -23,14 +23,37 @@ impl IncidentFile {
 }
 
 /// A record that a task has been told to pass.
+#[derive(Serialize, Deserialize)]
 pub struct Passing {
     pub fault: Fault,
     task: (String, u32),
 }
 
 impl Job {
-    /// The step's latest failed call on this host. One that a task is paused on goes first.
+    /// The step's latest failed call. One that a task is paused on goes first.
     pub fn incident(&self, step: usize, partition: Option<u32>) -> Result<IncidentFile> {
+        let name = &self.step(step).name;
+        let answers = self.ask_all::<Option<((bool, i64), IncidentFile)>>(&Question::Incident {
+            step: name.clone(),
+            partition,
+        });
+        let unanswered = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
+        let latest = answers.into_iter().flatten().flatten().max_by_key(|(rank, _)| *rank);
+        latest.map(|(_, file)| file).ok_or_else(|| {
+            unanswered.unwrap_or_else(|| {
+                Error::refused(format!(
+                    "the logic of step `{name}` has not failed there since its hosts started"
+                ))
+            })
+        })
+    }
+
+    /// With whether a task is paused on it, and when it was.
+    pub(crate) fn local_incident(
+        &self,
+        step: usize,
+        partition: Option<u32>,
+    ) -> Result<Option<((bool, i64), IncidentFile)>> {
         let spec = &self.blueprint.pipeline.steps[step];
         let paused: Vec<_> = self.tasks().into_iter().filter_map(|task| task.error).collect();
         let mut incidents = Vec::new();
@@ -46,47 +69,40 @@ impl Job {
                 .iter()
                 .any(|paused| (&paused.step, &paused.origin) == (&fault.step, &fault.origin))
         };
-        let (_, incident) = (incidents.into_iter())
-            .max_by_key(|(at, incident)| (is_paused_on(&incident.fault), *at))
-            .ok_or_else(|| {
-                Error::refused(format!(
-                    "the logic of step `{}` has not failed there since this host started",
-                    spec.name
-                ))
-            })?;
+        let ranked = incidents
+            .into_iter()
+            .map(|(at, incident)| ((is_paused_on(&incident.fault), at), incident));
+        let Some((rank, incident)) = ranked.max_by_key(|(rank, _)| *rank) else { return Ok(None) };
         let control = self.control.lock();
         let deploy =
             incident.fault.version.and_then(|number| control.ledger.lineage(spec).version(number));
         let build = &deploy.ok_or_else(|| Error::retry("the job is still starting"))?.build;
-        Ok(IncidentFile {
+        let file = IncidentFile {
             format: IncidentFile::FORMAT,
             pipeline: self.blueprint.pipeline.name.clone(),
             logic: build.name(),
             digest: build.digest().map(str::to_owned),
             setup: Setup::new(spec, &build.config),
             incident: (*incident).clone(),
-        })
+        };
+        Ok(Some((rank, file)))
     }
 
     /// Has the task that is paused at this source or step go past its record.
     pub fn skip(&self, name: &str, partition: u32, policy: OnError) -> Result<Passing> {
+        let host = paused_at(&self.status().tasks, name, partition)?.0.host.clone();
+        self.ask(vec![(host, Question::Skip { name: name.to_owned(), partition, policy })])
+            .remove(0)
+    }
+
+    pub(crate) fn local_skip(
+        &self,
+        name: &str,
+        partition: u32,
+        policy: OnError,
+    ) -> Result<Passing> {
         let tasks = self.tasks();
-        let paused = || tasks.iter().filter_map(|task| Some((task, task.error.as_ref()?)));
-        let Some((task, fault)) =
-            paused().find(|(task, fault)| task.partition == partition && fault.step == name)
-        else {
-            let others: Vec<_> = paused()
-                .map(|(task, fault)| format!("`{}` on partition {}", fault.step, task.partition))
-                .collect();
-            let others = if others.is_empty() {
-                "none is".into()
-            } else {
-                format!("paused are: {}", others.join(", "))
-            };
-            return Err(Error::refused(format!(
-                "no task of this host is paused at `{name}` on partition {partition}; {others}"
-            )));
-        };
+        let (task, fault) = paused_at(&tasks, name, partition)?;
         let desk = &self.desks[task.worker];
         desk.pardons.lock().push(Pardon { partition, fault: fault.clone(), policy });
         desk.order(|_| {});
@@ -95,16 +111,13 @@ impl Job {
 
     /// Whether the task has committed the record. It is an error if it has paused on it again.
     pub fn has_passed(&self, passing: &Passing) -> Result<bool> {
-        if !self.is_ready() {
+        let status = self.status();
+        if !status.ready {
             return Ok(false);
         }
         let is_it =
             |task: &TaskStatus| (&task.stage, task.partition) == (&passing.task.0, passing.task.1);
-        let task = self
-            .tasks()
-            .into_iter()
-            .find(is_it)
-            .ok_or_else(|| Error::retry("the task has moved to another host"))?;
+        let Some(task) = status.tasks.into_iter().find(is_it) else { return Ok(false) };
         let Some(origin) = &passing.fault.origin else { return Ok(true) };
         match task.error {
             Some(fault) if fault.origin.as_ref() == Some(origin) => {
@@ -116,4 +129,27 @@ impl Job {
                 .any(|input| input.topic == origin.topic && input.offset > Some(origin.offset))),
         }
     }
+}
+
+fn paused_at<'a>(
+    tasks: &'a [TaskStatus],
+    name: &str,
+    partition: u32,
+) -> Result<(&'a TaskStatus, &'a Fault)> {
+    let paused = || tasks.iter().filter_map(|task| Some((task, task.error.as_ref()?)));
+    paused().find(|(task, fault)| task.partition == partition && fault.step == name).ok_or_else(
+        || {
+            let others: Vec<_> = paused()
+                .map(|(task, fault)| format!("`{}` on partition {}", fault.step, task.partition))
+                .collect();
+            let others = if others.is_empty() {
+                "none is".into()
+            } else {
+                format!("paused are: {}", others.join(", "))
+            };
+            Error::refused(format!(
+                "no task is paused at `{name}` on partition {partition}; {others}"
+            ))
+        },
+    )
 }

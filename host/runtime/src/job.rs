@@ -1,15 +1,17 @@
 //! What a host's threads share.
 
-use crate::control::Control;
+use crate::control::{Contact, Control, Share, TaskId};
 use crate::log::Partition;
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
 use crate::versions::Versions;
 use crate::watch::Watch;
-use crate::{Clock, Log, Result, Store, Survey};
+use crate::{Clock, Log, Peers, Result, Store, Survey};
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::time::Duration;
 use wasmill_engine::{Blueprint, Loader};
 use wasmill_pipeline::{Step, TopicId};
 
@@ -27,6 +29,22 @@ pub struct Parts {
     pub skips_removed_input: bool,
     /// The log is embedded: on the same disk as the store, and fed in the order to be kept.
     pub is_on_files: bool,
+    /// Nothing for a host that is always alone.
+    pub cluster: Option<Cluster>,
+}
+
+#[derive(Clone)]
+pub struct Cluster {
+    pub contact: Contact,
+    pub peers: Arc<dyn Peers>,
+    /// How long the state of a task that has left stays, in case it comes back.
+    pub keeps_unused: Duration,
+}
+
+/// This host's part of the plan that its workers have been given.
+pub(crate) struct Placement {
+    pub generation: i32,
+    pub share: Share,
 }
 
 pub struct Job {
@@ -37,8 +55,13 @@ pub struct Job {
     /// By step.
     pub(crate) versions: Vec<Versions>,
     pub(crate) desks: Vec<Desk>,
-    /// The generation whose plan the workers have been given.
-    pub(crate) generation: Mutex<Option<i32>>,
+    /// Nothing while the group rebalances.
+    pub(crate) placement: Mutex<Option<Arc<Placement>>>,
+    /// When each followed task's copy was last known to be complete.
+    pub(crate) copies: Mutex<BTreeMap<TaskId, Option<Duration>>>,
+    /// By topic.
+    pub(crate) tombstone_millis: Vec<i64>,
+    pub(crate) is_leaving: AtomicBool,
     /// Whether the global tables have been loaded.
     pub(crate) has_globals: AtomicBool,
     stopping: AtomicBool,
@@ -56,12 +79,15 @@ impl Job {
             blueprint.layout.stages.iter().map(|stage| stage.partitions as usize).sum();
         Ok(Arc::new(Job {
             versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
+            tombstone_millis: watch.tombstone_millis(),
             blueprint: Arc::new(blueprint),
             control: Mutex::new(control),
             watch: Mutex::new(watch),
             desks: (0..parts.threads_max.clamp(1, tasks)).map(|_| Desk::default()).collect(),
             parts,
-            generation: Mutex::new(None),
+            placement: Mutex::new(None),
+            copies: Mutex::default(),
+            is_leaving: AtomicBool::new(false),
             has_globals: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             ids_given,
@@ -78,6 +104,19 @@ impl Job {
         self.stopping.store(true, Ordering::Relaxed);
     }
 
+    /// Has the host stop once others are ready to take its tasks.
+    pub fn hand_over(&self) {
+        self.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn placement(&self) -> Option<Arc<Placement>> {
+        self.placement.lock().clone()
+    }
+
+    pub(crate) fn writer_id(&self, host: &str, worker: usize) -> String {
+        format!("{}-{host}-{worker}", self.blueprint.pipeline.name)
+    }
+
     pub fn is_stopping(&self) -> bool {
         self.stopping.load(Ordering::Relaxed)
     }
@@ -88,6 +127,19 @@ impl Job {
 
     pub(crate) fn new_id(&self) -> String {
         new_id(&self.parts, &self.ids_given)
+    }
+
+    /// The time from which the topic is sure to have kept its tombstones.
+    pub(crate) fn tombstones_since(&self, topic: TopicId) -> i64 {
+        self.parts.clock.wall().saturating_sub(self.tombstone_millis[topic.0 as usize])
+    }
+
+    pub(crate) fn shelves(&self, (stage, partition): TaskId) -> impl Iterator<Item = Shelf> {
+        self.blueprint
+            .layout
+            .stores_of(stage, partition)
+            .into_iter()
+            .map(move |store| self.shelf(store, partition))
     }
 
     pub(crate) fn partition(&self, topic: TopicId, index: u32) -> Partition {

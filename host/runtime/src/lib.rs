@@ -3,6 +3,7 @@
 //! A [`Host`] and its [`Worker`]s are step functions. They start no threads: the binary drives each
 //! from one, and tests drive them all from a seed.
 
+mod cluster;
 mod control;
 pub mod embedded;
 mod error;
@@ -14,7 +15,7 @@ pub mod log;
 mod orders;
 mod plan;
 mod provision;
-mod query;
+mod restore;
 mod shelf;
 pub mod status;
 mod store;
@@ -22,11 +23,12 @@ mod versions;
 mod watch;
 mod worker;
 
-pub use control::Reason;
+pub use cluster::{Found, Peers, Question};
+pub use control::{Contact, Reason, Role};
 pub use error::{Error, ErrorKind, Result};
 pub use host::Host;
 pub use incidents::{IncidentFile, Passing};
-pub use job::{Job, Parts};
+pub use job::{Cluster, Job, Parts};
 pub use log::Log;
 pub use provision::{Remains, Survey};
 pub use store::{MemoryStore, Store, WriteBatch};

@@ -44,6 +44,8 @@ pub struct TopicInfo {
     pub limits: TopicLimits,
     /// Whether the log drops records for their age or the topic's size.
     pub expires: bool,
+    /// How long compaction keeps a tombstone.
+    pub tombstone_millis: i64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -97,12 +99,15 @@ pub trait Log: Send + Sync {
 
     fn delete_group(&self, group: &str) -> Result<()>;
 
-    fn join(&self, group: &str, host: &str, topics: &[&str]) -> Result<Box<dyn Membership>>;
+    fn join(&self, blueprint: &Blueprint, host: &str) -> Result<Box<dyn Membership>>;
 
     fn reader(&self) -> Result<Box<dyn Reader>>;
 
     /// Ends any transaction that an earlier writer with this id left open, and fences that writer.
     fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>>;
+
+    /// Does that for writers that will not come back, so that readers need not wait for a timeout.
+    fn fence(&self, ids: &[String]) -> Result<()>;
 }
 
 /// A partition to read, and where its records go.
@@ -137,8 +142,12 @@ pub trait Writer: Send {
     /// Waits until the log has all that was sent.
     fn flush(&mut self) -> Result<()>;
 
-    /// Commits what was sent together with `offsets`, unless `generation` has been superseded.
-    fn commit(&mut self, offsets: &Offsets, generation: &Generation) -> Result<Receipt>;
+    /// Adds offsets to the transaction, unless `generation` has been superseded. From then on
+    /// they are pending, and hold up whoever would start from them.
+    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()>;
+
+    /// Call after `send_offsets`. After an error, it may or may not have committed.
+    fn commit(&mut self) -> Result<Receipt>;
 }
 
 /// Proof of a commit. Committed state can be written only with one.

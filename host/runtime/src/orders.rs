@@ -13,6 +13,8 @@ use wasmill_pipeline::OnError;
 pub(crate) struct Desk {
     pub orders: Mutex<Orders>,
     pub report: Mutex<Report>,
+    /// Held during a commit, and left true by one whose outcome is unknown. Queries wait on it.
+    pub is_behind_log: Mutex<bool>,
     /// Taken with the next orders.
     pub pardons: Mutex<Vec<Pardon>>,
 }

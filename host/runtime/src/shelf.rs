@@ -3,8 +3,8 @@
 //! Its keys begin with the store's name after a u8 length, and the partition (u32, big-endian).
 //! That prefix alone holds the checkpoint. The host's own keys begin with a zero byte.
 
-use crate::log::TOMBSTONE_RETENTION;
 use crate::{Store, WriteBatch};
+use std::ops::Range;
 use std::sync::Arc;
 use wasmill_engine::{Committed, Entries, StoreError};
 
@@ -23,10 +23,10 @@ pub(crate) struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// Whether reading on from here, in a log with these bounds, misses nothing.
-    pub fn can_resume(self, start: i64, end: i64, now: i64) -> bool {
+    /// Whether reading on from here, in a log with these bounds and tombstones, misses nothing.
+    pub fn can_resume(self, start: i64, end: i64, tombstones_since: i64) -> bool {
         // A commit's own marker follows its checkpoint; anything more may have been a tombstone.
-        let is_stale = now - self.written_at > TOMBSTONE_RETENTION.as_millis() as i64;
+        let is_stale = self.written_at < tombstones_since;
         (start..=end).contains(&self.offset) && !(is_stale && end > self.offset + 1)
     }
 }
@@ -35,6 +35,22 @@ impl Shelf {
     pub fn new(store: Arc<dyn Store>, name: &str, partition: u32) -> Shelf {
         let prefix = [&[name.len() as u8], name.as_bytes(), &partition.to_be_bytes()].concat();
         Shelf { store, prefix }
+    }
+
+    /// All that hold anything.
+    pub fn all(store: &Arc<dyn Store>) -> Result<Vec<Shelf>, StoreError> {
+        let (mut shelves, mut from) = (Vec::new(), vec![1]);
+        while let Some((mut prefix, _)) = store.scan(&from, &[u8::MAX], 1)?.pop() {
+            prefix.truncate(usize::from(prefix[0]) + 5);
+            let shelf = Shelf { store: store.clone(), prefix };
+            from = shelf.bounds().end;
+            shelves.push(shelf);
+        }
+        Ok(shelves)
+    }
+
+    pub fn bounds(&self) -> Range<Vec<u8>> {
+        self.prefix.clone()..self.prefixed(&[u8::MAX])
     }
 
     pub fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {

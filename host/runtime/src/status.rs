@@ -1,6 +1,6 @@
 //! What a host says of itself. These types are also the JSON of `status --json`.
 
-use crate::control::Deploy;
+use crate::control::{Deploy, Role, TaskId};
 use crate::log::{At, Partition};
 use crate::orders::Desk;
 use crate::versions::Version;
@@ -8,6 +8,7 @@ use crate::{Job, ShadowStatus};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 use wasmill_engine::{Fault, Notice, Sweep, Tally};
 use wasmill_pipeline::{Guarantee, Op};
 
@@ -20,12 +21,35 @@ pub struct Status {
     pub settings: String,
     /// None while the group rebalances.
     pub generation: Option<i32>,
-    /// Whether all of this host's tasks are restored and listed here.
+    /// Whether every host has answered, and all of its tasks are restored and listed here.
     pub ready: bool,
-    /// Committed by this process.
+    /// Committed by the hosts' present processes.
     pub records: Tally,
+    pub hosts: Vec<HostStatus>,
     pub steps: Vec<StepStatus>,
     pub tasks: Vec<TaskStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct HostStatus {
+    pub host: String,
+    pub url: Option<String>,
+    /// None while the group rebalances.
+    pub role: Option<Role>,
+    pub threads: usize,
+    pub standbys: Vec<StandbyStatus>,
+    /// Why it did not answer.
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct StandbyStatus {
+    pub stage: String,
+    pub partition: u32,
+    /// Whether the task will move here once this has caught up.
+    pub warming: bool,
+    /// It has all that was committed this long ago. None until it has first caught up.
+    pub staleness_ms: Option<u64>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -51,7 +75,6 @@ pub struct SweepStatus {
     pub to: u32,
     pub partitions: u32,
     pub partitions_done: u32,
-    /// By this host's tasks, as is `failure`.
     pub migrated: u64,
     pub failure: Option<String>,
     #[serde(skip)]
@@ -64,6 +87,7 @@ pub struct SweepStatus {
 pub struct TaskStatus {
     pub stage: String,
     pub partition: u32,
+    pub host: String,
     pub worker: usize,
     pub phase: Phase,
     pub inputs: Vec<InputStatus>,
@@ -106,7 +130,39 @@ pub struct RestoreStatus {
     pub offsets_total: u64,
 }
 
+impl RestoreStatus {
+    pub fn is_done(&self) -> bool {
+        self.offsets_done >= self.offsets_total
+    }
+}
+
 impl Job {
+    /// Whether it is ready, and no task is still on its way here.
+    pub fn is_settled(&self) -> bool {
+        self.is_ready()
+            && self.placement().is_some_and(|placement| placement.share.warming.is_empty())
+    }
+
+    fn host_status(&self) -> HostStatus {
+        let (placement, now) = (self.placement(), self.parts.clock.elapsed());
+        let standby = |(task, complete_at): (&TaskId, &Option<Duration>)| StandbyStatus {
+            stage: self.blueprint.layout.stages[task.0].name.clone(),
+            partition: task.1,
+            warming: placement
+                .as_ref()
+                .is_some_and(|placement| placement.share.warming.contains(task)),
+            staleness_ms: complete_at.map(|at| now.saturating_sub(at).as_millis() as u64),
+        };
+        HostStatus {
+            host: self.parts.host.clone(),
+            url: self.parts.cluster.as_ref().map(|cluster| cluster.contact.url.clone()),
+            role: placement.as_ref().map(|placement| placement.share.role),
+            threads: self.workers(),
+            standbys: self.copies.lock().iter().map(standby).collect(),
+            error: None,
+        }
+    }
+
     pub fn tasks(&self) -> Vec<TaskStatus> {
         let mut tasks: Vec<_> =
             self.desks.iter().flat_map(|desk| desk.report.lock().tasks.clone()).collect();
@@ -126,13 +182,13 @@ impl Job {
     /// Whether the workers have taken up this generation's tasks, and all are restored.
     pub fn is_ready(&self) -> bool {
         let is_restored = |task: &TaskStatus| matches!(task.phase, Phase::Running | Phase::Paused);
-        self.generation.lock().is_some()
+        self.placement().is_some()
             && self.desks.iter().all(|desk| desk.has_obeyed())
             && self.tasks().iter().all(is_restored)
     }
 
     /// Whether every task of the step on this host has committed `version` or a later one.
-    pub fn is_live(&self, step: usize, version: u32) -> bool {
+    pub(crate) fn is_live_here(&self, step: usize, version: u32) -> bool {
         let name = &self.blueprint.pipeline.steps[step].name;
         let has_switched =
             |task: &TaskStatus| task.versions.get(name).is_none_or(|&own| own >= version);
@@ -202,8 +258,8 @@ impl Job {
         }
     }
 
-    /// Asks the log for the inputs' ends. If it does not answer, lag is left out.
-    pub fn status(&self) -> Status {
+    /// Of this host alone. Asks the log for the inputs' ends. If it does not answer, lag is left out.
+    pub fn local_status(&self) -> Status {
         let ready = self.is_ready();
         let mut tasks = self.tasks();
         let partitions: Vec<_> = (tasks.iter())
@@ -222,7 +278,7 @@ impl Job {
         let steps = steps
             .filter_map(|(step, versions)| Some(self.step_status(step, &*versions.current()?)))
             .collect();
-        let generation = *self.generation.lock();
+        let generation = self.placement().map(|placement| placement.generation);
         Status {
             name: self.blueprint.pipeline.name.clone(),
             host: self.parts.host.clone(),
@@ -231,6 +287,7 @@ impl Job {
             generation,
             ready,
             records: self.records(),
+            hosts: vec![self.host_status()],
             steps,
             tasks,
         }

@@ -28,6 +28,11 @@ impl Watch {
         Watch(watched.collect())
     }
 
+    /// In the order of the layout's topics, all of which exist once the job has been provisioned.
+    pub fn tombstone_millis(&self) -> Vec<i64> {
+        self.0.iter().map(|topic| topic.at_start.tombstone_millis).collect()
+    }
+
     pub fn check(&mut self, log: &dyn Log) -> Result<()> {
         let found =
             log.describe(&self.0.iter().map(|topic| topic.name.as_str()).collect::<Vec<_>>())?;

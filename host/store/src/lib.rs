@@ -2,17 +2,28 @@
 //! descriptors do not grow with the number of partitions.
 
 use rocksdb::{
-    BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind, Options, ReadOptions, Snapshot,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind,
+    IngestExternalFileOptions, Options, ReadOptions, Snapshot, SstFileWriter,
 };
+use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use wasmill_engine::{Committed, Entries, StoreError};
 use wasmill_runtime::{Store, WriteBatch};
 
 const OPEN_FILES_MAX: i32 = 256;
+const LOAD_BYTES_MIN: usize = 4 << 20;
+/// A folder for table files that are being written.
+const INCOMING: &str = "incoming";
+/// A file whose presence says that corruption has been found.
+const CORRUPT: &str = "CORRUPT";
 
 pub struct RocksStore {
     db: DB,
+    options: Options,
+    files_made: AtomicU64,
     path: PathBuf,
 }
 
@@ -21,6 +32,10 @@ impl RocksStore {
     pub fn open(path: &Path, memory: usize) -> Result<RocksStore, StoreError> {
         let mut table = BlockBasedOptions::default();
         table.set_block_cache(&Cache::new_lru_cache(memory / 2));
+        // In small blocks: a whole file's filter may not fit the cache, and would be read for each key.
+        table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
+        table.set_partition_filters(true);
+        table.set_pin_top_level_index_and_filter(true);
         table.set_cache_index_and_filter_blocks(true);
         table.set_pin_l0_filter_and_index_blocks_in_cache(true);
         table.set_bloom_filter(10.0, false);
@@ -29,6 +44,9 @@ impl RocksStore {
         options.set_block_based_table_factory(&table);
         options.set_write_buffer_size(memory / 4);
         options.set_max_write_buffer_number(2);
+        // In proportion to the write buffers, or each few flushes would rewrite a far larger level.
+        options.set_max_bytes_for_level_base(memory as u64 / 2);
+        options.set_max_bytes_for_level_multiplier(5.0);
         // A key's first record asks for what is not there.
         options.set_memtable_whole_key_filtering(true);
         options.set_memtable_prefix_bloom_ratio(0.05);
@@ -37,7 +55,29 @@ impl RocksStore {
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
         let db = DB::open(&options, path).map_err(|error| explain(path, &error))?;
-        Ok(RocksStore { db, path: path.to_owned() })
+        let incoming = path.join(INCOMING);
+        let _absent = fs::remove_dir_all(&incoming);
+        fs::create_dir(incoming)
+            .map_err(|error| StoreError(format!("cannot write to {}: {error}", path.display())))?;
+        Ok(RocksStore { db, options, files_made: AtomicU64::new(0), path: path.to_owned() })
+    }
+
+    /// For a store that is only a copy of changelogs: one that has been found corrupt starts empty.
+    pub fn open_copy(path: &Path, memory: usize) -> Result<RocksStore, StoreError> {
+        let is_corrupt = || path.join(CORRUPT).exists();
+        match RocksStore::open(path, memory) {
+            outcome if !is_corrupt() => return outcome,
+            outcome => drop(outcome),
+        }
+        tracing::warn!(
+            "the store in {} is corrupt: restoring it from the changelogs",
+            path.display()
+        );
+        // A removal that breaks off must not leave what looks like a whole store.
+        let _absent = fs::remove_file(path.join("CURRENT"));
+        fs::remove_dir_all(path)
+            .map_err(|error| StoreError(format!("cannot delete {}: {error}", path.display())))?;
+        RocksStore::open(path, memory)
     }
 
     fn failed(&self, error: rocksdb::Error) -> StoreError {
@@ -47,7 +87,10 @@ impl RocksStore {
 
 fn explain(path: &Path, error: &rocksdb::Error) -> StoreError {
     let remedy = match error.kind() {
-        ErrorKind::Corruption => "delete that directory, and it is restored from the changelog",
+        ErrorKind::Corruption => {
+            let _full_disk = fs::write(path.join(CORRUPT), "");
+            "on Kafka the next start restores it from the changelogs; on files, delete that directory first"
+        }
         _ => "check that disk's free space and permissions",
     };
     StoreError(format!("the store in {} failed: {error}; {remedy}", path.display()))
@@ -118,17 +161,49 @@ impl Store for RocksStore {
     /// Through the write-ahead log, unsynced. A killed process loses nothing, and a power cut loses
     /// only the latest batches, checkpoints included, which the changelog then replays.
     fn write(&self, batch: &WriteBatch) -> Result<(), StoreError> {
-        // The memtable takes keys in order much faster. The sort is stable, so the last write wins.
-        let mut changes: Vec<_> = batch.iter().collect();
-        changes.sort_by_key(|&(key, _)| key);
         let mut native = rocksdb::WriteBatch::default();
-        for (key, value) in changes {
+        // The memtable takes keys in order much faster.
+        for (key, value) in batch.sorted() {
             match value {
                 Some(value) => native.put(key, value),
                 None => native.delete(key),
             }
         }
         self.db.write(native).map_err(|error| self.failed(error))
+    }
+
+    /// As a finished table file, which spares the write-ahead log, the memtable and its flush.
+    fn load(&self, batch: &WriteBatch) -> Result<(), StoreError> {
+        if batch.bytes() < LOAD_BYTES_MIN {
+            return self.write(batch);
+        }
+        let number = self.files_made.fetch_add(1, Ordering::Relaxed);
+        let path = self.path.join(INCOMING).join(format!("{number}.sst"));
+        let load = || {
+            let mut file = SstFileWriter::create(&self.options);
+            file.open(&path)?;
+            for (key, value) in batch.sorted() {
+                match value {
+                    Some(value) => file.put(key, value)?,
+                    None => file.delete(key)?,
+                }
+            }
+            file.finish()?;
+            let mut options = IngestExternalFileOptions::default();
+            options.set_move_files(true);
+            self.db.ingest_external_file_opts(&options, vec![&path])
+        };
+        load().map_err(|error| self.failed(error))
+    }
+
+    fn reclaim(self: Arc<Self>, ranges: Vec<Range<Vec<u8>>>) {
+        let compact = move || {
+            ranges
+                .iter()
+                .for_each(|range| self.db.compact_range(Some(&range.start), Some(&range.end)))
+        };
+        // Without it, the space comes back with later compactions.
+        let _optional = std::thread::Builder::new().name("reclaim".into()).spawn(compact);
     }
 
     fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError> {

@@ -44,7 +44,7 @@ pub enum Command {
     Test(Test),
     /// Read a running step's committed results
     Query(Query),
-    /// Show a running host's tasks, lag, versions and errors
+    /// Show a running job's hosts, tasks, lag, versions and errors
     Status(Status),
     /// Forget a stopped job's offsets, state and internal topics
     Reset(Reset),
@@ -75,6 +75,15 @@ pub struct Run {
     /// Serve the HTTP API here [default: 127.0.0.1:7070 on Kafka, nowhere on files]
     #[arg(long, value_name = "ADDR")]
     pub listen: Option<String>,
+    /// Where other hosts reach this one [default: where it listens]
+    #[arg(long, value_name = "HOST:PORT", conflicts_with = "files")]
+    pub advertise: Option<String>,
+    /// After SIGTERM, how long to wait for other hosts to be ready for this one's tasks
+    #[arg(long, value_name = "DURATION", default_value = "25s", value_parser = wasmill_pipeline::parse_duration)]
+    pub handover: Duration,
+    /// How long to keep the state of a task that has moved away
+    #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = wasmill_pipeline::parse_duration)]
+    pub keep_unused: Duration,
     /// Deploy the file's logic and configs where they differ from the live ones
     #[arg(long)]
     pub apply: bool,
@@ -244,14 +253,26 @@ pub struct Query {
     /// One key [default: all, in key order]
     #[arg(allow_negative_numbers = true)]
     pub key: Option<String>,
+    /// Only keys that begin with this
+    #[arg(long, conflicts_with_all = ["key", "from_key", "to_key"])]
+    pub prefix: Option<String>,
+    /// Only keys from this one on, in byte order
+    #[arg(long, value_name = "KEY", conflicts_with = "key")]
+    pub from_key: Option<String>,
+    /// Only keys up to and including this one
+    #[arg(long, value_name = "KEY", conflicts_with = "key")]
+    pub to_key: Option<String>,
+    /// Let standbys answer, and say how stale they may be
+    #[arg(long)]
+    pub standby: bool,
     /// Only windows that start at or after this: epoch milliseconds or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
     pub from: Option<i64>,
     /// Only windows that start at or before this
     #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
     pub to: Option<i64>,
-    /// KEY is base64, for keys that are not text
-    #[arg(long, requires = "key")]
+    /// Keys are given in base64, for those that are not text
+    #[arg(long)]
     pub base64: bool,
     #[command(flatten)]
     pub remote: Remote,

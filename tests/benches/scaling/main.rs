@@ -9,7 +9,6 @@ use run::{Cost, Load};
 
 const INSIDE: &str = "1GiB";
 const BEYOND: &str = "32MiB";
-const RUNS: usize = 3;
 
 const COUNT: &str = "op = 'aggregate'\ninput = 'in'\nbuiltin = 'count'";
 const PLAIN: Load =
@@ -25,7 +24,7 @@ fn cases(scale: usize) -> Vec<(&'static str, &'static str, Load)> {
         step: COUNT.into(),
         memory,
         keys: keys * scale,
-        records: 5_000_000,
+        records: 4_000_000,
         ..PLAIN
     };
     let run = |step, memory, keys, records| Load {
@@ -38,30 +37,30 @@ fn cases(scale: usize) -> Vec<(&'static str, &'static str, Load)> {
     let tumbling = |seconds| windowed(&format!("type = 'tumbling', size = '{seconds}s'"));
     let join = "op = 'join'\nleft = 'in'\nright = 'in'\nbuiltin = 'pair'\nwindow.within = '5s'";
     // Each record opens a session and closes one, with as many open as the gap has milliseconds.
-    let sessions = windowed(&format!("type = 'session', gap = '{}ms'", 20_000 * scale));
+    let sessions = windowed(&format!("type = 'session', gap = '{}ms'", 10_000 * scale));
     vec![
         ("keys_inside", "count, 100,000 keys, inside memory", counts(INSIDE, 100_000)),
         ("keys_beyond", "count, 250,000 keys, beyond memory", counts(BEYOND, 250_000)),
         (
             "length_inside",
-            "tumbling, 1,000,000 records, inside memory",
-            run(tumbling(50), INSIDE, 10_000, 1_000_000),
+            "tumbling, 500,000 records, inside memory",
+            run(tumbling(50), INSIDE, 10_000, 500_000),
         ),
         (
             "length_beyond",
-            "tumbling, 500,000 records, beyond memory",
-            run(tumbling(200), BEYOND, 100_000, 500_000),
+            "tumbling, 400,000 records, beyond memory",
+            run(tumbling(100), BEYOND, 100_000, 400_000),
         ),
         (
             "length_sliding",
-            "sliding, 100,000 records",
-            run(windowed("type = 'sliding', size = '15s'"), BEYOND, 10_000, 100_000),
+            "sliding, 60,000 records",
+            run(windowed("type = 'sliding', size = '15s'"), BEYOND, 10_000, 60_000),
         ),
-        ("length_join", "join, 200,000 records", run(join.into(), BEYOND, 10_000, 200_000)),
+        ("length_join", "join, 60,000 records", run(join.into(), BEYOND, 10_000, 60_000)),
         (
             "open_windows",
-            "closing among 20,000 open sessions",
-            Load { step: sessions, keys: 1 << 30, records: 1_000_000, ..PLAIN },
+            "closing among 10,000 open sessions",
+            Load { step: sessions, keys: 1 << 30, records: 400_000, ..PLAIN },
         ),
     ]
 }
@@ -76,8 +75,12 @@ fn main() {
     for ((name, label, small), (.., large)) in
         cases(1).into_iter().zip(cases(10)).filter(|(case, _)| case.0.contains(&only))
     {
-        let runs: Vec<_> = (0..RUNS).map(|_| [small.measure(), large.measure()]).collect();
-        let [small, large] = [0, 1].map(|size| Cost::median(runs.iter().map(|run| run[size])));
+        // The small one before and after, in case the machine drifts.
+        let (before, large, after) = (small.measure(), large.measure(), small.measure());
+        let small = Cost {
+            nanos_per_record: before.nanos_per_record.midpoint(after.nanos_per_record),
+            ..after
+        };
         let ratio = large.nanos_per_record / small.nanos_per_record;
         println!(
             "{label:<44}{:>9.0}{:>9.0}{ratio:>7.2}{:>8.0}{:>8.0}{:>8.0}{:>8.0}",

@@ -24,14 +24,6 @@ pub struct Cost {
     pub disk_mib: f64,
 }
 
-impl Cost {
-    pub fn median(runs: impl Iterator<Item = Cost>) -> Cost {
-        let mut runs: Vec<_> = runs.collect();
-        runs.sort_by(|a, b| a.nanos_per_record.total_cmp(&b.nanos_per_record));
-        runs[runs.len() / 2]
-    }
-}
-
 impl Load {
     pub fn measure(&self) -> Cost {
         let Load { step, memory, records, .. } = self;

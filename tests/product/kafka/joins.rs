@@ -128,6 +128,13 @@ fn a_stream_does_not_wait_for_rows_that_an_open_window_holds_back() {
         broker().create(&job.topic(side), 2, &[]);
         broker().produce(&job.topic(side), [("k", "1")]);
     }
-    let _host = job.start();
+    let mut host = job.start();
     assert_eq!(broker().await_pairs(&job.topic("out"), 1), [r#"k={"left":1,"right":null}"#]);
+    // Nor for offsets that the group has lost.
+    host.await_caught_up();
+    host.stop();
+    broker().delete_group(&job.name);
+    broker().produce(&job.topic("l"), [("k", "2")]);
+    let _host = job.start();
+    assert_eq!(broker().await_pairs(&job.topic("out"), 2)[1], r#"k={"left":2,"right":null}"#);
 }

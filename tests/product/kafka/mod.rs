@@ -1,5 +1,9 @@
 //! On a real broker.
 
+mod capacity;
+mod chaos;
+mod cluster;
+mod disks;
 mod exactly_once;
 mod joins;
 mod misdeeds;

@@ -115,11 +115,9 @@ fn a_hundred_migrating_swaps_under_load_and_kill_9_keep_every_total_and_agree_wi
         let load = scope.spawn(|| {
             let rounds = (0..).take_while(|_| !is_over.load(Ordering::Relaxed));
             rounds
-                .map(|_| {
-                    (
-                        pay(&job, 0..BUSY_KEYS, BUSY_KEYS),
-                        std::thread::sleep(Duration::from_millis(30)),
-                    )
+                .inspect(|_| {
+                    pay(&job, 0..BUSY_KEYS, BUSY_KEYS);
+                    std::thread::sleep(Duration::from_millis(30));
                 })
                 .count()
         });
@@ -171,7 +169,7 @@ fn a_hundred_migrating_swaps_under_load_and_kill_9_keep_every_total_and_agree_wi
 fn deploys_through_two_hosts_at_once_end_in_one_order_on_both() {
     let job = aggregating(TOTAL, 2);
     let mut hosts = [job.start(), job.spawn("second", &[])];
-    hosts[1].await_status("a task", |status| status["ready"] == true);
+    hosts[1].await_tasks(1);
     let urls = hosts.each_mut().map(Host::url);
     let mut landed = BTreeMap::new();
     for round in 0..10 {
@@ -213,7 +211,7 @@ fn deploys_through_two_hosts_at_once_end_in_one_order_on_both() {
 fn a_failed_probation_takes_every_host_back_and_loses_no_record() {
     let job = aggregating(TOTAL, 2);
     let (mut first, mut second) = (job.start(), job.spawn("second", &[]));
-    second.await_status("a task", |status| status["ready"] == true);
+    second.await_tasks(1);
     first.deploy("successor", &["--probation", "1h", "--config", r#"{"panics_on":13}"#]).succeeds();
     let has_version =
         |version| move |status: &serde_json::Value| status["tasks"][0]["versions"]["s"] == version;

@@ -73,6 +73,6 @@ impl Incident {
             }
             running.migrate_from(other, program);
         }
-        self.call.answers(&self.call.run(&mut running, &mut state)?, &setup.outputs)
+        self.call.answers(&self.call.run(&mut running, &mut state)?, setup)
     }
 }

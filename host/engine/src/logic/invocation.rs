@@ -1,5 +1,7 @@
 //! One call to logic, apart from its task, and what came of it in a form that people can read.
 
+use crate::Setup;
+use crate::task::OUTPUT_BYTES_MAX;
 use crate::*;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -15,6 +17,7 @@ pub enum Invocation {
     Timer { rows: Batch, domain: Domain, at: i64, clocks: Vec<i64>, wall: i64 },
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Outcome {
     /// For this many rows.
     Emitted(Emitted, usize),
@@ -64,8 +67,8 @@ impl Invocation {
         outcome
     }
 
-    /// `branches` are the step's `outputs`.
-    pub fn answers(&self, outcome: &Outcome, branches: &[String]) -> Result<Vec<Answer>, Failure> {
+    /// It fails where the step would refuse the outcome.
+    pub fn answers(&self, outcome: &Outcome, setup: &Setup) -> Result<Vec<Answer>, Failure> {
         Ok(match (self, outcome) {
             (Invocation::Aggregate { rows, plan }, Outcome::Values(results)) => {
                 of_plan(rows, &with_results(plan), results)
@@ -77,8 +80,25 @@ impl Invocation {
                 | Invocation::Timer { rows, .. },
                 Outcome::Emitted(emitted, taken),
             ) => {
-                emitted.check_shape(*taken, branches.len())?;
-                (0..*taken).map(|origin| of_row(rows, origin, emitted, branches)).collect()
+                emitted.check_shape(*taken, setup.outputs.len())?;
+                let mut bytes = 0;
+                for (index, &origin) in emitted.origins.iter().enumerate() {
+                    let row = emitted.row(index, rows.row(origin as usize), setup.rekeys)?;
+                    bytes += [row.key, row.value]
+                        .iter()
+                        .flatten()
+                        .map(|datum| datum.bytes.len())
+                        .sum::<usize>()
+                        + row.headers.len();
+                    if bytes > OUTPUT_BYTES_MAX {
+                        return Err(format!(
+                            "it led to more than {} MiB of output",
+                            OUTPUT_BYTES_MAX >> 20
+                        )
+                        .into());
+                    }
+                }
+                (0..*taken).map(|origin| of_row(rows, origin, emitted, &setup.outputs)).collect()
             }
             _ => Vec::new(),
         })

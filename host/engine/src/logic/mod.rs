@@ -1,11 +1,13 @@
 //! What a step calls, once per batch. Plugins and built-ins implement the same traits.
 
+mod emitted;
 mod failure;
 mod incident;
 mod invocation;
 mod migration;
 mod running;
 
+pub use emitted::Emitted;
 pub use failure::{Cause, Failure};
 pub use incident::Incident;
 pub use invocation::{Answer, Invocation, Outcome};
@@ -41,6 +43,7 @@ pub struct Setup {
     pub op: Op,
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
+    pub rekeys: bool,
     pub config: serde_json::Value,
     pub limits: Limits,
 }
@@ -52,6 +55,7 @@ impl Setup {
             op: step.op,
             inputs: step.inputs.iter().map(|input| input.name.clone()).collect(),
             outputs: step.outputs.clone(),
+            rekeys: step.rekeys,
             config: config.clone(),
             limits: step.limits,
         }
@@ -118,36 +122,6 @@ pub enum Logic {
 
 pub trait Transform: Send {
     fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure>;
-}
-
-/// As `emitted` in the WIT.
-#[derive(Debug, Default)]
-pub struct Emitted {
-    pub keys: Column,
-    pub values: Column,
-    pub headers: Column,
-    pub times: Vec<i64>,
-    pub origins: Vec<u32>,
-    pub branches: Vec<u8>,
-}
-
-impl Emitted {
-    pub(crate) fn check_shape(&self, inputs: usize, outputs: usize) -> Result<(), Failure> {
-        let Emitted { keys, values, headers, times, origins, branches } = self;
-        let lengths = [keys.len(), values.len(), headers.len(), times.len(), branches.len()];
-        if lengths.iter().any(|&length| length != origins.len()) {
-            return Err(Failure::malformed("its columns differ in length"));
-        }
-        if !origins.is_sorted() || origins.last().is_some_and(|&last| last as usize >= inputs) {
-            return Err(Failure::malformed("its origins are out of order or out of range"));
-        }
-        if branches.iter().any(|&branch| usize::from(branch) > outputs) {
-            return Err(Failure::malformed(
-                "it names a branch that is not in the step's `outputs`",
-            ));
-        }
-        Ok(())
-    }
 }
 
 pub trait Aggregate: Send {

@@ -1,7 +1,6 @@
 use super::Context;
 use crate::task::Emitter;
-use crate::{Batch, Emitted, Failure, Row, TIME_MAX};
-use wasmill_formats::headers;
+use crate::{Batch, Emitted, Failure, Row};
 use wasmill_pipeline::{EdgeKind, Op, Step};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
@@ -38,7 +37,7 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
             }
         }
         (own.clone())
-            .try_for_each(|i| out.push(emitted.branches[i], row_of(step, emitted, i, origin)?))
+            .try_for_each(|i| out.push(emitted.branches[i], emitted.row(i, origin, step.rekeys)?))
             .and_then(|()| retract_elsewhere(step, origin, &emitted.branches[own], out))
             .map_err(|failure| failure.or_at(index))?;
     }
@@ -64,41 +63,6 @@ fn check_retiming(step: &Step, origin: Row, time: i64, out: &Emitter) -> Result<
         ));
     }
     Ok(())
-}
-
-fn row_of<'a>(
-    step: &Step,
-    emitted: &'a Emitted,
-    index: usize,
-    origin: Row<'a>,
-) -> Result<Row<'a>, Failure> {
-    let mut row = origin;
-    if !emitted.keys.is_same(index) {
-        row.key = emitted.keys.get(index);
-        if !step.rekeys && row.key.map(|key| key.bytes) != origin.key.map(|key| key.bytes) {
-            let message = "the plugin changed a record's key; if it should, add `rekeys = true` \
-                           to the step, so that records move to their new key's partition";
-            return Err(message.to_owned().into());
-        }
-    }
-    if !emitted.values.is_same(index) {
-        row.value = emitted.values.get(index);
-    }
-    if !emitted.headers.is_same(index) {
-        row.headers = emitted.headers.get(index).map_or(&[], |packed| packed.bytes);
-        if !headers::is_well_formed(row.headers) {
-            return Err(Failure::malformed("its headers are not packed as the WIT says"));
-        }
-    }
-    row.time = emitted.times[index];
-    if !(0..=TIME_MAX).contains(&row.time) {
-        return Err(format!(
-            "the plugin set a negative timestamp, or one after the year 9999: {}",
-            row.time
-        )
-        .into());
-    }
-    Ok(row)
 }
 
 /// A table's row that a branch no longer gets must be deleted there.

@@ -11,7 +11,7 @@ use wasmill_pipeline::{Anchor, Destination, Exit, Sink, WindowForm};
 pub const WINDOW_HEADERS: [&str; 2] = ["wasmill.window.start", "wasmill.window.end"];
 
 /// The most that one node may produce from one batch.
-pub(super) const OUTPUT_BYTES_MAX: usize = 128 << 20;
+pub(crate) const OUTPUT_BYTES_MAX: usize = 128 << 20;
 
 pub(crate) struct Emitter<'a> {
     pub blueprint: &'a Blueprint,

@@ -14,8 +14,8 @@ mod silence;
 mod sweep;
 mod time;
 
-pub(crate) use emitter::Emitter;
 pub use emitter::WINDOW_HEADERS;
+pub(crate) use emitter::{Emitter, OUTPUT_BYTES_MAX};
 pub use fault::{Fault, Origin, backtrace_text, printable};
 pub use notices::Notice;
 pub(crate) use notices::Notices;

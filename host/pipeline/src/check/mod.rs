@@ -19,7 +19,11 @@ use wasmill_formats::{Encoding, Format, KeyPath};
 
 type Checked<T> = Result<T, Diagnostic>;
 
-pub(crate) fn pipeline(file: File, folder: &Path, settings_digest: String) -> Checked<Pipeline> {
+pub(crate) fn pipeline(
+    file: File,
+    folder: &Path,
+    [settings_digest, flow_digest]: [String; 2],
+) -> Checked<Pipeline> {
     names::check_pipeline_name(&file.name)?;
     let commit_interval = within(
         &file.commit_interval,
@@ -36,6 +40,8 @@ pub(crate) fn pipeline(file: File, folder: &Path, settings_digest: String) -> Ch
         memory: memory.unwrap_or(512 << 20),
         kafka: Vec::new(),
         settings_digest,
+        flow_digest,
+        standbys: within(&file.standbys, |count| count, 0..=8, "0 to 8")?.unwrap_or(0),
         sources: Vec::new(),
         steps: Vec::new(),
         sinks: Vec::new(),

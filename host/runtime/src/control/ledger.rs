@@ -2,15 +2,16 @@
 //! to the same decisions.
 
 use super::lineage::Lineage;
-use super::messages::{Build, Entry, Message, Plan, Posting, Share, Unreadable};
+use super::messages::{Build, Entry, Message, Posting, Unreadable};
+use super::{Hello, Plan, Share};
 use crate::log::Generation;
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::Record;
 use wasmill_pipeline::{Op, Shape, Step};
 
 const PLANS_KEPT: usize = 4;
-/// Chunks with no deploy this long after them are from an upload that broke off.
-const UPLOAD_MILLIS_MAX: i64 = 3_600_000;
+/// This long after a chunk with no deploy, or a hello with no member, its host is gone.
+const ORPHAN_MILLIS_MAX: i64 = 3_600_000;
 
 #[derive(Default)]
 pub(crate) struct Ledger {
@@ -20,10 +21,12 @@ pub(crate) struct Ledger {
     /// By step and op, since in a rolling restart one name may stand for two steps.
     lineages: BTreeMap<(String, String), Lineage>,
     no_lineage: Lineage,
-    /// Deploys and shadows that have landed, void or not, so that their uploads are over.
+    /// Uploads that are over: their deploy or shadow has landed, void or not, or they were abandoned.
     landed: BTreeSet<String>,
     chunks: BTreeMap<String, Chunk>,
     plans: Vec<PostedPlan>,
+    /// By key, each with when it was posted.
+    hellos: BTreeMap<String, (i64, Hello)>,
 }
 
 struct Chunk {
@@ -51,6 +54,7 @@ impl Ledger {
         let key = key.ok_or(Unreadable::Foreign)?;
         let Some(value) = record.value else {
             self.chunks.remove(key);
+            self.hellos.remove(key);
             self.plans.retain(|posted| posted.key != key);
             return Ok(());
         };
@@ -65,18 +69,24 @@ impl Ledger {
             }
             Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
             Entry::Message(Message::Deploy(deploy)) => {
-                self.landed.insert(deploy.id.clone());
-                self.lineage_mut(&deploy.step, deploy.op).deploy(deploy);
+                if self.landed.insert(deploy.id.clone()) {
+                    self.lineage_mut(&deploy.step, deploy.op).deploy(deploy);
+                }
             }
             Entry::Message(Message::Shadow(shadow)) => {
-                self.landed.insert(shadow.id.clone());
-                self.lineage_mut(&shadow.step, shadow.op).start_shadow(shadow);
+                if self.landed.insert(shadow.id.clone()) {
+                    self.lineage_mut(&shadow.step, shadow.op).start_shadow(shadow);
+                }
             }
+            Entry::Message(Message::Abandon { upload }) => drop(self.landed.insert(upload)),
             Entry::Message(Message::Discard { step, op, shadow }) => {
                 self.lineage_mut(&step, op).shadow.take_if(|known| known.id == shadow);
             }
             Entry::Message(Message::Swept { step, op, since, partitions, of }) => {
                 self.lineage_mut(&step, op).note_swept(since, partitions, of);
+            }
+            Entry::Message(Message::Hello(hello)) => {
+                drop(self.hellos.insert(key.to_owned(), (record.time, hello)))
             }
             Entry::Message(Message::Plan(plan)) => {
                 let void = self.plans.iter().any(|earlier| are_rivals(&earlier.plan, &plan));
@@ -99,6 +109,10 @@ impl Ledger {
         own.map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat()
     }
 
+    pub fn hello(&self, host: &str) -> Option<&Hello> {
+        self.hellos.get(&format!("hello/{host}")).map(|(_, hello)| hello)
+    }
+
     pub fn last_plan(&self) -> Option<&Plan> {
         self.plans.iter().rfind(|posted| !posted.void).map(|posted| &posted.plan)
     }
@@ -118,23 +132,41 @@ impl Ledger {
         }
     }
 
-    /// Tombstones for the plans and chunks that nobody needs any more.
+    /// Uploads that seem to have broken off.
+    pub fn orphans(&self, now: i64) -> BTreeSet<&str> {
+        let old = self.chunks.values().filter(|chunk| now - chunk.at > ORPHAN_MILLIS_MAX);
+        old.map(|chunk| &*chunk.deploy).filter(|&upload| !self.landed.contains(upload)).collect()
+    }
+
+    /// Tombstones for the plans, hellos and chunks that nobody needs any more.
     pub fn litter(&self, now: i64) -> Vec<Posting> {
         let kept: BTreeSet<_> =
             self.lineages.values().flat_map(Lineage::kept).filter_map(Build::upload).collect();
         let chunks = self.chunks.iter().filter(|(_, chunk)| {
-            !kept.contains(&*chunk.deploy)
-                && (self.landed.contains(&chunk.deploy) || now - chunk.at > UPLOAD_MILLIS_MAX)
+            !kept.contains(&*chunk.deploy) && self.landed.contains(&chunk.deploy)
         });
         let plans = self.plans.iter().rev().skip(PLANS_KEPT).map(|posted| &posted.key);
-        chunks.map(|(key, _)| key).chain(plans).map(|key| (key.clone(), None)).collect()
+        let is_member = |host: &str| {
+            self.last_plan().is_some_and(|plan| plan.shares.iter().any(|share| share.host == host))
+        };
+        let hellos = self
+            .hellos
+            .iter()
+            .filter(|(_, (at, hello))| now - at > ORPHAN_MILLIS_MAX && !is_member(&hello.host));
+        chunks
+            .map(|(key, _)| key)
+            .chain(plans)
+            .chain(hellos.map(|(key, _)| key))
+            .map(|key| (key.clone(), None))
+            .collect()
     }
 }
 
-/// The first plan of a generation wins. The number alone does not tell, since it starts again when
+/// The first plan of a generation wins, and one that lands after a later generation's is void.
+/// The number alone does not tell, since it starts again when
 /// a group expires, and stays when a host restarts quickly. But if two plans share no member, all
 /// members of the earlier one have been replaced, and their commits are rejected.
 fn are_rivals(a: &Plan, b: &Plan) -> bool {
     let is_in_b = |share: &Share| b.shares.iter().any(|other| other.member == share.member);
-    a.generation == b.generation && a.shares.iter().any(is_in_b)
+    a.generation >= b.generation && a.shares.iter().any(is_in_b)
 }

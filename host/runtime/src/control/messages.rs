@@ -1,6 +1,7 @@
-//! What the control topic holds. Every message has a key of its own, so that compaction can never
+//! What the control topic holds. Every decision has a key of its own, so that compaction can never
 //! reverse a decision. A value is JSON with a `format`, except for a component's chunks.
 
+use super::{Hello, Plan};
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Manifest};
 use wasmill_pipeline::{Op, Shape};
@@ -35,6 +36,10 @@ pub(crate) enum Message {
         op: Op,
         shadow: String,
     },
+    /// An upload has taken too long, and its chunks will be deleted. Should its deploy still land, it is void.
+    Abandon {
+        upload: String,
+    },
     /// These partitions, of so many, have committed a finished sweep.
     Swept {
         step: String,
@@ -43,6 +48,8 @@ pub(crate) enum Message {
         partitions: Vec<u32>,
         of: u32,
     },
+    /// Keyed by its host, since only the latest counts.
+    Hello(Hello),
     Plan(Plan),
 }
 
@@ -143,22 +150,6 @@ impl Build {
     }
 }
 
-/// Who runs what in one generation of the group. It lists every member.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Plan {
-    pub generation: i32,
-    pub topology: String,
-    pub shares: Vec<Share>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Share {
-    pub member: String,
-    pub host: String,
-    /// Stage and partition.
-    pub tasks: Vec<(usize, u32)>,
-}
-
 #[derive(Serialize, Deserialize)]
 struct Versioned<T> {
     format: u8,
@@ -174,6 +165,7 @@ impl Message {
     }
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub(crate) enum Entry<'a> {
     Message(Message),
     Chunk { deploy: &'a str, bytes: &'a [u8] },

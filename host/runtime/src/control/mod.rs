@@ -3,13 +3,14 @@
 mod ledger;
 mod lineage;
 mod messages;
+mod placement;
 
 pub(crate) use ledger::{Ledger, Verdict};
 pub(crate) use lineage::Lineage;
 pub use messages::Reason;
-pub(crate) use messages::{
-    Build, Deploy, LogicRef, Message, Migration, Plan, Posting, Share, chunks,
-};
+pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};
+pub use placement::{Contact, Role};
+pub(crate) use placement::{Hello, Plan, Share, TaskId};
 
 use crate::log::{At, Partition, Reader, Subscription};
 use crate::{Clock, Error, Log, Result};
@@ -79,7 +80,10 @@ impl Control {
     /// Applies all that had been posted when this was called.
     pub fn catch_up(&mut self) -> Result<()> {
         let ends = self.log.offsets(std::slice::from_ref(&self.partition), At::End)?;
-        let end = ends.get(&self.partition).copied().unwrap_or(0);
+        self.catch_up_to(ends.get(&self.partition).copied().unwrap_or(0))
+    }
+
+    pub fn catch_up_to(&mut self, end: i64) -> Result<()> {
         let mut last_progress = self.clock.elapsed();
         while self.reader.positions()?.get(&self.partition).copied().unwrap_or(0) < end {
             if self.poll(Duration::from_millis(20))? > 0 {
@@ -108,7 +112,12 @@ impl Control {
         self.catch_up()
     }
 
-    pub fn tidy(&mut self) -> Result<()> {
+    pub fn tidy(&mut self, new_id: impl Fn() -> String) -> Result<()> {
+        let orphans = self.ledger.orphans(self.clock.wall()).into_iter();
+        let abandoned: Vec<_> = orphans
+            .map(|upload| Message::Abandon { upload: upload.to_owned() }.posting(&new_id()))
+            .collect();
+        self.post(&abandoned)?;
         self.post(&self.ledger.litter(self.clock.wall()))
     }
 }

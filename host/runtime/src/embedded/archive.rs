@@ -21,6 +21,7 @@ const UNCONSUMED: u8 = b'u';
 
 pub(super) struct Archive {
     store: Arc<dyn Store>,
+    is_lasting: bool,
     /// The offsets of each changelog partition's tombstones, to be dropped at its next commit.
     tombstones: BTreeMap<Place, Vec<i64>>,
     unconsumed: BTreeMap<Place, Range<i64>>,
@@ -58,14 +59,14 @@ fn unreadable() -> Error {
 }
 
 impl Archive {
-    pub fn open(store: Arc<dyn Store>) -> Result<(Archive, Topics)> {
+    pub fn open(store: Arc<dyn Store>, is_lasting: bool) -> Result<(Archive, Topics)> {
         let mut topics: Topics = match store.get(TOPICS)?.as_deref() {
             None => Topics::default(),
             Some([FORMAT, json @ ..]) => serde_json::from_slice(json).map_err(|_| unreadable())?,
             Some(_) => return Err(unreadable()),
         };
         let mut archive =
-            Archive { store, tombstones: BTreeMap::new(), unconsumed: BTreeMap::new() };
+            Archive { store, is_lasting, tombstones: BTreeMap::new(), unconsumed: BTreeMap::new() };
         for place in places(&topics, |role| !role.is_compacted()) {
             topics[place].end = topics[place].start;
             archive.read(UNCONSUMED, place, 0, usize::MAX, |record| {
@@ -140,8 +141,21 @@ impl Archive {
         }
     }
 
+    pub fn drop_all_tombstones(&mut self, topics: &Topics) -> Result<()> {
+        let mut batch = WriteBatch::default();
+        for (place, offsets) in std::mem::take(&mut self.tombstones) {
+            offsets
+                .into_iter()
+                .for_each(|offset| batch.set(&[&key_at(RECORD, place, offset)], None));
+        }
+        self.save(batch, topics)
+    }
+
     /// Writes the batch, with the topics as they now are.
     pub fn save(&mut self, mut batch: WriteBatch, topics: &Topics) -> Result<()> {
+        if !self.is_lasting {
+            return Ok(self.store.write(&batch)?);
+        }
         for place in places(topics, |role| role == TopicRole::Repartition) {
             let (log, saved) = (&topics[place], self.unconsumed.entry(place).or_default());
             for offset in saved.start..saved.end.min(log.start) {

@@ -25,8 +25,11 @@ use wasmill_pipeline::{Topic, TopicRole};
 pub struct Options {
     /// False if the local store will never have to be restored.
     pub keeps_changelogs: bool,
+    /// Whether a later log will be opened on the same store.
+    pub is_lasting: bool,
     /// With one worker, all stages are in one transaction, so each may read what another has sent
-    /// to a repartition topic without waiting for the commit.
+    /// to a repartition topic without waiting for the commit. With more, the log is as Kafka is:
+    /// commits leave gaps, and tombstones stay until [`EmbeddedLog::drop_tombstones`].
     pub has_one_worker: bool,
 }
 
@@ -45,7 +48,7 @@ struct Inner {
 impl EmbeddedLog {
     /// Takes up whatever an earlier log left in `store`.
     pub fn open(store: Arc<dyn Store>, options: Options) -> Result<EmbeddedLog> {
-        let (archive, topics) = Archive::open(store)?;
+        let (archive, topics) = Archive::open(store, options.is_lasting)?;
         let group = Group::starting_after(topics.generation);
         let inner = Inner { options, topics, archive, group, writers: BTreeMap::new() };
         Ok(EmbeddedLog(Arc::new(Mutex::new(inner))))
@@ -73,6 +76,12 @@ impl EmbeddedLog {
         self.0.lock().group.remove(|member| member.host == host);
     }
 
+    /// Drops the changelogs' tombstones without a trace, as compaction does once they are old.
+    pub fn drop_tombstones(&self) -> Result<()> {
+        let Inner { topics, archive, .. } = &mut *self.0.lock();
+        archive.drop_all_tombstones(topics)
+    }
+
     /// Aborts every open transaction, as their timeouts would.
     pub fn time_out_transactions(&self) {
         let inner = &mut *self.0.lock();
@@ -96,6 +105,7 @@ impl Log for EmbeddedLog {
                 compacted: topic.role.is_compacted(),
             },
             expires: false,
+            tombstone_millis: TOMBSTONE_RETENTION.as_millis() as i64,
         };
         Ok(named.map(|topic| (topic.name.clone(), describe(topic))).collect())
     }
@@ -141,13 +151,28 @@ impl Log for EmbeddedLog {
 
     fn group_offsets(&self, _: &str, of: Option<&[Partition]>) -> Result<Vec<GroupOffset>> {
         let inner = self.0.lock();
+        if let Some(partitions) = of {
+            let is_pending = |partition| {
+                inner.writers.values().any(|(_, open)| open.offsets.contains_key(partition))
+            };
+            if partitions.iter().any(is_pending) {
+                return Err(Error::retry("waiting for the last owner's transaction to end"));
+            }
+            let committed = |partition: &Partition| {
+                let offset = inner.topics
+                    [inner.topics.place(&partition.topic, partition.index).ok()?]
+                .committed?;
+                Some(GroupOffset { partition: partition.clone(), offset, ours: true })
+            };
+            return Ok(partitions.iter().filter_map(committed).collect());
+        }
         let all = inner.topics.list.iter().flat_map(|topic| {
             (topic.partitions.iter().zip(0..)).filter_map(|(log, index)| {
                 let partition = Partition::new(&topic.name, index);
                 Some(GroupOffset { partition, offset: log.committed?, ours: true })
             })
         });
-        Ok(all.filter(|offset| of.is_none_or(|of| of.contains(&offset.partition))).collect())
+        Ok(all.collect())
     }
 
     fn members(&self, _: &str) -> Result<Vec<Member>> {
@@ -161,12 +186,21 @@ impl Log for EmbeddedLog {
         Ok(())
     }
 
-    fn join(&self, _: &str, host: &str, _: &[&str]) -> Result<Box<dyn Membership>> {
+    fn join(&self, _: &Blueprint, host: &str) -> Result<Box<dyn Membership>> {
         Ok(Box::new(group::EmbeddedMembership::join(self.clone(), host)))
     }
 
     fn reader(&self) -> Result<Box<dyn Reader>> {
         Ok(Box::new(reader::EmbeddedReader::new(self.clone())))
+    }
+
+    fn fence(&self, ids: &[String]) -> Result<()> {
+        let Inner { topics, writers, .. } = &mut *self.0.lock();
+        for (_, (epoch, transaction)) in writers.iter_mut().filter(|(id, _)| ids.contains(id)) {
+            transaction.abort(topics);
+            *epoch += 1;
+        }
+        Ok(())
     }
 
     fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {

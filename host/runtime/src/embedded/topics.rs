@@ -68,6 +68,11 @@ impl Entry {
         }
     }
 
+    /// Takes an offset, and is given to no reader.
+    pub fn marker() -> Entry {
+        Entry { fate: Fate::Aborted, ..Entry::new(&Record::default(), false) }
+    }
+
     pub fn record(&self) -> Record<'_> {
         let (key, rest) = self.data.split_at(self.key_bytes.unwrap_or(0));
         let (value, headers) = rest.split_at(self.value_bytes.unwrap_or(0));

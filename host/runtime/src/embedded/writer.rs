@@ -20,12 +20,14 @@ pub(super) struct EmbeddedWriter {
 pub(super) struct Transaction {
     entries: Vec<(Place, i64)>,
     changelog: Records,
+    pub offsets: Offsets,
 }
 
 impl Transaction {
     /// Returns whether there was anything to abort.
     pub fn abort(&mut self, topics: &mut Topics) -> bool {
-        let was_open = !self.entries.is_empty() || !self.changelog.is_empty();
+        let was_open =
+            !self.entries.is_empty() || !self.changelog.is_empty() || !self.offsets.is_empty();
         self.end(Fate::Aborted, topics);
         was_open
     }
@@ -39,6 +41,7 @@ impl Transaction {
             }
         }
         self.changelog.clear();
+        self.offsets.clear();
     }
 }
 
@@ -90,19 +93,28 @@ impl Writer for EmbeddedWriter {
         Ok(())
     }
 
-    fn commit(&mut self, offsets: &Offsets, generation: &Generation) -> Result<Receipt> {
-        let Inner { topics, writers, archive, group, options } = &mut *self.log.0.lock();
+    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+        let Inner { writers, group, .. } = &mut *self.log.0.lock();
         let transaction = self.own(writers)?;
         if !group.is_current(generation) {
             return Err(Error::restart("the group has moved on to a new generation"));
         }
+        transaction.offsets = offsets.clone();
+        Ok(())
+    }
+
+    fn commit(&mut self) -> Result<Receipt> {
+        let Inner { topics, writers, archive, options, .. } = &mut *self.log.0.lock();
+        let transaction = self.own(writers)?;
         let (mut batch, mut receipt) = (WriteBatch::default(), Receipt::default());
         for record in transaction.changelog.iter() {
             let partition = record.partition.unwrap_or(0);
             let place = (self.topics[record.topic.0 as usize], partition as usize);
             let end =
                 receipt.changelog_ends.entry((record.topic, partition)).or_insert_with(|| {
-                    archive.drop_tombstones(&mut batch, topics, place);
+                    if options.has_one_worker {
+                        archive.drop_tombstones(&mut batch, topics, place);
+                    }
                     0
                 });
             if options.keeps_changelogs {
@@ -116,8 +128,22 @@ impl Writer for EmbeddedWriter {
             }
             *end = topics[place].end;
         }
+        if !options.has_one_worker {
+            for &(topic, partition) in receipt.changelog_ends.keys() {
+                topics[(self.topics[topic.0 as usize], partition as usize)].end += 1;
+            }
+            for place in transaction
+                .entries
+                .iter()
+                .map(|&(place, _)| place)
+                .collect::<std::collections::BTreeSet<_>>()
+            {
+                topics.push(place, Entry::marker());
+            }
+        }
+        let offsets = std::mem::take(&mut transaction.offsets);
         transaction.end(Fate::Committed, topics);
-        for (partition, &offset) in offsets {
+        for (partition, offset) in offsets {
             let place = topics.place(&partition.topic, partition.index)?;
             topics[place].committed = Some(offset);
             topics[place].purge(offset);

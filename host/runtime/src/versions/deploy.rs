@@ -197,13 +197,14 @@ impl Job {
         control.post(&[
             Message::Discard { step: name.clone(), op, shadow: id }.posting(&self.new_id())
         ])?;
-        control.tidy()?;
+        control.tidy(|| self.new_id())?;
         drop(control);
         self.follow_lineage(step)?;
         Ok(Deployed { step: name, version, logic: build.name(), changed: true })
     }
 
     fn make(&self, change: Change) -> Result<Deployed> {
+        self.refuse_if_waiting()?;
         let (step, logic) = (change.step, change.build.name());
         let version = self.post(change)?.ok_or_else(|| {
             Error::refused(
@@ -238,7 +239,7 @@ impl Job {
             (control.ledger.lineage(self.step(step)), change.parent + u32::from(!is_shadow));
         let landed = if is_shadow { lineage.shadow.as_ref() } else { lineage.version(number) };
         let has_landed = landed.is_some_and(|landed| landed.id == id);
-        if let Err(error) = control.tidy() {
+        if let Err(error) = control.tidy(|| self.new_id()) {
             tracing::warn!("cannot delete old components yet: {error}");
         }
         Ok(has_landed.then_some(number))

@@ -1,7 +1,7 @@
 //! What `wasmill history` shows.
 
 use crate::control::{Deploy, Reason};
-use crate::{Job, Result};
+use crate::{Error, Job, Question, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_engine::stored;
 
@@ -10,6 +10,8 @@ pub struct History {
     pub step: String,
     /// The oldest first.
     pub versions: Vec<VersionStatus>,
+    /// False if a host could not give its offsets.
+    pub is_complete: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -22,12 +24,12 @@ pub struct VersionStatus {
     pub state_version: u32,
     pub config: serde_json::Value,
     pub probation_until: Option<i64>,
-    /// For this host's tasks. A task that went straight on to a later version has none.
+    /// A task that went straight on to a later version has none.
     pub took_over: Vec<Takeover>,
 }
 
 /// The version's first record in one of the inputs of the step's stage.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Takeover {
     pub topic: String,
     pub partition: u32,
@@ -36,7 +38,7 @@ pub struct Takeover {
 
 impl Job {
     pub fn history(&self, step: usize) -> Result<History> {
-        let (name, layout) = (&self.blueprint.pipeline.steps[step].name, &self.blueprint.layout);
+        let name = &self.step(step).name;
         let describe = |(deploy, version): (&Deploy, u32)| VersionStatus {
             version,
             at: deploy.at,
@@ -53,6 +55,27 @@ impl Job {
         let mut versions: Vec<_> =
             control.ledger.lineage(self.step(step)).deploys.iter().zip(1..).map(describe).collect();
         drop(control);
+        let answers =
+            self.ask_all::<Vec<(u32, Takeover)>>(&Question::Takeovers { step: name.clone() });
+        let is_complete = answers.iter().all(Result::is_ok);
+        let mut takeovers: Vec<_> = answers.into_iter().flatten().flatten().collect();
+        takeovers.sort();
+        takeovers.dedup();
+        for (number, takeover) in takeovers {
+            versions
+                .get_mut((number as usize).wrapping_sub(1))
+                .into_iter()
+                .for_each(|version| version.took_over.push(takeover.clone()));
+        }
+        Ok(History { step: name.clone(), versions, is_complete })
+    }
+
+    /// Of this host's tasks, each with its version.
+    pub(crate) fn takeovers(&self, step: usize) -> Result<Vec<(u32, Takeover)>> {
+        if !self.is_ready() {
+            return Err(Error::retry("tasks are moving or being restored"));
+        }
+        let (layout, mut all) = (&self.blueprint.layout, Vec::new());
         let stage = layout.locate(step).map_or(0, |(stage, _)| stage);
         let tasks = self.tasks_of(stage);
         for (topic, store) in
@@ -62,16 +85,13 @@ impl Job {
                 for (number, offset) in
                     stored::takeovers(&self.shelf(store, partition), self.step(step))?
                 {
-                    if let Some(version) = versions.get_mut((number as usize).wrapping_sub(1)) {
-                        version.took_over.push(Takeover {
-                            topic: layout.topic(topic).name.clone(),
-                            partition,
-                            offset,
-                        });
-                    }
+                    all.push((
+                        number,
+                        Takeover { topic: layout.topic(topic).name.clone(), partition, offset },
+                    ));
                 }
             }
         }
-        Ok(History { step: name.clone(), versions })
+        Ok(all)
     }
 }

@@ -2,7 +2,7 @@
 
 use super::shadow::Shadow;
 use super::{Candidate, Code, digest, succession};
-use crate::control::{Build, Deploy, LogicRef};
+use crate::control::{Build, Deploy, Lineage, LogicRef};
 use crate::{Error, Job, Result};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -61,6 +61,12 @@ pub(crate) struct Version {
 }
 
 impl Version {
+    fn is_latest_of(&self, lineage: &Lineage) -> bool {
+        let shadow = self.shadow.as_ref().map(|shadow| &shadow.deploy.id);
+        self.number == lineage.number()
+            && shadow == lineage.shadow.as_ref().map(|shadow| &shadow.id)
+    }
+
     /// For a worker.
     pub fn start(&self) -> Running {
         let mut running = self.start_aside();
@@ -145,19 +151,20 @@ impl Job {
         Ok(Version { number, deploy, shadow: None, own, parent, needs_sweep: false })
     }
 
+    pub(crate) fn has_loaded_latest(&self, step: usize) -> bool {
+        self.versions[step].current().is_some_and(|known| {
+            known.is_latest_of(self.control.lock().ledger.lineage(self.step(step)))
+        })
+    }
+
     /// The step's current version, compiled now if it is new to this host.
     pub(crate) fn follow_lineage(&self, step: usize) -> Result<Arc<Version>> {
         let (name, versions) = (&self.blueprint.pipeline.steps[step].name, &self.versions[step]);
         let _loading = versions.loading.lock();
         let control = self.control.lock();
         let lineage = control.ledger.lineage(self.step(step));
-        let (number, shadow_id) =
-            (lineage.number(), lineage.shadow.as_ref().map(|shadow| &shadow.id));
-        let is_current = |known: &Arc<Version>| {
-            known.number == number
-                && known.shadow.as_ref().map(|shadow| &shadow.deploy.id) == shadow_id
-        };
-        if let Some(known) = versions.current().filter(is_current) {
+        let number = lineage.number();
+        if let Some(known) = versions.current().filter(|known| known.is_latest_of(lineage)) {
             return Ok(known);
         }
         let deploy = lineage

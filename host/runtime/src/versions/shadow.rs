@@ -20,7 +20,7 @@ const COSTS_KEPT: usize = 101;
 /// So that shadows take a fifth of a core at most.
 const REST_PER_WORK: u32 = 4;
 
-/// What this host has found since it began to run the shadow.
+/// What hosts have found since each began to run the shadow.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct ShadowStatus {
     pub logic: String,
@@ -46,6 +46,27 @@ pub struct Difference {
     pub input: String,
     pub live: String,
     pub shadow: String,
+}
+
+impl ShadowStatus {
+    /// Adds another host's findings on the same shadow.
+    pub(crate) fn add(&mut self, other: ShadowStatus) {
+        if (&self.logic, &self.digest, &self.config) != (&other.logic, &other.digest, &other.config)
+        {
+            return;
+        }
+        if other.batches > self.batches {
+            self.relative_cpu = other.relative_cpu.or(self.relative_cpu);
+        }
+        self.batches += other.batches;
+        self.batches_skipped += other.batches_skipped;
+        self.results += other.results;
+        self.differing += other.differing;
+        self.errors += other.errors;
+        self.differences.extend(other.differences);
+        self.differences.truncate(DIFFERENCES_KEPT);
+        self.last_error = self.last_error.take().or(other.last_error);
+    }
 }
 
 pub(crate) struct Shadow {
@@ -167,21 +188,22 @@ impl Trial {
 
     fn compare(&mut self, job: &Job, step: usize, Sample { invocation, mut state }: Sample) {
         let Some([live, shadow]) = &mut self.pair else { return self.shadow.take(None) };
+        let setup = wasmill_engine::Setup::new(job.step(step), &serde_json::Value::Null);
         let mut run = |running: &mut Running| {
             let began = job.parts.clock.elapsed();
             let outcome = invocation.run(running, &mut state);
             let time = job.parts.clock.elapsed() - began;
             outcome
-                .and_then(|outcome| {
-                    invocation.answers(&outcome, &job.blueprint.pipeline.steps[step].outputs)
-                })
+                .and_then(|outcome| invocation.answers(&outcome, &setup))
                 .map(|answers| (answers, time))
         };
         // The first run pays for reading the state, so it is not the one that is timed.
         let Ok((expected, live_time)) = run(live).and_then(|_| run(live)) else {
             return self.shadow.take(None);
         };
-        let outcome = run(shadow);
+        // Nor is the one that starts the shadow's instance.
+        let outcome =
+            if self.costs.is_empty() { run(shadow).and_then(|_| run(shadow)) } else { run(shadow) };
         self.shadow.findings.lock().batches += 1;
         let (found, time) = match outcome {
             Ok(outcome) => outcome,

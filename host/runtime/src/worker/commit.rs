@@ -3,6 +3,7 @@
 
 use super::Tools;
 use super::shift::{Shift, Slot, send_outbox};
+use super::throttle::Throttle;
 use crate::log::{Offsets, Receipt};
 use crate::shelf::Checkpoint;
 use crate::status::Phase;
@@ -21,8 +22,10 @@ const LEAD_MILLIS_MAX: i64 = 3_600_000;
 const LEAD_RECORDS_MAX: i64 = 100_000;
 
 impl Shift {
-    pub fn is_commit_due(&self, job: &Job) -> bool {
-        job.parts.clock.elapsed() >= self.commit_at || self.is_over_budget(job)
+    pub fn is_commit_due(&self, job: &Job, throttle: &Throttle) -> bool {
+        job.parts.clock.elapsed() >= self.commit_at
+            || throttle.room() == 0
+            || self.is_over_budget(job)
     }
 
     /// Half of `memory` is for the workers' uncommitted and cached state.
@@ -45,7 +48,10 @@ impl Shift {
         }
         let mut offsets = Offsets::new();
         for slot in &mut self.slots {
-            let Some(task) = slot.task.as_mut().filter(|task| task.has_uncommitted()) else {
+            let owes_offsets = std::mem::take(&mut slot.owes_offsets);
+            let Some(task) =
+                slot.task.as_mut().filter(|task| owes_offsets || task.has_uncommitted())
+            else {
                 continue;
             };
             task.prepare_commit(tools.running, job.parts.clock.wall())?;
@@ -63,9 +69,16 @@ impl Shift {
                 tools.writer.flush()?;
             }
             self.send_changes(tools, stored::is_progress)?;
-            let receipt = tools.writer.commit(&offsets, &self.assignment.generation)?;
-            self.write_store(job, &receipt)?;
+            // Before the commit: a worker may be frozen for any time after it.
+            let written_at = job.parts.clock.wall();
+            tools.writer.send_offsets(&offsets, &self.assignment.generation)?;
+            let mut is_behind_log = tools.desk.is_behind_log.lock();
+            *is_behind_log = true;
+            let receipt = tools.writer.commit()?;
+            self.write_store(job, &receipt, written_at)?;
+            *is_behind_log = false;
         }
+        tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.close_books(tools);
         self.limit_leads(job);
         if self.is_over_budget(job) {
@@ -101,7 +114,7 @@ impl Shift {
         tools.writer.send(&records)
     }
 
-    fn write_store(&self, job: &Job, receipt: &Receipt) -> Result<()> {
+    fn write_store(&self, job: &Job, receipt: &Receipt, written_at: i64) -> Result<()> {
         let mut batch = WriteBatch::default();
         for (slot, task) in self.tasks() {
             for (store, state) in
@@ -111,7 +124,7 @@ impl Shift {
                 let end = receipt.changelog_ends.get(&(changelog, slot.partition));
                 let offset = *end
                     .ok_or_else(|| Error::restart("the log did not say where a changelog ends"))?;
-                let checkpoint = Checkpoint { offset, written_at: job.parts.clock.wall() };
+                let checkpoint = Checkpoint { offset, written_at };
                 job.shelf(store, slot.partition).stage(&mut batch, state.changes(), checkpoint);
             }
         }

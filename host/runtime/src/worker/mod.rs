@@ -2,10 +2,10 @@
 
 mod commit;
 mod intake;
-mod restore;
 mod shift;
 mod sounding;
 mod start;
+mod throttle;
 
 use crate::log::Writer;
 use crate::orders::{Assignment, Desk, Duty, Orders};
@@ -13,6 +13,7 @@ use crate::{Activity, ErrorKind, Job, Result};
 use shift::Shift;
 use std::sync::Arc;
 use std::time::Duration;
+use throttle::Throttle;
 use wasmill_engine::{Fault, Running, Task, backtrace_text};
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
@@ -33,6 +34,7 @@ pub struct Worker {
     retry_at: Duration,
     warn_at: Duration,
     sweep_at: Duration,
+    throttle: Throttle,
 }
 
 /// What a shift works with.
@@ -41,6 +43,7 @@ struct Tools<'a> {
     desk: &'a Desk,
     running: &'a mut [Running],
     writer: &'a mut dyn Writer,
+    throttle: &'a mut Throttle,
 }
 
 impl Worker {
@@ -56,6 +59,7 @@ impl Worker {
             retry_at: Duration::ZERO,
             warn_at: Duration::ZERO,
             sweep_at: Duration::ZERO,
+            throttle: Throttle::default(),
         }
     }
 
@@ -75,6 +79,7 @@ impl Worker {
             }
             ErrorKind::Restart => {
                 tracing::warn!("{error}; going on from the last commit");
+                self.throttle.failed();
                 self.abandon();
             }
             ErrorKind::Refused | ErrorKind::Postponed | ErrorKind::Damaged => return Err(error),
@@ -145,10 +150,7 @@ impl Worker {
     pub fn work(&mut self, wait: Duration) -> Result<bool> {
         if self.writer.is_none() {
             // Even with no tasks: this ends what the worker left open before a crash.
-            let id = format!(
-                "{}-{}-{}",
-                self.job.blueprint.pipeline.name, self.job.parts.host, self.index
-            );
+            let id = self.job.writer_id(&self.job.parts.host, self.index);
             self.writer = Some(self.job.parts.log.writer(&id, &self.job.blueprint)?);
         }
         if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
@@ -200,7 +202,7 @@ impl Worker {
     }
 
     pub fn is_commit_due(&self) -> bool {
-        self.shift.as_ref().is_some_and(|shift| shift.is_commit_due(&self.job))
+        self.shift.as_ref().is_some_and(|shift| shift.is_commit_due(&self.job, &self.throttle))
     }
 
     /// Returns the first few of the records that were skipped or dead-lettered since the last one.
@@ -217,6 +219,7 @@ impl Worker {
     pub fn abandon(&mut self) {
         self.shift = None;
         self.report_start();
+        *self.job.desks[self.index].is_behind_log.lock() = false;
         self.writer = None;
     }
 
@@ -239,7 +242,13 @@ impl Worker {
         let (job, running) = (&*self.job, &mut self.running);
         act(
             shift,
-            &mut Tools { job, desk: &job.desks[self.index], running, writer: writer.as_mut() },
+            &mut Tools {
+                job,
+                desk: &job.desks[self.index],
+                running,
+                writer: writer.as_mut(),
+                throttle: &mut self.throttle,
+            },
         )
     }
 }

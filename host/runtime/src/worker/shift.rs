@@ -2,9 +2,9 @@
 
 use super::Tools;
 use super::intake::Intake;
-use super::restore::Restorer;
 use crate::log::{Offsets, Reader};
 use crate::orders::{Assignment, Pardon};
+use crate::restore::Restorer;
 use crate::status::{InputStatus, Phase, TaskStatus};
 use crate::{Job, Result};
 use std::sync::Arc;
@@ -40,6 +40,8 @@ pub(super) struct Slot {
     /// Once its stores are restored.
     pub task: Option<Task>,
     pub open_at: Duration,
+    /// The group lacks offsets that the task has, and other tasks may be waiting to see them.
+    pub owes_offsets: bool,
     pub status: TaskStatus,
     pub intake: Intake,
     taken: usize,
@@ -51,6 +53,7 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
     let status = |&(stage, partition): &(usize, u32)| TaskStatus {
         stage: layout.stages[stage].name.clone(),
         partition,
+        host: job.parts.host.clone(),
         worker,
         phase: Phase::Starting,
         inputs: (layout.inputs_of(stage, partition))
@@ -79,6 +82,7 @@ impl Shift {
                 partition,
                 task: None,
                 open_at: Duration::ZERO,
+                owes_offsets: false,
                 status: TaskStatus { phase: Phase::Restoring, ..status },
                 intake: Intake::new(job, stage, partition, &mut inboxes),
                 taken: 0,
@@ -93,7 +97,7 @@ impl Shift {
         // First, since it waits out the last owner's transaction, which may extend the changelogs.
         let committed = job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&inputs))?;
         Ok(Shift {
-            restorer: Restorer::start(job, &slots)?,
+            restorer: Restorer::start(job, &assignment.tasks, false)?,
             reader: job.parts.log.reader()?,
             group_offsets: (committed.into_iter())
                 .filter(|committed| committed.ours)
@@ -117,7 +121,7 @@ impl Shift {
             if self.restorer.is_active() {
                 let is_running = self.slots.iter().any(|slot| slot.intake.is_reading());
                 let wait = if is_running { wait.min(RESTORE_WAIT_MAX) } else { wait };
-                busy = self.restorer.advance(tools.job, &mut self.slots, wait)?;
+                busy = self.restorer.advance(tools.job, wait)?;
             }
             busy |= self.open_restored(tools)?;
             self.report(tools);
@@ -139,7 +143,7 @@ impl Shift {
             let worked = self.run_slot(self.next_slot, tools)?;
             self.next_slot = (self.next_slot + 1) % self.slots.len();
             busy |= worked;
-            if worked && self.is_commit_due(tools.job) {
+            if worked && self.is_commit_due(tools.job, tools.throttle) {
                 break;
             }
         }
@@ -172,10 +176,11 @@ impl Shift {
             let (start, began) = (*taken, clock.elapsed());
             *taken = task.process(
                 inbox,
-                start..inbox.len().min(start + *batch_rows),
+                start..inbox.len().min(start + tools.throttle.room().clamp(1, *batch_rows)),
                 tools.running,
                 clock.wall(),
             )?;
+            tools.throttle.take(*taken - start);
             let per_row = (clock.elapsed() - began) / (*taken - start).max(1) as u32;
             let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);
             *batch_rows = (affordable as usize).clamp(1, BATCH_ROWS_MAX.min(*batch_rows * 2));
@@ -183,7 +188,7 @@ impl Shift {
             worked = true;
             if *taken < inbox.len()
                 && task.paused().is_none()
-                && (task.is_behind() || self.is_commit_due(job))
+                && (task.is_behind() || self.is_commit_due(job, tools.throttle))
             {
                 return Ok(true);
             }

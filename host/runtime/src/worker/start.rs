@@ -1,7 +1,7 @@
 //! Opens a restored task, and decides where its inputs begin.
 
 use super::Tools;
-use super::shift::Shift;
+use super::shift::{Shift, Slot};
 use crate::log::{At, Partition};
 use crate::{Error, ErrorKind, Job, Result};
 use std::sync::Arc;
@@ -20,9 +20,9 @@ impl Shift {
         for (index, slot) in
             self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.task.is_none())
         {
-            let (progress, remaining) = (&mut slot.status.restore, self.restorer.remaining(index));
-            progress.offsets_total = progress.offsets_done + remaining;
-            if remaining > 0
+            let progress = self.restorer.progress(index);
+            slot.status.restore = progress;
+            if !progress.is_done()
                 || !job.has_globals.load(Ordering::Acquire)
                 || job.parts.clock.elapsed() < slot.open_at
             {
@@ -54,8 +54,15 @@ impl Shift {
                     slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
                     continue;
                 }
+                // After a long stall, what is gone from its input may be what its successor has read.
+                Err(_) if has_been_overtaken(job, slot)? => {
+                    return Err(Error::restart("another host has gone on with a task"));
+                }
                 Err(error) => return Err(error),
             }
+            slot.owes_offsets = task.offsets().any(|(topic, offset)| {
+                offset > self.group_offsets.get(&job.partition(topic, slot.partition)).copied()
+            });
             if self.is_new_generation {
                 task.forget_quiet();
             }
@@ -74,6 +81,25 @@ impl Shift {
         }
         Ok(opened)
     }
+}
+
+fn has_been_overtaken(job: &Job, slot: &Slot) -> Result<bool> {
+    let layout = &job.blueprint.layout;
+    for store in layout.stores_of(slot.stage, slot.partition) {
+        let partition = job.partition(layout.stores[store].changelog, slot.partition);
+        let end = job.parts.log.offsets(std::slice::from_ref(&partition), At::End)?[&partition];
+        // A commit's own marker follows its checkpoint.
+        if end
+            > job
+                .shelf(store, slot.partition)
+                .checkpoint()?
+                .map_or(0, |checkpoint| checkpoint.offset)
+                + 1
+        {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }
 
 fn first_offset(job: &Job, partition: Partition, known: Option<i64>) -> Result<i64> {

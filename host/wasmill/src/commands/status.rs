@@ -5,20 +5,26 @@ use crate::run::{remedy, summary};
 use anyhow::Result;
 use wasmill_engine::backtrace_text;
 use wasmill_formats::excerpt;
-use wasmill_runtime::ShadowStatus;
-use wasmill_runtime::status::{InputStatus, Phase, Status, StepStatus, SweepStatus, TaskStatus};
+use wasmill_runtime::status::{
+    HostStatus, InputStatus, Phase, StandbyStatus, Status, StepStatus, SweepStatus, TaskStatus,
+};
+use wasmill_runtime::{Role, ShadowStatus};
 
 pub fn run(arguments: &cli::Status) -> Result<()> {
     let status = Client::new(&arguments.remote)?.status()?;
     if arguments.json {
         return print(serde_json::to_string(&status)?);
     }
-    let Status { name, host, guarantee, generation, records, steps, tasks, .. } = status;
+    let Status { name, host, guarantee, generation, records, hosts, steps, tasks, .. } = status;
     let group = generation.map_or("rebalancing".into(), |number| format!("generation {number}"));
-    print(format!("{name} on host {host}: {guarantee}, {group}\n{}\n", summary(records)))?;
+    print(format!("{name} through host {host}: {guarantee}, {group}\n{}\n", summary(records)))?;
+    if hosts.len() > 1 {
+        let rows = hosts.iter().map(|host| host_row(host, &tasks));
+        print(table(["HOST", "URL", "ROLE", "THREADS", "TASKS", "STANDBYS"], rows) + "\n")?;
+    }
     print(table(["STEP", "OP", "VERSION", "LOGIC", "CONFIG"], steps.iter().map(step_row)) + "\n")?;
     print(table(
-        ["TASK", "THREAD", "STATE", "OFFSET", "LAG", "EVENT TIME"],
+        ["TASK", "HOST/THREAD", "STATE", "OFFSET", "LAG", "EVENT TIME"],
         tasks.iter().map(task_row),
     ))?;
     for StepStatus { name, probation_until, sweep, shadow, .. } in &steps {
@@ -26,6 +32,11 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
             probation_until.map(|until| format!("is on probation until {}", time_text(until)));
         let notes = [probation, sweep.as_ref().map(sweep_text), shadow.as_ref().map(shadow_text)];
         notes.iter().flatten().try_for_each(|note| print(format!("\nstep `{name}` {note}")))?;
+    }
+    for HostStatus { host, error, .. } in &hosts {
+        error.iter().try_for_each(|error| {
+            print(format!("\nthe tasks of host {host} are not shown: {error}"))
+        })?;
     }
     for notice in crate::run::notices(&tasks) {
         print(format!("\n{notice}"))?;
@@ -39,6 +50,37 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn host_row(host: &HostStatus, tasks: &[TaskStatus]) -> [String; 6] {
+    let role = match host.role {
+        _ if host.error.is_some() => "no answer",
+        Some(Role::Working) => "working",
+        Some(Role::Leaving) => "handing over",
+        Some(Role::Waiting) => "waiting, with another pipeline",
+        Some(Role::Unknown) | None => "joining",
+    };
+    let count = |is_counted: fn(&StandbyStatus) -> bool| {
+        host.standbys.iter().filter(|it| is_counted(it)).count()
+    };
+    let mut standbys = count(|standby| !standby.warming).to_string();
+    for (count, what) in [
+        (count(|standby| standby.warming), "moving here"),
+        (count(|standby| standby.staleness_ms.is_none()), "catching up"),
+    ] {
+        standbys.extend((count > 0).then(|| format!(", {count} {what}")));
+    }
+    let stalest = host.standbys.iter().filter_map(|standby| standby.staleness_ms).max();
+    standbys.extend(stalest.map(|millis| format!(", up to {millis} ms stale")));
+    let own = tasks.iter().filter(|task| task.host == host.host).count();
+    [
+        host.host.clone(),
+        host.url.clone().unwrap_or_default(),
+        role.into(),
+        host.threads.to_string(),
+        own.to_string(),
+        standbys,
+    ]
 }
 
 fn step_row(step: &StepStatus) -> [String; 5] {
@@ -100,7 +142,7 @@ fn task_row(task: &TaskStatus) -> [String; 6] {
     let lag = shown(task.inputs.iter().map(|input| input.lag).sum());
     [
         format!("{}/{}", task.stage, task.partition),
-        task.worker.to_string(),
+        format!("{}/{}", task.host, task.worker),
         state,
         offsets.join(", "),
         lag,

@@ -23,7 +23,7 @@ pub fn run(arguments: &Test) -> Result<()> {
         print(format!("{{\"key\":{key},\"input\":{input},\"output\":{output}}}"))?;
     }
     tracing::info!(
-        "the plugin handles the record. It had failed with: {}",
+        "the plugin handles the record; whether topics take its results is not checked. It had failed with: {}",
         printable(&incident.fault.cause)
     );
     Ok(())

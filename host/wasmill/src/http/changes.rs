@@ -1,4 +1,4 @@
-//! The routes that change a job. Each answers once its change has been committed on this host.
+//! The routes that change a job. Each answers once its change has been committed on every host.
 
 use super::routes::{Answer, Rejection, blocking, from_base64, step_named};
 use super::{DeployRequest, PromoteRequest, SkipRequest};
@@ -17,13 +17,21 @@ type Shared = State<Arc<Job>>;
 
 fn wait_until(job: &Job, otherwise: String, is_over: impl Fn() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
-    while !is_over()? {
+    loop {
+        let why = match is_over() {
+            Ok(true) => return Ok(()),
+            Ok(false) => "see `wasmill status`".into(),
+            // A host that has died stays in the plan until its session ends.
+            Err(error) if error.kind == wasmill_runtime::ErrorKind::Retry => error.message,
+            Err(error) => return Err(error),
+        };
         if began.elapsed() > WAIT_MAX || job.is_stopping() {
-            return Err(Error::retry(otherwise + "; see `wasmill status`"));
+            return Err(Error::retry(format!("{otherwise}; {why}")));
         }
-        std::thread::sleep(Duration::from_millis(5));
+        std::thread::sleep(
+            (began.elapsed() / 10).clamp(Duration::from_millis(5), Duration::from_millis(500)),
+        );
     }
-    Ok(())
 }
 
 async fn change(
@@ -36,7 +44,7 @@ async fn change(
         let deployed = make(&job, index)?;
         let version = deployed.version;
         let otherwise = format!("version {version} is recorded, and each task takes it as soon as it can, but not all have yet");
-        wait_until(&job, otherwise, || Ok(job.is_live(index, version)))?;
+        wait_until(&job, otherwise, || job.is_live(index, version))?;
         Ok(deployed)
     })
     .await

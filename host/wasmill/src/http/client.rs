@@ -43,7 +43,9 @@ impl Client {
 
     pub fn rows(&self, step: &str, request: &RowsRequest) -> Result<RowsPage> {
         let [from, to] = [request.from, request.to].map(|time| time.map(|time| time.to_string()));
-        let RowsRequest { key, key_base64, after, .. } = request.clone();
+        let RowsRequest { key, prefix, from_key, to_key, after, .. } = request.clone();
+        let [base64, standby] =
+            [request.base64, request.standby].map(|flag| Some(flag.to_string()));
         self.get(
             step,
             "rows",
@@ -51,7 +53,11 @@ impl Client {
                 ("from", from),
                 ("to", to),
                 ("key", key),
-                ("key_base64", key_base64),
+                ("prefix", prefix),
+                ("from_key", from_key),
+                ("to_key", to_key),
+                ("base64", base64),
+                ("standby", standby),
                 ("after", after),
             ],
         )

@@ -1,11 +1,15 @@
 //! The HTTP API of a running host, and the client that the commands use.
 
+mod admission;
 mod changes;
 mod client;
+mod peers;
 mod routes;
+mod rows;
 mod server;
 
 pub use client::{Client, Postponed};
+pub use peers::{HttpPeers, contact};
 pub use server::{bind, serve};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -55,7 +59,15 @@ impl Upload {
 #[serde(deny_unknown_fields)]
 pub struct RowsRequest {
     pub key: Option<String>,
-    pub key_base64: Option<String>,
+    pub prefix: Option<String>,
+    pub from_key: Option<String>,
+    pub to_key: Option<String>,
+    /// Whether those four are in base64.
+    #[serde(default)]
+    pub base64: bool,
+    #[serde(default)]
+    pub standby: bool,
+    pub limit: Option<usize>,
     /// Bounds on window starts.
     pub from: Option<i64>,
     pub to: Option<i64>,
@@ -67,6 +79,8 @@ pub struct RowsRequest {
 pub struct RowsPage {
     pub rows: Vec<Box<RawValue>>,
     pub next: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub staleness_ms: Option<u64>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -14,7 +14,7 @@ use std::sync::atomic::Ordering;
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::{Activity, Host, Job, Log, Parts, Survey, Worker};
+use wasmill_runtime::{Activity, Cluster, Host, Job, Log, Parts, Survey, Worker};
 use wasmill_sandbox::{Sandbox, THREAD_STACK_BYTES};
 use wasmill_store::RocksStore;
 
@@ -29,13 +29,16 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     })?;
     let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
     let mut state_dir = StateDir::lock(&path, name)?;
-    let listener = http::bind(arguments.listen.as_deref())?;
+    let listener = http::bind(arguments.listen.as_deref(), true)?;
+    let contact = http::contact(&listener, arguments.advertise.as_deref())?;
+    let (secret, peers) = (contact.secret.clone(), Arc::new(http::HttpPeers::new()));
+    let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused };
     let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
-    let job = open_job(arguments, project, log, &mut state_dir)?;
+    let job = open_job(arguments, project, log, cluster, &mut state_dir)?;
 
     let stop = stop_signal()?;
     let host = Host::join(job.clone())?;
-    let _server = http::serve(listener, job.clone())?;
+    let _server = http::serve(listener, job.clone(), Some(secret))?;
     let _sidelines = sidelines::start(&job, arguments.watch)?;
     let mut threads = vec![spawn("host".into(), &job, move || drive_host(host))?];
     for index in 0..job.workers() {
@@ -46,6 +49,16 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     while !job.is_stopping() && !stop.load(Ordering::Relaxed) {
         monitor.observe(&job);
         thread::sleep(WAIT);
+    }
+    job.hand_over();
+    let began = std::time::Instant::now();
+    while !job.is_stopping() && began.elapsed() < arguments.handover {
+        thread::sleep(IDLE);
+    }
+    if !job.is_stopping() && !arguments.handover.is_zero() {
+        tracing::warn!(
+            "no other host was ready for all of this one's tasks in time; a longer --handover would wait for that"
+        );
     }
     job.stop();
     let outcomes: Vec<_> = threads.into_iter().map(JoinHandle::join).collect();
@@ -59,6 +72,7 @@ fn open_job(
     arguments: &Run,
     project: &Project,
     log: Arc<dyn Log>,
+    cluster: Cluster,
     state_dir: &mut StateDir,
 ) -> Result<Arc<Job>> {
     let (pipeline, clock, loader) =
@@ -79,13 +93,14 @@ fn open_job(
     }
     let parts = Parts {
         host: state_dir.claim(&pipeline.name, LogKind::Kafka)?,
-        store: Arc::new(RocksStore::open(&state_dir.state_path(), pipeline.memory / 4)?),
+        store: Arc::new(RocksStore::open_copy(&state_dir.state_path(), pipeline.memory / 4)?),
         log,
         clock,
         loader,
         threads_max: project.threads(),
         skips_removed_input: arguments.skip_removed_input,
         is_on_files: false,
+        cluster: Some(cluster),
     };
     let job = Job::open(survey, parts)?;
     for (step, candidate) in candidates {

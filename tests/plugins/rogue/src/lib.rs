@@ -60,7 +60,9 @@ fn obey(rows: &Batch) -> Column {
             "loop" => while black_box(true) {},
             "hog" => drop(black_box(vec![1u8; 1 << 30])),
             "recurse" => drop(black_box(recurse(0))),
-            "hoard" => (0u32..).for_each(|n| state::put("hoard", &n.to_le_bytes(), &[0; 100_000])),
+            "hoard" => {
+                (0..u32::MAX).for_each(|n| state::put("hoard", &n.to_le_bytes(), &[0; 100_000]))
+            }
             "chatter" => (0..10_000).for_each(|_| log::write(log::Level::Info, "chatter")),
             _ => {}
         }

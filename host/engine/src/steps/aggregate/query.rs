@@ -1,35 +1,78 @@
 //! Reads an aggregate's committed results, outside any task.
 
 use super::add_slot;
+use crate::saved::compactly;
 use crate::state::stored::{self, ACCUMULATOR, Accumulator, WINDOW};
 use crate::{Batch, Committed, Failure, Plan, Running, State, Window};
+use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 use wasmill_formats::{Datum, Format, Kind};
 use wasmill_pipeline::{Op, Step};
 
 /// Rows come in the order of their keys, then of their windows.
-#[derive(Debug, Clone)]
-pub struct Selection<'a> {
-    pub key: Option<&'a [u8]>,
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Selection {
+    pub keys: Keys,
     pub window_starts: RangeInclusive<i64>,
     /// The `position` of the last row already seen.
-    pub after: Option<&'a [u8]>,
+    pub after: Option<Vec<u8>>,
     pub limit: usize,
 }
 
-impl Selection<'_> {
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Keys {
+    One(Vec<u8>),
+    Prefix(Vec<u8>),
+    /// With both ends.
+    Between(Vec<u8>, Option<Vec<u8>>),
+}
+
+impl Selection {
     pub fn first(limit: usize) -> Self {
-        Selection { key: None, window_starts: 0..=i64::MAX, after: None, limit }
+        Selection {
+            keys: Keys::Prefix(Vec::new()),
+            window_starts: 0..=i64::MAX,
+            after: None,
+            limit,
+        }
+    }
+
+    /// The stored keys from and before which its rows lie.
+    fn bounds(&self, has_windows: bool) -> (Vec<u8>, Vec<u8>) {
+        let stored = |key: &[u8]| match has_windows {
+            true => stored::keyed(WINDOW, 0, key, None),
+            false => [&[ACCUMULATOR], key].concat(),
+        };
+        let after = |key: &[u8]| stored(&[key, &[0]].concat());
+        match &self.keys {
+            Keys::One(key) if has_windows => {
+                (stored::with_number(&stored(key), *self.window_starts.start().max(&0)), after(key))
+            }
+            Keys::One(key) => (stored(key), after(key)),
+            Keys::Prefix(prefix) => {
+                let mut start = stored(prefix);
+                // Without the two bytes that end an escaped key.
+                start.truncate(start.len() - if has_windows { 2 } else { 0 });
+                let end = stored::end_of(&start);
+                (start, end)
+            }
+            Keys::Between(first, last) => {
+                (stored(first), last.as_deref().map_or(stored::end_of(&stored(&[])[..1]), after))
+            }
+        }
     }
 }
 
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredRow {
+    #[serde(with = "compactly")]
     pub position: Vec<u8>,
+    #[serde(with = "compactly")]
     pub key: Vec<u8>,
     pub key_kind: Kind,
     pub window: Option<Window>,
     /// Checked JSON.
+    #[serde(with = "compactly")]
     pub value: Vec<u8>,
 }
 
@@ -39,21 +82,12 @@ pub fn look_up(
     selection: &Selection,
     running: &mut Running,
 ) -> Result<Vec<StoredRow>, Failure> {
-    let (mut from, end) = match (selection.key, step.window) {
-        _ if step.op != Op::Aggregate => return Ok(Vec::new()),
-        (None, None) => (vec![ACCUMULATOR], stored::end_of(&[ACCUMULATOR])),
-        (None, Some(_)) => (vec![WINDOW], stored::end_of(&[WINDOW])),
-        (Some(key), None) => ([&[ACCUMULATOR], key].concat(), [&[ACCUMULATOR], key, &[0]].concat()),
-        (Some(key), Some(_)) => {
-            let prefix = stored::keyed(WINDOW, 0, key, None);
-            (
-                stored::with_number(&prefix, *selection.window_starts.start().max(&0)),
-                stored::end_of(&prefix),
-            )
-        }
-    };
+    if step.op != Op::Aggregate {
+        return Ok(Vec::new());
+    }
+    let (mut from, end) = selection.bounds(step.window.is_some());
     let successor = |position: &[u8]| [position, &[0]].concat();
-    from = from.max(selection.after.map(successor).unwrap_or_default());
+    from = from.max(selection.after.as_deref().map(successor).unwrap_or_default());
     let mut rows = Vec::new();
     while rows.len() < selection.limit && from < end {
         let page = committed.scan(&from, &end, selection.limit - rows.len())?;

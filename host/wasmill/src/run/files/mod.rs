@@ -32,7 +32,7 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
     let (clock, loader) = (SystemClock::shared(), Arc::new(Sandbox::new()?));
     let candidates = project.load_all(&*loader)?;
     let listener =
-        arguments.listen.as_deref().map(|address| http::bind(Some(address))).transpose()?;
+        arguments.listen.as_deref().map(|address| http::bind(Some(address), false)).transpose()?;
 
     // From here on, a signal must leave time to remove a temporary directory.
     let stop = stop_signal()?;
@@ -54,8 +54,10 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
         true => Arc::new(RocksStore::open(&state_dir.log_path(), ARCHIVE_MEMORY)?),
         false => Arc::new(MemoryStore::default()),
     };
-    let embedded =
-        EmbeddedLog::open(archive, Options { keeps_changelogs: is_lasting, has_one_worker: true })?;
+    let embedded = EmbeddedLog::open(
+        archive,
+        Options { keeps_changelogs: is_lasting, is_lasting, has_one_worker: true },
+    )?;
     let partitions = arguments.partitions.unwrap_or(1);
     let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
     for (name, role) in
@@ -78,6 +80,7 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
             threads_max: 1,
             skips_removed_input: false,
             is_on_files: true,
+            cluster: None,
         },
     )?;
     for (step, candidate) in candidates.into_iter().enumerate() {
@@ -90,7 +93,7 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
         input.is_strict() || pipeline.steps.iter().any(|step| step.join.is_some()),
         is_lasting,
     )?;
-    let _server = listener.map(|listener| http::serve(listener, job.clone())).transpose()?;
+    let _server = listener.map(|listener| http::serve(listener, job.clone(), None)).transpose()?;
     let _sidelines = sidelines::start(&job, arguments.watch)?;
     let outcome =
         driver.run(&input.read_in_background(job.blueprint.clone())?, &stop, arguments.keep_open);

@@ -4,19 +4,26 @@
 //! carries its generation, so an old owner's is either rejected or already pending, and a pending
 //! one holds up the new owner's start.
 
-use crate::control::{Message, Verdict};
+mod chores;
+mod cleanup;
+mod presence;
+mod standbys;
+
+use crate::control::{Message, Role, Share, Verdict};
 use crate::globals::Globals;
-use crate::log::{Generation, GroupEvent, Membership, Offsets, Partition};
+use crate::job::Placement;
+use crate::log::{Generation, GroupEvent, Membership};
 use crate::orders::{Assignment, Duty};
 use crate::versions::{Duties, Version, Versions};
 use crate::{Activity, Error, ErrorKind, Job, Result, plan};
+use chores::Chores;
+use cleanup::Cleanup;
+use presence::{Presence, Wish};
+use standbys::Standbys;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_pipeline::TopicRole;
 
 const PLAN_WAIT_MAX: Duration = Duration::from_secs(5);
-const WATCH_INTERVAL: Duration = Duration::from_secs(5);
-const PURGE_INTERVAL: Duration = Duration::from_secs(30);
 
 pub struct Host {
     job: Arc<Job>,
@@ -26,9 +33,11 @@ pub struct Host {
     /// What the workers have been given.
     versions: Vec<Arc<Version>>,
     duties: Duties,
-    watch_at: Duration,
-    purge_at: Duration,
-    purged: Offsets,
+    presence: Presence,
+    /// Only between one plan and the next rebalance, so that no worker writes the same stores.
+    standbys: Option<Standbys>,
+    chores: Chores,
+    cleanup: Cleanup,
 }
 
 enum Phase {
@@ -38,7 +47,10 @@ enum Phase {
         since: Duration,
         posted: bool,
     },
-    Working,
+    Working {
+        /// For a rebalance.
+        has_asked: bool,
+    },
     /// No task is given out again before every worker has let go of its old ones.
     Releasing,
     Stopping,
@@ -53,25 +65,22 @@ impl Drop for Host {
 
 impl Host {
     pub fn join(job: Arc<Job>) -> Result<Host> {
-        let (pipeline, layout) = (&job.blueprint.pipeline, &job.blueprint.layout);
-        let inputs: Vec<_> = (layout.topics.iter())
-            .filter(|topic| matches!(topic.role, TopicRole::Source | TopicRole::Repartition))
-            .map(|topic| topic.name.as_str())
-            .collect();
         let mut host = Host {
             membership: None,
             globals: Globals::start(&job)?,
             phase: Phase::Joining,
             versions: Vec::new(),
             duties: Duties::default(),
-            purge_at: job.parts.clock.elapsed() + PURGE_INTERVAL,
-            watch_at: job.parts.clock.elapsed() + WATCH_INTERVAL,
-            purged: Offsets::new(),
+            chores: Chores::new(&job),
+            presence: Presence::new(&job)?,
+            standbys: None,
+            cleanup: Cleanup::default(),
             job: job.clone(),
         };
         (0..job.versions.len()).try_for_each(|step| job.follow_lineage(step).map(drop))?;
         host.pass_on_versions();
-        host.membership = Some(job.parts.log.join(&pipeline.name, &job.parts.host, &inputs)?);
+        host.presence.update(&job)?;
+        host.membership = Some(job.parts.log.join(&job.blueprint, &job.parts.host)?);
         Ok(host)
     }
 
@@ -94,7 +103,9 @@ impl Host {
         if self.job.is_stopping() && !matches!(self.phase, Phase::Stopping) {
             self.take_tasks_back(Duty::Stop, Phase::Stopping);
         }
-        let is_loading = !self.job.is_stopping() && self.follow_globals()?;
+        let is_following =
+            self.standbys.as_mut().map_or(Ok(false), |standbys| standbys.follow(&self.job))?;
+        let is_loading = (!self.job.is_stopping() && self.follow_globals()?) || is_following;
         let wait = if is_loading { Duration::ZERO } else { wait };
         let all_obeyed = self.job.desks.iter().all(|desk| desk.has_obeyed());
         let Some(membership) = &mut self.membership else {
@@ -118,17 +129,20 @@ impl Host {
                 self.phase = Phase::Planning { generation, since, posted: false };
             }
             Some(GroupEvent::Revoked) => self.take_tasks_back(Duty::Release, Phase::Releasing),
-            Some(GroupEvent::Lost) => self.take_tasks_back(Duty::Abort, Phase::Releasing),
+            Some(GroupEvent::Lost) => {
+                self.take_tasks_back(Duty::Abort, Phase::Releasing);
+                self.presence.cool();
+            }
             None => {}
         }
         self.job.control.lock().poll(Duration::ZERO)?;
-        self.duties.carry_out(&self.job, &self.versions)?;
         self.pass_on_versions();
         self.follow_plan()?;
-        self.purge_repartitions()?;
-        if self.job.parts.clock.elapsed() >= self.watch_at {
-            self.watch_at = self.job.parts.clock.elapsed() + WATCH_INTERVAL;
-            self.job.watch.lock().check(&*self.job.parts.log)?;
+        self.chores.carry_out(&self.job)?;
+        self.duties.carry_out(&self.job, &self.versions)?;
+        self.follow_presence()?;
+        if self.cleanup.carry_out(&self.job, self.globals.as_ref())? {
+            self.presence.survey(&self.job)?;
         }
         Ok(Activity::Busy)
     }
@@ -141,7 +155,8 @@ impl Host {
     }
 
     fn take_tasks_back(&mut self, duty: Duty, phase: Phase) {
-        *self.job.generation.lock() = None;
+        *self.job.placement.lock() = None;
+        self.standbys = None;
         for desk in &self.job.desks {
             desk.order(|orders| orders.duty = duty.clone());
         }
@@ -173,36 +188,24 @@ impl Host {
         let Phase::Planning { generation, since, posted } = &mut self.phase else {
             return Ok(());
         };
-        let job = &self.job;
+        let job = self.job.clone();
         let mut control = job.control.lock();
         if generation.plans && !*posted {
             let members = job.parts.log.members(&job.blueprint.pipeline.name)?;
             control.catch_up()?;
-            let plan =
-                plan::make(&job.blueprint, generation.number, members, control.ledger.last_plan());
+            let plan = plan::make(generation.number, members, &control.ledger);
+            self.chores.note_departures(&job, control.ledger.last_plan(), &plan);
             *posted = true;
             control.post(&[Message::Plan(plan).posting(&job.new_id())])?;
-            control.tidy()?;
+            control.tidy(|| job.new_id())?;
         }
         match control.ledger.verdict(generation) {
-            Verdict::Run(plan, _) if plan.topology != plan::topology(&job.blueprint) => {
-                return Err(Error::refused(
-                    "another host runs this pipeline with other sources, steps or sinks; \
-                     stop all hosts, then start them on the same file",
-                ));
-            }
-            Verdict::Run(_, share) => {
-                for (index, desk) in job.desks.iter().enumerate() {
-                    let tasks = share.tasks.iter().copied().skip(index).step_by(job.desks.len());
-                    let assignment =
-                        Assignment { generation: generation.clone(), tasks: tasks.collect() };
-                    desk.order(|orders| orders.duty = Duty::Run(assignment.into()));
-                }
-                *job.generation.lock() = Some(generation.number);
-                self.phase = Phase::Working;
+            Verdict::Run(plan, share) if self.presence.fits(plan, share) => {
+                let generation = generation.clone();
+                self.take_up(generation, share.clone());
             }
             Verdict::Unplanned if job.parts.clock.elapsed() - *since < PLAN_WAIT_MAX => {}
-            Verdict::Unplanned | Verdict::Omitted => {
+            _ => {
                 self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
                 self.phase = Phase::Joining;
             }
@@ -210,31 +213,31 @@ impl Host {
         Ok(())
     }
 
-    /// Repartition topics keep records for ever, so drop those whose effects are committed.
-    fn purge_repartitions(&mut self) -> Result<()> {
-        let now = self.job.parts.clock.elapsed();
-        if now < self.purge_at {
-            return Ok(());
+    fn take_up(&mut self, generation: Generation, share: Share) {
+        let job = &self.job;
+        if share.role == Role::Waiting {
+            tracing::warn!(
+                "more hosts run this pipeline with another guarantee, sources, steps or sinks; this one waits until most have its file"
+            );
         }
-        self.purge_at = now + PURGE_INTERVAL;
-        let topics = &self.job.blueprint.layout.topics;
-        let mut consumed = Offsets::new();
-        for task in self.job.tasks() {
-            let is_repartition = |name: &str| {
-                topics
-                    .iter()
-                    .any(|topic| topic.role == TopicRole::Repartition && topic.name == name)
-            };
-            let inputs = task.inputs.iter().filter(|input| is_repartition(&input.topic));
-            consumed.extend(inputs.filter_map(|input| {
-                Some((Partition::new(&input.topic, task.partition), input.offset?))
-            }));
+        self.standbys = Some(Standbys::new(job, share.followed().collect()));
+        for (index, desk) in job.desks.iter().enumerate() {
+            let tasks = share.tasks.iter().copied().skip(index).step_by(job.desks.len());
+            let assignment = Assignment { generation: generation.clone(), tasks: tasks.collect() };
+            desk.order(|orders| orders.duty = Duty::Run(assignment.into()));
         }
-        if consumed != self.purged {
-            let not_fatal =
-                |error| Error::retry(format!("cannot trim a repartition topic: {error}"));
-            self.job.parts.log.purge(&consumed).map_err(not_fatal)?;
-            self.purged = consumed;
+        *job.placement.lock() = Some(Arc::new(Placement { generation: generation.number, share }));
+        self.phase = Phase::Working { has_asked: false };
+    }
+
+    fn follow_presence(&mut self) -> Result<()> {
+        match (self.presence.update(&self.job)?, &mut self.phase) {
+            (Wish::Stop, _) => self.job.stop(),
+            (Wish::Rebalance, Phase::Working { has_asked }) if !*has_asked => {
+                self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
+                *has_asked = true;
+            }
+            _ => {}
         }
         Ok(())
     }

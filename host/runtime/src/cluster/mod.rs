@@ -1,0 +1,132 @@
+//! Answers for the whole job from any host, by asking the others.
+
+mod overview;
+mod query;
+
+pub use query::Found;
+
+use crate::control::{Contact, Role};
+use crate::log::{At, Partition};
+use crate::{Error, Job, Result};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+use wasmill_engine::Selection;
+use wasmill_pipeline::OnError;
+
+/// Carries questions to other hosts' [`Job::answer`].
+pub trait Peers: Send + Sync {
+    /// One answer for each. A host that cannot be reached is a `Retry`.
+    fn ask(&self, questions: &[(Contact, Question)]) -> Vec<Result<Value>>;
+}
+
+/// What one host asks another about itself. Hosts of two releases may meet, so it only grows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "kebab-case")]
+pub enum Question {
+    Status,
+    IsLive { step: String, version: u32 },
+    Takeovers { step: String },
+    Rows { step: String, selection: Selection, partitions: Vec<u32>, may_be_stale: bool },
+    Incident { step: String, partition: Option<u32> },
+    Skip { name: String, partition: u32, policy: OnError },
+}
+
+impl Job {
+    pub fn answer(&self, question: &Question) -> Result<Value> {
+        let step = |name: &str| self.blueprint.pipeline.step_named(name).map_err(Error::retry);
+        Ok(match question {
+            Question::Status => json!(self.local_status()),
+            Question::IsLive { step: name, version } => {
+                self.catch_up()?;
+                json!(
+                    self.has_loaded_latest(step(name)?) && self.is_live_here(step(name)?, *version)
+                )
+            }
+            Question::Takeovers { step: name } => json!(self.takeovers(step(name)?)?),
+            Question::Rows { step: name, selection, partitions, may_be_stale } => {
+                json!(self.local_rows(step(name)?, selection, partitions, *may_be_stale)?)
+            }
+            Question::Incident { step: name, partition } => {
+                json!(self.local_incident(step(name)?, *partition)?)
+            }
+            Question::Skip { name, partition, policy } => {
+                json!(self.local_skip(name, *partition, *policy)?)
+            }
+        })
+    }
+
+    /// It waits for the broker outside the lock, so that requests cannot hold up the host's thread.
+    fn catch_up(&self) -> Result<()> {
+        let partition = Partition::new(&self.blueprint.pipeline.control_topic(), 0);
+        let ends = self.parts.log.offsets(std::slice::from_ref(&partition), At::End)?;
+        self.control.lock().catch_up_to(ends.get(&partition).copied().unwrap_or(0))
+    }
+
+    /// Asks each of these hosts, this one among them or not.
+    pub(crate) fn ask<T: DeserializeOwned>(
+        &self,
+        questions: Vec<(String, Question)>,
+    ) -> Vec<Result<T>> {
+        let control = self.control.lock();
+        let contact = |host: &String| {
+            control.ledger.hello(host).filter(|_| *host != self.parts.host)?.contact.clone()
+        };
+        let contacts: Vec<_> = questions.iter().map(|(host, _)| contact(host)).collect();
+        drop(control);
+        let remote: Vec<_> = (contacts.iter().zip(&questions))
+            .filter_map(|(contact, (_, question))| Some((contact.clone()?, question.clone())))
+            .collect();
+        let mut answers = self.parts.cluster.iter().flat_map(|cluster| cluster.peers.ask(&remote));
+        let answer = |(contact, (host, question)): (&Option<Contact>, &(String, Question))| {
+            let answer = match contact {
+                None if *host == self.parts.host => self.answer(question),
+                _ => (contact.as_ref().and_then(|_| answers.next())).unwrap_or_else(|| {
+                    Err(Error::retry(format!("host {host} has given no address")))
+                }),
+            };
+            serde_json::from_value(answer?).map_err(|error| {
+                Error::retry(format!("the answer of host {host} cannot be read: {error}"))
+            })
+        };
+        contacts.iter().zip(&questions).map(answer).collect()
+    }
+
+    /// Asks this host, and the others that run the job's topology.
+    pub(crate) fn ask_all<T: DeserializeOwned>(&self, question: &Question) -> Vec<Result<T>> {
+        let hosts = self.hosts(|role| matches!(role, Role::Working | Role::Leaving));
+        self.ask(hosts.into_iter().map(|host| (host, question.clone())).collect())
+    }
+
+    /// A host with another pipeline file than the one that runs cannot speak for the job.
+    pub(crate) fn refuse_if_waiting(&self) -> Result<()> {
+        if self.placement().is_none_or(|placement| placement.share.role != Role::Waiting) {
+            return Ok(());
+        }
+        let working = self.hosts(|role| role == Role::Working).pop().unwrap_or_default();
+        let contact =
+            self.control.lock().ledger.hello(&working).and_then(|hello| hello.contact.clone());
+        let url = contact.map(|contact| contact.url).unwrap_or_default();
+        Err(Error::retry(format!(
+            "this host waits, with another pipeline file than the one that runs; ask the host at {url}"
+        )))
+    }
+
+    /// This one first.
+    fn hosts(&self, is_wanted: fn(Role) -> bool) -> Vec<String> {
+        let control = self.control.lock();
+        let shares = control.ledger.last_plan().into_iter().flat_map(|plan| &plan.shares);
+        let others = shares.filter(|share| share.host != self.parts.host && is_wanted(share.role));
+        std::iter::once(&self.parts.host).chain(others.map(|share| &share.host)).cloned().collect()
+    }
+
+    /// Whether every task of the step has committed `version` or a later one.
+    pub fn is_live(&self, step: usize, version: u32) -> Result<bool> {
+        if !self.is_live_here(step, version) {
+            return Ok(false);
+        }
+        let answers =
+            self.ask_all(&Question::IsLive { step: self.step(step).name.clone(), version });
+        Ok(answers.into_iter().collect::<Result<Vec<bool>>>()?.into_iter().all(|is_live| is_live))
+    }
+}

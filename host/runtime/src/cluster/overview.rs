@@ -1,0 +1,62 @@
+//! The status of all hosts as one.
+
+use super::Question;
+use crate::status::{HostStatus, Status};
+use crate::{Job, Result};
+
+impl Job {
+    pub fn status(&self) -> Status {
+        let (mut status, hosts) = (self.local_status(), self.hosts(|_| true));
+        let answers = self.ask::<Status>(
+            hosts[1..].iter().map(|host| (host.clone(), Question::Status)).collect(),
+        );
+        for (host, answer) in hosts[1..].iter().zip(answers) {
+            self.add(&mut status, host, answer);
+        }
+        let stages = &self.blueprint.layout.stages;
+        status.tasks.sort_by_key(|task| {
+            (stages.iter().position(|stage| stage.name == task.stage), task.partition)
+        });
+        status.hosts.sort_by(|a, b| a.host.cmp(&b.host));
+        status
+    }
+
+    fn add(&self, status: &mut Status, host: &str, answer: Result<Status>) {
+        let other = match answer {
+            Ok(other) => other,
+            Err(error) => {
+                let control = self.control.lock();
+                let hello = control.ledger.hello(host);
+                status.ready = false;
+                return status.hosts.push(HostStatus {
+                    host: host.to_owned(),
+                    url: hello.and_then(|hello| Some(hello.contact.as_ref()?.url.clone())),
+                    role: None,
+                    threads: hello.map_or(0, |hello| hello.workers),
+                    standbys: Vec::new(),
+                    error: Some(error.message),
+                });
+            }
+        };
+        status.ready &= other.ready && other.generation == status.generation;
+        status.records += other.records;
+        status.hosts.extend(other.hosts);
+        status.tasks.extend(other.tasks);
+        for theirs in other.steps {
+            let Some(step) = status
+                .steps
+                .iter_mut()
+                .find(|step| (&step.name, step.version) == (&theirs.name, theirs.version))
+            else {
+                continue;
+            };
+            if let Some((sweep, theirs)) = step.sweep.as_mut().zip(theirs.sweep) {
+                sweep.migrated += theirs.migrated;
+                sweep.failure = sweep.failure.take().or(theirs.failure);
+            }
+            if let Some((shadow, theirs)) = step.shadow.as_mut().zip(theirs.shadow) {
+                shadow.add(theirs);
+            }
+        }
+    }
+}

@@ -1,0 +1,234 @@
+//! Reads an aggregate's committed results, wherever its partitions are.
+
+use super::Question;
+use crate::control::{Plan, Share, TaskId};
+use crate::job::Placement;
+use crate::status::Phase;
+use crate::{Error, ErrorKind, Job, Result, plan};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::{Failure, Keys, Selection, StoredRow, look_up};
+use wasmill_formats::partition_of;
+use wasmill_pipeline::{Op, Work};
+
+const COMMIT_WAIT_MAX: Duration = Duration::from_secs(1);
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Found {
+    /// In key order.
+    pub rows: Vec<StoredRow>,
+    /// If a standby answered: the rows hold all that was committed this long ago.
+    pub staleness_ms: Option<u64>,
+}
+
+impl Found {
+    fn add(&mut self, other: Found, limit: usize) {
+        self.staleness_ms = self.staleness_ms.max(other.staleness_ms);
+        self.rows.extend(other.rows);
+        self.rows.sort_by(|a, b| a.position.cmp(&b.position));
+        if let Some(last) = self.rows.get(limit.saturating_sub(1)) {
+            self.rows.truncate(self.rows.partition_point(|row| row.position <= last.position));
+        }
+    }
+}
+
+impl Job {
+    /// With `may_be_stale`, standbys answer where they can.
+    pub fn query(&self, step: usize, selection: &Selection, may_be_stale: bool) -> Result<Found> {
+        self.refuse_if_waiting()?;
+        let (name, mut sources) =
+            (&self.step(step).name, self.sources_of(step, selection, may_be_stale)?);
+        let (mut found, mut last_error) = (Found::default(), None);
+        while !sources.is_empty() {
+            let mut asked = BTreeMap::<String, Vec<u32>>::new();
+            for (&partition, hosts) in &mut sources {
+                let Some(host) = hosts.pop() else {
+                    return Err(last_error
+                        .unwrap_or_else(|| unavailable(name, partition, "has no host yet")));
+                };
+                asked.entry(host).or_default().push(partition);
+            }
+            let question = |(host, partitions): (&String, &Vec<u32>)| {
+                let (step, selection, partitions) =
+                    (name.clone(), selection.clone(), partitions.clone());
+                (host.clone(), Question::Rows { step, selection, partitions, may_be_stale })
+            };
+            for (partitions, answer) in
+                asked.values().zip(self.ask(asked.iter().map(question).collect()))
+            {
+                match answer {
+                    Ok(rows) => {
+                        found.add(rows, selection.limit);
+                        sources.retain(|partition, _| !partitions.contains(partition));
+                    }
+                    Err(error) if error.kind == ErrorKind::Retry => last_error = Some(error),
+                    Err(error) => return Err(error),
+                }
+            }
+        }
+        Ok(found)
+    }
+
+    /// The step's stage and store.
+    fn place_of(&self, step: usize) -> Result<(usize, usize)> {
+        let place =
+            self.blueprint.layout.locate(step).and_then(|(stage, node)| Some((stage, node.store?)));
+        place.filter(|_| self.step(step).op == Op::Aggregate).ok_or_else(|| {
+            Error::refused(format!(
+                "step `{}` is not an aggregate, so it has no results to query",
+                self.step(step).name
+            ))
+        })
+    }
+
+    /// For each partition that may hold rows: the hosts to ask, the best last.
+    fn sources_of(
+        &self,
+        step: usize,
+        selection: &Selection,
+        may_be_stale: bool,
+    ) -> Result<BTreeMap<u32, Vec<String>>> {
+        let (layout, (stage, store)) = (&self.blueprint.layout, self.place_of(step)?);
+        let count = layout.store_partitions(store);
+        let is_repartitioned = layout.stages[stage]
+            .nodes
+            .iter()
+            .any(|node| node.work == Work::Repartitioned(step) && node.store == Some(store));
+        let mut sources: BTreeMap<_, _> = match &selection.keys {
+            Keys::One(key) if is_repartitioned => [(partition_of(key, count), Vec::new())].into(),
+            // Even for one key: the input's producer may use any partitioner.
+            _ => (0..count).map(|partition| (partition, Vec::new())).collect(),
+        };
+        let control = self.control.lock();
+        let Some(plan) = control.ledger.last_plan() else { return Ok(sources) };
+        if plan.topology != plan::topology(&self.blueprint) {
+            return Err(Error::retry(
+                "this host has another pipeline file than those that run; ask one of them",
+            ));
+        }
+        let mut offer = |share: &Share, tasks: &mut dyn Iterator<Item = TaskId>| {
+            for (_, partition) in tasks.filter(|task| task.0 == stage) {
+                sources
+                    .get_mut(&partition)
+                    .into_iter()
+                    .for_each(|hosts| hosts.push(share.host.clone()));
+            }
+        };
+        plan.shares.iter().for_each(|share| offer(share, &mut share.tasks.iter().copied()));
+        let mut shares: Vec<_> = plan.shares.iter().filter(|_| may_be_stale).collect();
+        shares.sort_by_key(|share| share.host == self.parts.host);
+        for share in shares {
+            let is_warm = |task: &TaskId| {
+                control.ledger.hello(&share.host).is_some_and(|hello| hello.warm.contains(task))
+            };
+            offer(share, &mut share.followed().filter(is_warm));
+        }
+        Ok(sources)
+    }
+
+    pub(super) fn local_rows(
+        &self,
+        step: usize,
+        selection: &Selection,
+        partitions: &[u32],
+        may_be_stale: bool,
+    ) -> Result<Found> {
+        let (spec, (stage, store)) = (self.step(step), self.place_of(step)?);
+        let moving = || {
+            Error::retry(format!(
+                "the store of step `{}` is unavailable while tasks move; try again shortly",
+                spec.name
+            ))
+        };
+        let placement = self.placement().ok_or_else(moving)?;
+        let staleness =
+            self.staleness_of(&spec.name, stage, partitions, &placement, may_be_stale)?;
+        let version = self.versions[step].current().ok_or_else(moving)?;
+        let (mut found, mut running) =
+            (Found { rows: Vec::new(), staleness_ms: staleness }, version.start_aside());
+        let outcome = partitions.iter().try_for_each(|&partition| {
+            let rows = look_up(spec, &self.shelf(store, partition), selection, &mut running)?;
+            found.add(Found { rows, staleness_ms: None }, selection.limit);
+            Ok(())
+        });
+        // A store may have been wiped meanwhile, or a newer version have committed values that this one cannot read.
+        let is_same = self.placement().is_some_and(|now| Arc::ptr_eq(&now, &placement))
+            && self.are_whole(stage, partitions);
+        let is_outdated = || {
+            let _unreachable = self.catch_up();
+            self.control.lock().ledger.lineage(spec).number() != version.number
+        };
+        match outcome {
+            _ if !is_same => Err(moving()),
+            Ok(()) => Ok(found),
+            Err(_) if is_outdated() => Err(moving()),
+            Err(Failure::Store(error)) => Err(error.into()),
+            Err(failure) => Err(Error::refused(format!("step `{}` failed: {failure}", spec.name))),
+        }
+    }
+
+    fn are_whole(&self, stage: usize, partitions: &[u32]) -> bool {
+        let (tasks, copies) = (self.tasks_of(stage), self.copies.lock());
+        partitions.iter().all(|&partition| {
+            tasks.iter().any(|task| {
+                task.partition == partition && matches!(task.phase, Phase::Running | Phase::Paused)
+            }) || copies.get(&(stage, partition)).is_some_and(Option::is_some)
+        })
+    }
+
+    /// Nothing if this host's store holds every commit of these partitions so far.
+    fn staleness_of(
+        &self,
+        step: &str,
+        stage: usize,
+        partitions: &[u32],
+        placement: &Placement,
+        may_be_stale: bool,
+    ) -> Result<Option<u64>> {
+        let share = &placement.share;
+        let (owned, followed): (Vec<u32>, Vec<u32>) =
+            partitions.iter().partition(|&&partition| share.tasks.contains(&(stage, partition)));
+        let mut staleness = None;
+        for partition in followed {
+            let complete_at = self
+                .copies
+                .lock()
+                .get(&(stage, partition))
+                .copied()
+                .flatten()
+                .filter(|_| may_be_stale);
+            let complete_at =
+                complete_at.ok_or_else(|| unavailable(step, partition, "has moved"))?;
+            staleness = staleness.max(Some(
+                self.parts.clock.elapsed().saturating_sub(complete_at).as_millis() as u64,
+            ));
+        }
+        let Some(&first) = owned.first() else { return Ok(staleness) };
+        // A host that has been cut off or frozen does not know that its tasks have moved.
+        self.catch_up()?;
+        let control = self.control.lock();
+        let is_ours = |plan: &Plan| {
+            plan.generation == placement.generation
+                && plan.shares.iter().any(|latest| latest.member == share.member)
+        };
+        if !control.ledger.last_plan().is_some_and(is_ours) {
+            return Err(unavailable(step, first, "has moved"));
+        }
+        drop(control);
+        let mut desks = self.desks.iter();
+        if !desks.all(|desk| {
+            desk.is_behind_log.try_lock_for(COMMIT_WAIT_MAX).is_some_and(|is_behind| !*is_behind)
+        }) {
+            return Err(unavailable(step, first, "is waiting for a commit"));
+        }
+        self.are_whole(stage, &owned).then_some(staleness).ok_or_else(|| Error::retry(format!("the store of step `{step}` is unavailable while it is being restored; try again shortly")))
+    }
+}
+
+fn unavailable(step: &str, partition: u32, why: &str) -> Error {
+    Error::retry(format!(
+        "the store of step `{step}` is unavailable: partition {partition} {why}; try again shortly"
+    ))
+}

@@ -1,0 +1,75 @@
+//! The control messages that say which hosts there are, and who runs what.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+
+/// Stage and partition.
+pub(crate) type TaskId = (usize, u32);
+
+/// What a planner needs to know of a host. It is posted before the host joins, and when it changes.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Hello {
+    pub host: String,
+    pub contact: Option<Contact>,
+    pub topology: String,
+    /// Each stage's partitions. The planner may itself have another topology.
+    pub stages: Vec<u32>,
+    pub workers: usize,
+    pub standbys: usize,
+    pub is_leaving: bool,
+    /// The tasks that it runs, or whose changelogs it has caught up on and follows.
+    pub warm: BTreeSet<TaskId>,
+    /// The others of which it has some state.
+    pub cold: BTreeSet<TaskId>,
+}
+
+/// How other hosts reach a host.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Contact {
+    pub url: String,
+    /// Shows that a caller can read the control topic.
+    pub secret: String,
+}
+
+/// Who runs what in one generation of the group. It lists every member.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Plan {
+    pub generation: i32,
+    pub topology: String,
+    pub shares: Vec<Share>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Share {
+    pub member: String,
+    pub host: String,
+    pub role: Role,
+    pub workers: usize,
+    pub tasks: Vec<TaskId>,
+    pub standbys: Vec<TaskId>,
+    /// Tasks that will move here once it has caught up on them.
+    pub warming: Vec<TaskId>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    Working,
+    /// It keeps its tasks only until others are ready for them.
+    Leaving,
+    /// It has another topology than the one that runs.
+    Waiting,
+    /// It had posted no hello.
+    Unknown,
+}
+
+impl Share {
+    /// The tasks whose changelogs it follows.
+    pub fn followed(&self) -> impl Iterator<Item = TaskId> {
+        self.standbys.iter().chain(&self.warming).copied()
+    }
+
+    pub fn held(&self) -> impl Iterator<Item = TaskId> {
+        self.tasks.iter().copied().chain(self.followed())
+    }
+}

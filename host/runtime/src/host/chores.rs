@@ -1,0 +1,86 @@
+//! What a host does on the log now and then, for no task in particular.
+
+use crate::control::Plan;
+use crate::log::{Offsets, Partition};
+use crate::{Error, Job, Result};
+use std::time::Duration;
+use wasmill_pipeline::TopicRole;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+const PURGE_INTERVAL: Duration = Duration::from_secs(30);
+
+pub(super) struct Chores {
+    watch_at: Duration,
+    purge_at: Duration,
+    purged: Offsets,
+    /// Writers that are gone, and whose open transactions hold up every reader behind them.
+    to_fence: Vec<String>,
+}
+
+impl Chores {
+    pub fn new(job: &Job) -> Chores {
+        let (now, host) = (job.parts.clock.elapsed(), &job.parts.host);
+        let workers_before = job.control.lock().ledger.hello(host).map_or(0, |hello| hello.workers);
+        Chores {
+            watch_at: now + WATCH_INTERVAL,
+            purge_at: now + PURGE_INTERVAL,
+            purged: Offsets::new(),
+            to_fence: (job.workers()..workers_before)
+                .map(|worker| job.writer_id(host, worker))
+                .collect(),
+        }
+    }
+
+    pub fn note_departures(&mut self, job: &Job, before: Option<&Plan>, plan: &Plan) {
+        let shares = before.iter().flat_map(|before| &before.shares);
+        for gone in shares.filter(|old| plan.shares.iter().all(|share| share.host != old.host)) {
+            let busy = gone.workers.min(gone.tasks.len());
+            self.to_fence.extend((0..busy).map(|worker| job.writer_id(&gone.host, worker)));
+        }
+    }
+
+    pub fn carry_out(&mut self, job: &Job) -> Result<()> {
+        if !self.to_fence.is_empty() {
+            // Once is enough: the transactions' timeouts do the same, later.
+            let not_fatal =
+                |error| Error::retry(format!("cannot end a departed host's transactions: {error}"));
+            job.parts.log.fence(&std::mem::take(&mut self.to_fence)).map_err(not_fatal)?;
+        }
+        self.purge_repartitions(job)?;
+        if job.parts.clock.elapsed() >= self.watch_at {
+            let outcome = job.watch.lock().check(&*job.parts.log);
+            self.watch_at = job.parts.clock.elapsed() + WATCH_INTERVAL;
+            outcome?;
+        }
+        Ok(())
+    }
+
+    /// Repartition topics keep records for ever, so drop those whose effects are committed.
+    fn purge_repartitions(&mut self, job: &Job) -> Result<()> {
+        let now = job.parts.clock.elapsed();
+        if now < self.purge_at {
+            return Ok(());
+        }
+        self.purge_at = now + PURGE_INTERVAL;
+        let topics = &job.blueprint.layout.topics;
+        let mut consumed = Offsets::new();
+        for task in job.tasks() {
+            let is_repartition = |name: &str| {
+                topics
+                    .iter()
+                    .any(|topic| topic.role == TopicRole::Repartition && topic.name == name)
+            };
+            let inputs = task.inputs.iter().filter(|input| is_repartition(&input.topic));
+            consumed.extend(inputs.filter_map(|input| {
+                Some((Partition::new(&input.topic, task.partition), input.offset?))
+            }));
+        }
+        if consumed != self.purged {
+            let not_fatal =
+                |error| Error::retry(format!("cannot trim a repartition topic: {error}"));
+            job.parts.log.purge(&consumed).map_err(not_fatal)?;
+            self.purged = consumed;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,78 @@
+//! A counting "plugin" whose component is one byte: its state version. Each of the two versions
+//! fails on the other's layout, and the second migrates both ways.
+
+use std::sync::Arc;
+use wasmill_engine::*;
+
+pub struct Counters;
+
+#[derive(Clone)]
+struct Counter(Manifest);
+
+fn decode(version: u32, stored: &[u8]) -> Result<u64, Failure> {
+    let count = match version {
+        1 => serde_json::from_slice(stored),
+        _ => serde_json::from_slice(stored).map(|[count]: [u64; 1]| count),
+    };
+    Ok(count.map_err(|error| error.to_string())?)
+}
+
+fn encode(version: u32, count: u64, column: &mut Column) -> Result<(), String> {
+    if version == 1 { column.push_json(&count) } else { column.push_json(&[count]) }
+}
+
+impl Loader for Counters {
+    fn load(&self, component: &[u8], _: &Setup) -> Result<Arc<dyn Program>, LoadError> {
+        let others = if component == [2] { vec![1] } else { Vec::new() };
+        Ok(Arc::new(Counter(Manifest {
+            state_version: component[0].into(),
+            merges: false,
+            subtracts: false,
+            migrates_from: others.clone(),
+            migrates_to: others,
+        })))
+    }
+}
+
+impl Program for Counter {
+    fn manifest(&self) -> &Manifest {
+        &self.0
+    }
+
+    fn instantiate(&self, _: bool) -> Logic {
+        Logic::Aggregate(Box::new(self.clone()))
+    }
+
+    fn migrator(&self) -> Option<Box<dyn Migrate>> {
+        Some(Box::new(self.clone()))
+    }
+}
+
+impl Aggregate for Counter {
+    fn run(&mut self, _: &Batch, plan: &Plan, _: Cells) -> Result<Reply, Failure> {
+        let (version, mut reply) = (self.0.state_version, Reply::default());
+        let stored = (0..plan.accumulators.len()).map(|slot| plan.accumulators.get(slot));
+        let mut counts = stored
+            .map(|stored| stored.map_or(Ok(0), |it| decode(version, it.bytes)))
+            .collect::<Result<Vec<_>, _>>()?;
+        for &[operation, slot, _] in &plan.steps {
+            let count = &mut counts[slot as usize];
+            match operation {
+                Plan::FOLD => *count += 1,
+                Plan::RESULT => reply.results.push_json(count)?,
+                _ => encode(version, *count, &mut reply.kept)?,
+            }
+        }
+        Ok(reply)
+    }
+}
+
+impl Migrate for Counter {
+    fn run(&mut self, stale: &Stale, source: u32, target: u32) -> Result<Column, Failure> {
+        let mut migrated = Column::default();
+        for row in 0..stale.values.len() {
+            encode(target, decode(source, stale.values.get(row).unwrap().bytes)?, &mut migrated)?;
+        }
+        Ok(migrated)
+    }
+}

@@ -1,0 +1,106 @@
+//! What the output has to be: each user's count as 1, 2, 3…, and each window's count once.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+use wasmill_engine::{Record, Records};
+use wasmill_pipeline::TopicId;
+use wasmill_runtime::embedded::EmbeddedLog;
+use wasmill_runtime::log::{Log, Partition, Reader, Subscription};
+
+pub const PARTITIONS: u32 = 3;
+pub const USERS: usize = 7;
+const WINDOW_MILLIS: i64 = 20;
+
+pub fn pipeline(standbys: usize) -> String {
+    format!(
+        "name = 'sim'\ncommit_interval = '20ms'\nstandbys = {standbys}\n\
+         [source.in]\nkey = '/user'\nquiet = '1d'\n\
+         [step.totals]\nop = 'aggregate'\ninput = 'in'\nplugin = 'counter'\n\
+         [step.windows]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'close'\n\
+         window = {{ type = 'tumbling', size = '{WINDOW_MILLIS}ms', retain = '0s' }}\n\
+         [sink.totals]\ninput = 'totals'\n[sink.windows]\ninput = 'windows'\n"
+    )
+}
+
+pub struct Model {
+    log: EmbeddedLog,
+    reader: Box<dyn Reader>,
+    time: i64,
+    pub fed: [usize; USERS],
+    /// For each user, when each of its results was first seen to be committed.
+    pub seen_at: [Vec<Duration>; USERS],
+    /// By user and start: those that have not come out yet.
+    windows: BTreeMap<(usize, i64), u64>,
+}
+
+impl Model {
+    pub fn new(log: &EmbeddedLog) -> Model {
+        let mut reader = log.reader().unwrap();
+        for (inbox, topic) in ["totals", "windows"].into_iter().enumerate() {
+            let subscribe = |index| Subscription {
+                partition: Partition::new(topic, index),
+                offset: None,
+                inbox,
+                topic: TopicId(0),
+            };
+            reader.assign(&(0..PARTITIONS).map(subscribe).collect::<Vec<_>>()).unwrap();
+        }
+        Model {
+            log: log.clone(),
+            reader,
+            time: 0,
+            fed: [0; USERS],
+            seen_at: Default::default(),
+            windows: BTreeMap::new(),
+        }
+    }
+
+    fn send(&mut self, user: usize, partition: u32) {
+        let value = format!(r#"{{"user":{user}}}"#);
+        let record = Record {
+            partition: Some(partition),
+            time: self.time,
+            value: Some(value.as_bytes()),
+            ..Record::default()
+        };
+        self.log.feed("in", &record).unwrap();
+        self.fed[user] += 1;
+    }
+
+    pub fn feed(&mut self, user: usize, partition: u32) {
+        self.time += 1;
+        self.send(user, partition);
+        *self.windows.entry((user, self.time / WINDOW_MILLIS * WINDOW_MILLIS)).or_default() += 1;
+    }
+
+    /// Moves every partition's clock past all windows so far.
+    pub fn close_windows(&mut self) {
+        self.time += 2 * WINDOW_MILLIS;
+        (0..PARTITIONS).for_each(|partition| self.send(0, partition));
+    }
+
+    /// Checks what has been committed since the last time.
+    pub fn check_output(&mut self, now: Duration) {
+        let mut output = [Records::default(), Records::default()];
+        while self.reader.fill(&mut output, Duration::ZERO).unwrap() > 0 {}
+        let read = |record: Record| -> (usize, serde_json::Value) {
+            (
+                serde_json::from_slice(record.key.unwrap()).unwrap(),
+                serde_json::from_slice(record.value.unwrap()).unwrap(),
+            )
+        };
+        for (user, count) in output[0].iter().map(read) {
+            self.seen_at[user].push(now);
+            assert_eq!(count, self.seen_at[user].len(), "the count of user {user}");
+            assert!(self.seen_at[user].len() <= self.fed[user], "user {user} is counted too often");
+        }
+        for (user, window) in output[1].iter().map(read) {
+            let expected = self.windows.remove(&(user, window["start"].as_i64().unwrap()));
+            assert_eq!(window["value"].as_u64(), expected, "user {user} in {window}");
+        }
+    }
+
+    pub fn is_complete(&self) -> bool {
+        self.windows.is_empty() && self.seen_at.iter().map(Vec::len).eq(self.fed)
+    }
+}

@@ -1,0 +1,135 @@
+//! Which tasks move when hosts come and go, with no faults.
+
+use crate::world::World;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::Records;
+use wasmill_runtime::log::{At, Log, Partition, Subscription};
+
+/// By stage and partition.
+type Owners = BTreeMap<(String, u32), String>;
+
+fn counting(machines: usize, partitions: u32, stages: usize, standbys: usize) -> Arc<World> {
+    let stage = |n| {
+        format!(
+            "[source.in{n}]\n[step.count{n}]\nop = 'aggregate'\ninput = 'in{n}'\nbuiltin = 'count'\n"
+        )
+    };
+    World::new(
+        0,
+        machines,
+        partitions,
+        &[format!(
+            "name = 'sim'\nstandbys = {standbys}\n{}",
+            (0..stages).map(stage).collect::<String>()
+        )],
+    )
+}
+
+fn control_end(world: &World) -> i64 {
+    world.log.offsets(&[Partition::new("sim-control", 0)], At::End).unwrap().into_values().sum()
+}
+
+/// Until the control topic has been still for a while.
+fn settle(world: &World) -> Owners {
+    let mut still = 0;
+    for _ in 0..500 {
+        let before = control_end(world);
+        world.step_every_thread();
+        let is_settled = control_end(world) == before
+            && world.processes().iter().all(|process| process.job.is_settled());
+        still = if is_settled { still + 1 } else { 0 };
+        if still == 4 {
+            let tasks = world.processes().into_iter().flat_map(|process| process.job.tasks());
+            return tasks.map(|task| ((task.stage, task.partition), task.host)).collect();
+        }
+    }
+    panic!("the plan never settles");
+}
+
+/// Where each task that has moved came from, and where it went.
+fn moves<'a>(before: &'a Owners, after: &'a Owners) -> Vec<(&'a str, &'a str)> {
+    assert_eq!(before.len(), after.len());
+    before
+        .values()
+        .zip(after.values())
+        .filter(|(old, new)| old != new)
+        .map(|(old, new)| (&**old, &**new))
+        .collect()
+}
+
+fn loads(owners: &Owners) -> Vec<usize> {
+    let mut loads = BTreeMap::<_, usize>::new();
+    owners.values().for_each(|host| *loads.entry(host).or_default() += 1);
+    loads.into_values().collect()
+}
+
+#[test]
+fn tasks_are_shared_by_threads_even_when_each_stage_has_one() {
+    for (partitions, stages) in [(12, 1), (1, 12), (3, 4)] {
+        let world = counting(3, partitions, stages, 0);
+        for (machine, threads) in [1, 2, 3].into_iter().enumerate() {
+            world.start(machine, 0, threads);
+            settle(&world);
+        }
+        assert_eq!(loads(&settle(&world)), [2, 4, 6], "{stages} stages");
+    }
+}
+
+#[test]
+fn among_100_hosts_and_2000_partitions_only_the_tasks_move_that_must() {
+    let world = counting(101, 2000, 1, 1);
+    (0..100).for_each(|machine| world.start(machine, 0, 1));
+    let first = settle(&world);
+    assert_eq!(loads(&first), [20; 100]);
+
+    let (standbys, posted) = (
+        world.processes().into_iter().flat_map(|process| process.job.local_status().hosts),
+        control_end(&world),
+    );
+    let standbys: BTreeMap<_, _> = standbys
+        .flat_map(|host| host.standbys.into_iter().map(move |it| (it.partition, host.host.clone())))
+        .collect();
+    world.kill(7);
+    world.log.expel("host7");
+    let second = settle(&world);
+    let lost = first.iter().filter(|(_, host)| *host == "host7");
+    assert!(lost.clone().all(|(task, _)| second[task] == standbys[&task.1]));
+    assert_eq!(
+        (
+            moves(&first, &second).len(),
+            lost.map(|(task, _)| &second[task]).collect::<BTreeSet<_>>().len()
+        ),
+        (20, 20)
+    );
+
+    world.start(100, 0, 1);
+    let third = settle(&world);
+    assert_eq!(
+        moves(&second, &third).into_iter().map(|(_, to)| to).collect::<Vec<_>>(),
+        ["host100"; 20]
+    );
+
+    world.process(3).unwrap().job.hand_over();
+    let fourth = settle(&world);
+    assert_eq!(
+        moves(&third, &fourth).into_iter().map(|(from, _)| from).collect::<Vec<_>>(),
+        ["host3"; 20]
+    );
+
+    let (mut reader, mut control) = (world.log.reader().unwrap(), [Records::default()]);
+    let partition = Partition::new("sim-control", 0);
+    reader
+        .assign(&[Subscription { partition, offset: None, inbox: 0, topic: Default::default() }])
+        .unwrap();
+    while reader.fill(&mut control, Duration::ZERO).unwrap() > 0 {}
+    let (largest, messages) = (
+        control[0].iter().map(|record| record.bytes()).max().unwrap(),
+        control_end(&world) - posted,
+    );
+    println!(
+        "a plan has {largest} bytes; a failure, a join and a handover took {messages} messages"
+    );
+    assert!(largest < 64 << 10 && messages < 300);
+}

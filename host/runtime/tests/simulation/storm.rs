@@ -1,0 +1,211 @@
+//! One seed: a storm of faults, deploys and queries, and then a calm in which all must come right.
+
+use crate::model::{self, Model, PARTITIONS, USERS};
+use crate::world::World;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use wasmill_engine::{Committed, Entries, Keys, Selection};
+use wasmill_runtime::{Clock, Code, ErrorKind, Log, Manner, MemoryStore, Store, WriteBatch};
+
+const MACHINES: usize = 4;
+const STORM_STEPS: usize = 3000;
+const CALM_STEPS_MAX: usize = 50_000;
+
+#[derive(Debug, PartialEq)]
+pub struct Course {
+    /// Queries that got an answer during the storm.
+    pub answered: usize,
+    outputs: [Vec<Duration>; USERS],
+}
+
+struct Storm {
+    world: Arc<World>,
+    model: Mutex<Model>,
+    /// By machine: a host's name, and what its disk once held.
+    backups: Mutex<[Option<(String, Entries)>; MACHINES]>,
+    /// Hosts that have ended without leaving the group, until their sessions do.
+    sessions: Mutex<Vec<String>>,
+    newest_pipeline: AtomicUsize,
+    freezes: AtomicUsize,
+    answered: AtomicUsize,
+}
+
+pub fn run(seed: u64) -> Course {
+    let pipeline = model::pipeline(seed as usize % 3);
+    let pipelines = [pipeline.clone(), pipeline + "[sink.copy]\ninput = 'totals'"];
+    let world = World::new(seed, MACHINES, PARTITIONS, &pipelines);
+    let storm = Arc::new(Storm {
+        model: Mutex::new(Model::new(&world.log)),
+        world: world.clone(),
+        backups: Mutex::default(),
+        sessions: Mutex::default(),
+        newest_pipeline: 0.into(),
+        freezes: 0.into(),
+        answered: 0.into(),
+    });
+    let weak = Arc::downgrade(&storm);
+    *world.meanwhile.lock() = Some(Arc::new(move |host| weak.upgrade().unwrap().meanwhile(host)));
+    world.calls_per_misfortune.store([150, 600, 2500][world.below(3)], Relaxed);
+    (0..STORM_STEPS).for_each(|_| storm.step(None));
+    let answered = storm.answered.load(Relaxed);
+    storm.calm();
+    Course { answered, outputs: storm.model.lock().seen_at.clone() }
+}
+
+impl Storm {
+    fn step(&self, frozen_host: Option<&str>) {
+        let world = &self.world;
+        match world.below(200) {
+            0 => self.disturb(world.below(MACHINES)),
+            1 => self.deploy(),
+            2..5 => self.mend(world.below(MACHINES)),
+            5..10 => {
+                self.query(world.below(MACHINES), world.below(USERS), world.below(3) == 0);
+            }
+            10..25 => {
+                self.model.lock().feed(world.below(USERS), world.below(PARTITIONS as usize) as u32)
+            }
+            _ => world.step_one_thread(frozen_host),
+        }
+    }
+
+    /// One thread stands still in mid-call. Sometimes its whole process does, past its session.
+    fn meanwhile(&self, host: &str) {
+        if self.freezes.fetch_add(1, Relaxed) < 2 {
+            let is_long = self.world.below(3) == 0;
+            if is_long {
+                self.world.log.expel(host);
+            }
+            (0..self.world.below(if is_long { 300 } else { 40 }))
+                .for_each(|_| self.step(is_long.then_some(host)));
+        }
+        self.freezes.fetch_sub(1, Relaxed);
+    }
+
+    fn disturb(&self, index: usize) {
+        let world = &self.world;
+        let host = world.machines[index].lock().host.clone();
+        match world.below(10) {
+            0 => world.log.time_out_transactions(),
+            // If it is alive, it is a zombie until it next looks at the group.
+            1 => world.log.expel(&host),
+            2 | 3 => world.kill(index),
+            4 => world.process(index).iter().for_each(|process| process.job.hand_over()),
+            5 => world.process(index).iter().for_each(|process| process.job.stop()),
+            6 => {
+                world.clock.days_skipped.fetch_add(2, Relaxed);
+                world.log.drop_tombstones().unwrap();
+            }
+            7 => world.log.delete_group("").unwrap(),
+            8 => drop(self.newest_pipeline.fetch_xor(1, Relaxed)),
+            _ => {
+                self.backups.lock()[index] = Some((
+                    host,
+                    world.machines[index].lock().disk.scan(&[], &[u8::MAX], usize::MAX).unwrap(),
+                ))
+            }
+        }
+    }
+
+    /// What time and a supervisor do for a machine that is off.
+    fn mend(&self, index: usize) {
+        let world = &self.world;
+        self.sessions.lock().pop().inspect(|host| world.log.expel(host));
+        if !world.is_off(index) {
+            return;
+        }
+        let mut machine = world.machines[index].lock();
+        match (world.below(6), &self.backups.lock()[index]) {
+            (0, _) => return world.log.expel(&machine.host),
+            (1, _) => {
+                let new = format!("host{index}-{}", world.clock.wall());
+                self.sessions.lock().push(std::mem::replace(&mut machine.host, new));
+                machine.disk = Arc::default();
+            }
+            (2 | 3, Some((host, entries))) if *host == machine.host => {
+                let mut batch = WriteBatch::default();
+                entries.iter().for_each(|(key, value)| batch.set(&[key], Some(value)));
+                machine.disk = Arc::new(MemoryStore::default());
+                machine.disk.write(&batch).unwrap();
+            }
+            _ => {}
+        }
+        drop(machine);
+        world.start(index, self.newest_pipeline.load(Relaxed), 1 + world.below(3));
+    }
+
+    /// It may be refused, lose a race, or break off at any point.
+    fn deploy(&self) {
+        let Some(process) = self.world.process(self.world.below(MACHINES)) else { return };
+        let code =
+            Code::Component { name: "counter".into(), bytes: vec![1 + self.world.below(2) as u8] };
+        let _ = process.serve(|job| match self.world.below(3) {
+            0 => job.roll_back(0, None),
+            _ => job.deploy(0, Some(code), None, Manner::Live),
+        });
+    }
+
+    /// Returns whether it was answered. An answer has all that was committed before it was asked
+    /// for, or from a standby all that was committed its staleness before.
+    fn query(&self, machine: usize, user: usize, may_be_stale: bool) -> bool {
+        let Some(process) = self.world.process(machine) else { return false };
+        let asked_at = self.world.clock.elapsed();
+        self.model.lock().check_output(asked_at);
+        let committed = self.model.lock().seen_at[user].clone();
+        let selection =
+            Selection { keys: Keys::One(user.to_string().into()), ..Selection::first(1) };
+        let found = match process.serve(|job| job.query(0, &selection, may_be_stale)) {
+            Err(error) if error.kind == ErrorKind::Retry => return false,
+            outcome => outcome.unwrap(),
+        };
+        let count = found.rows.first().map_or(0, |row| serde_json::from_slice(&row.value).unwrap());
+        let is_owed = |at: &&Duration| {
+            found.staleness_ms.is_none_or(|millis| **at + Duration::from_millis(millis) < asked_at)
+        };
+        let possible = committed.iter().filter(is_owed).count()..=self.model.lock().fed[user];
+        assert!(
+            possible.contains(&count) && (may_be_stale || found.staleness_ms.is_none()),
+            "{found:?} is not {possible:?}"
+        );
+        self.answered.fetch_add(1, Relaxed);
+        true
+    }
+
+    fn calm(&self) {
+        let (world, pipeline) = (&self.world, self.newest_pipeline.load(Relaxed));
+        world.calls_per_misfortune.store(0, Relaxed);
+        self.sessions.lock().drain(..).for_each(|host| world.log.expel(&host));
+        world.log.time_out_transactions();
+        self.model.lock().close_windows();
+        for step in 0..CALM_STEPS_MAX {
+            world.step_one_thread(None);
+            if step % 100 > 0 {
+                continue;
+            }
+            for index in 0..MACHINES {
+                match world.process(index) {
+                    Some(process) if process.fate.pipeline != pipeline => process.job.hand_over(),
+                    Some(_) => {}
+                    None => world.start(index, pipeline, 2),
+                }
+            }
+            self.model.lock().check_output(world.clock.elapsed());
+            let is_settled = world
+                .processes()
+                .iter()
+                .all(|process| process.job.is_settled() && process.fate.pipeline == pipeline);
+            if is_settled
+                && self.model.lock().is_complete()
+                && (0..USERS).all(|user| self.query(user % MACHINES, user, false))
+            {
+                return;
+            }
+        }
+        panic!(
+            "the job has stalled: {:#?}",
+            world.processes().iter().map(|process| process.job.local_status()).collect::<Vec<_>>()
+        );
+    }
+}

@@ -1,0 +1,269 @@
+//! Machines, and the processes on them. Nothing runs but what the world steps.
+
+use crate::faults::{Fate, Flaky};
+use crate::logic::Counters;
+use fastrand::Rng;
+use parking_lot::Mutex;
+use serde_json::Value;
+use std::any::Any;
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+use std::time::Duration;
+use wasmill_pipeline::{LogicSource, Pipeline, Topic, TopicRole};
+use wasmill_runtime::embedded::{EmbeddedLog, Options};
+use wasmill_runtime::*;
+
+#[derive(Default)]
+pub struct SimulatedClock {
+    pub millis: AtomicU64,
+    pub days_skipped: AtomicU64,
+}
+
+impl Clock for SimulatedClock {
+    fn wall(&self) -> i64 {
+        (self.millis.load(Ordering::Relaxed)
+            + self.days_skipped.load(Ordering::Relaxed) * 86_400_000) as i64
+    }
+
+    fn elapsed(&self) -> Duration {
+        Duration::from_millis(self.millis.load(Ordering::Relaxed))
+    }
+}
+
+#[derive(Default)]
+pub struct Machine {
+    /// It goes with the disk.
+    pub host: String,
+    pub disk: Arc<MemoryStore>,
+    pub process: Option<Arc<Process>>,
+    pub is_starting: bool,
+}
+
+enum Thread {
+    Host(Box<Host>),
+    Worker(Box<Worker>),
+    Deploys(DeployFollower),
+}
+
+pub struct Process {
+    pub job: Arc<Job>,
+    pub fate: Arc<Fate>,
+    threads: Vec<Mutex<Option<Thread>>>,
+    /// Calls that are frozen midway, and whether each is a worker's. Others may hold any lock.
+    frozen: Mutex<Vec<bool>>,
+}
+
+impl Process {
+    /// As a request to its API.
+    pub fn serve<T>(&self, request: impl FnOnce(&Job) -> Result<T>) -> Result<T> {
+        if self.fate.is_dead() || !self.frozen.lock().is_empty() {
+            return Err(Error::retry("no answer"));
+        }
+        self.frozen.lock().push(false);
+        let outcome = request(&self.job);
+        self.frozen.lock().pop();
+        if self.fate.is_dead() { Err(Error::retry("the answer broke off")) } else { outcome }
+    }
+
+    fn step(&self, index: usize) {
+        let slot = self.threads[index].try_lock().filter(|_| !self.frozen.lock().contains(&false));
+        let Some(mut slot) = slot else { return };
+        let Some(thread) = &mut *slot else { return };
+        self.frozen.lock().push(matches!(thread, Thread::Worker(_)));
+        let outcome = match thread {
+            Thread::Host(host) => host.step(Duration::ZERO),
+            Thread::Worker(worker) => worker.step(Duration::ZERO),
+            Thread::Deploys(deploys) => Ok(deploys.step()),
+        };
+        self.frozen.lock().pop();
+        if !self.fate.is_dead() && outcome.unwrap() == Activity::Stopped {
+            *slot = None;
+        }
+    }
+
+    fn has_ended(&self) -> bool {
+        self.fate.is_dead()
+            || self.threads.iter().all(|slot| slot.try_lock().is_some_and(|slot| slot.is_none()))
+    }
+}
+
+pub struct World {
+    pub random: Mutex<Rng>,
+    pub log: EmbeddedLog,
+    pub clock: Arc<SimulatedClock>,
+    pub machines: Vec<Mutex<Machine>>,
+    pipelines: Vec<Pipeline>,
+    /// One call in about so many meets each misfortune. At 0, none does.
+    pub calls_per_misfortune: AtomicU32,
+    /// What goes on while a process is frozen.
+    pub meanwhile: Mutex<Option<Arc<Meanwhile>>>,
+    /// By generation.
+    pub pipelines_run: Mutex<BTreeMap<i32, usize>>,
+    pub graveyard: Mutex<Vec<Box<dyn Any + Send>>>,
+}
+
+type Meanwhile = dyn Fn(&str) + Send + Sync;
+
+struct Network(Weak<World>);
+
+impl Peers for Network {
+    fn ask(&self, questions: &[(Contact, Question)]) -> Vec<Result<Value>> {
+        let world = self.0.upgrade().unwrap();
+        let ask = |(contact, question): &(Contact, Question)| {
+            let process =
+                world.processes().into_iter().find(|process| process.fate.host == contact.url);
+            process
+                .ok_or_else(|| Error::retry("connection refused"))?
+                .serve(|job| job.answer(question))
+        };
+        questions.iter().map(ask).collect()
+    }
+}
+
+impl World {
+    pub fn new(seed: u64, machines: usize, partitions: u32, pipelines: &[String]) -> Arc<World> {
+        let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: false };
+        let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
+        let parse = |text: &String| Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
+        let pipelines: Vec<_> = pipelines.iter().map(parse).collect();
+        for pipeline in &pipelines {
+            let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
+            for (name, role) in
+                sources.chain(pipeline.sinks.iter().map(|sink| (&sink.topic, TopicRole::Sink)))
+            {
+                log.create(&Topic { name: name.clone(), role, partitions }).unwrap();
+            }
+        }
+        let machine =
+            |index| Mutex::new(Machine { host: format!("host{index}"), ..Machine::default() });
+        Arc::new(World {
+            random: Mutex::new(Rng::with_seed(seed)),
+            log,
+            clock: Arc::default(),
+            machines: (0..machines).map(machine).collect(),
+            pipelines,
+            calls_per_misfortune: AtomicU32::new(0),
+            meanwhile: Mutex::default(),
+            pipelines_run: Mutex::default(),
+            graveyard: Mutex::default(),
+        })
+    }
+
+    pub fn below(&self, end: usize) -> usize {
+        self.random.lock().usize(..end)
+    }
+
+    pub fn misfortune(&self) -> usize {
+        match self.calls_per_misfortune.load(Ordering::Relaxed) {
+            0 => usize::MAX,
+            calls => self.below(calls as usize),
+        }
+    }
+
+    pub fn freeze(&self, host: &str) {
+        let meanwhile = self.meanwhile.lock().clone();
+        meanwhile.iter().for_each(|meanwhile| meanwhile(host));
+    }
+
+    pub fn process(&self, machine: usize) -> Option<Arc<Process>> {
+        let mut machine = self.machines[machine].lock();
+        machine.process.take_if(|process| process.has_ended());
+        machine.process.clone()
+    }
+
+    pub fn processes(&self) -> Vec<Arc<Process>> {
+        (0..self.machines.len()).filter_map(|machine| self.process(machine)).collect()
+    }
+
+    pub fn is_off(&self, machine: usize) -> bool {
+        self.process(machine).is_none() && !self.machines[machine].lock().is_starting
+    }
+
+    pub fn kill(&self, machine: usize) {
+        self.process(machine)
+            .inspect(|process| process.fate.is_dead.store(true, Ordering::Relaxed));
+    }
+
+    /// A start that meets an error ends there, as the binary's does.
+    pub fn start(self: &Arc<Self>, index: usize, pipeline: usize, threads_max: usize) {
+        let mut machine = self.machines[index].lock();
+        let (host, world) = (machine.host.clone(), Arc::downgrade(self));
+        let fate = Arc::new(Fate {
+            world: world.clone(),
+            host: host.clone(),
+            pipeline,
+            is_dead: false.into(),
+        });
+        let parts = Parts {
+            log: Arc::new(Flaky(self.log.clone(), fate.clone())),
+            store: Arc::new(Flaky(machine.disk.clone(), fate.clone())),
+            clock: self.clock.clone(),
+            loader: Arc::new(Counters),
+            cluster: Some(Cluster {
+                contact: Contact { url: host.clone(), secret: String::new() },
+                peers: Arc::new(Network(world)),
+                keeps_unused: Duration::from_secs([0, 2, 600][self.below(3)]),
+            }),
+            host,
+            threads_max,
+            skips_removed_input: false,
+            is_on_files: false,
+        };
+        machine.is_starting = true;
+        drop(machine);
+        let started = launch(&self.pipelines[pipeline], parts, &fate);
+        assert!(
+            fate.is_dead()
+                || started.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Retry),
+            "{:?}",
+            started.err()
+        );
+        let mut machine = self.machines[index].lock();
+        (machine.process, machine.is_starting) = (started.ok().map(Arc::new), false);
+        // Ids are made of a host's name and the time.
+        self.clock.millis.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub fn step_one_thread(&self, but_host: Option<&str>) {
+        self.clock.millis.fetch_add(1 + self.below(8) as u64, Ordering::Relaxed);
+        if let Some(process) = self
+            .process(self.below(self.machines.len()))
+            .filter(|process| Some(&*process.fate.host) != but_host)
+        {
+            process.step(self.below(process.threads.len()));
+        }
+    }
+
+    pub fn step_every_thread(&self) {
+        self.clock.millis.fetch_add(50, Ordering::Relaxed);
+        for process in self.processes() {
+            (0..process.threads.len()).for_each(|thread| process.step(thread));
+        }
+    }
+}
+
+fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process> {
+    let job = Job::open(Survey::take(pipeline.clone(), &parts.log, &parts.clock, false)?, parts)?;
+    for (index, step) in pipeline.steps.iter().enumerate() {
+        let code = match &step.logic {
+            LogicSource::Builtin(name) => Code::Builtin(name.clone()),
+            LogicSource::Plugin(_) => Code::Component { name: "counter".into(), bytes: vec![1] },
+        };
+        job.adopt(
+            index,
+            Candidate::load(code, step.config.clone(), step, &Counters).unwrap(),
+            false,
+        )?;
+    }
+    let mut threads = vec![
+        Thread::Host(Host::join(job.clone())?.into()),
+        Thread::Deploys(DeployFollower::new(job.clone())),
+    ];
+    threads.extend(
+        (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),
+    );
+    let threads = threads.into_iter().map(Some).map(Mutex::new).collect();
+    Ok(Process { job, fate: fate.clone(), threads, frozen: Mutex::default() })
+}

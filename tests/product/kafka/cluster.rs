@@ -1,0 +1,193 @@
+//! Several hosts: sharing, standbys, handovers, and answers through any of them.
+
+use super::*;
+use crate::support::{Host, Link, Proxy, eventually};
+use serde_json::Value;
+
+fn two_hosts(job: &Job, tasks_each: usize) -> [Host; 2] {
+    let mut hosts = [job.start(), job.spawn("second", &[])];
+    hosts.iter_mut().for_each(|host| drop(host.await_tasks(tasks_each)));
+    hosts
+}
+
+fn await_standbys(host: &mut Host, count: usize) {
+    host.await_status("its standbys", |status| {
+        let standbys = status["hosts"][0]["standbys"].as_array().unwrap();
+        standbys.len() == count
+            && standbys
+                .iter()
+                .all(|standby| standby["staleness_ms"].as_u64().is_some_and(|millis| millis < 1000))
+    });
+}
+
+#[test]
+fn a_joining_host_warms_up_first_and_a_stopping_one_hands_over_first() {
+    let job = aggregating(COUNT, 4);
+    pay(&job, 0..20_000, 20_000);
+    let mut first = job.spawn("state", &["--keep-unused", "0s"]);
+    first.await_caught_up();
+    let mut second = job.spawn("second", &[]);
+    assert!(replayed(&second.await_tasks(2)) < 10, "it restored while nobody ran the tasks");
+    first.await_log("deleted 4 store partition(s)");
+    second.stop();
+    assert!(replayed(&first.await_tasks(4)) < 10, "it restored while nobody ran the tasks");
+    pay(&job, 0..20_000, 20_000);
+    assert_counts(&broker().await_messages(&job.topic("out"), 40_000), 20_000, 2);
+}
+
+#[test]
+fn a_standby_answers_on_request_and_takes_over_without_a_restore() {
+    let job = with_topics(&pipeline("standbys = 1", "", COUNT), 4);
+    pay(&job, 0..5000, 5000);
+    let [first, mut second] = two_hosts(&job, 2);
+    broker().await_messages(&job.topic("out"), 5000);
+    let ask = |host: &mut Host| host.call(&["query", "s", "--standby"]);
+    eventually(
+        || "the standbys".into(),
+        || {
+            Some(ask(&mut second))
+                .filter(|it| it.stderr.contains("ms stale") && it.json().len() == 5000)
+        },
+    );
+    await_standbys(&mut second, 2);
+    drop(first);
+    second.call(&["query", "s", "u1"]).exits(1).says(&["does not answer"]);
+    assert!(second.call(&["status"]).succeeds().stdout.contains("no answer"));
+    pay(&job, 0..5000, 5000);
+    assert!(replayed(&second.await_tasks(4)) < 2500);
+    assert_counts(&broker().await_messages(&job.topic("out"), 10_000), 5000, 2);
+}
+
+#[test]
+fn any_host_answers_for_the_whole_job() {
+    let job = aggregating(TOTAL, 4);
+    let mut hosts = two_hosts(&job, 2);
+    pay(&job, 0..2500, 2500);
+    broker().await_messages(&job.topic("out"), 2500);
+    hosts[0].deploy("total-v2", &[]).succeeds();
+    for host in &mut hosts {
+        let status = host.call(&["status", "--json"]).succeeds().json().remove(0);
+        let versions: Vec<_> =
+            status["tasks"].as_array().unwrap().iter().map(|task| &task["versions"]["s"]).collect();
+        assert_eq!((versions, &status["records"]["read"]), (vec![&2.into(); 4], &2500.into()));
+        let offsets = host.history()[1]["took_over"].take();
+        assert_eq!(
+            offsets
+                .as_array()
+                .unwrap()
+                .iter()
+                .map(|it| it["offset"].as_u64().unwrap())
+                .sum::<u64>(),
+            2500
+        );
+        let mut keys = |arguments: &[&str]| -> Vec<String> {
+            let rows = host.call(&[&["query", "s"], arguments].concat()).succeeds().json();
+            rows.iter().map(|row| row["key"].as_str().unwrap().to_owned()).collect()
+        };
+        let all = keys(&[]);
+        assert_eq!((all.len(), all.is_sorted()), (2500, true));
+        assert_eq!([keys(&["u7"]), keys(&["nobody"])].concat(), ["u7"]);
+        assert_eq!(keys(&["--prefix", "u249"]).len(), 11);
+        assert_eq!(keys(&["--from-key", "u997", "--to-key", "u998"]), ["u997", "u998"]);
+    }
+    for partition in 0..4 {
+        broker().place(&job.topic("in"), [(partition, "k".into(), "0".into(), 1)]);
+        let number = partition.to_string();
+        eventually(
+            || "the incident".into(),
+            || {
+                (hosts[0].call(&["incident", "s", "--partition", &number]).code == Some(0))
+                    .then_some(())
+            },
+        );
+        hosts[0].call(&["skip", "s", "--partition", &number]).succeeds();
+    }
+}
+
+#[test]
+fn only_a_host_of_the_job_may_ask_as_one() {
+    let job = aggregating(COUNT, 1);
+    let mut host = job.start();
+    let (url, agent): (_, ureq::Agent) = (
+        host.url(),
+        ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into(),
+    );
+    let hello = broker()
+        .consume(&job.topic("control"))
+        .into_iter()
+        .rfind(|record| record.key_text().starts_with("hello/"));
+    let hello: Value = serde_json::from_str(hello.unwrap().value_text()).unwrap();
+    let secret = hello["contact"]["secret"].as_str().unwrap();
+    let ask = |secret: &str| {
+        let request = agent
+            .post(format!("{url}/v1/peer"))
+            .header("authorization", format!("Bearer {secret}"));
+        request.content_type("application/json").send(r#"{"type":"status"}"#).unwrap().status()
+    };
+    assert_eq!([secret, "", &secret[1..], &"0".repeat(32)].map(ask), [200, 403, 403, 403]);
+    assert_eq!(
+        ["live", "ready"].map(|probe| agent
+            .get(format!("{url}/v1/{probe}"))
+            .call()
+            .unwrap()
+            .status()),
+        [200, 200]
+    );
+    assert!(!host.call(&["status", "--json"]).stdout.contains(secret));
+    job.spawn("other", &["--advertise", "nowhere"]).wait().exits(2).says(&["a host and a port"]);
+}
+
+#[test]
+fn a_host_that_is_cut_off_does_not_answer_from_its_old_state() {
+    let (job, proxy) = (aggregating(COUNT, 1), Proxy::to(&broker().address));
+    let mut first = Host::spawn(&mut job.on(&proxy.address, "state"));
+    first.await_tasks(1);
+    let mut second = job.spawn("second", &[]);
+    second.await_ready();
+    proxy.set(Link::Cut);
+    pay(&job, 0..1, 1);
+    broker().await_messages(&job.topic("out"), 1);
+    first.call(&["query", "s", "u0"]).exits(1);
+    proxy.set(Link::Sound);
+    let rows = eventually(
+        || "an answer".into(),
+        || Some(first.call(&["query", "s", "u0"])).filter(|it| it.code == Some(0)),
+    );
+    assert_eq!(rows.pairs(), ["u0=1"]);
+}
+
+#[test]
+fn a_rolling_restart_runs_one_topology_at_a_time() {
+    let job = aggregating(COUNT, 2);
+    let [first, mut second] = two_hosts(&job, 1);
+    job.edit(&format!("{}[sink.NAME-copy]\ninput = 's'", pipeline("", "", COUNT)));
+    first.stop();
+    second.await_tasks(2);
+    let mut first = job.spawn("state", &[]);
+    first.await_log("this one waits");
+    first.deploy("total", &[]).exits(1).says(&["this host waits"]);
+    first.call(&["query", "s"]).exits(1).says(&[&second.url()]);
+    pay(&job, 0..100, 100);
+    broker().await_messages(&job.topic("out"), 100);
+    second.stop();
+    let mut second = job.spawn("second", &[]);
+    pay(&job, 0..100, 100);
+    first.await_tasks(1);
+    second.await_tasks(1);
+    assert_counts(&broker().await_messages(&job.topic("out"), 200), 100, 2);
+    let copies = broker().await_messages(&job.topic("copy"), 100);
+    assert!(copies.iter().all(|copy| copy.value_text() == "2"));
+}
+
+#[test]
+fn of_two_hosts_on_copies_of_one_state_directory_one_stops_and_says_why() {
+    let job = aggregating(COUNT, 1);
+    let first = job.start();
+    std::fs::create_dir(job.path("copy")).unwrap();
+    std::fs::copy(job.path("state/wasmill.json"), job.path("copy/wasmill.json")).unwrap();
+    let mut hosts = vec![first, job.spawn("copy", &[])];
+    pay(&job, 0..100, 10);
+    let ended = eventually(|| "one to end".into(), || hosts.iter_mut().position(Host::has_ended));
+    hosts.remove(ended).wait().exits(1).says(&["joining again", "give each host its own"]);
+    assert_counts(&broker().await_messages(&job.topic("out"), 100), 10, 10);
+}
