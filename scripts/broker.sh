@@ -63,6 +63,7 @@ transaction.state.log.min.isr=1
 transaction.state.log.num.partitions=2
 group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=2000
+log.retention.ms=-1
 PROPERTIES
   local java=(java -Xmx1g -XX:+UseParallelGC -cp "$jars/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=error)
   [[ -e $data/log/meta.properties ]] || "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \

@@ -41,9 +41,7 @@ fn remedy(code: Code) -> Option<&'static str> {
         Code::InconsistentGroupProtocol => {
             "another application uses this group; give the pipeline another `name`"
         }
-        Code::FencedInstanceId => {
-            "another host runs on a copy of this state directory; give each host its own"
-        }
+
         Code::NonEmptyGroup => "stop all of its hosts first",
         Code::UnsupportedVersion | Code::UnsupportedFeature => "Wasmill needs a newer broker",
         _ => return None,

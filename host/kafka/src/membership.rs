@@ -109,6 +109,9 @@ impl KafkaMembership {
                 self.is_fenced = true;
                 return Ok(());
             }
+            return Err(Error::refused(
+                "the group keeps fencing this host: another runs on a copy of its state directory; give each host its own",
+            ));
         }
         let error = classify("stay in the consumer group", code);
         if fatal.is_some() || error.kind == ErrorKind::Refused {

@@ -173,7 +173,11 @@ fn a_windowed_sink_has_three_forms_and_expiry_reaches_the_changelog() {
     };
     let job = Job::new(&body(""));
     broker().create(&job.topic("in"), 1, &[]);
-    broker().create(&job.topic("key"), 1, &[("cleanup.policy", "compact")]);
+    broker().create(
+        &job.topic("key"),
+        1,
+        &[("cleanup.policy", "compact"), ("segment.ms", "9000000000000")],
+    );
     job.call("check", &["--brokers", &broker().address]).exits(1).says(&["add window = \"key\""]);
     job.edit(&body("window = 'key'"));
     let place = |key: &str, time| {
