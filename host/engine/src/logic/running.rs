@@ -12,6 +12,8 @@ pub struct Running {
     pub probation: Option<Probation>,
     pub tap: Option<Arc<dyn Tap>>,
     pub(crate) access: Access,
+    /// Since its last failure.
+    pub(crate) good_rows: usize,
     logic: Logic,
     recorded: Option<Invocation>,
 }
@@ -46,6 +48,7 @@ impl Running {
             sweeps_since: None,
             probation: None,
             tap: None,
+            good_rows: usize::MAX,
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),
             recorded: None,

@@ -7,6 +7,9 @@ use crate::steps::{Call, Context};
 use crate::{Batch, Cause, Failure, Record};
 use wasmill_pipeline::Work;
 
+/// The size of calls for a while after a failure. All that a failed call did is done again.
+const WARY_ROWS: usize = 24;
+
 /// Makes the call, and undoes it if it fails or is not to be kept.
 fn attempt(cx: &mut Context, rows: &Batch, call: Call, keeps: bool) -> Result<usize, Failure> {
     let marks = (cx.out.mark(), cx.state.mark(), cx.owed.len(), cx.pace.mark());
@@ -43,7 +46,7 @@ impl NodeRun<'_> {
             let end = match suspect {
                 Some(row) if row >= start => row.max(start + 1),
                 _ if start < singly_until => start + 1,
-                _ => rows.len().min(start + size),
+                _ => rows.len().min(start + size.min(WARY_ROWS.max(self.cx.running.good_rows / 8))),
             };
             let (part, may_blame) =
                 (rows.part(start..end), end == start + 1 && (is_fresh || suspect == Some(start)));
@@ -52,10 +55,12 @@ impl NodeRun<'_> {
                 Ok(taken) => {
                     (start, size) = (start + taken, taken.saturating_mul(2).max(1));
                     is_fresh &= taken == 0;
+                    self.cx.running.good_rows = self.cx.running.good_rows.saturating_add(taken);
                     continue;
                 }
                 Err(failure) => failure,
             };
+            self.cx.running.good_rows = 0;
             let was_fresh = std::mem::replace(&mut is_fresh, true);
             let is_slow = matches!(failure, Failure::TimedOut(_));
             match self.blame.of_a_record(failure)? {
