@@ -2,6 +2,7 @@
 
 mod number;
 mod pointer;
+mod scan;
 
 pub use number::Number;
 pub use pointer::Pointer;

@@ -8,7 +8,8 @@ use std::{cmp::Ordering, fmt, str::FromStr};
 #[derive(Debug, Clone, Copy)]
 pub struct Number(Repr);
 
-#[derive(Debug, Clone, Copy)]
+/// Binary formats store it under these variants' numbers.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
 enum Repr {
     Whole(i128),
     Float(f64),
@@ -138,6 +139,7 @@ impl fmt::Display for Number {
 impl Serialize for Number {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self.0 {
+            repr if !serializer.is_human_readable() => repr.serialize(serializer),
             Repr::Float(float) => serializer.serialize_f64(float),
             Repr::Whole(n) => match i64::try_from(n) {
                 Ok(small) => serializer.serialize_i64(small),
@@ -149,6 +151,9 @@ impl Serialize for Number {
 
 impl<'de> Deserialize<'de> for Number {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Number, D::Error> {
+        if !deserializer.is_human_readable() {
+            return Repr::deserialize(deserializer).map(Number);
+        }
         // From the text, because serde_json rounds whole numbers beyond 64 bits.
         let raw = Box::<RawValue>::deserialize(deserializer)?;
         raw.get().parse().map_err(de::Error::custom)

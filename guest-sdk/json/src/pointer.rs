@@ -1,7 +1,7 @@
+use crate::scan::{self, DEPTH_MAX};
 use crate::{Error, Number, excerpt};
-use serde::de::{self, DeserializeSeed, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
-use serde_json::value::RawValue;
 use std::{fmt, str::FromStr};
 
 /// A JSON pointer (RFC 6901), such as `/card/number`. The empty one is the whole value.
@@ -15,12 +15,8 @@ impl Pointer {
     /// The text of the value pointed at, if there is one. Checks all of `json` on the way, and
     /// builds nothing. Of duplicate names, the last counts.
     pub fn find<'a>(&self, json: &'a str) -> Result<Option<&'a str>, Error> {
-        let mut deserializer = serde_json::Deserializer::from_str(json);
-        let found = Descent(&self.tokens).deserialize(&mut deserializer);
-        found.and_then(|found| deserializer.end().map(|()| found)).map_err(|error| {
-            let reason = error.to_string().replace(" at line 1 column", " at column");
-            Error(format!("`{}` is not JSON: {reason}", excerpt(json)))
-        })
+        let found = scan::find(json, &self.tokens).ok_or_else(|| not_json(json))?;
+        Ok(found.map(|range| &json[range]))
     }
 
     /// As [`find`](Self::find), but finding nothing is an error.
@@ -84,97 +80,15 @@ impl<'de> Deserialize<'de> for Pointer {
     }
 }
 
-/// The tokens still to follow.
-#[derive(Clone, Copy)]
-struct Descent<'p>(&'p [String]);
-
-impl<'de> DeserializeSeed<'de> for Descent<'_> {
-    type Value = Option<&'de str>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        match self.0.split_first() {
-            None => <&RawValue>::deserialize(deserializer).map(|raw| Some(raw.get())),
-            Some((token, rest)) => deserializer.deserialize_any(Child(token, Descent(rest))),
+#[cold]
+fn not_json(json: &str) -> Error {
+    let reason = match serde_json::from_str::<IgnoredAny>(json) {
+        Err(error) => {
+            format!("is not JSON: {}", error.to_string().replace(" at line 1 column", " at column"))
         }
-    }
-}
-
-/// Looks for one member or element, and descends into it.
-struct Child<'p>(&'p str, Descent<'p>);
-
-macro_rules! scalars_have_no_children {
-    ($($visit:ident($($scalar:ty)?)),*) => {$(
-        fn $visit<E>(self $(, _: $scalar)?) -> Result<Self::Value, E> {
-            Ok(None)
-        }
-    )*};
-}
-
-impl<'de> Visitor<'de> for Child<'_> {
-    type Value = Option<&'de str>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("JSON")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
-        let mut found = None;
-        while let Some(wanted) = members.next_key_seed(NameIs(self.0))? {
-            if wanted {
-                found = members.next_value_seed(self.1)?;
-            } else {
-                members.next_value::<IgnoredAny>()?;
-            }
-        }
-        Ok(found)
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, mut elements: A) -> Result<Self::Value, A::Error> {
-        let wanted = self.0.parse::<usize>().ok();
-        let mut found = None;
-        for index in 0.. {
-            if Some(index) == wanted {
-                let Some(element) = elements.next_element_seed(self.1)? else {
-                    break;
-                };
-                found = element;
-            } else if elements.next_element::<IgnoredAny>()?.is_none() {
-                break;
-            }
-        }
-        Ok(found)
-    }
-
-    scalars_have_no_children!(
-        visit_unit(),
-        visit_bool(bool),
-        visit_i64(i64),
-        visit_u64(u64),
-        visit_f64(f64),
-        visit_str(&str)
-    );
-}
-
-struct NameIs<'p>(&'p str);
-
-impl<'de> DeserializeSeed<'de> for NameIs<'_> {
-    type Value = bool;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<bool, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for NameIs<'_> {
-    type Value = bool;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a name")
-    }
-
-    fn visit_str<E>(self, name: &str) -> Result<bool, E> {
-        Ok(name == self.0)
-    }
+        Ok(_) => format!("is nested more than {DEPTH_MAX} levels deep, the most for JSON"),
+    };
+    Error(format!("`{}` {reason}", excerpt(json)))
 }
 
 #[cfg(test)]
@@ -202,6 +116,42 @@ mod tests {
         for json in [r#"{"a":1,"#, r#"{"a":1} x"#, r#"{"a":1,"b":tru}"#, ""] {
             assert!(find("/a", json).is_err(), "{json}");
         }
+    }
+
+    #[test]
+    fn agrees_with_serde_json_on_every_one_byte_change() {
+        let sound = r#"{"a":[1,-0.5e+10,true,{"b":"x\n\u00e9 and some more"}], "c" : null,"\u0064":false,"e":{}}"#;
+        let mut accepted = 0;
+        for (at, byte) in (0..sound.len()).flat_map(|at| (0..128).map(move |byte| (at, byte))) {
+            for cut in [0, 1] {
+                let json = format!("{}{}{}", &sound[..at], byte as u8 as char, &sound[at + cut..]);
+                for json in [&json, &json[..=at]] {
+                    assert_eq!(
+                        find("", json).is_ok(),
+                        serde_json::from_str::<IgnoredAny>(json).is_ok(),
+                        "{json:?}"
+                    );
+                    let Ok(whole) = serde_json::from_str::<serde_json::Value>(json) else {
+                        continue;
+                    };
+                    for pointer in ["/a/1", "/a/3/b", "/c", "/d", "/e/a"] {
+                        let found = find(pointer, json)
+                            .unwrap()
+                            .map(|part| serde_json::from_str(part).unwrap());
+                        assert_eq!(found.as_ref(), whole.pointer(pointer), "{pointer} in {json:?}");
+                    }
+                    accepted += 1;
+                }
+            }
+        }
+        assert!(accepted > 1000);
+    }
+
+    #[test]
+    fn refuses_nesting_past_its_limit() {
+        let nested = |depth| "[".repeat(depth) + &"]".repeat(depth);
+        assert!(find("/0", &nested(DEPTH_MAX)).is_ok());
+        assert!(find("", &nested(DEPTH_MAX + 1)).unwrap_err().to_string().contains("256 levels"));
     }
 
     #[test]

@@ -2,6 +2,7 @@ use crate::bindings::aggregate::exports::wasmill::plugin::aggregate;
 use crate::bindings::lifecycle;
 use crate::bindings::migrate::exports::wasmill::plugin::migrate;
 use crate::bindings::types::{Batch, Column, Failure, Manifest, Setup};
+use crate::codec::{self, Codec};
 use crate::column::packed;
 use crate::instance::{Instance, leave_row, named};
 use crate::{Event, Migrations, Result};
@@ -13,9 +14,12 @@ use std::marker::PhantomData;
 ///
 /// Export it with [`export_aggregate!`](crate::export_aggregate).
 pub trait Aggregate: DeserializeOwned + 'static {
-    /// What is kept for each key, starting from its default. It is stored as JSON, and must come
-    /// back from that unchanged.
+    /// What is kept for each key, starting from its default. It must come back from its
+    /// [`CODEC`](Self::CODEC) unchanged.
     type Acc: Default + Serialize + DeserializeOwned;
+
+    /// How accumulators are stored.
+    const CODEC: Codec = Codec::Json;
 
     /// Names the stored layout. Raise it when `Acc` or a value in `state` changes its form.
     const STATE_VERSION: u32 = 1;
@@ -98,7 +102,7 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
                 .map(|slot| slots.accumulators.get(slot).map_or(Ok(Default::default()), decode))
                 .collect::<Result<Vec<P::Acc>>>()?;
             let mut results = Column::with_capacity(rows.values.len());
-            let mut kept = Column::with_capacity(accs.len());
+            let (mut kept, mut copy) = (Column::with_capacity(accs.len()), Vec::new());
             for triple in plan.as_chunks::<12>().0 {
                 let word = |index| u32::from_le_bytes(packed(triple, index));
                 let (slot, argument) = (word(1) as usize, word(2) as usize);
@@ -109,11 +113,15 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
                     SUBTRACT => subtract(plugin, &mut accs[slot], event())?,
                     KEEP => {
                         leave_row();
-                        kept.push_json(&accs[slot])?;
+                        kept.push_stored(P::CODEC, &accs[slot])?;
                     }
                     EMPTY => accs[slot] = Default::default(),
                     // Through the stored form, so that `Acc` need not be `Clone`.
-                    COPY => accs[slot] = decode(&serde_json::to_vec(&accs[argument])?)?,
+                    COPY => {
+                        copy.clear();
+                        P::CODEC.encode(&accs[argument], &mut copy)?;
+                        accs[slot] = decode(&copy)?;
+                    }
                     MOVE => accs.swap(slot, argument),
                     MERGE => {
                         let [acc, later] = accs.get_disjoint_mut([slot, argument])?;
@@ -128,7 +136,7 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
 }
 
 fn decode<A: DeserializeOwned>(stored: &[u8]) -> Result<A> {
-    serde_json::from_slice(stored).map_err(|error| {
+    codec::decode(stored).map_err(|error| {
         let stored = wasmill_json::excerpt(&String::from_utf8_lossy(stored));
         format!("cannot read the stored accumulator {stored}: {error}").into()
     })

@@ -1,7 +1,7 @@
 //! Reads and builds the packed columns of the WIT interface.
 
-use crate::Result;
 use crate::bindings::types::Column;
+use crate::{Codec, Result};
 use serde::Serialize;
 
 pub(crate) const NULL: u8 = 0;
@@ -14,6 +14,17 @@ pub(crate) const SAME: u8 = 4;
 #[inline]
 pub(crate) fn packed<const N: usize>(list: &[u8], index: usize) -> [u8; N] {
     list.as_chunks().0[index]
+}
+
+/// A copy of any length leaves the sandbox's compiled code, which costs more than a few bytes do.
+#[inline]
+pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
+    match bytes {
+        [a] => data.push(*a),
+        [a, b] => data.extend_from_slice(&[*a, *b]),
+        [a, b, c] => data.extend_from_slice(&[*a, *b, *c]),
+        _ => data.extend_from_slice(bytes),
+    }
 }
 
 impl Column {
@@ -52,6 +63,13 @@ impl Column {
         let start = self.data.len();
         serde_json::to_writer(&mut self.data, value).inspect_err(|_| self.data.truncate(start))?;
         self.end_row(JSON);
+        Ok(())
+    }
+
+    #[inline]
+    pub(crate) fn push_stored(&mut self, codec: Codec, value: &impl Serialize) -> Result<()> {
+        codec.encode(value, &mut self.data)?;
+        self.end_row(BYTES);
         Ok(())
     }
 

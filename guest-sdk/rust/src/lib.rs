@@ -39,6 +39,7 @@
 mod aggregate;
 #[doc(hidden)]
 pub mod bindings;
+mod codec;
 mod column;
 mod event;
 mod instance;
@@ -51,6 +52,7 @@ pub mod state;
 mod transform;
 
 pub use aggregate::Aggregate;
+pub use codec::Codec;
 pub use event::{Event, Window};
 pub use join::Join;
 pub use migrations::Migrations;

@@ -116,9 +116,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
                     .map(|bytes| wasmill_json::excerpt(&String::from_utf8_lossy(bytes)));
                 format!("key `{key}` holds {stored}: {error}")
             };
-            let value = serde_json::from_slice(stored)
-                .map_err(Into::into)
-                .and_then(|value| convert(key, value));
+            let value = crate::codec::decode(stored).and_then(|value| convert(key, value));
             out.push_json(&value.map_err(with_value)?)
         });
         self.rules.push(Rule { other, is_up, conversion: Some((map, convert)) });

@@ -1,0 +1,66 @@
+use crate::Result;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// No JSON text begins with it.
+const COMPACT: u8 = 0xff;
+
+/// How a plugin's stored values are written. Values in either form can always be read, so a plugin
+/// may change its codec and keep its state version.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Codec {
+    /// Readable, and shared with built-ins and with plugins in other languages.
+    Json,
+    /// [Postcard](https://docs.rs/postcard) after the byte 0xff: smaller, and several times faster.
+    /// It has no field names, so any change to the type needs a new state version. It cannot hold
+    /// what only JSON can describe: [`Json`](crate::Json), [`Verbatim`](crate::Verbatim), or
+    /// serde's `flatten` and `untagged`.
+    Compact,
+}
+
+impl Codec {
+    #[inline]
+    pub(crate) fn encode(self, value: &impl Serialize, out: &mut Vec<u8>) -> Result<()> {
+        match self {
+            Codec::Json => serde_json::to_writer(out, value)?,
+            Codec::Compact => {
+                out.push(COMPACT);
+                postcard::serialize_with_flavor(value, Appending(out))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+#[inline]
+pub(crate) fn decode<T: DeserializeOwned>(stored: &[u8]) -> Result<T> {
+    let [COMPACT, compact @ ..] = stored else {
+        return Ok(serde_json::from_slice(stored)?);
+    };
+    match postcard::take_from_bytes(compact)? {
+        (value, []) => Ok(value),
+        _ => Err("it is longer than this type".into()),
+    }
+}
+
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl postcard::ser_flavors::Flavor for Appending<'_> {
+    type Output = ();
+
+    #[inline]
+    fn try_push(&mut self, byte: u8) -> postcard::Result<()> {
+        self.0.push(byte);
+        Ok(())
+    }
+
+    #[inline]
+    fn try_extend(&mut self, bytes: &[u8]) -> postcard::Result<()> {
+        crate::column::append(self.0, bytes);
+        Ok(())
+    }
+
+    fn finalize(self) -> postcard::Result<()> {
+        Ok(())
+    }
+}
