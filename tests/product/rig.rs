@@ -72,7 +72,7 @@ impl Clock for StoppedClock {
 struct Shelf(Arc<RocksStore>, u8);
 
 impl Committed for Shelf {
-    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
         unreachable!("only a shadow takes one")
     }
 
@@ -140,7 +140,7 @@ impl Rig {
         Rig { blueprint, programs, store, _folder: folder }
     }
 
-    /// Runs the one task. It commits after every `commit_every` batches, and then evicts or starts afresh.
+    /// Runs the one task. It commits after every `commit_every` batches, and then may store, evict or start afresh.
     pub fn run(&self, input: &[Input], batch_rows: usize, commit_every: usize) -> Outcome {
         let stored = || self.store.scan(&[], &[u8::MAX], usize::MAX).unwrap();
         let mut wipe = WriteBatch::default();
@@ -161,6 +161,7 @@ impl Rig {
         };
         let open = || Task::open(self.blueprint.clone(), 0, 0, shelf).unwrap();
         let (mut task, mut output, mut next, mut batches) = (open(), Vec::new(), 0, 0);
+        let mut backlog = WriteBatch::default();
         let is_over = |task: &Task, next| {
             task.paused().is_some() || (next == records.len() && !task.is_behind())
         };
@@ -170,9 +171,16 @@ impl Rig {
                 .unwrap();
             batches += 1;
             if is_over(&task, next) || batches % commit_every == 0 {
-                self.commit(&mut task, &mut running, &mut output);
-                match batches % 3 {
-                    0 if !is_over(&task, next) => task = open(),
+                self.commit(&mut task, &mut running, &mut output, &mut backlog);
+                let turn = batches / commit_every % 7;
+                if turn % 2 == 1 && !is_over(&task, next) {
+                    continue;
+                }
+                self.store.write(&std::mem::take(&mut backlog)).unwrap();
+                task.mark_stored();
+                match turn {
+                    2 if !is_over(&task, next) => task = open(),
+                    4 => {}
                     _ => task.evict(),
                 }
             }
@@ -186,7 +194,13 @@ impl Rig {
         Outcome { output, state, paused_at }
     }
 
-    fn commit(&self, task: &mut Task, running: &mut [Running], output: &mut Vec<Emission>) {
+    fn commit(
+        &self,
+        task: &mut Task,
+        running: &mut [Running],
+        output: &mut Vec<Emission>,
+        batch: &mut WriteBatch,
+    ) {
         task.prepare_commit(running, WALL).unwrap();
         output.extend(
             task.outbox()
@@ -194,11 +208,9 @@ impl Rig {
                 .map(|record| emission(&self.blueprint.layout.topic(record.topic).name, record)),
         );
         task.outbox().clear();
-        let mut batch = WriteBatch::default();
         for (store, state) in task.states() {
-            state.changes().for_each(|(key, value)| batch.set(&[&[store as u8], key], value));
+            state.changes().for_each(|change| batch.apply(&[store as u8], change));
         }
-        self.store.write(&batch).unwrap();
         task.mark_committed();
     }
 

@@ -15,6 +15,15 @@ impl Column {
     /// In a transform's reply: the same as in the row's origin.
     pub const SAME: u8 = 4;
 
+    pub(crate) fn with_capacity(rows: usize) -> Column {
+        const TYPICAL_BYTES: usize = 16;
+        Column {
+            data: Vec::with_capacity(rows * TYPICAL_BYTES),
+            ends: Vec::with_capacity(rows),
+            kinds: Vec::with_capacity(rows),
+        }
+    }
+
     /// Checks a column that a plugin made.
     pub fn from_parts(data: Vec<u8>, ends: Vec<u32>, kinds: Vec<u8>) -> Result<Column, String> {
         if ends.len() != kinds.len() {
@@ -78,7 +87,7 @@ impl Column {
         self.kinds.push(kind);
     }
 
-    fn truncate(&mut self, rows: usize) {
+    pub(crate) fn truncate(&mut self, rows: usize) {
         self.ends.truncate(rows);
         self.kinds.truncate(rows);
         self.data.truncate(self.ends.last().map_or(0, |&end| end as usize));

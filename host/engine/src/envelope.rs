@@ -109,11 +109,13 @@ pub fn repartitioned_time(record: &Record) -> Option<i64> {
     Some(Envelope::decode(&[], record.value?)?.row?.time)
 }
 
+#[inline]
 pub(crate) fn push_framed(out: &mut Vec<u8>, bytes: &[u8]) {
     out.extend((bytes.len() as u32).to_le_bytes());
     out.extend_from_slice(bytes);
 }
 
+#[inline]
 pub(crate) fn take_framed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = u32::from_le_bytes(take(rest)?);
     rest.split_off(..length as usize)

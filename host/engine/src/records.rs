@@ -9,6 +9,8 @@ pub struct Record<'a> {
     pub partition: Option<u32>,
     /// Coming in, its offset. Going out, only its place in the order.
     pub offset: i64,
+    /// For one of several rows that came in a pack, under one offset: how many follow it there.
+    pub rows_left: u32,
     pub time: i64,
     pub key: Option<&'a [u8]>,
     pub value: Option<&'a [u8]>,
@@ -16,6 +18,7 @@ pub struct Record<'a> {
 }
 
 impl Record<'_> {
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.key.map_or(0, <[u8]>::len) + self.value.map_or(0, <[u8]>::len) + self.headers.len()
     }
@@ -38,6 +41,7 @@ struct Entry {
     key_bytes: Option<u32>,
     value_bytes: Option<u32>,
     header_bytes: u32,
+    rows_left: u32,
 }
 
 /// A length to which a list can be cut back.
@@ -48,14 +52,17 @@ pub(crate) struct RecordsMark {
 }
 
 impl Records {
+    #[inline]
     pub fn len(&self) -> usize {
         self.entries.len()
     }
 
+    #[inline]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
         self.data.len() + self.entries.len() * size_of::<Entry>()
     }
@@ -66,6 +73,7 @@ impl Records {
             topic: record.topic,
             partition: record.partition,
             offset: record.offset,
+            rows_left: record.rows_left,
             time: record.time,
             start: self.data.len(),
             key_bytes: record.key.map(|key| key.len() as u32),
@@ -90,6 +98,7 @@ impl Records {
             topic: entry.topic,
             partition: entry.partition,
             offset: entry.offset,
+            rows_left: entry.rows_left,
             time: entry.time,
             key: entry.key_bytes.map(&mut take),
             value: entry.value_bytes.map(&mut take),
@@ -97,6 +106,7 @@ impl Records {
         }
     }
 
+    #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
         (0..self.len()).map(|index| self.get(index))
     }

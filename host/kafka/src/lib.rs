@@ -5,6 +5,7 @@ mod errors;
 mod ffi;
 mod groups;
 mod membership;
+mod producer;
 mod reader;
 mod settings;
 mod topics;
@@ -15,6 +16,7 @@ pub use settings::{Settings, check_property};
 use context::Context;
 use errors::failed_to;
 use parking_lot::Mutex;
+use producer::Producer;
 use rdkafka::admin::{AdminClient, AdminOptions};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -26,7 +28,6 @@ use wasmill_engine::Blueprint;
 use wasmill_pipeline::Topic;
 use wasmill_runtime::log::*;
 use wasmill_runtime::{Error, Result};
-use writer::Producer;
 
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
 /// For questions that are asked again soon anyway.
@@ -53,7 +54,7 @@ impl KafkaLog {
             admin: settings.admin()?,
             inspector,
             // Now, since it takes half a second to get its producer id.
-            appender: Mutex::new(Some(Producer(settings.appender()?))),
+            appender: Mutex::new(Some(Producer::new(settings.appender()?))),
             group_client: Mutex::new(None),
             settings,
         })
@@ -164,8 +165,8 @@ impl Log for KafkaLog {
     fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
         let mut appender = self.appender.lock();
         // Kept only if all goes well, so that no failed delivery is left for the next caller.
-        let producer =
-            appender.take().map_or_else(|| self.settings.appender().map(Producer), Ok)?;
+        let mut producer =
+            appender.take().map_or_else(|| self.settings.appender().map(Producer::new), Ok)?;
         producer.append(topic, records)?;
         *appender = Some(producer);
         Ok(())

@@ -14,6 +14,7 @@ use wasmill_pipeline::TopicRole;
 use wasmill_runtime::log::{Generation, GroupEvent, Membership};
 use wasmill_runtime::{Error, ErrorKind, Result};
 
+const EVENTS_PER_POLL: usize = 4;
 const WARN_INTERVAL: Duration = Duration::from_secs(30);
 /// A broker that restarts may forget a static member's latest id, and fence it. Only this many
 /// fencings within the span mean that another process has its name.
@@ -131,8 +132,15 @@ impl KafkaMembership {
 
 impl Membership for KafkaMembership {
     fn poll(&mut self, wait: Duration) -> Result<Option<GroupEvent>> {
-        if let Some(error) = self.consumer.poll(wait).and_then(Result::err) {
-            self.report(&error)?;
+        // rdkafka's own wait spins through its last millisecond.
+        std::thread::sleep(wait);
+        for _ in 0..EVENTS_PER_POLL {
+            if let Some(error) = self.consumer.poll(Duration::ZERO).and_then(Result::err) {
+                self.report(&error)?;
+            }
+            if self.is_fenced || self.consumer.context().rebalance.lock().is_some() {
+                break;
+            }
         }
         if self.is_fenced {
             return Ok(Some(GroupEvent::Lost));

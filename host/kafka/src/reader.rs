@@ -1,9 +1,10 @@
 use crate::context::Context;
 use crate::errors::{classify, failed_to, or_restart};
-use crate::{ffi, offsets_in, partition_list};
+use crate::ffi::Fetched;
+use crate::{offsets_in, partition_list};
+use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use rdkafka::{Message, Offset};
+use rdkafka::error::RDKafkaErrorCode as Code;
 use std::collections::BTreeSet;
 use std::time::Duration;
 use wasmill_engine::{Record, Records};
@@ -11,11 +12,14 @@ use wasmill_runtime::log::{Offsets, Partition, Reader, Subscription};
 use wasmill_runtime::{Error, ErrorKind, Result};
 
 const FILL_RECORDS_MAX: usize = 4096;
-const FILL_BYTES_MAX: usize = 4 << 20;
+const FILL_BYTES_MAX: usize = 1 << 20;
+const BATCH_RECORDS_MIN: usize = 8;
+/// Small enough to stay in the processor's cache until they are copied.
+const BATCH_RECORDS_MAX: usize = 128;
 const METADATA_WAIT_MAX: Duration = Duration::from_millis(250);
 
 pub(crate) struct KafkaReader {
-    consumer: BaseConsumer<Context>,
+    fetched: Fetched,
     subscriptions: Vec<Subscription>,
     /// Partitions that were unassigned, and have had no record since. librdkafka forgets a
     /// position only some time later, and a stale one would skip records.
@@ -27,7 +31,7 @@ pub(crate) struct KafkaReader {
 impl KafkaReader {
     pub fn new(consumer: BaseConsumer<Context>) -> KafkaReader {
         KafkaReader {
-            consumer,
+            fetched: Fetched::new(consumer),
             subscriptions: Vec::new(),
             stale: BTreeSet::new(),
             known_topics: BTreeSet::new(),
@@ -41,14 +45,18 @@ impl Reader for KafkaReader {
         // Else librdkafka may leave a new topic's leaders unknown until its next scan, a second away.
         for Subscription { partition, .. } in subscriptions {
             if self.known_topics.insert(partition.topic.clone())
-                && self.consumer.fetch_metadata(Some(&partition.topic), METADATA_WAIT_MAX).is_err()
+                && self
+                    .fetched
+                    .consumer
+                    .fetch_metadata(Some(&partition.topic), METADATA_WAIT_MAX)
+                    .is_err()
             {
                 break;
             }
         }
         let starts = (subscriptions.iter())
             .map(|new| (&new.partition, new.offset.map_or(Offset::Beginning, Offset::Offset)));
-        (self.consumer.incremental_assign(&partition_list(starts)?))
+        (self.fetched.consumer.incremental_assign(&partition_list(starts)?))
             .map_err(failed_to("start reading"))
             .map_err(or_restart)?;
         self.subscriptions.extend_from_slice(subscriptions);
@@ -60,7 +68,8 @@ impl Reader for KafkaReader {
             return Ok(());
         }
         let list = partition_list(partitions.iter().map(|partition| (partition, Offset::Invalid)))?;
-        self.consumer
+        self.fetched
+            .consumer
             .incremental_unassign(&list)
             .map_err(failed_to("stop reading"))
             .map_err(or_restart)?;
@@ -70,47 +79,45 @@ impl Reader for KafkaReader {
     }
 
     fn fill(&mut self, inboxes: &mut [Records], wait: Duration) -> Result<usize> {
-        let (mut count, mut bytes) = (0, 0);
-        let mut current: Option<&Subscription> = None;
-        while count < FILL_RECORDS_MAX && bytes < FILL_BYTES_MAX {
-            let message = match self.consumer.poll(if count == 0 { wait } else { Duration::ZERO }) {
-                None => break,
-                Some(Ok(message)) => message,
-                Some(Err(error)) => {
-                    return pass_over(error).map(|()| count);
+        std::iter::from_fn(|| self.fetched.next_error()).try_for_each(pass_over)?;
+        let (mut count, mut bytes, mut outcome) = (0, 0, Ok(()));
+        let (mut origin, mut current) = (None, None);
+        while count < FILL_RECORDS_MAX && bytes < FILL_BYTES_MAX && outcome.is_ok() {
+            let before = count;
+            // Few at first, since records may be large.
+            let limit = ((FILL_BYTES_MAX - bytes) * count / bytes.max(1))
+                .clamp(BATCH_RECORDS_MIN, BATCH_RECORDS_MAX);
+            for message in
+                self.fetched.next_batch(limit, if count == 0 { wait } else { Duration::ZERO })
+            {
+                if let Err(code) = message.check() {
+                    outcome = outcome.and(pass_over(code));
+                    continue;
                 }
-            };
-            let (topic, index) = (message.topic(), message.partition() as u32);
-            let is_its = |known: &&Subscription| {
-                known.partition.index == index && known.partition.topic == topic
-            };
-            // Records come in runs from one partition.
-            if !current.as_ref().is_some_and(is_its) {
-                current = self.subscriptions.iter().find(is_its);
-                if let Some(subscription) = current {
-                    self.stale.remove(&subscription.partition);
+                // Records come in runs from one partition.
+                if origin.replace(message.origin()) != origin {
+                    let partition = Partition { topic: message.topic(), index: message.origin().1 };
+                    current = self.subscriptions.iter().find(|known| known.partition == partition);
+                    current.inspect(|_| {
+                        self.stale.remove(&partition);
+                    });
                 }
+                let Some(subscription) = current else { continue };
+                let record =
+                    Record { topic: subscription.topic, ..message.record(&mut self.headers) };
+                inboxes[subscription.inbox].push(record);
+                (count, bytes) = (count + 1, bytes + record.bytes());
             }
-            let Some(subscription) = current else { continue };
-            self.headers.clear();
-            ffi::pack_headers(&message, &mut self.headers);
-            let record = Record {
-                topic: subscription.topic,
-                partition: Some(index),
-                offset: message.offset(),
-                time: message.timestamp().to_millis().unwrap_or(-1),
-                key: message.key(),
-                value: message.payload(),
-                headers: &self.headers,
-            };
-            inboxes[subscription.inbox].push(record);
-            (count, bytes) = (count + 1, bytes + record.bytes());
+            if count == before {
+                break;
+            }
         }
-        Ok(count)
+        outcome.map(|()| count)
     }
 
     fn positions(&self) -> Result<Offsets> {
         let list = self
+            .fetched
             .consumer
             .position()
             .map_err(failed_to("find the reading position"))
@@ -122,8 +129,7 @@ impl Reader for KafkaReader {
 }
 
 /// librdkafka reconnects by itself. What it cannot mend ends the reading.
-fn pass_over(error: KafkaError) -> Result<()> {
-    let code = error.rdkafka_error_code().unwrap_or(Code::Unknown);
+fn pass_over(code: Code) -> Result<()> {
     let classified = classify("read a topic", code);
     match code {
         Code::AutoOffsetReset | Code::Fatal => Err(or_restart(classified)),

@@ -91,7 +91,9 @@ impl Settings {
     /// librdkafka counts only a record's own bytes, and takes about this many more for each.
     fn queue_records(&self) -> String {
         const BYTES_PER_RECORD: usize = 400;
-        (self.queue_kib * 1024 / BYTES_PER_RECORD).to_string()
+        // More would only leave the processor's cache.
+        const RECORDS_MAX: usize = 32_768;
+        (self.queue_kib * 1024 / BYTES_PER_RECORD).min(RECORDS_MAX).to_string()
     }
 
     fn create<T: FromClientConfigAndContext<Context>>(
@@ -142,12 +144,13 @@ impl Settings {
 
     /// It joins no group and commits nothing, but librdkafka wants a group named.
     pub(crate) fn reader(&self) -> Result<BaseConsumer<Context>> {
-        let (queue_kib, fetch_bytes) =
-            (self.queue_kib.to_string(), (self.queue_kib * 256).max(1 << 20).to_string());
+        // Small records take some twenty times their compressed size once they are queued.
+        let fetch_bytes = (self.queue_kib * 1024 / 16).clamp(256 << 10, 1 << 20);
+        let (queue_kib, fetch_bytes) = (self.queue_kib.to_string(), fetch_bytes.to_string());
         self.create(
             &[
                 ("fetch.wait.max.ms", "100"),
-                ("fetch.queue.backoff.ms", "10"),
+                ("fetch.queue.backoff.ms", "5"),
                 ("fetch.error.backoff.ms", "100"),
                 ("queued.max.messages.kbytes", &queue_kib),
                 ("queued.min.messages", &self.queue_records()),
@@ -158,6 +161,8 @@ impl Settings {
                 ("group.id", &self.group),
                 ("isolation.level", "read_committed"),
                 ("auto.offset.reset", "error"),
+                // It means nothing to a reader, but may not exceed fetch.max.bytes.
+                ("message.max.bytes", "1000"),
                 ("enable.auto.commit", "false"),
                 ("enable.auto.offset.store", "false"),
             ],

@@ -1,86 +1,27 @@
-use crate::context::{self, Context};
-use crate::errors::{classify, failed_to, or_restart};
+use crate::context::Context;
+use crate::errors::{failed_to, or_restart};
 use crate::membership::Token;
+use crate::producer::Producer;
 use crate::{OFFSET_MARK, REQUEST_TIMEOUT, SHORT_TIMEOUT, Settings, partition_list};
 use rdkafka::Offset;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::BaseConsumer;
 use rdkafka::consumer::{CommitMode, Consumer};
-use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
-use rdkafka::message::{Header, OwnedHeaders};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, PurgeConfig};
+use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::producer::{Producer as _, PurgeConfig};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 use wasmill_engine::{Blueprint, Record, Records};
-use wasmill_formats::headers;
 use wasmill_pipeline::{Guarantee, TopicRole};
 use wasmill_runtime::log::{Generation, Offsets, Receipt, Writer};
 use wasmill_runtime::{Error, Result};
 
-/// rdkafka's own flush polls in steps of 100 ms, which would stall every commit by that much.
-const POLL_STEP: Duration = Duration::from_millis(1);
-const DELIVERY_WAIT_MAX: Duration = Duration::from_secs(30);
 const ATTEMPTS_MAX: usize = 3;
-
-pub(crate) struct Producer(pub BaseProducer<Context>);
-
-impl Producer {
-    pub fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
-        for (key, value) in records {
-            let (key, value) = (Some(key.as_bytes()), value.as_deref());
-            self.send(topic, &Record { partition: Some(0), key, value, ..Record::default() }, 0)?;
-        }
-        self.drain()
-    }
-
-    fn send(&self, topic: &str, record: &Record, tracking: usize) -> Result<()> {
-        let add = |all: OwnedHeaders, (key, value)| all.insert(Header { key, value });
-        let mut outgoing: BaseRecord<[u8], [u8], usize> = BaseRecord {
-            topic,
-            partition: record.partition.map(|partition| partition as i32),
-            key: record.key,
-            payload: record.value,
-            timestamp: Some(record.time),
-            headers: (!record.headers.is_empty())
-                .then(|| headers::iter(record.headers).fold(OwnedHeaders::new(), add)),
-            delivery_opaque: tracking,
-        };
-        let mut full_since = None;
-        while let Err((error, returned)) = self.0.send(outgoing) {
-            self.check_deliveries()?;
-            let is_full = error == KafkaError::MessageProduction(Code::QueueFull);
-            if !is_full || full_since.get_or_insert_with(Instant::now).elapsed() > DELIVERY_WAIT_MAX
-            {
-                return Err(failed_to(&format!("write to `{topic}`"))(error));
-            }
-            self.0.poll(POLL_STEP);
-            outgoing = returned;
-        }
-        Ok(())
-    }
-
-    fn drain(&self) -> Result<()> {
-        let began = Instant::now();
-        while self.0.in_flight_count() > 0 {
-            self.0.poll(POLL_STEP);
-            self.check_deliveries()?;
-            if began.elapsed() > DELIVERY_WAIT_MAX {
-                return Err(classify("deliver records to the broker", Code::RequestTimedOut));
-            }
-        }
-        self.check_deliveries()
-    }
-
-    fn check_deliveries(&self) -> Result<()> {
-        match self.0.context().undelivered.lock().clone() {
-            Some((topic, error)) => Err(failed_to(&format!("write to `{topic}`"))(error)),
-            None => Ok(()),
-        }
-    }
-}
 
 pub(crate) struct KafkaWriter {
     producer: Producer,
+    /// By topic. Sources have none.
+    outlets: Vec<usize>,
     blueprint: Arc<Blueprint>,
     transactional: bool,
     in_transaction: bool,
@@ -90,25 +31,37 @@ pub(crate) struct KafkaWriter {
 
 impl KafkaWriter {
     pub fn open(settings: &Settings, id: &str, blueprint: Arc<Blueprint>) -> Result<KafkaWriter> {
-        let producer = Producer(settings.writer(id, &blueprint)?);
+        let mut producer = Producer::new(settings.writer(id, &blueprint)?);
         let transactional = blueprint.pipeline.guarantee == Guarantee::ExactlyOnce;
         if transactional {
             producer
-                .0
+                .client
                 .init_transactions(REQUEST_TIMEOUT)
                 .map_err(failed_to("start transactions"))?;
         }
-        // Else librdkafka may leave a topic's first records waiting for its next scan, a second away.
-        for topic in blueprint.layout.topics.iter().filter(|topic| topic.role != TopicRole::Source)
+        let mut outlets = vec![usize::MAX; blueprint.layout.topics.len()];
+        for (outlet, topic) in outlets
+            .iter_mut()
+            .zip(&blueprint.layout.topics)
+            .filter(|(_, topic)| topic.role != TopicRole::Source)
         {
-            let _ = producer.0.client().fetch_metadata(Some(&topic.name), SHORT_TIMEOUT);
+            *outlet = producer.outlet(&topic.name)?;
+            // Else librdkafka may leave a topic's first records waiting for its next scan, a second away.
+            let _ = producer.client.client().fetch_metadata(Some(&topic.name), SHORT_TIMEOUT);
         }
-        Ok(KafkaWriter { producer, blueprint, transactional, in_transaction: false, offsets: None })
+        Ok(KafkaWriter {
+            producer,
+            outlets,
+            blueprint,
+            transactional,
+            in_transaction: false,
+            offsets: None,
+        })
     }
 
     fn begin(&mut self) -> Result<()> {
         if self.transactional && !self.in_transaction {
-            self.producer.0.begin_transaction().map_err(failed_to("begin a transaction"))?;
+            self.producer.client.begin_transaction().map_err(failed_to("begin a transaction"))?;
             self.in_transaction = true;
         }
         Ok(())
@@ -116,16 +69,21 @@ impl KafkaWriter {
 
     fn try_send(&mut self, records: &Records) -> Result<()> {
         self.begin()?;
-        for record in records.iter() {
-            let topic = self.blueprint.layout.topic(record.topic);
-            let tracking = if topic.role == TopicRole::Changelog {
-                context::tracking(record.topic)
-            } else {
-                0
-            };
-            self.producer.send(&topic.name, &record, tracking)?;
+        let mut next = 0;
+        while next < records.len() {
+            let (start, record) = (next, records.get(next));
+            let outlet = self.outlets[record.topic.0 as usize];
+            next += 1;
+            if self.blueprint.layout.topic(record.topic).role != TopicRole::Changelog {
+                self.producer.send(outlet, &record)?;
+                continue;
+            }
+            let is_alike =
+                |other: Record| (other.topic, other.partition) == (record.topic, record.partition);
+            next += (next..records.len()).take_while(|&index| is_alike(records.get(index))).count();
+            self.producer.send_changes(outlet, records, start..next)?;
         }
-        self.producer.0.poll(Duration::ZERO);
+        self.producer.serve();
         Ok(())
     }
 
@@ -145,12 +103,16 @@ impl KafkaWriter {
         }
         self.begin()?;
         insist(|| {
-            self.producer.0.send_offsets_to_transaction(&list, &token.metadata, REQUEST_TIMEOUT)
+            self.producer.client.send_offsets_to_transaction(
+                &list,
+                &token.metadata,
+                REQUEST_TIMEOUT,
+            )
         })
     }
 
     fn try_commit(&mut self) -> Result<Receipt> {
-        let producer = &self.producer.0;
+        let producer = &self.producer.client;
         self.producer.drain()?;
         match self.offsets.take() {
             Some((list, member)) => {
@@ -215,7 +177,7 @@ impl Writer for KafkaWriter {
 impl Drop for KafkaWriter {
     /// A courtesy to readers, who would wait for the timeout. Correctness does not rest on it.
     fn drop(&mut self) {
-        let producer = &self.producer.0;
+        let producer = &self.producer.client;
         if !self.in_transaction {
             return;
         }
@@ -223,7 +185,7 @@ impl Drop for KafkaWriter {
         // An abort waits for delivery reports, but does not serve them.
         let began = Instant::now();
         while producer.in_flight_count() > 0 && began.elapsed() < SHORT_TIMEOUT {
-            producer.poll(POLL_STEP);
+            self.producer.serve_or_pause();
         }
         if let Err(error) = producer.abort_transaction(SHORT_TIMEOUT) {
             tracing::debug!("cannot abort the transaction: {error}");

@@ -149,7 +149,7 @@ impl Globals {
             );
             lane.position = position;
         }
-        if batch.iter().next().is_some() {
+        if !batch.is_empty() {
             job.parts.store.write(&batch)?;
             if job.parts.is_on_files {
                 job.parts.log.purge(&positions)?;

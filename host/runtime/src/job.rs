@@ -83,7 +83,9 @@ impl Job {
             blueprint: Arc::new(blueprint),
             control: Mutex::new(control),
             watch: Mutex::new(watch),
-            desks: (0..parts.threads_max.clamp(1, tasks)).map(|_| Desk::default()).collect(),
+            desks: (0..parts.threads_max.clamp(1, tasks))
+                .map(|_| Desk::new(parts.store.clone()))
+                .collect(),
             parts,
             placement: Mutex::new(None),
             copies: Mutex::default(),
@@ -144,6 +146,11 @@ impl Job {
 
     pub(crate) fn partition(&self, topic: TopicId, index: u32) -> Partition {
         Partition::new(&self.blueprint.layout.topic(topic).name, index)
+    }
+
+    /// Call before reading a shelf that a worker owns.
+    pub(crate) fn store_backlogs(&self) -> Result<()> {
+        Ok(self.desks.iter().try_for_each(|desk| desk.backlog.store())?)
     }
 
     pub(crate) fn shelf(&self, store: usize, partition: u32) -> Shelf {

@@ -3,6 +3,8 @@
 //! A [`Host`] and its [`Worker`]s are step functions. They start no threads: the binary drives each
 //! from one, and tests drive them all from a seed.
 
+mod backlog;
+mod budget;
 mod cluster;
 mod control;
 pub mod embedded;
@@ -22,7 +24,9 @@ mod store;
 mod versions;
 mod watch;
 mod worker;
+mod write_batch;
 
+pub use budget::store_memory;
 pub use cluster::{Found, Peers, Question};
 pub use control::{Contact, Reason, Role};
 pub use error::{Error, ErrorKind, Result};
@@ -31,12 +35,13 @@ pub use incidents::{IncidentFile, Passing};
 pub use job::{Cluster, Job, Parts};
 pub use log::Log;
 pub use provision::{Remains, Survey};
-pub use store::{MemoryStore, Store, WriteBatch};
+pub use store::{MemoryStore, Store};
 pub use versions::{
     COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Difference, History, Manner,
     ShadowRunner, ShadowStatus, Takeover, VersionStatus,
 };
 pub use worker::Worker;
+pub use write_batch::WriteBatch;
 
 use std::time::Duration;
 

@@ -1,6 +1,6 @@
 //! What the runtime needs of Kafka: topics, transactions and a consumer group.
 
-use crate::Result;
+use crate::{Error, Result};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
@@ -84,6 +84,11 @@ pub trait Log: Send + Sync {
     fn delete(&self, topics: &[&str]) -> Result<()>;
 
     fn offsets(&self, partitions: &[Partition], at: At) -> Result<Offsets>;
+
+    fn offset(&self, partition: &Partition, at: At) -> Result<i64> {
+        let found = self.offsets(std::slice::from_ref(partition), at)?.remove(partition);
+        found.ok_or_else(|| Error::retry(format!("{partition} has no leader yet")))
+    }
 
     /// Drops the records before these offsets.
     fn purge(&self, before: &Offsets) -> Result<()>;

@@ -1,5 +1,7 @@
 //! How a host and a worker talk. Each looks here between batches, never during one.
 
+use crate::Store;
+use crate::backlog::Backlog;
 use crate::log::Generation;
 use crate::status::TaskStatus;
 use crate::versions::Version;
@@ -9,8 +11,8 @@ use std::sync::Arc;
 use wasmill_engine::{Fault, Incident, Tally};
 use wasmill_pipeline::OnError;
 
-#[derive(Default)]
 pub(crate) struct Desk {
+    pub backlog: Arc<Backlog>,
     pub orders: Mutex<Orders>,
     pub report: Mutex<Report>,
     /// Held during a commit, and left true by one whose outcome is unknown. Queries wait on it.
@@ -63,6 +65,16 @@ pub(crate) struct Report {
 }
 
 impl Desk {
+    pub fn new(store: Arc<dyn Store>) -> Desk {
+        Desk {
+            backlog: Arc::new(Backlog::new(store)),
+            orders: Mutex::default(),
+            report: Mutex::default(),
+            is_behind_log: Mutex::default(),
+            pardons: Mutex::default(),
+        }
+    }
+
     pub fn order(&self, change: impl FnOnce(&mut Orders)) {
         let mut orders = self.orders.lock();
         change(&mut orders);

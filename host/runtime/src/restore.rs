@@ -9,8 +9,6 @@ use std::time::Duration;
 use wasmill_engine::{Record, Records, stored};
 use wasmill_pipeline::TopicId;
 
-const GATHERED_BYTES_MAX: usize = 128 << 20;
-
 pub(crate) struct Restorer {
     /// Its own, so that a long poll for input does not hold it up.
     reader: Option<Box<dyn Reader>>,
@@ -63,12 +61,11 @@ impl Restorer {
         let (mut restores, mut subscriptions) = (Vec::new(), Vec::new());
         for (task, shelf, topic, partition) in wanted {
             let (start, target) = (starts[&partition], ends[&partition]);
-            let offset = resume_from(job, &shelf, &partition, topic, start, target)?;
+            let checkpoint = resume_from(job, &shelf, &partition, topic, start, target)?;
+            let offset = checkpoint.map(|checkpoint| checkpoint.offset);
             let first = offset.unwrap_or(0);
-            // A commit's own marker follows its checkpoint.
-            let whole_at = shelf
-                .checkpoint()?
-                .filter(|_| target > first + 1)
+            let whole_at = checkpoint
+                .filter(|old| old.is_behind(target))
                 .map_or(aimed_at, |old| old.written_at);
             if first < target || follows {
                 subscriptions.push(Subscription {
@@ -166,9 +163,7 @@ impl Restorer {
         if !self.follows {
             reader.unassign(&finished)?;
         }
-        // An eighth of `memory`, which a task that is being restored does not yet need for its cache.
-        let budget = (job.blueprint.pipeline.memory / 8 / job.workers()).min(GATHERED_BYTES_MAX);
-        if !finished.is_empty() || self.gathered.bytes() >= budget {
+        if !finished.is_empty() || self.gathered.bytes() >= job.budget().restore {
             self.store(job)?;
         }
         Ok(advanced)
@@ -179,7 +174,7 @@ impl Restorer {
             let checkpoint = Checkpoint { offset: restore.read, written_at: restore.whole_at };
             restore.shelf.stage(&mut self.gathered, std::iter::empty(), checkpoint);
         }
-        job.parts.store.load(&self.gathered)?;
+        job.parts.store.write(&self.gathered)?;
         self.gathered.clear();
         self.restores.iter_mut().for_each(|restore| restore.stored = restore.read);
         if self.restores.iter().all(|restore| restore.stored >= restore.target) {
@@ -198,7 +193,7 @@ fn resume_from(
     topic: TopicId,
     start: i64,
     end: i64,
-) -> Result<Option<i64>> {
+) -> Result<Option<Checkpoint>> {
     let Some(checkpoint @ Checkpoint { offset, .. }) = shelf.checkpoint()? else {
         return Ok(None);
     };
@@ -211,7 +206,7 @@ fn resume_from(
         )));
     }
     if checkpoint.can_resume(start, end, job.tombstones_since(topic)) {
-        return Ok(Some(offset));
+        return Ok(Some(checkpoint));
     }
     tracing::warn!(
         "the local copy of {partition} is too far from it to catch up: restoring it in full"

@@ -6,7 +6,7 @@
 use crate::{Store, WriteBatch};
 use std::ops::Range;
 use std::sync::Arc;
-use wasmill_engine::{Committed, Entries, StoreError};
+use wasmill_engine::{Change, Committed, Entries, StoreError};
 
 const JOB_KEY: &[u8] = b"\0job";
 
@@ -16,7 +16,7 @@ pub(crate) struct Shelf<S: ?Sized = dyn Store> {
 }
 
 /// How much of its changelog a shelf holds. It is written in one batch with that data.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, Default)]
 pub(crate) struct Checkpoint {
     pub offset: i64,
     pub written_at: i64,
@@ -25,9 +25,14 @@ pub(crate) struct Checkpoint {
 impl Checkpoint {
     /// Whether reading on from here, in a log with these bounds and tombstones, misses nothing.
     pub fn can_resume(self, start: i64, end: i64, tombstones_since: i64) -> bool {
-        // A commit's own marker follows its checkpoint; anything more may have been a tombstone.
+        // Anything more may have been a tombstone.
         let is_stale = self.written_at < tombstones_since;
-        (start..=end).contains(&self.offset) && !(is_stale && end > self.offset + 1)
+        (start..=end).contains(&self.offset) && !(is_stale && self.is_behind(end))
+    }
+
+    /// Whether the changelog holds more than the marker of the checkpoint's own commit.
+    pub fn is_behind(self, end: i64) -> bool {
+        end > self.offset + 1
     }
 }
 
@@ -67,10 +72,10 @@ impl Shelf {
     pub fn stage<'a>(
         &self,
         batch: &mut WriteBatch,
-        changes: impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)>,
+        changes: impl Iterator<Item = Change<'a>>,
         checkpoint: Checkpoint,
     ) {
-        changes.for_each(|(key, value)| self.stage_entry(batch, key, value));
+        changes.for_each(|change| batch.apply(&self.prefix, change));
         let value = [checkpoint.offset, checkpoint.written_at].map(i64::to_le_bytes);
         batch.set(&[&self.prefix], Some(value.as_flattened()));
     }
@@ -85,14 +90,19 @@ impl Shelf {
 }
 
 impl<S: ?Sized> Shelf<S> {
+    /// The same keys in another view of the store.
+    pub fn through<T: ?Sized>(&self, store: Arc<T>) -> Shelf<T> {
+        Shelf { store, prefix: self.prefix.clone() }
+    }
+
     fn prefixed(&self, key: &[u8]) -> Vec<u8> {
         [&self.prefix, key].concat()
     }
 }
 
 impl<S: Committed + ?Sized> Committed for Shelf<S> {
-    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
-        Arc::new(Shelf { store: self.store.clone().snapshot(), prefix: self.prefix.clone() })
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
+        Ok(Arc::new(self.through(self.store.clone().snapshot()?)))
     }
 
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {

@@ -14,11 +14,15 @@ use wasmill_engine::{Committed, Entries, StoreError};
 use wasmill_runtime::{Store, WriteBatch};
 
 const OPEN_FILES_MAX: i32 = 256;
-const LOAD_BYTES_MIN: usize = 4 << 20;
+/// Fewer would make more table files than they are worth.
+const FILE_KEYS_MIN: usize = 16_384;
+const FILE_BYTES_MIN: usize = 4 << 20;
 /// A folder for table files that are being written.
 const INCOMING: &str = "incoming";
 /// A file whose presence says that corruption has been found.
 const CORRUPT: &str = "CORRUPT";
+
+type Write<'a> = (&'a [u8], Option<&'a [u8]>);
 
 pub struct RocksStore {
     db: DB,
@@ -28,10 +32,10 @@ pub struct RocksStore {
 }
 
 impl RocksStore {
-    /// Half of `memory` goes to the block cache, and half to two write buffers.
+    /// Three quarters of `memory` go to the block cache, and the rest to two write buffers.
     pub fn open(path: &Path, memory: usize) -> Result<RocksStore, StoreError> {
         let mut table = BlockBasedOptions::default();
-        table.set_block_cache(&Cache::new_lru_cache(memory / 2));
+        table.set_block_cache(&Cache::new_lru_cache(memory / 4 * 3));
         // In small blocks: a whole file's filter may not fit the cache, and would be read for each key.
         table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
         table.set_partition_filters(true);
@@ -42,9 +46,9 @@ impl RocksStore {
         let mut options = Options::default();
         options.create_if_missing(true);
         options.set_block_based_table_factory(&table);
-        options.set_write_buffer_size(memory / 4);
+        options.set_write_buffer_size(memory / 8);
         options.set_max_write_buffer_number(2);
-        // In proportion to the write buffers, or each few flushes would rewrite a far larger level.
+        // In proportion to what is written at once, or each few files would rewrite a far larger level.
         options.set_max_bytes_for_level_base(memory as u64 / 2);
         options.set_max_bytes_for_level_multiplier(5.0);
         // A key's first record asks for what is not there.
@@ -105,8 +109,8 @@ impl Committed for RocksStore {
         self.scan_with(ReadOptions::default(), start, end, limit)
     }
 
-    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
-        Arc::new(Frozen::new(self, |store| store.db.snapshot()))
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
+        Ok(Arc::new(Frozen::new(self, |store| store.db.snapshot())))
     }
 }
 
@@ -129,8 +133,8 @@ impl Committed for Frozen {
         self.borrow_owner().scan_with(options, start, end, limit)
     }
 
-    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
-        self
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
+        Ok(self)
     }
 }
 
@@ -157,43 +161,50 @@ impl RocksStore {
     }
 }
 
-impl Store for RocksStore {
+impl RocksStore {
     /// Through the write-ahead log, unsynced. A killed process loses nothing, and a power cut loses
     /// only the latest batches, checkpoints included, which the changelog then replays.
-    fn write(&self, batch: &WriteBatch) -> Result<(), StoreError> {
+    fn write_few<'a>(&self, sorted: impl Iterator<Item = Write<'a>>) -> Result<(), rocksdb::Error> {
         let mut native = rocksdb::WriteBatch::default();
-        // The memtable takes keys in order much faster.
-        for (key, value) in batch.sorted() {
+        for (key, value) in sorted {
             match value {
                 Some(value) => native.put(key, value),
                 None => native.delete(key),
             }
         }
-        self.db.write(native).map_err(|error| self.failed(error))
+        self.db.write(native)
     }
 
     /// As a finished table file, which spares the write-ahead log, the memtable and its flush.
-    fn load(&self, batch: &WriteBatch) -> Result<(), StoreError> {
-        if batch.bytes() < LOAD_BYTES_MIN {
-            return self.write(batch);
-        }
+    fn write_many<'a>(
+        &self,
+        sorted: impl Iterator<Item = Write<'a>>,
+    ) -> Result<(), rocksdb::Error> {
         let number = self.files_made.fetch_add(1, Ordering::Relaxed);
         let path = self.path.join(INCOMING).join(format!("{number}.sst"));
-        let load = || {
-            let mut file = SstFileWriter::create(&self.options);
-            file.open(&path)?;
-            for (key, value) in batch.sorted() {
-                match value {
-                    Some(value) => file.put(key, value)?,
-                    None => file.delete(key)?,
-                }
+        let mut file = SstFileWriter::create(&self.options);
+        file.open(&path)?;
+        for (key, value) in sorted {
+            match value {
+                Some(value) => file.put(key, value)?,
+                None => file.delete(key)?,
             }
-            file.finish()?;
-            let mut options = IngestExternalFileOptions::default();
-            options.set_move_files(true);
-            self.db.ingest_external_file_opts(&options, vec![&path])
-        };
-        load().map_err(|error| self.failed(error))
+        }
+        file.finish()?;
+        let mut options = IngestExternalFileOptions::default();
+        options.set_move_files(true);
+        self.db.ingest_external_file_opts(&options, vec![&path])
+    }
+}
+
+impl Store for RocksStore {
+    fn write(&self, batch: &WriteBatch) -> Result<(), StoreError> {
+        let sorted = batch.sorted();
+        let is_large = sorted.len() >= FILE_KEYS_MIN
+            || sorted.clone().filter_map(|(_, value)| value).map(<[u8]>::len).sum::<usize>()
+                >= FILE_BYTES_MIN;
+        let outcome = if is_large { self.write_many(sorted) } else { self.write_few(sorted) };
+        outcome.map_err(|error| self.failed(error))
     }
 
     fn reclaim(self: Arc<Self>, ranges: Vec<Range<Vec<u8>>>) {

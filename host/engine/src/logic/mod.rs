@@ -149,6 +149,17 @@ impl Plan {
     pub const KEEP: u32 = 6;
     pub const MOVE: u32 = 7;
 
+    /// With room for a slot for each of this many rows.
+    pub(crate) fn with_capacity(rows: usize) -> Plan {
+        Plan {
+            keys: Column::with_capacity(rows),
+            windows: Vec::new(),
+            accumulators: Column::with_capacity(rows),
+            state_versions: Vec::with_capacity(rows),
+            steps: Vec::with_capacity(2 * rows),
+        }
+    }
+
     #[inline]
     pub fn push(&mut self, operation: u32, slot: usize, argument: usize) {
         self.steps.push([operation, slot as u32, argument as u32]);

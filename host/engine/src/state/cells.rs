@@ -96,7 +96,7 @@ impl Cells<'_> {
             }
             match page.last() {
                 Some((last, _)) if page.len() == rows && keys.len() < limit => {
-                    from = [last, &[0][..]].concat()
+                    from = stored::after(last)
                 }
                 _ => return Ok((keys, values)),
             }

@@ -2,14 +2,107 @@
 //! never depend on it: each decides by its own rule whether an entry still counts.
 
 use super::stored::{self, LEASE};
-use super::{Queue, State, StoreError};
+use super::{Id, Queue, State, StoreError};
 use crate::Failure;
+use crate::envelope::{push_framed, take_framed};
+
+const PAGE_KEYS_MAX: usize = 128;
+const PAGE_BYTES_MAX: usize = 16 << 10;
+/// What a queue entry takes beside the key that it names.
+const QUEUED_BYTES: usize = 15;
+/// A time and a length.
+const LISTING_BYTES: usize = 12;
+
+/// An entry whose expiry is yet to be queued.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Doomed {
+    queue: Queue,
+    due: i64,
+    id: Id,
+}
+
+/// The entries that a page lists, in the order in which they are due.
+fn listed(mut rest: &[u8]) -> impl Iterator<Item = Result<(i64, &[u8]), StoreError>> {
+    std::iter::from_fn(move || {
+        let due = i64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
+        Some(take_framed(&mut rest).map(|key| (due, key)).ok_or_else(stored::unreadable))
+    })
+}
 
 fn lease_key(target: &[u8]) -> Vec<u8> {
     [&[LEASE], target].concat()
 }
 
 impl State {
+    /// Has a new entry expire, for good. A commit lists many of these in one queue entry, and leaves
+    /// out those that have gone by then.
+    pub(crate) fn doom(&mut self, id: Id, queue: Queue, due: i64) -> Result<(), Failure> {
+        // Here, since a commit cannot blame a record.
+        self.check_size(QUEUED_BYTES + self.key(id).len())?;
+        if !self.table[id].maybe_committed {
+            self.doomed.push(Doomed { queue, due, id });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn queue_doomed(&mut self) -> Result<(), Failure> {
+        let mut doomed = std::mem::take(&mut self.doomed);
+        doomed.retain(|it| self.value(it.id).is_some());
+        doomed.sort_unstable();
+        doomed.dedup();
+        let mut page = Vec::new();
+        let mut rest = &doomed[..];
+        while let [first, later @ ..] = rest {
+            let room = (self.entry_bytes_max / 2)
+                .min(PAGE_BYTES_MAX)
+                .saturating_sub(self.key(first.id).len());
+            page.clear();
+            rest = later;
+            for next in
+                later.iter().take(PAGE_KEYS_MAX).take_while(|next| next.queue == first.queue)
+            {
+                if page.len() + LISTING_BYTES + self.key(next.id).len() > room {
+                    break;
+                }
+                page.extend(next.due.to_le_bytes());
+                push_framed(&mut page, self.key(next.id));
+                rest = &rest[1..];
+            }
+            self.queue_page(first.queue, first.due, &self.key(first.id).to_vec(), &page)?;
+        }
+        Ok(())
+    }
+
+    fn queue_page(
+        &mut self,
+        queue: Queue,
+        mut due: i64,
+        first: &[u8],
+        others: &[u8],
+    ) -> Result<(), Failure> {
+        while self.get(&queue.key(due, first))?.is_some() {
+            due += 1;
+        }
+        self.enqueue(queue, due, first, others)
+    }
+
+    /// Deletes the listed entries that are due, queues the others again, and counts the former.
+    fn expire_listed(&mut self, queue: Queue, now: i64, page: &[u8]) -> Result<usize, Failure> {
+        let (mut deleted, mut offset) = (0, 0);
+        for listing in listed(page) {
+            let (due, key) = listing?;
+            offset += LISTING_BYTES + key.len();
+            if due > now {
+                self.queue_page(queue, due, key, &page[offset..])?;
+                break;
+            }
+            self.delete(key);
+            deleted += 1;
+        }
+        Ok(deleted)
+    }
+
+    /// As [`doom`](Self::doom), for one that [`dequeue`](Self::dequeue) may spare.
     pub(crate) fn expire_at(
         &mut self,
         queue: Queue,
@@ -47,18 +140,24 @@ impl State {
         term: Option<i64>,
         limit: usize,
     ) -> Result<(), Failure> {
-        for item in self.take_due(queue, now, limit)? {
-            if let ([LEASE, target @ ..], Some(term)) = (&item.order[..], term) {
-                let due = self.lease(target)?.unwrap_or(0) + term;
-                if due > now {
-                    self.enqueue(queue, due, &item.order, &[])?;
-                    continue;
+        let mut left = limit;
+        while left > 0 && self.next_due(queue) <= now {
+            for item in self.take_due(queue, now, left.div_ceil(PAGE_KEYS_MAX))? {
+                left = left.saturating_sub(
+                    1 + self.expire_listed(queue, now, stored::payload(&item.value)?)?,
+                );
+                if let ([LEASE, target @ ..], Some(term)) = (&item.order[..], term) {
+                    let due = self.lease(target)?.unwrap_or(0) + term;
+                    if due > now {
+                        self.enqueue(queue, due, &item.order, &[])?;
+                        continue;
+                    }
+                    if self.get(target)?.is_some() {
+                        self.delete(target);
+                    }
                 }
-                if self.get(target)?.is_some() {
-                    self.delete(target);
-                }
+                self.delete(&item.order);
             }
-            self.delete(&item.order);
         }
         Ok(())
     }

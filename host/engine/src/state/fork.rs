@@ -1,7 +1,7 @@
 //! States that no task owns, for calls whose writes are thrown away.
 
 use super::stored::CELL;
-use super::{Committed, State};
+use super::{State, StoreError};
 
 /// Past these, a copy would slow the task down.
 const FORKED_CHANGES_MAX: usize = 16_384;
@@ -13,21 +13,29 @@ impl State {
         State { entry_bytes_max: usize::MAX, ..State::default() }
     }
 
+    pub(crate) fn look_for_cells(&mut self) -> Result<(), StoreError> {
+        if let Some(below) = &self.committed {
+            self.has_cells = !below.scan(&[CELL], &[CELL + 1], 1)?.is_empty();
+        }
+        Ok(())
+    }
+
     /// The plugin's cells as they are now, if they are cheap to copy.
     pub(crate) fn fork_cells(&self) -> Option<State> {
         let changes = if self.has_written_cells { &self.dirty[..] } else { &[] };
         if changes.len() > FORKED_CHANGES_MAX {
             return None;
         }
-        let committed = self.committed.clone().map(Committed::snapshot);
+        // A snapshot makes the store below catch up, which most logic gives no reason for.
+        let committed = if self.has_cells { self.snapshot().ok()? } else { None };
         let mut fork =
             State { committed, entry_bytes_max: self.entry_bytes_max, ..State::default() };
-        for entry in changes.iter().map(|&index| &self.entries[index as usize]) {
-            match entry.current() {
-                _ if entry.key.first() != Some(&CELL) => {}
-                _ if fork.bytes() + entry.value.len() > FORKED_BYTES_MAX => return None,
-                Some(value) => fork.put(&entry.key, &[value]).ok()?,
-                None => fork.delete(&entry.key),
+        for entry in changes.iter().map(|&id| &self.table[id]) {
+            match entry.value() {
+                _ if entry.key().first() != Some(&CELL) => {}
+                _ if fork.bytes() + entry.bytes().len() > FORKED_BYTES_MAX => return None,
+                Some(value) => fork.put(entry.key(), &[value]).ok()?,
+                None => fork.delete(entry.key()),
             }
         }
         Some(fork)

@@ -1,23 +1,28 @@
-//! One partition of one store: uncommitted writes and a read cache, above committed state.
+//! One partition of one store: recent writes and a read cache, above committed state.
+//!
+//! The store below may lag behind the commits. So a changed entry stays in memory until the caller
+//! has said [`State::mark_stored`].
 
 mod cells;
 mod expiry;
 mod fork;
 mod plugin_value;
 mod queue;
+mod runs;
 mod scan;
 pub mod stored;
+mod table;
 
 pub(crate) use plugin_value::PluginValue;
 pub(crate) use queue::Queue;
+pub(crate) use table::Id;
 
 use crate::Failure;
-use foldhash::fast::RandomState;
-use hashbrown::HashTable;
+use expiry::Doomed;
 use queue::{Head, QUEUES};
-use std::collections::BTreeMap;
-use std::hash::BuildHasher;
+use runs::Runs;
 use std::sync::Arc;
+use table::{Entry, Presence, Table};
 
 /// The local state cannot be read or written, or the machine has failed in some other way.
 #[derive(Debug, Clone, thiserror::Error)]
@@ -33,51 +38,45 @@ pub trait Committed: Send + Sync {
     /// The first `limit` entries from `start` up to but excluding `end`.
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError>;
 
-    /// What it holds now, whatever is committed later.
-    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed>;
+    /// Every commit so far, and none that comes later.
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError>;
 }
 
-/// Hash table slot, vector headers and allocator rounding.
-const ENTRY_OVERHEAD_BYTES: usize = 96;
+/// What a commit does to one key.
+#[derive(Debug, Clone, Copy)]
+pub struct Change<'a> {
+    pub key: &'a [u8],
+    /// `None` deletes.
+    pub value: Option<&'a [u8]>,
+    /// Whether the key is known to have been absent.
+    pub is_new: bool,
+}
 
 /// The default is empty and takes no writes.
 #[derive(Default)]
 pub struct State {
     committed: Option<Arc<dyn Committed>>,
     entry_bytes_max: usize,
-    hasher: RandomState,
-    index: HashTable<u32>,
-    entries: Vec<Entry>,
+    table: Table,
+    runs: Runs,
+    /// Every window or joined record with a later [time](stored::time_in) is in memory, which spares
+    /// most of their lookups.
+    horizon: Option<i64>,
     /// In the order of their first change, which keeps hash order out of the changelog.
-    dirty: Vec<u32>,
-    /// The start of `dirty` in key order. Only scans extend it, so only they pay for it.
-    ordered: BTreeMap<Box<[u8]>, u32>,
+    dirty: Vec<Id>,
+    dirty_bytes: usize,
+    pinned: Vec<Id>,
     heads: [Head; QUEUES],
+    doomed: Vec<Doomed>,
     undo: Vec<Undo>,
     undo_values: Vec<u8>,
-    bytes: usize,
+    /// As of the last commit, and since then.
+    has_cells: bool,
     has_written_cells: bool,
 }
 
-struct Entry {
-    key: Box<[u8]>,
-    value: Vec<u8>,
-    presence: Presence,
-    dirty: bool,
-    /// False once known to be absent below, so that setting and deleting it costs no tombstone.
-    maybe_committed: bool,
-    used: bool,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Presence {
-    Unread,
-    Absent,
-    Present,
-}
-
 struct Undo {
-    entry: u32,
+    id: Id,
     presence: Presence,
     value_start: usize,
 }
@@ -86,6 +85,8 @@ struct Undo {
 pub(crate) struct StateMark {
     undo: usize,
     dirty: usize,
+    dirty_bytes: usize,
+    doomed: usize,
     next_due: [i64; QUEUES],
 }
 
@@ -95,40 +96,84 @@ impl State {
         State { committed: Some(committed), entry_bytes_max, ..State::default() }
     }
 
+    /// Takes the caller's word that the store has no window or joined record with a later time.
+    pub(crate) fn assume_nothing_after(&mut self, time: i64) {
+        self.horizon = Some(time);
+    }
+
+    #[inline]
+    fn is_all_in_memory(&self, from: &[u8]) -> bool {
+        stored::time_in(from).zip(self.horizon).is_some_and(|(time, horizon)| time > horizon)
+    }
+
     pub fn get(&mut self, key: &[u8]) -> Result<Option<&[u8]>, StoreError> {
-        let index = self.find_or_add(key);
-        let entry = &mut self.entries[index];
-        if entry.presence == Presence::Unread {
+        let id = self.load(key)?;
+        Ok(self.value(id))
+    }
+
+    /// The key's entry, present or not.
+    #[inline]
+    pub(crate) fn load(&mut self, key: &[u8]) -> Result<Id, StoreError> {
+        let id = self.find_or_add(key);
+        if self.table[id].presence == Presence::Unread {
             let value = self.committed.as_ref().map_or(Ok(None), |below| below.get(key))?;
-            entry.maybe_committed = value.is_some();
-            entry.presence = value.as_ref().map_or(Presence::Absent, |_| Presence::Present);
-            entry.value = value.unwrap_or_default();
-            self.bytes += entry.value.len();
+            self.table[id].maybe_committed = value.is_some();
+            match value {
+                Some(value) => self.assign(id, Presence::Present, &[&value]),
+                None => self.table[id].presence = Presence::Absent,
+            }
         }
-        Ok(entry.current())
+        Ok(id)
+    }
+
+    #[inline]
+    pub(crate) fn key(&self, id: Id) -> &[u8] {
+        self.table[id].key()
+    }
+
+    #[inline]
+    pub(crate) fn value(&self, id: Id) -> Option<&[u8]> {
+        self.table[id].value()
+    }
+
+    /// A number that a step may leave with an entry, in place of a map of its own. It may be stale.
+    #[inline]
+    pub(crate) fn note(&mut self, id: Id) -> &mut u32 {
+        &mut self.table[id].note
     }
 
     /// Sets `key` to the parts laid end to end.
     pub fn put(&mut self, key: &[u8], parts: &[&[u8]]) -> Result<(), Failure> {
-        self.check_size(key.len() + parts.iter().map(|part| part.len()).sum::<usize>())?;
-        let index = self.change(key, Presence::Present);
-        let value = &mut self.entries[index].value;
-        parts.iter().for_each(|part| value.extend_from_slice(part));
-        if value.capacity() > 2 * value.len() {
-            value.shrink_to_fit();
-        }
-        self.bytes += value.len();
+        self.check_size(key.len())?;
+        let id = self.find_or_add(key);
+        self.set(id, parts)
+    }
+
+    /// The entry of a key that has never been used.
+    pub(crate) fn add_new(&mut self, key: &[u8]) -> Id {
+        self.table.find(key).unwrap_or_else(|| self.table.add(key, Presence::Absent))
+    }
+
+    #[inline]
+    pub(crate) fn set(&mut self, id: Id, parts: &[&[u8]]) -> Result<(), Failure> {
+        self.check_size(self.key(id).len() + parts.iter().map(|part| part.len()).sum::<usize>())?;
+        self.change(id, Presence::Present, parts);
         Ok(())
     }
 
     pub fn delete(&mut self, key: &[u8]) {
         // A key too long to store is not there, and its tombstone could not be written.
-        if self.check_size(key.len()).is_ok() {
-            let index = self.change(key, Presence::Absent);
-            self.entries[index].value = Vec::new();
+        if key.len() <= self.entry_bytes_max {
+            let id = self.find_or_add(key);
+            self.unset(id);
         }
     }
 
+    pub(crate) fn unset(&mut self, id: Id) {
+        self.change(id, Presence::Absent, &[]);
+    }
+
+    #[inline]
     fn check_size(&self, bytes: usize) -> Result<(), String> {
         let limit = self.entry_bytes_max;
         if bytes <= limit {
@@ -140,142 +185,169 @@ impl State {
         ))
     }
 
-    /// Saves an entry's value for a rollback, and empties it.
-    fn change(&mut self, key: &[u8], presence: Presence) -> usize {
-        let index = self.find_or_add(key);
-        let entry = &mut self.entries[index];
-        self.undo.push(Undo {
-            entry: index as u32,
-            presence: entry.presence,
-            value_start: self.undo_values.len(),
-        });
-        self.bytes -= entry.value.len();
-        self.undo_values.append(&mut entry.value);
-        entry.presence = presence;
-        if !entry.dirty {
-            entry.dirty = true;
-            self.dirty.push(index as u32);
+    #[inline]
+    fn change(&mut self, id: Id, presence: Presence, parts: &[&[u8]]) {
+        let entry = &mut self.table[id];
+        self.undo.push(Undo { id, presence: entry.presence, value_start: self.undo_values.len() });
+        self.undo_values.extend_from_slice(entry.bytes());
+        let was_dirty = std::mem::replace(&mut entry.is_dirty, true);
+        self.assign(id, presence, parts);
+        if !was_dirty {
+            self.dirty.push(id);
+            self.dirty_bytes +=
+                size_of::<Entry>() + self.key(id).len() + self.table[id].bytes().len();
         }
-        index
     }
 
-    fn find_or_add(&mut self, key: &[u8]) -> usize {
-        let (entries, hasher) = (&mut self.entries, &self.hasher);
-        let hash = hasher.hash_one(key);
-        if let Some(&index) = self.index.find(hash, |&i| *entries[i as usize].key == *key) {
-            entries[index as usize].used = true;
-            return index as usize;
+    /// Changes an entry in memory, and its place in a run with it.
+    #[inline]
+    fn assign(&mut self, id: Id, presence: Presence, parts: &[&[u8]]) {
+        self.table.fill(id, parts);
+        let before = std::mem::replace(&mut self.table[id].presence, presence);
+        if before == presence || !self.runs.are_kept_for(self.key(id)) {
+            return;
         }
-        entries.push(Entry {
-            key: key.into(),
-            value: Vec::new(),
-            presence: Presence::Unread,
-            dirty: false,
-            maybe_committed: true,
-            used: true,
-        });
-        self.bytes += key.len() + ENTRY_OVERHEAD_BYTES;
-        let rehash = |&i: &u32| hasher.hash_one(&*entries[i as usize].key);
-        self.index.insert_unique(hash, entries.len() as u32 - 1, rehash);
-        entries.len() - 1
+        match (before, presence) {
+            (Presence::Present, _) => self.runs.remove(id, &self.table),
+            (_, Presence::Present) => self.runs.insert(id, &self.table),
+            _ => {}
+        }
+        // A write has been undone, and a scan may have passed over what lay below it.
+        if presence == Presence::Unread {
+            self.runs.uncover(self.table[id].key());
+        }
+    }
+
+    #[inline]
+    fn find_or_add(&mut self, key: &[u8]) -> Id {
+        match self.table.find(key) {
+            Some(id) => {
+                self.table.touch(id);
+                id
+            }
+            None if self.is_all_in_memory(key) => self.table.add(key, Presence::Absent),
+            None => self.table.add(key, Presence::Unread),
+        }
     }
 
     pub(crate) fn mark(&self) -> StateMark {
         StateMark {
             undo: self.undo.len(),
             dirty: self.dirty.len(),
+            dirty_bytes: self.dirty_bytes,
+            doomed: self.doomed.len(),
             next_due: self.heads.each_ref().map(|head| head.due),
         }
     }
 
     pub(crate) fn roll_back(&mut self, mark: StateMark) {
         self.heads = mark.next_due.map(|due| Head { due, order: Vec::new() });
-        for undo in self.undo.drain(mark.undo..).rev() {
-            let entry = &mut self.entries[undo.entry as usize];
-            self.bytes -= entry.value.len();
-            entry.value = self.undo_values.split_off(undo.value_start);
-            entry.presence = undo.presence;
-            self.bytes += entry.value.len();
+        let mut values = std::mem::take(&mut self.undo_values);
+        for undo in self.undo.split_off(mark.undo).into_iter().rev() {
+            self.assign(undo.id, undo.presence, &[&values[undo.value_start..]]);
+            values.truncate(undo.value_start);
         }
-        for index in self.dirty.drain(mark.dirty..) {
-            let entry = &mut self.entries[index as usize];
-            entry.dirty = false;
-            self.ordered.remove(&entry.key);
-        }
+        self.undo_values = values;
+        self.dirty.drain(mark.dirty..).for_each(|id| self.table[id].is_dirty = false);
+        self.dirty_bytes = mark.dirty_bytes;
+        self.doomed.truncate(mark.doomed);
     }
 
     /// Gives up every mark.
     pub fn forget_undo(&mut self) {
         self.undo.clear();
-        self.undo.shrink_to(1 << 16);
         self.undo_values.clear();
-        self.undo_values.shrink_to(1 << 20);
+        self.table.tick();
     }
 
     pub fn is_dirty(&self) -> bool {
         !self.dirty.is_empty()
     }
 
-    pub(crate) fn committed(&self) -> Option<Arc<dyn Committed>> {
-        self.committed.clone()
+    /// Every commit so far, even if the store below lags.
+    pub(crate) fn snapshot(&self) -> Result<Option<Arc<dyn Committed>>, StoreError> {
+        self.committed.clone().map(Committed::snapshot).transpose()
     }
 
     /// Whether the key has been written since the last commit.
     pub(crate) fn has_changed(&self, key: &[u8]) -> bool {
-        let found =
-            self.index.find(self.hasher.hash_one(key), |&i| *self.entries[i as usize].key == *key);
-        found.is_some_and(|&index| self.entries[index as usize].dirty)
+        self.table.find(key).is_some_and(|id| self.table[id].is_dirty)
     }
 
-    /// What the next commit must write. `None` deletes.
-    pub fn changes(&self) -> impl Iterator<Item = (&[u8], Option<&[u8]>)> {
-        (self.dirty.iter())
-            .map(|&index| &self.entries[index as usize])
+    /// What the next commit must write.
+    #[inline]
+    pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        (self.dirty.iter().map(|&id| &self.table[id]))
             .filter(|entry| entry.presence == Presence::Present || entry.maybe_committed)
-            .map(|entry| (&*entry.key, entry.current()))
+            .map(|entry| Change {
+                key: entry.key(),
+                value: entry.value(),
+                is_new: !entry.maybe_committed,
+            })
     }
 
-    /// The changes are now in the committed state below; they stay here as cache.
     pub fn mark_committed(&mut self) {
-        for index in self.dirty.drain(..) {
-            let entry = &mut self.entries[index as usize];
-            entry.dirty = false;
-            entry.maybe_committed = entry.presence == Presence::Present;
+        for id in self.dirty.drain(..) {
+            let entry = &mut self.table[id];
+            let is_present = entry.presence == Presence::Present;
+            let was_written =
+                std::mem::replace(&mut entry.maybe_committed, is_present) || is_present;
+            entry.is_dirty = false;
+            match (entry.is_pinned, was_written) {
+                (true, _) => {}
+                (false, true) => {
+                    entry.is_pinned = true;
+                    self.pinned.push(id);
+                }
+                (false, false) => self.table.remove(id),
+            }
         }
-        self.ordered.clear();
-        self.has_written_cells = false;
-        self.forget_undo();
+        self.has_cells |= std::mem::take(&mut self.has_written_cells);
+        self.dirty_bytes = 0;
+        (self.undo, self.undo_values, self.doomed) = Default::default();
     }
 
-    pub fn bytes(&self) -> usize {
-        self.bytes + self.undo_values.len() + self.undo.len() * size_of::<Undo>()
-    }
-
-    /// Halves the cache, dropping first what has not been used since the last time.
-    pub fn evict(&mut self) {
+    /// Call right after a commit, once the store below has that and all before it.
+    pub fn mark_stored(&mut self) {
         if self.is_dirty() {
             return;
         }
-        let (mut room, mut kept) = (self.bytes / 2, 0);
-        self.entries.retain_mut(|entry| {
-            let bytes = entry.key.len() + entry.value.len() + ENTRY_OVERHEAD_BYTES;
-            let keep = std::mem::take(&mut entry.used) && bytes <= room;
-            if keep {
-                (room, kept) = (room - bytes, kept + bytes);
+        self.dirty = Vec::new();
+        for id in std::mem::take(&mut self.pinned) {
+            self.table[id].is_pinned = false;
+            if self.table[id].presence == Presence::Absent {
+                self.table.remove(id);
             }
-            keep
-        });
-        self.bytes = kept;
-        self.index.clear();
-        let hash = |&i: &u32| self.hasher.hash_one(&*self.entries[i as usize].key);
-        for index in 0..self.entries.len() as u32 {
-            self.index.insert_unique(hash(&index), index, hash);
         }
     }
-}
 
-impl Entry {
-    fn current(&self) -> Option<&[u8]> {
-        (self.presence == Presence::Present).then_some(&self.value)
+    pub fn bytes(&self) -> usize {
+        let ids = (self.dirty.len() + self.pinned.len()) * size_of::<Id>();
+        let undo = self.undo_values.len() + self.undo.len() * size_of::<Undo>();
+        self.table.bytes()
+            + self.runs.bytes()
+            + ids
+            + undo
+            + self.doomed.len() * size_of::<Doomed>()
+    }
+
+    /// Roughly what a commit would have to copy.
+    pub fn uncommitted_bytes(&self) -> usize {
+        self.dirty_bytes
+    }
+
+    /// Halves the cache. It has no effect unless all has been stored.
+    pub fn evict(&mut self) {
+        if self.is_dirty() || !self.pinned.is_empty() {
+            return;
+        }
+        let moves = self.table.halve(|entry| {
+            if entry.maybe_committed {
+                self.horizon = self
+                    .horizon
+                    .and_then(|horizon| Some(horizon).max(stored::time_in(entry.key())));
+            }
+        });
+        self.runs.renumber(&moves);
     }
 }

@@ -5,7 +5,7 @@ use super::stored::{self, QUEUE};
 use super::{State, StoreError};
 use crate::Failure;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Queue {
     /// By event time. A join has one for each side; all else uses the left one.
     DueLeft,
@@ -39,7 +39,7 @@ impl Queue {
         [Queue::ExpiryLeft, Queue::ExpiryRight][side]
     }
 
-    fn key(self, due: i64, order: &[u8]) -> Vec<u8> {
+    pub(super) fn key(self, due: i64, order: &[u8]) -> Vec<u8> {
         [&[QUEUE, self as u8], &due.max(0).to_be_bytes()[..], order].concat()
     }
 
@@ -158,12 +158,7 @@ impl State {
 
     /// When the last entry is due. It reads the whole queue.
     pub(crate) fn last_due(&mut self, queue: Queue) -> Result<Option<i64>, StoreError> {
-        let mut last = None;
-        let mut from = self.next_due(queue);
-        while let Some((key, _)) = self.scan(&queue.key(from, &[]), &queue.end(), 256)?.pop() {
-            let due = split(&key)?.due;
-            (last, from) = (Some(due), due + 1);
-        }
-        Ok(last)
+        let last = self.last_key(&queue.key(self.next_due(queue), &[]), &queue.end())?;
+        last.map(|key| Ok(split(&key)?.due)).transpose()
     }
 }

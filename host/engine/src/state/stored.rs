@@ -5,9 +5,10 @@
 //! they are little-endian. A value begins with its format (1) and the state version of the logic
 //! that wrote it (u32; 0 for the host's own entries).
 
-use super::{Committed, State, StoreError};
+use super::{Committed, Id, State, StoreError};
 use crate::envelope::{Envelope, push_framed, take_framed};
 use crate::{Failure, Row, Window};
+use std::borrow::Cow;
 use wasmill_formats::Kind;
 use wasmill_pipeline::Step;
 
@@ -33,11 +34,14 @@ pub(crate) const TIMELINE: u8 = b'k';
 pub(crate) const LATEST: u8 = b'l';
 /// [`keyed`] by group, then the row's own key: what an aggregate has added. Value: an envelope.
 pub(crate) const MEMBER: u8 = b'm';
-/// Then a topic. Value: the next offset to read (i64).
+/// Then a topic. Value: the next offset to read (i64), and if that is a pack that has been begun,
+/// how many of its rows are left (i64).
 const OFFSET: u8 = b'o';
 /// Then a serial number: a result that is still owed. Value: a whole row.
 pub(crate) const OWED: u8 = b'p';
 /// Then the queue's number, the time due, and what orders entries that are due together.
+/// In an expiry queue that is the key to delete, and the value lists more: each a time due (i64) and
+/// a key after its u32 length.
 pub(crate) const QUEUE: u8 = b'q';
 /// [`keyed`]: a table's current row. Value: an envelope.
 pub(crate) const ROW: u8 = b'r';
@@ -63,6 +67,7 @@ pub(crate) fn state_version(value: &[u8]) -> u32 {
 }
 
 /// What follows a value's header.
+#[inline]
 pub fn payload(value: &[u8]) -> Result<&[u8], StoreError> {
     match value.split_at_checked(HEADER_BYTES) {
         Some(([FORMAT, ..], payload)) => Ok(payload),
@@ -86,13 +91,16 @@ pub(crate) fn keyed(space: u8, side: usize, key: &[u8], window: Option<Window>) 
 
 /// A zero byte becomes 0 255, and 0 0 ends the key. That keeps the keys' order.
 pub(crate) fn push_keyed(stored: &mut Vec<u8>, key: &[u8], window: Option<Window>) {
-    for piece in key.split_inclusive(|&byte| byte == 0) {
-        stored.extend_from_slice(piece);
-        stored.extend(piece.ends_with(&[0]).then_some(u8::MAX));
+    let mut rest = key;
+    while let Some(zero) = rest.iter().position(|&byte| byte == 0) {
+        stored.extend_from_slice(&rest[..=zero]);
+        stored.push(u8::MAX);
+        rest = &rest[zero + 1..];
     }
-    stored.extend([0, 0]);
+    stored.extend_from_slice(rest);
+    stored.extend_from_slice(&[0, 0]);
     if let Some(window) = window {
-        stored.extend([window.end, window.start].map(i64::to_be_bytes).as_flattened());
+        stored.extend_from_slice([window.end, window.start].map(i64::to_be_bytes).as_flattened());
     }
 }
 
@@ -128,11 +136,14 @@ pub(crate) fn window_of(stored: &[u8]) -> Result<Window, StoreError> {
 /// The record key and window in the key of an accumulator.
 pub(crate) fn split_accumulator_key(
     stored: &[u8],
-) -> Result<(Vec<u8>, Option<Window>), StoreError> {
+) -> Result<(Cow<'_, [u8]>, Option<Window>), StoreError> {
     if let [ACCUMULATOR, key @ ..] = stored {
-        return Ok((key.to_vec(), None));
+        return Ok((key.into(), None));
     }
     let escaped = stored.get(2..stored.len().saturating_sub(18)).ok_or_else(unreadable)?;
+    if !escaped.contains(&0) {
+        return Ok((escaped.into(), Some(window_of(stored)?)));
+    }
     let is_escape = |index: usize| index > 0 && escaped[index - 1] == 0;
     let key = (0..escaped.len()).filter(|&index| !is_escape(index)).map(|index| escaped[index]);
     Ok((key.collect(), Some(window_of(stored)?)))
@@ -150,13 +161,46 @@ pub(crate) fn end_of(prefix: &[u8]) -> Vec<u8> {
     end
 }
 
+/// The very next key.
+pub(crate) fn after(key: &[u8]) -> Vec<u8> {
+    [key, &[0]].concat()
+}
+
+/// The start of a key that it shares with all those that are ever scanned with it.
+#[inline]
+pub(super) fn group_of(key: &[u8]) -> &[u8] {
+    let length = match key {
+        [WINDOW | JOINED | HISTORY | SUBSCRIBER, _, escaped @ ..] => {
+            escaped.windows(2).position(|pair| pair == [0, 0]).map_or(key.len(), |end| end + 4)
+        }
+        [CELL, name_bytes, ..] => 2 + usize::from(*name_bytes),
+        [QUEUE, ..] => 2,
+        _ => 1,
+    };
+    &key[..length.min(key.len())]
+}
+
+/// The number after the record key of a window or a joined record. It grows with event time.
+#[inline]
+pub(super) fn time_in(key: &[u8]) -> Option<i64> {
+    let [WINDOW | JOINED, ..] = key else { return None };
+    key[group_of(key).len()..].first_chunk().copied().map(i64::from_be_bytes)
+}
+
 pub(crate) fn offset_key(topic: &str) -> Vec<u8> {
     [&[OFFSET], topic.as_bytes()].concat()
 }
 
 /// Whether the entry vouches for others: it says how far input has been read, or values swept.
+#[inline]
 pub fn is_progress(key: &[u8]) -> bool {
     matches!(key.first(), Some(&(OFFSET | SWEEP)))
+}
+
+/// Whether the entry is in a queue. Without it, what it names would never close or expire.
+#[inline]
+pub fn is_queued(key: &[u8]) -> bool {
+    key.first() == Some(&QUEUE)
 }
 
 pub(crate) fn version_prefix(step: &Step) -> Vec<u8> {
@@ -211,6 +255,7 @@ pub(crate) struct Accumulator<'a> {
 }
 
 impl<'a> Accumulator<'a> {
+    #[inline]
     pub fn read(value: &'a [u8]) -> Result<Accumulator<'a>, StoreError> {
         let ([kind, time @ ..], bytes) =
             payload(value)?.split_first_chunk::<9>().ok_or_else(unreadable)?;
@@ -221,9 +266,12 @@ impl<'a> Accumulator<'a> {
         })
     }
 
-    pub fn write(&self, state: &mut State, key: &[u8], state_version: u32) -> Result<(), Failure> {
-        let (header, time) = (header(state_version), self.time.to_le_bytes());
-        state.put(key, &[&header, &[self.key_kind as u8], &time, self.bytes])
+    #[inline]
+    pub fn write(&self, state: &mut State, id: Id, state_version: u32) -> Result<(), Failure> {
+        let mut preamble = [self.key_kind as u8; HEADER_BYTES + 9];
+        preamble[..HEADER_BYTES].copy_from_slice(&header(state_version));
+        preamble[HEADER_BYTES + 1..].copy_from_slice(&self.time.to_le_bytes());
+        state.set(id, &[&preamble, self.bytes])
     }
 }
 

@@ -14,7 +14,7 @@ mod transform;
 pub(crate) mod trial;
 
 use crate::state::{Queue, stored};
-use crate::task::{Emitter, Notices, Pace};
+use crate::task::{Emitter, Notices, Owed, Pace};
 use crate::{Batch, Committed, Failure, Row, Running, State, StoreError};
 use wasmill_pipeline::{JoinKind, Node, Op, Step, Work};
 
@@ -27,7 +27,7 @@ pub(crate) struct Context<'a> {
     pub global: Option<&'a dyn Committed>,
     pub pace: Pace<'a>,
     /// The keys and windows whose results `emit = "commit"` holds back.
-    pub owed: &'a mut Batch,
+    pub owed: &'a mut Owed,
     pub notices: &'a mut Notices,
     pub out: Emitter<'a>,
 }

@@ -74,6 +74,7 @@ impl Emitter<'_> {
                     key,
                     value,
                     headers: row.headers,
+                    rows_left: 0,
                 };
                 match row.window {
                     Some(window) => {
@@ -100,7 +101,7 @@ impl Emitter<'_> {
                     time: self.now,
                     key,
                     value: Some(&self.buffer),
-                    headers: &[],
+                    ..Record::default()
                 }
             }
         };
@@ -137,7 +138,11 @@ fn with_window<'a>(
     buffer.clear();
     match sink.window {
         WindowForm::Value => {
-            buffer.extend(format!("{{\"start\":{start},\"end\":{end},\"value\":").bytes());
+            for (opening, bound) in [(&b"{\"start\":"[..], start), (b",\"end\":", end)] {
+                buffer.extend_from_slice(opening);
+                buffer.extend_from_slice(itoa::Buffer::new().format(bound).as_bytes());
+            }
+            buffer.extend_from_slice(b",\"value\":");
             buffer.extend_from_slice(record.value.unwrap_or(b"null"));
             buffer.push(b'}');
             Record { value: Some(buffer), ..record }

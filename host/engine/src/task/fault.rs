@@ -29,7 +29,7 @@ pub struct Fault {
     pub backtrace: Vec<String>,
     /// The version is on probation, and the one before it handles the record.
     pub fails_probation: bool,
-    /// Tells apart failures that have no origin.
+    /// Tells apart failures that have no origin, or whose origins share a pack.
     #[serde(skip)]
     subject: u64,
 }
@@ -43,8 +43,7 @@ pub struct Origin {
 
 impl Fault {
     fn is_on_same_record(&self, other: &Fault) -> bool {
-        (&self.step, &self.origin) == (&other.step, &other.origin)
-            && (self.origin.is_some() || self.subject == other.subject)
+        (&self.step, &self.origin, self.subject) == (&other.step, &other.origin, other.subject)
     }
 
     pub fn culprit(&self) -> String {
@@ -167,7 +166,10 @@ impl Blame<'_> {
             cause: printable(&cause.message),
             backtrace: cause.backtrace,
             fails_probation: false,
-            subject: foldhash::fast::FixedState::default().hash_one((record.key, record.value)),
+            subject: match origin {
+                Some(origin) => origin.rows_left.into(),
+                None => foldhash::fast::FixedState::default().hash_one((record.key, record.value)),
+            },
         }
     }
 

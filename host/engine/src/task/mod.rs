@@ -19,17 +19,18 @@ pub(crate) use emitter::{Emitter, OUTPUT_BYTES_MAX};
 pub use fault::{Fault, Origin, backtrace_text, printable};
 pub use notices::Notice;
 pub(crate) use notices::Notices;
+pub(crate) use owed::Owed;
 pub(crate) use pace::Pace;
 pub use sweep::Sweep;
 
 use crate::records::RecordsMark;
 use crate::state::StateMark;
 use crate::{
-    Batch, Blueprint, Committed, EdgeClock, Failure, Incident, Records, Running, State, StoreError,
+    Blueprint, Committed, EdgeClock, Failure, Incident, Records, Running, State, StoreError,
 };
 use fault::{Casebook, Halt};
 use pass::Feed;
-use progress::Lane;
+use progress::{Lane, Place};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ops::{AddAssign, Range};
@@ -80,8 +81,6 @@ pub struct Task {
     paused: Option<Fault>,
     /// What is left of a batch that ran past a time limit.
     to_take_singly: usize,
-    /// The node whose owed results are going out.
-    releasing: Option<usize>,
     has_announced: bool,
     notices: Notices,
 }
@@ -92,7 +91,7 @@ struct NodeState {
     taken_branches: Vec<bool>,
     state: Option<usize>,
     global: Option<Arc<dyn Committed>>,
-    owed: Batch,
+    owed: Owed,
     clocks: Clocks,
     stored_clocks: Clocks,
     /// The output clock that the last markers gave.
@@ -167,7 +166,7 @@ impl Task {
             blueprint,
             stage,
             partition,
-            releasing: None,
+
             has_announced: false,
             notices: Notices::default(),
             nodes,
@@ -204,7 +203,7 @@ impl Task {
         for lane in &mut self.lanes {
             let mut taken = (range.start..end).rev().map(|index| records.get(index));
             if let Some(last) = taken.find(|record| record.topic == lane.topic) {
-                lane.offset = Some(last.offset + 1);
+                lane.place = Some(Place::after(&last));
             }
         }
         Ok(end)
@@ -310,7 +309,7 @@ impl Task {
     }
 
     pub fn has_uncommitted(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.offset != lane.stored_offset)
+        self.lanes.iter().any(|lane| lane.place != lane.stored_place)
             || self.states.iter().any(|(_, state)| state.is_dirty())
             || self.has_time_to_store()
     }
@@ -327,8 +326,9 @@ impl Task {
         self.states.iter().map(|(store, state)| (*store, state))
     }
 
-    /// Call once the changes are in the committed state. Returns what the commit covered.
+    /// Call once the changes are committed. Returns what the commit covered.
     pub fn mark_committed(&mut self) -> (Tally, Vec<Fault>) {
+        debug_assert!(self.nodes.iter().all(|node| node.owed.is_empty()));
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
         (std::mem::take(&mut self.tally), self.casebook.close())
     }
@@ -343,7 +343,16 @@ impl Task {
         self.states.iter().map(|(_, state)| state.bytes()).chain(owed).sum()
     }
 
-    /// Halves the caches. It has no effect before a commit.
+    pub fn uncommitted_bytes(&self) -> usize {
+        self.states.iter().map(|(_, state)| state.uncommitted_bytes()).sum()
+    }
+
+    /// Call right after a commit, once the committed state that it reads has every change.
+    pub fn mark_stored(&mut self) {
+        self.states.iter_mut().for_each(|(_, state)| state.mark_stored());
+    }
+
+    /// Halves the caches. It has no effect unless all has been stored.
     pub fn evict(&mut self) {
         self.states.iter_mut().for_each(|(_, state)| state.evict());
     }

@@ -36,7 +36,7 @@ impl NodeRun<'_> {
         }
         self.narrowing(rows, steps::apply, true)?;
         self.fire_before(None)?;
-        if let Feed::Time { finishes } = self.blame.feed {
+        if let Feed::Time { finishes, .. } = self.blame.feed {
             let finishes = finishes.is_some_and(|step| self.cx.node.work == Work::Step(step));
             let end = if finishes { self.end_of_all_open()? } else { -1 };
             // Even to no later: the output's clock may have been held back.

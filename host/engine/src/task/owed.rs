@@ -2,9 +2,67 @@
 
 use super::pass::Feed;
 use super::{BATCH_ROWS_MAX, Task};
+use crate::Column;
 use crate::state::stored::{self, OWED};
+use crate::state::{Id, State};
 use crate::{Batch, Failure, Row, Running, StoreError};
-use hashbrown::HashSet;
+use wasmill_formats::{Datum, Kind};
+
+/// Accumulators that have changed, each time with the headers of the row that did it.
+#[derive(Default)]
+pub(crate) struct Owed {
+    debts: Vec<(Id, Kind)>,
+    headers: Column,
+}
+
+impl Owed {
+    #[inline]
+    pub fn push(&mut self, id: Id, key_kind: Kind, headers: Option<Datum>) {
+        self.debts.push((id, key_kind));
+        self.headers.push(headers);
+    }
+
+    pub fn len(&self) -> usize {
+        self.debts.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.debts.is_empty()
+    }
+
+    pub fn truncate(&mut self, length: usize) {
+        self.debts.truncate(length);
+        self.headers.truncate(length);
+    }
+
+    pub(super) fn bytes(&self) -> usize {
+        const BYTES_PER_DEBT: usize = 13;
+        self.len() * BYTES_PER_DEBT + self.headers.parts().0.len()
+    }
+
+    /// A row for each accumulator, in the order of their last changes.
+    fn last_of_each(&self, state: &State) -> Result<Batch, StoreError> {
+        let mut seen =
+            vec![false; self.debts.iter().map(|(id, _)| id.index() + 1).max().unwrap_or(0)];
+        let is_last =
+            |&index: &usize| !std::mem::replace(&mut seen[self.debts[index].0.index()], true);
+        let last: Vec<_> = (0..self.len()).rev().filter(is_last).collect();
+        let mut rows = Batch::default();
+        for (index, cause) in last.into_iter().rev().zip(0..) {
+            let (id, kind) = self.debts[index];
+            let (key, window) = stored::split_accumulator_key(state.key(id))?;
+            let headers = self.headers.get(index).map_or(&[][..], |packed| packed.bytes);
+            rows.push(Row {
+                key: Some(Datum { kind, bytes: &key }),
+                window,
+                headers,
+                cause,
+                ..Row::default()
+            });
+        }
+        Ok(rows)
+    }
+}
 
 impl Task {
     /// Emits what is owed. If that pauses the task, the rest is stored, to be emitted later.
@@ -14,9 +72,11 @@ impl Task {
         now: i64,
     ) -> Result<(), Failure> {
         for node in 0..self.nodes.len() {
-            let rows = last_of_each_key(&std::mem::take(&mut self.nodes[node].owed));
+            let Some(state) = self.nodes[node].state else { continue };
+            let rows =
+                std::mem::take(&mut self.nodes[node].owed).last_of_each(&self.states[state].1)?;
             let mut done = 0;
-            self.releasing = Some(node);
+
             while done < rows.len() {
                 let causes = done..rows.len().min(done + BATCH_ROWS_MAX);
                 let (end, fault) =
@@ -28,10 +88,10 @@ impl Task {
                     break;
                 }
             }
-            self.releasing = None;
+
             // Its output clock has been waiting for these.
             if !rows.is_empty() && self.paused.is_none() {
-                self.pass_time(None, running, now)?;
+                self.pass_time(None, node, running, now)?;
             }
         }
         Ok(())
@@ -59,21 +119,13 @@ impl Task {
             let Some(state) = node.state.filter(|_| spec.topic.is_none()) else { continue };
             let state = &mut self.states[state].1;
             for (key, value) in state.scan(&[OWED], &[OWED + 1], usize::MAX)? {
-                node.owed.push(stored::unpack_whole_row(&value)?);
+                let row = stored::unpack_whole_row(&value)?;
+                let Datum { kind, bytes } = row.key.ok_or_else(stored::unreadable)?;
+                let id = state.load(stored::accumulator_key(&mut Vec::new(), bytes, row.window))?;
+                node.owed.push(id, kind, Some(Datum::raw(row.headers)));
                 state.delete(&key);
             }
         }
         Ok(())
     }
-}
-
-fn last_of_each_key(owed: &Batch) -> Batch {
-    let mut seen = HashSet::new();
-    let mut last: Vec<_> = (0..owed.len())
-        .rev()
-        .map(|index| owed.row(index))
-        .filter(|row| seen.insert((row.key.map(|key| key.bytes), row.window)))
-        .collect();
-    last.reverse();
-    (last.into_iter().zip(0..)).map(|(row, cause)| Row { cause, ..row }).collect()
 }

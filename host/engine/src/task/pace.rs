@@ -18,6 +18,8 @@ pub(crate) struct Timeline {
     pub now: i64,
     /// When the last of the windows that it has opened closes.
     pub all_closed_at: i64,
+    /// The latest end of a window, or time of a joined record, that it has ever stored.
+    pub stored_until: i64,
     /// Its time when it last fired a timer.
     pub fired_at: i64,
     /// With `retimes`: the newest timestamp that it has emitted.
@@ -35,6 +37,7 @@ impl Default for Timeline {
             out: EdgeClock::default(),
             now: -1,
             all_closed_at: -1,
+            stored_until: -1,
             fired_at: -1,
             stamped: -1,
             seen: -1,

@@ -24,7 +24,18 @@ pub(super) enum Feed<'a> {
     /// No rows: clocks move, and what is due fires. The step that `finishes` closes all it has open.
     Time {
         finishes: Option<usize>,
+        first_node: usize,
     },
+}
+
+impl Feed<'_> {
+    /// Nodes before it sit the pass out. At a commit, they would run up debts that come too late.
+    fn first_node(self) -> usize {
+        match self {
+            Feed::Input(_) => 0,
+            Feed::Owed { node, .. } | Feed::Time { first_node: node, .. } => node,
+        }
+    }
 }
 
 struct Output {
@@ -72,6 +83,7 @@ impl Task {
                 casebook: &mut self.casebook,
             };
             let ticks = match node.work.step().filter(|_| node.topic.is_none()) {
+                _ if index < feed.first_node() => Vec::new(),
                 None => reading::read(node, clocks, blame, out)?,
                 Some(step) => {
                     let (input, ticks) = input_clock(blueprint, node, &outputs);
@@ -86,7 +98,7 @@ impl Task {
                         notices: &mut self.notices,
                         out,
                     };
-                    let is_releasing = self.releasing == Some(index);
+                    let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
                     let (time, ticks) =
                         NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 }.run(
                             index,

@@ -3,7 +3,7 @@
 
 use super::Task;
 use crate::state::stored;
-use crate::{Running, State, StoreError};
+use crate::{Record, Running, State, StoreError};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{TopicId, Work};
 
@@ -11,8 +11,35 @@ use wasmill_pipeline::{TopicId, Work};
 pub(super) struct Lane {
     pub topic: TopicId,
     pub state: usize,
-    pub offset: Option<i64>,
-    pub stored_offset: Option<i64>,
+    pub place: Option<Place>,
+    pub stored_place: Option<Place>,
+}
+
+/// Where reading goes on.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Place {
+    offset: i64,
+    /// If the record there is a pack that has been begun. Else 0.
+    rows_left: u32,
+}
+
+impl Place {
+    pub fn after(record: &Record) -> Place {
+        Place {
+            offset: record.offset + i64::from(record.rows_left == 0),
+            rows_left: record.rows_left,
+        }
+    }
+
+    fn read(value: &[u8]) -> Result<Place, StoreError> {
+        match stored::payload(value)?.as_chunks() {
+            ([offset, rest @ ..], []) => Ok(Place {
+                offset: i64::from_le_bytes(*offset),
+                rows_left: rest.first().map_or(0, |rows| i64::from_le_bytes(*rows) as u32),
+            }),
+            _ => Err(stored::unreadable()),
+        }
+    }
 }
 
 impl Lane {
@@ -22,26 +49,39 @@ impl Lane {
         index: usize,
         state: &mut State,
     ) -> Result<Lane, StoreError> {
-        let offset = state.get(&stored::offset_key(name))?.map(stored::number).transpose()?;
-        Ok(Lane { topic, state: index, offset, stored_offset: offset })
+        let place = state.get(&stored::offset_key(name))?.map(Place::read).transpose()?;
+        Ok(Lane { topic, state: index, place, stored_place: place })
+    }
+
+    fn offset(&self) -> Option<i64> {
+        self.place.map(|place| place.offset)
     }
 }
 
-fn put_number(state: &mut State, key: &[u8], number: i64) -> Result<(), StoreError> {
-    (state.put(key, &[&stored::header(0), &number.to_le_bytes()]))
+fn put_numbers(state: &mut State, key: &[u8], numbers: &[i64]) -> Result<(), StoreError> {
+    let payload: Vec<_> = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
+    (state.put_own(key, &payload))
         .map_err(|_| StoreError("a changelog topic's max.message.bytes is too small".into()))
 }
 
 impl Task {
     /// Each input topic, and the next offset to read there if one is known.
     pub fn offsets(&self) -> impl Iterator<Item = (TopicId, Option<i64>)> {
-        self.lanes.iter().map(|lane| (lane.topic, lane.offset))
+        self.lanes.iter().map(|lane| (lane.topic, lane.offset()))
+    }
+
+    /// How many rows it has yet to take of the pack at an input's offset, if it has begun that.
+    pub fn rows_left(&self, topic: TopicId) -> Option<u32> {
+        let place = self.lanes.iter().find(|lane| lane.topic == topic)?.place?;
+        Some(place.rows_left).filter(|&rows| rows > 0)
     }
 
     /// Moves an input forward, to its start or past records that no reader is given.
     pub fn skip_to(&mut self, topic: TopicId, offset: i64) {
-        for lane in self.lanes.iter_mut().filter(|lane| lane.topic == topic) {
-            lane.offset = lane.offset.max(Some(offset));
+        for lane in
+            self.lanes.iter_mut().filter(|lane| lane.topic == topic && lane.offset() < Some(offset))
+        {
+            lane.place = Some(Place { offset, rows_left: 0 });
         }
     }
 
@@ -77,17 +117,23 @@ impl Task {
             let mut key = stored::version_prefix(&self.blueprint.pipeline.steps[step]);
             key.extend(version.to_be_bytes());
             for lane in &self.lanes {
-                put_number(&mut self.states[lane.state].1, &key, lane.offset.unwrap_or(0))?;
+                put_numbers(&mut self.states[lane.state].1, &key, &[lane.offset().unwrap_or(0)])?;
             }
         }
         Ok(switched)
     }
 
     pub(super) fn store_offsets(&mut self) -> Result<(), StoreError> {
-        for lane in self.lanes.iter_mut().filter(|lane| lane.offset != lane.stored_offset) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.place != lane.stored_place) {
             let key = stored::offset_key(&self.blueprint.layout.topic(lane.topic).name);
-            put_number(&mut self.states[lane.state].1, &key, lane.offset.unwrap_or(0))?;
-            lane.stored_offset = lane.offset;
+            let Some(Place { offset, rows_left }) = lane.place else { continue };
+            let numbers = [offset, rows_left.into()];
+            put_numbers(
+                &mut self.states[lane.state].1,
+                &key,
+                &numbers[..1 + usize::from(rows_left > 0)],
+            )?;
+            lane.stored_place = lane.place;
         }
         Ok(())
     }

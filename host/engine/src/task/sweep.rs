@@ -38,7 +38,7 @@ impl Sweep {
     fn next_page(&mut self, state: &State) -> Result<Entries, StoreError> {
         let space =
             PluginValue::SPACES.into_iter().find(|&space| self.cursor[..] < [space + 1][..]);
-        let Some((space, committed)) = space.zip(state.committed()) else {
+        let Some((space, committed)) = space.zip(state.snapshot()?) else {
             self.has_ended = true;
             return Ok(Entries::new());
         };
@@ -47,7 +47,7 @@ impl Sweep {
         let bytes: usize = page.iter().map(|(key, value)| key.len() + value.len()).sum();
         self.page_rows = (rows * PAGE_BYTES_TARGET / bytes.max(1)).min(rows * 4).min(PAGE_ROWS_MAX);
         self.cursor = match page.last() {
-            Some((last, _)) if page.len() == rows => [last, &[0][..]].concat(),
+            Some((last, _)) if page.len() == rows => stored::after(last),
             _ => vec![space + 1],
         };
         Ok(page)

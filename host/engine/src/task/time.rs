@@ -47,6 +47,10 @@ impl Task {
                         clocks = serde_json::from_slice(stored::payload(value)?)
                             .map_err(|_| stored::unreadable())?;
                     }
+                    if matches!(spec.work, Work::Step(_)) {
+                        state.assume_nothing_after(clocks.time.stored_until);
+                        state.look_for_cells()?;
+                    }
                 }
                 // With no store it has no time of its own, and with no partition no input.
                 None => {
@@ -91,7 +95,7 @@ impl Task {
                 || self.nodes.iter().any(|node| node.clocks.resting.is_some())
                 || self.timed_states().any(|(_, state)| state.next_due(Queue::DueWall) <= now));
         if is_needed {
-            self.pass_time(None, running, now)?;
+            self.pass_time(None, 0, running, now)?;
         }
         Ok(is_needed)
     }
@@ -106,7 +110,7 @@ impl Task {
         let has_step =
             self.specs().iter().any(|node| node.work == Work::Step(step) && node.keeps_time);
         if has_step && self.paused.is_none() {
-            self.pass_time(Some(step), running, now)?;
+            self.pass_time(Some(step), 0, running, now)?;
         }
         Ok(())
     }
@@ -114,10 +118,11 @@ impl Task {
     pub(super) fn pass_time(
         &mut self,
         finishes: Option<usize>,
+        first_node: usize,
         running: &mut [Running],
         now: i64,
     ) -> Result<(), StoreError> {
-        let (_, fault) = self.advance(Feed::Time { finishes }, 0..1, running, now)?;
+        let (_, fault) = self.advance(Feed::Time { finishes, first_node }, 0..1, running, now)?;
         self.pause_on(fault);
         Ok(())
     }
@@ -206,6 +211,7 @@ impl Task {
                 continue;
             };
             let state = &mut self.states[*state].1;
+            state.queue_doomed()?;
             if let Some(step) = spec.work.step().filter(|_| may_expire && spec.topic.is_none()) {
                 let step = &blueprint.pipeline.steps[step];
 

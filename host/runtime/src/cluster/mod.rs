@@ -59,8 +59,8 @@ impl Job {
     /// It waits for the broker outside the lock, so that requests cannot hold up the host's thread.
     fn catch_up(&self) -> Result<()> {
         let partition = Partition::new(&self.blueprint.pipeline.control_topic(), 0);
-        let ends = self.parts.log.offsets(std::slice::from_ref(&partition), At::End)?;
-        self.control.lock().catch_up_to(ends.get(&partition).copied().unwrap_or(0))
+        let end = self.parts.log.offset(&partition, At::End)?;
+        self.control.lock().catch_up_to(end)
     }
 
     /// Asks each of these hosts, this one among them or not.

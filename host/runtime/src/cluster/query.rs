@@ -145,6 +145,7 @@ impl Job {
         let placement = self.placement().ok_or_else(moving)?;
         let staleness =
             self.staleness_of(&spec.name, stage, partitions, &placement, may_be_stale)?;
+        self.store_backlogs()?;
         let version = self.versions[step].current().ok_or_else(moving)?;
         let (mut found, mut running) =
             (Found { rows: Vec::new(), staleness_ms: staleness }, version.start_aside());

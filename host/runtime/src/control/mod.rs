@@ -79,8 +79,7 @@ impl Control {
 
     /// Applies all that had been posted when this was called.
     pub fn catch_up(&mut self) -> Result<()> {
-        let ends = self.log.offsets(std::slice::from_ref(&self.partition), At::End)?;
-        self.catch_up_to(ends.get(&self.partition).copied().unwrap_or(0))
+        self.catch_up_to(self.log.offset(&self.partition, At::End)?)
     }
 
     pub fn catch_up_to(&mut self, end: i64) -> Result<()> {

@@ -299,6 +299,7 @@ impl Job {
         let Some(store) = layout.locate(step).and_then(|(_, node)| node.store) else {
             return Ok(());
         };
+        self.store_backlogs()?;
         let partitions = layout.store_partitions(store);
         let limit = (TRIAL_VALUES / partitions as usize).max(TRIAL_VALUES_PER_PARTITION_MIN);
         let outcome = (0..partitions).try_for_each(|partition| {

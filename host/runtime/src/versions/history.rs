@@ -78,6 +78,7 @@ impl Job {
         let (layout, mut all) = (&self.blueprint.layout, Vec::new());
         let stage = layout.locate(step).map_or(0, |(stage, _)| stage);
         let tasks = self.tasks_of(stage);
+        self.store_backlogs()?;
         for (topic, store) in
             layout.stages[stage].nodes.iter().filter_map(|node| node.topic.zip(node.store))
         {

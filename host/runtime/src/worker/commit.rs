@@ -7,13 +7,15 @@ use super::throttle::Throttle;
 use crate::log::{Offsets, Receipt};
 use crate::shelf::Checkpoint;
 use crate::status::Phase;
-use crate::{Error, Job, Result, WriteBatch};
+use crate::{Error, Job, Result};
 use std::time::Duration;
-use wasmill_engine::{Fault, Record, Records, Task, stored};
+use wasmill_engine::{Change, Fault, Record, Records, Task, stored};
 use wasmill_pipeline::Guarantee;
 
 /// How much changelog is gathered for one call of the writer.
-const SEND_BYTES: usize = 1 << 20;
+const SEND_BYTES: usize = 256 << 10;
+/// With its size, this bounds what a crash has to replay.
+const STORE_INTERVAL: Duration = Duration::from_secs(2);
 /// Each task sends a marker to each partition, so wide stages announce their clocks less often.
 const MARKER_DELAY_PER_PARTITION: Duration = Duration::from_millis(4);
 /// A task that is this far ahead of a sibling in event time, and has been for this many records,
@@ -26,12 +28,12 @@ impl Shift {
         job.parts.clock.elapsed() >= self.commit_at
             || throttle.room() == 0
             || self.is_over_budget(job)
+            || self.tasks().map(|(_, task)| task.uncommitted_bytes()).sum::<usize>()
+                > job.budget().uncommitted
     }
 
-    /// Half of `memory` is for the workers' uncommitted and cached state.
     fn is_over_budget(&self, job: &Job) -> bool {
-        let bytes: usize = self.tasks().map(|(_, task)| task.bytes()).sum();
-        bytes > job.blueprint.pipeline.memory / 2 / job.workers()
+        self.tasks().map(|(_, task)| task.bytes()).sum::<usize>() > job.budget().state
     }
 
     fn tasks(&self) -> impl Iterator<Item = (&Slot, &Task)> {
@@ -63,39 +65,60 @@ impl Shift {
             );
         }
         if !offsets.is_empty() {
-            self.send_changes(tools, |key| !stored::is_progress(key))?;
             if job.blueprint.pipeline.guarantee == Guarantee::AtLeastOnce {
-                // With no transaction, progress must not reach the log before what it covers.
+                // With no transaction, a crash may leave any start of these in the log.
+                let comes_first = |it: Change| stored::is_queued(it.key) && it.value.is_some();
+                self.send_changes(tools, comes_first)?;
+                self.send_changes(tools, |it| !comes_first(it) && !stored::is_progress(it.key))?;
                 tools.writer.flush()?;
+                self.send_changes(tools, |it| stored::is_progress(it.key))?;
+            } else {
+                self.send_changes(tools, |_| true)?;
             }
-            self.send_changes(tools, stored::is_progress)?;
             // Before the commit: a worker may be frozen for any time after it.
             let written_at = job.parts.clock.wall();
             tools.writer.send_offsets(&offsets, &self.assignment.generation)?;
             let mut is_behind_log = tools.desk.is_behind_log.lock();
             *is_behind_log = true;
             let receipt = tools.writer.commit()?;
-            self.write_store(job, &receipt, written_at)?;
+            self.add_to_backlog(tools, &receipt, written_at)?;
             *is_behind_log = false;
         }
         tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.close_books(tools);
         self.limit_leads(job);
-        if self.is_over_budget(job) {
-            self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()).for_each(Task::evict);
-        }
+        self.make_room(tools)?;
         self.commit_at = job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval;
         Ok(noted)
     }
 
-    fn send_changes(&self, tools: &mut Tools, is_wanted: fn(&[u8]) -> bool) -> Result<()> {
+    /// Stores the backlog if it is large or old, or if the caches have to shrink.
+    fn make_room(&mut self, tools: &Tools) -> Result<()> {
+        let (job, now) = (tools.job, tools.job.parts.clock.elapsed());
+        if now < self.store_at
+            && self.backlog_bytes < job.budget().backlog
+            && !self.is_over_budget(job)
+        {
+            return Ok(());
+        }
+        tools.desk.backlog.store()?;
+        (self.backlog_bytes, self.store_at) = (0, now + STORE_INTERVAL);
+        self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()).for_each(Task::mark_stored);
+        if self.is_over_budget(job) {
+            self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()).for_each(Task::evict);
+        }
+        Ok(())
+    }
+
+    fn send_changes(&self, tools: &mut Tools, is_wanted: impl Fn(Change) -> bool) -> Result<()> {
         let time = tools.job.parts.clock.wall();
         let mut records = Records::default();
         for (slot, task) in self.tasks() {
             for (store, state) in task.states() {
                 let (topic, partition) =
                     (tools.job.blueprint.layout.stores[store].changelog, Some(slot.partition));
-                for (key, value) in state.changes().filter(|(key, _)| is_wanted(key)) {
+                for Change { key, value, .. } in state.changes().filter(|&change| is_wanted(change))
+                {
                     records.push(Record {
                         topic,
                         partition,
@@ -114,8 +137,8 @@ impl Shift {
         tools.writer.send(&records)
     }
 
-    fn write_store(&self, job: &Job, receipt: &Receipt, written_at: i64) -> Result<()> {
-        let mut batch = WriteBatch::default();
+    fn add_to_backlog(&mut self, tools: &Tools, receipt: &Receipt, written_at: i64) -> Result<()> {
+        let (job, mut changed) = (tools.job, Vec::new());
         for (slot, task) in self.tasks() {
             for (store, state) in
                 task.states().filter(|(_, state)| state.changes().next().is_some())
@@ -124,11 +147,19 @@ impl Shift {
                 let end = receipt.changelog_ends.get(&(changelog, slot.partition));
                 let offset = *end
                     .ok_or_else(|| Error::restart("the log did not say where a changelog ends"))?;
-                let checkpoint = Checkpoint { offset, written_at };
-                job.shelf(store, slot.partition).stage(&mut batch, state.changes(), checkpoint);
+                changed.push((
+                    job.shelf(store, slot.partition),
+                    state,
+                    Checkpoint { offset, written_at },
+                ));
             }
         }
-        Ok(job.parts.store.write(&batch)?)
+        self.backlog_bytes += tools.desk.backlog.add(|batch| {
+            changed.into_iter().for_each(|(shelf, state, checkpoint)| {
+                shelf.stage(batch, state.changes(), checkpoint)
+            });
+        });
+        Ok(())
     }
 
     /// Only tasks with one input are held, since one with several may be waiting for a sibling.

@@ -7,12 +7,15 @@ use super::sounding::Sounding;
 use crate::log::{At, Offsets, Partition, Reader, Subscription};
 use crate::{ErrorKind, Job, Result};
 use std::time::Duration;
-use wasmill_engine::{BATCH_ROWS_MAX, Records, Task, event_time, repartitioned_time};
+use wasmill_engine::{BATCH_ROWS_MAX, Record, Records, Task, event_time, pack, repartitioned_time};
 use wasmill_pipeline::{TopicId, Work};
 
 /// An input that has this much waiting for the others is not read further for now.
 const QUEUE_BYTES_MAX: usize = 8 << 20;
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
+
+/// The inbox in which packs wait to be opened.
+pub(super) const PACKS: usize = 0;
 
 pub(super) struct Intake {
     /// Where the records go that the task is to process, in order.
@@ -28,6 +31,9 @@ pub(super) struct Lane {
     pub source: Option<usize>,
     /// Where the reader puts its records: a queue of its own, or the task's inbox.
     queue: usize,
+    pub is_packed: bool,
+    /// The offset of a pack that the task has begun, and how many of its rows are left.
+    begun: Option<(i64, u32)>,
     taken: usize,
     head_time: Option<i64>,
     is_read: bool,
@@ -70,6 +76,8 @@ impl Intake {
                 partition: job.partition(topic, partition),
                 source,
                 queue: if merges { add_inbox() } else { inbox },
+                is_packed: source.is_none() && !job.parts.is_on_files,
+                begun: None,
                 taken: 0,
                 head_time: None,
                 is_read: false,
@@ -123,9 +131,10 @@ impl Intake {
                 reader.assign(&[Subscription {
                     partition,
                     offset,
-                    inbox: lane.queue,
+                    inbox: if lane.is_packed { PACKS } else { lane.queue },
                     topic: lane.topic,
                 }])?;
+                lane.begun = offset.zip(task.rows_left(lane.topic));
                 (lane.is_read, lane.next, lane.probed_queue_end) = (true, offset.unwrap_or(0), 0);
             }
         }
@@ -305,8 +314,12 @@ impl Intake {
                 && task.would_rest(lane.topic, silent, wall)
             {
                 lane.probe_at = now + PROBE_INTERVAL;
-                let ends = job.parts.log.offsets(std::slice::from_ref(&lane.partition), At::End);
-                if ends.is_ok_and(|ends| offset >= Some(ends[&lane.partition])) {
+                if job
+                    .parts
+                    .log
+                    .offset(&lane.partition, At::End)
+                    .is_ok_and(|end| offset >= Some(end))
+                {
                     task.rest(lane.topic, silent, wall);
                 }
             }
@@ -315,6 +328,16 @@ impl Intake {
 }
 
 impl Lane {
+    pub fn unpack(&self, record: Record, inboxes: &mut [Records]) {
+        let begun = self.begun.filter(|&(offset, _)| offset == record.offset);
+        let (queue, wanted) = (&mut inboxes[self.queue], begun.map_or(u32::MAX, |(_, rows)| rows));
+        pack::open(record, |row| {
+            if row.rows_left < wanted {
+                queue.push(row);
+            }
+        });
+    }
+
     fn future_max(&self, job: &Job) -> i64 {
         let source = self.source.map(|source| &job.blueprint.pipeline.sources[source]);
         source.map_or(wasmill_engine::TIME_MAX, |source| source.max_future.as_millis() as i64)

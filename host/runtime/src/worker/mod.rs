@@ -2,6 +2,7 @@
 
 mod commit;
 mod intake;
+mod packing;
 mod shift;
 mod sounding;
 mod start;
@@ -10,6 +11,7 @@ mod throttle;
 use crate::log::Writer;
 use crate::orders::{Assignment, Desk, Duty, Orders};
 use crate::{Activity, ErrorKind, Job, Result};
+use packing::Packing;
 use shift::Shift;
 use std::sync::Arc;
 use std::time::Duration;
@@ -122,6 +124,7 @@ impl Worker {
             (Duty::Run(new), Duty::Run(old)) if Arc::ptr_eq(new, old) => drop(self.commit()?),
             _ => {
                 self.commit()?;
+                self.job.desks[self.index].backlog.store()?;
                 self.shift = None;
             }
         }
@@ -151,7 +154,12 @@ impl Worker {
         if self.writer.is_none() {
             // Even with no tasks: this ends what the worker left open before a crash.
             let id = self.job.writer_id(&self.job.parts.host, self.index);
-            self.writer = Some(self.job.parts.log.writer(&id, &self.job.blueprint)?);
+            let writer = self.job.parts.log.writer(&id, &self.job.blueprint)?;
+            // On files, records are read in the order in which they were written, across partitions.
+            self.writer = Some(match self.job.parts.is_on_files {
+                true => writer,
+                false => Box::new(Packing::new(writer, self.job.blueprint.clone())),
+            });
         }
         if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
             && !assignment.tasks.is_empty()
@@ -217,6 +225,7 @@ impl Worker {
 
     /// Aborts the transaction. The tasks start again from their last commit.
     pub fn abandon(&mut self) {
+        self.job.desks[self.index].backlog.store_or_drop();
         self.shift = None;
         self.report_start();
         *self.job.desks[self.index].is_behind_log.lock() = false;

@@ -1,15 +1,17 @@
 //! A worker's tasks, from their start until a rebalance or an abort ends them.
 
 use super::Tools;
-use super::intake::Intake;
+use super::intake::{Intake, PACKS};
 use crate::log::{Offsets, Reader};
 use crate::orders::{Assignment, Pardon};
 use crate::restore::Restorer;
 use crate::status::{InputStatus, Phase, TaskStatus};
 use crate::{Job, Result};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{BATCH_ROWS_MAX, Fault, Records, Task};
+use wasmill_pipeline::TopicId;
 
 /// Slow logic gets smaller batches, so that it neither nears its time limit nor delays commits.
 const BATCH_TIME_TARGET: Duration = Duration::from_millis(20);
@@ -29,6 +31,11 @@ pub(super) struct Shift {
     pub is_new_generation: bool,
     pub commit_at: Duration,
     pub announce_at: Duration,
+    /// When the backlog is next stored, and what has been added to it since the last time.
+    pub store_at: Duration,
+    pub backlog_bytes: usize,
+    /// The slot and lane of each repartition topic's partition.
+    packed_lanes: BTreeMap<(TopicId, u32), (usize, usize)>,
     /// Where the last round of the slots broke off for a commit.
     next_slot: usize,
     next_to_sweep: usize,
@@ -68,6 +75,15 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
     assignment.tasks.iter().map(status).collect()
 }
 
+fn packed_lanes(slots: &[Slot]) -> BTreeMap<(TopicId, u32), (usize, usize)> {
+    let mut all = BTreeMap::new();
+    for (index, slot) in slots.iter().enumerate() {
+        let lanes = slot.intake.lanes.iter().enumerate().filter(|(_, lane)| lane.is_packed);
+        all.extend(lanes.map(|(number, lane)| ((lane.topic, slot.partition), (index, number))));
+    }
+    all
+}
+
 impl Shift {
     pub fn start(
         job: &Job,
@@ -75,7 +91,7 @@ impl Shift {
         assignment: Arc<Assignment>,
         is_new_generation: bool,
     ) -> Result<Shift> {
-        let mut inboxes = Vec::new();
+        let mut inboxes = vec![Records::default(); PACKS + 1];
         let slots: Vec<_> = (assignment.tasks.iter().zip(starting(job, worker, &assignment)))
             .map(|(&(stage, partition), status)| Slot {
                 stage,
@@ -104,6 +120,9 @@ impl Shift {
                 .map(|committed| (committed.partition, committed.offset))
                 .collect(),
             inboxes,
+            packed_lanes: packed_lanes(&slots),
+            store_at: Duration::ZERO,
+            backlog_bytes: 0,
             is_new_generation,
             announce_at: Duration::ZERO,
             commit_at: job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval,
@@ -134,10 +153,7 @@ impl Shift {
         };
         let is_hurried = self.restorer.is_active() || self.slots.iter().any(has_work);
         if self.slots.iter().all(|slot| self.inboxes[slot.intake.inbox].is_empty()) {
-            busy |= self
-                .reader
-                .fill(&mut self.inboxes, if is_hurried { Duration::ZERO } else { wait })?
-                > 0;
+            busy |= self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
         }
         for _ in 0..self.slots.len() {
             let worked = self.run_slot(self.next_slot, tools)?;
@@ -148,6 +164,22 @@ impl Shift {
             }
         }
         Ok(busy)
+    }
+
+    /// Returns whether anything came.
+    fn fetch(&mut self, wait: Duration) -> Result<bool> {
+        let outcome = self.reader.fill(&mut self.inboxes, wait);
+        let mut packs = std::mem::take(&mut self.inboxes[PACKS]);
+        for record in packs.iter() {
+            if let Some(&(slot, lane)) =
+                self.packed_lanes.get(&(record.topic, record.partition.unwrap_or(0)))
+            {
+                self.slots[slot].intake.lanes[lane].unpack(record, &mut self.inboxes);
+            }
+        }
+        packs.clear();
+        self.inboxes[PACKS] = packs;
+        Ok(outcome? > 0)
     }
 
     /// Processes until the inbox is empty or a commit is due, but at least one batch.

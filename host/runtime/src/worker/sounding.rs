@@ -81,6 +81,6 @@ impl Sounding {
             }
             (self.leg, self.targets) = (self.leg + 1, None);
         }
-        Ok(log.offsets(std::slice::from_ref(&self.own), At::End)?.get(&self.own).copied())
+        log.offset(&self.own, At::End).map(Some)
     }
 }

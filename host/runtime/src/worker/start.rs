@@ -29,7 +29,10 @@ impl Shift {
                 continue;
             }
             let shelf = |shelving| match shelving {
-                Shelving::Store(store) => Arc::new(job.shelf(store, slot.partition)) as _,
+                Shelving::Store(store) => {
+                    Arc::new(job.shelf(store, slot.partition).through(tools.desk.backlog.clone()))
+                        as _
+                }
                 Shelving::Global(source) => Arc::new(job.global_rows(source)) as _,
             };
             let mut task = Task::open(job.blueprint.clone(), slot.stage, slot.partition, shelf)?;
@@ -87,15 +90,8 @@ fn has_been_overtaken(job: &Job, slot: &Slot) -> Result<bool> {
     let layout = &job.blueprint.layout;
     for store in layout.stores_of(slot.stage, slot.partition) {
         let partition = job.partition(layout.stores[store].changelog, slot.partition);
-        let end = job.parts.log.offsets(std::slice::from_ref(&partition), At::End)?[&partition];
-        // A commit's own marker follows its checkpoint.
-        if end
-            > job
-                .shelf(store, slot.partition)
-                .checkpoint()?
-                .map_or(0, |checkpoint| checkpoint.offset)
-                + 1
-        {
+        let checkpoint = job.shelf(store, slot.partition).checkpoint()?.unwrap_or_default();
+        if checkpoint.is_behind(job.parts.log.offset(&partition, At::End)?) {
             return Ok(true);
         }
     }
@@ -104,7 +100,7 @@ fn has_been_overtaken(job: &Job, slot: &Slot) -> Result<bool> {
 
 fn first_offset(job: &Job, partition: Partition, known: Option<i64>) -> Result<i64> {
     let partitions = std::slice::from_ref(&partition);
-    let offset_at = |at| Ok::<_, Error>(job.parts.log.offsets(partitions, at)?[&partition]);
+    let offset_at = |at| job.parts.log.offset(&partition, at);
     let source =
         job.blueprint.pipeline.sources.iter().find(|source| source.topic == partition.topic);
     let offset = match (known, source.map_or(&Start::Earliest, |source| &source.start)) {

@@ -183,7 +183,7 @@ impl Committed for Flaky<Arc<MemoryStore>> {
         self.0.scan(start, end, limit)
     }
 
-    fn snapshot(self: Arc<Self>) -> Arc<dyn Committed> {
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
         self.0.clone().snapshot()
     }
 }

@@ -1,10 +1,11 @@
-//! Which tasks move when hosts come and go, with no faults.
+//! Which tasks move when hosts come and go, and what a wide job sends, with no faults.
 
 use crate::world::World;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::Records;
+use wasmill_engine::{Record, Records, pack, repartitioned_time};
+use wasmill_runtime::Clock;
 use wasmill_runtime::log::{At, Log, Partition, Subscription};
 
 /// By stage and partition.
@@ -29,6 +30,16 @@ fn counting(machines: usize, partitions: u32, stages: usize, standbys: usize) ->
 
 fn control_end(world: &World) -> i64 {
     world.log.offsets(&[Partition::new("sim-control", 0)], At::End).unwrap().into_values().sum()
+}
+
+fn read(world: &World, topic: &str, index: u32, take: impl FnMut(Record)) {
+    let (mut reader, mut records) = (world.log.reader().unwrap(), [Records::default()]);
+    let partition = Partition::new(topic, index);
+    reader
+        .assign(&[Subscription { partition, offset: None, inbox: 0, topic: Default::default() }])
+        .unwrap();
+    while reader.fill(&mut records, Duration::ZERO).unwrap() > 0 {}
+    records[0].iter().for_each(take);
 }
 
 /// Until the control topic has been still for a while.
@@ -118,18 +129,54 @@ fn among_100_hosts_and_2000_partitions_only_the_tasks_move_that_must() {
         ["host3"; 20]
     );
 
-    let (mut reader, mut control) = (world.log.reader().unwrap(), [Records::default()]);
-    let partition = Partition::new("sim-control", 0);
-    reader
-        .assign(&[Subscription { partition, offset: None, inbox: 0, topic: Default::default() }])
-        .unwrap();
-    while reader.fill(&mut control, Duration::ZERO).unwrap() > 0 {}
-    let (largest, messages) = (
-        control[0].iter().map(|record| record.bytes()).max().unwrap(),
-        control_end(&world) - posted,
-    );
+    let (mut largest, messages) = (0, control_end(&world) - posted);
+    read(&world, "sim-control", 0, |record| largest = record.bytes().max(largest));
     println!(
         "a plan has {largest} bytes; a failure, a join and a handover took {messages} messages"
     );
     assert!(largest < 64 << 10 && messages < 300);
+}
+
+/// `WASMILL_SIMULATION_PARTITIONS=2000` is the size in docs/production.md.
+#[test]
+fn a_wide_job_sends_its_clocks_less_often_and_still_closes_its_windows() {
+    let partitions: u32 =
+        std::env::var("WASMILL_SIMULATION_PARTITIONS").map_or(100, |count| count.parse().unwrap());
+    let pipeline = "name = 'sim'\n[source.in]\nquiet = '1d'\n[step.s]\nop = 'aggregate'\ninput = 'in'\n\
+        group_by = []\nbuiltin = 'count'\nemit = 'close'\n\
+        window = { type = 'tumbling', size = '10ms' }\n[sink.out]\ninput = 's'";
+    let hosts = partitions as usize / 20;
+    let world = World::new(0, hosts, partitions, &[pipeline.into()]);
+    (0..hosts).for_each(|machine| world.start(machine, 0, 1));
+    settle(&world);
+
+    // Every clock moves before every commit, and passes the window's end after a second.
+    let (began, mut results) = (world.clock.elapsed(), Vec::new());
+    for round in 0.. {
+        for partition in (0..partitions).map(Some).filter(|_| round <= 10) {
+            let record = Record { partition, time: round, value: Some(b"1"), ..Record::default() };
+            world.log.feed("in", &record).unwrap();
+        }
+        (0..2).for_each(|_| world.step_every_thread());
+        for index in 0..partitions {
+            read(&world, "out", index, |record| results.push(record.value.unwrap().to_vec()));
+        }
+        if !results.is_empty() {
+            break;
+        }
+        assert!(round < 300, "the window never closes");
+    }
+    let expected = format!(r#"{{"start":0,"end":10,"value":{}}}"#, partitions * 10);
+    assert_eq!(results, [expected.as_bytes()]);
+
+    let (seconds, mut markers, mut stored) = ((world.clock.elapsed() - began).as_secs_f64(), 0, 0);
+    read(&world, "sim-s-repartition", 0, |record| {
+        pack::open(record, |row| markers += u32::from(repartitioned_time(&row).is_none()));
+    });
+    read(&world, "sim-s-changelog", 0, |record| stored = record.bytes().max(stored));
+    println!(
+        "closed after {seconds} s; each partition had {markers} markers, and stores {stored} bytes"
+    );
+    let rounds = 2 + (seconds / (0.004 * f64::from(partitions))) as u32;
+    assert!((partitions..=partitions * rounds).contains(&markers));
 }

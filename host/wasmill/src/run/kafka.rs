@@ -93,7 +93,10 @@ fn open_job(
     }
     let parts = Parts {
         host: state_dir.claim(&pipeline.name, LogKind::Kafka)?,
-        store: Arc::new(RocksStore::open_copy(&state_dir.state_path(), pipeline.memory / 4)?),
+        store: Arc::new(RocksStore::open_copy(
+            &state_dir.state_path(),
+            wasmill_runtime::store_memory(pipeline.memory),
+        )?),
         log,
         clock,
         loader,

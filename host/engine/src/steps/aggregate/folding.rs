@@ -1,11 +1,10 @@
 //! Builds one call's plan, row by row, and then carries out the reply.
 
 use super::add_slot;
-use crate::state::Queue;
 use crate::state::stored::{self, Accumulator};
+use crate::state::{Id, Queue};
 use crate::steps::Context;
 use crate::{Batch, Failure, Plan, Row, Window};
-use hashbrown::{HashMap, hash_map::Entry};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 use wasmill_pipeline::{Emit, WindowSpec, Windowing};
@@ -16,15 +15,17 @@ pub(super) struct Folding<'r> {
     current: (usize, Datum<'r>),
     plan: Plan,
     slots: Vec<Slot<'r>>,
-    slot_of: HashMap<(&'r [u8], Option<Window>), usize>,
     updates: Vec<Update>,
     /// Rows to subtract. The logic gets them after `rows`.
     subtracted: Batch,
     buffer: Vec<u8>,
+    found: Vec<Id>,
 }
 
 /// What the host knows of an accumulator.
 struct Slot<'r> {
+    /// Its entry, whose note is the slot's number.
+    id: Id,
     key: Datum<'r>,
     window: Option<Window>,
     newest_time: i64,
@@ -44,9 +45,9 @@ impl<'r> Folding<'r> {
         Folding {
             rows,
             current: (0, Datum::raw(&[])),
-            plan: Plan::default(),
-            slots: Vec::new(),
-            slot_of: HashMap::with_capacity(rows.len()),
+            plan: Plan::with_capacity(rows.len()),
+            slots: Vec::with_capacity(rows.len()),
+            found: Vec::new(),
             updates: Vec::new(),
             subtracted: Batch::default(),
             buffer: Vec::new(),
@@ -68,43 +69,55 @@ impl<'r> Folding<'r> {
     /// The slot of the current key in this window, loaded on first use.
     pub fn slot(&mut self, cx: &mut Context, window: Option<Window>) -> Result<usize, Failure> {
         let key = self.key();
-        Ok(match self.slot_of.entry((key.bytes, window)) {
-            Entry::Occupied(known) => *known.get(),
-            Entry::Vacant(new) => {
-                let value =
-                    cx.state.get(stored::accumulator_key(&mut self.buffer, key.bytes, window))?;
-                let newest_time = add_slot(&mut self.plan, key, window, value)?;
-                self.slots.push(Slot {
-                    key,
-                    window,
-                    newest_time,
-                    exists: value.is_some(),
-                    last_changed_by: None,
-                });
-                *new.insert(self.slots.len() - 1)
-            }
-        })
+        let id = cx.state.load(stored::accumulator_key(&mut self.buffer, key.bytes, window))?;
+        if let Some(known) = self.planned(cx, id) {
+            return Ok(known);
+        }
+        *cx.state.note(id) = self.slots.len() as u32;
+        let value = cx.state.value(id);
+        let newest_time = add_slot(&mut self.plan, key, window, value)?;
+        self.slots.push(Slot {
+            id,
+            key,
+            window,
+            newest_time,
+            exists: value.is_some(),
+            last_changed_by: None,
+        });
+        Ok(self.slots.len() - 1)
+    }
+
+    #[inline]
+    fn planned(&self, cx: &mut Context, id: Id) -> Option<usize> {
+        let number = *cx.state.note(id) as usize;
+        self.slots.get(number).is_some_and(|slot| slot.id == id).then_some(number)
     }
 
     /// The current key's windows that end from `first_end` to `last_end`, with their newest times.
     pub fn windows(
-        &self,
+        &mut self,
         cx: &mut Context,
         first_end: i64,
         last_end: i64,
         limit: usize,
     ) -> Result<Vec<(Window, i64)>, Failure> {
-        let prefix = stored::keyed(stored::WINDOW, 0, self.key().bytes, None);
-        let [from, upto] =
-            [first_end.max(0), last_end + 1].map(|end| stored::with_number(&prefix, end));
-        let with_time = |(key, value): (Vec<u8>, Vec<u8>)| {
-            let window = stored::window_of(&key)?;
-            let planned = self.slot_of.get(&(self.key().bytes, Some(window)));
-            let time = planned
-                .map_or(Accumulator::read(&value)?.time, |&slot| self.slots[slot].newest_time);
-            Ok((window, time))
+        let key = self.key().bytes;
+        self.buffer.clear();
+        for end in [first_end.max(0), last_end + 1] {
+            self.buffer.extend([stored::WINDOW, 0]);
+            stored::push_keyed(&mut self.buffer, key, None);
+            self.buffer.extend(end.to_be_bytes());
+        }
+        let (from, upto) = self.buffer.split_at(self.buffer.len() / 2);
+        cx.state.scan_ids(from, upto, limit, &mut self.found)?;
+        let with_time = |&id: &Id| {
+            let time = match self.planned(cx, id) {
+                Some(slot) => self.slots[slot].newest_time,
+                None => Accumulator::read(cx.state.value(id).unwrap_or_default())?.time,
+            };
+            Ok((stored::window_of(cx.state.key(id))?, time))
         };
-        cx.state.scan(&from, &upto, limit)?.into_iter().map(with_time).collect()
+        self.found.iter().map(with_time).collect()
     }
 
     pub fn reset(&mut self, slot: usize) {
@@ -143,11 +156,11 @@ impl<'r> Folding<'r> {
     pub fn emit(&mut self, cx: &mut Context, number: usize) -> Result<(), Failure> {
         let slot = &mut self.slots[number];
         slot.last_changed_by = Some(self.current.0);
-        let Slot { window, newest_time: time, .. } = *slot;
+        let Slot { id, window, newest_time: time, .. } = *slot;
         if !std::mem::replace(&mut slot.exists, true)
             && let Some((spec, window)) = cx.step.window.zip(window)
         {
-            self.open(cx, spec, window)?;
+            self.open(cx, id, spec, window)?;
         }
         if cx.step.emit == Emit::Update {
             self.plan.push(Plan::RESULT, number, 0);
@@ -156,17 +169,22 @@ impl<'r> Folding<'r> {
         Ok(())
     }
 
-    fn open(&mut self, cx: &mut Context, spec: WindowSpec, window: Window) -> Result<(), Failure> {
+    fn open(
+        &mut self,
+        cx: &mut Context,
+        id: Id,
+        spec: WindowSpec,
+        window: Window,
+    ) -> Result<(), Failure> {
         let key = self.key();
-        let stored_key = stored::accumulator_key(&mut self.buffer, key.bytes, Some(window));
         if matches!(spec.shape, Windowing::Sliding { .. } | Windowing::Session { .. }) {
             // So that later rows of this batch find it. The reply fills it in.
-            Accumulator { key_kind: key.kind, time: 0, bytes: &[] }
-                .write(cx.state, stored_key, 0)?;
+            Accumulator { key_kind: key.kind, time: 0, bytes: &[] }.write(cx.state, id, 0)?;
         }
         let closes_at = spec.closes_at(window.start, window.end);
         cx.pace.time.all_closed_at = closes_at.max(cx.pace.time.all_closed_at);
-        cx.state.expire_at(Queue::Expiry, expires_at(spec, window), stored_key)?;
+        cx.pace.time.stored_until = window.end.max(cx.pace.time.stored_until);
+        cx.state.doom(id, Queue::Expiry, expires_at(spec, window))?;
         if cx.step.emit == Emit::Close {
             let row = stored::pack_whole_row(Row {
                 key: Some(key),
@@ -187,11 +205,9 @@ impl<'r> Folding<'r> {
         retracts: bool,
     ) -> Result<usize, Failure> {
         let (key, slot) = (self.key(), self.slot(cx, Some(window))?);
-        self.slot_of.remove(&(key.bytes, Some(window)));
         self.slots[slot].exists = false;
-        let stored_key = stored::accumulator_key(&mut self.buffer, key.bytes, Some(window));
-        cx.state.delete(stored_key);
-        cx.state.dequeue(Queue::Expiry, expires_at(spec, window), stored_key)?;
+        *cx.state.note(self.slots[slot].id) = u32::MAX;
+        cx.state.unset(self.slots[slot].id);
         let (row, time) = (self.current.0, window.end);
         match cx.step.emit {
             Emit::Close => {
@@ -202,7 +218,7 @@ impl<'r> Folding<'r> {
             Emit::Update => {
                 self.updates.push(Update { row, window: Some(window), time, is_retraction: true })
             }
-            Emit::Commit => self.owe(cx, row, Some(window)),
+            Emit::Commit => self.owe(cx, row, slot),
         }
         Ok(slot)
     }
@@ -213,9 +229,9 @@ impl<'r> Folding<'r> {
         self.slots[slot].newest_time = self.slots[from].newest_time;
     }
 
-    fn owe(&self, cx: &mut Context, row: usize, window: Option<Window>) {
-        let Row { key, headers, .. } = self.rows.row(row);
-        cx.owed.push(Row { key, headers, window, ..Row::default() });
+    fn owe(&self, cx: &mut Context, row: usize, slot: usize) {
+        let kind = self.rows.keys.get(row).map_or(self.slots[slot].key.kind, |key| key.kind);
+        cx.owed.push(self.slots[slot].id, kind, self.rows.headers.get(row));
     }
 
     pub fn run(mut self, cx: &mut Context) -> Result<(), Failure> {
@@ -239,22 +255,17 @@ impl<'r> Folding<'r> {
             cx.out.push(0, update).map_err(|failure| failure.or_at(row))?;
         }
         for (index, &(_, number)) in kept.iter().enumerate() {
-            let Slot { key, window, newest_time: time, .. } = self.slots[number];
+            let Slot { id, key, newest_time: time, .. } = self.slots[number];
             let bytes = reply
                 .kept
                 .get(index)
                 .ok_or_else(|| Failure::malformed("it keeps a null accumulator"))?
                 .bytes;
-            let stored_key = stored::accumulator_key(&mut self.buffer, key.bytes, window);
-            Accumulator { key_kind: key.kind, time, bytes }.write(
-                cx.state,
-                stored_key,
-                state_version,
-            )?;
+            Accumulator { key_kind: key.kind, time, bytes }.write(cx.state, id, state_version)?;
         }
         if cx.step.emit == Emit::Commit {
             kept.sort_unstable();
-            kept.iter().for_each(|&(row, number)| self.owe(cx, row, self.slots[number].window));
+            kept.iter().for_each(|&(row, number)| self.owe(cx, row, number));
         }
         Ok(())
     }

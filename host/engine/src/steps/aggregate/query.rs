@@ -43,7 +43,7 @@ impl Selection {
             true => stored::keyed(WINDOW, 0, key, None),
             false => [&[ACCUMULATOR], key].concat(),
         };
-        let after = |key: &[u8]| stored(&[key, &[0]].concat());
+        let after = |key: &[u8]| stored(&stored::after(key));
         match &self.keys {
             Keys::One(key) if has_windows => {
                 (stored::with_number(&stored(key), *self.window_starts.start().max(&0)), after(key))
@@ -86,18 +86,19 @@ pub fn look_up(
         return Ok(Vec::new());
     }
     let (mut from, end) = selection.bounds(step.window.is_some());
-    let successor = |position: &[u8]| [position, &[0]].concat();
-    from = from.max(selection.after.as_deref().map(successor).unwrap_or_default());
+
+    from = from.max(selection.after.as_deref().map(stored::after).unwrap_or_default());
     let mut rows = Vec::new();
     while rows.len() < selection.limit && from < end {
         let page = committed.scan(&from, &end, selection.limit - rows.len())?;
-        from = page.last().map_or(end.clone(), |(position, _)| successor(position));
+        from = page.last().map_or(end.clone(), |(position, _)| stored::after(position));
         for (position, value) in page {
             let (key, window) = stored::split_accumulator_key(&position)?;
             if window.is_none_or(|window| selection.window_starts.contains(&window.start)) {
                 let key_kind = Accumulator::read(&value)?.key_kind;
                 let value =
                     result_of(Datum { kind: key_kind, bytes: &key }, window, &value, running)?;
+                let key = key.into_owned();
                 rows.push(StoredRow { position, key, key_kind, window, value });
             }
         }

@@ -87,7 +87,7 @@ pub(super) fn apply(
             has_matched = true;
         }
         match page.last() {
-            Some((last, _)) if page.len() == SCAN_ROWS => from = [last, &[0][..]].concat(),
+            Some((last, _)) if page.len() == SCAN_ROWS => from = stored::after(last),
             _ => break,
         }
     }
@@ -117,8 +117,11 @@ pub(super) fn apply(
     if expires_at > clock {
         let prefix = stored::keyed(JOINED, side, key, window);
         let stored_key = stored::with_number(&stored::with_number(&prefix, time), serial);
-        cx.state.put_own(&stored_key, &stored::pack_row(row))?;
-        cx.state.expire_at(queue, expires_at, &stored_key)?;
+        let id = cx.state.add_new(&stored_key);
+        cx.state.set(id, &[&stored::header(0), &stored::pack_row(row)])?;
+        cx.state.doom(id, queue, expires_at)?;
+        let stored_until = &mut cx.pace.time.stored_until;
+        *stored_until = window.map_or(time, |window| window.end).max(*stored_until);
     }
     Ok(())
 }

@@ -22,7 +22,7 @@ pub(super) fn put(cx: &mut Context, key: &[u8], row: Row, history: i64) -> Resul
         Recency::Older | Recency::Latest => {}
     }
     if let Some((older, _)) =
-        cx.state.scan(&[&own, &[0][..]].concat(), &stored::end_of(&prefix), 1)?.pop()
+        cx.state.scan(&stored::after(&own), &stored::end_of(&prefix), 1)?.pop()
     {
         cx.state.expire_at(QUEUE, row.time + history, &older)?;
     }

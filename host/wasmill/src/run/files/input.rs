@@ -177,6 +177,7 @@ impl Feed {
                 ),
             ),
             offset: 0,
+            rows_left: 0,
             time: record.timestamp.unwrap_or_else(clock::now),
             key,
             value: record.value.as_deref(),

@@ -68,7 +68,10 @@ pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
 
     let log: Arc<dyn Log> = Arc::new(embedded.clone());
     let survey = Survey::take(pipeline.clone(), &log, &clock, partitions == 1)?;
-    let store = Arc::new(RocksStore::open(&state_dir.state_path(), pipeline.memory / 4)?);
+    let store = Arc::new(RocksStore::open(
+        &state_dir.state_path(),
+        wasmill_runtime::store_memory(pipeline.memory),
+    )?);
     let job = Job::open(
         survey,
         Parts {

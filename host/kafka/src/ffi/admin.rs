@@ -1,78 +1,15 @@
-//! The few librdkafka calls that the rdkafka crate lacks, or would panic in.
+//! Questions about groups and topics.
 
-#![allow(unsafe_code)]
-
+use super::{Owned, check, items, string};
 use crate::context::Context;
 use rdkafka::TopicPartitionList;
 use rdkafka::bindings::*;
 use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::message::BorrowedMessage;
-use std::ffi::{CStr, CString, c_char};
+use std::ffi::CString;
+use std::ptr;
 use std::time::Duration;
-use std::{ptr, slice};
-use wasmill_formats::headers;
 use wasmill_runtime::log::Partition;
-
-/// A pointer that librdkafka has handed over, and the function that frees it.
-struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T));
-
-impl<T> Drop for Owned<T> {
-    fn drop(&mut self) {
-        if !self.0.is_null() {
-            // SAFETY: each `Owned` is made from a fresh pointer and its own destructor.
-            unsafe { self.1(self.0) }
-        }
-    }
-}
-
-/// # Safety
-/// `text` is null or a live C string.
-unsafe fn string(text: *const c_char) -> String {
-    if text.is_null() {
-        return String::new();
-    }
-    // SAFETY: the caller's promise.
-    unsafe { CStr::from_ptr(text) }.to_string_lossy().into_owned()
-}
-
-/// # Safety
-/// `start` is null, or points to `count` items that outlive `'a`.
-unsafe fn items<'a, T>(start: *const T, count: usize) -> &'a [T] {
-    if start.is_null() {
-        return &[];
-    }
-    // SAFETY: the caller's promise.
-    unsafe { slice::from_raw_parts(start, count) }
-}
-
-fn check(error: rd_kafka_resp_err_t) -> Result<(), Code> {
-    match Code::from(error) {
-        Code::NoError => Ok(()),
-        code => Err(code),
-    }
-}
-
-/// The crate's own accessor panics on a header name that is not UTF-8.
-pub(crate) fn pack_headers(message: &BorrowedMessage, packed: &mut Vec<u8>) {
-    let mut list = ptr::null_mut();
-    let (mut name, mut value, mut size) = (ptr::null(), ptr::null(), 0);
-    // SAFETY: the list and all that it points to belong to `message`, which outlives this call.
-    unsafe {
-        if check(rd_kafka_message_headers(message.ptr(), &mut list)).is_err() {
-            return;
-        }
-        for index in 0.. {
-            if check(rd_kafka_header_get_all(list, index, &mut name, &mut value, &mut size))
-                .is_err()
-            {
-                return;
-            }
-            let value = (!value.is_null()).then(|| items(value.cast::<u8>(), size));
-            headers::push(packed, &CStr::from_ptr(name).to_string_lossy(), value);
-        }
-    }
-}
 
 /// A consumer's generation and member id.
 pub(crate) fn identity(client: &Client<Context>) -> Option<(i32, String)> {

@@ -1,0 +1,204 @@
+//! The entries of a store that are in memory, found by key or by number.
+
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+use std::hash::BuildHasher;
+use std::ops::{Index, IndexMut};
+
+/// An entry's number. It holds until the next commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Id(u32);
+
+impl Id {
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Presence {
+    /// The store below has not been asked.
+    Unread,
+    Absent,
+    Present,
+    /// No entry has this number.
+    Vacant,
+}
+
+pub(super) struct Entry {
+    /// The key, then the value. Most counts and windows fit without an allocation.
+    data: SmallVec<[u8; 56]>,
+    key_bytes: u32,
+    pub note: u32,
+    used_at: u32,
+    pub presence: Presence,
+    pub is_dirty: bool,
+    /// False once known to be absent as of the last commit, so that setting and deleting it costs
+    /// no tombstone.
+    pub maybe_committed: bool,
+    /// It has been committed, but the store below may lag.
+    pub is_pinned: bool,
+}
+
+impl Entry {
+    fn new(key: &[u8], presence: Presence, used_at: u32) -> Entry {
+        Entry {
+            data: SmallVec::from_slice(key),
+            key_bytes: key.len() as u32,
+            note: u32::MAX,
+            used_at,
+            presence,
+            is_dirty: false,
+            maybe_committed: presence != Presence::Absent,
+            is_pinned: false,
+        }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.data[..self.key_bytes as usize]
+    }
+
+    /// Empty unless it is present.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.data[self.key_bytes as usize..]
+    }
+
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        (self.presence == Presence::Present).then(|| self.bytes())
+    }
+
+    /// With the allocator's rounding.
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        if self.data.spilled() { self.data.capacity() / 8 * 9 + 16 } else { 0 }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    hasher: RandomState,
+    index: HashTable<Id>,
+    entries: Vec<Entry>,
+    vacant: Vec<Id>,
+    heap_bytes: usize,
+    /// Counts batches, to tell which entries were used last.
+    tick: u32,
+}
+
+impl Table {
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<Id> {
+        self.index.find(self.hasher.hash_one(key), |&id| self[id].key() == key).copied()
+    }
+
+    /// The key must not be there.
+    pub fn add(&mut self, key: &[u8], presence: Presence) -> Id {
+        let entry = Entry::new(key, presence, self.tick);
+        self.heap_bytes += entry.heap_bytes();
+        let id = self.vacant.pop().unwrap_or(Id(self.entries.len() as u32));
+        match self.entries.get_mut(id.index()) {
+            Some(place) => *place = entry,
+            None => self.entries.push(entry),
+        }
+        self.register(id);
+        id
+    }
+
+    fn register(&mut self, id: Id) {
+        let hash = |id: &Id| self.hasher.hash_one(self.entries[id.index()].key());
+        self.index.insert_unique(hash(&id), id, hash);
+    }
+
+    pub fn remove(&mut self, id: Id) {
+        let old = std::mem::replace(&mut self[id], Entry::new(&[], Presence::Vacant, 0));
+        self.heap_bytes -= old.heap_bytes();
+        if let Ok(found) = self.index.find_entry(self.hasher.hash_one(old.key()), |&it| it == id) {
+            found.remove();
+        }
+        self.vacant.push(id);
+    }
+
+    /// Makes the parts, laid end to end, its value.
+    #[inline]
+    pub fn fill(&mut self, id: Id, parts: &[&[u8]]) {
+        let entry = &mut self.entries[id.index()];
+        let length = entry.key_bytes as usize + parts.iter().map(|part| part.len()).sum::<usize>();
+        entry.data.truncate(entry.key_bytes as usize);
+        let capacity = entry.data.capacity();
+        if length > capacity || (entry.data.spilled() && length * 2 < capacity) {
+            self.heap_bytes -= entry.heap_bytes();
+            entry.data.grow(length);
+            self.heap_bytes += entry.heap_bytes();
+        }
+        parts.iter().for_each(|part| entry.data.extend_from_slice(part));
+    }
+
+    #[inline]
+    pub fn touch(&mut self, id: Id) {
+        self.entries[id.index()].used_at = self.tick;
+    }
+
+    pub fn tick(&mut self) {
+        self.tick = self.tick.wrapping_add(1);
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> + use<> {
+        (0..self.entries.len() as u32).map(Id)
+    }
+
+    pub fn bytes(&self) -> usize {
+        const INDEX_BYTES_PER_SLOT: usize = 6;
+        self.entries.len() * size_of::<Entry>()
+            + self.index.capacity() * INDEX_BYTES_PER_SLOT
+            + self.heap_bytes
+    }
+
+    /// Drops the less recently used half, and returns each old number's new one.
+    pub fn halve(&mut self, mut dropped: impl FnMut(&Entry)) -> Vec<Option<Id>> {
+        const SAMPLES: usize = 256;
+        let tick = self.tick;
+        let age = |entry: &Entry| tick.wrapping_sub(entry.used_at);
+        let sample = self.entries.iter().step_by(self.entries.len() / SAMPLES + 1);
+        let mut ages: Vec<_> =
+            sample.filter(|entry| entry.presence != Presence::Vacant).map(age).collect();
+        ages.sort_unstable();
+        let median = ages.get(ages.len() / 2).copied().unwrap_or(0);
+
+        let (mut moves, mut kept) = (Vec::with_capacity(self.entries.len()), 0);
+        self.entries.retain(|entry| {
+            let stays = entry.presence != Presence::Vacant && age(entry) < median;
+            moves.push(stays.then_some(Id(kept)));
+            kept += u32::from(stays);
+            if !stays {
+                self.heap_bytes -= entry.heap_bytes();
+                dropped(entry);
+            }
+            stays
+        });
+        self.entries.shrink_to_fit();
+        self.vacant = Vec::new();
+        self.index = HashTable::with_capacity(self.entries.len() * 2);
+        self.ids().for_each(|id| self.register(id));
+        moves
+    }
+}
+
+impl Index<Id> for Table {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, id: Id) -> &Entry {
+        &self.entries[id.index()]
+    }
+}
+
+impl IndexMut<Id> for Table {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut Entry {
+        &mut self.entries[id.index()]
+    }
+}

@@ -1,0 +1,122 @@
+//! A producer whose queue may be full, and whose deliveries may fail.
+
+use crate::context::{self, Context};
+use crate::errors::{classify, failed_to};
+use crate::ffi::Outlet;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use rdkafka::producer::{BaseProducer, Producer as _};
+use std::ops::Range;
+use std::time::{Duration, Instant};
+use wasmill_engine::{Record, Records};
+use wasmill_runtime::Result;
+
+/// rdkafka's own flush waits in steps of 100 ms, and its poll spins through the last millisecond.
+const PAUSE: Duration = Duration::from_micros(500);
+const DELIVERY_WAIT_MAX: Duration = Duration::from_secs(30);
+
+pub(crate) struct Producer {
+    outlets: Vec<(String, Outlet)>,
+    /// Last, so that it outlives the outlets.
+    pub client: BaseProducer<Context>,
+}
+
+impl Producer {
+    pub fn new(client: BaseProducer<Context>) -> Producer {
+        Producer { outlets: Vec::new(), client }
+    }
+
+    /// The number by which to send to the topic.
+    pub fn outlet(&mut self, topic: &str) -> Result<usize> {
+        if let Some(known) = self.outlets.iter().position(|(name, _)| name == topic) {
+            return Ok(known);
+        }
+        let outlet = Outlet::open(self.client.client(), topic)
+            .map_err(|code| classify(&format!("write to `{topic}`"), code))?;
+        self.outlets.push((topic.to_owned(), outlet));
+        Ok(self.outlets.len() - 1)
+    }
+
+    pub fn append(&mut self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
+        let outlet = self.outlet(topic)?;
+        for (key, value) in records {
+            let (key, value) = (Some(key.as_bytes()), value.as_deref());
+            self.send(outlet, &Record { partition: Some(0), key, value, ..Record::default() })?;
+        }
+        self.drain()
+    }
+
+    pub fn send(&self, outlet: usize, record: &Record) -> Result<()> {
+        let ((topic, outlet), mut full_since) = (&self.outlets[outlet], None);
+        while let Err(code) = outlet.send(record) {
+            self.await_room(topic, code, &mut full_since)?;
+        }
+        Ok(())
+    }
+
+    /// Sends records that are all for one partition of a changelog, and notes where that then ends.
+    pub fn send_changes(
+        &self,
+        outlet: usize,
+        records: &Records,
+        mut run: Range<usize>,
+    ) -> Result<()> {
+        let ((topic, outlet), first, mut full_since) =
+            (&self.outlets[outlet], records.get(run.start), None);
+        let (partition, tag) = (first.partition.unwrap_or(0), context::tracking(first.topic));
+        while let Err((taken, code)) =
+            outlet.send_run(partition, run.clone().map(|index| records.get(index)), tag)
+        {
+            run.start += taken;
+            full_since = full_since.filter(|_| taken == 0);
+            self.await_room(topic, code, &mut full_since)?;
+        }
+        Ok(())
+    }
+
+    fn await_room(&self, topic: &str, code: Code, full_since: &mut Option<Instant>) -> Result<()> {
+        self.check_deliveries()?;
+        if code != Code::QueueFull
+            || full_since.get_or_insert_with(Instant::now).elapsed() > DELIVERY_WAIT_MAX
+        {
+            return Err(classify(&format!("write to `{topic}`"), code));
+        }
+        self.serve_or_pause();
+        Ok(())
+    }
+
+    /// Serves the delivery reports that have come, and returns whether any had.
+    pub fn serve(&self) -> bool {
+        let in_flight = || self.client.in_flight_count();
+        let (first, mut before) = (in_flight(), i32::MAX);
+        while in_flight() < before {
+            before = in_flight();
+            self.client.poll(Duration::ZERO);
+        }
+        in_flight() < first
+    }
+
+    pub fn serve_or_pause(&self) {
+        if !self.serve() {
+            std::thread::sleep(PAUSE);
+        }
+    }
+
+    pub fn drain(&self) -> Result<()> {
+        let began = Instant::now();
+        while self.client.in_flight_count() > 0 {
+            self.serve_or_pause();
+            self.check_deliveries()?;
+            if began.elapsed() > DELIVERY_WAIT_MAX {
+                return Err(classify("deliver records to the broker", Code::RequestTimedOut));
+            }
+        }
+        self.check_deliveries()
+    }
+
+    fn check_deliveries(&self) -> Result<()> {
+        match self.client.context().undelivered.lock().clone() {
+            Some((topic, error)) => Err(failed_to(&format!("write to `{topic}`"))(error)),
+            None => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! How a pipeline's `memory` is shared out. A quarter is left for the log's queues.
+
+use crate::Job;
+
+/// For the local store's own cache and buffers.
+pub fn store_memory(memory: usize) -> usize {
+    memory / 4
+}
+
+/// One worker's part, in bytes.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    /// For its tasks' state, committed or not.
+    pub state: usize,
+    /// Past this much of that, it commits early: a commit copies it, and may expire as much again.
+    pub uncommitted: usize,
+    /// For committed changes that wait to be stored.
+    pub backlog: usize,
+    /// For what a restore has read, while the tasks need no cache yet.
+    pub restore: usize,
+}
+
+impl Job {
+    pub(crate) fn budget(&self) -> Budget {
+        let share = self.blueprint.pipeline.memory / 2 / self.workers();
+        Budget {
+            state: share / 4 * 3,
+            uncommitted: (share / 4).min(256 << 20),
+            backlog: (share / 8).min(16 << 20),
+            restore: (share / 4).min(128 << 20),
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A writer that gathers each repartition partition's records into [packs](pack).
+
+use crate::Result;
+use crate::log::{Generation, Offsets, Receipt, Writer};
+use std::sync::Arc;
+use wasmill_engine::{Blueprint, Record, Records, pack};
+use wasmill_pipeline::{Guarantee, TopicId, TopicRole};
+
+const PACK_BYTES_MAX: usize = 32 << 10;
+/// For all partitions together.
+const HELD_BYTES_MAX: usize = 1 << 20;
+
+pub(super) struct Packing {
+    writer: Box<dyn Writer>,
+    blueprint: Arc<Blueprint>,
+    /// By topic and partition. Other topics have none.
+    packs: Vec<Vec<Vec<u8>>>,
+    held_bytes: usize,
+    /// The time of the last record packed.
+    time: i64,
+    ready: Records,
+}
+
+impl Packing {
+    pub fn new(writer: Box<dyn Writer>, blueprint: Arc<Blueprint>) -> Packing {
+        let partitions = blueprint.layout.topics.iter().map(|topic| match topic.role {
+            TopicRole::Repartition => topic.partitions as usize,
+            _ => 0,
+        });
+        let packs = partitions.map(|count| vec![Vec::new(); count]).collect();
+        Packing { writer, blueprint, packs, held_bytes: 0, time: 0, ready: Records::default() }
+    }
+
+    fn is_packed(&self, record: &Record) -> bool {
+        !self.packs[record.topic.0 as usize].is_empty()
+    }
+
+    fn add(&mut self, record: Record) {
+        let (topic, partition) = (record.topic, record.partition.unwrap_or(0));
+        let room = PACK_BYTES_MAX.min(self.blueprint.limits_of(topic).record_bytes_max);
+        let bytes = pack::bytes_for(&record);
+        if self.packs[topic.0 as usize][partition as usize].len() + bytes > room {
+            self.seal(topic, partition);
+        }
+        if bytes > room {
+            return self.ready.push(record);
+        }
+        let open = &mut self.packs[topic.0 as usize][partition as usize];
+        self.held_bytes -= open.len();
+        pack::add(open, &record);
+        (self.held_bytes, self.time) = (self.held_bytes + open.len(), record.time);
+    }
+
+    fn seal(&mut self, topic: TopicId, partition: u32) {
+        let pack = std::mem::take(&mut self.packs[topic.0 as usize][partition as usize]);
+        if !pack.is_empty() {
+            self.held_bytes -= pack.len();
+            let (partition, time, value) = (Some(partition), self.time, Some(&pack[..]));
+            self.ready.push(Record { topic, partition, time, value, ..Record::default() });
+        }
+    }
+
+    fn send_all(&mut self) -> Result<()> {
+        for topic in 0..self.packs.len() {
+            (0..self.packs[topic].len() as u32)
+                .for_each(|partition| self.seal(TopicId(topic as u32), partition));
+        }
+        self.send_ready()
+    }
+
+    fn send_ready(&mut self) -> Result<()> {
+        let outcome = if self.ready.is_empty() { Ok(()) } else { self.writer.send(&self.ready) };
+        self.ready.clear();
+        outcome
+    }
+}
+
+impl Writer for Packing {
+    fn send(&mut self, records: &Records) -> Result<()> {
+        if !records.iter().any(|record| self.is_packed(&record)) {
+            return self.writer.send(records);
+        }
+        for record in records.iter() {
+            if self.is_packed(&record) { self.add(record) } else { self.ready.push(record) }
+        }
+        // In a transaction, nobody could read them before the commit anyway.
+        let may_wait = self.blueprint.pipeline.guarantee == Guarantee::ExactlyOnce;
+        if may_wait && self.held_bytes < HELD_BYTES_MAX {
+            self.send_ready()
+        } else {
+            self.send_all()
+        }
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        self.send_all()?;
+        self.writer.flush()
+    }
+
+    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+        self.send_all()?;
+        self.writer.send_offsets(offsets, generation)
+    }
+
+    fn commit(&mut self) -> Result<Receipt> {
+        self.writer.commit()
+    }
+}

@@ -1,0 +1,119 @@
+use wasmill_engine::Change;
+
+/// Puts and deletes, in order.
+#[derive(Debug, Default)]
+pub struct WriteBatch {
+    data: Vec<u8>,
+    writes: Vec<Write>,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Write {
+    start: usize,
+    key_bytes: u32,
+    value_bytes: u32,
+    deletes: bool,
+    is_new: bool,
+}
+
+/// Part of a key, and the number of its write.
+type Ranked = (u64, u32);
+
+const DROPPED: u32 = u32::MAX;
+
+/// The rest of a word holds how many of these the key has.
+const KEY_BYTES_PER_WORD: usize = 7;
+
+impl WriteBatch {
+    /// Sets or deletes the key that is made of these parts.
+    #[inline]
+    pub fn set(&mut self, key: &[&[u8]], value: Option<&[u8]>) {
+        self.push(key, value, false);
+    }
+
+    #[inline]
+    pub fn apply(&mut self, prefix: &[u8], change: Change) {
+        self.push(&[prefix, change.key], change.value, change.is_new);
+    }
+
+    #[inline]
+    fn push(&mut self, key: &[&[u8]], value: Option<&[u8]>, is_new: bool) {
+        let start = self.data.len();
+        key.iter().for_each(|part| self.data.extend_from_slice(part));
+        let key_bytes = (self.data.len() - start) as u32;
+        let bytes = value.unwrap_or_default();
+        self.data.extend_from_slice(bytes);
+        self.writes.push(Write {
+            start,
+            key_bytes,
+            value_bytes: bytes.len() as u32,
+            deletes: value.is_none(),
+            is_new,
+        });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.writes.is_empty()
+    }
+
+    /// The memory that it takes, sorting included.
+    pub fn bytes(&self) -> usize {
+        self.data.len() + self.writes.len() * (size_of::<Write>() + size_of::<Ranked>())
+    }
+
+    pub fn clear(&mut self) {
+        self.data.clear();
+        self.writes.clear();
+    }
+
+    #[inline]
+    fn key(&self, number: u32) -> &[u8] {
+        let write = &self.writes[number as usize];
+        &self.data[write.start..][..write.key_bytes as usize]
+    }
+
+    /// The last write of each key, in key order, but for keys that have come and gone.
+    pub fn sorted(&self) -> impl ExactSizeIterator<Item = (&[u8], Option<&[u8]>)> + Clone {
+        let mut order: Vec<Ranked> =
+            (0..self.writes.len() as u32).map(|number| (0, number)).collect();
+        // A word at a time, so that a comparison makes no trip to the data. The keys of a part begin
+        // alike, and its writes are in order.
+        let mut parts = vec![(0..order.len(), 0)];
+        while let Some((range, depth)) = parts.pop() {
+            let (mut start, part) = (range.start, &mut order[range]);
+            part.iter_mut().for_each(|(word, number)| *word = word_of(&self.key(*number)[depth..]));
+            part.sort_unstable_by_key(|&(word, number)| {
+                u128::from(word) << 32 | u128::from(number)
+            });
+            for alike in part.chunk_by_mut(|a, b| a.0 == b.0) {
+                let ((word, first), (_, last)) = (alike[0], alike[alike.len() - 1]);
+                if alike.len() > 1 && usize::from(word as u8) == KEY_BYTES_PER_WORD {
+                    parts.push((start..start + alike.len(), depth + KEY_BYTES_PER_WORD));
+                } else {
+                    alike.fill((0, DROPPED));
+                    let has_come_and_gone =
+                        self.writes[first as usize].is_new && self.writes[last as usize].deletes;
+                    alike[0].1 = if has_come_and_gone { DROPPED } else { last };
+                }
+                start += alike.len();
+            }
+        }
+        order.retain(|&(_, number)| number != DROPPED);
+        order.into_iter().map(|(_, number)| {
+            let write = &self.writes[number as usize];
+            let (key, rest) = self.data[write.start..].split_at(write.key_bytes as usize);
+            (key, (!write.deletes).then(|| &rest[..write.value_bytes as usize]))
+        })
+    }
+}
+
+#[inline]
+fn word_of(rest: &[u8]) -> u64 {
+    let mut bytes = rest.first_chunk().copied().unwrap_or_else(|| {
+        let mut padded = [0; 8];
+        padded[..rest.len()].copy_from_slice(rest);
+        padded
+    });
+    bytes[KEY_BYTES_PER_WORD] = rest.len().min(KEY_BYTES_PER_WORD) as u8;
+    u64::from_be_bytes(bytes)
+}
