@@ -25,6 +25,10 @@ impl Host {
         Host { child: command.spawn().unwrap(), stdout, stderr }
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
     pub fn log(&self) -> String {
         text_of(&self.stderr)
     }

@@ -10,7 +10,7 @@ mod proxy;
 pub use broker::{Broker, Message, TIMEOUT, broker};
 pub use host::Host;
 pub use job::Job;
-pub use proxy::{Link, Proxy};
+pub use proxy::{Link, Proxy, Request};
 
 use serde_json::Value;
 use std::collections::BTreeMap;

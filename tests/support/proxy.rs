@@ -1,13 +1,16 @@
-//! Stands between one host and a test's broker, and can cut or slow the connections.
+//! Stands between one host and a test's broker, and can cut or slow the connections, or
+//! change an answer into an error.
 
+use std::collections::VecDeque;
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread::{sleep, spawn};
 use std::time::Duration;
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub enum Link {
+    #[default]
     Sound,
     /// Connections are closed as soon as they are used.
     Cut,
@@ -18,9 +21,41 @@ pub enum Link {
     Narrow(u32),
 }
 
+/// The requests that a transaction makes, by their API keys.
+#[derive(Debug, Clone, Copy)]
+pub enum Request {
+    Produce = 0,
+    InitProducerId = 22,
+    AddPartitionsToTxn = 24,
+    AddOffsetsToTxn = 25,
+    EndTxn = 26,
+    TxnOffsetCommit = 28,
+}
+
+impl Request {
+    /// Where an answer has an error code, in the versions that librdkafka 2.16 uses.
+    fn error_offset(self, answer: &[u8]) -> usize {
+        match self {
+            Request::Produce => 15 + usize::from(answer[10]),
+            Request::InitProducerId => 13,
+            Request::TxnOffsetCommit => answer.len() - 5,
+            _ => answer.len() - 2,
+        }
+    }
+}
+
+#[derive(Default)]
+struct Shared {
+    link: Link,
+    planted: VecDeque<(Request, i16)>,
+}
+
+/// The correlation id of a request on one connection, and the error that it is to get.
+type Doomed = Mutex<Option<(Vec<u8>, Request, i16)>>;
+
 pub struct Proxy {
     pub address: String,
-    link: Arc<Mutex<Link>>,
+    shared: Arc<Mutex<Shared>>,
 }
 
 impl Proxy {
@@ -28,29 +63,39 @@ impl Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (own, broker): (SocketAddr, SocketAddr) =
             (listener.local_addr().unwrap(), broker.parse().unwrap());
-        let link = Arc::new(Mutex::new(Link::Sound));
-        let shared = link.clone();
+        let shared = Arc::new(Mutex::new(Shared::default()));
+        let for_relays = shared.clone();
         spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(broker) else { continue };
+                let doomed = Arc::new(Doomed::default());
                 for (from, to, ports) in [
                     (&client, &server, None),
                     (&server, &client, Some([broker.port(), own.port()])),
                 ] {
-                    let (from, to, link) =
-                        (from.try_clone().unwrap(), to.try_clone().unwrap(), shared.clone());
+                    let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+                    let (shared, doomed) = (for_relays.clone(), doomed.clone());
                     spawn(move || {
-                        let _ = relay(&from, &to, ports, &link);
+                        let _ = relay(&from, &to, ports, &shared, &doomed);
                         let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
                     });
                 }
             }
         });
-        Proxy { address: own.to_string(), link }
+        Proxy { address: own.to_string(), shared }
     }
 
     pub fn set(&self, link: Link) {
-        *self.link.lock().unwrap() = link;
+        self.shared.lock().unwrap().link = link;
+    }
+
+    /// After those planted before, the next such request takes effect, but is answered with this error code.
+    pub fn plant(&self, request: Request, code: i16) {
+        self.shared.lock().unwrap().planted.push_back((request, code));
+    }
+
+    pub fn has_planted(&self) -> bool {
+        !self.shared.lock().unwrap().planted.is_empty()
     }
 }
 
@@ -59,7 +104,8 @@ fn relay(
     mut from: &TcpStream,
     mut to: &TcpStream,
     ports: Option<[u16; 2]>,
-    link: &Mutex<Link>,
+    shared: &Mutex<Shared>,
+    doomed: &Doomed,
 ) -> io::Result<()> {
     to.set_nodelay(true)?;
     loop {
@@ -68,7 +114,18 @@ fn relay(
         let mut frame = length.to_vec();
         frame.resize(4 + u32::from_be_bytes(length) as usize, 0);
         from.read_exact(&mut frame[4..])?;
-        let link = *link.lock().unwrap();
+        let mut doomed = doomed.lock().unwrap();
+        if ports.is_none() {
+            let is_this = |(request, _): &mut (Request, i16)| frame[4..6] == [0, *request as u8];
+            if let Some((request, code)) = shared.lock().unwrap().planted.pop_front_if(is_this) {
+                *doomed = Some((frame[8..12].to_vec(), request, code));
+            }
+        } else if let Some((_, request, code)) = doomed.take_if(|(id, ..)| frame[4..8] == id[..]) {
+            let offset = request.error_offset(&frame);
+            frame[offset..offset + 2].copy_from_slice(&code.to_be_bytes());
+        }
+        drop(doomed);
+        let link = shared.lock().unwrap().link;
         match (link, ports) {
             (Link::Cut, _) | (Link::LosingAnswers, Some(_)) => return Ok(()),
             (Link::Delayed(delay), _) => sleep(delay),

@@ -12,6 +12,7 @@ mod restores;
 mod swaps;
 mod time;
 mod topics;
+mod transactions;
 
 use crate::support::{Job, Message, broker};
 use std::collections::BTreeMap;
