@@ -19,7 +19,7 @@ usage: ./x COMMAND
   wasmill ARGS...                build the release binary if it is stale, and run it
   kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), scaling, swap or recovery
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap or recovery
 TEXT
 }
 
@@ -63,6 +63,10 @@ run_benchmark() {
     esac
     shift
   done
+  if [[ $name == peer-quick ]]; then
+    name=peer
+    export WASMILL_BENCH_CASE=quick
+  fi
   [[ -e $root/tests/benches/$name/main.rs ]] || misuse "there is no benchmark \`$name\`"
   use_toolchain
   fetch_jars broker

@@ -134,6 +134,20 @@ fn apply_deploys_what_differs_and_a_plugin_takes_over_from_a_built_in() {
 }
 
 #[test]
+fn a_compact_codec_reads_json_state_but_a_built_in_cannot_take_its_state_back() {
+    let job = Job::new(
+        "[source.in]\n[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\n[sink.out]\ninput = 's'",
+    );
+    let mut host = job.start_on_stdin(&[]);
+    host.feed(&records(&["a 1", "a 1"]), 2);
+    host.deploy("count", &[]).succeeds();
+    host.feed(&records(&["a 1"]), 3);
+    host.call(&["rollback", "s"]).exits(1).says(&["cannot read the stored accumulator"]);
+    host.feed(&records(&["a 1"]), 4);
+    assert_eq!(host.wait().succeeds().pairs(), ["a=1", "a=2", "a=3", "a=4"]);
+}
+
+#[test]
 fn transforms_and_joins_are_swapped_too() {
     let job = Job::new(
         "[source.l]\n[source.r]\nkind = 'table'\n\

@@ -1,0 +1,198 @@
+//! One processor at one workload. It is stopped by a signal while the other has its turn.
+
+use crate::input::{Input, PARTITIONS};
+use crate::support::{Host, Job, TIMEOUT, broker, root, run};
+use crate::tail::{Results, Tail};
+use crate::workloads::{Output, Workload};
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use std::fs::{read_dir, read_to_string};
+use std::process::Command;
+use std::sync::OnceLock;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+/// Longer than a turn, so that a stopped process loses no session and no connection.
+const PATIENCE_MILLIS: u32 = 300_000;
+const POLL: Duration = Duration::from_millis(25);
+/// For this long a processor must write nothing, and use under a tenth of a core, to count as done.
+const STILL: Duration = Duration::from_millis(400);
+
+#[derive(Clone)]
+pub enum Engine {
+    Wasmill { pipeline: String, threads: usize },
+    KafkaStreams,
+}
+
+pub struct Side {
+    job: Job,
+    host: Host,
+    group: BaseConsumer,
+    output: Tail,
+    pub results: Results,
+}
+
+pub struct Turn {
+    /// Without the JVM's compilers.
+    pub cpu_seconds: f64,
+    pub compiler_seconds: f64,
+    pub seconds: f64,
+}
+
+impl Side {
+    pub fn start(engine: &Engine, workload: &Workload, input: &Input) -> Side {
+        let job = Job::new("");
+        let out = job.topic("out");
+        broker().create(&out, PARTITIONS, &[]);
+        let (mut command, is_ready) = match engine {
+            Engine::Wasmill { pipeline, threads } => {
+                job.edit(&with_topics(pipeline, *threads, workload, input));
+                (job.on(&broker().address, "state"), "task(s) on")
+            }
+            Engine::KafkaStreams => (java(&job, workload, input), "is RUNNING"),
+        };
+        let mut host = Host::spawn(&mut command);
+        host.await_log(is_ready);
+        let group = broker().client(&[("group.id", &job.name), ("enable.auto.commit", "false")]);
+        let side = Side {
+            output: Tail::from_end(&[out]),
+            results: Results::new(workload.output),
+            job,
+            host,
+            group,
+        };
+        side.host.signal("STOP");
+        side
+    }
+
+    /// Lets it run until it has done all the input there is.
+    pub fn take_turn(&mut self, input: &Input) -> Turn {
+        let (ends, before) = (input.ends(), self.cpu_seconds());
+        let began = Instant::now();
+        self.host.signal("CONT");
+        let mut marks = vec![(began, before[0])];
+        let (mut done_at, mut written, mut has_read_all) = (began, self.output.ends(), false);
+        loop {
+            sleep(POLL);
+            let now = Instant::now();
+            assert!(!self.host.has_ended(), "{}", self.host.log());
+            if !has_read_all {
+                let committed = self.group.committed_offsets(ends.clone(), TIMEOUT).unwrap();
+                has_read_all =
+                    (committed.elements().iter().zip(ends.elements())).all(|(read, end)| {
+                        read.offset().to_raw().max(Some(0)) >= end.offset().to_raw()
+                    });
+                done_at = now;
+            }
+            let last_written = std::mem::replace(&mut written, self.output.ends());
+            if written != last_written {
+                done_at = now;
+            }
+            let cpu = self.cpu_seconds()[0];
+            marks.push((now, cpu));
+            let earlier = marks.iter().rfind(|(at, _)| now - *at >= STILL).unwrap_or(&marks[0]);
+            if now - done_at >= STILL && cpu - earlier.1 < STILL.as_secs_f64() / 10.0 {
+                break;
+            }
+        }
+        self.host.signal("STOP");
+        let after = self.cpu_seconds();
+        Turn {
+            cpu_seconds: after[0] - before[0],
+            compiler_seconds: after[1] - before[1],
+            seconds: (done_at - began).as_secs_f64(),
+        }
+    }
+
+    /// Takes in the output since the last time, and returns its records and bytes.
+    pub fn read_output(&mut self) -> (usize, usize) {
+        self.output.read(|message| self.results.add(message))
+    }
+
+    /// The milliseconds from input to committed output, while `feed` sends events. Sorted.
+    pub fn latencies(&mut self, feed: impl FnOnce() + Send) -> Vec<f64> {
+        let mut latencies = Vec::new();
+        self.host.signal("CONT");
+        std::thread::scope(|scope| {
+            let feeding = scope.spawn(|| {
+                feed();
+                sleep(STILL);
+            });
+            while !feeding.is_finished() {
+                self.output.poll(|message| {
+                    latencies.extend(crate::input::millis_since_sent(message));
+                    self.results.add(message);
+                });
+            }
+        });
+        latencies.sort_by(f64::total_cmp);
+        latencies
+    }
+
+    pub fn changelogs(&self) -> Tail {
+        let mut topics = self.topics();
+        topics.retain(|topic| topic.ends_with("-changelog"));
+        Tail::from_end(&topics)
+    }
+
+    fn topics(&self) -> Vec<String> {
+        let metadata = self.group.fetch_metadata(None, TIMEOUT).unwrap();
+        let names = metadata.topics().iter().map(|topic| topic.name().to_owned());
+        names.filter(|name| name.starts_with(&self.job.name)).collect()
+    }
+
+    pub fn peak_memory_mib(&self) -> f64 {
+        self.host.peak_memory_mib().unwrap() as f64
+    }
+
+    /// Of its working threads, and of its compilers.
+    fn cpu_seconds(&self) -> [f64; 2] {
+        let mut seconds = [0.0; 2];
+        for thread in read_dir(format!("/proc/{}/task", self.host.id())).unwrap().flatten() {
+            let read = |file| read_to_string(thread.path().join(file)).unwrap_or_default();
+            let nanos = read("schedstat").split(' ').next().unwrap().parse().unwrap_or(0.0);
+            seconds[usize::from(read("comm").contains("CompilerThre"))] += nanos / 1e9;
+        }
+        seconds
+    }
+
+    /// The broker would go on compacting its topics.
+    pub fn remove(self) {
+        let topics = self.topics();
+        drop(self.host);
+        topics.iter().for_each(|topic| broker().delete(topic));
+    }
+}
+
+fn with_topics(pipeline: &str, threads: usize, workload: &Workload, input: &Input) -> String {
+    let mut text = format!(
+        "threads = {threads}\n[kafka]\n'session.timeout.ms' = {PATIENCE_MILLIS}\n\
+         'transaction.timeout.ms' = {PATIENCE_MILLIS}\n'socket.timeout.ms' = {PATIENCE_MILLIS}\n{pipeline}topic = 'NAME-out'\n"
+    );
+    if workload.output == Output::Windows {
+        text += "window = 'key'\n";
+    }
+    for (source, topic) in workload.sources.iter().zip(&input.topics) {
+        let table = format!("[source.{source}]\n");
+        // No partition is silent while the process is stopped.
+        text = text.replace(&table, &format!("{table}topic = '{topic}'\nquiet = '1h'\n"));
+    }
+    text
+}
+
+fn java(job: &Job, workload: &Workload, input: &Input) -> Command {
+    static CLASS_PATH: OnceLock<String> = OnceLock::new();
+    let class_path = CLASS_PATH.get_or_init(|| {
+        let jars = std::env::var("WASMILL_ORACLE_JARS").expect("./x bench sets this");
+        let classes = format!("{}/peer", env!("CARGO_TARGET_TMPDIR"));
+        let sources = ["Peer", "Workloads"].map(|name| format!("tests/benches/peer/{name}.java"));
+        let mut javac = Command::new("javac");
+        javac.args(["-cp", &format!("{jars}/*"), "-d", &classes]).args(sources);
+        run(javac.current_dir(root()), "").succeeds();
+        format!("{jars}/*:{classes}")
+    });
+    let mut java = Command::new("java");
+    java.args(["-XX:+UseParallelGC", "-Xmx2g", "-XX:-UseDynamicNumberOfCompilerThreads"]);
+    java.args(["-cp", class_path, "Peer", workload.name, &job.name, &broker().address]);
+    java.arg(job.path("state")).arg(PATIENCE_MILLIS.to_string()).args(&input.topics);
+    java
+}
