@@ -45,6 +45,20 @@ fn a_wall_clock_timer_outlasts_a_restart_and_needs_no_record() {
 }
 
 #[test]
+fn a_commit_leaves_nothing_owed_for_timers_that_are_still_due() {
+    let count = "[step.count]\nop = 'aggregate'\ninput = 's'\nbuiltin = 'count'\nemit = 'commit'\n\
+        [sink.out]\ninput = 'count'";
+    let rig = Rig::new(&alarm("").replace("[sink.out]\ninput = \"s\"", count));
+    let set = |key: usize| (0, Some(key.to_string()), Some(r#"{"set":10}"#.into()), 1);
+    // More than one pass fires, so the commit after it finds some still due.
+    let mut input: Vec<Input> = (0..5000).map(set).collect();
+    input.push((0, Some("last".into()), Some("\"pass\"".into()), 10));
+    let keys: std::collections::BTreeSet<_> =
+        rig.run(&input, 512, 1).output.into_iter().map(|it| it.key).collect();
+    assert_eq!(keys.len(), 5001);
+}
+
+#[test]
 fn dedupe_lets_a_key_through_once_in_its_span() {
     let job = Job::new(&one_step("process", "plugin = \"@dedupe\"\nconfig.within = '10ms'"));
     let input = stamped(&["0 a 1", "5 b 2", "9 a 3", "10 a 4", "14 b 5", "19 a 6", "30 b 7"]);

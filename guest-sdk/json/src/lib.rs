@@ -6,6 +6,8 @@ mod scan;
 
 pub use number::Number;
 pub use pointer::Pointer;
+#[doc(hidden)]
+pub use scan::is_json;
 
 use std::fmt;
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{fmt, str::FromStr};
 
 /// A JSON pointer (RFC 6901), such as `/card/number`. The empty one is the whole value.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
+#[derive(Debug, Clone, Default, Eq)]
 pub struct Pointer {
     text: String,
     tokens: Vec<String>,
@@ -15,7 +15,7 @@ impl Pointer {
     /// The text of the value pointed at, if there is one. Checks all of `json` on the way, and
     /// builds nothing. Of duplicate names, the last counts.
     pub fn find<'a>(&self, json: &'a str) -> Result<Option<&'a str>, Error> {
-        let found = scan::find(json, &self.tokens).ok_or_else(|| not_json(json))?;
+        let found = scan::find(json.as_bytes(), &self.tokens).ok_or_else(|| not_json(json))?;
         Ok(found.map(|range| &json[range]))
     }
 
@@ -35,9 +35,25 @@ impl Pointer {
         })
     }
 
+    /// As [`number`](Self::number) for a whole one, but with no check that strings are UTF-8.
+    #[doc(hidden)]
+    #[inline]
+    pub fn small_number(&self, json: &[u8]) -> Option<i64> {
+        let digits = &json[scan::find(json, &self.tokens)??];
+        let is_small = digits.len() <= 18 && digits.iter().all(u8::is_ascii_digit);
+        is_small.then(|| digits.iter().fold(0, |sum, digit| sum * 10 + i64::from(digit - b'0')))
+    }
+
     /// Whether this is the empty pointer.
     pub fn is_whole_value(&self) -> bool {
         self.tokens.is_empty()
+    }
+}
+
+impl PartialEq for Pointer {
+    #[inline]
+    fn eq(&self, other: &Pointer) -> bool {
+        self.text == other.text
     }
 }
 

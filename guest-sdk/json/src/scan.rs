@@ -7,10 +7,15 @@ pub const DEPTH_MAX: usize = 256;
 
 /// Nothing if the text is not JSON, or is nested too deeply.
 #[inline]
-pub(crate) fn find(json: &str, tokens: &[String]) -> Option<Option<Range<usize>>> {
-    let mut scan = Scan { json: json.as_bytes(), found: None };
+pub(crate) fn find(json: &[u8], tokens: &[String]) -> Option<Option<Range<usize>>> {
+    let mut scan = Scan { json, found: None };
     let end = scan.descend(scan.after_space(0), tokens, 0)?;
     (scan.after_space(end) == json.len()).then_some(scan.found)
+}
+
+/// Whether it is one JSON value, given that it is UTF-8.
+pub fn is_json(text: &[u8]) -> bool {
+    find(text, &[]).is_some()
 }
 
 /// Each method takes the position at which its part begins, and returns the one after it.

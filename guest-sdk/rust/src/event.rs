@@ -1,6 +1,7 @@
 use crate::Verbatim;
 use crate::bindings::types::Batch;
 use crate::column::{JSON, TEXT, packed};
+use crate::memo::small_number;
 use crate::{Number, Pointer, Result};
 use serde::Deserialize;
 use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer};
@@ -56,7 +57,10 @@ impl<'a> Event<'a> {
 
     /// The number at `pointer`, exactly as written. It is an error if none is there.
     pub fn number(&self, pointer: &Pointer) -> Result<Number> {
-        Ok(pointer.number(self.value_text()?)?)
+        let Some(small) = self.value_bytes().and_then(|json| small_number(pointer, json)) else {
+            return Ok(pointer.number(self.value_text()?)?);
+        };
+        Ok(small.into())
     }
 
     fn value_text(&self) -> Result<&'a str> {

@@ -39,6 +39,7 @@ impl<P: DeserializeOwned + 'static> Instance<P> {
     /// Runs one call, and blames an error on the last event that it took.
     pub fn call<T>(body: impl FnOnce(&Self) -> Result<T>) -> Result<T, Failure> {
         ROW.set(None);
+        crate::memo::forget();
         INSTANCE
             .with(|cell| {
                 let instance = cell.get().and_then(|any| any.downcast_ref());

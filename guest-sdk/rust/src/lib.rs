@@ -45,6 +45,7 @@ mod event;
 mod instance;
 mod join;
 pub mod log;
+mod memo;
 mod migrations;
 mod output;
 mod process;

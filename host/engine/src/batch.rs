@@ -4,6 +4,9 @@ use std::borrow::Cow;
 use std::ops::Range;
 use wasmill_formats::{Datum, Kind};
 
+/// Past this, growing as needed costs little beside the copying.
+const ROOM_MAX: usize = 256 << 10;
+
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Column {
     data: Vec<u8>,
@@ -50,7 +53,7 @@ impl Column {
         self.kinds.is_empty()
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, row: usize) -> Option<Datum<'_>> {
         let kind = Kind::from_code(self.kinds[row])?;
         let start = row.checked_sub(1).map_or(0, |before| self.ends[before]);
@@ -63,7 +66,7 @@ impl Column {
         self.kinds[row] == Column::SAME
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, datum: Option<Datum>) {
         if let Some(datum) = datum {
             self.data.extend_from_slice(datum.bytes);
@@ -150,6 +153,7 @@ impl Batch {
         self.times.is_empty()
     }
 
+    #[inline]
     pub fn bytes(&self) -> usize {
         const FIXED_BYTES_PER_ROW: usize = 28;
         let data = self.keys.data.len()
@@ -159,7 +163,7 @@ impl Batch {
         data + self.len() * FIXED_BYTES_PER_ROW
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {
         Row {
             key: self.keys.get(index),
@@ -181,7 +185,7 @@ impl Batch {
         (0..self.len()).map(|index| self.row(index))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, row: Row) {
         if let Some(window) = row.window {
             self.windows.resize(self.len(), [-1; 2]);
@@ -208,6 +212,25 @@ impl Batch {
         if rows.len() == self.len() { Cow::Borrowed(self) } else { Cow::Owned(self.slice(rows)) }
     }
 
+    /// Empty, with room for this [`size`](Self::size) and a little more.
+    pub(crate) fn with_room(size: [usize; 3]) -> Batch {
+        let [rows, key_bytes, value_bytes] = size.map(|count| (count + count / 8).min(ROOM_MAX));
+        let column = |bytes| Column {
+            data: Vec::with_capacity(bytes),
+            ends: Vec::with_capacity(rows),
+            kinds: Vec::with_capacity(rows),
+        };
+        Batch {
+            keys: column(key_bytes),
+            values: column(value_bytes),
+            headers: column(0),
+            times: Vec::with_capacity(rows),
+            inputs: Vec::with_capacity(rows),
+            causes: Vec::with_capacity(rows),
+            ..Batch::default()
+        }
+    }
+
     pub fn truncate(&mut self, rows: usize) {
         self.keys.truncate(rows);
         self.values.truncate(rows);
@@ -219,6 +242,11 @@ impl Batch {
         self.members.truncate(rows);
     }
 
+    /// Rows, and bytes of keys and of values.
+    pub(crate) fn size(&self) -> [usize; 3] {
+        [self.len(), self.keys.data.len(), self.values.data.len()]
+    }
+
     /// Interleaves a step's inputs by cause, ties in the order of the inputs.
     pub(crate) fn merge(inputs: &[&Batch]) -> Batch {
         let mut order: Vec<(u32, u8, usize)> = Vec::new();
@@ -227,9 +255,12 @@ impl Batch {
             order.extend(causes.map(|(index, &cause)| (cause, input, index)));
         }
         order.sort();
-        (order.into_iter())
-            .map(|(_, input, index)| Row { input, ..inputs[usize::from(input)].row(index) })
-            .collect()
+        let mut merged =
+            Batch::with_room([0, 1, 2].map(|part| inputs.iter().map(|it| it.size()[part]).sum()));
+        for (_, input, index) in order {
+            merged.push(Row { input, ..inputs[usize::from(input)].row(index) });
+        }
+        merged
     }
 }
 

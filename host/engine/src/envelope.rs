@@ -34,6 +34,7 @@ impl<'a> Envelope<'a> {
         Envelope { row: Some(row), ..Envelope::default() }
     }
 
+    #[inline]
     pub fn encode(&self, out: &mut Vec<u8>) {
         let row = self.row.unwrap_or_default();
         let flags = [
@@ -71,6 +72,7 @@ impl<'a> Envelope<'a> {
         out.extend_from_slice(row.value.map_or(&[], |value| value.bytes));
     }
 
+    #[inline(always)]
     pub fn decode(key: &'a [u8], mut value: &'a [u8]) -> Option<Envelope<'a>> {
         let rest = &mut value;
         let [FORMAT, flags @ 0..=KNOWN_FLAGS, key_kind, value_kind] = take(rest)? else {

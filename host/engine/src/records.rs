@@ -120,6 +120,14 @@ impl Records {
         self.entries.shrink_to(KEPT_BYTES_MAX / size_of::<Entry>());
     }
 
+    /// For a list that is in the order in which it was pushed.
+    pub fn drop_first(&mut self, count: usize) {
+        let bytes = self.entries.get(count).map_or(self.data.len(), |first| first.start);
+        self.data.drain(..bytes);
+        self.entries.drain(..count);
+        self.entries.iter_mut().for_each(|entry| entry.start -= bytes);
+    }
+
     pub(crate) fn mark(&self) -> RecordsMark {
         RecordsMark { entries: self.entries.len(), data: self.data.len() }
     }

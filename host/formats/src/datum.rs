@@ -74,11 +74,14 @@ impl Format {
     }
 
     /// Checks that bytes from a topic are in this format.
+    #[inline]
     pub fn decode(self, bytes: &[u8]) -> Result<Datum<'_>, String> {
         let kind = self.kind();
         let datum = Datum { kind, bytes };
         match self {
+            Format::Json if bytes.is_ascii() && wasmill_json::is_json(bytes) => {}
             Format::Json => drop(Pointer::default().find(datum.as_str()?)?),
+            Format::Text if bytes.is_ascii() => {}
             Format::Text => drop(datum.as_str()?),
             Format::Bytes => {}
         }
@@ -86,6 +89,7 @@ impl Format {
     }
 
     /// The bytes to write to a topic. A plugin's word for the kind is checked, not trusted.
+    #[inline]
     pub fn encode(self, datum: Datum<'_>) -> Result<Cow<'_, [u8]>, String> {
         let quoted = |text: &str| serde_json::to_vec(text).map_err(|error| error.to_string());
         Ok(match (self, datum.kind) {

@@ -81,6 +81,7 @@ impl<'de> Deserialize<'de> for KeyPath {
 }
 
 /// The partition that Kafka's Java clients choose for a key: murmur2 with their seed.
+#[inline]
 pub fn partition_of(key: &[u8], partitions: u32) -> u32 {
     const SEED: u32 = 0x9747_b28c;
     const M: u32 = 0x5bd1_e995;

@@ -12,7 +12,7 @@ use wasmill_runtime::log::{Offsets, Partition, Reader, Subscription};
 use wasmill_runtime::{Error, ErrorKind, Result};
 
 const FILL_RECORDS_MAX: usize = 4096;
-const FILL_BYTES_MAX: usize = 1 << 20;
+const FILL_BYTES_MAX: usize = 256 << 10;
 const BATCH_RECORDS_MIN: usize = 8;
 /// Small enough to stay in the processor's cache until they are copied.
 const BATCH_RECORDS_MAX: usize = 128;

@@ -92,7 +92,7 @@ impl Settings {
     fn queue_records(&self) -> String {
         const BYTES_PER_RECORD: usize = 400;
         // More would only leave the processor's cache.
-        const RECORDS_MAX: usize = 32_768;
+        const RECORDS_MAX: usize = 16_384;
         (self.queue_kib * 1024 / BYTES_PER_RECORD).min(RECORDS_MAX).to_string()
     }
 
@@ -145,7 +145,7 @@ impl Settings {
     /// It joins no group and commits nothing, but librdkafka wants a group named.
     pub(crate) fn reader(&self) -> Result<BaseConsumer<Context>> {
         // Small records take some twenty times their compressed size once they are queued.
-        let fetch_bytes = (self.queue_kib * 1024 / 16).clamp(256 << 10, 1 << 20);
+        let fetch_bytes = (self.queue_kib * 1024 / 16).clamp(256 << 10, 512 << 10);
         let (queue_kib, fetch_bytes) = (self.queue_kib.to_string(), fetch_bytes.to_string());
         self.create(
             &[

@@ -24,9 +24,9 @@ impl Job {
     pub(crate) fn budget(&self) -> Budget {
         let share = self.blueprint.pipeline.memory / 2 / self.workers();
         Budget {
-            state: share / 4 * 3,
-            uncommitted: (share / 4).min(256 << 20),
-            backlog: (share / 8).min(16 << 20),
+            state: share / 8 * 5,
+            uncommitted: (share / 8).min(256 << 20),
+            backlog: (share / 16).min(16 << 20),
             restore: (share / 4).min(128 << 20),
         }
     }

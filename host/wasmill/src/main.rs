@@ -1,5 +1,6 @@
 //! The `wasmill` command: it wires the runtime to Kafka, RocksDB, wasmtime and the terminal.
 
+mod allocator;
 mod cli;
 mod clock;
 mod commands;
@@ -13,9 +14,6 @@ mod state_dir;
 
 use clap::Parser;
 use cli::{Cli, Command};
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() {
     let cli = Cli::parse();

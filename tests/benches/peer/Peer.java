@@ -12,7 +12,7 @@ import org.rocksdb.RocksDB;
 
 /** Arguments: workload, name, brokers, state directory, timeout in milliseconds, input topics. */
 public final class Peer {
-    /** What Wasmill's default `memory` gives its own two caches. */
+    /** No less than Wasmill's default `memory` gives its own two caches. */
     private static final long RECORD_CACHE_BYTES = 192L << 20;
     private static final long BLOCK_CACHE_BYTES = 96L << 20;
 

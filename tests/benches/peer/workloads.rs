@@ -50,10 +50,21 @@ fn aggregate(source: &str, logic: &str, window: &str) -> String {
     )
 }
 
-fn join(right: &str, source: &str, step: &str) -> String {
+/// Like the peer, it stores only the fields that it needs.
+fn join(right: &str, kind: &str, step: &str) -> String {
+    let project = |name: &str, input: &str, kind: &str| {
+        format!(
+            "[step.{name}]\nop = 'transform'\ninput = '{input}'\nkind = '{kind}'\nplugin = \"@project\"\nconfig.to = '{name}'\n"
+        )
+    };
+    let (left, stored_left) = match kind {
+        "table" => ("payments", String::new()),
+        _ => ("id-and-amount", project("id-and-amount", "payments", kind)),
+    };
     format!(
-        "[source.payments]\n[source.{right}]\n{source}\n[step.s]\nop = 'join'\nleft = 'payments'\n\
-         right = '{right}'\nplugin = \"@receipt\"\n{step}\n[sink.out]\ninput = 's'\n"
+        "[source.payments]\n[source.{right}]\n{stored_left}{}[step.s]\nop = 'join'\nleft = '{left}'\n\
+         right = 'country'\nplugin = \"@receipt\"\n{step}\n[sink.out]\ninput = 's'\n",
+        project("country", right, kind)
     )
 }
 
@@ -89,7 +100,7 @@ pub fn running_total(logic: &str) -> Workload {
 
 pub fn all() -> Vec<Workload> {
     let filter = "[source.payments]\n[step.s]\nop = 'transform'\ninput = 'payments'\n\
-        plugin = \"@large-payments\"\nconfig.at_least = 5000\n[sink.out]\ninput = 's'\n";
+        plugin = \"@project\"\nconfig = { to = 'large-payments', at_least = 5000 }\n[sink.out]\ninput = 's'\n";
     let words = "[source.lines]\n[step.words]\nop = 'transform'\ninput = 'lines'\nrekeys = true\n\
         plugin = \"@split-words\"\nconfig.field = '/text'\n[step.s]\nop = 'aggregate'\n\
         input = 'words'\nplugin = \"@count\"\nemit = 'commit'\n[sink.out]\ninput = 's'\n";
@@ -101,7 +112,7 @@ pub fn all() -> Vec<Workload> {
     let average = "plugin = \"@average\"\nconfig.field = '/amount'";
     let hopping = aggregate("", average, "type = 'hopping', size = '1m', advance = '10s'");
     let sessions = aggregate(BYTES, COUNT, "type = 'session', gap = '15s'");
-    let shipments = join("shipments", "", "window = { within = '10s', grace = '1m' }");
+    let shipments = join("shipments", "stream", "window = { within = '10s', grace = '1m' }");
     let bids = |name, label| Workload {
         sources: &["bids"],
         events: events::bids,
@@ -164,7 +175,7 @@ pub fn all() -> Vec<Workload> {
             events: events::payments_and_profiles,
             output: Output::Stream,
             round: 300_000,
-            ..payments("lookup", "Stream-table join", join("profiles", "kind = 'table'", ""))
+            ..payments("lookup", "Stream-table join", join("profiles", "table", ""))
         },
         Workload {
             sources: &["payments", "shipments"],

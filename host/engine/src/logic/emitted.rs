@@ -32,6 +32,7 @@ impl Emitted {
         Ok(())
     }
 
+    #[inline(always)]
     pub(crate) fn row<'a>(
         &'a self,
         index: usize,

@@ -6,6 +6,7 @@
 mod cells;
 mod expiry;
 mod fork;
+mod pages;
 mod plugin_value;
 mod queue;
 mod runs;
@@ -154,7 +155,7 @@ impl State {
         self.table.find(key).unwrap_or_else(|| self.table.add(key, Presence::Absent))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn set(&mut self, id: Id, parts: &[&[u8]]) -> Result<(), Failure> {
         self.check_size(self.key(id).len() + parts.iter().map(|part| part.len()).sum::<usize>())?;
         self.change(id, Presence::Present, parts);
@@ -185,7 +186,7 @@ impl State {
         ))
     }
 
-    #[inline]
+    #[inline(always)]
     fn change(&mut self, id: Id, presence: Presence, parts: &[&[u8]]) {
         let entry = &mut self.table[id];
         self.undo.push(Undo { id, presence: entry.presence, value_start: self.undo_values.len() });
@@ -200,7 +201,7 @@ impl State {
     }
 
     /// Changes an entry in memory, and its place in a run with it.
-    #[inline]
+    #[inline(always)]
     fn assign(&mut self, id: Id, presence: Presence, parts: &[&[u8]]) {
         self.table.fill(id, parts);
         let before = std::mem::replace(&mut self.table[id].presence, presence);

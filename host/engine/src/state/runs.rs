@@ -22,11 +22,19 @@ pub(super) struct Runs {
 }
 
 pub(super) struct Run {
-    group: SmallVec<[u8; 24]>,
+    hash: u64,
+    group: SmallVec<[u8; 32]>,
     /// None is empty.
-    chunks: SmallVec<[Vec<Member>; 1]>,
+    chunks: SmallVec<[Chunk; 1]>,
     /// The keys among which the store below has nothing that memory lacks.
     covered: Option<Box<Range<Vec<u8>>>>,
+}
+
+/// Many groups only ever have one member.
+type Chunk = SmallVec<[Member; 1]>;
+
+fn chunk_bytes(chunk: &Chunk) -> usize {
+    if chunk.spilled() { chunk.capacity() * size_of::<Member>() } else { 0 }
 }
 
 #[derive(Clone, Copy)]
@@ -56,10 +64,11 @@ fn bit_of(key: &[u8]) -> u32 {
 impl Run {
     /// The chunk and the index of the first member that is not before the key.
     #[inline]
-    fn seek(&self, key: &[u8], table: &Table) -> (usize, usize) {
+    fn seek(&self, key: &[u8], own: Option<Id>, table: &Table) -> (usize, usize) {
         let head = head_of(&key[self.group.len()..]);
-        let is_before =
-            |it: &Member| it.head < head || (it.head == head && table[it.id].key() < key);
+        let is_before = |it: &Member| {
+            it.head < head || (it.head == head && Some(it.id) != own && table[it.id].key() < key)
+        };
         let last = self.chunks.len().saturating_sub(1);
         let chunk =
             self.chunks[..last].partition_point(|chunk| chunk.last().is_some_and(is_before));
@@ -75,7 +84,7 @@ impl Run {
         table: &Table,
         found: &mut Vec<Id>,
     ) {
-        let (chunk, index) = self.seek(start, table);
+        let (chunk, index) = self.seek(start, None, table);
         let last = end.strip_prefix(&self.group[..]).map(head_of);
         let is_before_end = |it: &&Member| {
             last.is_none_or(|last| it.head < last || (it.head == last && table[it.id].key() < end))
@@ -92,9 +101,9 @@ impl Run {
 
     fn heap_bytes(&self) -> usize {
         const ALLOCATION_BYTES: usize = 16;
-        let members: usize = self.chunks.iter().map(Vec::capacity).sum();
+        let members: usize = self.chunks.iter().map(chunk_bytes).sum();
         let group = if self.group.spilled() { self.group.len() + ALLOCATION_BYTES } else { 0 };
-        members * size_of::<Member>() + group + covered_bytes(&self.covered)
+        members + group + covered_bytes(&self.covered)
     }
 }
 
@@ -130,12 +139,16 @@ impl Runs {
 
     /// The key's run, which is added if need be, and the count of bytes to keep true.
     fn open(&mut self, key: &[u8]) -> (&mut Run, &mut usize) {
-        let (group, hasher) = (stored::group_of(key), &self.hasher);
-        let rehash = |run: &Run| hasher.hash_one(&run.group[..]);
-        let entry = self.all.entry(hasher.hash_one(group), |run| *run.group == *group, rehash);
+        let group = stored::group_of(key);
+        let hash = self.hasher.hash_one(group);
+        let entry = self.all.entry(hash, |run| *run.group == *group, |run| run.hash);
         let entry = entry.or_insert_with(|| {
-            let run =
-                Run { group: SmallVec::from_slice(group), chunks: SmallVec::new(), covered: None };
+            let run = Run {
+                hash,
+                group: SmallVec::from_slice(group),
+                chunks: SmallVec::new(),
+                covered: None,
+            };
             self.heap_bytes += run.heap_bytes();
             run
         });
@@ -145,20 +158,21 @@ impl Runs {
     pub fn insert(&mut self, id: Id, table: &Table) {
         let key = table[id].key();
         let (run, bytes) = self.open(key);
-        let (chunk, index) = run.seek(key, table);
+        let (chunk, index) = run.seek(key, Some(id), table);
         if run.chunks.is_empty() {
-            run.chunks.push(Vec::new());
+            run.chunks.push(Chunk::new());
         }
         let (head, is_last) = (head_of(&key[run.group.len()..]), chunk + 1 == run.chunks.len());
         let members = &mut run.chunks[chunk];
-        let capacity = members.capacity();
+        let before = chunk_bytes(members);
         members.insert(index, Member { head, id });
-        *bytes += (members.capacity() - capacity) * size_of::<Member>();
+        *bytes += chunk_bytes(members) - before;
         if members.len() == CHUNK_MEMBERS_MAX {
             // Keys that come in order would leave every chunk half empty.
             let is_append = is_last && index + 1 == members.len();
-            let later = members.split_off(if is_append { index } else { members.len() / 2 });
-            *bytes += later.capacity() * size_of::<Member>();
+            let later =
+                members.drain(if is_append { index } else { CHUNK_MEMBERS_MAX / 2 }..).collect();
+            *bytes += chunk_bytes(&later);
             run.chunks.insert(chunk + 1, later);
         }
     }
@@ -172,10 +186,12 @@ impl Runs {
             return;
         };
         let run = found.get_mut();
-        let (chunk, index) = run.seek(key, table);
+        // Most often it is the oldest that goes.
+        let is_first = run.chunks.first().is_some_and(|members| members[0].id == id);
+        let (chunk, index) = if is_first { (0, 0) } else { run.seek(key, Some(id), table) };
         run.chunks[chunk].remove(index);
         if run.chunks[chunk].is_empty() {
-            self.heap_bytes -= run.chunks.remove(chunk).capacity() * size_of::<Member>();
+            self.heap_bytes -= chunk_bytes(&run.chunks.remove(chunk));
         }
         if run.chunks.is_empty() && run.covered.is_none() {
             self.heap_bytes -= found.remove().0.heap_bytes();
@@ -214,7 +230,7 @@ impl Runs {
             run.chunks.retain(|members| !members.is_empty());
             !run.chunks.is_empty()
         });
-        self.all.shrink_to_fit(|run| self.hasher.hash_one(&run.group[..]));
+        self.all.shrink_to_fit(|run| run.hash);
         self.heap_bytes = self.all.iter().map(Run::heap_bytes).sum();
     }
 

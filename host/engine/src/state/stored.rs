@@ -84,15 +84,29 @@ pub(crate) fn unreadable() -> StoreError {
 /// The space, a join's side, the escaped record key, and the window's end and start if it has one.
 pub(crate) fn keyed(space: u8, side: usize, key: &[u8], window: Option<Window>) -> Vec<u8> {
     let mut stored = Vec::with_capacity(key.len() + 40);
-    stored.extend([space, side as u8]);
-    push_keyed(&mut stored, key, window);
+    set_keyed(&mut stored, space, side, key, window);
     stored
 }
 
+/// As [`keyed`], in a reused buffer.
+#[inline]
+pub(crate) fn set_keyed(
+    stored: &mut Vec<u8>,
+    space: u8,
+    side: usize,
+    key: &[u8],
+    window: Option<Window>,
+) {
+    stored.clear();
+    stored.extend_from_slice(&[space, side as u8]);
+    push_keyed(stored, key, window);
+}
+
 /// A zero byte becomes 0 255, and 0 0 ends the key. That keeps the keys' order.
+#[inline]
 pub(crate) fn push_keyed(stored: &mut Vec<u8>, key: &[u8], window: Option<Window>) {
     let mut rest = key;
-    while let Some(zero) = rest.iter().position(|&byte| byte == 0) {
+    while let Some(zero) = first_zero(rest) {
         stored.extend_from_slice(&rest[..=zero]);
         stored.push(u8::MAX);
         rest = &rest[zero + 1..];
@@ -102,6 +116,20 @@ pub(crate) fn push_keyed(stored: &mut Vec<u8>, key: &[u8], window: Option<Window
     if let Some(window) = window {
         stored.extend_from_slice([window.end, window.start].map(i64::to_be_bytes).as_flattened());
     }
+}
+
+/// Eight bytes at a time. Keys are too short for `memchr` to pay.
+#[inline]
+fn first_zero(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 255;
+    let (words, tail) = bytes.as_chunks::<8>();
+    for (index, word) in words.iter().copied().map(u64::from_le_bytes).enumerate() {
+        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if zeros != 0 {
+            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
+        }
+    }
+    tail.iter().position(|&byte| byte == 0).map(|index| words.len() * 8 + index)
 }
 
 /// Builds the key of an accumulator in a reused buffer.
@@ -141,7 +169,7 @@ pub(crate) fn split_accumulator_key(
         return Ok((key.into(), None));
     }
     let escaped = stored.get(2..stored.len().saturating_sub(18)).ok_or_else(unreadable)?;
-    if !escaped.contains(&0) {
+    if first_zero(escaped).is_none() {
         return Ok((escaped.into(), Some(window_of(stored)?)));
     }
     let is_escape = |index: usize| index > 0 && escaped[index - 1] == 0;
@@ -171,7 +199,14 @@ pub(crate) fn after(key: &[u8]) -> Vec<u8> {
 pub(super) fn group_of(key: &[u8]) -> &[u8] {
     let length = match key {
         [WINDOW | JOINED | HISTORY | SUBSCRIBER, _, escaped @ ..] => {
-            escaped.windows(2).position(|pair| pair == [0, 0]).map_or(key.len(), |end| end + 4)
+            let mut from = 0;
+            loop {
+                let Some(zero) = first_zero(&escaped[from..]) else { break key.len() };
+                from += zero + 1;
+                if escaped.get(from) == Some(&0) {
+                    break from + 3;
+                }
+            }
         }
         [CELL, name_bytes, ..] => 2 + usize::from(*name_bytes),
         [QUEUE, ..] => 2,
@@ -215,8 +250,12 @@ pub(crate) fn number(value: &[u8]) -> Result<i64, StoreError> {
 /// A row without its key and headers.
 pub(crate) fn pack_row(row: Row) -> Vec<u8> {
     let mut packed = Vec::with_capacity(row.value.map_or(0, |value| value.bytes.len()) + 32);
-    Envelope::of(Row { headers: &[], member: None, ..row }).encode(&mut packed);
+    pack_row_into(&mut packed, row);
     packed
+}
+
+pub(crate) fn pack_row_into(packed: &mut Vec<u8>, row: Row) {
+    Envelope::of(Row { headers: &[], member: None, ..row }).encode(packed);
 }
 
 pub(crate) fn unpack_row<'a>(key: &'a [u8], value: &'a [u8]) -> Result<Row<'a>, StoreError> {

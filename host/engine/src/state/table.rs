@@ -1,9 +1,10 @@
 //! The entries of a store that are in memory, found by key or by number.
 
+use super::pages::Pages;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hasher};
 use std::ops::{Index, IndexMut};
 
 /// An entry's number. It holds until the next commit.
@@ -81,18 +82,35 @@ impl Entry {
 #[derive(Default)]
 pub(super) struct Table {
     hasher: RandomState,
-    index: HashTable<Id>,
-    entries: Vec<Entry>,
+    /// With each key's hash, so that growing makes no trip to the entries.
+    index: HashTable<(Id, u32)>,
+    entries: Pages<Entry>,
     vacant: Vec<Id>,
     heap_bytes: usize,
     /// Counts batches, to tell which entries were used last.
     tick: u32,
 }
 
+/// The table goes by the lowest bits and the highest.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
 impl Table {
     #[inline]
     pub fn find(&self, key: &[u8]) -> Option<Id> {
-        self.index.find(self.hasher.hash_one(key), |&id| self[id].key() == key).copied()
+        let hash = self.hash(key);
+        let found =
+            self.index.find(spread(hash), |&(id, its)| its == hash && self[id].key() == key);
+        found.map(|&(id, _)| id)
+    }
+
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        hasher.finish() as u32
     }
 
     /// The key must not be there.
@@ -100,33 +118,40 @@ impl Table {
         let entry = Entry::new(key, presence, self.tick);
         self.heap_bytes += entry.heap_bytes();
         let id = self.vacant.pop().unwrap_or(Id(self.entries.len() as u32));
-        match self.entries.get_mut(id.index()) {
-            Some(place) => *place = entry,
-            None => self.entries.push(entry),
+        if id.index() < self.entries.len() {
+            self[id] = entry;
+        } else {
+            self.entries.push(entry);
         }
-        self.register(id);
+        let hash = self.hash(key);
+        self.index.insert_unique(spread(hash), (id, hash), |&(_, hash)| spread(hash));
         id
-    }
-
-    fn register(&mut self, id: Id) {
-        let hash = |id: &Id| self.hasher.hash_one(self.entries[id.index()].key());
-        self.index.insert_unique(hash(&id), id, hash);
     }
 
     pub fn remove(&mut self, id: Id) {
         let old = std::mem::replace(&mut self[id], Entry::new(&[], Presence::Vacant, 0));
         self.heap_bytes -= old.heap_bytes();
-        if let Ok(found) = self.index.find_entry(self.hasher.hash_one(old.key()), |&it| it == id) {
+        if let Ok(found) = self.index.find_entry(spread(self.hash(old.key())), |&(it, _)| it == id)
+        {
             found.remove();
         }
         self.vacant.push(id);
     }
 
     /// Makes the parts, laid end to end, its value.
-    #[inline]
+    #[inline(always)]
     pub fn fill(&mut self, id: Id, parts: &[&[u8]]) {
         let entry = &mut self.entries[id.index()];
         let length = entry.key_bytes as usize + parts.iter().map(|part| part.len()).sum::<usize>();
+        if length == entry.data.len() {
+            let mut rest = &mut entry.data[entry.key_bytes as usize..];
+            for part in parts {
+                rest.split_off_mut(..part.len())
+                    .into_iter()
+                    .for_each(|place| place.copy_from_slice(part));
+            }
+            return;
+        }
         entry.data.truncate(entry.key_bytes as usize);
         let capacity = entry.data.capacity();
         if length > capacity || (entry.data.spilled() && length * 2 < capacity) {
@@ -151,7 +176,7 @@ impl Table {
     }
 
     pub fn bytes(&self) -> usize {
-        const INDEX_BYTES_PER_SLOT: usize = 6;
+        const INDEX_BYTES_PER_SLOT: usize = 11;
         self.entries.len() * size_of::<Entry>()
             + self.index.capacity() * INDEX_BYTES_PER_SLOT
             + self.heap_bytes
@@ -162,7 +187,7 @@ impl Table {
         const SAMPLES: usize = 256;
         let tick = self.tick;
         let age = |entry: &Entry| tick.wrapping_sub(entry.used_at);
-        let sample = self.entries.iter().step_by(self.entries.len() / SAMPLES + 1);
+        let sample = self.ids().step_by(self.entries.len() / SAMPLES + 1).map(|id| &self[id]);
         let mut ages: Vec<_> =
             sample.filter(|entry| entry.presence != Presence::Vacant).map(age).collect();
         ages.sort_unstable();
@@ -179,10 +204,15 @@ impl Table {
             }
             stays
         });
-        self.entries.shrink_to_fit();
+
         self.vacant = Vec::new();
-        self.index = HashTable::with_capacity(self.entries.len() * 2);
-        self.ids().for_each(|id| self.register(id));
+        let mut index = HashTable::with_capacity(self.entries.len() * 2);
+        for (old, hash) in std::mem::take(&mut self.index) {
+            if let Some(id) = moves[old.index()] {
+                index.insert_unique(spread(hash), (id, hash), |&(_, hash)| spread(hash));
+            }
+        }
+        self.index = index;
         moves
     }
 }

@@ -68,11 +68,28 @@ impl Context<'_> {
         key: &[u8],
         like: Row,
     ) -> Result<Option<Vec<u8>>, Failure> {
-        let stored_key = self.row_key(side, key, like);
-        if self.has_lapsed(&stored_key)? {
+        Ok(self.borrow_row(side, key, like, &mut Vec::new())?.map(<[u8]>::to_vec))
+    }
+
+    #[inline]
+    pub(super) fn borrow_row(
+        &mut self,
+        side: usize,
+        key: &[u8],
+        like: Row,
+        buffer: &mut Vec<u8>,
+    ) -> Result<Option<&[u8]>, Failure> {
+        stored::set_keyed(
+            buffer,
+            ROW,
+            side,
+            key,
+            like.window.filter(|_| self.step.window.is_some()),
+        );
+        if self.has_lapsed(buffer)? {
             return Ok(None);
         }
-        Ok(self.state.get_owned(&stored_key)?)
+        Ok(self.state.get(buffer)?)
     }
 
     /// Whether the entry has gone untouched for the step's `ttl`.

@@ -35,6 +35,7 @@ pub(super) struct EmitterMark {
 }
 
 impl Emitter<'_> {
+    #[inline(always)]
     pub fn push(&mut self, branch: u8, row: Row) -> Result<(), Failure> {
         for exit in self.exits.iter().filter(|exit| exit.branch == branch) {
             self.send(exit, &row)?;

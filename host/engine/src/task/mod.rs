@@ -89,6 +89,8 @@ pub struct Task {
 struct NodeState {
     /// By branch: whether a node takes it as input.
     taken_branches: Vec<bool>,
+    /// Of its main branch, which is likely to be much the same in the next pass.
+    last_size: [usize; 3],
     state: Option<usize>,
     global: Option<Arc<dyn Committed>>,
     owed: Owed,

@@ -29,7 +29,7 @@ impl NodeRun<'_> {
             && node == index
         {
             self.narrowing(
-                &rows.slice(self.blame.causes.clone()),
+                &rows.part(self.blame.causes.clone()),
                 steps::aggregate::release,
                 false,
             )?;

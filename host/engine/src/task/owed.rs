@@ -40,15 +40,20 @@ impl Owed {
         self.len() * BYTES_PER_DEBT + self.headers.parts().0.len()
     }
 
-    /// A row for each accumulator, in the order of their last changes.
-    fn last_of_each(&self, state: &State) -> Result<Batch, StoreError> {
+    /// The last debt of each accumulator, in order.
+    fn last_of_each(&self) -> Vec<usize> {
         let mut seen =
             vec![false; self.debts.iter().map(|(id, _)| id.index() + 1).max().unwrap_or(0)];
         let is_last =
             |&index: &usize| !std::mem::replace(&mut seen[self.debts[index].0.index()], true);
-        let last: Vec<_> = (0..self.len()).rev().filter(is_last).collect();
-        let mut rows = Batch::default();
-        for (index, cause) in last.into_iter().rev().zip(0..) {
+        let mut last: Vec<_> = (0..self.len()).rev().filter(is_last).collect();
+        last.reverse();
+        last
+    }
+
+    fn rows(&self, debts: &[usize], state: &State) -> Result<Batch, StoreError> {
+        let mut rows = Batch::with_room([debts.len(), debts.len() * 16, 0]);
+        for (&index, cause) in debts.iter().zip(0..) {
             let (id, kind) = self.debts[index];
             let (key, window) = stored::split_accumulator_key(state.key(id))?;
             let headers = self.headers.get(index).map_or(&[][..], |packed| packed.bytes);
@@ -73,24 +78,23 @@ impl Task {
     ) -> Result<(), Failure> {
         for node in 0..self.nodes.len() {
             let Some(state) = self.nodes[node].state else { continue };
-            let rows =
-                std::mem::take(&mut self.nodes[node].owed).last_of_each(&self.states[state].1)?;
-            let mut done = 0;
-
-            while done < rows.len() {
-                let causes = done..rows.len().min(done + BATCH_ROWS_MAX);
-                let (end, fault) =
-                    self.advance(Feed::Owed { node, rows: &rows }, causes, running, now)?;
-                done = end;
+            let owed = std::mem::take(&mut self.nodes[node].owed);
+            let mut rest = &owed.last_of_each()[..];
+            while !rest.is_empty() {
+                let rows =
+                    owed.rows(&rest[..rest.len().min(BATCH_ROWS_MAX)], &self.states[state].1)?;
+                let (done, fault) =
+                    self.advance(Feed::Owed { node, rows: &rows }, 0..rows.len(), running, now)?;
+                rest = &rest[done..];
                 if fault.is_some() {
                     self.pause_on(fault);
-                    self.store_owed(node, rows.slice(done..rows.len()))?;
+                    self.store_owed(node, owed.rows(rest, &self.states[state].1)?)?;
                     break;
                 }
             }
 
             // Its output clock has been waiting for these.
-            if !rows.is_empty() && self.paused.is_none() {
+            if !owed.is_empty() && self.paused.is_none() {
                 self.pass_time(None, node, running, now)?;
             }
         }

@@ -57,10 +57,21 @@ impl Task {
         let mut no_state = State::default();
         for (index, node) in blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
             let NodeState {
-                taken_branches, state, owed, clocks, global, announced, may_idle, ..
+                taken_branches,
+                last_size,
+                state,
+                owed,
+                clocks,
+                global,
+                announced,
+                may_idle,
+                ..
             } = &mut self.nodes[index];
-            let mut branches: Vec<_> =
-                taken_branches.iter().map(|taken| taken.then(Batch::default)).collect();
+            let mut branches: Vec<_> = (taken_branches
+                .iter()
+                .zip([*last_size].into_iter().chain(std::iter::repeat([0; 3]))))
+            .map(|(taken, size)| taken.then(|| Batch::with_room(size)))
+            .collect();
             let (clock_before, sent_before) = (clocks.time.out, self.outbox.len());
             let out = Emitter {
                 blueprint,
@@ -111,6 +122,9 @@ impl Task {
             };
             // A record tells its reader that the sender is not quiet, which only a marker takes back.
             announced.quiet &= self.outbox.len() == sent_before;
+            if let Some(Some(main)) = branches.first() {
+                *last_size = main.size();
+            }
             outputs.push(Output { branches, clock_before, ticks });
         }
         Ok(())
@@ -122,7 +136,13 @@ fn gather<'a>(node: &Node, outputs: &'a [Output]) -> Cow<'a, Batch> {
         .filter_map(|port| outputs[port.node].branches[usize::from(port.branch)].as_ref())
         .collect();
     match inputs[..] {
-        [only] => Cow::Borrowed(only),
+        [first, ref others @ ..]
+            if others.is_empty()
+                || (others.iter().all(|it| it.is_empty())
+                    && first.inputs.iter().all(|&input| input == 0)) =>
+        {
+            Cow::Borrowed(first)
+        }
         _ => Cow::Owned(Batch::merge(&inputs)),
     }
 }

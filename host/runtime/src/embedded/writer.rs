@@ -72,13 +72,18 @@ impl EmbeddedWriter {
 
 impl Writer for EmbeddedWriter {
     fn send(&mut self, records: &Records) -> Result<()> {
-        let Inner { topics, writers, .. } = &mut *self.log.0.lock();
+        let Inner { topics, writers, options, .. } = &mut *self.log.0.lock();
         let transaction = self.own(writers)?;
         for record in records.iter() {
             let topic = self.topics[record.topic.0 as usize];
             let log = &topics.list[topic];
             if log.role.is_compacted() {
-                transaction.changelog.push(record);
+                // If they are not kept, one record of each partition does for the receipt.
+                let last =
+                    transaction.changelog.iter().next_back().map(|it| (it.topic, it.partition));
+                if options.keeps_changelogs || last != Some((record.topic, record.partition)) {
+                    transaction.changelog.push(record);
+                }
                 continue;
             }
             let by_key =

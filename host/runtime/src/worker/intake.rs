@@ -178,10 +178,11 @@ impl Intake {
         inboxes[self.inbox] = inbox;
         for lane in &mut self.lanes {
             let queue = &mut inboxes[lane.queue];
-            if lane.taken > queue.len() / 2 {
-                let mut rest = Records::default();
-                (lane.taken..queue.len()).for_each(|index| rest.push(queue.get(index)));
-                (*queue, lane.taken) = (rest, 0);
+            if lane.taken == queue.len() {
+                queue.clear();
+                lane.taken = 0;
+            } else if lane.taken > queue.len() / 2 {
+                queue.drop_first(std::mem::take(&mut lane.taken));
             }
         }
         outcome.or_else(|error| if error.kind == ErrorKind::Retry { Ok(()) } else { Err(error) })
@@ -194,8 +195,8 @@ impl Intake {
         queues: &[Records],
         inbox: &mut Records,
     ) -> Result<()> {
-        let mut out_of_turn = 0;
-        while let Some((time, mut next)) = self.earliest(job, queues) {
+        let (mut out_of_turn, wall) = (0, job.parts.clock.wall());
+        while let Some((time, mut next)) = self.earliest(job, queues, wall) {
             let head = |lane: &Lane| queues[lane.queue].get(lane.taken);
             let lane = &self.lanes[next];
             if self.lanes.iter().any(|lane| lane.head_time.is_none())
@@ -262,7 +263,7 @@ impl Intake {
     }
 
     /// The lowest time at the head of a lane, and that lane.
-    fn earliest(&mut self, job: &Job, inboxes: &[Records]) -> Option<(i64, usize)> {
+    fn earliest(&mut self, job: &Job, inboxes: &[Records], wall: i64) -> Option<(i64, usize)> {
         for lane in self
             .lanes
             .iter_mut()
@@ -274,10 +275,8 @@ impl Intake {
                 None => repartitioned_time(&record),
             };
             // A marker has no place in the order, and a bad record is the source's to deal with.
-            lane.head_time = Some(
-                time.filter(|&time| time <= job.parts.clock.wall() + lane.future_max(job))
-                    .unwrap_or(-1),
-            );
+            lane.head_time =
+                Some(time.filter(|&time| time <= wall + lane.future_max(job)).unwrap_or(-1));
         }
         let heads = self
             .lanes

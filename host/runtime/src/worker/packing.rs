@@ -52,18 +52,21 @@ impl Packing {
     }
 
     fn seal(&mut self, topic: TopicId, partition: u32) {
-        let pack = std::mem::take(&mut self.packs[topic.0 as usize][partition as usize]);
+        let pack = &mut self.packs[topic.0 as usize][partition as usize];
         if !pack.is_empty() {
             self.held_bytes -= pack.len();
             let (partition, time, value) = (Some(partition), self.time, Some(&pack[..]));
             self.ready.push(Record { topic, partition, time, value, ..Record::default() });
+            pack.clear();
         }
     }
 
     fn send_all(&mut self) -> Result<()> {
         for topic in 0..self.packs.len() {
-            (0..self.packs[topic].len() as u32)
-                .for_each(|partition| self.seal(TopicId(topic as u32), partition));
+            for partition in 0..self.packs[topic].len() {
+                self.seal(TopicId(topic as u32), partition as u32);
+                self.packs[topic][partition] = Vec::new();
+            }
         }
         self.send_ready()
     }

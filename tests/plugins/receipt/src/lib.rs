@@ -1,4 +1,4 @@
-//! Joins a payment's id and amount to the other side's country.
+//! Joins a payment's id and amount to a country.
 
 use serde::{Deserialize, Serialize};
 use wasmill_sdk::{Event, Join, Result};
@@ -12,11 +12,6 @@ struct Payment {
     amount: i64,
 }
 
-#[derive(Deserialize)]
-struct Address {
-    country: String,
-}
-
 #[derive(Serialize)]
 struct Receipt {
     id: u64,
@@ -27,7 +22,7 @@ struct Receipt {
 impl Join for Receipts {
     fn join(&self, left: Option<Event>, right: Option<Event>) -> Result<Option<impl Serialize>> {
         let Some((left, right)) = left.zip(right) else { return Ok(None) };
-        let (Payment { id, amount }, Address { country }) = (left.value()?, right.value()?);
+        let (Payment { id, amount }, country) = (left.value()?, right.value()?);
         Ok(Some(Receipt { id, amount, country }))
     }
 }

@@ -41,12 +41,12 @@ struct Update {
 }
 
 impl<'r> Folding<'r> {
-    pub fn new(rows: &'r Batch) -> Folding<'r> {
+    pub fn new(rows: &'r Batch, slots: usize) -> Folding<'r> {
         Folding {
             rows,
             current: (0, Datum::raw(&[])),
-            plan: Plan::with_capacity(rows.len()),
-            slots: Vec::with_capacity(rows.len()),
+            plan: Plan::with_capacity(slots),
+            slots: Vec::with_capacity(slots),
             found: Vec::new(),
             updates: Vec::new(),
             subtracted: Batch::default(),
@@ -62,6 +62,7 @@ impl<'r> Folding<'r> {
         self.current.1
     }
 
+    #[inline(always)]
     pub fn row(&self) -> Row<'r> {
         self.rows.row(self.current.0)
     }

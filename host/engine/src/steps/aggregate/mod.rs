@@ -14,9 +14,14 @@ use wasmill_formats::Datum;
 use wasmill_pipeline::{EdgeKind, Windowing};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-    let mut folding = Folding::new(rows);
     let (window, takes_table) = (cx.step.window, cx.step.takes[0].kind == EdgeKind::Table);
     let shape = window.map(|window| window.shape);
+    let slots_per_row = match shape {
+        Some(Windowing::Hopping { size, advance }) => (size / advance).min(8) as usize,
+        Some(Windowing::Sliding { .. } | Windowing::Session { .. }) => 3,
+        _ => 1,
+    };
+    let mut folding = Folding::new(rows, rows.len() * slots_per_row);
     // Kafka Streams gives these a null value, and drops it elsewhere.
     let takes_null =
         takes_table || matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
@@ -105,6 +110,7 @@ pub(crate) fn release(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> 
 }
 
 /// Returns the newest event time that the accumulator has seen.
+#[inline(always)]
 fn add_slot(
     plan: &mut Plan,
     key: Datum,

@@ -59,19 +59,34 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<
         }
         (Some(_), _) => (row.key, Row { key: row.member, ..row }),
     };
-    let found = match (lookup, cx.global, cx.step.takes[1].history) {
-        (None, ..) if !join.keeps.keeps(0) => return cx.drop_row(),
-        (None, ..) => None,
-        (Some(key), Some(global), _) => {
-            global.get(&stored::keyed(stored::ROW, 1, key.bytes, None))?
-        }
-        (Some(key), None, Some(history)) => versions::get(cx, key.bytes, row.time, history)?,
-        (Some(key), None, None) => cx.row(1, key.bytes, row)?,
+    let Some(key) = lookup.map(|key| key.bytes) else {
+        return if join.keeps.keeps(0) {
+            pairs.add(cx, 0, Some(row), None, row)
+        } else {
+            cx.drop_row()
+        };
     };
-    let key = lookup.map_or(&[][..], |key| key.bytes);
-    let partner = found.as_deref().map(|found| stored::unpack_row(key, found)).transpose()?;
-    match partner.filter(|partner| partner.value.is_some()) {
-        None if !join.keeps.keeps(0) => Ok(()),
-        partner => pairs.add(cx, 0, Some(row), partner, row),
+    // No stored row is empty.
+    let mut found = std::mem::take(&mut pairs.buffers[1]);
+    found.clear();
+    match (cx.global, cx.step.takes[1].history) {
+        (Some(global), _) => {
+            found = global.get(&stored::keyed(stored::ROW, 1, key, None))?.unwrap_or_default();
+        }
+        (None, Some(history)) => {
+            found = versions::get(cx, key, row.time, history)?.unwrap_or_default();
+        }
+        (None, None) => {
+            found.extend_from_slice(
+                cx.borrow_row(1, key, row, &mut pairs.buffers[0])?.unwrap_or_default(),
+            );
+        }
     }
+    let partner = (!found.is_empty()).then(|| stored::unpack_row(key, &found)).transpose()?;
+    let partner = partner.filter(|partner| partner.value.is_some());
+    if partner.is_some() || join.keeps.keeps(0) {
+        pairs.add(cx, 0, Some(row), partner, row)?;
+    }
+    pairs.buffers[1] = found;
+    Ok(())
 }

@@ -16,12 +16,15 @@ use crate::{Batch, Failure, Row};
 use pairs::Pairs;
 use wasmill_pipeline::{Join, JoinKind, Step};
 
+/// How many keys of each side are checked for being in the right partition.
+const PLACEMENTS_PER_BATCH: usize = 32;
+
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     let Some(join) = cx.step.join else {
         return Err(super::other_op());
     };
-    let mut pairs = Pairs::default();
-    let mut taken = 0;
+    let mut pairs = Pairs::for_rows(rows);
+    let (mut taken, mut sampled) = (0, [0; 2]);
     for row in rows.rows() {
         if !cx.pace.admit(Some(row.cause), cx.state)
             || (join.kind == JoinKind::Streams && !streams::admit(cx, row))
@@ -29,7 +32,11 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
             break;
         }
         pairs.begin(taken);
-        if !matches!(join.kind, JoinKind::StreamGlobal | JoinKind::ForeignKey) {
+        let seen = &mut sampled[usize::from(row.input)];
+        *seen += 1;
+        if *seen <= PLACEMENTS_PER_BATCH
+            && !matches!(join.kind, JoinKind::StreamGlobal | JoinKind::ForeignKey)
+        {
             cx.check_placement(row);
         }
         let outcome = match join.kind {

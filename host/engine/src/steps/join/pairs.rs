@@ -15,14 +15,31 @@ pub(super) struct Pairs {
     /// For each result: its input row, and whether it has a pair or is a tombstone.
     origins: Vec<(usize, bool)>,
     origin: usize,
+    /// For a stored key and its value, to save an allocation for each row.
+    pub buffers: [Vec<u8>; 2],
 }
 
 impl Pairs {
+    /// With room for a pair for each of these rows.
+    pub fn for_rows(rows: &Batch) -> Pairs {
+        let [count, key_bytes, _] = rows.size();
+        Pairs {
+            pairing: Pairing {
+                sides: [0, 1].map(|_| Batch::with_room(rows.size())),
+                pairs: Vec::with_capacity(count),
+            },
+            results: Batch::with_room([count, key_bytes, 0]),
+            origins: Vec::with_capacity(count),
+            ..Pairs::default()
+        }
+    }
+
     pub fn begin(&mut self, origin: usize) {
         self.origin = origin;
     }
 
     /// `own` is on `side`. `result` gives all but the value.
+    #[inline]
     pub fn add(
         &mut self,
         cx: &mut Context,

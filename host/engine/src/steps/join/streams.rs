@@ -65,9 +65,11 @@ pub(super) fn apply(
     } else {
         now - due(other, -1)
     };
-    let prefix = stored::keyed(JOINED, other, key, window);
-    let mut from = stored::with_number(&prefix, (time - reach(spec, other)).max(oldest).max(0));
-    let upto = stored::with_number(&prefix, time + reach(spec, side) + 1);
+    let [mut from, mut upto] = std::mem::take(&mut pairs.buffers);
+    stored::set_keyed(&mut from, JOINED, other, key, window);
+    upto.clone_from(&from);
+    from.extend((time - reach(spec, other)).max(oldest).max(0).to_be_bytes());
+    upto.extend((time + reach(spec, side) + 1).to_be_bytes());
     let mut has_matched = false;
     loop {
         let page = cx.state.scan(&from, &upto, SCAN_ROWS)?;
@@ -115,14 +117,18 @@ pub(super) fn apply(
         false => (Queue::Expiry, due(side, time), now),
     };
     if expires_at > clock {
-        let prefix = stored::keyed(JOINED, side, key, window);
-        let stored_key = stored::with_number(&stored::with_number(&prefix, time), serial);
-        let id = cx.state.add_new(&stored_key);
-        cx.state.set(id, &[&stored::header(0), &stored::pack_row(row)])?;
+        let (stored_key, value) = (&mut from, &mut upto);
+        stored::set_keyed(stored_key, JOINED, side, key, window);
+        stored_key.extend_from_slice([time, serial].map(i64::to_be_bytes).as_flattened());
+        value.clear();
+        stored::pack_row_into(value, row);
+        let id = cx.state.add_new(stored_key);
+        cx.state.set(id, &[&stored::header(0), value])?;
         cx.state.doom(id, queue, expires_at)?;
         let stored_until = &mut cx.pace.time.stored_until;
         *stored_until = window.map_or(time, |window| window.end).max(*stored_until);
     }
+    pairs.buffers = [from, upto];
     Ok(())
 }
 

@@ -16,7 +16,7 @@ use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::{Offsets, Partition};
 use wasmill_runtime::{Host, Job, Log, Worker};
 
-const UNCOMMITTED_BYTES_MAX: usize = 8 << 20;
+const UNCOMMITTED_BYTES_MAX: usize = 4 << 20;
 const WAIT: Duration = Duration::from_millis(10);
 const WARNINGS_MAX: usize = 20;
 
