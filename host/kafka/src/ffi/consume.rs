@@ -95,6 +95,15 @@ impl Fetched {
     }
 }
 
+impl Drop for Fetched {
+    /// librdkafka empties the records' queue only by way of the other. Anything left in it would
+    /// keep a partition alive, and the client would never finish closing.
+    fn drop(&mut self) {
+        // SAFETY: both queues are live.
+        unsafe { rd_kafka_queue_forward(self.events.0, self.records.0) }
+    }
+}
+
 impl Message {
     #[inline]
     fn fields(&self) -> &rd_kafka_message_t {
