@@ -50,7 +50,11 @@ fn corruption_that_only_a_read_finds_stops_the_host_and_the_next_start_restores(
     job.start().await_caught_up();
     // This start turns the write-ahead log into a table file.
     job.start().stop();
-    corrupt(&job.path("state"), ".sst");
+    // A small file has little but its index, which is read as the store opens.
+    let files = std::fs::read_dir(job.path("state/state")).unwrap().flatten();
+    let tables = files.filter(|file| file.path().extension().is_some_and(|it| it == "sst"));
+    let largest = tables.max_by_key(|file| file.metadata().unwrap().len()).unwrap();
+    corrupt(&job.path("state"), largest.file_name().to_str().unwrap());
     pay(&job, 0..60_000, 60_000);
     let outcome = job.spawn("state", &[]).wait();
     outcome.exits(1).says(&["Corruption", "the next start restores it"]);

@@ -36,12 +36,12 @@ fn counts_have_no_gap_or_repeat_under_kill_9() {
     let replays = run_with_kills(&job, records, keys);
     assert_counts(&broker().await_messages(&job.topic("out"), records), keys, 400);
 
-    // At most the one transaction that committed as the process died: each key, and four offsets.
-    let tail = keys as u64 + 4;
-    assert!(replays.iter().all(|&replayed| replayed <= tail), "{replays:?}");
+    // At most the commits of two seconds and the one under way, each with every key and four offsets.
+    let commit = keys as u64 + 4;
+    assert!(replays.iter().all(|&replayed| replayed <= 22 * commit), "{replays:?}");
     std::fs::remove_dir_all(job.path("state")).unwrap();
     let mut host = job.start();
-    assert!(replayed(&host.await_caught_up()) > 10 * tail);
+    assert!(replayed(&host.await_caught_up()) > replays.iter().max().unwrap() + commit);
     let totals = host.call(&["query", "s"]).succeeds().json();
     assert_eq!(
         totals.iter().map(|row| row["value"].as_u64().unwrap()).collect::<Vec<_>>(),

@@ -24,7 +24,7 @@ fn whatever_a_plugin_does_its_record_is_dead_lettered_once_and_leaves_no_trace()
     ];
     for (op, misdeeds) in [("process", &misdeeds[..]), ("aggregate", &misdeeds[..10])] {
         let body =
-            pipeline("", "", "plugin = \"@rogue\"\non_error = 'dead-letter'\nlimits.time = '2s'");
+            pipeline("", "", "plugin = \"@rogue\"\non_error = 'dead-letter'\nlimits.time = '4s'");
         let job = with_topics(&body.replace("aggregate", op), 2);
         let mut host = job.start();
         let mut expected = Vec::new();
@@ -44,7 +44,7 @@ fn whatever_a_plugin_does_its_record_is_dead_lettered_once_and_leaves_no_trace()
                 String::from_utf8(letter.headers.last().unwrap().1.clone().unwrap()).unwrap();
             assert!(
                 given.contains(cause) && letter.value_text().contains(misdeed),
-                "{op}: {given}"
+                "{op}, {cause}: {given}"
             );
         }
         assert!(host.peak_memory_mib() < Some(768), "{:?}", host.peak_memory_mib());

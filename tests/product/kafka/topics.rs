@@ -4,6 +4,7 @@ use super::*;
 use crate::support::{Broker, Host, TIMEOUT};
 use rdkafka::message::{Header, OwnedHeaders};
 use rdkafka::producer::{BaseRecord, Producer};
+use wasmill_engine::{Record, pack};
 
 #[test]
 fn internal_topics_have_the_right_settings_and_keys_hash_as_in_java() {
@@ -15,13 +16,15 @@ fn internal_topics_have_the_right_settings_and_keys_hash_as_in_java() {
         messages.into_iter().map(|message| (message.key, message.partition)).collect()
     };
     let expected = partitions(broker().consume(&job.topic("in")));
-    for suffix in ["out", "s-repartition"] {
-        assert_eq!(
-            partitions(broker().await_messages(&job.topic(suffix), 300)),
-            expected,
-            "{suffix}"
-        );
+    assert_eq!(partitions(broker().await_messages(&job.topic("out"), 300)), expected);
+    let mut moved = BTreeMap::new();
+    for message in broker().consume(&job.topic("s-repartition")) {
+        let record = Record { value: message.value.as_deref(), ..Record::default() };
+        pack::open(record, |row| {
+            drop(moved.insert(row.key.map(<[u8]>::to_vec), message.partition))
+        });
     }
+    assert_eq!(moved, expected);
     let status = host.await_caught_up();
     let workers: Vec<_> = status["tasks"]
         .as_array()
