@@ -47,7 +47,7 @@ public final class Peer {
         settings.put("statestore.cache.max.bytes", RECORD_CACHE_BYTES);
         settings.put("rocksdb.config.setter", SharedCache.class);
         settings.put("producer.compression.type", "lz4");
-        settings.put("producer.batch.size", 256 << 10);
+        settings.put("producer.batch.size", 1_000_000);
         settings.put("main.consumer.max.poll.records", 5000);
         // The input's times are in the past, which would have the broker delete windows at once.
         settings.put("windowstore.changelog.additional.retention.ms", Long.MAX_VALUE / 2);

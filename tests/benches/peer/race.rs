@@ -81,11 +81,12 @@ impl<'a> Race<'a> {
             self.input.add(PRELOAD_PER_TURN);
             self.take_turns();
         }
-        for _ in 0..WARM_UPS_MAX {
+        let is_warm = (0..WARM_UPS_MAX).any(|_| {
             self.input.add(self.workload.round);
-            if self.take_turns().iter().all(|it| it.compiler_seconds < it.cpu_seconds / 10.0) {
-                break;
-            }
+            self.take_turns().iter().all(|it| it.compiler_seconds < it.cpu_seconds / 10.0)
+        });
+        if !is_warm {
+            eprintln!("warning: the JVM is still compiling `{}`", self.workload.name);
         }
         self.compare();
     }

@@ -3,7 +3,7 @@
 use crate::input::{Input, PARTITIONS};
 use crate::support::{Host, Job, TIMEOUT, broker, root, run};
 use crate::tail::{Results, Tail};
-use crate::workloads::{Output, Workload};
+use crate::workloads::{Output, State, Workload};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use std::fs::{read_dir, read_to_string};
 use std::process::Command;
@@ -191,7 +191,9 @@ fn java(job: &Job, workload: &Workload, input: &Input) -> Command {
         format!("{jars}/*:{classes}")
     });
     let mut java = Command::new("java");
-    java.args(["-XX:+UseParallelGC", "-Xmx2g", "-XX:-UseDynamicNumberOfCompilerThreads"]);
+    // Its peak memory follows its heap's limit, so with little state that is our own budget.
+    let heap = if workload.state == State::Large { "-Xmx2g" } else { "-Xmx512m" };
+    java.args(["-XX:+UseParallelGC", heap, "-XX:-UseDynamicNumberOfCompilerThreads"]);
     java.args(["-cp", class_path, "Peer", workload.name, &job.name, &broker().address]);
     java.arg(job.path("state")).arg(PATIENCE_MILLIS.to_string()).args(&input.topics);
     java
