@@ -5,6 +5,13 @@ use std::{cmp::Ordering, fmt, str::FromStr};
 
 /// A JSON number. Whole numbers stay exact to 128 bits; one with a fraction or an exponent is a
 /// finite 64-bit float, and makes a float of any sum that it joins.
+///
+/// ```
+/// # use wasmill_json::*;
+/// let exact: Number = "9007199254740993".parse()?;
+/// assert_eq!(exact.to_string(), "9007199254740993");
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug, Clone, Copy)]
 pub struct Number(Repr);
 
@@ -17,6 +24,12 @@ enum Repr {
 
 impl Number {
     /// The sum, or an error where it would overflow.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!(Number::from(1).plus("0.5".parse()?)?.as_f64(), 1.5);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn plus(self, other: Number) -> Result<Number, Error> {
         match (self.0, other.0) {
             (Repr::Whole(a), Repr::Whole(b)) => a.checked_add(b).map(|n| Number(Repr::Whole(n))),
@@ -26,6 +39,12 @@ impl Number {
     }
 
     /// The difference, or an error where it would overflow.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!(Number::from(3).minus(1.into())?, 2.into());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn minus(self, other: Number) -> Result<Number, Error> {
         match (self.0, other.0) {
             (Repr::Whole(a), Repr::Whole(b)) => a.checked_sub(b).map(|n| Number(Repr::Whole(n))),
@@ -35,6 +54,12 @@ impl Number {
     }
 
     /// The quotient, whole where it divides evenly; `None` for a count of zero.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!(Number::from(6).divided_by(3), Some(2.into()));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn divided_by(self, count: u64) -> Option<Number> {
         match self.0 {
             _ if count == 0 => None,
@@ -46,11 +71,23 @@ impl Number {
     }
 
     /// `None` for infinity and NaN, which JSON cannot hold.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!(Number::from_f64(f64::NAN), None);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn from_f64(float: f64) -> Option<Number> {
         float.is_finite().then_some(Number(Repr::Float(float)))
     }
 
     /// The nearest float.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!(Number::from(2).as_f64(), 2.0);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn as_f64(self) -> f64 {
         match self.0 {
             Repr::Whole(n) => n as f64,
@@ -59,6 +96,12 @@ impl Number {
     }
 
     /// The value of a whole number.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!("2.5".parse::<Number>()?.as_whole(), None);
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn as_whole(self) -> Option<i128> {
         match self.0 {
             Repr::Whole(n) => Some(n),

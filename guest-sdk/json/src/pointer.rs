@@ -5,6 +5,12 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use std::{fmt, str::FromStr};
 
 /// A JSON pointer (RFC 6901), such as `/card/number`. The empty one is the whole value.
+///
+/// ```
+/// # use wasmill_json::*;
+/// let pointer: Pointer = "/card/number".parse()?;
+/// # Ok::<(), Error>(())
+/// ```
 #[derive(Debug, Clone, Default, Eq)]
 pub struct Pointer {
     text: String,
@@ -14,17 +20,35 @@ pub struct Pointer {
 impl Pointer {
     /// The text of the value pointed at, if there is one. Checks all of `json` on the way, and
     /// builds nothing. Of duplicate names, the last counts.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!("/a/1".parse::<Pointer>()?.find(r#"{"a":[1,"x"]}"#)?, Some(r#""x""#));
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn find<'a>(&self, json: &'a str) -> Result<Option<&'a str>, Error> {
         let found = scan::find(json.as_bytes(), &self.tokens).ok_or_else(|| not_json(json))?;
         Ok(found.map(|range| &json[range]))
     }
 
     /// As [`find`](Self::find), but finding nothing is an error.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert!("/b".parse::<Pointer>()?.require(r#"{"a":1}"#).is_err());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn require<'a>(&self, json: &'a str) -> Result<&'a str, Error> {
         self.find(json)?.ok_or_else(|| Error(format!("there is no {self} in {}", excerpt(json))))
     }
 
     /// The number pointed at.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!("/a".parse::<Pointer>()?.number(r#"{"a":1}"#)?, 1.into());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn number(&self, json: &str) -> Result<Number, Error> {
         self.require(json)?.parse().map_err(|Error(reason)| {
             if self.is_whole_value() {
@@ -45,6 +69,12 @@ impl Pointer {
     }
 
     /// Whether this is the empty pointer.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert!(Pointer::default().is_whole_value());
+    /// # Ok::<(), Error>(())
+    /// ```
     pub fn is_whole_value(&self) -> bool {
         self.tokens.is_empty()
     }

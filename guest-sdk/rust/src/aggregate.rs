@@ -13,6 +13,36 @@ use std::marker::PhantomData;
 /// Folds the records of each key into an accumulator, which the host stores.
 ///
 /// Export it with [`export_aggregate!`](crate::export_aggregate).
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// #[derive(serde::Deserialize)]
+/// struct Total {}
+///
+/// impl Aggregate for Total {
+///     type Acc = i64;
+///     const CODEC: Codec = Codec::Compact;
+///     const MERGES: bool = true;
+///     const SUBTRACTS: bool = true;
+///
+///     fn fold(&self, total: &mut i64, event: Event) -> Result<()> {
+///         self.merge(total, &event.value()?)
+///     }
+///
+///     fn subtract(&self, total: &mut i64, event: Event) -> Result<()> {
+///         self.merge(total, &-event.value::<i64>()?)
+///     }
+///
+///     fn merge(&self, total: &mut i64, later: &i64) -> Result<()> {
+///         *total += later;
+///         Ok(())
+///     }
+///
+///     fn result(&self, total: &i64) -> impl serde::Serialize {
+///         total
+///     }
+/// }
+/// ```
 pub trait Aggregate: DeserializeOwned + 'static {
     /// What is kept for each key, starting from its default. It must come back from its
     /// [`CODEC`](Self::CODEC) unchanged.
@@ -58,6 +88,15 @@ pub trait Aggregate: DeserializeOwned + 'static {
 }
 
 /// Makes the crate a plugin that runs this [`Aggregate`].
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// # #[derive(serde::Deserialize)] struct Total {} impl Aggregate for Total { type Acc = i64;
+/// # fn fold(&self, total: &mut i64, event: Event) -> Result<()> { *total += event.value::<i64>()?; Ok(()) }
+/// # fn result(&self, total: &i64) -> impl serde::Serialize { total } }
+/// wasmill_sdk::export_aggregate!(Total);
+/// # fn main() {}
+/// ```
 #[macro_export]
 macro_rules! export_aggregate {
     ($plugin:ty) => {

@@ -5,7 +5,7 @@
 
 pub mod shared {
     wit_bindgen::generate!({
-        path: "../../wit/0.1",
+        path: "wit",
         inline: "package wasmill:sdk-shared; world shared {
             import wasmill:plugin/log@0.1.0;
             import wasmill:plugin/state@0.1.0;
@@ -19,7 +19,7 @@ pub mod shared {
 
 pub mod aggregate {
     wit_bindgen::generate!({
-        path: "../../wit/0.1",
+        path: "wit",
         inline: "package wasmill:sdk-aggregate;
             world aggregate-part { export wasmill:plugin/aggregate@0.1.0; }",
         with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
@@ -30,7 +30,7 @@ pub mod aggregate {
 
 pub mod migrate {
     wit_bindgen::generate!({
-        path: "../../wit/0.1",
+        path: "wit",
         inline: "package wasmill:sdk-migrate;
             world migrate-part { export wasmill:plugin/migrate@0.1.0; }",
         with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
@@ -41,7 +41,7 @@ pub mod migrate {
 
 pub mod transform {
     wit_bindgen::generate!({
-        path: "../../wit/0.1",
+        path: "wit",
         inline: "package wasmill:sdk-transform;
             world transform-part { export wasmill:plugin/transform@0.1.0; }",
         with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
@@ -52,7 +52,7 @@ pub mod transform {
 
 pub mod join {
     wit_bindgen::generate!({
-        path: "../../wit/0.1",
+        path: "wit",
         inline: "package wasmill:sdk-join;
             world join-part { export wasmill:plugin/join@0.1.0; }",
         with: { "wasmill:plugin/types@0.1.0": crate::bindings::types },
@@ -63,7 +63,7 @@ pub mod join {
 
 pub mod process {
     wit_bindgen::generate!({
-        path: "../../wit/0.1",
+        path: "wit",
         inline: "package wasmill:sdk-process;
             world process-part { export wasmill:plugin/process@0.1.0; }",
         with: {
@@ -76,7 +76,9 @@ pub mod process {
 }
 
 pub(crate) use shared::exports::wasmill::plugin::lifecycle;
-pub(crate) use shared::wasmill::plugin::{log, state, timers, types};
+#[cfg(target_arch = "wasm32")]
+pub(crate) use shared::wasmill::plugin::state;
+pub(crate) use shared::wasmill::plugin::{log, timers, types};
 
 #[doc(hidden)]
 #[macro_export]

@@ -7,6 +7,12 @@ const COMPACT: u8 = 0xff;
 
 /// How a plugin's stored values are written. Values in either form can always be read, so a plugin
 /// may change its codec and keep its state version.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// const SEEN: Map<(i64, u32)> = Map::new("seen").with_codec(Codec::Compact);
+/// # Ok(()) });
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Codec {
     /// Readable, and shared with built-ins and with plugins in other languages.

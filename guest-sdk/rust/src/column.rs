@@ -27,6 +27,13 @@ pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
     }
 }
 
+pub(crate) fn push_header(packed: &mut Vec<u8>, name: &str, value: &[u8]) {
+    for part in [name.as_bytes(), value] {
+        packed.extend((part.len() as u32).to_le_bytes());
+        packed.extend_from_slice(part);
+    }
+}
+
 impl Column {
     pub(crate) fn with_capacity(rows: usize) -> Column {
         Column {

@@ -7,6 +7,13 @@ use serde::Deserialize;
 use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer};
 
 /// One input record. Nothing in it is decoded until asked for.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// let (user, time) = (event.key()?, event.timestamp());
+/// let payment: Json = event.value()?;
+/// # Ok(()) });
+/// ```
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
     pub(crate) batch: &'a Batch,
@@ -15,6 +22,12 @@ pub struct Event<'a> {
 }
 
 /// The bounds of a window, in epoch milliseconds.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// let minutes = event.window().map(|Window { start, end }| (end - start) / 60_000);
+/// # Ok(()) });
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Window {
     /// When it starts.
@@ -26,6 +39,14 @@ pub struct Window {
 impl<'a> Event<'a> {
     /// The value as any serde type. A `text` value reads as a string, a `bytes` value as bytes.
     /// A tombstone is an error: see [`is_tombstone`](Self::is_tombstone).
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// #[derive(serde::Deserialize)]
+    /// struct Payment { amount: i64 }
+    /// assert_eq!(event.value::<Payment>()?.amount, 30);
+    /// # Ok(()) });
+    /// ```
     pub fn value<T: Deserialize<'a>>(&self) -> Result<T> {
         let bytes = self.value_bytes().ok_or("the record is a tombstone")?;
         Ok(match self.batch.values.kinds[self.row] {
@@ -38,6 +59,12 @@ impl<'a> Event<'a> {
     }
 
     /// The value as JSON to pass on, with every digit of its numbers. A tombstone is `null`.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.emit(&[event.verbatim()?])?;
+    /// # Ok(()) });
+    /// ```
     pub fn verbatim(&self) -> Result<Verbatim> {
         match self.value_bytes() {
             None => Ok(Verbatim::default()),
@@ -47,6 +74,12 @@ impl<'a> Event<'a> {
     }
 
     /// One part of a JSON value, as any serde type. It is an error if nothing is there.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.field::<u32>(&"/amount".parse()?)?, 30);
+    /// # Ok(()) });
+    /// ```
     pub fn field<T: Deserialize<'a>>(&self, pointer: &Pointer) -> Result<T> {
         if pointer.is_whole_value() {
             return self.value();
@@ -56,6 +89,12 @@ impl<'a> Event<'a> {
     }
 
     /// The number at `pointer`, exactly as written. It is an error if none is there.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert!(event.number(&"/amount".parse()?)? > Number::from(29));
+    /// # Ok(()) });
+    /// ```
     pub fn number(&self, pointer: &Pointer) -> Result<Number> {
         let Some(small) = self.value_bytes().and_then(|json| small_number(pointer, json)) else {
             return Ok(pointer.number(self.value_text()?)?);
@@ -69,36 +108,73 @@ impl<'a> Event<'a> {
     }
 
     /// The value as it came; `None` for a tombstone.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.value_bytes(), Some(&br#"{"amount":30}"#[..]));
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn value_bytes(&self) -> Option<&'a [u8]> {
         self.batch.values.get(self.row)
     }
 
     /// Whether the record has no value at all. An empty value and JSON's `null` are values.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert!(Input::tombstone("ada").event().is_tombstone());
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn is_tombstone(&self) -> bool {
         self.value_bytes().is_none()
     }
 
     /// The key. It is an error if the record has none, or if it is not UTF-8.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.key()?, "ada");
+    /// # Ok(()) });
+    /// ```
     pub fn key(&self) -> Result<&'a str> {
         let bytes = self.key_bytes().ok_or("the record has no key")?;
         Ok(str::from_utf8(bytes)?)
     }
 
     /// The key as it came, if there is one.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.key_bytes(), Some(&b"ada"[..]));
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn key_bytes(&self) -> Option<&'a [u8]> {
         self.batch.keys.get(self.row)
     }
 
     /// Event time, in epoch milliseconds.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.timestamp(), 1000);
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn timestamp(&self) -> i64 {
         i64::from_le_bytes(packed(&self.batch.times, self.row))
     }
 
     /// The window that the record belongs to, if it has one.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let input = Input::new("ada", json!(1)).in_window(0, 10);
+    /// assert_eq!(input.event().window(), Some(Window { start: 0, end: 10 }));
+    /// # Ok(()) });
+    /// ```
     pub fn window(&self) -> Option<Window> {
         let bound = |index| i64::from_le_bytes(packed(&self.batch.windows, index));
         (!self.batch.windows.is_empty())
@@ -106,11 +182,25 @@ impl<'a> Event<'a> {
     }
 
     /// Which of the step's inputs the record came from, as the pipeline file names it.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.input(), "payments");
+    /// # Ok(()) });
+    /// ```
     pub fn input(&self) -> &'a str {
         &self.inputs[usize::from(self.batch.inputs[self.row])]
     }
 
     /// Random bits that are the same whenever this record is replayed: a hash of its key, value and time.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// if event.seed() % 100 == 0 {
+    ///     out.keep();
+    /// }
+    /// # Ok(()) });
+    /// ```
     pub fn seed(&self) -> u64 {
         let parts = [self.key_bytes(), self.value_bytes()].map(Option::unwrap_or_default);
         let bytes = parts.into_iter().flatten().copied().chain(self.timestamp().to_le_bytes());
@@ -124,6 +214,12 @@ impl<'a> Event<'a> {
     }
 
     /// The headers in order, as names and values. A name may repeat, and a value may be null.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.headers().next(), Some(("trace", Some(&b"t1"[..]))));
+    /// # Ok(()) });
+    /// ```
     pub fn headers(&self) -> impl Iterator<Item = (&'a str, Option<&'a [u8]>)> + use<'a> {
         fn take<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
             let length = u32::from_le_bytes(*rest.first_chunk()?);
@@ -141,6 +237,12 @@ impl<'a> Event<'a> {
     }
 
     /// The value of the last header with this name.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.header("trace"), Some(&b"t1"[..]));
+    /// # Ok(()) });
+    /// ```
     pub fn header(&self, name: &str) -> Option<&'a [u8]> {
         self.headers().filter(|header| header.0 == name).last()?.1
     }

@@ -12,6 +12,18 @@ use std::marker::PhantomData;
 /// Combines the pairs of records that the host has matched.
 ///
 /// Export it with [`export_join!`](crate::export_join).
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// #[derive(serde::Deserialize)]
+/// struct Unmatched {}
+///
+/// impl Join for Unmatched {
+///     fn join(&self, left: Option<Event>, right: Option<Event>) -> Result<Option<impl serde::Serialize>> {
+///         left.filter(|_| right.is_none()).map(|left| left.verbatim()).transpose()
+///     }
+/// }
+/// ```
 pub trait Join: DeserializeOwned + 'static {
     /// Names the layout of the values in `state`, if it uses that.
     const STATE_VERSION: u32 = 1;
@@ -32,6 +44,15 @@ pub trait Join: DeserializeOwned + 'static {
 }
 
 /// Makes the crate a plugin that runs this [`Join`].
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// # #[derive(serde::Deserialize)] struct Unmatched {} impl Join for Unmatched {
+/// # fn join(&self, left: Option<Event>, right: Option<Event>) -> Result<Option<impl serde::Serialize>> {
+/// # left.filter(|_| right.is_none()).map(|left| left.verbatim()).transpose() } }
+/// wasmill_sdk::export_join!(Unmatched);
+/// # fn main() {}
+/// ```
 #[macro_export]
 macro_rules! export_join {
     ($plugin:ty) => {

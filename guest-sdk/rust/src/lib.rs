@@ -42,6 +42,7 @@ pub mod bindings;
 mod codec;
 mod column;
 mod event;
+mod host;
 mod instance;
 mod join;
 pub mod log;
@@ -50,6 +51,8 @@ mod migrations;
 mod output;
 mod process;
 pub mod state;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 mod transform;
 
 pub use aggregate::Aggregate;
@@ -62,6 +65,7 @@ pub use process::{Domain, Process, Timer, Timers};
 /// For values whose shape the plugin does not know.
 pub use serde_json::{Map as JsonObject, Value as Json, json};
 pub use transform::Transform;
+#[doc(inline)]
 pub use wasmill_json::{Number, Pointer};
 
 #[doc(hidden)]
@@ -71,10 +75,30 @@ pub use {
 };
 
 /// Any error. It fails the record at hand, and the step's `on_error` decides what follows.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// let error: Error = "the amount is negative".into();
+/// # Ok(()) });
+/// ```
 pub type Error = Box<dyn std::error::Error>;
 
 /// What a plugin's methods return: `?` works on any error, and on a `String`.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// fn amount(event: Event) -> Result<u32> {
+///     Ok(event.field::<String>(&"/amount".parse()?)?.parse()?)
+/// }
+/// # Ok(()) });
+/// ```
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// JSON kept as its text. [`Json`] would round a number that 64 bits cannot hold.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// let untouched: Verbatim = event.verbatim()?;
+/// # Ok(()) });
+/// ```
 pub type Verbatim = Box<serde_json::value::RawValue>;

@@ -1,5 +1,5 @@
 use crate::Result;
-use crate::bindings::migrate::exports::wasmill::plugin::migrate::Stale;
+pub(crate) use crate::bindings::migrate::exports::wasmill::plugin::migrate::Stale;
 use crate::bindings::types::{Column, Manifest};
 use crate::state::Map;
 use serde::Serialize;
@@ -46,11 +46,24 @@ impl<Acc> Default for Migrations<Acc> {
 
 impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     /// None at all.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let none: Migrations = Migrations::new();
+    /// # Ok(()) });
+    /// ```
     pub fn new() -> Self {
         Self::default()
     }
 
     /// Converts the accumulators of state version `from`, those of windows too.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let migrations: Migrations<[i64; 2]> = Migrations::new().up(1, |total: i64| Ok([total, 0]));
+    /// assert_eq!(Harness::new().migrate(&migrations, None, [1, 2], json!(5))?, json!([5, 0]));
+    /// # Ok(()) });
+    /// ```
     pub fn up<Old: DeserializeOwned>(
         self,
         from: u32,
@@ -60,6 +73,12 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     }
 
     /// As [`up`](Self::up), for a conversion that needs the accumulator's key.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let migrations = Migrations::new().up_by_key(1, |key, total: i64| Ok((key.len(), total)));
+    /// # Ok(()) });
+    /// ```
     pub fn up_by_key<Old: DeserializeOwned>(
         self,
         from: u32,
@@ -69,6 +88,13 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     }
 
     /// Converts accumulators back to state version `to`.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let migrations: Migrations<[i64; 2]> = Migrations::new().down(1, |[total, _]| Ok(total));
+    /// assert_eq!(Harness::new().migrate(&migrations, None, [2, 1], json!([5, 0]))?, json!(5));
+    /// # Ok(()) });
+    /// ```
     pub fn down<Old: Serialize>(
         self,
         to: u32,
@@ -78,6 +104,14 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     }
 
     /// Converts the values that state version `from` kept in the map of this name.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// const SEEN: Map<i64> = Map::new("seen");
+    /// let migrations: Migrations<[i64; 2]> = Migrations::new().up_in(1, &SEEN, |seconds: i64| Ok(seconds * 1000));
+    /// assert_eq!(Harness::new().migrate(&migrations, Some("seen"), [1, 2], json!(5))?, json!(5000));
+    /// # Ok(()) });
+    /// ```
     pub fn up_in<Old: DeserializeOwned, V: Serialize>(
         self,
         from: u32,
@@ -88,6 +122,14 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     }
 
     /// Converts a map's values back to state version `to`.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// const SEEN: Map<i64> = Map::new("seen");
+    /// let migrations: Migrations<[i64; 2]> = Migrations::new().down_in(1, &SEEN, |millis| Ok(millis / 1000));
+    /// assert_eq!(Harness::new().migrate(&migrations, Some("seen"), [2, 1], json!(5000))?, json!(5));
+    /// # Ok(()) });
+    /// ```
     pub fn down_in<Old: Serialize, V: DeserializeOwned>(
         self,
         to: u32,
@@ -98,6 +140,13 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     }
 
     /// Names a state version in both directions, where nothing needs converting.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let migrations: Migrations<[i64; 2]> = Migrations::new().compatible_with(1);
+    /// assert_eq!(Harness::new().migrate(&migrations, None, [1, 2], json!([5, 0]))?, json!([5, 0]));
+    /// # Ok(()) });
+    /// ```
     pub fn compatible_with(mut self, other: u32) -> Self {
         self.rules.extend([true, false].map(|is_up| Rule { other, is_up, conversion: None }));
         self

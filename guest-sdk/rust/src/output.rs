@@ -1,5 +1,5 @@
 use crate::bindings::types::{Batch, Column, Emitted};
-use crate::column::{BYTES, NULL, SAME, TEXT};
+use crate::column::{BYTES, NULL, SAME, TEXT, push_header};
 use crate::{Event, Result};
 use serde::Serialize;
 
@@ -21,6 +21,13 @@ impl Emitted {
 
 /// Where a plugin puts its records. Each starts as a copy of the input record, and can
 /// then be changed: `out.emit(&count)?.key(word)`.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// out.keep();
+/// out.emit(&1)?.key("all");
+/// # Ok(()) });
+/// ```
 pub struct Output<'a> {
     pub(crate) emitted: &'a mut Emitted,
     pub(crate) event: Event<'a>,
@@ -29,6 +36,12 @@ pub struct Output<'a> {
 
 impl Output<'_> {
     /// Emits the input record as it is. Its value is not copied.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.keep();
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn keep(&mut self) -> Record<'_> {
         self.emitted.values.end_row(SAME);
@@ -36,18 +49,36 @@ impl Output<'_> {
     }
 
     /// Emits a record with this value, as JSON.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.emit(&json!({ "user": event.key()? }))?;
+    /// # Ok(()) });
+    /// ```
     pub fn emit(&mut self, value: &impl Serialize) -> Result<Record<'_>> {
         self.emitted.values.push_json(value)?;
         Ok(self.finish_row())
     }
 
     /// Emits a record whose value is plain text.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.emit_text("seen");
+    /// # Ok(()) });
+    /// ```
     pub fn emit_text(&mut self, text: &str) -> Record<'_> {
         self.emitted.values.push(TEXT, text.as_bytes());
         self.finish_row()
     }
 
     /// Emits a record whose value is raw bytes.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.emit_bytes(&30u64.to_be_bytes());
+    /// # Ok(()) });
+    /// ```
     #[inline]
     pub fn emit_bytes(&mut self, bytes: &[u8]) -> Record<'_> {
         self.emitted.values.push(BYTES, bytes);
@@ -55,12 +86,24 @@ impl Output<'_> {
     }
 
     /// Emits a record with no value.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.emit_tombstone();
+    /// # Ok(()) });
+    /// ```
     pub fn emit_tombstone(&mut self) -> Record<'_> {
         self.emitted.values.end_row(NULL);
         self.finish_row()
     }
 
     /// Whether the step lists this branch in its `outputs`.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert!(out.has_branch("large"));
+    /// # Ok(()) });
+    /// ```
     pub fn has_branch(&self, name: &str) -> bool {
         self.branches.iter().any(|branch| branch == name)
     }
@@ -78,6 +121,12 @@ impl Output<'_> {
 }
 
 /// The record just emitted.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// out.keep().key("bo").header("checked", "yes").branch("large")?;
+/// # Ok(()) });
+/// ```
 pub struct Record<'a> {
     emitted: &'a mut Emitted,
     event: Event<'a>,
@@ -86,6 +135,12 @@ pub struct Record<'a> {
 
 impl Record<'_> {
     /// Gives it another key. The step must say `rekeys = true`.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.keep().key("bo");
+    /// # Ok(()) });
+    /// ```
     pub fn key(self, key: &str) -> Self {
         self.emitted.keys.pop();
         self.emitted.keys.push(TEXT, key.as_bytes());
@@ -93,6 +148,12 @@ impl Record<'_> {
     }
 
     /// As [`key`](Self::key), for a key that is not text.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.keep().key_bytes(&7u32.to_be_bytes());
+    /// # Ok(()) });
+    /// ```
     pub fn key_bytes(self, key: &[u8]) -> Self {
         self.emitted.keys.pop();
         self.emitted.keys.push(BYTES, key);
@@ -101,6 +162,12 @@ impl Record<'_> {
 
     /// Gives it another event time, in epoch milliseconds.
     /// To set an earlier one ahead of a step that goes by time, the step must say `retimes = true`.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.keep().timestamp(event.timestamp() + 500);
+    /// # Ok(()) });
+    /// ```
     pub fn timestamp(self, timestamp: i64) -> Self {
         if let Some(last) = self.emitted.times.last_chunk_mut() {
             *last = timestamp.to_le_bytes();
@@ -109,6 +176,12 @@ impl Record<'_> {
     }
 
     /// Adds a header after those that it has.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.keep().header("checked", "yes");
+    /// # Ok(()) });
+    /// ```
     pub fn header(self, name: &str, value: impl AsRef<[u8]>) -> Self {
         let headers = &mut self.emitted.headers;
         let last = headers.len() - 1;
@@ -117,16 +190,20 @@ impl Record<'_> {
             _ => headers.get(last),
         };
         let mut packed = so_far.unwrap_or_default().to_vec();
-        for part in [name.as_bytes(), value.as_ref()] {
-            packed.extend((part.len() as u32).to_le_bytes());
-            packed.extend_from_slice(part);
-        }
+        push_header(&mut packed, name, value.as_ref());
         headers.pop();
         headers.push(BYTES, &packed);
         self
     }
 
     /// Sends it to one of the step's `outputs`, in place of the main output.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// out.keep().branch("large")?;
+    /// assert!(out.keep().branch("other").is_err());
+    /// # Ok(()) });
+    /// ```
     pub fn branch(self, name: &str) -> Result<Self> {
         let index = (self.branches.iter().position(|branch| branch == name))
             .ok_or_else(|| format!("no branch `{name}`: add it to the step's `outputs`"))?;

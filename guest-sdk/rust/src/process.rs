@@ -4,7 +4,7 @@ use crate::bindings::types::{Batch, Column, Emitted, Failure, Manifest, Setup};
 use crate::bindings::{lifecycle, timers};
 use crate::column::packed;
 use crate::instance::{Instance, named};
-use crate::{Event, Migrations, Output, Result};
+use crate::{Event, Migrations, Output, Result, host};
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
 
@@ -12,6 +12,24 @@ use std::marker::PhantomData;
 /// partition of it.
 ///
 /// Export it with [`export_process!`](crate::export_process).
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// #[derive(serde::Deserialize)]
+/// struct Remind {}
+///
+/// impl Process for Remind {
+///     fn process(&self, event: Event, timers: &mut Timers, _: &mut Output) -> Result<()> {
+///         timers.set(Domain::Event, event.timestamp() + 10, event.key()?);
+///         Ok(())
+///     }
+///
+///     fn on_timer(&self, timer: Timer, _: &mut Timers, out: &mut Output) -> Result<()> {
+///         out.emit(&timer.at)?;
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Process: DeserializeOwned + 'static {
     /// Names the layout of the values in `state`. Raise it when they change their form.
     const STATE_VERSION: u32 = 1;
@@ -37,6 +55,12 @@ pub trait Process: DeserializeOwned + 'static {
 }
 
 /// Which clock a timer goes by.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// timers.set(Domain::Wall, timers.now(Domain::Wall) + 5000, "flush");
+/// # Ok(()) });
+/// ```
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Domain {
     /// The step's event time. A replay fires these at the same places.
@@ -46,6 +70,13 @@ pub enum Domain {
 }
 
 /// A timer that has fallen due.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// let timer = Timer { key: b"ada", at: 61_000, domain: Domain::Event };
+/// let overdue = timers.now(timer.domain) - timer.at;
+/// # Ok(()) });
+/// ```
 #[derive(Debug, Clone, Copy)]
 pub struct Timer<'a> {
     /// The key that it was set with.
@@ -57,6 +88,12 @@ pub struct Timer<'a> {
 }
 
 /// The step's clocks and timers, all in epoch milliseconds. Timers are kept as state is.
+///
+/// ```
+/// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+/// timers.set(Domain::Event, event.timestamp() + 60_000, event.key()?);
+/// # Ok(()) });
+/// ```
 pub struct Timers {
     now: i64,
     wall: i64,
@@ -64,7 +101,23 @@ pub struct Timers {
 }
 
 impl Timers {
+    pub(crate) fn at(now: i64, wall: i64) -> Timers {
+        Timers { now, wall, earliest_set: i64::MAX }
+    }
+
+    #[cfg(not(target_arch = "wasm32"))]
+    pub(crate) fn advance(&mut self, domain: Domain, to: i64) {
+        let clock = if domain == Domain::Event { &mut self.now } else { &mut self.wall };
+        *clock = to.max(*clock);
+    }
+
     /// The time in this domain.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(timers.now(Domain::Event), 1000);
+    /// # Ok(()) });
+    /// ```
     pub fn now(&self, domain: Domain) -> i64 {
         match domain {
             Domain::Event => self.now,
@@ -73,16 +126,28 @@ impl Timers {
     }
 
     /// Sets a timer. Setting the same one again changes nothing.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// timers.set(Domain::Event, 61_000, "ada");
+    /// # Ok(()) });
+    /// ```
     pub fn set(&mut self, domain: Domain, at: i64, key: impl AsRef<[u8]>) {
         if domain == Domain::Event {
             self.earliest_set = self.earliest_set.min(at);
         }
-        timers::set(domain.into(), at, key.as_ref());
+        host::set(domain.into(), at, key.as_ref());
     }
 
     /// Cancels a timer, if it is set.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// timers.cancel(Domain::Event, 61_000, "ada");
+    /// # Ok(()) });
+    /// ```
     pub fn cancel(&mut self, domain: Domain, at: i64, key: impl AsRef<[u8]>) {
-        timers::cancel(domain.into(), at, key.as_ref());
+        host::cancel(domain.into(), at, key.as_ref());
     }
 }
 
@@ -96,6 +161,15 @@ impl From<Domain> for timers::Domain {
 }
 
 /// Makes the crate a plugin that runs this [`Process`].
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// # #[derive(serde::Deserialize)] struct Remind {} impl Process for Remind {
+/// # fn process(&self, event: Event, timers: &mut Timers, _: &mut Output) -> Result<()> { Ok(timers.set(Domain::Event, event.timestamp() + 10, event.key()?)) }
+/// # fn on_timer(&self, timer: Timer, _: &mut Timers, out: &mut Output) -> Result<()> { out.emit(&timer.at).map(drop) } }
+/// wasmill_sdk::export_process!(Remind);
+/// # fn main() {}
+/// ```
 #[macro_export]
 macro_rules! export_process {
     ($plugin:ty) => {
@@ -118,7 +192,7 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
     fn run(rows: Batch, clocks: Vec<u8>, wall: i64) -> Result<process::Progress, Failure> {
         Instance::<P>::call(|instance| {
             let mut emitted = Emitted::for_rows(&rows);
-            let mut timers = Timers { now: 0, wall, earliest_set: i64::MAX };
+            let mut timers = Timers::at(0, wall);
             let mut taken = 0;
             let process =
                 named(P::process as fn(&P, Event, &mut Timers, &mut Output) -> Result<()>);
@@ -145,11 +219,7 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
     ) -> Result<Emitted, Failure> {
         Instance::<P>::call(|instance| {
             let mut emitted = Emitted::for_rows(&timer);
-            let mut timers = Timers {
-                now: i64::from_le_bytes(packed(&clocks, 0)),
-                wall,
-                earliest_set: i64::MAX,
-            };
+            let mut timers = Timers::at(i64::from_le_bytes(packed(&clocks, 0)), wall);
             let event = instance.take_event(&timer, 0);
             let domain = if domain == timers::Domain::Event { Domain::Event } else { Domain::Wall };
             let timer = Timer { key: event.key_bytes().unwrap_or_default(), at, domain };

@@ -9,6 +9,25 @@ use std::marker::PhantomData;
 /// Turns each record into any number of records: a filter, a map, a flat-map or a router.
 ///
 /// Export it with [`export_transform!`](crate::export_transform).
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// #[derive(serde::Deserialize)]
+/// struct Scale {
+///     by: i64,
+/// }
+///
+/// impl Transform for Scale {
+///     fn check_config(&self) -> Result<()> {
+///         if self.by == 0 { Err("`by` cannot be 0".into()) } else { Ok(()) }
+///     }
+///
+///     fn apply(&self, event: Event, out: &mut Output) -> Result<()> {
+///         out.emit(&(event.value::<i64>()? * self.by))?;
+///         Ok(())
+///     }
+/// }
+/// ```
 pub trait Transform: DeserializeOwned + 'static {
     /// Refuses a config that deserialized but makes no sense.
     fn check_config(&self) -> Result<()> {
@@ -20,6 +39,14 @@ pub trait Transform: DeserializeOwned + 'static {
 }
 
 /// Makes the crate a plugin that runs this [`Transform`].
+///
+/// ```
+/// # use wasmill_sdk::*;
+/// # #[derive(serde::Deserialize)] struct Scale { by: i64 } impl Transform for Scale {
+/// # fn apply(&self, event: Event, out: &mut Output) -> Result<()> { out.emit(&(event.value::<i64>()? * self.by)).map(drop) } }
+/// wasmill_sdk::export_transform!(Scale);
+/// # fn main() {}
+/// ```
 #[macro_export]
 macro_rules! export_transform {
     ($plugin:ty) => {

@@ -1,0 +1,204 @@
+/** The WIT's exports, on top of the author's plugin. */
+
+import { fromJson, toBytes, toJson } from "./bytes.ts";
+import { BYTES, JSON_KIND, NOTHING, NULL, Reader, Writer, longs, words } from "./columns.ts";
+import { Event, Rows } from "./event.ts";
+import type { Batch, Column } from "./host.ts";
+import { Emitted, Output } from "./output.ts";
+import type { Aggregate, Join, Migration, Plugin, Process, Transform } from "./plugins.ts";
+import { type Domain, Timers } from "./timers.ts";
+
+const [EMPTY, COPY, MERGE, FOLD, SUBTRACT, RESULT, KEEP, MOVE] = [0, 1, 2, 3, 4, 5, 6, 7];
+const ABSENT = 0xffffffff;
+const PLACES_MAX = 8;
+
+interface Setup {
+  config: string;
+  inputs: string[];
+  outputs: string[];
+}
+
+/** For each line of the bundle, its place in the author's source. The build appends it. */
+declare const wasmillPlaces: (string | 0)[];
+
+let logic: Transform & Aggregate & Join & Process;
+let setup: Setup;
+let row: number | undefined;
+
+function describe(error: unknown): string {
+  const lines = error instanceof Error ? (error.stack ?? "").matchAll(/:(\d+):\d+\)?$/gm) : [];
+  const places = [...lines].map(([, line]) => wasmillPlaces[Number(line) - 1]).filter(Boolean);
+  return String(error) + (places.length ? `, at ${places.slice(0, PLACES_MAX).join(", from ")}` : "");
+}
+
+/** The bindings take what is thrown for the error of a `result`. */
+function failing<Arguments extends unknown[], Reply>(call: (...all: Arguments) => Reply): (...all: Arguments) => Reply {
+  return (...all) => {
+    row = undefined;
+    try {
+      return call(...all);
+    } catch (error) {
+      throw { row, message: describe(error) };
+    }
+  };
+}
+
+/** A record would be lost while a promise or a generator waits. */
+function atOnce(returned: unknown): void {
+  if (returned instanceof Promise || (returned instanceof Object && "next" in returned)) {
+    throw new TypeError("a plugin's functions cannot be async or yield; they emit through `out`");
+  }
+}
+
+function versions(way: "up" | "down"): number[] {
+  const all = logic.migrations ?? [];
+  const isBare = (it: Migration): boolean => !it.up && !it.down;
+  const named = [...new Set(all.filter((it) => it[way] || isBare(it)).map((it) => it.version))];
+  const oneWay = all.find((it) => named.includes(it.version) && !isBare(it) && !converter(it.version, it.of?.name, way));
+  if (oneWay) throw new Error(`a migration for state version ${oneWay.version} lacks \`${way}\``);
+  return named;
+}
+
+function converter(version: number, cell: string | undefined, way: "up" | "down"): Migration["up"] {
+  return logic.migrations?.find((it) => it.version === version && it.of?.name === cell && it[way])?.[way];
+}
+
+export function lifecycleOf(plugin: Plugin | undefined, op: string): object {
+  if (plugin?.op !== op) throw new Error(`the module must end in \`export default ${op}(…)\``);
+  return {
+    init(given: Setup): object {
+      try {
+        setup = given;
+        logic = plugin.create(fromJson(toBytes(given.config)) as never) as typeof logic;
+        return {
+          stateVersion: logic.stateVersion ?? 1,
+          abilities: ["merge", "subtract"].filter((name) => name in logic),
+          migratesFrom: new Uint32Array(versions("up")),
+          migratesTo: new Uint32Array(versions("down")),
+        };
+      } catch (error) {
+        throw describe(error);
+      }
+    },
+  };
+}
+
+export const transform = {
+  run: failing((batch: Batch): object => {
+    const rows = new Rows(batch, setup.inputs);
+    const emitted = new Emitted(rows, setup.outputs);
+    const out = new Output(emitted);
+    for (row = 0; row < rows.times.length; row++) {
+      emitted.origin = row;
+      atOnce(logic.apply(new Event(rows, row), out));
+    }
+    return emitted.finish();
+  }),
+};
+
+function load(stored: Uint8Array | null): unknown {
+  if (!stored) return logic.empty();
+  return logic.load ? logic.load(fromJson(stored) as never) : fromJson(stored);
+}
+
+function store(acc: unknown): Uint8Array {
+  return toJson(logic.store ? logic.store(acc) : acc);
+}
+
+function returned(acc: unknown): unknown {
+  if (acc === undefined) throw new TypeError("`fold`, `merge` and `subtract` must return the accumulator");
+  return acc;
+}
+
+export const aggregate = {
+  run: failing((batch: Batch, slots: { accumulators: Column }, packed: Uint8Array): object => {
+    const [rows, stored, plan] = [new Rows(batch, setup.inputs), new Reader(slots.accumulators), words(packed)];
+    const accs = Array.from(stored.kinds, (_, slot) => load(stored.get(slot)));
+    const [results, kept] = [new Writer(), new Writer()];
+    for (let step = 0; step < plan.length; step += 3) {
+      const slot = plan[step + 1];
+      const argument = plan[step + 2];
+      switch (plan[step]) {
+        case FOLD:
+          accs[slot] = returned(logic.fold(accs[slot], new Event(rows, (row = argument))));
+          break;
+        case SUBTRACT:
+          accs[slot] = returned(logic.subtract?.(accs[slot], new Event(rows, (row = argument))));
+          break;
+        case RESULT:
+          results.add(JSON_KIND, toJson(logic.result ? logic.result(accs[slot]) : accs[slot]));
+          break;
+        case KEEP:
+          row = undefined;
+          kept.add(BYTES, store(accs[slot]));
+          break;
+        case EMPTY:
+          accs[slot] = logic.empty();
+          break;
+        case COPY:
+          accs[slot] = load(store(accs[argument]));
+          break;
+        case MOVE:
+          accs[slot] = accs[argument];
+          break;
+        case MERGE:
+          accs[slot] = returned(logic.merge?.(accs[slot], accs[argument]));
+          break;
+        default:
+          throw new Error(`unknown plan operation ${plan[step]}`);
+      }
+    }
+    return { results: results.finish(), kept: kept.finish() };
+  }),
+};
+
+export const join = {
+  run: failing((left: Batch, right: Batch, packed: Uint8Array): Column => {
+    const sides = [left, right].map((batch) => new Rows(batch, setup.inputs));
+    const [pairs, results] = [words(packed), new Writer()];
+    const event = (word: number): Event | null => (pairs[word] === ABSENT ? null : new Event(sides[word % 2], pairs[word]));
+    for (row = 0; row * 2 < pairs.length; row++) {
+      const value = logic.join(event(row * 2), event(row * 2 + 1));
+      if (value === undefined) results.add(NULL);
+      else results.add(JSON_KIND, toJson(value));
+    }
+    return results.finish();
+  }),
+};
+
+export const process = {
+  run: failing((batch: Batch, packed: Uint8Array, wall: bigint): object => {
+    const [rows, times] = [new Rows(batch, setup.inputs), longs(packed)];
+    const clocks = { event: 0, wall: Number(wall), earliestSet: Infinity };
+    const emitted = new Emitted(rows, setup.outputs);
+    const [timers, out] = [new Timers(clocks), new Output(emitted)];
+    for (row = 0; row < times.length && times[row] < Math.max(clocks.earliestSet, 0); row++) {
+      clocks.event = Number(times[row]);
+      emitted.origin = row;
+      atOnce(logic.process(new Event(rows, row), timers, out));
+    }
+    return { emitted: emitted.finish(), taken: row };
+  }),
+
+  fire: failing((batch: Batch, domain: Domain, at: bigint, packed: Uint8Array, wall: bigint): object => {
+    const rows = new Rows(batch, setup.inputs);
+    const timers = new Timers({ event: Number(longs(packed)[0]), wall: Number(wall), earliestSet: Infinity });
+    const emitted = new Emitted(rows, setup.outputs);
+    row = 0;
+    atOnce(logic.onTimer?.({ key: rows.keys.get(0) ?? NOTHING, at: Number(at), domain }, timers, new Output(emitted)));
+    return emitted.finish();
+  }),
+};
+
+export const migrate = {
+  run: failing((stale: { cell?: string; values: Column }, source: number, target: number): Column => {
+    const isUp = target === (logic.stateVersion ?? 1);
+    const convert = converter(isUp ? source : target, stale.cell ?? undefined, isUp ? "up" : "down");
+    if (!convert) return stale.values;
+    const [values, migrated] = [new Reader(stale.values), new Writer()];
+    values.kinds.forEach((_, index) => {
+      migrated.add(JSON_KIND, toJson(convert(fromJson(values.get(index) ?? NOTHING) as never)));
+    });
+    return migrated.finish();
+  }),
+};

@@ -1,0 +1,33 @@
+"""Write Wasmill plugins in Python.
+
+A plugin is a subclass of `Transform`, `Aggregate`, `Join` or `Process`, marked with `@export`. The
+step's `config` table gives its constructor's keyword arguments. Keep nothing in it or in globals
+from one record to the next: the host may replace the instance at any time.
+"""
+
+from . import log
+from .event import Event, Window
+from .migrations import Migrations
+from .output import Output, Record
+from .plugins import Aggregate, Join, Process, Transform, export
+from .state import Cell, Map
+from .timers import Domain, Timer, Timers
+
+__all__ = [
+    "Aggregate",
+    "Cell",
+    "Domain",
+    "Event",
+    "Join",
+    "Map",
+    "Migrations",
+    "Output",
+    "Process",
+    "Record",
+    "Timer",
+    "Timers",
+    "Transform",
+    "Window",
+    "export",
+    "log",
+]

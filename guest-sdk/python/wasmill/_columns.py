@@ -1,0 +1,73 @@
+"""The packed columns of the WIT, and the JSON in them."""
+
+import dataclasses
+import json
+import struct
+from itertools import accumulate
+from typing import Any
+
+from ._host import interface
+
+NULL, JSON, TEXT, BYTES, SAME = range(5)
+
+
+def _plain(value: Any) -> Any:
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        return dataclasses.asdict(value)
+    raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+
+
+_encoder = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
+)
+_decoder = json.JSONDecoder()
+
+
+def to_json(value: Any) -> bytes:
+    return (str(value) if type(value) is int else _encoder.encode(value)).encode()
+
+
+def from_json(data: bytes) -> Any:
+    return _decoder.decode(data.decode())
+
+
+def to_bytes(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
+
+
+def unpack(code: str, data: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(data) // struct.calcsize(code)}{code}", data)
+
+
+def pack(code: str, numbers: list[int]) -> bytes:
+    return struct.pack(f"<{len(numbers)}{code}", *numbers)
+
+
+class Reader:
+    def __init__(self, column: Any) -> None:
+        self.kinds: bytes = column.kinds
+        self._data: bytes = column.data
+        self._bounds = (0, *unpack("I", column.ends))
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    def __getitem__(self, row: int) -> bytes | None:
+        return self._data[self._bounds[row] : self._bounds[row + 1]] if self.kinds[row] else None
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.kinds = bytearray()
+        self.rows: list[bytes] = []
+
+    def add(self, kind: int, data: bytes = b"") -> None:
+        self.kinds.append(kind)
+        self.rows.append(data)
+
+    def set(self, row: int, kind: int, data: bytes) -> None:
+        self.kinds[row], self.rows[row] = kind, data
+
+    def finish(self) -> Any:
+        ends = pack("I", list(accumulate(map(len, self.rows))))
+        return interface("types").Column(b"".join(self.rows), ends, bytes(self.kinds))

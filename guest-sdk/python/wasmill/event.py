@@ -1,0 +1,111 @@
+"""Input records."""
+
+import struct
+from typing import Any, NamedTuple
+
+from ._columns import JSON, TEXT, Reader, from_json, unpack
+
+_NULL_LENGTH = 0xFFFFFFFF
+
+
+class Window(NamedTuple):
+    """Bounds in epoch milliseconds."""
+
+    start: int
+    end: int
+
+
+class Rows:
+    def __init__(self, batch: Any, inputs: list[str]) -> None:
+        self.keys = Reader(batch.keys)
+        self.values = Reader(batch.values)
+        self.headers = Reader(batch.headers)
+        self.times = unpack("q", batch.times)
+        self.windows = unpack("q", batch.windows)
+        self.inputs: bytes = batch.inputs
+        self.input_names = inputs
+
+
+class Event:
+    """One input record. Nothing in it is decoded until asked for."""
+
+    __slots__ = ("_row", "_rows")
+
+    def __init__(self, rows: Rows, row: int) -> None:
+        self._rows = rows
+        self._row = row
+
+    @property
+    def value(self) -> Any:
+        """Parsed JSON, a `str` or `bytes`, by the source's format. A tombstone is an error."""
+        data, kind = self.value_bytes, self._rows.values.kinds[self._row]
+        if data is None:
+            raise ValueError("the record is a tombstone")
+        return from_json(data) if kind == JSON else data.decode() if kind == TEXT else data
+
+    @property
+    def value_bytes(self) -> bytes | None:
+        """The value as it came."""
+        return self._rows.values[self._row]
+
+    @property
+    def is_tombstone(self) -> bool:
+        """Whether it has no value at all. JSON's `null` is a value."""
+        return not self._rows.values.kinds[self._row]
+
+    @property
+    def key(self) -> str:
+        """The key as text. It is an error if there is none."""
+        if (key := self.key_bytes) is None:
+            raise ValueError("the record has no key")
+        return key.decode()
+
+    @property
+    def key_bytes(self) -> bytes | None:
+        """The key as it came."""
+        return self._rows.keys[self._row]
+
+    @property
+    def timestamp(self) -> int:
+        """Event time, in epoch milliseconds."""
+        return self._rows.times[self._row]
+
+    @property
+    def window(self) -> Window | None:
+        """The window that it belongs to, if any."""
+        bounds = self._rows.windows[self._row * 2 : self._row * 2 + 2]
+        return Window(*bounds) if bounds else None
+
+    @property
+    def input(self) -> str:
+        """Which of the step's inputs it came from, as the pipeline file names it."""
+        return self._rows.input_names[self._rows.inputs[self._row]]
+
+    @property
+    def seed(self) -> int:
+        """64 random bits that are the same whenever this record is replayed."""
+        parts = (self.key_bytes or b"", self.value_bytes or b"", struct.pack("<q", self.timestamp))
+        # FNV-1a, then SplitMix64's finish, as in the other SDKs.
+        mask, seed = (1 << 64) - 1, 0xCBF29CE484222325
+        for byte in b"".join(parts):
+            seed = (seed ^ byte) * 0x100000001B3 & mask
+        seed = (seed ^ seed >> 30) * 0xBF58476D1CE4E5B9 & mask
+        seed = (seed ^ seed >> 27) * 0x94D049BB133111EB & mask
+        return seed ^ seed >> 31
+
+    @property
+    def headers(self) -> list[tuple[str, bytes | None]]:
+        """Names and values, in order. A name may repeat."""
+        packed, offset = self._rows.headers[self._row] or b"", 0
+        parts: list[bytes | None] = []
+        while offset < len(packed):
+            (length,) = struct.unpack_from("<I", packed, offset)
+            start = offset + 4
+            offset = start if length == _NULL_LENGTH else start + length
+            parts.append(None if length == _NULL_LENGTH else packed[start:offset])
+        names = [(name or b"").decode() for name in parts[::2]]
+        return list(zip(names, parts[1::2], strict=True))
+
+    def header(self, name: str) -> bytes | None:
+        """The value of the last header with this name."""
+        return dict(self.headers).get(name)

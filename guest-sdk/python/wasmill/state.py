@@ -1,0 +1,68 @@
+"""State for a process, a join, or an aggregate's `fold` and `subtract`. Values are stored as JSON.
+
+It is private to the step and the partition, so begin a map's keys with the record's key. Writes
+commit with the step's output, and are undone if the record fails.
+"""
+
+from collections.abc import Iterator
+from typing import Generic, TypeVar, cast
+
+from ._columns import Reader, from_json, to_bytes, to_json
+from ._host import interface
+
+V = TypeVar("V")
+
+_PAGE_ROWS = 64
+
+
+class Map(Generic[V]):
+    """A named map, ordered by the bytes of its keys."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    def get(self, key: str | bytes) -> V | None:
+        """The value under `key`, if there is one."""
+        stored = interface("state").get(self.name, to_bytes(key))
+        return None if stored is None else cast(V, from_json(stored))
+
+    def put(self, key: str | bytes, value: V) -> None:
+        """Sets the value under `key`."""
+        interface("state").put(self.name, to_bytes(key), to_json(value))
+
+    def delete(self, key: str | bytes) -> None:
+        """Removes `key`, if it is there."""
+        interface("state").delete(self.name, to_bytes(key))
+
+    def scan(self, prefix: str | bytes = b"") -> Iterator[tuple[bytes, V]]:
+        """The entries whose keys begin with `prefix`, in order."""
+        start = to_bytes(prefix)
+        stem = start.rstrip(b"\xff")
+        end = stem[:-1] + bytes([stem[-1] + 1]) if stem else None
+        while True:
+            keys, values = map(Reader, interface("state").scan(self.name, start, end, _PAGE_ROWS))
+            if not len(keys):
+                return
+            for row in range(len(keys)):
+                yield keys[row] or b"", from_json(values[row] or b"")
+            start = (keys[len(keys) - 1] or b"") + b"\0"
+
+
+class Cell(Generic[V]):
+    """One named value for the whole partition."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._map = Map[V](name)
+
+    def get(self) -> V | None:
+        """The value, if it has been set."""
+        return self._map.get(b"")
+
+    def set(self, value: V) -> None:
+        """Sets the value."""
+        self._map.put(b"", value)
+
+    def clear(self) -> None:
+        """Removes the value."""
+        self._map.delete(b"")
