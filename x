@@ -7,6 +7,10 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 source "$root/scripts/toolchain.sh"
 # shellcheck source=scripts/broker.sh
 source "$root/scripts/broker.sh"
+# shellcheck source=scripts/dist.sh
+source "$root/scripts/dist.sh"
+# shellcheck source=scripts/guests.sh
+source "$root/scripts/guests.sh"
 # shellcheck source=scripts/simulate.sh
 source "$root/scripts/simulate.sh"
 
@@ -17,6 +21,7 @@ usage: ./x COMMAND
   demo                           run the main job without a broker, and swap its logic midway
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
+  dist [FOLDER]                  make a release archive that needs no Rust, conda or RocksDB (default: dist)
   kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
   bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap or recovery
@@ -37,11 +42,13 @@ lint() {
   cargo clippy --locked "${plugins[@]}" --workspace --target "$wasm_target" -- --deny warnings
   need shellcheck shellcheck
   (cd "$root" && shellcheck --external-sources x .ci/run scripts/*.sh)
+  lint_guests
   check_planted_bugs_apply
 }
 
 run_tests() {
   use_toolchain
+  use_guest_toolchains
   fetch_jars broker
   fetch_jars oracle
   export WASMILL_ORACLE_JARS=$jars
@@ -106,6 +113,10 @@ case $command in
   wasmill)
     build_release
     exec "$target/release/wasmill" "$@"
+    ;;
+  dist)
+    build_release
+    make_archive "$target/release/wasmill" "${1:-$root/dist}"
     ;;
   kafka) run_kafka "$@" ;;
   simulate) simulate "$@" ;;

@@ -5,7 +5,7 @@ use std::fs::{read_dir, read_to_string};
 use std::process::Command;
 
 /// The contents of each fenced block of this language.
-fn blocks(markdown: &str, language: &str) -> Vec<String> {
+pub fn blocks(markdown: &str, language: &str) -> Vec<String> {
     let bodies = markdown.split("```").skip(1).step_by(2);
     bodies
         .filter_map(|block| block.strip_prefix(&format!("{language}\n")).map(str::to_owned))

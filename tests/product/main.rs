@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod authoring;
 mod batching;
 mod deploys;
 mod docs;
@@ -9,6 +10,7 @@ mod failures;
 mod incidents;
 mod joins;
 mod kafka;
+mod languages;
 mod migrations;
 mod operators;
 mod pipeline_files;
@@ -20,6 +22,7 @@ mod steps;
 mod support;
 mod timers;
 mod trials;
+mod tutorial;
 mod values;
 mod windows;
 

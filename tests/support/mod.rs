@@ -17,7 +17,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 pub fn root() -> PathBuf {
@@ -32,16 +32,17 @@ pub fn wasmill() -> Command {
 
 /// A shipped or test plugin, built once.
 pub fn plugin(name: &str) -> PathBuf {
-    static BUILT: Mutex<BTreeMap<String, PathBuf>> = Mutex::new(BTreeMap::new());
-    let mut built = BUILT.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+    static BUILT: Mutex<BTreeMap<String, Arc<OnceLock<PathBuf>>>> = Mutex::new(BTreeMap::new());
+    let built = BUILT.lock().unwrap().entry(name.to_owned()).or_default().clone();
     let build = || {
-        let folders = ["plugins", "tests/plugins"].map(|parent| root().join(parent).join(name));
+        let folders = ["plugins", "tests/plugins", "tests/guests"]
+            .map(|parent| root().join(parent).join(name));
         let folder = folders.iter().find(|folder| folder.exists()).unwrap();
         let file = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{name}.wasm"));
         run(wasmill().arg("build").arg(folder).arg("-o").arg(&file), "").succeeds();
         file
     };
-    built.entry(name.to_owned()).or_insert_with(build).clone()
+    built.get_or_init(build).clone()
 }
 
 pub fn run(command: &mut Command, stdin: impl Into<Vec<u8>>) -> Outcome {

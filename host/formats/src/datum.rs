@@ -56,7 +56,7 @@ impl<'a> Datum<'a> {
 }
 
 /// How a topic's keys or values are written.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Format {
     Json,

@@ -2,7 +2,7 @@ use crate::datum::unquote;
 use serde::Deserialize;
 use wasmill_json::{Number, Pointer, excerpt};
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum TimeUnit {
     S,

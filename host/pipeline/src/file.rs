@@ -1,86 +1,167 @@
 //! The pipeline file as written, with the place of everything that a check may point at.
 
 use crate::values::{Names, Size, Span};
-use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Start, WindowForm};
+use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Start, WindowForm, schema};
+use schemars::JsonSchema;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value};
+use std::collections::BTreeMap;
 use std::fmt;
 use toml::Spanned;
 use wasmill_formats::{Format, KeyPath, Pointer, TimeUnit};
 
 pub(crate) type Setting<T> = Option<Spanned<T>>;
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct File {
+    /// The consumer group, and the prefix of every internal topic.
+    #[schemars(with = "String")]
     pub name: Spanned<String>,
+    /// By default exactly-once.
     #[serde(default)]
     pub guarantee: Guarantee,
+    /// How often output becomes visible. By default 100ms.
+    #[schemars(with = "Option<Span>")]
     pub commit_interval: Setting<Span>,
+    /// Worker threads. By default one for each core.
+    #[schemars(with = "Option<usize>")]
     pub threads: Setting<usize>,
+    /// How many other hosts follow each task's state.
+    #[schemars(with = "Option<usize>")]
     pub standbys: Setting<usize>,
+    /// For caches, buffers and RocksDB together. By default 512MiB.
+    #[schemars(with = "Option<Size>")]
     pub memory: Setting<Size>,
+    /// librdkafka properties.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Value>")]
     pub kafka: Tables<toml::Value>,
+    /// Topics to read, by name.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, SourceTable>")]
     pub source: Tables<SourceTable>,
+    /// Logic to run, by name.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, StepTable>")]
     pub step: Tables<StepTable>,
+    /// Topics to write, by name.
     #[serde(default)]
+    #[schemars(with = "BTreeMap<String, SinkTable>")]
     pub sink: Tables<SinkTable>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as [source.payments]")]
 pub(crate) struct SourceTable {
+    /// By default the source's name.
+    #[schemars(with = "Option<String>")]
     pub topic: Setting<String>,
+    /// By default json.
     pub format: Option<Format>,
+    /// By default text.
     pub key_format: Option<Format>,
+    /// Where in the value the key is, in place of the record's own.
+    #[schemars(with = "Option<schema::Pointer>")]
     pub key: Setting<Pointer>,
+    /// Where in the value the event time is, in place of the record's own.
+    #[schemars(with = "Option<schema::Pointer>")]
     pub timestamp: Setting<Pointer>,
+    /// By default ms.
+    #[schemars(with = "Option<TimeUnit>")]
     pub timestamp_unit: Setting<TimeUnit>,
+    /// A record further ahead of the clock is bad. By default 10m.
     pub max_future: Option<Span>,
+    /// By default stream.
+    #[schemars(with = "Option<EdgeKind>")]
     pub kind: Setting<EdgeKind>,
+    /// How long a table keeps old versions.
+    #[schemars(with = "Option<Span>")]
     pub history: Setting<Span>,
+    /// After this long with nothing to read, event time follows the clock.
+    #[schemars(with = "Option<Span>")]
     pub idle: Setting<Span>,
+    /// A partition that is silent this long holds no clock back. By default 10s.
     pub quiet: Option<Span>,
+    /// For a topic that was not partitioned by murmur2 of its key.
     #[serde(default)]
     pub repartition: bool,
+    /// Where a first run begins.
     #[serde(default)]
     pub start: Start,
+    /// What becomes of a bad record. By default pause.
     #[serde(default)]
     pub on_error: OnError,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as [step.totals]")]
 pub(crate) struct StepTable {
+    /// What kind of logic it runs.
+    #[schemars(with = "Op")]
     pub op: Spanned<Op>,
+    /// A source, a step or step.branch, or a list of these.
+    #[schemars(with = "Option<Names>")]
     pub input: Setting<Names>,
+    /// A join's left input.
+    #[schemars(with = "Option<String>")]
     pub left: Setting<String>,
+    /// A join's right input.
+    #[schemars(with = "Option<String>")]
     pub right: Setting<String>,
+    /// By default inner.
     #[serde(rename = "type")]
+    #[schemars(with = "Option<JoinType>")]
     pub join_type: Setting<JoinType>,
+    /// What in the left value a join looks up by.
+    #[schemars(with = "Option<schema::KeyPath>")]
     pub on: Setting<KeyPath>,
+    /// How long a stream waits for a versioned table.
+    #[schemars(with = "Option<Span>")]
     pub grace: Setting<Span>,
+    /// For an aggregate, or a join of streams.
+    #[schemars(with = "Option<WindowTable>")]
     pub window: Setting<WindowTable>,
+    /// How long an untouched key is kept.
+    #[schemars(with = "Option<Span>")]
     pub ttl: Setting<Span>,
+    /// A component or a source folder, relative to this file.
+    #[schemars(with = "Option<String>")]
     pub plugin: Setting<String>,
+    /// The name of a built-in.
+    #[schemars(with = "Option<String>")]
     pub builtin: Setting<String>,
+    /// Given to the logic as JSON.
+    #[schemars(with = "Option<Map<String, Value>>")]
     pub config: Setting<toml::Table>,
+    /// Branch names.
+    #[schemars(with = "Option<Vec<String>>")]
     pub outputs: Setting<Vec<String>>,
+    /// Whether the logic changes keys.
+    #[schemars(with = "Option<bool>")]
     pub rekeys: Setting<bool>,
+    /// Whether the logic sets earlier timestamps.
+    #[schemars(with = "Option<bool>")]
     pub retimes: Setting<bool>,
+    /// Converts the output.
+    #[schemars(with = "Option<EdgeKind>")]
     pub kind: Setting<EdgeKind>,
+    /// What to group by, in place of the key.
+    #[schemars(with = "Option<schema::KeyPath>")]
     pub group_by: Setting<KeyPath>,
+    /// When an aggregate gives results. By default update.
+    #[schemars(with = "Option<Emit>")]
     pub emit: Setting<Emit>,
+    /// For each plugin instance and call.
     #[serde(default)]
     pub limits: LimitsTable,
+    /// What becomes of a bad record. By default pause.
     #[serde(default)]
     pub on_error: OnError,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "{ type = \"tumbling\", size = \"1m\" }")]
 pub(crate) struct WindowTable {
     #[serde(rename = "type")]
@@ -95,7 +176,7 @@ pub(crate) struct WindowTable {
     pub retain: Option<Span>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum WindowType {
     Tumbling,
@@ -105,20 +186,30 @@ pub(crate) enum WindowType {
     Input,
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "{ memory = \"64MiB\", time = \"1s\" }")]
 pub(crate) struct LimitsTable {
+    #[schemars(with = "Option<Size>")]
     pub memory: Setting<Size>,
+    #[schemars(with = "Option<Span>")]
     pub time: Setting<Span>,
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as [sink.totals]")]
 pub(crate) struct SinkTable {
+    /// A source, a step or step.branch, or a list of these.
+    #[schemars(with = "Names")]
     pub input: Spanned<Names>,
+    /// By default the sink's name.
+    #[schemars(with = "Option<String>")]
     pub topic: Setting<String>,
+    /// By default json.
     pub format: Option<Format>,
+    /// By default text.
     pub key_format: Option<Format>,
+    /// Where a window's bounds go. By default value.
+    #[schemars(with = "Option<WindowForm>")]
     pub window: Setting<WindowForm>,
 }
 

@@ -7,6 +7,7 @@ mod environment;
 mod file;
 mod layout;
 mod model;
+mod schema;
 mod values;
 mod window;
 mod words;
@@ -14,6 +15,7 @@ mod words;
 pub use diagnostic::{Diagnostic, nearest};
 pub use layout::*;
 pub use model::*;
+pub use schema::schema;
 pub use values::{duration_text, parse_duration, parse_size};
 pub use window::*;
 

@@ -1,7 +1,7 @@
 /// An enum whose variants are words that users read and write.
 macro_rules! words {
     ($(#[$meta:meta])* $name:ident { $($(#[$default:meta])? $variant:ident = $word:literal),+ }) => {
-        #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
         $(#[$meta])*
         pub enum $name {
             $($(#[$default])? #[serde(rename = $word)] $variant),+

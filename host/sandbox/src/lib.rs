@@ -3,18 +3,24 @@
 
 mod abi;
 mod backtrace;
+mod cache;
 mod guest;
 mod imports;
 mod logging;
+mod meter;
 mod plugin;
 mod runner;
 mod wasi;
+
+pub use meter::{Meter, Reading};
+pub use plugin::Outline;
 
 use guest::Guest;
 use parking_lot::Mutex;
 use plugin::{Linked, Plugin};
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use wasmill_engine::{LoadError, Loader, Program, Setup};
@@ -32,6 +38,10 @@ pub struct Sandbox {
     linker: Linker<Guest>,
     /// By digest, while in use: another config needs no compiling.
     compiled: Mutex<BTreeMap<[u8; 32], Weak<Linked>>>,
+    /// The last one outlined, since that is loaded next.
+    outlined: Mutex<Option<Arc<Linked>>>,
+    cache: Option<PathBuf>,
+    meter: Option<Arc<Meter>>,
 }
 
 impl Sandbox {
@@ -60,21 +70,42 @@ impl Sandbox {
         let mut linker = Linker::new(&engine);
         imports::add_to(&mut linker)?;
         wasi::add_to(&mut linker)?;
-        Ok(Sandbox { linker, compiled: Mutex::default() })
+        let (compiled, outlined) = Default::default();
+        Ok(Sandbox { linker, compiled, outlined, cache: None, meter: None })
+    }
+
+    pub fn caching_in(self, cache: Option<PathBuf>) -> Sandbox {
+        Sandbox { cache, ..self }
+    }
+
+    /// Times the calls to all that is loaded from now on.
+    pub fn meter(&mut self) -> Arc<Meter> {
+        self.meter.insert(Arc::new(Meter::new())).clone()
+    }
+
+    pub fn outline(&self, component: &[u8]) -> Result<Outline, LoadError> {
+        let linked = self.link(component)?;
+        self.outlined.lock().insert(linked).outline()
+    }
+
+    fn link(&self, component: &[u8]) -> Result<Arc<Linked>, LoadError> {
+        let digest = Sha256::digest(component).into();
+        let known = self.compiled.lock().get(&digest).and_then(Weak::upgrade);
+        let linked = known
+            .map_or_else(
+                || Linked::new(&self.linker, component, self.cache.as_deref()).map(Arc::new),
+                Ok,
+            )
+            .map_err(LoadError::Logic)?;
+        let mut compiled = self.compiled.lock();
+        compiled.retain(|_, linked| linked.strong_count() > 0);
+        compiled.insert(digest, Arc::downgrade(&linked));
+        Ok(linked)
     }
 }
 
 impl Loader for Sandbox {
     fn load(&self, component: &[u8], setup: &Setup) -> Result<Arc<dyn Program>, LoadError> {
-        let digest = Sha256::digest(component).into();
-        let known = self.compiled.lock().get(&digest).and_then(Weak::upgrade);
-        let linked = known
-            .map_or_else(|| Linked::new(&self.linker, component).map(Arc::new), Ok)
-            .map_err(LoadError::Logic)?;
-        let mut compiled = self.compiled.lock();
-        compiled.retain(|_, linked| linked.strong_count() > 0);
-        compiled.insert(digest, Arc::downgrade(&linked));
-        drop(compiled);
-        Ok(Arc::new(Plugin::load(linked, setup)?))
+        Ok(Arc::new(Plugin::load(self.link(component)?, setup, self.meter.clone())?))
     }
 }

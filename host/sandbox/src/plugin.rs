@@ -1,17 +1,19 @@
 //! A compiled component, and how an instance of it starts.
 
-use crate::abi;
 use crate::guest::Guest;
 use crate::logging::Log;
+use crate::meter::{Meter, Place};
 use crate::runner::*;
+use crate::{abi, cache};
+use std::path::Path;
 use std::sync::Arc;
 use wasmill_engine::{LoadError, Logic, Manifest, Migrate, Program, Setup, printable};
 use wasmill_pipeline::Op;
-use wasmtime::Store;
 use wasmtime::component::{
     Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower,
     TypedFunc,
 };
+use wasmtime::{CallHook, Engine, Store};
 
 const MIGRATIONS_MAX: usize = 256;
 
@@ -27,16 +29,55 @@ pub struct Compiled {
     linked: Arc<Linked>,
     pub setup: Setup,
     log: Arc<Log>,
+    pub meter: Option<Arc<Meter>>,
+}
+
+/// What a component shows without being run.
+#[derive(serde::Serialize)]
+pub struct Outline {
+    pub op: Op,
+    pub wit_version: String,
+    pub imports: Vec<String>,
 }
 
 impl Linked {
-    pub fn new(linker: &Linker<Guest>, bytes: &[u8]) -> Result<Linked, String> {
-        linker.instantiate_pre(&compile(linker, bytes)?).map(Linked).map_err(|error| {
+    pub fn new(
+        linker: &Linker<Guest>,
+        bytes: &[u8],
+        cache: Option<&Path>,
+    ) -> Result<Linked, String> {
+        let (engine, cache) =
+            (linker.engine(), cache.filter(|_| bytes.len() >= cache::COMPONENT_BYTES_MIN));
+        let entry = cache.and_then(|folder| cache::Entry::find(folder, engine, bytes));
+        let component = match entry.as_ref().and_then(|entry| entry.read(engine)) {
+            Some(component) => component,
+            None => compile(engine, bytes).inspect(|component| {
+                if let Some(Err(error)) = entry.map(|entry| entry.write(component)) {
+                    tracing::debug!("cannot keep the compiled plugin: {error}");
+                }
+            })?,
+        };
+        linker.instantiate_pre(&component).map(Linked).map_err(|error| {
             format!(
                 "the component imports what a plugin cannot have: {}. A plugin may import only \
                  Wasmill's `log`, `state` and `timers`, and WASI 0.2 without HTTP",
                 printable(&format!("{error:#}"))
             )
+        })
+    }
+
+    pub fn outline(&self) -> Result<Outline, LoadError> {
+        self.export("lifecycle")?;
+        let op = Op::ALL.iter().copied().find(|op| self.export(&op.to_string()).is_ok());
+        let (shape, engine) = (self.0.component().component_type(), self.0.engine());
+        let version = shape
+            .exports(engine)
+            .find_map(|(name, _)| name.strip_prefix("wasmill:plugin/lifecycle@"));
+        Ok(Outline {
+            op: op
+                .ok_or_else(|| LoadError::Logic("the component exports none of the ops".into()))?,
+            wit_version: printable(version.unwrap_or_default()),
+            imports: shape.imports(engine).map(|(name, _)| printable(name)).collect(),
         })
     }
 
@@ -49,7 +90,11 @@ impl Linked {
 }
 
 impl Plugin {
-    pub fn load(linked: Arc<Linked>, setup: &Setup) -> Result<Plugin, LoadError> {
+    pub fn load(
+        linked: Arc<Linked>,
+        setup: &Setup,
+        meter: Option<Arc<Meter>>,
+    ) -> Result<Plugin, LoadError> {
         let is_for = |op: &Op| linked.export(&op.to_string()).is_ok();
         if let Some(op) = Op::ALL.iter().find(|op| is_for(op) && !is_for(&setup.op)) {
             let Setup { step, op: wanted, .. } = setup;
@@ -61,6 +106,7 @@ impl Plugin {
             linked,
             setup: setup.clone(),
             log: Arc::new(Log::new(&setup.step)),
+            meter,
         });
         let manifest = match setup.op {
             Op::Transform => compiled.start::<TransformExports>(true, 1)?.manifest,
@@ -81,20 +127,18 @@ impl Plugin {
     }
 }
 
-fn compile(linker: &Linker<Guest>, bytes: &[u8]) -> Result<Component, String> {
+fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, String> {
     const REMEDY: &str = "make one from the plugin's source folder with `wasmill build`";
     match bytes {
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
             Err(format!("this is a core WebAssembly module, not a component; {REMEDY}"))
         }
-        [0, b'a', b's', b'm', ..] => {
-            Component::from_binary(linker.engine(), bytes).map_err(|error| {
-                format!(
-                    "this is not a valid WebAssembly component: {}",
-                    printable(&format!("{error:#}"))
-                )
-            })
-        }
+        [0, b'a', b's', b'm', ..] => Component::from_binary(engine, bytes).map_err(|error| {
+            format!(
+                "this is not a valid WebAssembly component: {}",
+                printable(&format!("{error:#}"))
+            )
+        }),
         _ => Err(format!("this is not a WebAssembly component; {REMEDY}")),
     }
 }
@@ -174,6 +218,16 @@ impl Compiled {
             Guest::enter(&mut store, None, |store| init.call(store, (&setup,))).map_err(failed)?;
         let manifest = answer.map_err(|reason| LoadError::Config(printable(&reason)))?.into();
         store.data_mut().limits = self.setup.limits;
+        if let Some(meter) = self.meter.clone() {
+            store.call_hook(move |_, hook| {
+                meter.enter(match hook {
+                    CallHook::CallingWasm | CallHook::ReturningFromHost => Place::Plugin,
+                    CallHook::CallingHost => Place::Imports,
+                    CallHook::ReturningFromWasm => Place::Boundary,
+                });
+                Ok(())
+            });
+        }
         Ok(Instance { store, exports, manifest })
     }
 }

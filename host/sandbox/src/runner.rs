@@ -2,6 +2,7 @@
 
 use crate::abi::{self, Outcome};
 use crate::guest::Guest;
+use crate::meter::Place;
 use crate::plugin::{Binder, Compiled, Instance};
 use bytemuck::cast_slice;
 use std::sync::Arc;
@@ -93,8 +94,12 @@ impl<E: Exports> Runner<E> {
             .map_err(|error| StoreError(format!("step `{}`: {error}", self.compiled.setup.step)))?,
         };
         let exports = instance.exports;
-        let (answer,) = Guest::enter(&mut instance.store, cells, |store| call(exports, store))?;
-        let checked = check(answer?)?;
+        let enter = |place| self.compiled.meter.iter().for_each(|meter| meter.enter(place));
+        enter(Place::Boundary);
+        let answer = Guest::enter(&mut instance.store, cells, |store| call(exports, store));
+        let checked = answer.and_then(|(answer,)| check(answer?));
+        enter(Place::Outside);
+        let checked = checked?;
         self.instance = Some(instance);
         Ok(checked)
     }

@@ -10,6 +10,7 @@ mod logging;
 mod plugin_build;
 mod project;
 mod run;
+mod sandbox;
 mod state_dir;
 
 use clap::Parser;
@@ -22,6 +23,11 @@ fn main() {
     exit::leave(match cli.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => commands::check::run(&arguments),
+        Command::New(arguments) => commands::new::run(&arguments),
+        Command::Bench(arguments) => commands::bench::run(&arguments),
+        Command::Inspect(arguments) => commands::inspect::run(&arguments),
+        Command::Schema => commands::schema(),
+        Command::Completions { shell } => commands::completions(shell),
         Command::Build(arguments) => commands::build::run(&arguments),
         Command::Deploy(arguments) => commands::deploy::run(&arguments),
         Command::Apply(arguments) => commands::apply::run(&arguments),

@@ -3,20 +3,29 @@
 use crate::exit::{Invalid, usage};
 use crate::plugin_build::{self, Component};
 use anyhow::Result;
+use serde_json::Value;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use wasmill_engine::{LoadError, Loader};
 use wasmill_kafka::Settings;
-use wasmill_pipeline::{Diagnostic, LogicSource, Pipeline, Step};
+use wasmill_pipeline::{Diagnostic, LogicSource, Op, Pipeline, Step};
 use wasmill_runtime::{Candidate, Code};
+use wasmill_sandbox::Sandbox;
 
+const PIPELINE_FILE: &str = "pipeline.toml";
 const FILE_BYTES_MAX: u64 = 4 << 20;
 
+#[derive(Clone)]
 pub struct Project {
     pub pipeline: Pipeline,
     path: PathBuf,
     text: String,
+    is_made_up: bool,
+}
+
+fn is_plugin(path: &Path) -> bool {
+    path.extension().is_some_and(|it| it == "wasm") || plugin_build::Language::of(path).is_ok()
 }
 
 impl Project {
@@ -33,10 +42,77 @@ impl Project {
                 FILE_BYTES_MAX >> 20
             )));
         }
+        Project::parse(path, text)
+    }
+
+    /// A pipeline file, a folder's pipeline.toml, or else a pipeline made up for a plugin. `config`
+    /// replaces that of its one plugin.
+    pub fn around(path: &Path, sandbox: &Sandbox, config: Option<Value>) -> Result<Project> {
+        let is_pipeline = path.extension().is_some_and(|it| it == "toml");
+        let mut project = match path.join(PIPELINE_FILE) {
+            _ if is_pipeline => Project::open(path)?,
+            beside if beside.is_file() => {
+                let mut project = Project::open(&beside)?;
+                if is_plugin(path) {
+                    project.plugin_step(path)?;
+                }
+                project
+            }
+            _ => Project::of_plugin(
+                path,
+                sandbox.outline(&plugin_build::component(path)?.bytes)?.op,
+            )?,
+        };
+        if let Some(config) = config {
+            let step = project.plugin_step(path)?;
+            (step.config, step.config_span) = (config, None);
+        }
+        Ok(project)
+    }
+
+    fn of_plugin(plugin: &Path, op: Op) -> Result<Project> {
+        let (sources, inputs) = match op {
+            Op::Join => {
+                ("[source.left]\n[source.right]\nkind = 'table'", "left = 'left'\nright = 'right'")
+            }
+            Op::Aggregate => ("[source.in]", "input = 'in'"),
+            Op::Transform | Op::Process => ("[source.in]", "input = 'in'\nrekeys = true"),
+        };
+        let text = format!(
+            "name = 'test'\n{sources}\n[step.plugin]\nop = '{op}'\n{inputs}\nplugin = ''\n[sink.out]\ninput = 'plugin'"
+        );
+        let folder = if plugin.is_dir() { plugin } else { plugin.parent().unwrap_or(plugin) };
+        let mut project = Project::parse(&folder.join(PIPELINE_FILE), text)?;
+        project.pipeline.steps[0].logic = LogicSource::Plugin(plugin.to_owned());
+        Ok(Project { is_made_up: true, ..project })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
+    }
+
+    /// The step that runs this plugin, or the only one that runs any.
+    pub fn plugin_step(&mut self, plugin: &Path) -> Result<&mut Step> {
+        let runs = |step: &Step, wanted: Option<&Path>| match &step.logic {
+            LogicSource::Plugin(path) => {
+                wanted.is_none_or(|it| it.canonicalize().ok() == path.canonicalize().ok())
+            }
+            LogicSource::Builtin(_) => false,
+        };
+        let steps = &mut self.pipeline.steps;
+        let is_alone =
+            !is_plugin(plugin) && steps.iter().filter(|step| runs(step, None)).count() == 1;
+        let found = steps.iter_mut().find(|step| runs(step, Some(plugin).filter(|_| !is_alone)));
+        found.ok_or_else(|| {
+            usage(format!("{} has no one step that runs {}", self.path.display(), plugin.display()))
+        })
+    }
+
+    fn parse(path: &Path, text: String) -> Result<Project> {
         let pipeline = Pipeline::parse(&text, path, &|name| std::env::var(name).ok());
         let pipeline =
             pipeline.map_err(|diagnostic| Invalid::Pipeline(diagnostic.render(&text, path)))?;
-        let project = Project { pipeline, path: path.to_owned(), text };
+        let project = Project { pipeline, path: path.to_owned(), text, is_made_up: false };
         for property in &project.pipeline.kafka {
             wasmill_kafka::check_property(&property.name, &property.value)
                 .map_err(|reason| project.invalid(Diagnostic::at(property.span.clone(), reason)))?;
@@ -45,6 +121,12 @@ impl Project {
     }
 
     fn invalid(&self, diagnostic: Diagnostic) -> anyhow::Error {
+        if self.is_made_up {
+            return usage(format!(
+                "{}; --config gives one, and a {PIPELINE_FILE} all else",
+                diagnostic.message
+            ));
+        }
         Invalid::Pipeline(diagnostic.render(&self.text, &self.path)).into()
     }
 

@@ -8,7 +8,7 @@ use std::fmt::Write;
 use std::hint::black_box;
 use std::sync::Arc;
 use wasmill_engine::*;
-use wasmill_formats::{Datum, Kind};
+use wasmill_formats::{Datum, Kind, Pointer};
 use wasmill_pipeline::Pipeline;
 use wasmill_runtime::MemoryStore;
 use wasmill_sandbox::Sandbox;
@@ -125,10 +125,21 @@ pub fn measure(figures: &mut Figures) -> String {
         "parse",
         [wasm, native].map(per_record),
     );
+    // An expression language would need the tree first.
+    let pointer: Pointer = "/amount".parse().unwrap();
+    let texts = || rows.rows().map(|row| row.value.unwrap().as_str().unwrap());
+    let tree = figures.time("tree", || {
+        texts().for_each(|json| drop(black_box(serde_json::from_str::<Value>(json))))
+    });
+    let found =
+        figures.time("pointer", || texts().for_each(|json| drop(black_box(pointer.find(json)))));
+    let times = figures.save("tree_over_pointer", tree / found);
+    writeln!(table, "\nParsing into a tree costs {times:.1} times as much as following a pointer.")
+        .unwrap();
     let share = figures.save("boundary_over_native_parse", per_record_at_512 / per_record(native));
     table
         + &format!(
-            "\nAt 512 the boundary costs {share:.3} of a native parse; the goal is at most 0.2.\n"
+            "\nAt 512 the boundary costs {share:.3} of a native parse; the goal is at most 0.1.\n"
         )
 }
 

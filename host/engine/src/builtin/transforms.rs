@@ -3,10 +3,11 @@ use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transf
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::sync::Arc;
-use wasmill_formats::{Datum, Format, Kind, Number, Pointer, excerpt};
+use wasmill_formats::{Datum, Format, Key, KeyPath, Kind, Number, Pointer, excerpt};
 use wasmill_pipeline::Step;
 
-pub(super) const NAMES: &[&str] = &["pass", "filter", "extract", "flatten", "route"];
+pub(super) const NAMES: &[&str] =
+    &["pass", "filter", "extract", "pick", "flatten", "rekey", "route"];
 
 pub(super) fn load(
     name: &str,
@@ -18,6 +19,11 @@ pub(super) fn load(
         "pass" => configured(config).map(|Nothing {}| Native::Pass)?,
         "filter" => Native::Filter(configured::<Filter>(config)?.checked()?),
         "extract" => Native::Extract(field()?),
+        "pick" => Native::Pick(configured::<Pick>(config)?.members()?),
+        "rekey" if !step.rekeys => {
+            return Err(LoadError::Logic("`rekey` needs rekeys = true in its step".into()));
+        }
+        "rekey" => Native::Rekey(configured(config).map(|Rekey { field }| field)?),
         "flatten" => Native::Flatten(field()?),
         "route" => Native::Route(field()?, step.outputs.clone()),
         _ => return Ok(None),
@@ -33,6 +39,59 @@ pub(super) fn load(
 struct Field {
     #[serde(default)]
     field: Pointer,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Rekey {
+    field: KeyPath,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Pick {
+    fields: Value,
+}
+
+impl Pick {
+    /// Each name as JSON, with its colon.
+    fn members(self) -> Result<Vec<(String, Pointer)>, LoadError> {
+        let last_part = |pointer: &Value| {
+            let token = pointer.as_str().unwrap_or_default().rsplit('/').next().unwrap_or_default();
+            token.replace("~1", "/").replace("~0", "~")
+        };
+        let named: Vec<_> = match self.fields {
+            Value::Array(pointers) => pointers.into_iter().map(|it| (last_part(&it), it)).collect(),
+            Value::Object(named) => named.into_iter().collect(),
+            _ => {
+                return Err(LoadError::Config(
+                    "`fields` is a list of JSON pointers, or a table of them by name".into(),
+                ));
+            }
+        };
+        let mut members: Vec<(String, Pointer)> = Vec::new();
+        for (name, pointer) in named {
+            let (opening, pointer) = (format!("{}:", Value::from(&*name)), configured(&pointer)?);
+            if members.iter().any(|(known, _)| *known == opening) {
+                return Err(LoadError::Config(format!(
+                    "two fields are called `{name}`; name them, as in fields = {{ id = \"/user/id\" }}"
+                )));
+            }
+            members.push((opening, pointer));
+        }
+        Ok(members)
+    }
+}
+
+fn pick(json: &str, members: &[(String, Pointer)]) -> Result<String, String> {
+    let mut picked = String::with_capacity(json.len());
+    picked.push('{');
+    for (opening, pointer) in members {
+        if let Some(found) = pointer.find(json)? {
+            picked.extend([if picked.len() > 1 { "," } else { "" }, opening, found]);
+        }
+    }
+    Ok(picked + "}")
 }
 
 #[derive(Clone, Deserialize)]
@@ -82,6 +141,8 @@ enum Native {
     Pass,
     Filter(Filter),
     Extract(Pointer),
+    Pick(Vec<(String, Pointer)>),
+    Rekey(KeyPath),
     Flatten(Pointer),
     Route(Pointer, Vec<String>),
 }
@@ -94,14 +155,17 @@ impl Native {
         mut emit: impl FnMut(Option<Datum>, u8),
     ) -> Result<(), String> {
         match (self, value) {
-            (Native::Filter(_) | Native::Flatten(_), None) => {}
-            (Native::Pass, _) | (_, None) => emit(None, 0),
+            (Native::Filter(_) | Native::Flatten(_) | Native::Rekey(_), None) => {}
+            (Native::Pass | Native::Rekey(_), _) | (_, None) => emit(None, 0),
             (Native::Filter(filter), Some(value)) => {
                 if filter.keeps(value)? {
                     emit(None, 0);
                 }
             }
             (Native::Extract(field), Some(value)) => emit(Some(part_of(value, field)?), 0),
+            (Native::Pick(members), value) => {
+                emit(Some(Datum::json(&pick(text_of(value)?, members)?)), 0)
+            }
             (Native::Flatten(field), value) => {
                 let list = field.require(text_of(value)?)?;
                 let items: Vec<&RawValue> = serde_json::from_str(list)
@@ -122,8 +186,18 @@ impl Transform for Native {
     fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
         let mut out = Emitted::default();
         for origin in 0..rows.len() {
+            let key = match (&*self, rows.values.get(origin)) {
+                (Native::Rekey(path), Some(value)) => {
+                    let key = value.as_str().and_then(|json| path.extract(json));
+                    Some(key.map_err(|message| Failure::at(origin, message))?)
+                }
+                _ => None,
+            };
             let emit = |value: Option<Datum>, branch| {
-                out.keys.push_same();
+                match &key {
+                    Some(key) => out.keys.push(key.as_ref().map(Key::datum)),
+                    None => out.keys.push_same(),
+                }
                 out.headers.push_same();
                 match value {
                     Some(_) => out.values.push(value),

@@ -9,7 +9,7 @@ const FORKED_BYTES_MAX: usize = 1 << 20;
 
 impl State {
     /// Empty, with nothing below it.
-    pub(crate) fn detached() -> State {
+    pub fn detached() -> State {
         State { entry_bytes_max: usize::MAX, ..State::default() }
     }
 

@@ -53,6 +53,15 @@ pub struct Change<'a> {
     pub is_new: bool,
 }
 
+impl<'a> Change<'a> {
+    /// If it sets a value in a plugin's `state`: the cell, and the plugin's key and value.
+    pub fn in_cell(self) -> Option<(&'a str, &'a [u8], &'a [u8])> {
+        let value = self.value.filter(|_| self.key.first() == Some(&stored::CELL))?;
+        let PluginValue { cell, bytes, .. } = PluginValue::read(self.key, value).ok()?;
+        cell.map(|(cell, key)| (cell, key, bytes))
+    }
+}
+
 /// The default is empty and takes no writes.
 #[derive(Default)]
 pub struct State {

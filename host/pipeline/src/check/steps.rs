@@ -65,7 +65,8 @@ fn step(
         config: json(toml::Value::Table(value_of(&table.config).unwrap_or_default())),
         config_span: table.config.as_ref().map(Spanned::span),
         outputs: branches_of(table),
-        rekeys: value_of(&table.rekeys).unwrap_or(false),
+        rekeys: value_of(&table.rekeys)
+            .unwrap_or(value_of(&table.builtin).as_deref() == Some("rekey")),
         retimes: value_of(&table.retimes).unwrap_or(false),
         takes,
         gives: Edge { kind: EdgeKind::Stream, history: None, ..takes[0] },

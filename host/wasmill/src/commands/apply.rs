@@ -4,7 +4,6 @@ use crate::http::{Client, DeployRequest, Upload};
 use crate::project::Project;
 use anyhow::{Context, Result, bail};
 use wasmill_runtime::Code;
-use wasmill_sandbox::Sandbox;
 
 pub fn run(arguments: &Apply) -> Result<()> {
     let (project, client) = (Project::open(&arguments.pipeline)?, Client::new(&arguments.remote)?);
@@ -18,7 +17,8 @@ pub fn run(arguments: &Apply) -> Result<()> {
         );
     }
     // All are built and checked before the first is deployed.
-    for (step, candidate) in pipeline.steps.iter().zip(project.load_all(&Sandbox::new()?)?) {
+    for (step, candidate) in pipeline.steps.iter().zip(project.load_all(&crate::sandbox::open()?)?)
+    {
         if !status.steps.iter().any(|live| (&live.name, live.op) == (&step.name, step.op)) {
             tracing::warn!("step `{}` is new, and starts with the next restart", step.name);
             continue;

@@ -1,6 +1,6 @@
 use crate::cli::Build;
 use crate::exit::usage;
-use crate::plugin_build;
+use crate::plugin_build::{self, Language};
 use anyhow::{Context, Result};
 
 pub fn run(arguments: &Build) -> Result<()> {
@@ -10,6 +10,9 @@ pub fn run(arguments: &Build) -> Result<()> {
             "{} is a file; give the plugin's source folder",
             folder.display()
         )));
+    }
+    if arguments.update_sdk {
+        plugin_build::write_sdk(folder, Language::of(folder)?)?;
     }
     let component = plugin_build::component(folder)?;
     let path =

@@ -8,7 +8,6 @@ use std::sync::Arc;
 use wasmill_kafka::KafkaLog;
 use wasmill_pipeline::*;
 use wasmill_runtime::{Log, Survey};
-use wasmill_sandbox::Sandbox;
 
 #[derive(Serialize)]
 struct Report {
@@ -52,7 +51,7 @@ struct StoreReport {
 
 pub fn run(arguments: &Check) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
-    project.load_all(&Sandbox::new()?)?;
+    project.load_all(&crate::sandbox::open()?)?;
     let settings = arguments.brokers.as_deref().and_then(|brokers| project.kafka(Some(brokers)));
     let survey = match settings {
         Some(settings) => {

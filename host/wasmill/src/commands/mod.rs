@@ -1,15 +1,29 @@
 pub mod apply;
+pub mod bench;
 pub mod build;
 pub mod check;
 pub mod deploy;
 pub mod history;
 pub mod incident;
+pub mod inspect;
+pub mod new;
 pub mod query;
 pub mod reset;
 pub mod status;
 pub mod test;
 
 use std::io::{self, Write};
+
+pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
+    let (mut command, mut script) =
+        (<crate::cli::Cli as clap::CommandFactory>::command(), Vec::new());
+    clap_complete::generate(shell, &mut command, "wasmill", &mut script);
+    Ok(io::stdout().write_all(&script)?)
+}
+
+pub fn schema() -> anyhow::Result<()> {
+    print(serde_json::to_string_pretty(&wasmill_pipeline::schema())?)
+}
 
 /// Unlike `println!`, it does not panic on a closed pipe.
 fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {

@@ -15,7 +15,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 use wasmill_kafka::KafkaLog;
 use wasmill_runtime::{Activity, Cluster, Host, Job, Log, Parts, Survey, Worker};
-use wasmill_sandbox::{Sandbox, THREAD_STACK_BYTES};
+use wasmill_sandbox::THREAD_STACK_BYTES;
 use wasmill_store::RocksStore;
 
 /// The longest that a thread waits before it looks for orders again.
@@ -76,7 +76,7 @@ fn open_job(
     state_dir: &mut StateDir,
 ) -> Result<Arc<Job>> {
     let (pipeline, clock, loader) =
-        (&project.pipeline, SystemClock::shared(), Arc::new(Sandbox::new()?));
+        (&project.pipeline, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
     let survey = Survey::take(pipeline.clone(), &log, &clock, false)?;
     let mut candidates = Vec::new();
     for (index, step) in pipeline.steps.iter().enumerate() {

@@ -1,6 +1,6 @@
 //! `wasmill run`, on Kafka or on files.
 
-mod files;
+pub mod files;
 mod kafka;
 mod monitor;
 mod sidelines;
@@ -20,7 +20,7 @@ pub fn run(arguments: &Run) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
     crate::allocator::fit_to(project.pipeline.memory);
     if arguments.is_on_files() {
-        files::run(arguments, project)
+        files::run(arguments, &project)
     } else {
         kafka::run(arguments, &project)
     }

@@ -4,12 +4,11 @@ use crate::plugin_build::{self, Component};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
-use walkdir::{DirEntry, WalkDir};
+use walkdir::DirEntry;
 use wasmill_pipeline::LogicSource;
 use wasmill_runtime::{Code, Error, ErrorKind, Job, Manner};
 
 const INTERVAL: Duration = Duration::from_millis(100);
-const FILES_MAX: usize = 10_000;
 
 type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
 
@@ -74,27 +73,11 @@ fn swap(job: &Job, watched: &Watched) -> Result<()> {
     }
 }
 
-/// Of a component, or of a folder's files but for what a build or an editor leaves there.
 fn stamps(path: &Path) -> Stamps {
-    let is_source = |entry: &DirEntry| {
-        let name = entry.file_name().to_string_lossy();
-        entry.depth() == 0
-            || !(name.starts_with('.') || name == "target" || name.ends_with(".wasm"))
-    };
-    let entries = WalkDir::new(path)
-        .follow_links(true)
-        .sort_by_file_name()
-        .into_iter()
-        .filter_entry(is_source);
     let stamp = |entry: DirEntry| {
         let stamp =
             entry.metadata().ok().and_then(|file| Some((file.modified().ok()?, file.len())));
         (entry.into_path(), stamp)
     };
-    entries
-        .flatten()
-        .filter(|entry| entry.file_type().is_file())
-        .take(FILES_MAX)
-        .map(stamp)
-        .collect()
+    plugin_build::source_files(path).map(stamp).collect()
 }

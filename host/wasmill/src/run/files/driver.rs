@@ -48,11 +48,12 @@ impl Driver {
         files: Vec<String>,
         is_strict: bool,
         is_lasting: bool,
+        out: Box<dyn std::io::Write>,
     ) -> Result<Driver> {
         let mut driver = Driver {
             host: Host::join(job.clone())?,
             worker: Worker::new(job.clone(), 0),
-            output: Output::new(job.blueprint.clone(), log.clone())?,
+            output: Output::new(job.blueprint.clone(), log.clone(), out)?,
             monitor: Monitor::default(),
             job,
             log,

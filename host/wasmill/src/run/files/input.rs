@@ -1,6 +1,6 @@
 //! Reads `--input` and `--records` files on a thread of their own, a bounded chunk at a time.
 
-use crate::cli::Run;
+use crate::cli::Files;
 use crate::clock;
 use crate::exit::usage;
 use anyhow::Result;
@@ -38,7 +38,12 @@ pub enum Arrival {
     End,
 }
 
-pub struct Input(Vec<InputFile>);
+pub struct Input {
+    files: Vec<InputFile>,
+    pub chunk_records_max: usize,
+    /// For records that have none, in place of the time at which they are read.
+    pub timestamp: Option<i64>,
+}
 
 struct InputFile {
     name: String,
@@ -48,9 +53,10 @@ struct InputFile {
 }
 
 impl Input {
-    pub fn open(arguments: &Run, pipeline: &Pipeline) -> Result<Input> {
+    pub fn open(arguments: &Files, pipeline: &Pipeline) -> Result<Input> {
+        let of = |files| Input { files, chunk_records_max: CHUNK_RECORDS_MAX, timestamp: None };
         if let Some(path) = &arguments.records {
-            return Ok(Input(vec![InputFile::open(path, None)?]));
+            return Ok(of(vec![InputFile::open(path, None)?]));
         }
         let names: Vec<_> = pipeline.sources.iter().map(|source| source.name.as_str()).collect();
         let open = |argument: &String| {
@@ -79,23 +85,31 @@ impl Input {
         {
             return Err(usage("only one --input can be standard input"));
         }
-        arguments.input.iter().map(open).collect::<Result<_>>().map(Input)
+        arguments.input.iter().map(open).collect::<Result<_>>().map(of)
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.0.iter().map(|file| file.name.clone()).collect()
+        self.files.iter().map(|file| file.name.clone()).collect()
     }
 
     /// Whether each record must pass through the whole pipeline before the next.
     pub fn is_strict(&self) -> bool {
-        self.0.iter().any(|file| file.source.is_none())
+        self.files.iter().any(|file| file.source.is_none())
     }
 
     pub fn read_in_background(self, blueprint: Arc<Blueprint>) -> Result<Receiver<Arrival>> {
         let (sender, receiver) = sync_channel(4);
         std::thread::Builder::new().name("input".into()).spawn(move || {
-            let mut feed = Feed { blueprint, sender, chunk: Chunk::default(), chunks_sent: 0 };
-            let (is_strict, Input(mut files)) = (self.is_strict(), self);
+            let (is_strict, Input { mut files, chunk_records_max, timestamp }) =
+                (self.is_strict(), self);
+            let mut feed = Feed {
+                blueprint,
+                sender,
+                chunk: Chunk::default(),
+                chunks_sent: 0,
+                chunk_records_max,
+                timestamp,
+            };
             let _ =
                 if is_strict { feed.whole_records(&mut files[0]) } else { feed.values(&mut files) };
         })?;
@@ -129,6 +143,8 @@ struct Feed {
     sender: SyncSender<Arrival>,
     chunk: Chunk,
     chunks_sent: u32,
+    chunk_records_max: usize,
+    timestamp: Option<i64>,
 }
 
 /// The next value of one `--input` file.
@@ -178,7 +194,7 @@ impl Feed {
             ),
             offset: 0,
             rows_left: 0,
-            time: record.timestamp.unwrap_or_else(clock::now),
+            time: record.timestamp.or(self.timestamp).unwrap_or_else(clock::now),
             key,
             value: record.value.as_deref(),
             headers: &record.headers,
@@ -200,7 +216,7 @@ impl Feed {
         while let Some(next) = (0..heads.len()).min_by_key(|&index| heads[index].time) {
             let head = &mut heads[next];
             if self.chunk.lines.is_empty() {
-                now = clock::now();
+                now = self.timestamp.unwrap_or_else(clock::now);
             }
             let (topic, partitions) = self.topic_of(head.source);
             let partition = Some(self.partition_for(None, partitions));
@@ -246,7 +262,7 @@ impl Feed {
         file: &mut InputFile,
         text: &mut Vec<u8>,
     ) -> Option<Option<Line>> {
-        let is_full = self.chunk.lines.len() >= CHUNK_RECORDS_MAX
+        let is_full = self.chunk.lines.len() >= self.chunk_records_max
             || self.chunk.records.bytes() >= CHUNK_BYTES_MAX;
         if is_full || !file.lines.has_line_ready() {
             self.flush()?;

@@ -4,6 +4,8 @@ mod driver;
 mod input;
 mod output;
 
+pub use input::{Arrival, Input};
+
 use super::{sidelines, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
@@ -12,95 +14,137 @@ use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Context, Result};
 use driver::Driver;
-use input::Input;
+use std::io::Write;
+use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use tempfile::TempDir;
+use wasmill_engine::{Loader, Tally};
 use wasmill_pipeline::{Start, Topic, TopicRole, WindowForm};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
-use wasmill_runtime::{Job, Log, MemoryStore, Parts, Store, Survey};
-use wasmill_sandbox::Sandbox;
+use wasmill_runtime::{Clock, Job, Log, MemoryStore, Parts, Store, Survey};
 use wasmill_store::RocksStore;
 
 const ARCHIVE_MEMORY: usize = 32 << 20;
 
-pub fn run(arguments: &Run, mut project: Project) -> Result<()> {
-    // The files are the whole input, wherever a run on Kafka would start.
-    project.pipeline.sources.iter_mut().for_each(|source| source.start = Start::Earliest);
-    // Windows are printed beside the value, whatever form they take on Kafka.
-    project.pipeline.sinks.iter_mut().for_each(|sink| sink.window = WindowForm::Headers);
-    let pipeline = &project.pipeline;
-    let input = Input::open(arguments, pipeline)?;
-    let (clock, loader) = (SystemClock::shared(), Arc::new(Sandbox::new()?));
-    let candidates = project.load_all(&*loader)?;
+/// What may differ between `wasmill run` and `wasmill test`.
+pub struct Setting<'a> {
+    pub input: Input,
+    pub clock: Arc<dyn Clock>,
+    pub loader: Arc<dyn Loader>,
+    pub partitions: u32,
+    /// Without one, state is temporary.
+    pub state_dir: Option<&'a Path>,
+    pub out: Box<dyn Write>,
+}
+
+/// A job that is ready for its input.
+pub struct Prepared {
+    job: Arc<Job>,
+    driver: Driver,
+    input: Input,
+    stop: Arc<AtomicBool>,
+    _state_dir: (StateDir, Option<TempDir>),
+}
+
+pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let listener =
         arguments.listen.as_deref().map(|address| http::bind(Some(address), false)).transpose()?;
-
-    // From here on, a signal must leave time to remove a temporary directory.
-    let stop = stop_signal()?;
-    let temporary;
-    let path = match &arguments.state_dir {
-        Some(path) => path,
-        None => {
-            temporary = tempfile::Builder::new()
-                .prefix("wasmill-")
-                .tempdir()
-                .context("cannot make a temporary directory")?;
-            temporary.path()
-        }
+    let setting = Setting {
+        input: Input::open(&arguments.files, &project.pipeline)?,
+        clock: SystemClock::shared(),
+        loader: Arc::new(crate::sandbox::open()?),
+        partitions: arguments.partitions.unwrap_or(1),
+        state_dir: arguments.state_dir.as_deref(),
+        out: Box::new(std::io::stdout()),
     };
-    let mut state_dir = StateDir::lock(path, &pipeline.name)?;
-    let host = state_dir.claim(&pipeline.name, LogKind::Embedded)?;
-    let is_lasting = arguments.state_dir.is_some();
-    let archive: Arc<dyn Store> = match is_lasting {
-        true => Arc::new(RocksStore::open(&state_dir.log_path(), ARCHIVE_MEMORY)?),
-        false => Arc::new(MemoryStore::default()),
-    };
-    let embedded = EmbeddedLog::open(
-        archive,
-        Options { keeps_changelogs: is_lasting, is_lasting, has_one_worker: true },
-    )?;
-    let partitions = arguments.partitions.unwrap_or(1);
-    let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
-    for (name, role) in
-        sources.chain(pipeline.sinks.iter().map(|sink| (&sink.topic, TopicRole::Sink)))
-    {
-        embedded.create(&Topic { name: name.clone(), role, partitions })?;
-    }
-
-    let log: Arc<dyn Log> = Arc::new(embedded.clone());
-    let survey = Survey::take(pipeline.clone(), &log, &clock, partitions == 1)?;
-    let store = Arc::new(RocksStore::open(
-        &state_dir.state_path(),
-        wasmill_runtime::store_memory(pipeline.memory),
-    )?);
-    let job = Job::open(
-        survey,
-        Parts {
-            log,
-            store,
-            clock,
-            loader,
-            host,
-            threads_max: 1,
-            skips_removed_input: false,
-            is_on_files: true,
-            cluster: None,
-        },
-    )?;
-    for (step, candidate) in candidates.into_iter().enumerate() {
-        job.adopt(step, candidate, true)?;
-    }
-    let mut driver = Driver::start(
-        job.clone(),
-        embedded,
-        input.names(),
-        input.is_strict() || pipeline.steps.iter().any(|step| step.join.is_some()),
-        is_lasting,
-    )?;
-    let _server = listener.map(|listener| http::serve(listener, job.clone(), None)).transpose()?;
-    let _sidelines = sidelines::start(&job, arguments.watch)?;
-    let outcome =
-        driver.run(&input.read_in_background(job.blueprint.clone())?, &stop, arguments.keep_open);
-    job.stop();
-    tracing::info!("{}", summary(driver.records()));
+    let prepared = Prepared::prepare(project, setting)?;
+    let job = prepared.job.clone();
+    let server = listener.map(|listener| http::serve(listener, job.clone(), None)).transpose()?;
+    let sidelines = sidelines::start(&job, arguments.watch)?;
+    let (records, outcome) = prepared.run(arguments.keep_open, (sidelines, server, job));
+    tracing::info!("{}", summary(records));
     outcome
+}
+
+impl Prepared {
+    pub fn prepare(project: &Project, setting: Setting) -> Result<Prepared> {
+        let Setting { input, clock, loader, partitions, state_dir, out } = setting;
+        let mut pipeline = project.pipeline.clone();
+        // The files are the whole input, wherever a run on Kafka would start.
+        pipeline.sources.iter_mut().for_each(|source| source.start = Start::Earliest);
+        // Windows are printed beside the value, whatever form they take on Kafka.
+        pipeline.sinks.iter_mut().for_each(|sink| sink.window = WindowForm::Headers);
+        let candidates = project.load_all(&*loader)?;
+
+        // From here on, a signal must leave time to remove a temporary directory.
+        let stop = stop_signal()?;
+        let (is_lasting, mut temporary) = (state_dir.is_some(), None);
+        let path = match state_dir {
+            Some(path) => path,
+            None => {
+                let made = tempfile::Builder::new().prefix("wasmill-").tempdir();
+                temporary.insert(made.context("cannot make a temporary directory")?).path()
+            }
+        };
+        let mut state_dir = StateDir::lock(path, &pipeline.name)?;
+        let host = state_dir.claim(&pipeline.name, LogKind::Embedded)?;
+        let archive: Arc<dyn Store> = match is_lasting {
+            true => Arc::new(RocksStore::open(&state_dir.log_path(), ARCHIVE_MEMORY)?),
+            false => Arc::new(MemoryStore::default()),
+        };
+        let embedded = EmbeddedLog::open(
+            archive,
+            Options { keeps_changelogs: is_lasting, is_lasting, has_one_worker: true },
+        )?;
+        let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
+        for (name, role) in
+            sources.chain(pipeline.sinks.iter().map(|sink| (&sink.topic, TopicRole::Sink)))
+        {
+            embedded.create(&Topic { name: name.clone(), role, partitions })?;
+        }
+
+        let log: Arc<dyn Log> = Arc::new(embedded.clone());
+        let survey = Survey::take(pipeline.clone(), &log, &clock, partitions == 1)?;
+        let store = Arc::new(RocksStore::open(
+            &state_dir.state_path(),
+            wasmill_runtime::store_memory(pipeline.memory),
+        )?);
+        let job = Job::open(
+            survey,
+            Parts {
+                log,
+                store,
+                clock,
+                loader,
+                host,
+                threads_max: 1,
+                skips_removed_input: false,
+                is_on_files: true,
+                cluster: None,
+            },
+        )?;
+        for (step, candidate) in candidates.into_iter().enumerate() {
+            job.adopt(step, candidate, true)?;
+        }
+
+        let is_strict = input.is_strict() || pipeline.steps.iter().any(|step| step.join.is_some());
+        let driver =
+            Driver::start(job.clone(), embedded, input.names(), is_strict, is_lasting, out)?;
+        Ok(Prepared { job, driver, input, stop, _state_dir: (state_dir, temporary) })
+    }
+
+    /// Becomes true once a signal has cut the run short.
+    pub fn stop_flag(&self) -> Arc<AtomicBool> {
+        self.stop.clone()
+    }
+
+    /// `users` of the job are dropped before its state directory is.
+    pub fn run(mut self, keeps_open: bool, users: impl Sized) -> (Tally, Result<()>) {
+        let input = self.input.read_in_background(self.job.blueprint.clone());
+        let outcome = input.and_then(|input| self.driver.run(&input, &self.stop, keeps_open));
+        self.job.stop();
+        drop(users);
+        (self.driver.records(), outcome)
+    }
 }

@@ -1,7 +1,7 @@
 //! Prints committed sink records and dead letters as JSON Lines.
 
 use anyhow::{Context, Result};
-use std::io::{self, BufWriter, Stdout, Write};
+use std::io::{BufWriter, Write};
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Blueprint, Records, WINDOW_HEADERS};
@@ -18,11 +18,11 @@ pub struct Output {
     /// By topic. Dead letters have none.
     encodings: Vec<Option<Encoding>>,
     inbox: [Records; 1],
-    out: BufWriter<Stdout>,
+    out: BufWriter<Box<dyn Write>>,
 }
 
 impl Output {
-    pub fn new(blueprint: Arc<Blueprint>, log: EmbeddedLog) -> Result<Output> {
+    pub fn new(blueprint: Arc<Blueprint>, log: EmbeddedLog, out: Box<dyn Write>) -> Result<Output> {
         let (layout, sinks) = (&blueprint.layout, &blueprint.pipeline.sinks);
         let mut reader = log.reader()?;
         for id in layout.topic_ids() {
@@ -42,7 +42,7 @@ impl Output {
                 sinks.iter().find(|sink| sink.topic == topic.name).map(|sink| sink.encoding)
             })
             .collect();
-        let out = BufWriter::with_capacity(256 << 10, io::stdout());
+        let out = BufWriter::with_capacity(256 << 10, out);
         Ok(Output { blueprint, log, reader, encodings, inbox: Default::default(), out })
     }
 

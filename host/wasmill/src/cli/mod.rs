@@ -1,12 +1,21 @@
+mod authoring;
+
+pub use authoring::{Bench, Build, Inspect, New, Test};
+
+use crate::exit::usage;
 use clap::{Args, Parser, Subcommand};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
 
 /// A stream processor for Kafka whose WebAssembly logic is swapped while the job runs.
 #[derive(Parser)]
-#[command(name = "wasmill", version)]
+#[command(
+    name = "wasmill",
+    version,
+    after_help = "Examples:\n  wasmill new totals && wasmill test totals\n  wasmill help run"
+)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -19,35 +28,79 @@ pub struct Cli {
 pub enum Command {
     /// Run a pipeline on Kafka until stopped, or on files
     #[command(override_usage = "wasmill run <PIPELINE> [OPTIONS]")]
+    #[command(after_help = "Examples:
+  wasmill run pipeline.toml --brokers localhost:9092
+  wasmill run pipeline.toml --input payments=payments.jsonl
+  wasmill run pipeline.toml --records - --listen 127.0.0.1:7070 --watch")]
     Run(Run),
     /// Check a pipeline and its plugins, and print its stages, topics and stores
+    #[command(after_help = "Examples:\n  wasmill check pipeline.toml --brokers localhost:9092")]
     Check(Check),
+    /// Start a plugin: a project that builds, with a pipeline and a test
+    #[command(after_help = "Examples:\n  wasmill new totals --op aggregate --lang python")]
+    New(New),
     /// Build a plugin's source folder into a component
+    #[command(after_help = "Examples:\n  wasmill build totals --output totals.wasm")]
     Build(Build),
+    /// Check a pipeline's or a plugin's output and habits on files, or replay an incident
+    #[command(after_help = "Examples:
+  wasmill test totals
+  wasmill test pipeline.toml --input payments=payments.jsonl --expected totals.jsonl --update
+  wasmill test totals --from live.wasm
+  wasmill test totals --incident incident.json")]
+    Test(Test),
+    /// Time a plugin on your input, at each batch size
+    #[command(after_help = "Examples:\n  wasmill bench totals --input payments=payments.jsonl")]
+    Bench(Bench),
+    /// Show a plugin's op, versions, imports and digest
+    #[command(after_help = "Examples:\n  wasmill inspect totals.wasm --json")]
+    Inspect(Inspect),
     /// Replace a running step's logic or config, keeping its state
+    #[command(after_help = "Examples:
+  wasmill deploy totals totals.wasm --probation 10m
+  wasmill deploy large --config '{\"at_least\":50}'")]
     Deploy(Deploy),
     /// Deploy a pipeline file's logic and configs, where they differ from the live ones
+    #[command(after_help = "Examples:\n  wasmill apply pipeline.toml --probation 10m")]
     Apply(Apply),
     /// Make a step's shadow its live version
+    #[command(after_help = "Examples:\n  wasmill promote totals")]
     Promote(Promote),
     /// End a step's shadow
+    #[command(after_help = "Examples:\n  wasmill discard totals")]
     Discard(OnStep),
     /// Take back a step's last deploy
+    #[command(after_help = "Examples:\n  wasmill rollback totals")]
     Rollback(Rollback),
     /// List a step's versions, with the offsets at which each took over
+    #[command(after_help = "Examples:\n  wasmill history totals --json")]
     History(OnStep),
     /// Get a paused task past its record
+    #[command(after_help = "Examples:\n  wasmill skip totals --partition 3 --dead-letter")]
     Skip(Skip),
     /// Save a step's failing record, with the state that it read
+    #[command(after_help = "Examples:\n  wasmill incident totals --output incident.json")]
     Incident(Incident),
-    /// Replay a saved incident against a plugin, with no broker
-    Test(Test),
     /// Read a running step's committed results
+    #[command(after_help = "Examples:
+  wasmill query totals ada
+  wasmill query clicks --prefix eu- --from 2026-03-01T09:00:00Z")]
     Query(Query),
     /// Show a running job's hosts, tasks, lag, versions and errors
+    #[command(after_help = "Examples:\n  wasmill status --host http://127.0.0.1:7071")]
     Status(Status),
     /// Forget a stopped job's offsets, state and internal topics
+    #[command(after_help = "Examples:\n  wasmill reset pipeline.toml --brokers localhost:9092")]
     Reset(Reset),
+    /// Print the JSON Schema of pipeline files, for editors
+    #[command(after_help = "Examples:\n  wasmill schema > pipeline.schema.json")]
+    Schema,
+    /// Print a script that completes commands in a shell
+    #[command(after_help = "Examples:\n  source <(wasmill completions bash)")]
+    Completions {
+        /// The shell to write for
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Args)]
@@ -57,12 +110,8 @@ pub struct Run {
     /// Kafka's bootstrap servers [default: bootstrap.servers under [kafka]]
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "files")]
     pub brokers: Option<String>,
-    /// Run without Kafka: each line of FILE is a value for SOURCE
-    #[arg(long, value_name = "SOURCE=FILE", num_args = 1.., group = "files")]
-    pub input: Vec<String>,
-    /// Run without Kafka: each line is a whole record as JSON; - is standard input
-    #[arg(long, value_name = "FILE", group = "files")]
-    pub records: Option<PathBuf>,
+    #[command(flatten)]
+    pub files: Files,
     /// How many partitions each topic has in a run on files [default: 1]
     #[arg(long, value_name = "N", requires = "files", value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub partitions: Option<u32>,
@@ -97,7 +146,37 @@ pub struct Run {
 
 impl Run {
     pub fn is_on_files(&self) -> bool {
-        self.records.is_some() || !self.input.is_empty()
+        self.files.records.is_some() || !self.files.input.is_empty()
+    }
+}
+
+#[derive(Args, Clone)]
+#[group(skip)]
+pub struct Files {
+    /// Run without Kafka: each line of FILE is a value for SOURCE
+    #[arg(long, value_name = "SOURCE=FILE", num_args = 1.., group = "files")]
+    pub input: Vec<String>,
+    /// Run without Kafka: each line is a whole record as JSON; - is standard input
+    #[arg(long, value_name = "FILE", group = "files")]
+    pub records: Option<PathBuf>,
+}
+
+impl Files {
+    /// With none given, the records in the folder's input.jsonl. They must bear being read again.
+    pub fn or_beside(&self, folder: &Path) -> anyhow::Result<Files> {
+        let is_stdin = |it: &str| it == "-" || it.ends_with("=-");
+        if self.input.iter().any(|it| is_stdin(it))
+            || self.records.as_deref() == Some(Path::new("-"))
+        {
+            return Err(usage("give files, not standard input"));
+        }
+        match folder.join("input.jsonl") {
+            _ if self.records.is_some() || !self.input.is_empty() => Ok(self.clone()),
+            beside if beside.exists() => Ok(Files { input: Vec::new(), records: Some(beside) }),
+            beside => {
+                Err(usage(format!("there is no {}; give --records or --input", beside.display())))
+            }
+        }
     }
 }
 
@@ -111,15 +190,6 @@ pub struct Check {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Build {
-    /// The folder that holds the plugin's Cargo.toml
-    pub folder: PathBuf,
-    /// Where to write the component [default: NAME.wasm in that folder]
-    #[arg(short, long, value_name = "FILE")]
-    pub output: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -232,18 +302,6 @@ pub struct Incident {
     pub output: Option<PathBuf>,
     #[command(flatten)]
     pub remote: Remote,
-}
-
-#[derive(Args)]
-pub struct Test {
-    /// A component, or a source folder to build
-    pub plugin: PathBuf,
-    /// A file that `wasmill incident` saved
-    #[arg(long, value_name = "FILE")]
-    pub incident: PathBuf,
-    /// A JSON object [default: the config in that file]
-    #[arg(long, value_name = "JSON")]
-    pub config: Option<String>,
 }
 
 #[derive(Args)]

@@ -1,5 +1,7 @@
-use super::{parse_config, print};
+//! `wasmill test --incident`.
+
 use crate::cli::Test;
+use crate::commands::{parse_config, print};
 use crate::exit::usage;
 use crate::plugin_build;
 use anyhow::{Result, anyhow};
@@ -8,13 +10,12 @@ use std::io::BufReader;
 use std::path::Path;
 use wasmill_engine::{Answer, Loader, backtrace_text, printable};
 use wasmill_runtime::IncidentFile;
-use wasmill_sandbox::Sandbox;
 
-pub fn run(arguments: &Test) -> Result<()> {
-    let IncidentFile { mut setup, incident, .. } = read(&arguments.incident)?;
+pub fn replay(arguments: &Test, file: &Path) -> Result<()> {
+    let IncidentFile { mut setup, incident, .. } = read(file)?;
     setup.config = parse_config(arguments.config.as_deref())?.unwrap_or(setup.config);
     let program =
-        Sandbox::new()?.load(&plugin_build::component(&arguments.plugin)?.bytes, &setup)?;
+        crate::sandbox::open()?.load(&plugin_build::component(&arguments.path)?.bytes, &setup)?;
     let answers = incident.replay(&*program, &setup).map_err(|mut failure| {
         let backtrace = failure.cause_mut().map(|cause| backtrace_text(&cause.backtrace));
         anyhow!("the record fails: {failure}{}", backtrace.unwrap_or_default())

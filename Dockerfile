@@ -1,0 +1,14 @@
+# docker build --tag wasmill .
+# The image runs built components. It has no toolchain to build a plugin's source.
+FROM mambaorg/micromamba:2-debian12-slim AS build
+USER root
+RUN apt-get update && apt-get install --yes --no-install-recommends build-essential ca-certificates
+COPY . /source
+RUN /source/x dist /dist && mkdir /wasmill && tar --extract --strip-components 1 --directory /wasmill --file /dist/*.tar.gz
+
+FROM debian:12-slim
+COPY --from=build /wasmill /opt/wasmill
+RUN ln -s /opt/wasmill/bin/wasmill /usr/local/bin/ && useradd --create-home wasmill
+USER wasmill
+EXPOSE 7070
+ENTRYPOINT ["wasmill"]

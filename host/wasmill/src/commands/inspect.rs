@@ -1,0 +1,69 @@
+use super::{parse_config, print};
+use crate::cli::Inspect;
+use crate::plugin_build;
+use crate::project::Project;
+use anyhow::Result;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
+use wasmill_engine::{LoadError, Loader, Manifest, Setup};
+use wasmill_sandbox::Outline;
+
+#[derive(Serialize)]
+struct Report {
+    name: String,
+    #[serde(flatten)]
+    outline: Outline,
+    digest: String,
+    bytes: usize,
+    /// A plugin gives it only once it has accepted a config.
+    #[serde(flatten)]
+    manifest: Option<Manifest>,
+}
+
+pub fn run(arguments: &Inspect) -> Result<()> {
+    let (component, sandbox) =
+        (plugin_build::component(&arguments.plugin)?, crate::sandbox::open()?);
+    let outline = sandbox.outline(&component.bytes)?;
+    let config = parse_config(arguments.config.as_deref())?;
+    let mut project = Project::around(&arguments.plugin, &sandbox, config)?;
+    let step = project.plugin_step(&arguments.plugin)?;
+    let manifest = match sandbox.load(&component.bytes, &Setup::new(step, &step.config)) {
+        Ok(program) => Some(program.manifest().clone()),
+        Err(error @ LoadError::Config(_)) => {
+            tracing::warn!("{error}; to see its state version, give one with --config");
+            None
+        }
+        Err(error) => return Err(error.into()),
+    };
+    let (digest, bytes) =
+        (format!("{:x}", Sha256::digest(&component.bytes)), component.bytes.len());
+    let report = Report { name: component.name, outline, digest, bytes, manifest };
+    print(if arguments.json { serde_json::to_string(&report)? } else { text(report) })
+}
+
+fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
+    let items: Vec<_> = items.into_iter().map(|item| item.to_string()).collect();
+    if items.is_empty() { "none".into() } else { items.join(", ") }
+}
+
+fn text(Report { name, outline, digest, bytes, manifest }: Report) -> String {
+    let mut rows =
+        vec![("name", name), ("op", outline.op.to_string()), ("WIT version", outline.wit_version)];
+    if let Some(Manifest { state_version, merges, subtracts, migrates_from, migrates_to }) =
+        manifest
+    {
+        let abilities = [merges.then_some("merge"), subtracts.then_some("subtract")];
+        rows.extend([
+            ("state version", state_version.to_string()),
+            ("migrates from", list(migrates_from)),
+            ("migrates to", list(migrates_to)),
+            ("abilities", list(abilities.into_iter().flatten())),
+        ]);
+    }
+    rows.extend([
+        ("imports", list(outline.imports)),
+        ("bytes", bytes.to_string()),
+        ("SHA-256", digest),
+    ]);
+    rows.iter().map(|(title, value)| format!("{title:15}{value}")).collect::<Vec<_>>().join("\n")
+}

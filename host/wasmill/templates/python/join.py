@@ -1,0 +1,22 @@
+"""Gives each payment its user's country."""
+
+from dataclasses import dataclass
+
+from wasmill import Event, Join, export
+
+
+@dataclass
+class Located:
+    amount: int
+    country: str | None
+
+
+@export
+@dataclass
+class Locate(Join):
+    """Its fields are the step's `config`."""
+
+    def join(self, left: Event | None, right: Event | None) -> Located | None:
+        if left is None:
+            return None
+        return Located(left.value["amount"], right.value["country"] if right else None)

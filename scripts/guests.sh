@@ -1,0 +1,36 @@
+# shellcheck shell=bash
+# The toolchains and linters of Python and JavaScript plugins. Expects scripts/toolchain.sh.
+
+python_packages=(componentize-py==0.25.1 check-jsonschema==0.40.0 mypy==2.5.0 ruff==0.17.8)
+node_packages=(@bytecodealliance/jco@1.42.0 typescript@5.9.3 eslint@9.39.5 @eslint/js@9.39.5 typescript-eslint@8.77.0)
+
+use_guest_toolchains() {
+  local python=${cache:?}/python node=$cache/node
+  need python3 python3-venv npm npm
+  if [[ $(cat "$python/.packages" 2>/dev/null) != "${python_packages[*]}" ]]; then
+    say "fetching ${python_packages[*]}"
+    python3 -m venv --clear "$python"
+    "$python/bin/pip" install --quiet "${python_packages[@]}" >&2
+    echo "${python_packages[*]}" >"$python/.packages"
+  fi
+  if [[ $(cat "$node/.packages" 2>/dev/null) != "${node_packages[*]}" ]]; then
+    say "fetching ${node_packages[*]}"
+    rm -rf "$node"
+    mkdir -p "$node"
+    npm install --prefix "$node" --silent --no-audit --no-fund "${node_packages[@]}" >&2
+    echo "${node_packages[*]}" >"$node/.packages"
+  fi
+  export PATH=$python/bin:$node/node_modules/.bin:$PATH
+}
+
+lint_guests() (
+  cd "${root:?}"
+  local file modules=$cache/node/node_modules
+  ruff check --quiet --no-cache .
+  ruff format --quiet --check --no-cache .
+  for file in guest-sdk/python/wasmill host/wasmill/templates/python plugins/total-python; do
+    MYPYPATH=guest-sdk/python mypy --strict --no-error-summary --cache-dir "$cache/mypy" "$file"
+  done
+  tsc --project tsconfig.json
+  NODE_PATH=$modules eslint .
+)

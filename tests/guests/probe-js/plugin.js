@@ -1,0 +1,45 @@
+// tests/plugins/probe, in plain JavaScript.
+
+import { StateCell, StateMap, log, process } from "wasmill";
+
+const blocked = new StateMap("blocked-until");
+const calls = new StateCell("calls");
+
+export default process(({ greeting }) => {
+  if (!greeting) throw new Error("give a `greeting`");
+  return {
+    stateVersion: 2,
+    migrations: [{ version: 1, of: blocked, up: (at) => [at], down: ([at]) => at }],
+
+    process(event, timers, out) {
+      calls.set((calls.get() ?? 0) + 1);
+      switch (event.key) {
+        case "echo":
+          return out.emit(event.value).header("from", event.input).header("seed", String(event.seed));
+        case "shapes":
+          out.emitText(greeting).key("né").timestamp(event.timestamp + 5);
+          out.emitBytes(event.header("trace")).branch("side");
+          out.emitTombstone();
+          return out.keep();
+        case "list": {
+          const found = [...blocked.scan("k")];
+          return out.emit([found.length, found.at(-1)[1], calls.get()]);
+        }
+        case "wake":
+          return timers.set(timers.now() + 10, "woken");
+        case "log":
+          return log.warn(greeting);
+        case "fail":
+          throw new Error("told to fail");
+        case "hog":
+          return new Uint8Array(1 << 28);
+        default:
+          for (;;);
+      }
+    },
+
+    onTimer(timer, _, out) {
+      out.emit(timer.at);
+    },
+  };
+});

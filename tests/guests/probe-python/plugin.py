@@ -1,0 +1,46 @@
+"""tests/plugins/probe, in Python."""
+
+from dataclasses import dataclass
+
+from wasmill import Cell, Event, Map, Migrations, Output, Process, Timer, Timers, export, log
+
+BLOCKED = Map[list[int]]("blocked-until")
+CALLS = Cell[int]("calls")
+
+
+@export
+@dataclass
+class Probe(Process):
+    greeting: str
+    state_version = 2
+
+    def migrations(self):
+        return Migrations().up(1, lambda at: [at], BLOCKED).down(1, lambda it: it[0], BLOCKED)
+
+    def process(self, event: Event, timers: Timers, out: Output):
+        CALLS.set((CALLS.get() or 0) + 1)
+        match event.key:
+            case "echo":
+                out.emit(event.value).header("from", event.input).header("seed", str(event.seed))
+            case "shapes":
+                out.emit_text(self.greeting).key("né").timestamp(event.timestamp + 5)
+                out.emit_bytes(event.header("trace") or b"").branch("side")
+                out.emit_tombstone()
+                out.keep()
+            case "list":
+                found = [value for _, value in BLOCKED.scan("k")]
+                out.emit([len(found), found[-1], CALLS.get()])
+            case "wake":
+                timers.set(timers.now() + 10, "woken")
+            case "log":
+                log.warn(self.greeting)
+            case "fail":
+                raise ValueError("told to fail")
+            case "hog":
+                bytearray(1 << 28)
+            case _:
+                while True:
+                    pass
+
+    def on_timer(self, timer: Timer, timers: Timers, out: Output):
+        out.emit(timer.at)

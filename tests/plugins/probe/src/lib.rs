@@ -1,0 +1,58 @@
+//! Uses each part of the SDK as a record tells it. `tests/guests` has it in the other languages.
+
+use serde::Deserialize;
+use wasmill_sdk::state::{Cell, Map};
+use wasmill_sdk::{Domain, Event, Migrations, Output, Process, Result, Timer, Timers, json, log};
+
+const BLOCKED: Map<[i64; 1]> = Map::new("blocked-until");
+const CALLS: Cell<u64> = Cell::new("calls");
+
+#[derive(Deserialize)]
+struct Probe {
+    greeting: String,
+}
+
+impl Process for Probe {
+    const STATE_VERSION: u32 = 2;
+
+    fn migrations(&self) -> Migrations {
+        Migrations::new().up_in(1, &BLOCKED, |at: i64| Ok([at])).down_in(1, &BLOCKED, |[at]| Ok(at))
+    }
+
+    fn process(&self, event: Event, timers: &mut Timers, out: &mut Output) -> Result<()> {
+        CALLS.set(&(CALLS.get()?.unwrap_or(0) + 1))?;
+        match event.key()? {
+            "echo" => drop(
+                out.emit(&event.verbatim()?)?
+                    .header("from", event.input())
+                    .header("seed", event.seed().to_string()),
+            ),
+            "shapes" => {
+                out.emit_text(&self.greeting).key("né").timestamp(event.timestamp() + 5);
+                out.emit_bytes(event.header("trace").unwrap_or_default()).branch("side")?;
+                out.emit_tombstone();
+                out.keep();
+            }
+            "list" => {
+                let all =
+                    BLOCKED.scan("k").map(|entry| Ok(entry?.1)).collect::<Result<Vec<_>>>()?;
+                out.emit(&json!([all.len(), all.last(), CALLS.get()?]))?;
+            }
+            "wake" => timers.set(Domain::Event, timers.now(Domain::Event) + 10, "woken"),
+            "log" => log::warn(&self.greeting),
+            "fail" => panic!("told to fail"),
+            "hog" => drop(std::hint::black_box(vec![1u8; 1 << 28])),
+            _ => loop {
+                std::hint::black_box(());
+            },
+        }
+        Ok(())
+    }
+
+    fn on_timer(&self, timer: Timer, _: &mut Timers, out: &mut Output) -> Result<()> {
+        out.emit(&timer.at)?;
+        Ok(())
+    }
+}
+
+wasmill_sdk::export_process!(Probe);
