@@ -62,3 +62,16 @@ fn in_python() {
 fn in_typescript() {
     follow(2, "plugin.ts");
 }
+
+#[test]
+fn the_archive_runs_a_new_plugin_with_nothing_of_the_builders() {
+    let empty = tempfile::tempdir().unwrap();
+    let pack = r#"root=$0; source "$0/scripts/toolchain.sh"; source "$0/scripts/dist.sh"; make_archive "$1" ."#;
+    let mut bash = Command::new("bash");
+    bash.args(["-ec", pack]).arg(root()).arg(env!("CARGO_BIN_EXE_wasmill")).current_dir(&empty);
+    run(&mut bash, "").succeeds();
+    let script = "tar -xf wasmill-*.tar.gz --strip-components 1; bin/wasmill new unpacked; bin/wasmill build unpacked; \
+        env -i bin/wasmill test unpacked/unpacked.wasm --update; env -i ldd bin/wasmill; cat unpacked/expected.jsonl";
+    let printed = run(&mut shell(empty.path(), script), "").succeeds().stdout;
+    assert!(printed.contains(r#""value":162"#) && !printed.contains("/toolchain/"), "{printed}");
+}
