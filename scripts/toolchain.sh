@@ -5,7 +5,7 @@ cache=${XDG_CACHE_HOME:-$HOME/.cache}/wasmill
 target=$cache/target
 wasm_target=wasm32-unknown-unknown
 rust_version=1.96.0
-conda_packages=("rust=$rust_version" "rust-std-$wasm_target=$rust_version" rocksdb=11.8.1 libclang=21 pkg-config shellcheck)
+conda_packages=("rust=$rust_version" "rust-std-$wasm_target=$rust_version" rocksdb=11.8.1 libclang=21 openssl=3 pkg-config shellcheck)
 
 say() {
   printf 'x: %s\n' "$*" >&2
@@ -17,6 +17,7 @@ give_up() {
   if command -v dnf >/dev/null; then
     packages=${packages/build-essential/gcc-c++ make}
     packages=${packages/libclang-dev/clang-devel}
+    packages=${packages/libssl-dev/openssl-devel}
     line="sudo dnf install ${packages/default-jdk-headless/java-latest-openjdk-devel}"
   elif command -v brew >/dev/null; then
     packages=${packages/build-essential/make}
@@ -54,7 +55,7 @@ conda_environment() {
 use_conda_toolchain() {
   local folder=$cache/toolchain triple
   conda_environment "$folder" "${conda_packages[@]}"
-  export PATH=$folder/bin:$PATH LIBCLANG_PATH=$folder/lib ROCKSDB_LIB_DIR=$folder/lib
+  export PATH=$folder/bin:$PATH LIBCLANG_PATH=$folder/lib ROCKSDB_LIB_DIR=$folder/lib OPENSSL_DIR=$folder
   BINDGEN_EXTRA_CLANG_ARGS="-isystem $(cc -print-file-name=include)"
   export BINDGEN_EXTRA_CLANG_ARGS
   # For the host's target alone, since plugins are built in this environment too.
@@ -70,6 +71,7 @@ use_rustup_toolchain() {
     [[ ${LIBCLANG_PATH-} || $(uname) == Darwin ]] ||
       compgen -G '/usr/lib/llvm-*/lib/libclang*.so*' >/dev/null ||
       compgen -G '/usr/lib*/libclang.so*' >/dev/null || give_up libclang-dev
+    [[ $(uname) == Darwin || -e /usr/include/openssl/ssl.h ]] || give_up libssl-dev pkg-config
     say "fetching Rust $rust_version"
     rustup toolchain install "$rust_version" --no-self-update --profile minimal \
       --component clippy --component rustfmt --target "$wasm_target" >&2

@@ -68,7 +68,8 @@ impl State {
                 push_framed(&mut page, self.key(next.id));
                 rest = &rest[1..];
             }
-            self.queue_page(first.queue, first.due, &self.key(first.id).to_vec(), &page)?;
+            let key = self.key(first.id).to_vec();
+            self.queue_page(first.queue, first.due, &key, &page)?;
         }
         Ok(())
     }

@@ -1,0 +1,1 @@
+//! Avro and Protobuf.
