@@ -71,7 +71,8 @@ fn the_archive_runs_a_new_plugin_with_nothing_of_the_builders() {
     bash.args(["-ec", pack]).arg(root()).arg(env!("CARGO_BIN_EXE_wasmill")).current_dir(&empty);
     run(&mut bash, "").succeeds();
     let script = "tar -xf wasmill-*.tar.gz --strip-components 1; bin/wasmill new unpacked; bin/wasmill build unpacked; \
-        env -i bin/wasmill test unpacked/unpacked.wasm --update; env -i ldd bin/wasmill; cat unpacked/expected.jsonl";
+        sed -i 's/^plugin = .*/plugin = \"unpacked.wasm\"/' unpacked/pipeline.toml; \
+        env -i bin/wasmill run unpacked/pipeline.toml --records unpacked/input.jsonl; env -i ldd bin/wasmill";
     let printed = run(&mut shell(empty.path(), script), "").succeeds().stdout;
     assert!(printed.contains(r#""value":162"#) && !printed.contains("/toolchain/"), "{printed}");
 }

@@ -91,7 +91,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
     ///
     /// ```
     /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
-    /// let migrations: Migrations<[i64; 2]> = Migrations::new().down(1, |[total, _]| Ok(total));
+    /// let migrations = Migrations::<[i64; 2]>::new().down(1, |[total, _]| Ok(total));
     /// assert_eq!(Harness::new().migrate(&migrations, None, [2, 1], json!([5, 0]))?, json!(5));
     /// # Ok(()) });
     /// ```

@@ -4,7 +4,7 @@ use crate::world::World;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Record, Records, pack, repartitioned_time};
+use wasmill_engine::{Record, Records};
 use wasmill_runtime::Clock;
 use wasmill_runtime::log::{At, Log, Partition, Subscription};
 
@@ -169,14 +169,14 @@ fn a_wide_job_sends_its_clocks_less_often_and_still_closes_its_windows() {
     let expected = format!(r#"{{"start":0,"end":10,"value":{}}}"#, partitions * 10);
     assert_eq!(results, [expected.as_bytes()]);
 
-    let (seconds, mut markers, mut stored) = ((world.clock.elapsed() - began).as_secs_f64(), 0, 0);
-    read(&world, "sim-s-repartition", 0, |record| {
-        pack::open(record, |row| markers += u32::from(repartitioned_time(&row).is_none()));
-    });
+    let (seconds, mut stored) = ((world.clock.elapsed() - began).as_secs_f64(), 0);
+    // A partition with no rows gets one pack of markers from each commit, and that commit's own marker.
+    let end = |index| world.log.offset(&Partition::new("sim-s-repartition", index), At::End);
+    let packs = [0, 1].map(|index| end(index).unwrap() as usize / 2).into_iter().min().unwrap();
     read(&world, "sim-s-changelog", 0, |record| stored = record.bytes().max(stored));
     println!(
-        "closed after {seconds} s; each partition had {markers} markers, and stores {stored} bytes"
+        "closed after {seconds} s; each partition had {packs} packs of markers, and stores {stored} bytes"
     );
-    let rounds = 2 + (seconds / (0.004 * f64::from(partitions))) as u32;
-    assert!((partitions..=partitions * rounds).contains(&markers));
+    let rounds = 2 + (seconds / (0.004 * f64::from(partitions))) as usize;
+    assert!((hosts..=hosts * rounds).contains(&packs));
 }
