@@ -7,6 +7,7 @@ COPY . /source
 RUN /source/x dist /dist && mkdir /wasmill && tar --extract --strip-components 1 --directory /wasmill --file /dist/*.tar.gz
 
 FROM debian:12-slim
+RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates tzdata && rm -rf /var/lib/apt/lists
 COPY --from=build /wasmill /opt/wasmill
 RUN ln -s /opt/wasmill/bin/wasmill /usr/local/bin/ && useradd --create-home wasmill
 USER wasmill

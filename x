@@ -9,6 +9,8 @@ source "$root/scripts/toolchain.sh"
 source "$root/scripts/broker.sh"
 # shellcheck source=scripts/dist.sh
 source "$root/scripts/dist.sh"
+# shellcheck source=scripts/fuzz.sh
+source "$root/scripts/fuzz.sh"
 # shellcheck source=scripts/guests.sh
 source "$root/scripts/guests.sh"
 # shellcheck source=scripts/simulate.sh
@@ -22,8 +24,10 @@ usage: ./x COMMAND
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
   dist [FOLDER]                  make a release archive that needs no Rust, conda or RocksDB (default: dist)
-  kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given
+  kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given;
+                                 DIR/extra.properties may add to its settings
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
+  fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
   bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap or recovery
 TEXT
 }
@@ -39,6 +43,8 @@ lint() {
   cargo fmt --all --check --manifest-path "$root/Cargo.toml"
   cargo fmt --all --check "${plugins[@]}"
   host_cargo clippy --workspace --all-targets -- --deny warnings
+  cargo fmt --check --manifest-path "$root/tests/fuzz/Cargo.toml"
+  cargo clippy --locked --manifest-path "$root/tests/fuzz/Cargo.toml" --target-dir "$cache/fuzz/lint" -- --deny warnings
   cargo clippy --locked "${plugins[@]}" --workspace --target "$wasm_target" -- --deny warnings
   need shellcheck shellcheck
   (cd "$root" && shellcheck --external-sources x .ci/run scripts/*.sh)
@@ -50,6 +56,8 @@ run_tests() {
   use_toolchain
   use_guest_toolchains
   fetch_jars broker
+  fetch_jars registry
+  export WASMILL_REGISTRY_ARCHIVES=$jars
   fetch_jars oracle
   export WASMILL_ORACLE_JARS=$jars
   (($#)) || lint
@@ -119,6 +127,7 @@ case $command in
     make_archive "$target/release/wasmill" "${1:-$root/dist}"
     ;;
   kafka) run_kafka "$@" ;;
+  fuzz) fuzz "$@" ;;
   simulate) simulate "$@" ;;
   bench) run_benchmark "$@" ;;
   help | -h | --help) usage ;;

@@ -65,6 +65,7 @@ group.initial.rebalance.delay.ms=0
 log.cleaner.backoff.ms=2000
 log.retention.ms=-1
 PROPERTIES
+  [[ ! -e $data/extra.properties ]] || sed "s/CONTROLLER_PORT/$controller_port/" "$data/extra.properties" >>"$data/server.properties"
   local java=(java -Xmx1g -XX:+UseParallelGC -cp "$jars/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=error)
   [[ -e $data/log/meta.properties ]] || "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
     --cluster-id "wasmill$(printf %05d $RANDOM $RANDOM)AAAAA" --config "$data/server.properties" >/dev/null

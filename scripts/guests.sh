@@ -1,7 +1,8 @@
 # shellcheck shell=bash
 # The toolchains and linters of Python and JavaScript plugins. Expects scripts/toolchain.sh.
 
-python_packages=(componentize-py==0.25.1 check-jsonschema==0.40.0 mypy==2.5.0 ruff==0.17.8)
+python_packages=(componentize-py==0.25.1 check-jsonschema==0.40.0 mypy==2.5.0 ruff==0.17.8
+  'confluent-kafka[avro,protobuf]==2.16.2' grpcio-tools==1.86.0)
 node_packages=(@bytecodealliance/jco@1.42.0 typescript@5.9.3 eslint@9.39.5 @eslint/js@9.39.5 typescript-eslint@8.77.0)
 
 use_guest_toolchains() {

@@ -7,6 +7,7 @@ mod batching;
 mod deploys;
 mod docs;
 mod failures;
+mod files;
 mod incidents;
 mod joins;
 mod kafka;
@@ -16,6 +17,7 @@ mod operators;
 mod pipeline_files;
 mod rig;
 mod sandbox;
+mod schemas;
 mod state_dirs;
 mod steps;
 #[path = "../support/mod.rs"]

@@ -33,6 +33,12 @@ pub fn broker() -> &'static Broker {
     })
 }
 
+/// Below the range from which the system hands them out.
+pub fn free_port() -> u16 {
+    let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
+    std::iter::repeat_with(|| fastrand::u16(10000..20000)).find(is_free).unwrap()
+}
+
 #[derive(Debug, Clone, PartialEq)]
 pub struct Message {
     pub partition: i32,
@@ -58,9 +64,18 @@ impl Broker {
         Broker::start_in(Some(TempDir::new().unwrap()))
     }
 
+    /// `settings` makes more of its properties from its port.
+    pub fn start_with(settings: impl FnOnce(u16) -> String) -> Broker {
+        let (data, port) = (TempDir::new().unwrap(), free_port());
+        std::fs::write(data.path().join("extra.properties"), settings(port)).unwrap();
+        Broker::start_on(port, Some(data))
+    }
+
     fn start_in(data: Option<TempDir>) -> Broker {
-        let is_free = |port: &u16| TcpListener::bind(("127.0.0.1", *port)).is_ok();
-        let port = std::iter::repeat_with(|| fastrand::u16(10000..20000)).find(is_free).unwrap();
+        Broker::start_on(free_port(), data)
+    }
+
+    fn start_on(port: u16, data: Option<TempDir>) -> Broker {
         let broker =
             Broker { address: format!("127.0.0.1:{port}"), keeper: Mutex::default(), data };
         broker.restart();

@@ -6,11 +6,13 @@ mod broker;
 mod host;
 mod job;
 mod proxy;
+mod services;
 
-pub use broker::{Broker, Message, TIMEOUT, broker};
+pub use broker::{Broker, Message, TIMEOUT, broker, free_port};
 pub use host::Host;
 pub use job::Job;
 pub use proxy::{Link, Proxy, Request};
+pub use services::{certificates, registry, serve, shop_client};
 
 use serde_json::Value;
 use std::collections::BTreeMap;

@@ -13,9 +13,11 @@ mod native {
     use std::cell::RefCell;
     use std::collections::{BTreeMap, BTreeSet};
 
+    type Keyed<T> = (T, Vec<u8>);
+
     thread_local! {
-        static CELLS: RefCell<BTreeMap<(String, Vec<u8>), Vec<u8>>> = RefCell::default();
-        static TIMERS: RefCell<[BTreeSet<(i64, Vec<u8>)>; 2]> = RefCell::default();
+        static CELLS: RefCell<BTreeMap<Keyed<String>, Vec<u8>>> = RefCell::default();
+        static TIMERS: RefCell<[BTreeSet<Keyed<i64>>; 2]> = RefCell::default();
     }
 
     pub fn reset() {

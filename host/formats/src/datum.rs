@@ -62,40 +62,61 @@ pub enum Format {
     Json,
     Text,
     Bytes,
+    Avro,
+    Protobuf,
+    Int,
+    Long,
+    Double,
+}
+
+impl std::fmt::Display for Format {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{self:?}").to_lowercase())
+    }
 }
 
 impl Format {
+    pub fn has_schema(self) -> bool {
+        matches!(self, Format::Avro | Format::Protobuf)
+    }
+
+    /// Whether steps get other bytes than the topic has: see [`Transcoder`](crate::Transcoder).
+    pub fn is_transcoded(self) -> bool {
+        !matches!(self, Format::Json | Format::Text | Format::Bytes)
+    }
+
+    /// As steps get it.
     pub fn kind(self) -> Kind {
         match self {
-            Format::Json => Kind::Json,
             Format::Text => Kind::Text,
             Format::Bytes => Kind::Bytes,
+            _ => Kind::Json,
         }
     }
 
-    /// Checks that bytes from a topic are in this format.
+    /// Checks that bytes are of this format's kind.
     #[inline]
     pub fn decode(self, bytes: &[u8]) -> Result<Datum<'_>, String> {
         let kind = self.kind();
         let datum = Datum { kind, bytes };
-        match self {
-            Format::Json if bytes.is_ascii() && wasmill_json::is_json(bytes) => {}
-            Format::Json => drop(Pointer::default().find(datum.as_str()?)?),
-            Format::Text if bytes.is_ascii() => {}
-            Format::Text => drop(datum.as_str()?),
-            Format::Bytes => {}
+        match kind {
+            Kind::Json if bytes.is_ascii() && wasmill_json::is_json(bytes) => {}
+            Kind::Json => drop(Pointer::default().find(datum.as_str()?)?),
+            Kind::Text if bytes.is_ascii() => {}
+            Kind::Text => drop(datum.as_str()?),
+            Kind::Bytes => {}
         }
         Ok(datum)
     }
 
-    /// The bytes to write to a topic. A plugin's word for the kind is checked, not trusted.
+    /// The bytes to write to a topic, or to give to its transcoder. A plugin's word for the kind is checked, not trusted.
     #[inline]
     pub fn encode(self, datum: Datum<'_>) -> Result<Cow<'_, [u8]>, String> {
         let quoted = |text: &str| serde_json::to_vec(text).map_err(|error| error.to_string());
-        Ok(match (self, datum.kind) {
-            (Format::Json, Kind::Text) => quoted(datum.as_str()?)?.into(),
-            (Format::Json, Kind::Bytes) => quoted(&BASE64_STANDARD.encode(datum.bytes))?.into(),
-            (Format::Text, Kind::Json) if datum.bytes.trim_ascii_start().starts_with(b"\"") => {
+        Ok(match (self.kind(), datum.kind) {
+            (Kind::Json, Kind::Text) => quoted(datum.as_str()?)?.into(),
+            (Kind::Json, Kind::Bytes) => quoted(&BASE64_STANDARD.encode(datum.bytes))?.into(),
+            (Kind::Text, Kind::Json) if datum.bytes.trim_ascii_start().starts_with(b"\"") => {
                 unquote(datum.as_str()?.trim_ascii())?
             }
             _ => self.decode(datum.bytes)?.bytes.into(),

@@ -17,6 +17,10 @@ pub enum KeyPath {
 pub struct Key<'a>(Kind, Cow<'a, [u8]>);
 
 impl Key<'_> {
+    pub(crate) fn into_owned(self) -> Key<'static> {
+        Key(self.0, self.1.into_owned().into())
+    }
+
     pub fn datum(&self) -> Datum<'_> {
         Datum { kind: self.0, bytes: &self.1 }
     }
@@ -26,11 +30,7 @@ impl KeyPath {
     /// A string without its quotes, anything else as written, and no key for JSON's `null`.
     pub fn extract<'a>(&self, json: &'a str) -> Result<Option<Key<'a>>, String> {
         Ok(match self {
-            KeyPath::One(pointer) => match pointer.require(json)? {
-                "null" => None,
-                found if found.starts_with('"') => Some(Key(Kind::Text, unquote(found)?)),
-                found => Some(Key(Kind::Json, into_bytes(canonical(found)?))),
-            },
+            KeyPath::One(pointer) => canonical_key(pointer.require(json)?)?,
             KeyPath::List(pointers) => {
                 let parts = (pointers.iter())
                     .map(|pointer| canonical(pointer.require(json)?))
@@ -40,6 +40,15 @@ impl KeyPath {
             }
         })
     }
+}
+
+#[inline]
+pub(crate) fn canonical_key(json: &str) -> Result<Option<Key<'_>>, String> {
+    Ok(match json {
+        "null" => None,
+        _ if json.starts_with('"') => Some(Key(Kind::Text, unquote(json)?)),
+        _ => Some(Key(Kind::Json, into_bytes(canonical(json)?))),
+    })
 }
 
 /// Spacing and escapes must not split one group in two.

@@ -1,15 +1,16 @@
 //! How keys, values, timestamps and headers are written, in topics and in files.
 
 mod datum;
+pub mod files;
 pub mod headers;
 mod key;
-mod lines;
 mod record_line;
 mod time;
+mod transcoder;
 
 pub use datum::{Datum, Format, Kind};
 pub use key::{Key, KeyPath, partition_of};
-pub use lines::{LINE_BYTES_MAX, Lines};
 pub use record_line::{Encoding, LineRecord, PrintedRecord, RecordLine, write_json};
-pub use time::{TimeUnit, parse_time, timestamp_in};
+pub use time::{Spelling, TimeField, TimeUnit, parse_time};
+pub use transcoder::{Transcoder, Transcoders, Undecoded, float_in, float_to_json, whole_in};
 pub use wasmill_json::{Number, Pointer, excerpt};

@@ -92,11 +92,12 @@ fn topic_bytes(json: &str, format: Format) -> Result<Option<Cow<'_, [u8]>>, Stri
     Ok(Some(match format {
         _ if json == "null" => return Ok(None),
         Format::Text if json.starts_with('"') => unquote(json)?,
-        Format::Json | Format::Text => json.as_bytes().into(),
+
         Format::Bytes => BASE64_STANDARD
             .decode(unquote(json)?)
             .map_err(|_| format!("{} is not base64, as format \"bytes\" needs", excerpt(json)))?
             .into(),
+        _ => json.as_bytes().into(),
     }))
 }
 

@@ -1,5 +1,6 @@
 //! Collects what librdkafka reports through callbacks, for the client's owner to act on.
 
+use crate::tokens::Tokens;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
@@ -9,7 +10,8 @@ use rdkafka::producer::ProducerContext;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use wasmill_pipeline::TopicId;
 
 #[derive(Default)]
@@ -21,6 +23,9 @@ pub(crate) struct Context {
     pub rebalance: Mutex<Option<Rebalance>>,
     /// Once set, nobody is left to answer a rebalance, so the callback does.
     pub closing: AtomicBool,
+    pub tokens: Option<Arc<Tokens>>,
+    /// Of the one that the client has.
+    pub token_serial: AtomicU64,
 }
 
 pub(crate) enum Rebalance {
@@ -34,6 +39,10 @@ pub(crate) fn tracking(changelog: TopicId) -> usize {
     changelog.0 as usize + 1
 }
 
+pub(crate) fn is_refusal(code: Option<RDKafkaErrorCode>) -> bool {
+    matches!(code, Some(RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL))
+}
+
 impl ClientContext for Context {
     fn log(&self, _: RDKafkaLogLevel, facility: &str, message: &str) {
         tracing::debug!("librdkafka {facility}: {message}");
@@ -42,8 +51,12 @@ impl ClientContext for Context {
     fn error(&self, error: KafkaError, reason: &str) {
         tracing::debug!("librdkafka: {error}: {reason}");
         let code = error.rdkafka_error_code();
-        if code != Some(RDKafkaErrorCode::AllBrokersDown) {
-            *self.last_error.lock() = Some((code, reason.to_owned()));
+        let mut last = self.last_error.lock();
+        // A refusal says more than the closed connection that follows it.
+        let says_less =
+            !is_refusal(code) && last.as_ref().is_some_and(|(known, _)| is_refusal(*known));
+        if code != Some(RDKafkaErrorCode::AllBrokersDown) && !says_less {
+            *last = Some((code, reason.to_owned()));
         }
     }
 }

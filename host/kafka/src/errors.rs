@@ -1,6 +1,6 @@
 //! Sorts Kafka's errors by what the runtime should do next.
 
-use crate::context::Context;
+use crate::context::{Context, is_refusal};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use std::time::{Duration, Instant};
@@ -17,7 +17,7 @@ fn remedy(code: Code) -> Option<&'static str> {
         | Code::GroupAuthorizationFailed
         | Code::ClusterAuthorizationFailed
         | Code::TransactionalIdAuthorizationFailed => {
-            "grant this client that right in the broker's ACLs"
+            "this client lacks an ACL; `wasmill check` lists all that it needs"
         }
         Code::Authentication | Code::SaslAuthenticationFailed => {
             "check the credentials under [kafka]"
@@ -31,7 +31,7 @@ fn remedy(code: Code) -> Option<&'static str> {
         Code::InvalidReplicationFactor
         | Code::InvalidConfig
         | Code::PolicyViolation
-        | Code::TopicDeletionDisabled => "check the broker's topic settings and policies",
+        | Code::TopicDeletionDisabled => "check [topics] against the broker's size and policies",
         Code::InvalidSessionTimeout => {
             "set session.timeout.ms under [kafka] within the broker's bounds"
         }
@@ -76,11 +76,19 @@ pub(crate) fn await_broker(client: &BaseConsumer<Context>, brokers: &str) -> Res
         while client.poll(Duration::ZERO).is_some() {}
         let last_error = client.context().last_error.lock().clone();
         let patience = if last_error.is_some() { REFUSED_TIMEOUT } else { CONNECT_TIMEOUT };
-        if began.elapsed() > patience {
+        if began.elapsed() > patience
+            || last_error.as_ref().is_some_and(|(code, _)| is_refusal(*code))
+        {
             let (code, reason) = last_error.unwrap_or((None, "no answer".into()));
-            let remedy = code
-                .and_then(remedy)
-                .unwrap_or("check the address, and that the broker is running");
+            let remedy = match code {
+                Some(Code::SSL) => {
+                    "check that ssl.ca.location under [kafka] names the authority of the broker's certificate, \
+                    and whether the broker wants one from this client"
+                }
+                code => code.and_then(remedy).unwrap_or(
+                    "check the address, that the broker is running, and its security.protocol",
+                ),
+            };
             return Err(Error::refused(format!(
                 "cannot reach a Kafka broker at {brokers}: {reason}; {remedy}"
             )));

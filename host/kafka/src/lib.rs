@@ -8,10 +8,12 @@ mod membership;
 mod producer;
 mod reader;
 mod settings;
+mod tokens;
 mod topics;
 mod writer;
 
 pub use settings::{Settings, check_property};
+pub use topics::settings_for;
 
 use context::Context;
 use errors::failed_to;
@@ -47,7 +49,8 @@ pub struct KafkaLog {
 
 impl KafkaLog {
     /// Returns once a broker has answered.
-    pub fn connect(settings: Settings) -> Result<KafkaLog> {
+    pub fn connect(mut settings: Settings) -> Result<KafkaLog> {
+        settings.log_in()?;
         let inspector: BaseConsumer<Context> = settings.inspector()?;
         errors::await_broker(&inspector, &settings.brokers)?;
         Ok(KafkaLog {
@@ -58,6 +61,16 @@ impl KafkaLog {
             group_client: Mutex::new(None),
             settings,
         })
+    }
+
+    fn admin(&self) -> &AdminClient<Context> {
+        tokens::present(self.admin.inner());
+        &self.admin
+    }
+
+    fn inspector(&self) -> &BaseConsumer<Context> {
+        tokens::present(self.inspector.client());
+        &self.inspector
     }
 }
 
@@ -108,7 +121,7 @@ impl Log for KafkaLog {
             return Ok(Offsets::new());
         }
         // Nobody else serves its queue of connection errors.
-        while self.inspector.poll(Duration::ZERO).is_some() {}
+        while self.inspector().poll(Duration::ZERO).is_some() {}
         let wanted = match at {
             At::Start => Offset::Beginning,
             At::End => Offset::End,
@@ -118,7 +131,7 @@ impl Log for KafkaLog {
         let began = Instant::now();
         let answer = loop {
             let answer = self
-                .inspector
+                .inspector()
                 .offsets_for_times(question.clone(), SHORT_TIMEOUT)
                 .and_then(|answer| {
                     answer.elements().iter().try_for_each(|entry| entry.error())?;
@@ -157,7 +170,8 @@ impl Log for KafkaLog {
         let list = partition_list(
             before.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
         )?;
-        let answer = futures_executor::block_on(self.admin.delete_records(&list, &admin_options()));
+        let answer =
+            futures_executor::block_on(self.admin().delete_records(&list, &admin_options()));
         (answer.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error())))
             .map_err(failed_to("delete records"))
     }

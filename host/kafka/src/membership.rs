@@ -114,7 +114,7 @@ impl KafkaMembership {
                 "the group keeps fencing this host: another runs on a copy of its state directory; give each host its own",
             ));
         }
-        let error = classify("stay in the consumer group", code);
+        let error = classify(&format!("take part in group `{}`", self.settings.group), code);
         if fatal.is_some() || error.kind == ErrorKind::Refused {
             return Err(Error::refused(error.message));
         }
@@ -134,6 +134,7 @@ impl Membership for KafkaMembership {
     fn poll(&mut self, wait: Duration) -> Result<Option<GroupEvent>> {
         // rdkafka's own wait spins through its last millisecond.
         std::thread::sleep(wait);
+        crate::tokens::present(self.consumer.client());
         for _ in 0..EVENTS_PER_POLL {
             if let Some(error) = self.consumer.poll(Duration::ZERO).and_then(Result::err) {
                 self.report(&error)?;

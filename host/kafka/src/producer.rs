@@ -37,6 +37,7 @@ impl Producer {
     }
 
     pub fn append(&mut self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
+        crate::tokens::present(self.client.client());
         let outlet = self.outlet(topic)?;
         for (key, value) in records {
             let (key, value) = (Some(key.as_bytes()), value.as_deref());

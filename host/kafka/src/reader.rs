@@ -79,6 +79,7 @@ impl Reader for KafkaReader {
     }
 
     fn fill(&mut self, inboxes: &mut [Records], wait: Duration) -> Result<usize> {
+        crate::tokens::present(self.fetched.consumer.client());
         std::iter::from_fn(|| self.fetched.next_error()).try_for_each(pass_over)?;
         let (mut count, mut bytes, mut outcome) = (0, 0, Ok(()));
         let (mut origin, mut current) = (None, None);

@@ -1,14 +1,18 @@
 //! Client properties: our defaults, then the pipeline's `[kafka]` table, then what correctness needs.
 
 use crate::context::Context;
+use crate::tokens::{self, Tokens};
 use rdkafka::admin::AdminClient;
+use rdkafka::client::Client;
 use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::BaseConsumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::BaseProducer;
+use rdkafka::producer::Producer;
+use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::Blueprint;
-use wasmill_pipeline::{Guarantee, Pipeline, TopicRole};
+use wasmill_pipeline::{Guarantee, KafkaProperty, Pipeline, TopicRole, TopicSettings};
 use wasmill_runtime::{Error, Result};
 
 const BROKERS: &str = "bootstrap.servers";
@@ -40,6 +44,9 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     if MANAGED.contains(&name) {
         return Err(format!("Wasmill sets `{name}` itself; remove it"));
     }
+    if tokens::PROPERTIES.contains(&name) {
+        return Ok(());
+    }
     match ClientConfig::new().set(name, value).create_native_config() {
         Ok(_) => Ok(()),
         Err(KafkaError::ClientConfig(_, reason, ..)) => {
@@ -56,12 +63,36 @@ pub(crate) fn host_of(client_id: &str) -> Option<String> {
 #[derive(Clone)]
 pub struct Settings {
     pub brokers: String,
-    group: String,
+    pub(crate) group: String,
+    pub(crate) topics: TopicSettings,
+    tokens: Option<Arc<Tokens>>,
     is_transactional: bool,
-    properties: Vec<(String, String)>,
+    properties: Vec<KafkaProperty>,
     /// For each reader's and each writer's queue.
     queue_kib: usize,
     transaction_timeout: Duration,
+}
+
+trait KafkaClient: FromClientConfigAndContext<Context> {
+    fn base(&self) -> &Client<Context>;
+}
+
+impl KafkaClient for AdminClient<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.inner()
+    }
+}
+
+impl KafkaClient for BaseConsumer<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.client()
+    }
+}
+
+impl KafkaClient for BaseProducer<Context> {
+    fn base(&self) -> &Client<Context> {
+        self.client()
+    }
 }
 
 type Properties<'a> = &'a [(&'a str, &'a str)];
@@ -74,18 +105,21 @@ impl Settings {
         let stall: Duration =
             pipeline.steps.iter().map(|step| step.limits.time).max().unwrap_or_default() * 3;
         Some(Settings {
-            brokers: brokers.or(in_file.map(|property| property.value.as_str()))?.to_owned(),
+            brokers: brokers.or(in_file.map(|property| property.value.0.as_str()))?.to_owned(),
             group: pipeline.name.clone(),
             is_transactional: pipeline.guarantee == Guarantee::ExactlyOnce,
-            properties: pipeline
-                .kafka
-                .iter()
-                .map(|property| (property.name.clone(), property.value.clone()))
-                .collect(),
+            properties: pipeline.kafka.clone(),
+            topics: pipeline.topics.clone(),
+            tokens: None,
             // A quarter of `memory`, shared by a reader and a writer for each thread.
             queue_kib: (pipeline.memory / 8 / threads.max(1) / 1024).clamp(1024, 65536),
             transaction_timeout: Duration::from_secs(10).max(pipeline.commit_interval * 2 + stall),
         })
+    }
+
+    pub(crate) fn log_in(&mut self) -> Result<()> {
+        self.tokens = Tokens::start(&self.properties).map_err(Error::refused)?;
+        Ok(())
     }
 
     /// librdkafka counts only a record's own bytes, and takes about this many more for each.
@@ -96,11 +130,7 @@ impl Settings {
         (self.queue_kib * 1024 / BYTES_PER_RECORD).min(RECORDS_MAX).to_string()
     }
 
-    fn create<T: FromClientConfigAndContext<Context>>(
-        &self,
-        defaults: Properties,
-        fixed: Properties,
-    ) -> Result<T> {
+    fn create<T: KafkaClient>(&self, defaults: Properties, fixed: Properties) -> Result<T> {
         let mut config = ClientConfig::new();
         let common = [
             ("client.id", "wasmill"),
@@ -108,7 +138,14 @@ impl Settings {
             // A client that bootstraps anew after an outage can lose its coordinator for good.
             ("metadata.recovery.strategy", "none"),
         ];
-        let own = self.properties.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let own = self.properties.iter().map(|it| (it.name.as_str(), it.value.0.as_str()));
+        let own = own.filter(|(name, _)| !tokens::PROPERTIES.contains(name));
+        // OpenSSL's own idea of where the system's authorities are is that of the building machine.
+        if own.clone().all(|(name, _)| !name.starts_with("ssl.ca."))
+            && std::env::var_os("SSL_CERT_FILE").is_none()
+        {
+            config.set("ssl.ca.location", "probe");
+        }
         for (name, value) in common
             .into_iter()
             .chain(defaults.iter().copied())
@@ -118,7 +155,9 @@ impl Settings {
             config.set(name, value);
         }
         config.set(BROKERS, &self.brokers).set_log_level(RDKafkaLogLevel::Info);
-        config.create_with_context(Context::default()).map_err(|error| {
+        let client = config
+            .create_with_context(Context { tokens: self.tokens.clone(), ..Context::default() });
+        client.inspect(|client: &T| tokens::present(client.base())).map_err(|error| {
             let reason = match error {
                 KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
                     reason

@@ -10,8 +10,8 @@ use rdkafka::producer::Producer;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use wasmill_engine::TopicLimits;
-use wasmill_pipeline::{Topic, TopicRole};
-use wasmill_runtime::log::{INTERNAL_RECORD_BYTES_MAX, TOMBSTONE_RETENTION, TopicInfo};
+use wasmill_pipeline::{Topic, TopicRole, TopicSettings};
+use wasmill_runtime::log::{Denied, INTERNAL_RECORD_BYTES_MAX, TOMBSTONE_RETENTION, TopicInfo};
 use wasmill_runtime::{Error, Result};
 
 /// A batch's header and one record's framing.
@@ -40,27 +40,33 @@ fn partitions(client: &Client<crate::Context>, topic: &str) -> Result<Option<u32
 pub(crate) fn describe(log: &KafkaLog, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
     let mut found = BTreeMap::new();
     for &topic in topics {
-        let Some(partitions) = partitions(log.inspector.client(), topic)? else {
+        let Some(partitions) = partitions(log.inspector().client(), topic)? else {
             continue;
         };
         let action = format!("read the settings of topic `{topic}`");
-        let answer = block_on(
-            log.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &admin_options()),
-        );
-        let config = answer.map_err(failed_to(&action))?.pop().unwrap_or(Err(Code::Unknown));
-        let id = ffi::topic_id(log.admin.inner(), topic, REQUEST_TIMEOUT)
+        let (id, denied) = ffi::topic_id_and_rights(log.admin().inner(), topic, REQUEST_TIMEOUT)
             .map_err(|code| classify(&action, code))?;
-        found.insert(
-            topic.to_owned(),
-            info(id, partitions, &config.map_err(|code| classify(&action, code))?),
-        );
+        let mut config = None;
+        if !denied.describe_configs {
+            let answer = block_on(
+                log.admin().describe_configs(&[ResourceSpecifier::Topic(topic)], &admin_options()),
+            );
+            let answer = answer.map_err(failed_to(&action))?.pop().unwrap_or(Err(Code::Unknown));
+            config = Some(answer.map_err(|code| classify(&action, code))?);
+        }
+        found.insert(topic.to_owned(), info(id, denied, partitions, config.as_ref()));
     }
     Ok(found)
 }
 
 /// A setting that this client may not see is taken to have Kafka's default.
-fn info(id: Option<u128>, partitions: u32, config: &ConfigResource) -> TopicInfo {
-    let text = |name| config.get(name).and_then(|entry| entry.value.as_deref());
+fn info(
+    id: Option<u128>,
+    denied: Denied,
+    partitions: u32,
+    config: Option<&ConfigResource>,
+) -> TopicInfo {
+    let text = |name| config?.get(name).and_then(|entry| entry.value.as_deref());
     let number = |name| text(name).and_then(|value| value.parse::<i64>().ok());
     let keeps_our_time = text("message.timestamp.type") != Some("LogAppendTime");
     let time_bound = |name| match number(name).filter(|_| keeps_our_time) {
@@ -73,6 +79,7 @@ fn info(id: Option<u128>, partitions: u32, config: &ConfigResource) -> TopicInfo
         ["retention.ms", "retention.bytes"].map(number).iter().any(|limit| *limit >= Some(0));
     TopicInfo {
         id,
+        denied,
         partitions,
         limits: TopicLimits {
             record_bytes_max: message_bytes.min(MESSAGE_BYTES_MAX).saturating_sub(FRAMING_BYTES),
@@ -87,7 +94,8 @@ fn info(id: Option<u128>, partitions: u32, config: &ConfigResource) -> TopicInfo
     }
 }
 
-fn settings_for(role: TopicRole) -> Vec<(&'static str, String)> {
+/// What an internal topic is created with.
+pub fn settings_for(role: TopicRole, wishes: &TopicSettings) -> BTreeMap<String, String> {
     let mut settings = vec![
         ("max.message.bytes", INTERNAL_RECORD_BYTES_MAX.to_string()),
         ("message.timestamp.type", "CreateTime".into()),
@@ -101,6 +109,10 @@ fn settings_for(role: TopicRole) -> Vec<(&'static str, String)> {
         settings.extend(["retention.ms", "retention.bytes"].map(|name| (name, "-1".into())));
     }
     settings
+        .into_iter()
+        .map(|(name, value)| (name.to_owned(), value))
+        .chain(wishes.settings.clone())
+        .collect()
 }
 
 pub(crate) fn create(log: &KafkaLog, topic: &Topic) -> Result<()> {
@@ -108,24 +120,37 @@ pub(crate) fn create(log: &KafkaLog, topic: &Topic) -> Result<()> {
     if !topic.role.is_internal() {
         return create_by_first_use(log, name);
     }
-    let settings = settings_for(topic.role);
-    let brokers_default = TopicReplication::Fixed(-1);
+    let settings = settings_for(topic.role, &log.settings.topics);
+    // -1 is the broker's default.
+    let replication =
+        TopicReplication::Fixed(log.settings.topics.replication_factor.map_or(-1, i32::from));
     let request = (settings.iter()).fold(
-        NewTopic::new(name, topic.partitions as i32, brokers_default),
+        NewTopic::new(name, topic.partitions as i32, replication),
         |request, (key, value)| request.set(key, value),
     );
     let action = format!("create topic `{name}`");
-    match block_on(log.admin.create_topics([&request], &admin_options()))
+    match block_on(log.admin().create_topics([&request], &admin_options()))
         .map_err(failed_to(&action))?
         .pop()
     {
+        Some(Err((
+            _,
+            code @ (Code::TopicAuthorizationFailed
+            | Code::ClusterAuthorizationFailed
+            | Code::PolicyViolation),
+        ))) => {
+            return Err(Error::refused(format!(
+                "cannot {action}: {code}; grant this client the ACL for Create, or set create = false under [topics] \
+                 and have the topics created that `wasmill check --brokers` lists"
+            )));
+        }
         Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
             return Err(classify(&action, code));
         }
         _ => {}
     }
     let appeared =
-        soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector.client(), name)?.is_some()))?;
+        soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector().client(), name)?.is_some()))?;
     appeared
         .then_some(())
         .ok_or_else(|| Error::retry(format!("topic `{name}` was created, but has not appeared")))
@@ -140,16 +165,16 @@ fn create_by_first_use(log: &KafkaLog, name: &str) -> Result<()> {
         )));
     }
     tracing::warn!("topic `{name}` did not exist; the broker has created it with its defaults");
-    soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector.client(), name)?.is_some())).map(drop)
+    soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector().client(), name)?.is_some())).map(drop)
 }
 
 pub(crate) fn delete(log: &KafkaLog, topics: &[&str]) -> Result<()> {
-    for result in block_on(log.admin.delete_topics(topics, &admin_options()))
+    for result in block_on(log.admin().delete_topics(topics, &admin_options()))
         .map_err(failed_to("delete topics"))?
     {
         match result {
             Ok(name) => drop(soon(REQUEST_TIMEOUT, || {
-                Ok(partitions(log.inspector.client(), &name)?.is_none())
+                Ok(partitions(log.inspector().client(), &name)?.is_none())
             })?),
             Err((_, Code::UnknownTopicOrPartition)) => {}
             Err((name, code)) => return Err(classify(&format!("delete topic `{name}`"), code)),

@@ -37,7 +37,7 @@ impl KafkaWriter {
             producer
                 .client
                 .init_transactions(REQUEST_TIMEOUT)
-                .map_err(failed_to("start transactions"))?;
+                .map_err(failed_to(&format!("start transactions with the id `{id}`")))?;
         }
         let mut outlets = vec![usize::MAX; blueprint.layout.topics.len()];
         for (outlet, topic) in outlets
@@ -60,6 +60,7 @@ impl KafkaWriter {
     }
 
     fn begin(&mut self) -> Result<()> {
+        crate::tokens::present(self.producer.client.client());
         if self.transactional && !self.in_transaction {
             self.producer.client.begin_transaction().map_err(failed_to("begin a transaction"))?;
             self.in_transaction = true;
@@ -118,6 +119,7 @@ impl KafkaWriter {
             Some((list, member)) => {
                 member.commit(&list, CommitMode::Sync).map_err(failed_to("commit offsets"))?
             }
+            None if !self.transactional => {}
             None => insist(|| producer.commit_transaction(REQUEST_TIMEOUT))?,
         }
         self.in_transaction = false;

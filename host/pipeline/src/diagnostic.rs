@@ -31,7 +31,8 @@ impl Diagnostic {
 
     pub fn render(&self, text: &str, path: &Path) -> String {
         let path = path.display().to_string();
-        let mut snippet = Snippet::source(text).path(&path);
+        let text = crate::secrets::masked(text);
+        let mut snippet = Snippet::source(&text).path(&path);
         if let Some(span) = &self.span {
             snippet = snippet.annotation(AnnotationKind::Primary.span(span.clone()));
         }

@@ -1,13 +1,14 @@
 //! The pipeline file as written, with the place of everything that a check may point at.
 
-use crate::values::{Names, Size, Span};
-use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Start, WindowForm, schema};
+use crate::values::{Names, OrFile, Size, Span};
+use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Secret, Start, WindowForm, schema};
 use schemars::JsonSchema;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 use std::collections::BTreeMap;
 use std::fmt;
+use std::path::PathBuf;
 use toml::Spanned;
 use wasmill_formats::{Format, KeyPath, Pointer, TimeUnit};
 
@@ -38,6 +39,13 @@ pub(crate) struct File {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Value>")]
     pub kafka: Tables<toml::Value>,
+    /// The schema registry.
+    #[schemars(with = "Option<RegistryTable>")]
+    pub registry: Setting<RegistryTable>,
+    /// For internal topics: create, replication_factor, and any of Kafka's topic settings.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, Value>")]
+    pub topics: Tables<toml::Value>,
     /// Topics to read, by name.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, SourceTable>")]
@@ -62,6 +70,12 @@ pub(crate) struct SourceTable {
     pub format: Option<Format>,
     /// By default text.
     pub key_format: Option<Format>,
+    /// For avro or protobuf: a schema file, or a table with more.
+    #[schemars(with = "Option<schema::SchemaSetting>")]
+    pub schema: Setting<OrFile<SchemaTable>>,
+    /// The same for keys.
+    #[schemars(with = "Option<schema::SchemaSetting>")]
+    pub key_schema: Setting<OrFile<SchemaTable>>,
     /// Where in the value the key is, in place of the record's own.
     #[schemars(with = "Option<schema::Pointer>")]
     pub key: Setting<Pointer>,
@@ -71,6 +85,12 @@ pub(crate) struct SourceTable {
     /// By default ms.
     #[schemars(with = "Option<TimeUnit>")]
     pub timestamp_unit: Setting<TimeUnit>,
+    /// A strptime pattern, such as "%d/%m/%Y %H:%M".
+    #[schemars(with = "Option<String>")]
+    pub timestamp_format: Setting<String>,
+    /// For times with no offset. By default UTC.
+    #[schemars(with = "Option<String>")]
+    pub timezone: Setting<String>,
     /// A record further ahead of the clock is bad. By default 10m.
     pub max_future: Option<Span>,
     /// By default stream.
@@ -208,9 +228,56 @@ pub(crate) struct SinkTable {
     pub format: Option<Format>,
     /// By default text.
     pub key_format: Option<Format>,
+    /// For avro or protobuf: a schema file, or a table with more.
+    #[schemars(with = "Option<schema::SchemaSetting>")]
+    pub schema: Setting<OrFile<SchemaTable>>,
+    /// The same for keys.
+    #[schemars(with = "Option<schema::SchemaSetting>")]
+    pub key_schema: Setting<OrFile<SchemaTable>>,
     /// Where a window's bounds go. By default value.
     #[schemars(with = "Option<WindowForm>")]
     pub window: Setting<WindowForm>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with a `url`")]
+pub(crate) struct RegistryTable {
+    /// One or several, with commas between them.
+    pub url: String,
+    #[schemars(with = "Option<String>")]
+    pub username: Option<Secret>,
+    #[schemars(with = "Option<String>")]
+    pub password: Option<Secret>,
+    /// A bearer token.
+    #[schemars(with = "Option<String>")]
+    pub token: Option<Secret>,
+    /// A PEM file of the authorities to trust. By default the system's.
+    pub ca: Option<PathBuf>,
+    /// A PEM file of this client's certificate.
+    pub certificate: Option<PathBuf>,
+    /// A PEM file of its key, in PKCS #8.
+    pub key: Option<PathBuf>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct SchemaTable {
+    /// An .avsc or .proto file.
+    pub file: Option<PathBuf>,
+    /// Which Protobuf message. By default the first.
+    pub message: Option<String>,
+    /// A sink's subject in the registry. By default TOPIC-value or TOPIC-key.
+    pub subject: Option<String>,
+    /// The id that a sink writes, which is then not registered.
+    pub id: Option<u32>,
+    /// Whether records begin with Confluent's header. By default true.
+    pub framed: Option<bool>,
+}
+
+impl From<PathBuf> for SchemaTable {
+    fn from(file: PathBuf) -> SchemaTable {
+        SchemaTable { file: Some(file), ..SchemaTable::default() }
+    }
 }
 
 /// Named entries in file order.

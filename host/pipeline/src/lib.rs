@@ -8,6 +8,8 @@ mod file;
 mod layout;
 mod model;
 mod schema;
+mod secrets;
+mod surroundings;
 mod values;
 mod window;
 mod words;
@@ -16,6 +18,8 @@ pub use diagnostic::{Diagnostic, nearest};
 pub use layout::*;
 pub use model::*;
 pub use schema::schema;
+pub use secrets::Secret;
+pub use surroundings::*;
 pub use values::{duration_text, parse_duration, parse_size};
 pub use window::*;
 
@@ -38,7 +42,7 @@ impl Pipeline {
 }
 
 fn digests(mut settings: toml::Table) -> [String; 2] {
-    settings.remove("kafka");
+    settings.retain(|key, _| !["kafka", "registry"].contains(&key));
     forget(&mut settings, "step", &["plugin", "builtin", "config"]);
     let of_settings = digest(&settings);
     settings.retain(|key, _| ["guarantee", "source", "step", "sink"].contains(&key));

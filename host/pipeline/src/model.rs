@@ -1,12 +1,11 @@
 //! A checked pipeline: every name resolves, defaults are filled in, and steps follow their inputs.
 
 use crate::words::words;
-use crate::{Anchor, WindowSpec};
-use std::fmt;
+use crate::{Anchor, KafkaProperty, RegistrySettings, SchemaSettings, TopicSettings, WindowSpec};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
-use wasmill_formats::{Encoding, Format, KeyPath, Pointer, TimeUnit};
+use wasmill_formats::{Encoding, Format, KeyPath, TimeField, Transcoders};
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
@@ -19,7 +18,9 @@ pub struct Pipeline {
     pub flow_digest: String,
     pub memory: usize,
     pub kafka: Vec<KafkaProperty>,
-    /// Of all but `[kafka]` and what a deploy can change.
+    pub topics: TopicSettings,
+    pub registry: Option<RegistrySettings>,
+    /// Of all but `[kafka]`, `[registry]` and what a deploy can change.
     pub settings_digest: String,
     pub sources: Vec<Source>,
     /// In file order, except that each comes after its inputs.
@@ -69,20 +70,8 @@ pub struct Edge {
     pub history: Option<i64>,
     /// Unknown after a plugin has changed keys.
     pub key_format: Option<Format>,
-}
-
-#[derive(Clone)]
-pub struct KafkaProperty {
-    pub name: String,
-    pub value: String,
-    pub span: Range<usize>,
-}
-
-/// Leaves the value out, which may be a secret.
-impl fmt::Debug for KafkaProperty {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.name)
-    }
+    /// Whether a pointer gave the keys, which then meet transcoded ones too.
+    pub key_is_field: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -90,8 +79,12 @@ pub struct Source {
     pub name: String,
     pub topic: String,
     pub encoding: Encoding,
+    /// The key's and the value's.
+    pub schemas: [Option<SchemaSettings>; 2],
+    /// Those with a schema are missing until it has been loaded.
+    pub transcoders: Transcoders,
     pub key: Option<KeyPath>,
-    pub timestamp: Option<(Pointer, TimeUnit)>,
+    pub timestamp: Option<TimeField>,
     pub gives: Edge,
     pub max_future: Duration,
     pub idle: Option<Duration>,
@@ -135,6 +128,10 @@ pub struct Sink {
     pub topic: String,
     pub inputs: Vec<Input>,
     pub encoding: Encoding,
+    /// The key's and the value's.
+    pub schemas: [Option<SchemaSettings>; 2],
+    /// Those with a schema are missing until it has been loaded.
+    pub transcoders: Transcoders,
     pub window: WindowForm,
 }
 

@@ -28,6 +28,14 @@ fn without_null(schema: &mut Schema) {
 pub(crate) struct Pointer;
 pub(crate) struct KeyPath;
 
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes")]
+pub(crate) enum SchemaSetting {
+    File(String),
+    Table(crate::file::SchemaTable),
+}
+
 macro_rules! described {
     ($($type:ident: $name:literal = $schema:tt;)+) => {$(
         impl JsonSchema for $type {

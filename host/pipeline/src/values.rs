@@ -4,6 +4,7 @@ use crate::Start;
 use serde::de::{self, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Deserializer};
 use std::fmt;
+use std::path::PathBuf;
 use std::time::Duration;
 
 /// Sums of a few of these and a timestamp stay far inside an `i64`.
@@ -136,5 +137,30 @@ impl<'de> Visitor<'de> for StartVisitor {
             (_, Some(group)) => Ok(Start::Group(group.to_owned())),
             _ => Err(de::Error::invalid_type(de::Unexpected::Map, &self)),
         }
+    }
+}
+
+/// A table, or just the name of its file.
+pub(crate) struct OrFile<T>(pub T);
+
+impl<'de, T: Deserialize<'de> + From<PathBuf>> Deserialize<'de> for OrFile<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(OrFile(T::from(PathBuf::new())))
+    }
+}
+
+impl<'de, T: Deserialize<'de> + From<PathBuf>> Visitor<'de> for OrFile<T> {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a file's name, or a table such as { file = \"order.avsc\" }")
+    }
+
+    fn visit_str<E>(self, name: &str) -> Result<Self, E> {
+        Ok(OrFile(PathBuf::from(name).into()))
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, table: A) -> Result<Self, A::Error> {
+        T::deserialize(value::MapAccessDeserializer::new(table)).map(OrFile)
     }
 }

@@ -6,7 +6,7 @@ use crate::shelf::{Checkpoint, Shelf};
 use crate::{Error, Job, Result, WriteBatch};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::{Records, global_entry};
+use wasmill_engine::{Failure, Records, global_entry};
 use wasmill_pipeline::{EdgeKind, OnError};
 
 /// The partition number under which a copy's rows are kept. The real ones hold its checkpoints.
@@ -113,10 +113,13 @@ impl Globals {
 
     /// Returns whether anything came.
     pub fn follow(&mut self, job: &Job) -> Result<bool> {
-        let count = self.reader.fill(&mut self.inboxes, Duration::ZERO)?;
+        // What is left over waits for its schema.
+        let is_waiting = self.inboxes.iter().any(|inbox| !inbox.is_empty());
+        let count =
+            if is_waiting { 0 } else { self.reader.fill(&mut self.inboxes, Duration::ZERO)? };
         let (positions, now) = (self.reader.positions()?, job.parts.clock.wall());
         let mut batch = WriteBatch::default();
-        for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
+        'lanes: for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
             let Some(&position) =
                 positions.get(&lane.partition).filter(|&&position| position > lane.position)
             else {
@@ -124,10 +127,15 @@ impl Globals {
             };
             let (source, rows) =
                 (&job.blueprint.pipeline.sources[lane.source], job.global_rows(lane.source));
-            for record in inbox.iter() {
+            for index in 0..inbox.len() {
+                let record = inbox.get(index);
                 if let Err(failure) = global_entry(source, &record, now, |key, value| {
                     rows.stage_entry(&mut batch, key, value)
                 }) {
+                    if matches!(failure, Failure::Waiting) {
+                        inbox.drop_first(index);
+                        continue 'lanes;
+                    }
                     let fault = format!(
                         "source `{}` failed on {} offset {}: {failure}",
                         source.name, lane.partition, record.offset

@@ -1,6 +1,6 @@
 //! What a host's threads share.
 
-use crate::control::{Contact, Control, Share, TaskId};
+use crate::control::{Contact, Control, Replays, Share, TaskId};
 use crate::log::Partition;
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
@@ -50,6 +50,8 @@ pub(crate) struct Placement {
 pub struct Job {
     pub blueprint: Arc<Blueprint>,
     pub(crate) parts: Parts,
+    /// By topic: where a reset has put a source's start.
+    pub(crate) starts: BTreeMap<String, i64>,
     pub(crate) control: Mutex<Control>,
     pub(crate) watch: Mutex<Watch>,
     /// By step.
@@ -59,6 +61,8 @@ pub struct Job {
     pub(crate) placement: Mutex<Option<Arc<Placement>>>,
     /// When each followed task's copy was last known to be complete.
     pub(crate) copies: Mutex<BTreeMap<TaskId, Option<Duration>>>,
+    /// As the ledger has them, for the workers, which must not wait for its lock.
+    pub(crate) replays: Mutex<Arc<Replays>>,
     /// By topic.
     pub(crate) tombstone_millis: Vec<i64>,
     pub(crate) is_leaving: AtomicBool,
@@ -81,6 +85,7 @@ impl Job {
             versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
             tombstone_millis: watch.tombstone_millis(),
             blueprint: Arc::new(blueprint),
+            starts: control.ledger.starts.clone(),
             control: Mutex::new(control),
             watch: Mutex::new(watch),
             desks: (0..parts.threads_max.clamp(1, tasks))
@@ -89,6 +94,7 @@ impl Job {
             parts,
             placement: Mutex::new(None),
             copies: Mutex::default(),
+            replays: Mutex::default(),
             is_leaving: AtomicBool::new(false),
             has_globals: AtomicBool::new(false),
             stopping: AtomicBool::new(false),

@@ -46,6 +46,15 @@ pub struct TopicInfo {
     pub expires: bool,
     /// How long compaction keeps a tombstone.
     pub tombstone_millis: i64,
+    pub denied: Denied,
+}
+
+/// What a topic's ACLs keep this client from doing.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Denied {
+    pub read: bool,
+    pub write: bool,
+    pub describe_configs: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -151,7 +160,7 @@ pub trait Writer: Send {
     /// they are pending, and hold up whoever would start from them.
     fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()>;
 
-    /// Call after `send_offsets`. After an error, it may or may not have committed.
+    /// A task calls it after `send_offsets`. After an error, it may or may not have committed.
     fn commit(&mut self) -> Result<Receipt>;
 }
 

@@ -1,11 +1,11 @@
-//! Checks a pipeline against what is on the log, creates its internal topics, and removes them.
-//! What Wasmill did not create it never uses and never deletes.
+//! Checks a pipeline against what is on the log, and creates its internal topics. It uses no
+//! others, unless the pipeline says that they have been provided.
 
 use crate::control::{Control, Message};
-use crate::log::TopicInfo;
+use crate::log::{At, Denied, Partition, TopicInfo};
 use crate::watch::Watch;
 use crate::{Clock, Error, Log, Result};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Blueprint;
 use wasmill_pipeline::{
@@ -17,6 +17,8 @@ pub struct Survey {
     pub pipeline: Pipeline,
     pub layout: Layout,
     existing: BTreeMap<String, TopicInfo>,
+    /// Provided topics that have never had a record.
+    empty: BTreeSet<String>,
     control: Option<Control>,
 }
 
@@ -57,8 +59,24 @@ impl Survey {
         let internal = layout.topics.iter().filter(|topic| topic.role.is_internal());
         existing
             .extend(log.describe(&internal.map(|topic| topic.name.as_str()).collect::<Vec<_>>())?);
+        let mut empty = BTreeSet::new();
+        for (Topic { name, role, .. }, info) in
+            layout.topics.iter().filter_map(|it| Some((it, existing.get(&it.name)?)))
+        {
+            refuse_denial(name, *role, info)?;
+            if pipeline.topics.are_provided && role.is_internal() {
+                let partitions: Vec<_> =
+                    (0..info.partitions).map(|index| Partition::new(name, index)).collect();
+                empty.extend(
+                    log.offsets(&partitions, At::End)?
+                        .values()
+                        .all(|&end| end == 0)
+                        .then(|| name.clone()),
+                );
+            }
+        }
         let control = open_control(&pipeline, log, clock)?;
-        let survey = Survey { pipeline, layout, existing, control };
+        let survey = Survey { pipeline, layout, existing, empty, control };
         survey.layout.topic_ids().try_for_each(|id| survey.check_internal(id, &**log))?;
         Ok(survey)
     }
@@ -102,7 +120,11 @@ impl Survey {
         }
         let ledger = self.control.as_ref().map(|control| &control.ledger);
         let Some(stored) = ledger.and_then(|ledger| ledger.shapes.get(name)) else {
-            return if self.exists(name) { Err(not_ours(name)) } else { Ok(()) };
+            return match self.existing.get(name) {
+                None => Ok(()),
+                Some(_) if !self.pipeline.topics.are_provided => Err(not_ours(name)),
+                Some(info) => self.check_provided(self.layout.topic(id), info),
+            };
         };
         if *role == TopicRole::DeadLetters {
             return Ok(());
@@ -135,6 +157,28 @@ impl Survey {
         }
     }
 
+    fn check_provided(
+        &self,
+        Topic { name, role, partitions }: &Topic,
+        info: &TopicInfo,
+    ) -> Result<()> {
+        let need = match () {
+            () if !self.empty.contains(name) => "be new and empty".into(),
+            () if info.partitions != *partitions => format!("have {partitions} partition(s)"),
+            () if info.limits.compacted != role.is_compacted() => {
+                format!(
+                    "have cleanup.policy={}",
+                    if role.is_compacted() { "compact" } else { "delete" }
+                )
+            }
+            () if *role == TopicRole::DeadLetters => return Ok(()),
+            () => return refuse_expiry(name, info),
+        };
+        Err(Error::refused(format!(
+            "topic `{name}` must {need}; `wasmill check --brokers` lists how each is to be created"
+        )))
+    }
+
     /// Creates what is missing.
     pub(crate) fn provision(
         mut self,
@@ -146,13 +190,21 @@ impl Survey {
             (self.layout.topics.iter()).filter(|topic| !self.exists(&topic.name)).collect();
         let (internal, sinks): (Vec<&Topic>, Vec<_>) =
             missing.iter().partition(|topic| topic.role.is_internal());
+        if self.pipeline.topics.are_provided && (self.control.is_none() || !internal.is_empty()) {
+            let control = self.control.is_none().then(|| self.pipeline.control_topic());
+            let names: Vec<_> =
+                internal.iter().map(|topic| topic.name.clone()).chain(control).collect();
+            return Err(Error::refused(format!(
+                "with create = false under [topics], these must exist: {}; `wasmill check --brokers` lists how each is to be created",
+                names.join(", ")
+            )));
+        }
         sinks.into_iter().try_for_each(|topic| log.create(topic))?;
         let mut control = match self.control.take() {
             Some(control) => control,
             None => {
-                let name = self.pipeline.control_topic();
-                log.create(&Topic { name: name.clone(), role: TopicRole::Control, partitions: 1 })?;
-                Control::open(log, clock, &name)?
+                log.create(&control_topic(&self.pipeline))?;
+                Control::open(log, clock, &self.pipeline.control_topic())?
             }
         };
         let (mut before, mut after) = (Vec::new(), Vec::new());
@@ -197,9 +249,25 @@ fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
     Some(format!("`{key}` was {was} and is now {now}"))
 }
 
+pub fn control_topic(pipeline: &Pipeline) -> Topic {
+    Topic { name: pipeline.control_topic(), role: TopicRole::Control, partitions: 1 }
+}
+
+fn refuse_denial(topic: &str, role: TopicRole, info: &TopicInfo) -> Result<()> {
+    let Denied { read, write, describe_configs } = info.denied;
+    let lacks = [
+        ("Read", read && role != TopicRole::Sink),
+        ("Write", write && role != TopicRole::Source),
+        ("DescribeConfigs", describe_configs && role.is_internal()),
+    ];
+    lacks.into_iter().find(|(_, lacks)| *lacks).map_or(Ok(()), |(operation, _)| {
+        Err(Error::refused(format!("this client lacks the ACL for {operation} on topic `{topic}`; `wasmill check` lists all that it needs")))
+    })
+}
+
 fn not_ours(topic: &str) -> Error {
     Error::refused(format!(
-        "topic `{topic}` exists, but this pipeline did not create it; give the pipeline another `name`"
+        "topic `{topic}` exists, but this pipeline did not create it; give the pipeline another `name`, or if it was created for this one, set create = false under [topics]"
     ))
 }
 
@@ -217,14 +285,23 @@ fn refuse_expiry(topic: &str, info: &TopicInfo) -> Result<()> {
     )))
 }
 
-fn open_control(
+pub(crate) fn open_control(
     pipeline: &Pipeline,
     log: &Arc<dyn Log>,
     clock: &Arc<dyn Clock>,
 ) -> Result<Option<Control>> {
     let topic = pipeline.control_topic();
-    match log.describe(&[&topic])?.get(&topic) {
+    let found = log.describe(&[&topic])?.remove(&topic);
+    found.iter().try_for_each(|info| refuse_denial(&topic, TopicRole::Control, info))?;
+    match &found {
         None => Ok(None),
+        Some(info)
+            if pipeline.topics.are_provided && (info.partitions != 1 || !info.limits.compacted) =>
+        {
+            Err(Error::refused(format!(
+                "topic `{topic}` must have 1 partition and cleanup.policy=compact"
+            )))
+        }
         Some(info) if info.partitions != 1 || !info.limits.compacted => Err(not_ours(&topic)),
         Some(info) => {
             refuse_expiry(&topic, info).and_then(|()| Control::open(log, clock, &topic).map(Some))
@@ -232,7 +309,7 @@ fn open_control(
     }
 }
 
-fn refuse_foreign_group(log: &dyn Log, group: &str) -> Result<()> {
+pub(crate) fn refuse_foreign_group(log: &dyn Log, group: &str) -> Result<()> {
     let foreign_offset = log.group_offsets(group, None)?.into_iter().find(|offset| !offset.ours);
     let evidence = match foreign_offset {
         Some(offset) => {
@@ -247,45 +324,4 @@ fn refuse_foreign_group(log: &dyn Log, group: &str) -> Result<()> {
         "`{group}` is another application's consumer group: {evidence}. Give the pipeline another \
          `name`; to go on from that group's offsets, add start = {{ group = \"{group}\" }} to the sources"
     )))
-}
-
-/// What a stopped job has on the log.
-pub struct Remains {
-    log: Arc<dyn Log>,
-    pub group: String,
-    /// The control topic is last, so that a removal that breaks off can be run again.
-    pub topics: Vec<String>,
-}
-
-impl Remains {
-    pub fn find(pipeline: &Pipeline, log: Arc<dyn Log>, clock: &Arc<dyn Clock>) -> Result<Remains> {
-        let group = pipeline.name.clone();
-        refuse_foreign_group(&*log, &group)?;
-        let mut topics = Vec::new();
-        if let Some(control) = open_control(pipeline, &log, clock)? {
-            let declared: Vec<_> = control.ledger.shapes.keys().map(String::as_str).collect();
-            topics.extend(log.describe(&declared)?.into_keys());
-            topics.push(pipeline.control_topic());
-        }
-        let remains = Remains { log, group, topics };
-        remains.refuse_if_running()?;
-        Ok(remains)
-    }
-
-    fn refuse_if_running(&self) -> Result<()> {
-        match self.log.members(&self.group)?.len() {
-            0 => Ok(()),
-            hosts => Err(Error::refused(format!(
-                "`{}` is still running on {hosts} host(s); stop them first. \
-                 One that was killed counts until its session times out",
-                self.group
-            ))),
-        }
-    }
-
-    pub fn remove(self) -> Result<()> {
-        self.refuse_if_running()?;
-        self.log.delete_group(&self.group)?;
-        self.topics.iter().try_for_each(|topic| self.log.delete(&[topic]))
-    }
 }

@@ -1,1 +1,36 @@
-//! Avro and Protobuf.
+//! Avro and Protobuf as JSON, with schemas from files or from a registry with Confluent's API.
+
+mod avro;
+mod catalog;
+mod decimal;
+mod protobuf;
+mod registry;
+mod schema;
+mod wire;
+
+pub use registry::Registry;
+pub use wire::{Purpose, transcoder};
+
+/// Classed by the caller's next step.
+#[derive(Debug, Clone)]
+pub enum Error {
+    /// Mend the schema or the pipeline.
+    Invalid(String),
+    /// Mend the login, or the rights that it has.
+    Denied(String),
+    /// Try again later.
+    Unavailable(String),
+}
+
+impl std::fmt::Display for Error {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (Error::Invalid(text) | Error::Denied(text) | Error::Unavailable(text)) = self;
+        f.write_str(text)
+    }
+}
+
+impl From<String> for Error {
+    fn from(reason: String) -> Error {
+        Error::Invalid(reason)
+    }
+}

@@ -11,6 +11,7 @@ mod plugin_build;
 mod project;
 mod run;
 mod sandbox;
+mod schemas;
 mod state_dir;
 
 use clap::Parser;
@@ -40,6 +41,8 @@ fn main() {
         Command::Test(arguments) => commands::test::run(&arguments),
         Command::Query(arguments) => commands::query::run(&arguments),
         Command::Status(arguments) => commands::status::run(&arguments),
+        Command::Import(arguments) => commands::import::run(&arguments),
+        Command::DeadLetters(arguments) => commands::dead_letters::run(&arguments),
         Command::Reset(arguments) => commands::reset::run(&arguments),
     })
 }

@@ -7,10 +7,12 @@ use serde_json::Value;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use wasmill_engine::{LoadError, Loader};
-use wasmill_kafka::Settings;
+use wasmill_formats::files::{Hints, unpacked};
+use wasmill_kafka::{KafkaLog, Settings};
 use wasmill_pipeline::{Diagnostic, LogicSource, Op, Pipeline, Step};
-use wasmill_runtime::{Candidate, Code};
+use wasmill_runtime::{Candidate, Code, Log};
 use wasmill_sandbox::Sandbox;
 
 const PIPELINE_FILE: &str = "pipeline.toml";
@@ -31,7 +33,8 @@ fn is_plugin(path: &Path) -> bool {
 impl Project {
     pub fn open(path: &Path) -> Result<Project> {
         let mut text = String::new();
-        (File::open(path).and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)))
+        let decoded = File::open(path).and_then(|file| unpacked(Box::new(file), &Hints::default()));
+        (decoded.and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_string(&mut text)))
             .map_err(|error| {
                 usage(format!("cannot read the pipeline file {}: {error}", path.display()))
             })?;
@@ -49,6 +52,7 @@ impl Project {
     /// replaces that of its one plugin.
     pub fn around(path: &Path, sandbox: &Sandbox, config: Option<Value>) -> Result<Project> {
         let is_pipeline = path.extension().is_some_and(|it| it == "toml");
+        let folder = path.parent().filter(|it| *it != Path::new("")).unwrap_or(Path::new("."));
         let mut project = match path.join(PIPELINE_FILE) {
             _ if is_pipeline => Project::open(path)?,
             beside if beside.is_file() => {
@@ -56,6 +60,12 @@ impl Project {
                 if is_plugin(path) {
                     project.plugin_step(path)?;
                 }
+                project
+            }
+            // A component that has been built in its project takes the place of its source.
+            _ if path.is_file() && folder.join(PIPELINE_FILE).is_file() && is_plugin(folder) => {
+                let mut project = Project::open(&folder.join(PIPELINE_FILE))?;
+                project.plugin_step(folder)?.logic = LogicSource::Plugin(path.to_owned());
                 project
             }
             _ => Project::of_plugin(
@@ -114,13 +124,13 @@ impl Project {
             pipeline.map_err(|diagnostic| Invalid::Pipeline(diagnostic.render(&text, path)))?;
         let project = Project { pipeline, path: path.to_owned(), text, is_made_up: false };
         for property in &project.pipeline.kafka {
-            wasmill_kafka::check_property(&property.name, &property.value)
+            wasmill_kafka::check_property(&property.name, &property.value.0)
                 .map_err(|reason| project.invalid(Diagnostic::at(property.span.clone(), reason)))?;
         }
         Ok(project)
     }
 
-    fn invalid(&self, diagnostic: Diagnostic) -> anyhow::Error {
+    pub fn invalid(&self, diagnostic: Diagnostic) -> anyhow::Error {
         if self.is_made_up {
             return usage(format!(
                 "{}; --config gives one, and a {PIPELINE_FILE} all else",
@@ -159,6 +169,13 @@ impl Project {
     pub fn threads(&self) -> usize {
         (self.pipeline.threads)
             .unwrap_or_else(|| std::thread::available_parallelism().map_or(1, usize::from))
+    }
+
+    pub fn connect(&self, brokers: Option<&str>) -> Result<Arc<dyn Log>> {
+        let settings = self
+            .kafka(brokers)
+            .ok_or_else(|| usage("say where the job runs, with --brokers HOST:PORT"))?;
+        Ok(Arc::new(KafkaLog::connect(settings)?))
     }
 
     /// Nothing if neither the flag nor the file names a broker.

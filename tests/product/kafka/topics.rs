@@ -21,7 +21,7 @@ fn internal_topics_have_the_right_settings_and_keys_hash_as_in_java() {
     for message in broker().consume(&job.topic("s-repartition")) {
         let record = Record { value: message.value.as_deref(), ..Record::default() };
         pack::open(record, |row| {
-            drop(moved.insert(row.key.map(<[u8]>::to_vec), message.partition))
+            moved.insert(row.key.map(<[u8]>::to_vec), message.partition);
         });
     }
     assert_eq!(moved, expected);

@@ -1,4 +1,5 @@
 use crate::StoreError;
+use wasmill_formats::Undecoded;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -11,6 +12,9 @@ pub enum Failure {
     /// The batch has grown past its bound: fewer input records may fit.
     #[error("the output is too large")]
     TooLarge,
+    /// A schema has yet to arrive. The record is tried again.
+    #[error("its schema has yet to arrive")]
+    Waiting,
     /// No record is at fault.
     #[error(transparent)]
     Store(StoreError),
@@ -49,7 +53,7 @@ impl Failure {
     pub fn cause_mut(&mut self) -> Option<&mut Cause> {
         match self {
             Failure::Record { cause, .. } | Failure::TimedOut(cause) => Some(cause),
-            Failure::TooLarge | Failure::Store(_) => None,
+            Failure::TooLarge | Failure::Waiting | Failure::Store(_) => None,
         }
     }
 }
@@ -63,5 +67,14 @@ impl From<String> for Failure {
 impl From<StoreError> for Failure {
     fn from(error: StoreError) -> Failure {
         Failure::Store(error)
+    }
+}
+
+impl From<Undecoded> for Failure {
+    fn from(undecoded: Undecoded) -> Failure {
+        match undecoded {
+            Undecoded::Bad(reason) => reason.into(),
+            Undecoded::Waiting => Failure::Waiting,
+        }
     }
 }

@@ -13,6 +13,11 @@ impl State {
         State { entry_bytes_max: usize::MAX, ..State::default() }
     }
 
+    /// As [`detached`](Self::detached), for changes that are to go to a changelog with this limit.
+    pub fn detached_within(entry_bytes_max: usize) -> State {
+        State { entry_bytes_max, ..State::default() }
+    }
+
     pub(crate) fn look_for_cells(&mut self) -> Result<(), StoreError> {
         if let Some(below) = &self.committed {
             self.has_cells = !below.scan(&[CELL], &[CELL + 1], 1)?.is_empty();

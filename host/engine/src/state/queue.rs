@@ -39,7 +39,7 @@ impl Queue {
         [Queue::ExpiryLeft, Queue::ExpiryRight][side]
     }
 
-    pub(super) fn key(self, due: i64, order: &[u8]) -> Vec<u8> {
+    pub fn key(self, due: i64, order: &[u8]) -> Vec<u8> {
         [&[QUEUE, self as u8], &due.max(0).to_be_bytes()[..], order].concat()
     }
 

@@ -19,6 +19,8 @@ const HEADER_BYTES: usize = 5;
 pub(crate) const ACCUMULATOR: u8 = b'a';
 /// Then the cell's name after a u8 length, and the plugin's key. Value: the plugin's.
 pub(crate) const CELL: u8 = b'c';
+/// Then a source's or step's name. Value: the offset before which its dead letters have been replayed (i64).
+pub(crate) const REPLAYED: u8 = b'd';
 /// [`keyed`]: a foreign-key join has a result out for this left row. No value.
 pub(crate) const EMITTED: u8 = b'e';
 /// [`keyed`]: the group that a table's row was last sent to. Value: kind and key.
@@ -307,10 +309,15 @@ impl<'a> Accumulator<'a> {
 
     #[inline]
     pub fn write(&self, state: &mut State, id: Id, state_version: u32) -> Result<(), Failure> {
+        state.set(id, &[&self.preamble(state_version), self.bytes])
+    }
+
+    #[inline]
+    pub fn preamble(&self, state_version: u32) -> [u8; HEADER_BYTES + 9] {
         let mut preamble = [self.key_kind as u8; HEADER_BYTES + 9];
         preamble[..HEADER_BYTES].copy_from_slice(&header(state_version));
         preamble[HEADER_BYTES + 1..].copy_from_slice(&self.time.to_le_bytes());
-        state.set(id, &[&preamble, self.bytes])
+        preamble
     }
 }
 

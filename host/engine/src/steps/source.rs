@@ -1,16 +1,20 @@
 use crate::state::stored;
 use crate::{Failure, Record, Row, TIME_MAX};
-use wasmill_formats::{Datum, Key, timestamp_in};
+use wasmill_formats::{Datum, Key, Undecoded};
 use wasmill_pipeline::Source;
 
-/// A record's event time, if it has one that can be read.
+/// A record's event time. One that cannot be read is -1, and nothing means that its schema has yet to arrive.
 pub fn event_time(source: &Source, record: &Record) -> Option<i64> {
-    match source.timestamp.as_ref().zip(record.value) {
-        Some(((pointer, unit), value)) => {
-            timestamp_in(str::from_utf8(value).ok()?, pointer, *unit).ok()
-        }
-        None => Some(record.time),
-    }
+    let Some((field, value)) = source.timestamp.as_ref().zip(record.value) else {
+        return Some(record.time);
+    };
+    let time = match source.transcoders.value.as_ref().map(|it| it.decode(value)) {
+        None => str::from_utf8(value).ok().and_then(|json| field.find(json).ok()),
+        Some(Ok(json)) => field.find(&json).ok(),
+        Some(Err(Undecoded::Bad(_))) => None,
+        Some(Err(Undecoded::Waiting)) => return None,
+    };
+    Some(time.unwrap_or(-1))
 }
 
 /// Hands over the entry that a global table's record sets or deletes, if it has a key.
@@ -40,7 +44,15 @@ pub(crate) fn decode<T>(
     let format = source.encoding.value;
     // Following a pointer checks the JSON on the way.
     let follows_pointer = source.key.is_some() || source.timestamp.is_some();
+    let transcoded = source
+        .transcoders
+        .value
+        .as_ref()
+        .zip(record.value)
+        .map(|(it, bytes)| it.decode(bytes))
+        .transpose()?;
     let value = match record.value {
+        _ if transcoded.is_some() => transcoded.as_deref().map(Datum::json),
         Some(bytes) if follows_pointer => Some(Datum { kind: format.kind(), bytes }),
         bytes => bytes.map(|bytes| format.decode(bytes)).transpose()?,
     };
@@ -52,16 +64,29 @@ pub(crate) fn decode<T>(
             extracted = path.extract(json)?;
             extracted.as_ref().map(Key::datum)
         }
-        _ => (record.key.map(|key| source.encoding.key.decode(key)).transpose())
-            .map_err(|reason| format!("its key does not fit `key_format`: {reason}"))?,
+        _ => match (record.key, &source.transcoders.key) {
+            (None, _) => None,
+            (Some(key), None) => Some(source.encoding.key.decode(key).map_err(unfit_key)?),
+            (Some(key), Some(transcoder)) => {
+                extracted = transcoder.decode_key(key).map_err(|undecoded| match undecoded {
+                    Undecoded::Bad(reason) => unfit_key(reason).into(),
+                    waiting => waiting,
+                })?;
+                extracted.as_ref().map(Key::datum)
+            }
+        },
     };
     let time = match (&source.timestamp, json) {
-        (Some((pointer, unit)), Some(json)) => timestamp_in(json, pointer, *unit)?,
+        (Some(field), Some(json)) => field.find(json)?,
         _ => record.time,
     };
     check_time(source, time, now)?;
     let headers = record.headers;
     take(Row { key, value, headers, time, ..Row::default() })
+}
+
+fn unfit_key(reason: String) -> String {
+    format!("its key does not fit `key_format`: {reason}")
 }
 
 fn check_time(source: &Source, time: i64, now: i64) -> Result<(), String> {

@@ -4,7 +4,7 @@ use super::Tally;
 use crate::envelope::Envelope;
 use crate::records::RecordsMark;
 use crate::{Batch, Blueprint, EdgeClock, Failure, Record, Records, Row, Window};
-use wasmill_formats::{headers, partition_of};
+use wasmill_formats::{Datum, headers, partition_of};
 use wasmill_pipeline::{Anchor, Destination, Exit, Sink, WindowForm};
 
 /// Where a sink with `window = "headers"` puts the bounds, as decimal milliseconds.
@@ -53,7 +53,7 @@ impl Emitter<'_> {
     }
 
     fn send(&mut self, exit: &Exit, row: &Row) -> Result<(), String> {
-        let (key, value);
+        let (key, value, transcoded);
         let (topic, offset) = (exit.topic, i64::from(row.cause));
         let record = match exit.to {
             Destination::Sink(sink) => {
@@ -61,8 +61,12 @@ impl Emitter<'_> {
                 let unfit = |part, reason| {
                     format!("its {part} does not fit sink `{}`: {reason}", sink.name)
                 };
-                key = (row.key.map(|key| sink.encoding.key.encode(key)).transpose())
-                    .map_err(|reason| unfit("key", reason))?;
+                let encode_key = |key| match &sink.transcoders.key {
+                    Some(transcoder) => transcoder.encode_key(key).map(Into::into),
+                    None => sink.encoding.key.encode(key),
+                };
+                key =
+                    (row.key.map(encode_key).transpose()).map_err(|reason| unfit("key", reason))?;
                 value = (row.value.map(|value| sink.encoding.value.encode(value)).transpose())
                     .map_err(|reason| unfit("value", reason))?;
                 self.tally.written += 1;
@@ -77,9 +81,19 @@ impl Emitter<'_> {
                     headers: row.headers,
                     rows_left: 0,
                 };
-                match row.window {
+                let record = match row.window {
                     Some(window) => {
                         with_window(self.blueprint, sink, record, window, &mut self.buffer)
+                    }
+                    None => record,
+                };
+                match sink.transcoders.value.as_ref().zip(record.value) {
+                    Some((transcoder, json)) => {
+                        transcoded = Datum::raw(json)
+                            .as_str()
+                            .and_then(|json| transcoder.encode(json))
+                            .map_err(|reason| unfit("value", reason))?;
+                        Record { value: Some(&transcoded), ..record }
                     }
                     None => record,
                 }

@@ -1,6 +1,7 @@
 //! A record that failed, and what `on_error` does about it.
 
-use super::emitter::{Emitter, OUTPUT_BYTES_MAX, check_accepted};
+use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
+use super::letters::{self, Ticket};
 use super::pass::Feed;
 use crate::{Blueprint, Cause, Failure, Incident, Record, StoreError};
 use serde::{Deserialize, Serialize};
@@ -8,7 +9,6 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::hash::BuildHasher;
 use std::ops::Range;
-use wasmill_formats::headers;
 use wasmill_pipeline::{OnError, Work};
 
 const CAUSE_BYTES_MAX: usize = 4096;
@@ -77,7 +77,7 @@ pub(super) enum Halt {
     },
     TooLarge,
     TooSlow,
-    /// The cause before `end` has more to fire than it may, and later ones must wait for that.
+    /// The cause at `end` must wait: for its schema, or for all that the one before has to fire.
     Cut {
         end: usize,
     },
@@ -144,6 +144,7 @@ impl Blame<'_> {
                 None,
                 format!("it led to more than {} MiB of output", OUTPUT_BYTES_MAX >> 20).into(),
             )),
+            Failure::Waiting => Err(Halt::Cut { end: self.causes.start }),
             Failure::Store(error) => Err(Halt::Store(error)),
         }
     }
@@ -178,6 +179,7 @@ impl Blame<'_> {
         &mut self,
         record: Record,
         mut fault: Fault,
+        ticket: Option<Ticket>,
         must_pause: bool,
         out: &mut Emitter,
     ) -> Result<(), Halt> {
@@ -192,7 +194,7 @@ impl Blame<'_> {
         match pardon.map_or(policy, |(_, decided)| *decided) {
             OnError::Skip => out.tally.skipped += 1,
             OnError::DeadLetter => {
-                if let Err(reason) = dead_letter(&fault, record, out) {
+                if let Err(reason) = letters::post(&fault, record, ticket, out) {
                     fault.cause += &format!("; and it cannot be dead-lettered: {reason}");
                     return Err(Halt::Pause { cause, fault: fault.into() });
                 }
@@ -205,33 +207,4 @@ impl Blame<'_> {
         }
         Ok(())
     }
-}
-
-fn dead_letter(fault: &Fault, record: Record, out: &mut Emitter) -> Result<(), String> {
-    let mut packed = record.headers.to_vec();
-    let mut add = |name: &str, value: &dyn fmt::Display| {
-        headers::push(&mut packed, &format!("wasmill.{name}"), Some(value.to_string().as_bytes()));
-    };
-    if let Some(origin) = &fault.origin {
-        add("topic", &origin.topic);
-        add("partition", &origin.partition);
-        add("offset", &origin.offset);
-    }
-    add("timestamp", &record.time);
-    add("step", &fault.step);
-    if let Some(version) = &fault.version {
-        add("version", version);
-    }
-    add("cause", &fault.cause);
-    let letter = Record {
-        topic: out.blueprint.layout.dead_letters.ok_or("there is no topic for it")?,
-        partition: None,
-        // The record's own time may be the very thing that is wrong with it.
-        time: out.now,
-        headers: &packed,
-        ..record
-    };
-    check_accepted(out.blueprint, &letter, out.now)?;
-    out.outbox.push(letter);
-    Ok(())
 }

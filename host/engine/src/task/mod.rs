@@ -2,6 +2,7 @@
 
 mod emitter;
 mod fault;
+mod letters;
 mod narrowing;
 mod node_run;
 mod notices;
@@ -10,6 +11,7 @@ mod pace;
 mod pass;
 mod progress;
 mod reading;
+mod seeding;
 mod silence;
 mod sweep;
 mod time;
@@ -17,10 +19,12 @@ mod time;
 pub use emitter::WINDOW_HEADERS;
 pub(crate) use emitter::{Emitter, OUTPUT_BYTES_MAX};
 pub use fault::{Fault, Origin, backtrace_text, printable};
+pub use letters::Letter;
 pub use notices::Notice;
 pub(crate) use notices::Notices;
 pub(crate) use owed::Owed;
 pub(crate) use pace::Pace;
+pub use seeding::Seeding;
 pub use sweep::Sweep;
 
 use crate::records::RecordsMark;

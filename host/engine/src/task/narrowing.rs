@@ -2,10 +2,11 @@
 //! blame that row; a larger one that fails is rolled back and tried in parts.
 
 use super::fault::Halt;
+use super::letters::Ticket;
 use super::node_run::NodeRun;
 use crate::steps::{Call, Context};
 use crate::{Batch, Cause, Failure, Record};
-use wasmill_pipeline::Work;
+use wasmill_pipeline::{EdgeKind, Work};
 
 /// The size of calls for a while after a failure. All that a failed call did is done again.
 const WARY_ROWS: usize = 24;
@@ -66,7 +67,7 @@ impl NodeRun<'_> {
             match self.blame.of_a_record(failure)? {
                 (row, cause) if may_blame && (was_fresh || row.is_some()) => {
                     self.timeouts += u32::from(is_slow);
-                    self.convict(&part, call, *cause)?;
+                    self.convict(&part, call, *cause, is_input)?;
                     start = end;
                 }
                 (Some(row), _) if row < part.len() => (suspect, size) = (Some(start + row), 1),
@@ -77,7 +78,13 @@ impl NodeRun<'_> {
         Ok(())
     }
 
-    fn convict(&mut self, only: &Batch, call: Call, cause: Cause) -> Result<(), Halt> {
+    fn convict(
+        &mut self,
+        only: &Batch,
+        call: Call,
+        cause: Cause,
+        is_input: bool,
+    ) -> Result<(), Halt> {
         let row = only.row(0);
         let (key, value) = (row.key.map(|key| key.bytes), row.value.map(|value| value.bytes));
         let record = Record {
@@ -100,7 +107,14 @@ impl NodeRun<'_> {
             fault.cause += "; it has done so twice for one input record, so the task pauses";
         }
         let must_pause = is_stalling || fault.fails_probation;
-        self.blame.settle(record, fault, must_pause, &mut self.cx.out)
+        let is_of_stream =
+            is_input && self.cx.step.takes[usize::from(row.input).min(1)].kind == EdgeKind::Stream;
+        let ticket = match self.blame.work {
+            Work::Step(_) if is_of_stream => Some(Ticket::Step(row)),
+            Work::Regroup(_) if is_of_stream => Some(Ticket::Regroup(row)),
+            _ => None,
+        };
+        self.blame.settle(record, fault, ticket, must_pause, &mut self.cx.out)
     }
 
     fn parent_handles(&mut self, only: &Batch, call: Call) -> Result<bool, Halt> {

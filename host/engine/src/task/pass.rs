@@ -21,6 +21,11 @@ pub(super) enum Feed<'a> {
         node: usize,
         rows: &'a Batch,
     },
+    /// A dead letter, as that node's input.
+    Letter {
+        node: usize,
+        rows: &'a Batch,
+    },
     /// No rows: clocks move, and what is due fires. The step that `finishes` closes all it has open.
     Time {
         finishes: Option<usize>,
@@ -33,7 +38,9 @@ impl Feed<'_> {
     fn first_node(self) -> usize {
         match self {
             Feed::Input(_) => 0,
-            Feed::Owed { node, .. } | Feed::Time { first_node: node, .. } => node,
+            Feed::Owed { node, .. }
+            | Feed::Letter { node, .. }
+            | Feed::Time { first_node: node, .. } => node,
         }
     }
 }
@@ -110,10 +117,14 @@ impl Task {
                         out,
                     };
                     let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
+                    let rows = match feed {
+                        Feed::Letter { node, rows } if node == index => Cow::Borrowed(rows),
+                        _ => gather(node, &outputs),
+                    };
                     let (time, ticks) =
                         NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 }.run(
                             index,
-                            &gather(node, &outputs),
+                            &rows,
                             is_releasing,
                         )?;
                     clocks.time = time;

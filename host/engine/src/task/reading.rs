@@ -3,6 +3,7 @@
 use super::Clocks;
 use super::emitter::Emitter;
 use super::fault::{Blame, Halt};
+use super::letters::Ticket;
 use super::pass::Feed;
 use crate::clock::{EdgeClock, Tick};
 use crate::envelope::Envelope;
@@ -45,12 +46,18 @@ pub(super) fn read(
                 }
             }
             Ok(_) => {}
+            Err(Failure::Waiting) => return Err(Halt::Cut { end: cause as usize }),
             Err(failure) => {
                 out.outbox.cut_back(outbox);
                 *out.tally = tally;
                 let record = Record { offset: cause.into(), ..record };
                 let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.blueprint);
-                blame.settle(record, fault, false, &mut out)?;
+                let is_stream = |source: usize| {
+                    out.blueprint.pipeline.sources[source].gives.kind == EdgeKind::Stream
+                };
+                let ticket = matches!(node.work, Work::Source(source) if is_stream(source))
+                    .then_some(Ticket::Source);
+                blame.settle(record, fault, ticket, false, &mut out)?;
             }
         }
         out.tally.read += u64::from(matches!(node.work, Work::Source(_)));

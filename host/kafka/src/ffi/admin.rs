@@ -9,7 +9,7 @@ use rdkafka::error::RDKafkaErrorCode as Code;
 use std::ffi::CString;
 use std::ptr;
 use std::time::Duration;
-use wasmill_runtime::log::Partition;
+use wasmill_runtime::log::{Denied, Partition};
 
 /// A consumer's generation and member id.
 pub(crate) fn identity(client: &Client<Context>) -> Option<(i32, String)> {
@@ -140,11 +140,11 @@ pub(crate) fn members(
     }
 }
 
-pub(crate) fn topic_id(
+pub(crate) fn topic_id_and_rights(
     client: &Client<Context>,
     topic: &str,
     timeout: Duration,
-) -> Result<Option<u128>, Code> {
+) -> Result<(Option<u128>, Denied), Code> {
     let topic = CString::new(topic).map_err(|_| Code::InvalidTopic)?;
     // SAFETY: as in `group_offsets`.
     unsafe {
@@ -154,6 +154,8 @@ pub(crate) fn topic_id(
         );
         let api = rd_kafka_admin_op_t::RD_KAFKA_ADMIN_OP_DESCRIBETOPICS;
         let event = ask(client, api, timeout, |options, queue| {
+            let error = rd_kafka_AdminOptions_set_include_authorized_operations(options, 1);
+            drop(Owned(error, rd_kafka_error_destroy));
             rd_kafka_DescribeTopics(client.native_ptr(), topics.0, options, queue);
         })?;
         let mut count = 0;
@@ -164,6 +166,21 @@ pub(crate) fn topic_id(
         let id = rd_kafka_TopicDescription_topic_id(description);
         let (high, low) =
             (rd_kafka_Uuid_most_significant_bits(id), rd_kafka_Uuid_least_significant_bits(id));
-        Ok(Some(u128::from(high as u64) << 64 | u128::from(low as u64)).filter(|&id| id != 0))
+        let allowed = rd_kafka_TopicDescription_authorized_operations(description, &mut count);
+        // A broker that does not say gives none, not even the one to describe it.
+        let lacks = |operation| {
+            !items(allowed, count).is_empty() && !items(allowed, count).contains(&operation)
+        };
+        let denied = Denied {
+            read: lacks(rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATION_READ),
+            write: lacks(rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATION_WRITE),
+            describe_configs: lacks(
+                rd_kafka_AclOperation_t::RD_KAFKA_ACL_OPERATION_DESCRIBE_CONFIGS,
+            ),
+        };
+        Ok((
+            Some(u128::from(high as u64) << 64 | u128::from(low as u64)).filter(|&id| id != 0),
+            denied,
+        ))
     }
 }

@@ -4,10 +4,12 @@
 mod admin;
 mod consume;
 mod produce;
+mod token;
 
-pub(crate) use admin::{group_offsets, identity, members, topic_id};
+pub(crate) use admin::{group_offsets, identity, members, topic_id_and_rights};
 pub(crate) use consume::Fetched;
 pub(crate) use produce::Outlet;
+pub(crate) use token::set_token;
 
 use rdkafka::bindings::rd_kafka_resp_err_t;
 use rdkafka::error::RDKafkaErrorCode as Code;

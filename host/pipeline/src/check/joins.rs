@@ -72,10 +72,14 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
         .help("give the table's source a `history` of at least this"));
     }
     let left_format = if table.on.is_some() { Some(Format::Text) } else { left.key_format };
-    if let Some((left, right)) =
-        left_format.zip(right.key_format).filter(|(left, right)| left != right)
+    let is_field = [left.key_is_field || table.on.is_some(), right.key_is_field];
+    let meet = |(left, right): (Format, Format)| {
+        left == right
+            || (is_field[0] && right.is_transcoded())
+            || (is_field[1] && left.is_transcoded())
+    };
+    if let Some((left, right)) = left_format.zip(right.key_format).filter(|&formats| !meet(formats))
     {
-        let [left, right] = [left, right].map(|format| format!("{format:?}").to_lowercase());
         return Err(at_inputs(&format!(
             "the left side has {left} keys and the right {right} keys, so they would not match"
         ))

@@ -4,18 +4,18 @@ mod graph;
 mod joins;
 mod names;
 mod steps;
+mod surroundings;
 mod windows;
 
 use crate::file::{File, Setting, SinkTable, SourceTable};
-use crate::{
-    Diagnostic, Edge, EdgeKind, KafkaProperty, OnError, Pipeline, Sink, Source, WindowForm,
-};
+use crate::{Diagnostic, Edge, EdgeKind, OnError, Pipeline, Sink, Source, WindowForm};
 use graph::Graph;
-use std::ops::{Range, RangeInclusive};
+use std::ops::RangeInclusive;
 use std::path::Path;
 use std::time::Duration;
+use surroundings::End;
 use toml::Spanned;
-use wasmill_formats::{Encoding, Format, KeyPath};
+use wasmill_formats::{Encoding, Format, KeyPath, Kind, Spelling, TimeField, Transcoders};
 
 type Checked<T> = Result<T, Diagnostic>;
 
@@ -38,7 +38,13 @@ pub(crate) fn pipeline(
         commit_interval: commit_interval.unwrap_or(Duration::from_millis(100)),
         threads: within(&file.threads, |threads| threads, 1..=1024, "1 to 1024")?,
         memory: memory.unwrap_or(512 << 20),
-        kafka: Vec::new(),
+        kafka: surroundings::kafka(&file.kafka, folder)?,
+        topics: surroundings::topics(&file.topics)?,
+        registry: file
+            .registry
+            .as_ref()
+            .map(|it| surroundings::registry(it, folder))
+            .transpose()?,
         settings_digest,
         flow_digest,
         standbys: within(&file.standbys, |count| count, 0..=8, "0 to 8")?.unwrap_or(0),
@@ -46,9 +52,7 @@ pub(crate) fn pipeline(
         steps: Vec::new(),
         sinks: Vec::new(),
     };
-    for (name, value) in &file.kafka.0 {
-        flatten_property(name.get_ref(), value, &name.span(), &mut pipeline.kafka)?;
-    }
+
     if file.source.0.iter().all(|(_, table)| value_of(&table.kind) == Some(EdgeKind::Global)) {
         return Err(Diagnostic::at(
             file.name.span(),
@@ -58,11 +62,11 @@ pub(crate) fn pipeline(
     }
     let graph = Graph::new(&file)?;
     for (name, table) in &file.source.0 {
-        pipeline.sources.push(source(name, table, &pipeline)?);
+        pipeline.sources.push(source(name, table, folder, &pipeline)?);
     }
     steps::add_all(&graph, folder, &mut pipeline)?;
     for (name, table) in &file.sink.0 {
-        pipeline.sinks.push(sink(name, table, &graph, &pipeline)?);
+        pipeline.sinks.push(sink(name, table, &graph, folder, &pipeline)?);
     }
     Ok(pipeline)
 }
@@ -88,36 +92,44 @@ fn value_of<T: Clone>(setting: &Setting<T>) -> Option<T> {
     setting.as_ref().map(|value| value.get_ref().clone())
 }
 
-/// Without quotes, TOML reads `bootstrap.servers` as a table.
-fn flatten_property(
-    name: &str,
-    value: &toml::Value,
-    span: &Range<usize>,
-    properties: &mut Vec<KafkaProperty>,
-) -> Checked<()> {
-    let value = match value {
-        toml::Value::Table(table) => {
-            return table.iter().try_for_each(|(part, value)| {
-                flatten_property(&format!("{name}.{part}"), value, span, properties)
-            });
-        }
-        toml::Value::Array(_) => {
-            return Err(Diagnostic::at(span.clone(), format!("`{name}` cannot be a list"))
-                .help("write one string, with commas between the items"));
-        }
-        toml::Value::String(text) => text.clone(),
-        other => other.to_string(),
+fn transcoders(encoding: Encoding) -> Transcoders {
+    Transcoders { key: encoding.key.transcoder(), value: encoding.value.transcoder() }
+}
+
+fn time_field(table: &SourceTable) -> Checked<Option<TimeField>> {
+    let Some(pointer) = value_of(&table.timestamp) else {
+        let strings =
+            [&table.timestamp_format, &table.timezone].into_iter().flatten().map(Spanned::span);
+        return table.timestamp_unit.iter().map(Spanned::span).chain(strings).next().map_or(
+            Ok(None),
+            |span| {
+                Err(Diagnostic::at(span, "there is no `timestamp` for this setting")
+                    .help("add one, such as timestamp = \"/at\""))
+            },
+        );
     };
-    let (name, span) = (name.to_owned(), span.clone());
-    properties.push(KafkaProperty { name, value, span });
-    Ok(())
+    let mut spelling = Spelling::default();
+    spelling.pattern = value_of(&table.timestamp_format);
+    if let Some(zone) = &table.timezone {
+        spelling.set_zone(zone.get_ref()).map_err(|reason| Diagnostic::at(zone.span(), reason))?;
+    }
+    Ok(Some(TimeField {
+        pointer,
+        unit: value_of(&table.timestamp_unit).unwrap_or_default(),
+        spelling,
+    }))
 }
 
 fn encoding(key: Option<Format>, value: Option<Format>) -> Encoding {
     Encoding { key: key.unwrap_or(Format::Text), value: value.unwrap_or(Format::Json) }
 }
 
-fn source(name: &Spanned<String>, table: &SourceTable, so_far: &Pipeline) -> Checked<Source> {
+fn source(
+    name: &Spanned<String>,
+    table: &SourceTable,
+    folder: &Path,
+    so_far: &Pipeline,
+) -> Checked<Source> {
     let topic = names::topic(name, &table.topic, so_far)?;
     if let Some(other) = so_far.sources.iter().find(|other| other.topic == *topic.get_ref()) {
         let message = format!("source `{}` reads this topic already", other.name);
@@ -126,13 +138,9 @@ fn source(name: &Spanned<String>, table: &SourceTable, so_far: &Pipeline) -> Che
     }
     let encoding = encoding(table.key_format, table.format);
     let pointer = table.key.as_ref().or(table.timestamp.as_ref());
-    if let Some(pointer) = pointer.filter(|_| encoding.value != Format::Json) {
+    if let Some(pointer) = pointer.filter(|_| encoding.value.kind() != Kind::Json) {
         return Err(Diagnostic::at(pointer.span(), "a pointer needs JSON values")
             .help("remove it, or the source's `format`"));
-    }
-    if let (None, Some(unit)) = (&table.timestamp, &table.timestamp_unit) {
-        return Err(Diagnostic::at(unit.span(), "there is no `timestamp` for this unit")
-            .help("add one, such as timestamp = \"/at\""));
     }
     let kind = value_of(&table.kind).unwrap_or(EdgeKind::Stream);
     if let Some(history) = table.history.as_ref().filter(|_| kind != EdgeKind::Table) {
@@ -148,19 +156,32 @@ fn source(name: &Spanned<String>, table: &SourceTable, so_far: &Pipeline) -> Che
     }
     let idle =
         within(&table.idle, |span| span.0, Duration::from_millis(1)..=Duration::MAX, "1ms up")?;
-    let unit = value_of(&table.timestamp_unit).unwrap_or_default();
+    let end = End {
+        name,
+        topic: topic.get_ref(),
+        is_sink: false,
+        has_registry: so_far.registry.is_some(),
+        folder,
+    };
     Ok(Source {
         name: name.get_ref().clone(),
         topic: topic.get_ref().clone(),
         encoding,
         key: value_of(&table.key).map(KeyPath::One),
-        timestamp: value_of(&table.timestamp).map(|pointer| (pointer, unit)),
+        timestamp: time_field(table)?,
+        schemas: [
+            end.schema("key", encoding.key, &table.key_schema)?,
+            end.schema("value", encoding.value, &table.schema)?,
+        ],
+        transcoders: transcoders(encoding),
+
         max_future: (table.max_future).map_or(Duration::from_secs(600), |span| span.0),
         gives: Edge {
             kind,
             window: None,
             history: value_of(&table.history).map(|span| span.millis()),
             key_format: Some(if table.key.is_some() { Format::Text } else { encoding.key }),
+            key_is_field: table.key.is_some(),
         },
         idle,
         quiet: table.quiet.map_or(Duration::from_secs(10), |span| span.0),
@@ -174,6 +195,7 @@ fn sink(
     name: &Spanned<String>,
     table: &SinkTable,
     graph: &Graph,
+    folder: &Path,
     so_far: &Pipeline,
 ) -> Checked<Sink> {
     let topic = names::topic(name, &table.topic, so_far)?;
@@ -200,11 +222,31 @@ fn sink(
             Diagnostic::at(form.span(), "this sink's input has no windows").help("remove `window`")
         );
     }
-    if is_windowed && window == WindowForm::Value && encoding.value != Format::Json {
-        return Err(Diagnostic::at(name.span(), "a window's bounds can go only into a JSON value")
-            .help("add window = \"headers\" or \"key\""));
+    if is_windowed
+        && window == WindowForm::Value
+        && encoding.value != Format::Json
+        && !encoding.value.has_schema()
+    {
+        return Err(Diagnostic::at(
+            name.span(),
+            "a window's bounds can go only into a JSON, Avro or Protobuf value",
+        )
+        .help("add window = \"headers\" or \"key\""));
     }
+    let end = End {
+        name,
+        topic: topic.get_ref(),
+        is_sink: true,
+        has_registry: so_far.registry.is_some(),
+        folder,
+    };
     Ok(Sink {
+        schemas: [
+            end.schema("key", encoding.key, &table.key_schema)?,
+            end.schema("value", encoding.value, &table.schema)?,
+        ],
+        transcoders: transcoders(encoding),
+
         window,
         name: name.get_ref().clone(),
         topic: topic.get_ref().clone(),

@@ -122,6 +122,7 @@ fn merged(edges: &[Edge], op: Op, span: Range<usize>) -> Checked<Edge> {
                 .help("convert one with `kind`"));
         }
         merged.history = None;
+        merged.key_is_field &= edge.key_is_field;
         merged.key_format = merged.key_format.filter(|&format| Some(format) == edge.key_format);
     }
     Ok(merged)
@@ -156,7 +157,7 @@ fn complete_aggregate(step: &mut Step, table: &StepTable) -> Checked<()> {
     step.gives.kind = if step.emit == Emit::Close { EdgeKind::Stream } else { EdgeKind::Table };
     step.gives.window = step.window.map(WindowSpec::anchor);
     if step.group_by.is_some() {
-        step.gives.key_format = Some(Format::Text);
+        (step.gives.key_format, step.gives.key_is_field) = (Some(Format::Text), true);
     }
     Ok(())
 }

@@ -12,7 +12,12 @@ impl Planner<'_> {
             self.node(Work::Step(index), vec![left], Some(store), spread);
             return;
         }
-        let right = self.port(&step.inputs[1]);
+        let mut right = self.port(&step.inputs[1]);
+        if step.group_by.is_some()
+            || !self.spread_of(&[left]).is_placed_like(self.spread_of(&[right]))
+        {
+            [left, right] = [left, right].map(|side| self.unplaced(index, side));
+        }
         if join.kind == JoinKind::ForeignKey {
             return self.add_foreign_key_join(index, left, right);
         }
@@ -43,6 +48,20 @@ impl Planner<'_> {
         spread.in_source_order &= step.window.is_none() && join.grace.is_none();
         let port = self.two_sided(Work::Step(index), [left, right], store, spread);
         self.nodes[port.node].is_self_timed = is_self_timed;
+    }
+
+    /// What Wasmill moves cannot meet a side that was placed by other bytes, so that moves too.
+    fn unplaced(&mut self, index: usize, side: Port) -> Port {
+        let spread = self.spread_of(&[side]);
+        if spread.by_key && spread.hashed_as.is_some() {
+            return self.node(
+                Work::Forward(index),
+                vec![side],
+                None,
+                Spread { by_key: false, ..spread },
+            );
+        }
+        side
     }
 
     /// Each left row's lookup travels to the right row's partition, and the answer travels back.

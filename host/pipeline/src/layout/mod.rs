@@ -245,6 +245,10 @@ impl Pipeline {
         format!("{}-control", self.name)
     }
 
+    pub fn dead_letter_topic(&self) -> String {
+        format!("{}-dead-letters", self.name)
+    }
+
     /// The source or step that a node works for.
     pub fn name_of(&self, work: Work) -> &str {
         match work {

@@ -1,5 +1,6 @@
 use super::*;
 use crate::{EdgeKind, Emit, Input, OnError, Op, Producer, Step};
+use wasmill_formats::Format;
 
 pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
     let mut planner = Planner {
@@ -22,7 +23,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
         .chain(pipeline.steps.iter().map(|step| step.on_error));
     // An operator may dead-letter the record that a task is paused on.
     if policies.any(|policy| policy != OnError::Skip) {
-        let name = format!("{}-dead-letters", pipeline.name);
+        let name = pipeline.dead_letter_topic();
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
     planner.mark_needs();
@@ -35,10 +36,22 @@ pub(super) struct Spread {
     pub partitions: u32,
     /// Whether all records of a key are in one partition.
     pub by_key: bool,
+    /// If they were placed by other bytes than steps get as keys: the format of those.
+    pub hashed_as: Option<Format>,
     /// Whether Wasmill put them there.
     pub repartitioned: bool,
     /// See [`Node::is_self_timed`].
     pub in_source_order: bool,
+}
+
+impl Spread {
+    /// Equal keys with a schema may differ in its id, and so in their partition.
+    pub fn is_placed_like(self, other: Spread) -> bool {
+        self.by_key
+            && other.by_key
+            && (self.partitions, self.hashed_as) == (other.partitions, other.hashed_as)
+            && !self.hashed_as.is_some_and(Format::has_schema)
+    }
 }
 
 pub(super) struct Planner<'a> {
@@ -61,7 +74,9 @@ impl Planner<'_> {
         let store =
             self.store(&source.name, partitions, Shape::from([("op".into(), "source".into())]));
         let by_key = source.key.is_none() && !source.repartition;
-        let spread = Spread { partitions, by_key, repartitioned: false, in_source_order: true };
+        let hashed_as = Some(source.encoding.key).filter(|format| format.is_transcoded());
+        let spread =
+            Spread { partitions, by_key, hashed_as, repartitioned: false, in_source_order: true };
         let port = self.node(Work::Source(index), Vec::new(), Some(store), spread);
         self.nodes[port.node].topic = Some(topic);
     }
@@ -123,7 +138,7 @@ impl Planner<'_> {
         if !self.must_move(&inputs, partitions) {
             return inputs;
         }
-        let is_ours = |work| matches!(work, Work::Regroup(of) | Work::Answer(of) if of == step);
+        let is_ours = |work| matches!(work, Work::Regroup(of) | Work::Answer(of) | Work::Forward(of) if of == step);
         let last = match inputs[..] {
             [only] if is_ours(self.nodes[only.node].work) => only,
             _ => self.node(Work::Forward(step), inputs.clone(), None, self.spread_of(&inputs)),
@@ -134,8 +149,13 @@ impl Planner<'_> {
         );
         let topic = self.topic(name, TopicRole::Repartition, partitions);
         self.exit(last, topic, Destination::Repartition(step));
-        let spread =
-            Spread { partitions, by_key: true, repartitioned: true, in_source_order: false };
+        let spread = Spread {
+            partitions,
+            by_key: true,
+            hashed_as: None,
+            repartitioned: true,
+            in_source_order: false,
+        };
         let port = self.node(Work::Repartitioned(step), Vec::new(), Some(store), spread);
         self.nodes[port.node].topic = Some(topic);
         vec![port]
@@ -178,7 +198,8 @@ impl Planner<'_> {
         let spreads = inputs.iter().map(|port| self.spreads[port.node]);
         let merged = spreads.reduce(|a, b| Spread {
             partitions: a.partitions.max(b.partitions),
-            by_key: a.by_key && b.by_key && a.partitions == b.partitions,
+            by_key: a.is_placed_like(b),
+            hashed_as: a.hashed_as,
             repartitioned: a.repartitioned && b.repartitioned,
             in_source_order: a.in_source_order && b.in_source_order,
         });

@@ -6,6 +6,7 @@ use super::messages::{Build, Entry, Message, Posting, Unreadable};
 use super::{Hello, Plan, Share};
 use crate::log::Generation;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use wasmill_engine::Record;
 use wasmill_pipeline::{Op, Shape, Step};
 
@@ -13,11 +14,18 @@ const PLANS_KEPT: usize = 4;
 /// This long after a chunk with no deploy, or a hello with no member, its host is gone.
 const ORPHAN_MILLIS_MAX: i64 = 3_600_000;
 
+/// By source or step: the offset before which its dead letters are to be replayed.
+pub(crate) type Replays = BTreeMap<String, i64>;
+
 #[derive(Default)]
 pub(crate) struct Ledger {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub created: BTreeSet<String>,
+    pub starts: BTreeMap<String, i64>,
+    /// By step: the topic of an import that has begun and not ended.
+    pub imports: BTreeMap<String, String>,
+    pub replays: Arc<Replays>,
     /// By step and op, since in a rolling restart one name may stand for two steps.
     lineages: BTreeMap<(String, String), Lineage>,
     no_lineage: Lineage,
@@ -84,6 +92,23 @@ impl Ledger {
             }
             Entry::Message(Message::Swept { step, op, since, partitions, of }) => {
                 self.lineage_mut(&step, op).note_swept(since, partitions, of);
+            }
+            Entry::Message(Message::Start { topics, at }) => {
+                self.starts = topics.into_iter().map(|topic| (topic, at)).collect()
+            }
+            Entry::Message(Message::Import { step, is_done: true, .. }) => {
+                drop(self.imports.remove(&step))
+            }
+            Entry::Message(Message::Import { step, topic, .. }) => {
+                drop(self.imports.insert(step, topic))
+            }
+            Entry::Message(Message::Replay { names, until }) => {
+                let mut replays = (*self.replays).clone();
+                for name in names {
+                    let known = replays.entry(name).or_default();
+                    *known = until.max(*known);
+                }
+                self.replays = replays.into();
             }
             Entry::Message(Message::Hello(hello)) => {
                 drop(self.hellos.insert(key.to_owned(), (record.time, hello)))

@@ -48,6 +48,22 @@ pub(crate) enum Message {
         partitions: Vec<u32>,
         of: u32,
     },
+    /// A reset has put the start of these source topics at this time.
+    Start {
+        topics: Vec<String>,
+        at: i64,
+    },
+    /// Posted before a store is seeded from a topic, and again after. No host starts in between.
+    Import {
+        step: String,
+        topic: String,
+        is_done: bool,
+    },
+    /// The dead letters of these sources and steps are to be replayed, up to this offset.
+    Replay {
+        names: Vec<String>,
+        until: i64,
+    },
     /// Keyed by its host, since only the latest counts.
     Hello(Hello),
     Plan(Plan),

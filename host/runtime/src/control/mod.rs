@@ -5,7 +5,7 @@ mod lineage;
 mod messages;
 mod placement;
 
-pub(crate) use ledger::{Ledger, Verdict};
+pub(crate) use ledger::{Ledger, Replays, Verdict};
 pub(crate) use lineage::Lineage;
 pub use messages::Reason;
 pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};

@@ -106,6 +106,7 @@ impl Log for EmbeddedLog {
             },
             expires: false,
             tombstone_millis: TOMBSTONE_RETENTION.as_millis() as i64,
+            denied: Default::default(),
         };
         Ok(named.map(|topic| (topic.name.clone(), describe(topic))).collect())
     }

@@ -65,6 +65,7 @@ impl Drop for Host {
 
 impl Host {
     pub fn join(job: Arc<Job>) -> Result<Host> {
+        job.refuse_unfinished_import()?;
         let mut host = Host {
             membership: None,
             globals: Globals::start(&job)?,
@@ -137,6 +138,8 @@ impl Host {
         }
         self.job.control.lock().poll(Duration::ZERO)?;
         self.pass_on_versions();
+        let replays = self.job.control.lock().ledger.replays.clone();
+        *self.job.replays.lock() = replays;
         self.follow_plan()?;
         self.chores.carry_out(&self.job)?;
         self.duties.carry_out(&self.job, &self.versions)?;

@@ -271,7 +271,8 @@ impl Intake {
         {
             let record = inboxes[lane.queue].get(lane.taken);
             let time = match lane.source {
-                Some(source) => event_time(&job.blueprint.pipeline.sources[source], &record),
+                // No input may go ahead of one whose schema has yet to arrive.
+                Some(source) => Some(event_time(&job.blueprint.pipeline.sources[source], &record)?),
                 None => repartitioned_time(&record),
             };
             // A marker has no place in the order, and a bad record is the source's to deal with.

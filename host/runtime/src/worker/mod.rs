@@ -3,6 +3,7 @@
 mod commit;
 mod intake;
 mod packing;
+mod replay;
 mod shift;
 mod sounding;
 mod start;

@@ -2,6 +2,8 @@
 
 use super::Tools;
 use super::intake::{Intake, PACKS};
+use super::replay::Replay;
+use crate::control::Replays;
 use crate::log::{Offsets, Reader};
 use crate::orders::{Assignment, Pardon};
 use crate::restore::Restorer;
@@ -34,6 +36,7 @@ pub(super) struct Shift {
     /// When the backlog is next stored, and what has been added to it since the last time.
     pub store_at: Duration,
     pub backlog_bytes: usize,
+    pub replay: Option<Replay>,
     /// The slot and lane of each repartition topic's partition.
     packed_lanes: BTreeMap<(TopicId, u32), (usize, usize)>,
     /// Where the last round of the slots broke off for a commit.
@@ -51,6 +54,8 @@ pub(super) struct Slot {
     pub owes_offsets: bool,
     pub status: TaskStatus,
     pub intake: Intake,
+    /// The last request to replay dead letters that it has met in full.
+    pub replayed: Option<Arc<Replays>>,
     taken: usize,
     batch_rows: usize,
 }
@@ -101,6 +106,7 @@ impl Shift {
                 owes_offsets: false,
                 status: TaskStatus { phase: Phase::Restoring, ..status },
                 intake: Intake::new(job, stage, partition, &mut inboxes),
+                replayed: None,
                 taken: 0,
                 batch_rows: FIRST_BATCH_ROWS,
             })
@@ -124,6 +130,7 @@ impl Shift {
             store_at: Duration::ZERO,
             backlog_bytes: 0,
             is_new_generation,
+            replay: None,
             announce_at: Duration::ZERO,
             commit_at: job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval,
             next_slot: 0,
@@ -145,13 +152,15 @@ impl Shift {
             busy |= self.open_restored(tools)?;
             self.report(tools);
         }
+        busy |= self.replay_letters(tools)?;
         self.follow_demand()?;
         let has_work = |slot: &Slot| {
             slot.task.as_ref().is_some_and(|task| {
                 task.paused().is_none() && (task.is_behind() || slot.intake.has_more)
             })
         };
-        let is_hurried = self.restorer.is_active() || self.slots.iter().any(has_work);
+        let is_hurried =
+            self.restorer.is_active() || self.replay.is_some() || self.slots.iter().any(has_work);
         if self.slots.iter().all(|slot| self.inboxes[slot.intake.inbox].is_empty()) {
             busy |= self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
         }
@@ -220,7 +229,7 @@ impl Shift {
             worked = true;
             if *taken < inbox.len()
                 && task.paused().is_none()
-                && (task.is_behind() || self.is_commit_due(job, tools.throttle))
+                && (*taken == start || task.is_behind() || self.is_commit_due(job, tools.throttle))
             {
                 return Ok(true);
             }

@@ -103,7 +103,11 @@ fn first_offset(job: &Job, partition: Partition, known: Option<i64>) -> Result<i
     let offset_at = |at| job.parts.log.offset(&partition, at);
     let source =
         job.blueprint.pipeline.sources.iter().find(|source| source.topic == partition.topic);
-    let offset = match (known, source.map_or(&Start::Earliest, |source| &source.start)) {
+    let reset = job.starts.get(&partition.topic).map(|&time| Start::Time(time));
+    let offset = match (
+        known,
+        reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest),
+    ) {
         (Some(known), _) => known,
         (None, Start::Earliest) => return offset_at(At::Start),
         (None, Start::Latest) => return offset_at(At::End),

@@ -1,11 +1,14 @@
 mod authoring;
+mod mending;
 
 pub use authoring::{Bench, Build, Inspect, New, Test};
+pub use mending::{DeadLetters, Import, Reset};
 
 use crate::exit::usage;
 use clap::{Args, Parser, Subcommand};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use wasmill_formats::files::Arrangement;
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
 
@@ -89,6 +92,16 @@ pub enum Command {
     /// Show a running job's hosts, tasks, lag, versions and errors
     #[command(after_help = "Examples:\n  wasmill status --host http://127.0.0.1:7071")]
     Status(Status),
+    /// List a job's dead letters, or replay them
+    #[command(after_help = "Examples:
+  wasmill dead-letters pipeline.toml --brokers localhost:9092
+  wasmill dead-letters pipeline.toml --step totals --replay")]
+    DeadLetters(DeadLetters),
+    /// Seed a step's state from the changelog of a Kafka Streams store
+    #[command(
+        after_help = "Examples:\n  wasmill import pipeline.toml counts --topic app-counts-changelog --format long"
+    )]
+    Import(Import),
     /// Forget a stopped job's offsets, state and internal topics
     #[command(after_help = "Examples:\n  wasmill reset pipeline.toml --brokers localhost:9092")]
     Reset(Reset),
@@ -153,12 +166,32 @@ impl Run {
 #[derive(Args, Clone)]
 #[group(skip)]
 pub struct Files {
-    /// Run without Kafka: each line of FILE is a value for SOURCE
+    /// Run without Kafka: FILE has values for SOURCE, as lines, a JSON array or CSV, perhaps in gzip
     #[arg(long, value_name = "SOURCE=FILE", num_args = 1.., group = "files")]
     pub input: Vec<String>,
     /// Run without Kafka: each line is a whole record as JSON; - is standard input
     #[arg(long, value_name = "FILE", group = "files")]
     pub records: Option<PathBuf>,
+    /// How the --input files of JSON sources are laid out [default: by their names and first lines]
+    #[arg(long, value_name = "FORMAT", requires = "input")]
+    pub input_format: Option<InputFormat>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum InputFormat {
+    Lines,
+    Array,
+    Csv,
+}
+
+impl From<InputFormat> for Arrangement {
+    fn from(format: InputFormat) -> Arrangement {
+        match format {
+            InputFormat::Lines => Arrangement::Lines,
+            InputFormat::Array => Arrangement::Json,
+            InputFormat::Csv => Arrangement::Table,
+        }
+    }
 }
 
 impl Files {
@@ -172,7 +205,7 @@ impl Files {
         }
         match folder.join("input.jsonl") {
             _ if self.records.is_some() || !self.input.is_empty() => Ok(self.clone()),
-            beside if beside.exists() => Ok(Files { input: Vec::new(), records: Some(beside) }),
+            beside if beside.exists() => Ok(Files { records: Some(beside), ..self.clone() }),
             beside => {
                 Err(usage(format!("there is no {}; give --records or --input", beside.display())))
             }
@@ -343,19 +376,4 @@ pub struct Status {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Reset {
-    /// The pipeline file
-    pub pipeline: PathBuf,
-    /// Kafka's bootstrap servers [default: bootstrap.servers under [kafka]]
-    #[arg(long, value_name = "HOST:PORT")]
-    pub brokers: Option<String>,
-    /// The state directory to empty [default: the one that `run` uses on Kafka]
-    #[arg(long, value_name = "DIR")]
-    pub state_dir: Option<PathBuf>,
-    /// Do not ask first
-    #[arg(short, long)]
-    pub yes: bool,
 }

@@ -36,6 +36,9 @@ pub fn run(arguments: &Reset) -> Result<()> {
             ));
         }
     };
+    if arguments.to.is_some() && remains.is_none() {
+        return Err(usage("--to is for a job on Kafka; a run on files reads what it is given"));
+    }
     let mut doomed = Vec::new();
     if let Some(remains) = &remains {
         doomed.push(format!("the offsets of consumer group {}", remains.group));
@@ -45,9 +48,12 @@ pub fn run(arguments: &Reset) -> Result<()> {
     if !arguments.yes {
         confirm(name, &doomed)?;
     }
-    remains.map(Remains::remove).transpose()?;
+    remains.iter().try_for_each(Remains::remove)?;
     state_dir.map(StateDir::empty).transpose()?;
-    doomed.iter().try_for_each(|item| super::print(format!("deleted {item}")))
+    doomed.iter().try_for_each(|item| super::print(format!("deleted {item}")))?;
+    let Some((remains, time)) = remains.zip(arguments.to) else { return Ok(()) };
+    remains.start_at(&project.pipeline, &SystemClock::shared(), time.max(0))?;
+    super::print(format!("the next run reads its streams from {}", super::time_text(time)))
 }
 
 fn confirm(name: &str, doomed: &[String]) -> Result<()> {

@@ -77,7 +77,7 @@ fn open_job(
 ) -> Result<Arc<Job>> {
     let (pipeline, clock, loader) =
         (&project.pipeline, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
-    let survey = Survey::take(pipeline.clone(), &log, &clock, false)?;
+    let survey = Survey::take(project.pipeline_on_kafka()?, &log, &clock, false)?;
     let mut candidates = Vec::new();
     for (index, step) in pipeline.steps.iter().enumerate() {
         match project.load(step, &*loader) {

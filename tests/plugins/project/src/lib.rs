@@ -8,6 +8,7 @@ use wasmill_sdk::{Event, Output, Result, Transform};
 enum Project {
     LargePayments { at_least: i64 },
     IdAndAmount,
+    Amount,
     Country,
 }
 
@@ -36,6 +37,7 @@ impl Transform for Project {
                 let Payment { id, amount, .. } = event.value()?;
                 out.emit(&(id, amount))?;
             }
+            Project::Amount => drop(out.emit(&event.value::<Payment>()?.amount)?),
             Project::Country => drop(out.emit_text(event.value::<Address>()?.country)),
         }
         Ok(())

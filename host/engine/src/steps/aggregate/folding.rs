@@ -273,11 +273,11 @@ impl<'r> Folding<'r> {
 }
 
 /// Windows that close together go by their start, then their key.
-fn closing_order(key: Datum, window: Window) -> Vec<u8> {
+pub(crate) fn closing_order(key: Datum, window: Window) -> Vec<u8> {
     [&window.start.to_be_bytes()[..], &window.end.to_be_bytes(), key.bytes].concat()
 }
 
-fn expires_at(spec: WindowSpec, window: Window) -> i64 {
+pub(crate) fn expires_at(spec: WindowSpec, window: Window) -> i64 {
     // A new sliding window may begin as a copy of a closed one.
     let needed = if let Windowing::Sliding { size } = spec.shape { size + 1 } else { 0 };
     spec.closes_at(window.start, window.end) + spec.retain.max(needed)

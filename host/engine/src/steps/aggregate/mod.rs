@@ -10,6 +10,7 @@ use crate::state::Queue;
 use crate::state::stored::{self, Accumulator, MEMBER};
 use crate::{Batch, Failure, Plan, Row, StoreError, Window};
 use folding::Folding;
+pub(crate) use folding::{closing_order, expires_at};
 use wasmill_formats::Datum;
 use wasmill_pipeline::{EdgeKind, Windowing};
 

@@ -5,12 +5,13 @@ use crate::clock;
 use crate::exit::usage;
 use anyhow::Result;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use wasmill_engine::{Blueprint, Record, Records};
-use wasmill_formats::{Format, Lines, RecordLine, partition_of, timestamp_in};
+use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
+use wasmill_formats::{KeyPath, Kind, RecordLine, partition_of};
 use wasmill_pipeline::{Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
@@ -46,8 +47,10 @@ pub struct Input {
 }
 
 struct InputFile {
-    name: String,
-    lines: Lines<Box<dyn Read + Send>>,
+    hints: Hints,
+    /// Until it is first read, which may have to wait.
+    unopened: Option<Bytes>,
+    values: Option<Values>,
     /// Nothing for `--records`.
     source: Option<usize>,
 }
@@ -56,7 +59,11 @@ impl Input {
     pub fn open(arguments: &Files, pipeline: &Pipeline) -> Result<Input> {
         let of = |files| Input { files, chunk_records_max: CHUNK_RECORDS_MAX, timestamp: None };
         if let Some(path) = &arguments.records {
-            return Ok(of(vec![InputFile::open(path, None)?]));
+            return Ok(of(vec![InputFile::open(
+                path,
+                None,
+                Hints { arrangement: Some(Arrangement::Lines), ..Hints::default() },
+            )?]));
         }
         let names: Vec<_> = pipeline.sources.iter().map(|source| source.name.as_str()).collect();
         let open = |argument: &String| {
@@ -71,9 +78,11 @@ impl Input {
                 }
             };
             let source = names.iter().position(|known| *known == name);
+            let source = source.ok_or_else(|| usage(no_such("source", name, &names)))?;
             InputFile::open(
                 Path::new(path),
-                Some(source.ok_or_else(|| usage(no_such("source", name, &names)))?),
+                Some(source),
+                hints_for(&pipeline.sources[source], arguments),
             )
         };
         if arguments
@@ -89,7 +98,7 @@ impl Input {
     }
 
     pub fn names(&self) -> Vec<String> {
-        self.files.iter().map(|file| file.name.clone()).collect()
+        self.files.iter().map(|file| file.hints.name.clone()).collect()
     }
 
     /// Whether each record must pass through the whole pipeline before the next.
@@ -124,16 +133,51 @@ fn no_such(what: &str, name: &str, names: &[&str]) -> String {
     }
 }
 
+fn hints_for(source: &Source, arguments: &Files) -> Hints {
+    let kind = source.encoding.value.kind();
+    let key = source
+        .key
+        .iter()
+        .filter_map(|key| if let KeyPath::One(pointer) = key { Some(pointer) } else { None });
+    let pointers = key.chain(source.timestamp.as_ref().map(|field| &field.pointer));
+    Hints {
+        arrangement: if kind == Kind::Json {
+            arguments.input_format.map(Into::into)
+        } else {
+            Some(Arrangement::Lines)
+        },
+        is_binary: kind == Kind::Bytes,
+        columns: pointers
+            .filter_map(|pointer| Some(pointer.to_string().strip_prefix('/')?.to_owned()))
+            .collect(),
+        ..Hints::default()
+    }
+}
+
 impl InputFile {
-    fn open(path: &Path, source: Option<usize>) -> Result<InputFile> {
-        let (name, reader): (_, Box<dyn Read + Send>) = if path == Path::new("-") {
+    fn read(&mut self, value: &mut Vec<u8>) -> io::Result<Next> {
+        if let Some(bytes) = self.unopened.take() {
+            let values = self.values.insert(Values::open(bytes, &self.hints)?);
+            values.remark.iter().for_each(|remark| tracing::warn!("{}: {remark}", self.hints.name));
+        }
+        self.values.as_mut().map_or(Ok(Next::End), |values| values.read(value))
+    }
+
+    /// Whether the next value can be had without waiting.
+    fn has_more_ready(&self) -> bool {
+        !self.hints.is_live || self.values.as_ref().is_some_and(Values::has_more_ready)
+    }
+
+    fn open(path: &Path, source: Option<usize>, hints: Hints) -> Result<InputFile> {
+        let (name, reader): (_, Bytes) = if path == Path::new("-") {
             ("standard input".into(), Box::new(io::stdin()))
         } else {
             let file = File::open(path)
                 .map_err(|error| usage(format!("cannot read {}: {error}", path.display())))?;
             (path.display().to_string(), Box::new(file))
         };
-        Ok(InputFile { name, lines: Lines::new(reader), source })
+        let hints = Hints { name, is_live: path == Path::new("-") || !path.is_file(), ..hints };
+        Ok(InputFile { hints, unopened: Some(reader), values: None, source })
     }
 }
 
@@ -243,7 +287,7 @@ impl Feed {
         {
             let source = &self.blueprint.pipeline.sources[head.source];
             // In text, an empty line is an empty value.
-            if source.encoding.value == Format::Json && head.value.trim_ascii().is_empty() {
+            if source.encoding.value.kind() == Kind::Json && head.value.trim_ascii().is_empty() {
                 continue;
             }
             head.line = line;
@@ -264,15 +308,18 @@ impl Feed {
     ) -> Option<Option<Line>> {
         let is_full = self.chunk.lines.len() >= self.chunk_records_max
             || self.chunk.records.bytes() >= CHUNK_BYTES_MAX;
-        if is_full || !file.lines.has_line_ready() {
+        if is_full || !file.has_more_ready() {
             self.flush()?;
         }
-        text.clear();
-        let read = file.lines.next_line().map(|next| next.map(|next| text.extend_from_slice(next)));
-        let line = Line { file: index, number: file.lines.number() };
-        match read {
-            Ok(read) => Some(read.map(|()| line)),
-            Err(error) => self.send(Arrival::Unreadable(line, error)).and(None),
+        loop {
+            let read = file.read(text);
+            let line = Line { file: index, number: file.values.as_ref().map_or(1, Values::line) };
+            match read {
+                Ok(Next::Value) => return Some(Some(line)),
+                Ok(Next::End) => return Some(None),
+                Ok(Next::Malformed(reason)) => self.send(Arrival::Malformed(line, reason))?,
+                Err(error) => return self.send(Arrival::Unreadable(line, error)).and(None),
+            }
         }
     }
 
@@ -302,7 +349,6 @@ impl Feed {
 
 /// One too far ahead is a bad record, and must not hold the rest of its file back.
 fn time_of(source: &Source, value: &[u8]) -> Option<i64> {
-    let (pointer, unit) = source.timestamp.as_ref()?;
-    let time = timestamp_in(str::from_utf8(value).ok()?, pointer, *unit).ok()?;
+    let time = source.timestamp.as_ref()?.find(str::from_utf8(value).ok()?).ok()?;
     (time.saturating_sub(clock::now()) <= source.max_future.as_millis() as i64).then_some(time)
 }

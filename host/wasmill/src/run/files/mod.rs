@@ -70,11 +70,20 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
 impl Prepared {
     pub fn prepare(project: &Project, setting: Setting) -> Result<Prepared> {
         let Setting { input, clock, loader, partitions, state_dir, out } = setting;
-        let mut pipeline = project.pipeline.clone();
+        let mut pipeline = project.pipeline_on_files()?;
+        pipeline.topics = Default::default();
         // The files are the whole input, wherever a run on Kafka would start.
         pipeline.sources.iter_mut().for_each(|source| source.start = Start::Earliest);
         // Windows are printed beside the value, whatever form they take on Kafka.
-        pipeline.sinks.iter_mut().for_each(|sink| sink.window = WindowForm::Headers);
+        for sink in &mut pipeline.sinks {
+            // A schema that also has the bounds would not fit the value alone.
+            if sink.window == WindowForm::Value
+                && sink.inputs.iter().any(|it| project.pipeline.edge(it).window.is_some())
+            {
+                sink.transcoders.value = None;
+            }
+            sink.window = WindowForm::Headers;
+        }
         let candidates = project.load_all(&*loader)?;
 
         // From here on, a signal must leave time to remove a temporary directory.

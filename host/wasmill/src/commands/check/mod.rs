@@ -1,13 +1,14 @@
+mod acls;
+
 use super::{print, table};
 use crate::cli::Check;
 use crate::clock::SystemClock;
 use crate::project::Project;
 use anyhow::Result;
 use serde::Serialize;
-use std::sync::Arc;
-use wasmill_kafka::KafkaLog;
+use std::collections::BTreeMap;
 use wasmill_pipeline::*;
-use wasmill_runtime::{Log, Survey};
+use wasmill_runtime::{Survey, control_topic};
 
 #[derive(Serialize)]
 struct Report {
@@ -16,6 +17,7 @@ struct Report {
     stages: Vec<StageReport>,
     topics: Vec<TopicReport>,
     stores: Vec<StoreReport>,
+    acls: Vec<acls::Acl>,
 }
 
 #[derive(Serialize)]
@@ -41,6 +43,9 @@ struct TopicReport {
     role: TopicRole,
     partitions: Option<u32>,
     exists: Option<bool>,
+    /// For an internal topic: what it is to be created with.
+    replication_factor: Option<u16>,
+    settings: Option<BTreeMap<String, String>>,
 }
 
 #[derive(Serialize)]
@@ -52,14 +57,17 @@ struct StoreReport {
 pub fn run(arguments: &Check) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
     project.load_all(&crate::sandbox::open()?)?;
-    let settings = arguments.brokers.as_deref().and_then(|brokers| project.kafka(Some(brokers)));
-    let survey = match settings {
-        Some(settings) => {
-            let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
-            Some(Survey::take(project.pipeline.clone(), &log, &SystemClock::shared(), false)?)
-        }
-        None => None,
-    };
+    project.pipeline_on_files()?;
+    let registry = project.registry()?;
+    let mut survey = None;
+    if let Some(brokers) = &arguments.brokers {
+        let log = project.connect(Some(brokers))?;
+        survey = Some(Survey::take(project.pipeline.clone(), &log, &SystemClock::shared(), false)?);
+        registry
+            .iter()
+            .try_for_each(|registry| registry.probe())
+            .map_err(|error| anyhow::anyhow!("{error}"))?;
+    }
     let report = report(&project.pipeline, survey.as_ref());
     for topic in report
         .topics
@@ -77,7 +85,7 @@ pub fn run(arguments: &Check) -> Result<()> {
 fn report(pipeline: &Pipeline, survey: Option<&Survey>) -> Report {
     let unsized_layout = Layout::new(pipeline, Partitioning::Counts(&|_| 1));
     let layout = survey.map_or(&unsized_layout, |survey| &survey.layout);
-    let control = Topic { name: pipeline.control_topic(), role: TopicRole::Control, partitions: 1 };
+    let control = control_topic(pipeline);
     let topic = |topic: &Topic| {
         let exists = survey.map(|survey| survey.exists(&topic.name));
         let is_known = exists == Some(true) || (exists.is_some() && topic.role.is_internal());
@@ -86,6 +94,14 @@ fn report(pipeline: &Pipeline, survey: Option<&Survey>) -> Report {
             role: topic.role,
             partitions: is_known.then_some(topic.partitions),
             exists,
+            replication_factor: pipeline
+                .topics
+                .replication_factor
+                .filter(|_| topic.role.is_internal()),
+            settings: topic
+                .role
+                .is_internal()
+                .then(|| wasmill_kafka::settings_for(topic.role, &pipeline.topics)),
         }
     };
     let stage = |stage: &Stage| StageReport {
@@ -102,6 +118,7 @@ fn report(pipeline: &Pipeline, survey: Option<&Survey>) -> Report {
         stages: layout.stages.iter().map(stage).collect(),
         topics: layout.topics.iter().chain([&control]).map(topic).collect(),
         stores: layout.stores.iter().map(store).collect(),
+        acls: acls::needed(pipeline),
     }
 }
 
@@ -190,6 +207,22 @@ fn text(report: Report) -> String {
         };
         stage.parts.into_iter().map(row)
     });
+    let settings: BTreeMap<_, _> = (report.topics.iter())
+        .filter_map(|topic| {
+            let factor =
+                topic.replication_factor.map(|factor| format!("replication factor {factor}"));
+            let settings =
+                topic.settings.as_ref()?.iter().map(|(name, value)| format!("{name}={value}"));
+            Some((
+                topic.role.to_string(),
+                factor.into_iter().chain(settings).collect::<Vec<_>>().join(", "),
+            ))
+        })
+        .collect();
+    let acls = report
+        .acls
+        .into_iter()
+        .map(|acl| [acl.resource.into(), acl.name, acl.pattern.into(), acl.operations.join(", ")]);
     let topics = report.topics.into_iter().map(|topic| {
         let note = (topic.exists == Some(false)).then_some(" (to be created)");
         let partitions = or_blank(topic.partitions.map(|count| format!("{count} partition(s)")));
@@ -200,7 +233,9 @@ fn text(report: Report) -> String {
         format!("{} is valid, and runs {}", report.name, report.guarantee),
         table(["STAGE", "NAME", "OP", "LOGIC", "INPUT", "GIVES", "WINDOW"], parts),
         table(["TOPIC", "ROLE", ""], topics),
+        table(["ROLE", "SETTINGS"], settings.into_iter().map(Into::into)),
         table(["STORE", "CHANGELOG"], stores),
+        table(["ACL ON", "NAME", "PATTERN", "OPERATIONS"], acls),
     ]
     .join("\n\n")
 }

@@ -1,0 +1,217 @@
+//! Seeds a step's changelog from that of a Kafka Streams store, before the step has first run.
+
+use crate::control::Message;
+use crate::log::{At, Offsets, Partition, Writer};
+use crate::reading::read_through;
+use crate::{Error, Job, Result};
+use std::sync::Arc;
+use wasmill_engine::{Change, Failure, Program, Record, Records, Running, Seeding, State};
+use wasmill_formats::partition_of;
+use wasmill_pipeline::{Node, Source, TopicId, Work};
+
+const CHUNK_RECORDS_MAX: usize = 20_000;
+const CHUNK_BYTES_MAX: usize = 8 << 20;
+
+pub struct Import {
+    pub step: usize,
+    /// The changelog, and how its keys and values are written.
+    pub from: Source,
+    pub cell: Option<String>,
+    pub converter: Option<Arc<dyn Program>>,
+}
+
+/// Where an import's entries go.
+struct Target<'a> {
+    node: &'a Node,
+    changelog: TopicId,
+    partitions: u32,
+    /// If not, each key stays in the partition that the old job had it in.
+    is_repartitioned: bool,
+}
+
+impl Job {
+    pub(crate) fn refuse_unfinished_import(&self) -> Result<()> {
+        let control = self.control.lock();
+        let unfinished = control
+            .ledger
+            .imports
+            .iter()
+            .find(|(step, _)| self.blueprint.pipeline.step_named(step).is_ok());
+        unfinished.map_or(Ok(()), |(step, topic)| {
+            Err(Error::refused(format!("the import of `{topic}` into step `{step}` has not finished; run it again, or `wasmill reset`")))
+        })
+    }
+
+    /// Returns how many records it read. Nothing is written unless all of them can be used, and
+    /// one that breaks off can be run again. `progress` gets the work done, and all of it.
+    pub fn import(&self, import: &Import, progress: &mut dyn FnMut(u64, u64)) -> Result<u64> {
+        let (log, step, topic) =
+            (&self.parts.log, &self.step(import.step).name, &import.from.topic);
+        let target = self.target_of(import)?;
+        let old = self.check_import(import, &target)?;
+        let ends = log.offsets(&old, At::End)?;
+        let (mut stream_times, mut records) = (vec![-1; old.len()], 0);
+        read_through(&**log, &*self.parts.clock, &ends, |record| {
+            let time = &mut stream_times[record.partition.unwrap_or(0) as usize];
+            (*time, records) = (record.time.max(*time), records + 1);
+            Ok::<_, Error>(())
+        })?;
+        let mut done = 0;
+        let mut pass = |writer: Option<&mut dyn Writer>| {
+            self.seed(import, &target, &ends, &stream_times, writer, &mut || {
+                done += 1;
+                progress(done, 2 * records);
+            })
+        };
+        pass(None)?;
+        let post = |is_done| {
+            let message = Message::Import { step: step.clone(), topic: topic.clone(), is_done };
+            self.control.lock().post(&[message.posting(&self.new_id())])
+        };
+        post(false)?;
+        self.check_import(import, &target)?;
+        pass(Some(&mut *log.writer(&self.writer_id("import", 0), &self.blueprint)?))?;
+        if log.offsets(&old, At::End)? != ends {
+            return Err(Error::refused(format!(
+                "topic `{topic}` is still being written; stop the Kafka Streams job, and import again"
+            )));
+        }
+        post(true).map(|()| records)
+    }
+
+    fn target_of(&self, import: &Import) -> Result<Target<'_>> {
+        let layout = &self.blueprint.layout;
+        let place =
+            layout.locate(import.step).and_then(|(stage, node)| Some((stage, node, node.store?)));
+        let (stage, node, store) = place.ok_or_else(|| Error::refused("that step has no state"))?;
+        let has_moved = |node: &Node| matches!(node.work, Work::Repartitioned(_));
+        let is_repartitioned = layout.stages[stage].nodes.iter().any(has_moved);
+        Ok(Target {
+            node,
+            changelog: layout.stores[store].changelog,
+            partitions: layout.store_partitions(store),
+            is_repartitioned,
+        })
+    }
+
+    /// Returns the old changelog's partitions.
+    fn check_import(&self, import: &Import, target: &Target) -> Result<Vec<Partition>> {
+        let (log, step, topic) =
+            (&self.parts.log, &self.step(import.step).name, &import.from.topic);
+        let refuse = |message: String| Err(Error::refused(message));
+        let Some(count) = log.describe(&[topic])?.get(topic).map(|info| info.partitions) else {
+            return refuse(format!(
+                "topic `{topic}` does not exist; Kafka Streams calls a changelog APPLICATION-STORE-changelog"
+            ));
+        };
+        if !target.is_repartitioned && count != target.partitions {
+            return refuse(format!(
+                "topic `{topic}` has {count} partition(s), and step `{step}` has {}; set repartition = true on its source",
+                target.partitions
+            ));
+        }
+        if !log.members(&self.blueprint.pipeline.name)?.is_empty() {
+            return refuse(format!(
+                "`{}` is running; stop its hosts first",
+                self.blueprint.pipeline.name
+            ));
+        }
+        let own: Vec<_> =
+            (0..target.partitions).map(|index| self.partition(target.changelog, index)).collect();
+        let is_repeat = self.control.lock().ledger.imports.get(step) == Some(topic);
+        if !is_repeat && log.offsets(&own, At::End)?.values().any(|&end| end > 0) {
+            return refuse(format!(
+                "step `{step}` has state already; rename it, or start over with `wasmill reset`"
+            ));
+        }
+        Ok((0..count).map(|index| Partition::new(topic, index)).collect())
+    }
+
+    /// With no writer, it is a trial.
+    fn seed(
+        &self,
+        import: &Import,
+        target: &Target,
+        ends: &Offsets,
+        stream_times: &[i64],
+        mut writer: Option<&mut dyn Writer>,
+        tick: &mut dyn FnMut(),
+    ) -> Result<()> {
+        let converter =
+            import.converter.as_ref().map(|program| Running::new(0, &**program, writer.is_none()));
+        let logic = self.follow_lineage(import.step)?.start_aside();
+        let mut seeding = Seeding::new(
+            self.step(import.step),
+            &import.from,
+            import.cell.as_deref(),
+            logic,
+            converter,
+        );
+        let limit = self.blueprint.limits_of(target.changelog).record_bytes_max;
+        let fresh =
+            || (0..target.partitions).map(|_| State::detached_within(limit)).collect::<Vec<_>>();
+        let mut flush = |states: &mut Vec<State>| {
+            let states = std::mem::replace(states, fresh());
+            writer
+                .as_deref_mut()
+                .map_or(Ok(()), |writer| self.write_seeds(writer, target.changelog, &states))
+        };
+        let (mut states, mut held) = (fresh(), (0, 0));
+        read_through(&*self.parts.log, &*self.parts.clock, ends, |record| {
+            let partition = record.partition.unwrap_or(0);
+            let place = |key: &[u8]| {
+                if target.is_repartitioned {
+                    partition_of(key, target.partitions)
+                } else {
+                    partition
+                }
+            };
+            let began = self.parts.clock.elapsed();
+            loop {
+                match seeding.add(record, stream_times[partition as usize], place, &mut states) {
+                    Err(Failure::Waiting)
+                        if (self.parts.clock.elapsed() - began).as_secs() < 60 => {}
+                    Ok(()) => break,
+                    Err(failure) => {
+                        return Err(Error::refused(format!(
+                            "cannot import offset {} of `{}` partition {partition}: {failure}; check --format and --key-format, or convert the values with --plugin",
+                            record.offset, import.from.topic
+                        )));
+                    }
+                }
+            }
+            tick();
+            held = (held.0 + 1, held.1 + record.bytes());
+            if held.0 >= CHUNK_RECORDS_MAX || held.1 >= CHUNK_BYTES_MAX {
+                held = (0, 0);
+                flush(&mut states)?;
+            }
+            Ok(())
+        })?;
+        seeding
+            .finish(target.node.is_self_timed, &mut states)
+            .map_err(|failure| Error::refused(failure.to_string()))?;
+        flush(&mut states)
+    }
+
+    fn write_seeds(&self, writer: &mut dyn Writer, topic: TopicId, states: &[State]) -> Result<()> {
+        let (mut records, time) = (Records::default(), self.parts.clock.wall());
+        for (state, partition) in states.iter().zip(0..) {
+            for Change { key, value, .. } in state.changes() {
+                records.push(Record {
+                    topic,
+                    partition: Some(partition),
+                    time,
+                    key: Some(key),
+                    value,
+                    ..Record::default()
+                });
+            }
+        }
+        if records.is_empty() {
+            Ok(())
+        } else {
+            writer.send(&records).and_then(|()| writer.commit().map(drop))
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Avro. The crate reads and writes the binary; JSON is our own, with bare unions and exact decimals.
+
+mod from_json;
+mod times;
+mod to_json;
+
+use crate::schema::Sources;
+use apache_avro::Schema;
+use apache_avro::reader::datum::GenericDatumReader;
+use apache_avro::schema::{NamesRef, ResolvedSchema};
+use apache_avro::writer::datum::GenericDatumWriter;
+
+/// For one record once it is decoded. A few bytes can announce millions of items.
+const DECODED_BYTES_MAX: usize = 64 << 20;
+/// A union counts as a level.
+const DEPTH_MAX: usize = 64;
+
+struct Parsed {
+    root: Schema,
+    imported: Vec<Schema>,
+}
+
+struct Prepared<'a> {
+    names: NamesRef<'a>,
+    reader: GenericDatumReader<'a>,
+    writer: GenericDatumWriter<'a>,
+}
+
+self_cell::self_cell! {
+    pub(crate) struct Avro {
+        owner: Parsed,
+        #[covariant]
+        dependent: Prepared,
+    }
+}
+
+impl Parsed {
+    fn prepare(&self) -> apache_avro::AvroResult<Prepared<'_>> {
+        let resolved = || {
+            ResolvedSchema::new_with_schemata(self.imported.iter().chain([&self.root]).collect())
+        };
+        Ok(Prepared {
+            names: resolved()?.get_names().clone(),
+            reader: GenericDatumReader::builder(&self.root)
+                .resolved_writer_schemata(resolved()?)
+                .build()?,
+            writer: GenericDatumWriter::builder(&self.root)
+                .resolved_schemata(resolved()?)
+                .validate(false)
+                .build()?,
+        })
+    }
+}
+
+/// The crate's messages may hold a whole value and schema.
+fn brief(error: apache_avro::Error) -> String {
+    format!("{:.300}", error.to_string())
+}
+
+impl Avro {
+    pub fn parse(sources: &Sources) -> Result<Avro, String> {
+        apache_avro::util::max_allocation_bytes(DECODED_BYTES_MAX);
+        apache_avro::util::max_decode_recursion_depth(DEPTH_MAX);
+        let parsed = Schema::parse_str_with_list(
+            &sources.root.text,
+            sources.imported.iter().map(|it| &it.text),
+        );
+        (parsed
+            .and_then(|(root, imported)| Avro::try_new(Parsed { root, imported }, Parsed::prepare)))
+        .map_err(|error| format!("it is not an Avro schema: {}", brief(error)))
+    }
+
+    /// With a `reader`'s schema, the JSON has that one's fields and defaults.
+    pub fn read(&self, mut body: &[u8], reader: Option<&Avro>) -> Result<String, String> {
+        let (root, Prepared { names, reader: decoder, .. }) =
+            (&self.borrow_owner().root, self.borrow_dependent());
+        let value = decoder
+            .read_value(&mut body)
+            .map_err(|error| format!("it does not fit its Avro schema: {}", brief(error)))?;
+        if !body.is_empty() {
+            return Err(format!(
+                "it does not fit its Avro schema: {} bytes are left over",
+                body.len()
+            ));
+        }
+        let json = to_json::print(&value, root, names)?;
+        let Some(reader) = reader else { return Ok(json) };
+        let (root, names) = (&reader.borrow_owner().root, &reader.borrow_dependent().names);
+        let value = from_json::read(&json, root, names, from_json::Manner::Evolving);
+        to_json::print(
+            &value.map_err(|reason| format!("it does not fit the source's `schema`: {reason}"))?,
+            root,
+            names,
+        )
+    }
+
+    pub fn write(&self, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
+        let Prepared { names, writer, .. } = self.borrow_dependent();
+        let value =
+            from_json::read(json, &self.borrow_owner().root, names, from_json::Manner::Exact)?;
+        writer.write_value_ref(out, &value).map(drop).map_err(brief)
+    }
+}
+
+fn resolved<'a>(schema: &'a Schema, names: &NamesRef<'a>) -> &'a Schema {
+    match schema {
+        Schema::Ref { name } => names.get(name).copied().unwrap_or(schema),
+        _ => schema,
+    }
+}

@@ -1,0 +1,76 @@
+//! Avro's dates and times as ISO 8601 text.
+
+use apache_avro::Schema;
+use apache_avro::types::Value;
+use jiff::Timestamp;
+use jiff::civil::{Date, DateTime, Time};
+use jiff::tz::TimeZone;
+
+const DAY_NANOS: i128 = 86_400_000_000_000;
+
+#[derive(Clone, Copy)]
+enum Shape {
+    Instant,
+    Local,
+    Date,
+    Time,
+}
+
+/// With the nanoseconds in its unit.
+fn shape_of(schema: &Schema) -> Option<(Shape, i128)> {
+    Some(match schema {
+        Schema::Date => (Shape::Date, DAY_NANOS),
+        Schema::TimeMillis => (Shape::Time, 1_000_000),
+        Schema::TimeMicros => (Shape::Time, 1000),
+        Schema::TimestampMillis => (Shape::Instant, 1_000_000),
+        Schema::TimestampMicros => (Shape::Instant, 1000),
+        Schema::TimestampNanos => (Shape::Instant, 1),
+        Schema::LocalTimestampMillis => (Shape::Local, 1_000_000),
+        Schema::LocalTimestampMicros => (Shape::Local, 1000),
+        Schema::LocalTimestampNanos => (Shape::Local, 1),
+        _ => return None,
+    })
+}
+
+/// Nothing for another type, or a number that is no such time.
+pub(super) fn to_text(number: i64, schema: &Schema) -> Option<String> {
+    let (shape, unit) = shape_of(schema)?;
+    let nanos = i128::from(number) * unit;
+    let range = Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond();
+    let instant = Timestamp::from_nanosecond(range.contains(&nanos).then_some(nanos)?).ok()?;
+    let local = TimeZone::UTC.to_datetime(instant);
+    Some(match shape {
+        Shape::Instant => instant.to_string(),
+        Shape::Local => local.to_string(),
+        Shape::Date => local.date().to_string(),
+        Shape::Time => (0..DAY_NANOS).contains(&nanos).then(|| local.time().to_string())?,
+    })
+}
+
+/// From such text, which is cut to the type's unit, or from a number in that unit.
+pub(super) fn from_json(json: &str, schema: &Schema) -> Option<Value> {
+    let (shape, unit) = shape_of(schema)?;
+    let number = match serde_json::from_str::<String>(json) {
+        Ok(text) => {
+            let local = match shape {
+                Shape::Instant => TimeZone::UTC.to_datetime(text.parse().ok()?),
+                Shape::Local => text.parse::<DateTime>().ok()?,
+                // It would take a whole time too, and drop the rest.
+                Shape::Date => text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.into(),
+                Shape::Time => Date::constant(1970, 1, 1).to_datetime(text.parse::<Time>().ok()?),
+            };
+            TimeZone::UTC
+                .to_timestamp(local)
+                .ok()?
+                .as_nanosecond()
+                .div_euclid(unit)
+                .try_into()
+                .ok()?
+        }
+        Err(_) => wasmill_formats::whole_in(json)?,
+    };
+    Some(match schema {
+        Schema::Date | Schema::TimeMillis => Value::Int(i32::try_from(number).ok()?),
+        _ => Value::Long(number),
+    })
+}

@@ -1,0 +1,109 @@
+//! Schemas by id. A thread fetches them, so that a slow registry cannot hold up a commit.
+
+use crate::schema::Schema;
+use crate::{Error, Registry};
+use parking_lot::{Condvar, Mutex};
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+use wasmill_formats::Undecoded;
+
+const ENTRIES_MAX: usize = 1024;
+const WAIT: Duration = Duration::from_millis(20);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+const WARN_INTERVAL: Duration = Duration::from_secs(30);
+/// How long it is believed that an id has no usable schema.
+const REFUSAL_LIFE: Duration = Duration::from_secs(10);
+
+pub(crate) struct Catalog {
+    registry: Arc<Registry>,
+    shelf: Mutex<Shelf>,
+    arrived: Condvar,
+}
+
+#[derive(Default)]
+struct Shelf {
+    entries: HashMap<u32, Entry>,
+    warned_at: Option<Instant>,
+}
+
+enum Entry {
+    Fetching,
+    Found(Arc<Schema>),
+    Refused(String, Instant),
+}
+
+impl Catalog {
+    pub fn new(registry: Arc<Registry>) -> Arc<Catalog> {
+        Arc::new(Catalog { registry, shelf: Mutex::default(), arrived: Condvar::new() })
+    }
+
+    pub fn get(self: &Arc<Self>, id: u32) -> Result<Arc<Schema>, Undecoded> {
+        let mut shelf = self.shelf.lock();
+        match shelf.entries.get(&id) {
+            Some(Entry::Found(schema)) => return Ok(schema.clone()),
+            Some(Entry::Refused(reason, at)) if at.elapsed() < REFUSAL_LIFE => {
+                return Err(reason.clone().into());
+            }
+            Some(Entry::Fetching) => {}
+            _ => {
+                shelf.make_room();
+                let catalog = self.clone();
+                if std::thread::Builder::new()
+                    .name("registry".into())
+                    .spawn(move || catalog.fetch(id))
+                    .is_ok()
+                {
+                    shelf.entries.insert(id, Entry::Fetching);
+                }
+            }
+        }
+        self.arrived.wait_for(&mut shelf, WAIT);
+        Err(Undecoded::Waiting)
+    }
+
+    fn fetch(&self, id: u32) {
+        let compile = |sources: crate::schema::Sources| {
+            Ok(sources
+                .compile(None)
+                .map_err(|reason| format!("schema {id} cannot be used: {reason}"))?)
+        };
+        let entry = match self.registry.by_id(id).and_then(compile) {
+            Ok(schema) => Some(Entry::Found(schema.into())),
+            Err(Error::Invalid(reason)) => Some(Entry::Refused(reason, Instant::now())),
+            Err(error) => {
+                let warned_at = &mut self.shelf.lock().warned_at;
+                if warned_at.is_none_or(|at| at.elapsed() > WARN_INTERVAL) {
+                    *warned_at = Some(Instant::now());
+                    tracing::warn!("{error}; records with schema {id} wait");
+                }
+                None
+            }
+        };
+        match entry {
+            Some(entry) => drop(self.shelf.lock().entries.insert(id, entry)),
+            None => {
+                std::thread::sleep(RETRY_DELAY);
+                self.shelf.lock().entries.remove(&id);
+            }
+        }
+        self.arrived.notify_all();
+    }
+}
+
+impl Shelf {
+    /// One at a time, or a batch with many ids might never have them all.
+    fn make_room(&mut self) {
+        if self.entries.len() < ENTRIES_MAX {
+            return;
+        }
+        let age = |(&id, entry): (&u32, &Entry)| match entry {
+            Entry::Fetching => None,
+            Entry::Refused(_, at) => Some((at.elapsed(), id)),
+            Entry::Found(_) => Some((Duration::ZERO, id)),
+        };
+        if let Some((_, id)) = self.entries.iter().filter_map(age).max() {
+            self.entries.remove(&id);
+        }
+    }
+}

@@ -1,0 +1,49 @@
+//! A schema of either format, as text and compiled.
+
+use crate::avro::Avro;
+use crate::protobuf::{self, Protobuf};
+use std::path::Path;
+use wasmill_formats::Format;
+
+pub(crate) struct Text {
+    /// By which others refer to it.
+    pub name: String,
+    pub text: String,
+    /// The names of those that it refers to.
+    pub imports: Vec<String>,
+}
+
+/// A schema, after all that it refers to.
+pub(crate) struct Sources {
+    pub format: Format,
+    pub imported: Vec<Text>,
+    pub root: Text,
+}
+
+pub(crate) enum Schema {
+    Avro(Box<Avro>),
+    Protobuf(Protobuf),
+}
+
+impl Sources {
+    pub fn read(format: Format, file: &Path) -> Result<Sources, String> {
+        if format == Format::Protobuf {
+            return protobuf::read_files(file);
+        }
+        let root = Text { name: String::new(), text: read_text(file)?, imports: Vec::new() };
+        Ok(Sources { format, imported: Vec::new(), root })
+    }
+
+    pub fn compile(&self, message: Option<&str>) -> Result<Schema, String> {
+        Ok(match self.format {
+            Format::Protobuf => Schema::Protobuf(Protobuf::compile(self, message)?),
+            _ => Schema::Avro(Avro::parse(self)?.into()),
+        })
+    }
+}
+
+pub(crate) fn read_text(file: &Path) -> Result<String, String> {
+    let text = std::fs::read_to_string(file)
+        .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}

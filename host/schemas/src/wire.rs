@@ -1,0 +1,112 @@
+//! Confluent's wire format: a zero byte and the schema's id, then for Protobuf which of its messages.
+
+use crate::catalog::Catalog;
+use crate::schema::{Schema, Sources};
+use crate::{Error, Registry};
+use std::fmt;
+use std::sync::Arc;
+use wasmill_formats::{Format, Transcoder, Undecoded};
+use wasmill_pipeline::SchemaSettings;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Reading,
+    /// It may register the schema.
+    Writing,
+}
+
+struct Wire {
+    format: Format,
+    is_framed: bool,
+    /// The file's schema, or a sink's.
+    own: Option<Arc<Schema>>,
+    id: u32,
+    /// For a source with a registry, which has the schema that each record was written in.
+    catalog: Option<Arc<Catalog>>,
+}
+
+/// With no registry it goes by the file alone, so there must be one.
+pub fn transcoder(
+    format: Format,
+    settings: &SchemaSettings,
+    purpose: Purpose,
+    registry: Option<&Arc<Registry>>,
+) -> Result<Arc<dyn Transcoder>, Error> {
+    let SchemaSettings { file, message, subject, is_framed, .. } = settings;
+    let registry = registry.filter(|_| *is_framed);
+    let to_write = registry.filter(|_| purpose == Purpose::Writing);
+    let (mut id, mut sources) =
+        (settings.id, file.as_ref().map(|file| Sources::read(format, file)).transpose()?);
+    if let Some(registry) = to_write.filter(|_| sources.is_none()) {
+        let (number, found) =
+            id.map_or_else(|| registry.latest(subject), |id| Ok((id, registry.by_id(id)?)))?;
+        if found.format != format {
+            return Err(format!("schema {number} is {}, not {format}", found.format).into());
+        }
+        (id, sources) = (Some(number), Some(found));
+    }
+    let own = sources.as_ref().map(|sources| sources.compile(message.as_deref())).transpose()?;
+    if let (Some(registry), Some(sources), None) = (to_write, &sources, id) {
+        id = Some(registry.register(subject, sources)?);
+    }
+    Ok(Arc::new(Wire {
+        format,
+        is_framed: *is_framed,
+        own: own.map(Arc::new),
+        id: id.unwrap_or(0),
+        catalog: registry.filter(|_| purpose == Purpose::Reading).cloned().map(Catalog::new),
+    }))
+}
+
+impl fmt::Debug for Wire {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.format.fmt(f)
+    }
+}
+
+impl Transcoder for Wire {
+    fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded> {
+        let (written, body) = match (bytes, self.is_framed) {
+            (_, false) => (None, bytes),
+            (&[0, a, b, c, d, ref body @ ..], _) if a < 0x80 => {
+                let id = u32::from_be_bytes([a, b, c, d]);
+                (self.catalog.as_ref().map(|catalog| catalog.get(id)).transpose()?, body)
+            }
+            _ => {
+                let remedy = "if the topic's records have none, give its schema `framed = false`";
+                return Err(format!(
+                    "it lacks the header of Confluent's {} format; {remedy}",
+                    self.format
+                )
+                .into());
+            }
+        };
+        let json = match (written.as_deref(), self.own.as_deref(), self.format) {
+            (Some(Schema::Avro(written)), Some(Schema::Avro(own)), _) => {
+                written.read(body, Some(own))
+            }
+            (Some(Schema::Avro(only)), None, Format::Avro)
+            | (None, Some(Schema::Avro(only)), _) => only.read(body, None),
+            (Some(Schema::Protobuf(written)), Some(Schema::Protobuf(own)), _) => {
+                written.read_framed(body, Some(own))
+            }
+            (Some(Schema::Protobuf(only)), None, Format::Protobuf) => only.read_framed(body, None),
+            (None, Some(Schema::Protobuf(own)), _) => own.read_own(body, self.is_framed),
+            _ => Err(format!("its schema is not {}", self.format)),
+        };
+        Ok(json?)
+    }
+
+    fn encode(&self, json: &str) -> Result<Vec<u8>, String> {
+        let mut bytes = Vec::with_capacity(json.len());
+        if self.is_framed {
+            bytes.push(0);
+            bytes.extend(self.id.to_be_bytes());
+        }
+        match self.own.as_deref().ok_or("there is no schema to write it in")? {
+            Schema::Avro(schema) => schema.write(json, &mut bytes)?,
+            Schema::Protobuf(schema) => schema.write(json, self.is_framed, &mut bytes)?,
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,142 @@
+//! Gives a pipeline's Avro and Protobuf sources and sinks their transcoders.
+
+use crate::project::Project;
+use anyhow::{Result, bail};
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_formats::{Encoding, Format, Transcoder, Transcoders, Undecoded};
+use wasmill_pipeline::{Diagnostic, Pipeline, SchemaSettings};
+use wasmill_schemas::{Error, Purpose, Registry, transcoder};
+
+const RETRY_DELAY: Duration = Duration::from_secs(1);
+const TRIES_PER_WARNING: usize = 30;
+
+type Slot = Option<Arc<dyn Transcoder>>;
+
+/// A source or a sink.
+struct End<'a> {
+    purpose: Purpose,
+    encoding: &'a mut Encoding,
+    schemas: &'a [Option<SchemaSettings>; 2],
+    transcoders: &'a mut Transcoders,
+}
+
+fn ends(pipeline: &mut Pipeline) -> impl Iterator<Item = End<'_>> {
+    let end =
+        |purpose, encoding, schemas, transcoders| End { purpose, encoding, schemas, transcoders };
+    let sources = pipeline
+        .sources
+        .iter_mut()
+        .map(move |it| end(Purpose::Reading, &mut it.encoding, &it.schemas, &mut it.transcoders));
+    sources.chain(
+        pipeline.sinks.iter_mut().map(move |it| {
+            end(Purpose::Writing, &mut it.encoding, &it.schemas, &mut it.transcoders)
+        }),
+    )
+}
+
+impl End<'_> {
+    fn parts(&mut self) -> [(Format, &Option<SchemaSettings>, &mut Slot); 2] {
+        let (Transcoders { key, value }, [key_schema, value_schema]) =
+            (&mut *self.transcoders, self.schemas);
+        [(self.encoding.key, key_schema, key), (self.encoding.value, value_schema, value)]
+    }
+}
+
+impl Project {
+    pub fn registry(&self) -> Result<Option<Arc<Registry>>> {
+        let open = |settings| {
+            Registry::new(settings)
+                .map(Arc::new)
+                .map_err(|reason| self.invalid(Diagnostic::at(settings.span.clone(), reason)))
+        };
+        self.pipeline.registry.as_ref().map(open).transpose()
+    }
+
+    /// Registers the sinks' schemas. While the registry is away, it waits.
+    pub fn pipeline_on_kafka(&self) -> Result<Pipeline> {
+        let (mut pipeline, registry) = (self.pipeline.clone(), self.registry()?);
+        // Better to hear of a wrong login now than with the first record.
+        if let Some(Err(Error::Denied(reason))) = registry.as_deref().map(Registry::probe) {
+            bail!(reason);
+        }
+        for mut end in ends(&mut pipeline) {
+            let purpose = end.purpose;
+            for (format, settings, slot) in end.parts() {
+                let Some(settings) = settings else { continue };
+                for tries in 0.. {
+                    match transcoder(format, settings, purpose, registry.as_ref()) {
+                        Err(Error::Unavailable(reason)) if tries % TRIES_PER_WARNING == 0 => {
+                            tracing::warn!("{reason}; waiting")
+                        }
+                        Err(Error::Unavailable(_)) => {}
+                        outcome => {
+                            *slot = Some(self.usable(outcome, settings)?);
+                            break;
+                        }
+                    }
+                    std::thread::sleep(RETRY_DELAY);
+                }
+            }
+        }
+        Ok(pipeline)
+    }
+
+    /// Files have as JSON what a topic would have in binary. It is still held to its type, or to its schema's file.
+    pub fn pipeline_on_files(&self) -> Result<Pipeline> {
+        let mut pipeline = self.pipeline.clone();
+        for mut end in ends(&mut pipeline) {
+            let purpose = end.purpose;
+            for (format, settings, slot) in end.parts() {
+                if let Some(settings) = settings.as_ref().filter(|settings| settings.file.is_some())
+                {
+                    *slot =
+                        Some(self.usable(transcoder(format, settings, purpose, None), settings)?);
+                }
+                if format.is_transcoded() {
+                    *slot = Some(Arc::new(AsJson(slot.take())));
+                }
+            }
+        }
+        Ok(pipeline)
+    }
+
+    fn usable(
+        &self,
+        outcome: Result<Arc<dyn Transcoder>, Error>,
+        settings: &SchemaSettings,
+    ) -> Result<Arc<dyn Transcoder>> {
+        outcome.map_err(|error| match error {
+            Error::Invalid(reason) => self.invalid(Diagnostic::at(
+                settings.span.clone(),
+                format!("this schema cannot be used: {reason}"),
+            )),
+            other => anyhow::anyhow!("{other}"),
+        })
+    }
+}
+
+#[derive(Debug)]
+struct AsJson(Option<Arc<dyn Transcoder>>);
+
+impl AsJson {
+    fn round_trip(&self, json: &str) -> Result<String, Undecoded> {
+        Format::Json.decode(json.as_bytes())?;
+        self.0
+            .as_ref()
+            .map_or_else(|| Ok(json.trim().to_owned()), |inner| inner.decode(&inner.encode(json)?))
+    }
+}
+
+impl Transcoder for AsJson {
+    fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded> {
+        self.round_trip(wasmill_formats::Datum::raw(bytes).as_str()?)
+    }
+
+    fn encode(&self, json: &str) -> Result<Vec<u8>, String> {
+        self.round_trip(json).map(String::into_bytes).map_err(|undecoded| match undecoded {
+            Undecoded::Bad(reason) => reason,
+            Undecoded::Waiting => "its schema is not at hand".into(),
+        })
+    }
+}

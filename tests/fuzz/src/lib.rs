@@ -1,0 +1,92 @@
+//! What the targets share: a pipeline with every sort of state, and a way to run it on one task.
+
+use std::path::Path;
+use std::sync::Arc;
+use wasmill_engine::*;
+use wasmill_pipeline::{Layout, Partitioning, Pipeline, Step, TopicId};
+use wasmill_runtime::MemoryStore;
+
+const STEPS: [&str; 9] = [
+    "op = 'aggregate'\ninput = 'a'\nttl = '1s'\nemit = 'commit'",
+    "op = 'aggregate'\ninput = 'a'\nwindow = { type = 'sliding', size = '5ms' }\nemit = 'close'",
+    "op = 'aggregate'\ninput = 'a'\nwindow = { type = 'session', gap = '5ms' }\ngroup_by = ''",
+    "op = 'aggregate'\ninput = 't'\ngroup_by = ''",
+    "op = 'join'\nleft = 'a'\nright = 'a'\ntype = 'outer'\nwindow = { within = '5ms' }",
+    "op = 'join'\nleft = 'a'\nright = 't'\ngrace = '2ms'",
+    "op = 'join'\nleft = 't'\nright = 't'\non = ''",
+    "op = 'transform'\ninput = 'a'\noutputs = ['b']\nrekeys = true",
+    "op = 'process'\ninput = 'a'",
+];
+
+pub fn pipeline(choice: u8) -> Pipeline {
+    let step = STEPS[usize::from(choice) % STEPS.len()];
+    let text = format!(
+        "name = 'f'\n[source.a]\n[source.t]\nkind = 'table'\nhistory = '5ms'\n\
+         [step.s]\n{step}\nbuiltin = 'any'\non_error = 'dead-letter'\n[sink.out]\ninput = 's'"
+    );
+    Pipeline::parse(&text, Path::new(""), &|_| None).unwrap()
+}
+
+pub fn builtin_for(step: &Step) -> Option<Arc<dyn Program>> {
+    ["count", "pair", "pass"]
+        .into_iter()
+        .find_map(|name| builtin::load(name, step, &serde_json::json!({})).ok())
+}
+
+/// Runs each stage on `store`, with a few sound records in each source and `extra` in every topic. Errors are fine.
+pub fn run(pipeline: Pipeline, program: &dyn Program, store: Arc<MemoryStore>, extra: &[&[u8]]) {
+    let layout = Layout::new(&pipeline, Partitioning::Counts(&|_| 1));
+    let limits = TopicLimits {
+        record_bytes_max: 1 << 20,
+        millis_ahead_max: i64::MAX,
+        millis_behind_max: i64::MAX,
+        compacted: false,
+    };
+    let blueprint =
+        Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
+    let running = &mut [Running::new(1, program, false)];
+    let _ = look_up(&blueprint.pipeline.steps[0], &*store, &Selection::first(8), &mut running[0]);
+    for stage in 0..blueprint.layout.stages.len() {
+        let mut records = Records::default();
+        for topic in blueprint.layout.inputs_of(stage, 0) {
+            add_records(
+                &mut records,
+                topic,
+                blueprint.layout.source_topics.contains(&topic),
+                extra,
+            );
+        }
+        let _ = Task::open(blueprint.clone(), stage, 0, |_| store.clone()).and_then(|mut task| {
+            let mut next = 0;
+            for _ in 0..4 {
+                next = task.process(&records, next..records.len(), running, 100)?;
+            }
+            for &headers in extra {
+                let letter = Letter::read(Record {
+                    key: Some(b"k"),
+                    value: Some(b"1"),
+                    headers,
+                    ..Record::default()
+                });
+                letter.map(|letter| task.replay(&letter, running, 100)).transpose()?;
+            }
+            task.finish(0, running, 100)?;
+            task.prepare_commit(running, 100)
+        });
+    }
+}
+
+fn add_records(records: &mut Records, topic: TopicId, is_source: bool, extra: &[&[u8]]) {
+    let record = |time, value| Record {
+        topic,
+        time,
+        key: Some(b"k"),
+        value: Some(value),
+        ..Record::default()
+    };
+    [3, 1, 20].into_iter().filter(|_| is_source).for_each(|time| records.push(record(time, b"1")));
+    extra
+        .iter()
+        .filter(|_| !is_source)
+        .for_each(|value| pack::open(record(0, value), |row| records.push(row)));
+}

@@ -1,0 +1,83 @@
+//! On files, records are JSON, and are held to the schemas that topics would have.
+
+use crate::records;
+use crate::support::{Job, Outcome};
+
+fn through(format: &str, schema: &str, values: &[&str]) -> Outcome {
+    let job = Job::new(&format!(
+        "[source.in]\n[sink.out]\ninput = 'in'\nformat = '{format}'\nschema = {{ file = 's', id = 1 }}"
+    ));
+    job.write("s", schema);
+    let lines: Vec<_> = values.iter().map(|value| format!("k {value}")).collect();
+    job.run(&records(&lines.iter().map(String::as_str).collect::<Vec<_>>()), &[])
+}
+
+fn field(kind: &str) -> String {
+    format!(r#"{{"type":"record","name":"R","fields":[{{"name":"f","type":{kind}}}]}}"#)
+}
+
+#[test]
+fn each_avro_type_comes_back_as_it_went() {
+    let logical = |base: &str, name: &str| format!(r#"{{"type":"{base}","logicalType":"{name}"}}"#);
+    let fixed =
+        |size: u8, more: &str| format!(r#"{{"type":"fixed","name":"F","size":{size}{more}}}"#);
+    for (kind, values) in [
+        (
+            r#"["null","boolean","int","long","double","string"]"#.into(),
+            &["null", "true", "1", "9007199254740993", "1.0", "\"NaN\""][..],
+        ),
+        (r#""float""#.into(), &["0.1", "\"-Infinity\""]),
+        (r#"["null","R"]"#.into(), &[r#"{"f":{"f":null}}"#]),
+        (fixed(2, ""), &["\"AAE=\""]),
+        (
+            fixed(4, r#","logicalType":"decimal","precision":9,"scale":3"#),
+            &["-0.001", "999999.999", "0.000"],
+        ),
+        (fixed(12, r#","logicalType":"duration""#), &[r#"{"months":1,"days":2,"millis":3}"#]),
+        (logical("bytes", "big-decimal"), &["-12.3400"]),
+        (logical("string", "uuid"), &["\"550e8400-e29b-41d4-a716-446655440000\""]),
+        (logical("int", "time-millis"), &["\"23:59:59.999\""]),
+        (logical("long", "local-timestamp-micros"), &["\"1969-12-31T23:59:59.000001\""]),
+        (logical("long", "timestamp-millis"), &["\"2024-03-01T09:30:00Z\"", "9223372036854775807"]),
+    ] {
+        let values: Vec<_> = values.iter().map(|value| format!("{{\"f\":{value}}}")).collect();
+        let printed =
+            through("avro", &field(&kind), &values.iter().map(String::as_str).collect::<Vec<_>>())
+                .succeeds()
+                .pairs();
+        assert_eq!(printed, values.iter().map(|value| format!("k={value}")).collect::<Vec<_>>());
+    }
+}
+
+#[test]
+fn what_a_schema_would_change_or_lose_is_refused() {
+    let decimal = r#"{"type":"bytes","logicalType":"decimal","precision":4,"scale":2}"#;
+    let deep = format!("{}null{}", r#"{"f":"#.repeat(100), "}".repeat(100));
+    for (kind, value, cause) in [
+        (decimal, r#"{"f":1.005}"#, "at /f, 1.005 does not fit the type decimal(4, 2)"),
+        (decimal, r#"{"f":100}"#, "does not fit the type decimal"),
+        (decimal, r#"{"f":1e999999999}"#, "does not fit the type decimal"),
+        (r#""int""#, r#"{"f":2147483648}"#, "does not fit the type int"),
+        (r#""int""#, "{}", "at /f, the field is missing"),
+        (r#"["null","R"]"#, r#"{"f":{"g":1}}"#, "at /f/g, the type R has no such field"),
+        (r#"["null","R"]"#, &deep, "at /f/f/f"),
+    ] {
+        through("avro", &field(kind), &[value]).exits(1).says(&["does not fit sink `out`", cause]);
+    }
+    through("protobuf", "syntax = 'proto3'; message M { int32 a = 1; }", &[r#"{"b":1}"#])
+        .exits(1)
+        .says(&["it is not a M", "'b'"]);
+    through("protobuf", "syntax = 'proto3';\nmessage M { int32 a }", &[]).exits(2).says(&["s:2:"]);
+    through("avro", "{", &[]).exits(2).says(&["not an Avro schema"]);
+}
+
+#[test]
+fn java_numbers_are_checked_and_a_schema_must_come_from_somewhere() {
+    let job = Job::new(
+        "[source.in]\nkey_format = 'long'\n[sink.out]\ninput = 'in'\nformat = 'int'\nkey_format = 'long'",
+    );
+    assert_eq!(job.run(r#"{"key":5,"value":3.0}"#, &[]).succeeds().pairs(), ["5=3"]);
+    job.run(r#"{"key":5,"value":3.5}"#, &[]).exits(1).says(&["3.5 is not a Java int"]);
+    job.edit("[source.in]\nformat = 'avro'");
+    job.call("check", &[]).exits(2).says(&["add a [registry]"]);
+}

@@ -1,0 +1,90 @@
+//! What a Kafka shop has beside its brokers.
+
+use super::{Outcome, eventually, free_port, root, run};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpListener;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+
+/// A folder with `ca.pem`, an unrelated `other.pem`, and `server` and `client` as `.pem` and `.key`.
+pub fn certificates() -> &'static Path {
+    static FOLDER: OnceLock<PathBuf> = OnceLock::new();
+    FOLDER.get_or_init(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("certificates");
+        std::fs::create_dir_all(&folder).unwrap();
+        let script = r#"
+            make() { name=$1; shift; openssl req -x509 -newkey rsa:2048 -nodes -days 2 -subj /CN=$name -keyout $name.key -out $name.pem "$@"; }
+            make ca; make other
+            for name in server client; do
+                make $name -CA ca.pem -CAkey ca.key -addext basicConstraints=CA:FALSE -addext subjectAltName=IP:127.0.0.1
+            done
+            cat server.key server.pem > server.both"#;
+        run(Command::new("sh").args(["-ec", script]).current_dir(&folder), "").succeeds();
+        folder
+    })
+}
+
+pub struct Registry {
+    pub url: String,
+    pub tls_url: String,
+    _keeper: Child,
+}
+
+/// A real one, shared by all tests of the process.
+pub fn registry() -> &'static Registry {
+    static REGISTRY: OnceLock<Registry> = OnceLock::new();
+    REGISTRY.get_or_init(|| {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("registry");
+        std::fs::create_dir_all(&folder).unwrap();
+        let ([port, tls_port], keys) = ([free_port(), free_port()], certificates().display());
+        // The pipe closes when the process ends, and that stops it.
+        let script = format!(
+            r#"tar -xf "$WASMILL_REGISTRY_ARCHIVES"/*.tar.gz
+            java -Xmx400m -XX:TieredStopAtLevel=1 -Dquarkus.http.host=127.0.0.1 -Dquarkus.http.port={port} \
+                -Dquarkus.http.ssl-port={tls_port} '-Dquarkus.http.ssl.certificate.file={keys}/server.pem' \
+                '-Dquarkus.http.ssl.certificate.key-file={keys}/server.key' -jar *-runner.jar >log 2>&1 &
+            cat; kill $!"#
+        );
+        let keeper = Command::new("sh").args(["-ec", &script]).current_dir(&folder).stdin(Stdio::piped()).spawn().unwrap();
+        let [url, tls_url] = [("http", port), ("https", tls_port)].map(|(scheme, port)| format!("{scheme}://127.0.0.1:{port}/apis/ccompat/v6"));
+        let agent: ureq::Agent = ureq::Agent::config_builder().proxy(None).build().into();
+        eventually(|| "the registry".into(), || agent.get(format!("{url}/subjects")).call().ok());
+        Registry { url, tls_url, _keeper: keeper }
+    })
+}
+
+/// Serves HTTP, and returns its URL. `answer` gets a request's head and body, and gives a status and a body.
+pub fn serve(answer: impl Fn(&str, &str) -> (u16, String) + Send + 'static) -> String {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    std::thread::spawn(move || {
+        for mut stream in listener.incoming().flatten() {
+            let (mut reader, mut head, mut body) =
+                (BufReader::new(&stream), String::new(), String::new());
+            while reader.read_line(&mut head).is_ok_and(|count| count > 2) {}
+            let length =
+                head.lines().find_map(|line| line.strip_prefix("content-length: ")?.parse().ok());
+            let _ = reader.take(length.unwrap_or(0)).read_to_string(&mut body);
+            let (status, body) = answer(&head, &body);
+            let _ = write!(
+                stream,
+                "HTTP/1.1 {status} -\r\nconnection: close\r\ncontent-length: {}\r\n\r\n{body}",
+                body.len()
+            );
+        }
+    });
+    url
+}
+
+/// Runs a script of `tests/shop`, which uses Confluent's own client.
+pub fn shop_client(script: &str, arguments: &[&str], input: &str) -> Outcome {
+    let mut python = Command::new("python3");
+    python
+        .arg("-B")
+        .arg(script)
+        .args(arguments)
+        .current_dir(root().join("tests/shop"))
+        .env("NO_PROXY", "*");
+    run(&mut python, input).succeeds()
+}
