@@ -104,6 +104,16 @@ fn what_is_unclear_or_broken_is_refused_with_its_line() {
 }
 
 #[test]
+fn one_odd_cell_or_row_changes_no_other() {
+    let read = |content| read_with("[source.in]\n", "a.csv", content);
+    assert_eq!(
+        read("price;ip\n1,50;192.168.100.200").succeeds().pairs(),
+        [r#"null={"price":1.50,"ip":"192.168.100.200"}"#]
+    );
+    read("name,amount\na,1\nb,2\nSmith, J, Jr,3").exits(1).says(&["a.csv:4: the row has 4"]);
+}
+
+#[test]
 fn what_is_past_a_limit_is_refused() {
     let long = vec![b'a'; 17 << 20];
     for (name, start, cause) in [
@@ -147,6 +157,7 @@ fn the_usual_spellings_of_a_time_are_read() {
             "March 13, 2024 7:30 PM",
             "Wed, 13 Mar 2024 19:30:00 GMT",
             "20240313T193000Z",
+            "20240313193000",
             "1710358200000",
         ],
     );

@@ -29,6 +29,8 @@ fn each_avro_type_comes_back_as_it_went() {
         (r#""float""#.into(), &["0.1", "\"-Infinity\""]),
         (r#"["null","R"]"#.into(), &[r#"{"f":{"f":null}}"#]),
         (fixed(2, ""), &["\"AAE=\""]),
+        (r#"["string","bytes"]"#.into(), &["\"AAE=\"", r#"{"bytes":"AAE="}"#]),
+        (r#"["R",{"type":"record","name":"A","fields":[]},{"type":"record","name":"B","fields":[]}]"#.into(), &[r#"{"A":{}}"#, r#"{"B":{}}"#]),
         (
             fixed(4, r#","logicalType":"decimal","precision":9,"scale":3"#),
             &["-0.001", "999999.999", "0.000"],

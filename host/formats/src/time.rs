@@ -49,7 +49,18 @@ const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p"
 
 /// Epoch milliseconds, from such a number or from a written time.
 pub fn parse_time(text: &str) -> Result<i64, String> {
-    text.parse().or_else(|_| Spelling::default().read(text))
+    if is_compact_date(text) {
+        Spelling::default().read(text)
+    } else {
+        text.parse().or_else(|_| Spelling::default().read(text))
+    }
+}
+
+/// As in `20260301` or `20260301093000`, which could pass for a count of milliseconds.
+fn is_compact_date(text: &str) -> bool {
+    [8, 14].contains(&text.len())
+        && text.starts_with("20")
+        && text.get(..8).is_some_and(|date| date.parse::<civil::Date>().is_ok())
 }
 
 impl Spelling {
@@ -92,6 +103,7 @@ impl Spelling {
             _ => {}
         }
         let plain = text.parse().and_then(|time| self.in_zone(time));
+        let plain = plain.or_else(|_| self.by_pattern("%Y%m%d%H%M%S", text));
         if let Ok(time) = plain.or_else(|_| text.replace(" +", "+").replace(" -", "-").parse()) {
             return Ok(time);
         }
@@ -123,7 +135,8 @@ impl TimeField {
         let found = pointer.require(json)?;
         let unquoted = found.starts_with('"').then(|| unquote(found)).transpose()?;
         let text = unquoted.as_deref().map_or(found.into(), String::from_utf8_lossy);
-        let is_numeral = unquoted.is_none() || text.bytes().all(|byte| byte.is_ascii_digit());
+        let is_numeral = unquoted.is_none()
+            || (text.bytes().all(|byte| byte.is_ascii_digit()) && !is_compact_date(&text));
         if !is_numeral || self.spelling.pattern.is_some() {
             return self.spelling.read(&text);
         }

@@ -9,6 +9,8 @@ use wasmill_json::{Number, excerpt};
 pub trait Transcoder: Debug + Send + Sync {
     fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded>;
     fn encode(&self, json: &str) -> Result<Vec<u8>, String>;
+    /// It differs between two that may decode a record differently.
+    fn fingerprint(&self) -> String;
 }
 
 #[derive(Debug)]
@@ -62,6 +64,10 @@ impl Format {
 struct JavaNumber(Format);
 
 impl Transcoder for JavaNumber {
+    fn fingerprint(&self) -> String {
+        self.0.to_string()
+    }
+
     fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded> {
         let json = match self.0 {
             Format::Int => bytes.try_into().map(|it| i32::from_be_bytes(it).to_string()),

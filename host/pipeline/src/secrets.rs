@@ -21,8 +21,10 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-const TELLING_WORDS: [&str; 10] = [
-    "pass",
+const TELLING_WORDS: [&str; 12] = [
+    "passw",
+    "pasw",
+    "passphrase",
     "secret",
     "token",
     "jaas",
@@ -39,11 +41,16 @@ pub(crate) fn masked(text: &str) -> String {
     let mut is_in_long_secret = false;
     let mut mask_line = |line: &str| {
         let lower = line.to_ascii_lowercase();
+        // From the end of the word's name on, whatever follows, since a line that is shown is often malformed.
         let after_name = |word| {
-            let start = lower.find(word)?;
-            let name = lower[start..]
-                .find(|c: char| !c.is_ascii_alphanumeric() && !"._-\"' \t".contains(c))?;
-            lower[start + name..].starts_with(['=', ':']).then_some(start + name + 1)
+            let start = lower.find(word).filter(|_| !lower.trim_start().starts_with('['))?;
+            let name =
+                lower[start..].find(|c: char| !c.is_ascii_alphanumeric() && !"._-".contains(c))?;
+            let rest = lower[start + name..]
+                .trim_start_matches(['"', '\''])
+                .trim_start()
+                .trim_start_matches('=');
+            Some(lower.len() - rest.len())
         };
         let in_url =
             lower.find("://").map(|start| start + 3).filter(|&start| lower[start..].contains('@'));

@@ -29,7 +29,10 @@ impl Job {
     /// Named by how the source is read too, so that a change to that starts a new copy.
     fn global_shelf(&self, source: usize, partition: u32) -> Shelf {
         let source = &self.blueprint.pipeline.sources[source];
+        let transcoders = [&source.transcoders.key, &source.transcoders.value]
+            .map(|it| it.as_ref().map(|it| it.fingerprint()));
         let reading = serde_json::json!([
+            transcoders,
             source.topic,
             source.key,
             source.encoding.key.kind() as u8,

@@ -3,11 +3,11 @@
 use crate::control::Message;
 use crate::log::{At, Offsets, Partition, Writer};
 use crate::reading::read_through;
-use crate::{Error, Job, Result};
+use crate::{Candidate, Error, Job, Result};
 use std::sync::Arc;
 use wasmill_engine::{Change, Failure, Program, Record, Records, Running, Seeding, State};
 use wasmill_formats::partition_of;
-use wasmill_pipeline::{Node, Source, TopicId, Work};
+use wasmill_pipeline::{Node, Pipeline, Producer, Source, Start, TopicId, Work};
 
 const CHUNK_RECORDS_MAX: usize = 20_000;
 const CHUNK_BYTES_MAX: usize = 8 << 20;
@@ -44,12 +44,18 @@ impl Job {
 
     /// Returns how many records it read. Nothing is written unless all of them can be used, and
     /// one that breaks off can be run again. `progress` gets the work done, and all of it.
-    pub fn import(&self, import: &Import, progress: &mut dyn FnMut(u64, u64)) -> Result<u64> {
+    pub fn import(
+        &self,
+        import: &Import,
+        logic: Candidate,
+        progress: &mut dyn FnMut(u64, u64),
+    ) -> Result<u64> {
         let (log, step, topic) =
             (&self.parts.log, &self.step(import.step).name, &import.from.topic);
         let target = self.target_of(import)?;
         let old = self.check_import(import, &target)?;
-        let ends = log.offsets(&old, At::End)?;
+        let (ends, offsets) = (log.offsets(&old, At::End)?, self.old_offsets(import.step)?);
+        self.adopt(import.step, logic, true)?;
         let (mut stream_times, mut records) = (vec![-1; old.len()], 0);
         read_through(&**log, &*self.parts.clock, &ends, |record| {
             let time = &mut stream_times[record.partition.unwrap_or(0) as usize];
@@ -65,18 +71,62 @@ impl Job {
         };
         pass(None)?;
         let post = |is_done| {
-            let message = Message::Import { step: step.clone(), topic: topic.clone(), is_done };
+            let message = Message::Import {
+                step: step.clone(),
+                topic: topic.clone(),
+                is_done,
+                offsets: offsets.clone(),
+            };
             self.control.lock().post(&[message.posting(&self.new_id())])
         };
         post(false)?;
         self.check_import(import, &target)?;
         pass(Some(&mut *log.writer(&self.writer_id("import", 0), &self.blueprint)?))?;
-        if log.offsets(&old, At::End)? != ends {
+        if log.offsets(&old, At::End)? != ends || self.old_offsets(import.step)? != offsets {
             return Err(Error::refused(format!(
                 "topic `{topic}` is still being written; stop the Kafka Streams job, and import again"
             )));
         }
         post(true).map(|()| records)
+    }
+
+    /// Where the old job's group has got to in the step's sources. They must be about to start there, or
+    /// where the user has said: else records would be counted twice, or never.
+    fn old_offsets(&self, step: usize) -> Result<Vec<(String, u32, i64)>> {
+        let (pipeline, log, mut offsets) = (&self.blueprint.pipeline, &self.parts.log, Vec::new());
+        let own = log.group_offsets(&pipeline.name, None)?;
+        for Source { name, topic, start, .. } in sources_of(pipeline, step) {
+            let refuse = |why: &str| Err(Error::refused(format!("source `{name}` {why}")));
+            if own.iter().any(|it| it.partition.topic == *topic) || self.starts.contains_key(topic)
+            {
+                return refuse(
+                    "has offsets of its own, which the imported state would not go with; use `wasmill reset` first",
+                );
+            }
+            let old = match start {
+                Start::Earliest => {
+                    return refuse(
+                        "would be read again from its beginning; add start = { group = \"APPLICATION-ID\" }",
+                    );
+                }
+                Start::Group(group) => log.group_offsets(group, None)?,
+                Start::Latest | Start::Time(_) => continue,
+            };
+            for old in old.into_iter().filter(|it| it.partition.topic == *topic) {
+                if self
+                    .imported_offsets
+                    .get(&old.partition)
+                    .is_some_and(|&known| known != old.offset)
+                {
+                    return refuse(
+                        "has been read further since an earlier import; use `wasmill reset`, and import all stores again",
+                    );
+                }
+                offsets.push((old.partition.topic, old.partition.index, old.offset));
+            }
+        }
+        offsets.sort();
+        Ok(offsets)
     }
 
     fn target_of(&self, import: &Import) -> Result<Target<'_>> {
@@ -214,4 +264,22 @@ impl Job {
             writer.send(&records).and_then(|()| writer.commit().map(drop))
         }
     }
+}
+
+/// The streams that lead to a step.
+fn sources_of(pipeline: &Pipeline, step: usize) -> impl Iterator<Item = &Source> {
+    let mut wanted = vec![Producer::Step(step)];
+    for (index, step) in pipeline.steps.iter().enumerate().rev() {
+        if wanted.contains(&Producer::Step(index)) {
+            wanted.extend(step.inputs.iter().map(|input| input.producer));
+        }
+    }
+    let sources = pipeline
+        .sources
+        .iter()
+        .enumerate()
+        .filter(move |(index, _)| wanted.contains(&Producer::Source(*index)));
+    sources
+        .map(|(_, source)| source)
+        .filter(|source| source.gives.kind == wasmill_pipeline::EdgeKind::Stream)
 }

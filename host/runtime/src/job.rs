@@ -1,7 +1,7 @@
 //! What a host's threads share.
 
 use crate::control::{Contact, Control, Replays, Share, TaskId};
-use crate::log::Partition;
+use crate::log::{Offsets, Partition};
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
 use crate::versions::Versions;
@@ -52,6 +52,8 @@ pub struct Job {
     pub(crate) parts: Parts,
     /// By topic: where a reset has put a source's start.
     pub(crate) starts: BTreeMap<String, i64>,
+    pub(crate) imported_offsets: Offsets,
+    pub(crate) replays_before: BTreeMap<String, Arc<Replays>>,
     pub(crate) control: Mutex<Control>,
     pub(crate) watch: Mutex<Watch>,
     /// By step.
@@ -86,6 +88,8 @@ impl Job {
             tombstone_millis: watch.tombstone_millis(),
             blueprint: Arc::new(blueprint),
             starts: control.ledger.starts.clone(),
+            imported_offsets: control.ledger.imported_offsets.clone(),
+            replays_before: control.ledger.replays_before.clone(),
             control: Mutex::new(control),
             watch: Mutex::new(watch),
             desks: (0..parts.threads_max.clamp(1, tasks))

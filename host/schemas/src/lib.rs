@@ -11,6 +11,9 @@ mod wire;
 pub use registry::Registry;
 pub use wire::{Purpose, transcoder};
 
+/// For one record. A few bytes can announce millions of items.
+const DECODED_BYTES_MAX: usize = 64 << 20;
+
 /// Classed by the caller's next step.
 #[derive(Debug, Clone)]
 pub enum Error {

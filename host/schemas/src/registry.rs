@@ -59,7 +59,7 @@ impl Registry {
 
     /// Nothing only if the registry itself says that there is no such thing. A proxy's 404 is an outage.
     fn ask(&self, path: &str, request: &Request) -> Result<Option<Value>, Error> {
-        let mut outcome = Ok(None);
+        let (mut outcome, mut is_unknown) = (Ok(None), false);
         for url in &self.urls {
             let unavailable = |why| {
                 Error::Unavailable(format!("the schema registry at {url} does not answer: {why}"))
@@ -83,8 +83,12 @@ impl Registry {
             );
             outcome = match (status, body["error_code"].as_u64()) {
                 (200, _) if !body.is_null() => return Ok(Some(body)),
-                (404, Some(40401..=40403)) => return Ok(None),
-                (400 | 409 | 422, Some(_)) => {
+                // Another node may have heard of it.
+                (404, Some(40401..=40403)) => {
+                    is_unknown = true;
+                    continue;
+                }
+                (400 | 409 | 422, Some(_)) if !matches!(request, Request::Get) => {
                     return Err(format!("the schema registry refuses it: {message}").into());
                 }
                 (401 | 403, _) => Err(Error::Denied(format!(
@@ -93,7 +97,7 @@ impl Registry {
                 _ => Err(unavailable(format!("status {status} for {path}"))),
             };
         }
-        outcome
+        if is_unknown { Ok(None) } else { outcome }
     }
 
     fn find(&self, path: &str, request: &Request) -> Result<Option<Registered>, Error> {

@@ -21,6 +21,7 @@ struct Wire {
     /// The file's schema, or a sink's.
     own: Option<Arc<Schema>>,
     id: u32,
+    fingerprint: String,
     /// For a source with a registry, which has the schema that each record was written in.
     catalog: Option<Arc<Catalog>>,
 }
@@ -49,7 +50,13 @@ pub fn transcoder(
     if let (Some(registry), Some(sources), None) = (to_write, &sources, id) {
         id = Some(registry.register(subject, sources)?);
     }
+    let texts: Vec<_> = sources
+        .iter()
+        .flat_map(|it| it.imported.iter().chain([&it.root]))
+        .map(|it| &it.text)
+        .collect();
     Ok(Arc::new(Wire {
+        fingerprint: serde_json::json!([format.to_string(), is_framed, message, texts]).to_string(),
         format,
         is_framed: *is_framed,
         own: own.map(Arc::new),
@@ -65,6 +72,10 @@ impl fmt::Debug for Wire {
 }
 
 impl Transcoder for Wire {
+    fn fingerprint(&self) -> String {
+        self.fingerprint.clone()
+    }
+
     fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded> {
         let (written, body) = match (bytes, self.is_framed) {
             (_, false) => (None, bytes),

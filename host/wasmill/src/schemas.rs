@@ -129,6 +129,11 @@ impl AsJson {
 }
 
 impl Transcoder for AsJson {
+    /// On files a table's copy is all there is, so it must outlast a change of schema.
+    fn fingerprint(&self) -> String {
+        String::new()
+    }
+
     fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded> {
         self.round_trip(wasmill_formats::Datum::raw(bytes).as_str()?)
     }

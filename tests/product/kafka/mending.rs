@@ -67,10 +67,40 @@ fn a_sources_letters_wait_for_the_next_run_and_a_tables_are_never_replayed() {
         letters(&job, &[]).json().iter().map(|it| it["state"].clone()).collect();
     assert_eq!(states, ["not-replayable"]);
     job.edit(&body("/user"));
+    let host = job.start();
+    assert_eq!(broker().await_messages(&job.topic("out"), 1), broker().consume(&job.topic("in")));
+    host.stop();
+
+    // In a new topic, offsets begin again.
+    broker().delete(&job.topic("dead-letters"));
+    broker().produce(&job.topic("in"), [("a", "{}")]);
     let _host = job.start();
-    let (replayed, original) =
-        (broker().await_messages(&job.topic("out"), 1), broker().consume(&job.topic("in")));
-    assert_eq!(replayed, original);
+    broker().await_messages(&job.topic("dead-letters"), 1);
+    assert_eq!(letters(&job, &[]).json()[0]["state"], "waiting");
+}
+
+#[test]
+fn letters_are_not_replayed_again_under_a_renamed_source() {
+    let body = |source: &str, field: &str| {
+        format!(
+            "[source.{source}]\ntopic = 'NAME-in'\n[step.s]\nop = 'transform'\ninput = '{source}'\nbuiltin = 'extract'\n\
+             config.field = '{field}'\non_error = 'dead-letter'\n[sink.NAME-out]\ninput = 's'"
+        )
+    };
+    let job = with_topics(&body("old", "/typo"), 1);
+    pay(&job, 0..1, 1);
+    let mut host = job.start();
+    broker().await_messages(&job.topic("dead-letters"), 1);
+    host.call(&["deploy", "s", "--config", r#"{"field":"/user"}"#]).succeeds();
+    letters(&job, &["--replay"]);
+    broker().await_messages(&job.topic("out"), 1);
+    host.stop();
+    job.edit(&body("new", "/user"));
+    let mut host = job.start();
+    pay(&job, 1..2, 2);
+    host.await_caught_up();
+    assert!(!host.stop().stderr.contains("replayed 1 dead"));
+    assert_eq!(broker().await_pairs(&job.topic("out"), 2), [r#"u0="u0""#, r#"u1="u1""#]);
 }
 
 #[test]

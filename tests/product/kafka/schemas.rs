@@ -71,7 +71,8 @@ fn a_sources_own_schema_gives_every_version_one_shape() {
     job.write(
         "reader.avsc",
         r#"{"type":"record","name":"Order","fields":[{"name":"number","aliases":["id"],"type":"double"},
-        {"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}},{"name":"state","type":"string","default":"?"}]}"#,
+        {"name":"at","type":{"type":"long","logicalType":"timestamp-millis"}},{"name":"state","type":"string","default":"?"},
+        {"name":"day","type":["null","long"]},{"name":"price","type":{"type":"bytes","logicalType":"decimal","precision":40,"scale":3}}]}"#,
     );
     orders("avro_orders.py", "write", &job.topic("in"));
     let _host = job.start();
@@ -80,8 +81,10 @@ fn a_sources_own_schema_gives_every_version_one_shape() {
     assert_eq!(
         pairs[2..4],
         [
-            format!(r#"3={{"number":3.0,{at},"state":"?"}}"#),
-            format!(r#"4={{"number":4.0,{at},"state":"PAID"}}"#)
+            format!(
+                r#"3={{"number":3.0,{at},"state":"?","day":-1,"price":1234567890123456789012.100}}"#
+            ),
+            format!(r#"4={{"number":4.0,{at},"state":"PAID","day":-1,"price":5.500}}"#)
         ]
     );
 }

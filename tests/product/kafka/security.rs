@@ -227,6 +227,8 @@ fn a_diagnostic_hides_the_secret_on_its_line() {
     for line in [
         "[kafka]\n'sasl.pasword' = 1\n'sasl.password' = hunter2",
         "[kafka]\n'sasl.jaas.config' = 'Module required password=\"hunter2\";'",
+        "[kafka]\n'sasl.password' 'hunter2'",
+        "kafka = { 'sasl.username' = 'passport', 'sasl.password' = 'hunter2', acks = 1 }",
         "[registry]\nurl = 'http://me:hunter2@registry'\n",
         "[registry]\nurl = 'ftp://registry'\nusername = 'me'\npassword = 'hunter2'",
         "registry = { url = 'http://registry', token = 'hunter2', extra = 1 }",

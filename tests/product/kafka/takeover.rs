@@ -123,7 +123,7 @@ fn an_unchanged_java_consumer_sees_exact_counts_across_a_takeover() {
 #[test]
 fn a_plugin_converts_values_and_keys_go_to_their_new_partitions() {
     let job = with_topics(
-        &pipeline("", "repartition = true", TOTAL)
+        &pipeline("", "repartition = true\nstart = 0", TOTAL)
             .replace("step.s", "step.totals")
             .replace("'s'", "'totals'"),
         3,
@@ -173,6 +173,10 @@ fn only_windows_that_the_old_job_had_left_open_are_emitted_on_closing() {
         (0, format!("a\0\0\0\0\0\0\0{}\0\0\0\0", char::from(start)), "7".into(), time)
     };
     broker().place(&changelog, [window(10, 15), window(20, 21)]);
+    import(&job, "s", &["--format", "json"])
+        .exits(1)
+        .says(&["would be read again from its beginning"]);
+    job.edit(&pipeline("", "start = 0", step));
     import(&job, "s", &["--format", "json"]).succeeds();
     broker().place(
         &job.topic("in"),

@@ -19,7 +19,7 @@ const HEADER_BYTES: usize = 5;
 pub(crate) const ACCUMULATOR: u8 = b'a';
 /// Then the cell's name after a u8 length, and the plugin's key. Value: the plugin's.
 pub(crate) const CELL: u8 = b'c';
-/// Then a source's or step's name. Value: the offset before which its dead letters have been replayed (i64).
+/// Then a source's or step's name, `/`, and the dead-letter topic's id. Value: the offset before which its dead letters have been replayed (i64).
 pub(crate) const REPLAYED: u8 = b'd';
 /// [`keyed`]: a foreign-key join has a result out for this left row. No value.
 pub(crate) const EMITTED: u8 = b'e';
@@ -228,10 +228,10 @@ pub(crate) fn offset_key(topic: &str) -> Vec<u8> {
     [&[OFFSET], topic.as_bytes()].concat()
 }
 
-/// Whether the entry vouches for others: it says how far input has been read, or values swept.
+/// Whether the entry vouches for others: it says how far input or dead letters have been read, or values swept.
 #[inline]
 pub fn is_progress(key: &[u8]) -> bool {
-    matches!(key.first(), Some(&(OFFSET | SWEEP)))
+    matches!(key.first(), Some(&(OFFSET | SWEEP | REPLAYED)))
 }
 
 /// Whether the entry is in a queue. Without it, what it names would never close or expire.

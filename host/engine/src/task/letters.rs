@@ -137,22 +137,24 @@ fn mark_key(name: &str) -> Vec<u8> {
 }
 
 impl Task {
-    /// The offset before which it has dealt with all dead letters of this source or step. Nothing if
-    /// it has no part in that.
-    pub fn replayed_until(&mut self, name: &str) -> Result<Option<i64>, StoreError> {
-        if self.specs().iter().all(|node| self.blueprint.pipeline.name_of(node.work) != name) {
-            return Ok(None);
-        }
+    /// Whether it runs any part of this source or step.
+    pub fn has_part_in(&self, name: &str) -> bool {
+        self.specs().iter().any(|node| self.blueprint.pipeline.name_of(node.work) == name)
+    }
+
+    /// The offset before which it has dealt with all dead letters that go by this name.
+    pub fn replayed_until(&mut self, name: &str) -> Result<i64, StoreError> {
         let mut until = 0;
         for (_, state) in &mut self.states {
             until = state.get(&mark_key(name))?.map_or(Ok(0), stored::number)?.max(until);
         }
-        Ok(Some(until))
+        Ok(until)
     }
 
     /// In each of its stores, since any of them may outlast the others when the pipeline is edited.
     pub fn note_replayed(&mut self, name: &str, until: i64) -> Result<(), StoreError> {
         for (_, state) in &mut self.states {
+            let until = until.max(state.get(&mark_key(name))?.map_or(Ok(0), stored::number)?);
             state
                 .put_own(&mark_key(name), &until.to_le_bytes())
                 .map_err(|failure| StoreError(failure.to_string()))?;
@@ -218,9 +220,7 @@ impl Task {
         };
         let (taken, fault) = self.advance(feed, 0..1, running, now)?;
         self.pause_on(fault);
-        if taken == 1 {
-            self.note_replayed(letter.step, letter.record.offset + 1)?;
-        }
+
         Ok((taken == 1).then_some(true))
     }
 }

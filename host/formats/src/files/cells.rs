@@ -1,6 +1,6 @@
 //! From the text of a table's cell to JSON.
 
-/// How a table writes fractions.
+/// How a column writes fractions.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Decimals {
     Point,
@@ -23,7 +23,8 @@ impl Decimals {
 
     pub fn write_cell(&mut self, cell: &str, json: &mut Vec<u8>) -> Result<(), String> {
         self.note(cell);
-        if *self == Decimals::Unknown && (is_grouped(cell, &['.']) || is_grouped(cell, &[','])) {
+        let has_one_mark = cell.matches(['.', ',']).count() == 1;
+        if *self == Decimals::Unknown && has_one_mark && is_grouped(cell, &['.', ',']) {
             return Err(format!(
                 "`{cell}` may have a thousands mark or a fraction; save the file with commas between cells, and a point before fractions"
             ));

@@ -19,7 +19,8 @@ pub(super) struct Table {
     is_ahead: bool,
     header: ByteRecord,
     names: Vec<String>,
-    decimals: Decimals,
+    /// By column.
+    decimals: Vec<Decimals>,
     pub began_at: u64,
 }
 
@@ -58,10 +59,11 @@ fn find_header(rows: &[ByteRecord], columns: &[String]) -> usize {
     let by_name = rows
         .iter()
         .position(|row| !columns.is_empty() && columns.iter().all(|name| has(row, name)));
-    let widest = rows.iter().map(filled_cells).max().unwrap_or(0);
-    let is_full = |row: &ByteRecord| {
-        filled_cells(row) * 2 > widest || filled_cells(row) + 1 == widest && row.len() == widest
-    };
+    let mut widths: Vec<_> = rows.iter().map(filled_cells).collect();
+    widths.sort_unstable();
+    let usual = widths.get(widths.len().saturating_sub(1) / 2).copied().unwrap_or(0).max(2);
+    // An index column may have no name.
+    let is_full = |row: &ByteRecord| filled_cells(row) + usize::from(row[0].is_empty()) >= usual;
     by_name.or_else(|| rows.iter().position(is_full)).unwrap_or(0)
 }
 
@@ -104,15 +106,14 @@ impl Table {
             .filter(|(_, rows)| regularity(rows) > 0)
             .max_by_key(|(_, rows)| regularity(rows));
         let (separator, rows) = best.unwrap_or(&tried[1]);
-        let mut decimals = if *separator == b';' { Decimals::Unknown } else { Decimals::Point };
-        rows.iter().flat_map(cells_of).flatten().for_each(|cell| decimals.note(cell));
+
         let mut table = Table {
             rows: rows_of(text, *separator),
             row: ByteRecord::new(),
             is_ahead: false,
             header: ByteRecord::new(),
             names: Vec::new(),
-            decimals,
+            decimals: Vec::new(),
             began_at: 1,
         };
         let above = find_header(rows, &hints.columns);
@@ -124,6 +125,13 @@ impl Table {
         *remark = (above > 0).then(|| format!("line {} is taken as the header", table.began_at));
         table.names = names_in(&table.row, &hints.columns).map_err(io::Error::other)?;
         table.header = table.row.clone();
+        table.decimals = vec![
+            if *separator == b';' { Decimals::Unknown } else { Decimals::Point };
+            table.names.len()
+        ];
+        for cells in rows.iter().skip(above + 1).flat_map(cells_of) {
+            table.decimals.iter_mut().zip(cells).for_each(|(column, cell)| column.note(cell));
+        }
         Ok(table)
     }
 
@@ -174,11 +182,13 @@ impl Table {
                 cells.len()
             ));
         }
-        for (name, cell) in self.names.iter().zip(cells).filter(|(name, _)| !name.is_empty()) {
+        let columns = self.names.iter().zip(&mut self.decimals);
+        for ((name, decimals), cell) in columns.zip(cells).filter(|((name, _), _)| !name.is_empty())
+        {
             json.push(if json.is_empty() { b'{' } else { b',' });
             serde_json::to_writer(&mut *json, name).map_err(|error| error.to_string())?;
             json.push(b':');
-            self.decimals
+            decimals
                 .write_cell(cell, json)
                 .map_err(|reason| format!("in column `{name}`, {reason}"))?;
         }

@@ -45,12 +45,10 @@ pub(super) struct Spread {
 }
 
 impl Spread {
-    /// Equal keys with a schema may differ in its id, and so in their partition.
     pub fn is_placed_like(self, other: Spread) -> bool {
         self.by_key
             && other.by_key
             && (self.partitions, self.hashed_as) == (other.partitions, other.hashed_as)
-            && !self.hashed_as.is_some_and(Format::has_schema)
     }
 }
 
@@ -73,7 +71,9 @@ impl Planner<'_> {
         }
         let store =
             self.store(&source.name, partitions, Shape::from([("op".into(), "source".into())]));
-        let by_key = source.key.is_none() && !source.repartition;
+        // A schema's id is among a key's bytes, so equal keys may lie in several partitions.
+        let by_key =
+            source.key.is_none() && !source.repartition && !source.encoding.key.has_schema();
         let hashed_as = Some(source.encoding.key).filter(|format| format.is_transcoded());
         let spread =
             Spread { partitions, by_key, hashed_as, repartitioned: false, in_source_order: true };

@@ -4,7 +4,7 @@
 use super::lineage::Lineage;
 use super::messages::{Build, Entry, Message, Posting, Unreadable};
 use super::{Hello, Plan, Share};
-use crate::log::Generation;
+use crate::log::{Generation, Offsets, Partition};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Record;
@@ -14,7 +14,7 @@ const PLANS_KEPT: usize = 4;
 /// This long after a chunk with no deploy, or a hello with no member, its host is gone.
 const ORPHAN_MILLIS_MAX: i64 = 3_600_000;
 
-/// By source or step: the offset before which its dead letters are to be replayed.
+/// By [name](crate::letters::replay_name): the offset before which dead letters are to be replayed.
 pub(crate) type Replays = BTreeMap<String, i64>;
 
 #[derive(Default)]
@@ -26,6 +26,10 @@ pub(crate) struct Ledger {
     /// By step: the topic of an import that has begun and not ended.
     pub imports: BTreeMap<String, String>,
     pub replays: Arc<Replays>,
+    /// By internal topic: those that had been asked for when it was declared.
+    pub replays_before: BTreeMap<String, Arc<Replays>>,
+    /// Where the job whose state was imported had got to.
+    pub imported_offsets: Offsets,
     /// By step and op, since in a rolling restart one name may stand for two steps.
     lineages: BTreeMap<(String, String), Lineage>,
     no_lineage: Lineage,
@@ -73,6 +77,7 @@ impl Ledger {
             }
             Entry::Message(Message::Job { .. }) => drop(self.job_id.get_or_insert(key.to_owned())),
             Entry::Message(Message::Topic { topic, shape }) => {
+                self.replays_before.entry(topic.clone()).or_insert_with(|| self.replays.clone());
                 self.shapes.entry(topic).or_insert(shape);
             }
             Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
@@ -96,8 +101,13 @@ impl Ledger {
             Entry::Message(Message::Start { topics, at }) => {
                 self.starts = topics.into_iter().map(|topic| (topic, at)).collect()
             }
-            Entry::Message(Message::Import { step, is_done: true, .. }) => {
-                drop(self.imports.remove(&step))
+            Entry::Message(Message::Import { step, is_done: true, offsets, .. }) => {
+                self.imports.remove(&step);
+                self.imported_offsets.extend(
+                    offsets
+                        .into_iter()
+                        .map(|(topic, index, offset)| (Partition { topic, index }, offset)),
+                );
             }
             Entry::Message(Message::Import { step, topic, .. }) => {
                 drop(self.imports.insert(step, topic))

@@ -58,6 +58,8 @@ pub(crate) enum Message {
         step: String,
         topic: String,
         is_done: bool,
+        /// The old group's, by topic and partition, which its state goes with.
+        offsets: Vec<(String, u32, i64)>,
     },
     /// The dead letters of these sources and steps are to be replayed, up to this offset.
     Replay {

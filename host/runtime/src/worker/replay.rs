@@ -2,8 +2,9 @@
 //! with the letters' effects, so each is replayed once.
 
 use super::Tools;
-use super::shift::{Shift, send_outbox};
+use super::shift::{Shift, Slot, send_outbox};
 use crate::control::Replays;
+use crate::letters::{replay_name, topic_id};
 use crate::log::{At, Partition, Reader, Subscription};
 use crate::{Job, Result};
 use std::collections::BTreeSet;
@@ -16,7 +17,9 @@ const LETTERS_PER_TURN: usize = 16;
 const WAIT: Duration = Duration::from_millis(1);
 
 pub(super) struct Replay {
-    request: Arc<Replays>,
+    /// Those for the topic as it is now, and not for one that has been deleted.
+    request: Replays,
+    topic_id: String,
     /// A task that pauses drops out, and goes on in a later one.
     slots: BTreeSet<usize>,
     partition: Partition,
@@ -25,6 +28,34 @@ pub(super) struct Replay {
     inbox: [Records; 1],
     taken: usize,
     replayed: u64,
+}
+
+impl Slot {
+    /// The lowest offset from which it has letters to replay, if any.
+    fn owed_from(&mut self, job: &Job, request: &Replays) -> Result<Option<i64>> {
+        let (Some(task), layout, mut lowest) = (&mut self.task, &job.blueprint.layout, None) else {
+            return Ok(None);
+        };
+        let stores = layout.stores_of(self.stage, self.partition);
+        for (name, &until) in request {
+            // What was asked before all of its stores existed was another task's to do. And what is
+            // not its own is marked too, in case an edit brings that step here.
+            let asked_before = |&store: &usize| {
+                let earlier =
+                    job.replays_before.get(&layout.topic(layout.stores[store].changelog).name);
+                earlier.and_then(|earlier| earlier.get(name).copied()).unwrap_or(0)
+            };
+            let is_own = name.split_once('/').is_some_and(|(step, _)| task.has_part_in(step));
+            let floor =
+                if is_own { stores.iter().map(asked_before).min().unwrap_or(0) } else { until };
+            if task.replayed_until(name)? < floor {
+                task.note_replayed(name, floor)?;
+            }
+            let from = Some(task.replayed_until(name)?).filter(|&from| from < until);
+            lowest = lowest.into_iter().chain(from).min();
+        }
+        Ok(lowest)
+    }
 }
 
 impl Shift {
@@ -40,30 +71,36 @@ impl Shift {
     }
 
     fn begin_replay(&mut self, job: &Job) -> Result<Option<Replay>> {
-        let request = job.replays.lock().clone();
-        let Some(topic) = job.blueprint.layout.dead_letters.filter(|_| !request.is_empty()) else {
-            return Ok(None);
+        let asked = job.replays.lock().clone();
+        let is_due = |slot: &Slot| {
+            !slot.replayed.as_ref().is_some_and(|met| Arc::ptr_eq(met, &asked))
+                && slot.task.as_ref().is_some_and(|task| task.paused().is_none())
         };
+        let topic = job
+            .blueprint
+            .layout
+            .dead_letters
+            .filter(|_| !asked.is_empty() && self.slots.iter().any(is_due));
+        let Some(topic) = topic else { return Ok(None) };
+        let partition = job.partition(topic, 0);
+        let topic_id = topic_id(&*job.parts.log, &partition.topic)?.unwrap_or_default();
+        let mut request = (*asked).clone();
+        request.retain(|name, _| name.ends_with(&replay_name("", &topic_id)));
         let (mut slots, mut position) = (BTreeSet::new(), i64::MAX);
-        for (index, slot) in self.slots.iter_mut().enumerate() {
-            let is_new = !slot.replayed.as_ref().is_some_and(|met| Arc::ptr_eq(met, &request));
-            let Some(task) = slot.task.as_mut().filter(|task| is_new && task.paused().is_none())
-            else {
-                continue;
-            };
-            for (name, &until) in request.iter() {
-                if let Some(from) = task.replayed_until(name)?.filter(|&from| from < until) {
+        for (index, slot) in self.slots.iter_mut().enumerate().filter(|(_, slot)| is_due(slot)) {
+            match slot.owed_from(job, &request)? {
+                Some(from) => {
                     position = position.min(from);
                     slots.insert(index);
                 }
+                None => slot.replayed = Some(asked.clone()),
             }
-            slot.replayed = (!slots.contains(&index)).then(|| request.clone());
         }
         if slots.is_empty() {
             return Ok(None);
         }
-        let (partition, mut reader) = (job.partition(topic, 0), job.parts.log.reader()?);
-        let position = position.max(job.parts.log.offset(&partition, At::Start)?);
+        let (position, mut reader) =
+            (position.max(job.parts.log.offset(&partition, At::Start)?), job.parts.log.reader()?);
         reader.assign(&[Subscription {
             partition: partition.clone(),
             offset: Some(position),
@@ -72,6 +109,7 @@ impl Shift {
         }])?;
         Ok(Some(Replay {
             request,
+            topic_id,
             slots,
             partition,
             reader,
@@ -84,23 +122,13 @@ impl Shift {
 
     /// Returns whether it is over.
     fn advance_replay(&mut self, replay: &mut Replay, tools: &mut Tools) -> Result<bool> {
-        let Replay { request, slots, inbox, taken, .. } = replay;
-        if *taken == inbox[0].len() {
-            if request.values().all(|&until| replay.position >= until) {
-                for slot in slots.iter().copied() {
-                    let Some(task) = &mut self.slots[slot].task else { continue };
-                    for (name, &until) in request.iter() {
-                        if task.replayed_until(name)?.is_some_and(|from| from < until) {
-                            task.note_replayed(name, until)?;
-                        }
-                    }
-                }
-                tracing::info!("replayed {} dead letter(s)", replay.replayed);
-                return Ok(true);
+        if replay.taken == replay.inbox[0].len() {
+            if replay.request.values().all(|&until| replay.position >= until) {
+                return self.end_replay(replay).map(|()| true);
             }
-            inbox[0].clear();
-            *taken = 0;
-            replay.reader.fill(inbox, WAIT)?;
+            replay.inbox[0].clear();
+            replay.taken = 0;
+            replay.reader.fill(&mut replay.inbox, WAIT)?;
             replay.position = replay
                 .reader
                 .positions()?
@@ -108,34 +136,46 @@ impl Shift {
                 .copied()
                 .unwrap_or(replay.position);
         }
-        for index in (*taken..inbox[0].len()).take(LETTERS_PER_TURN) {
-            let is_asked_for = |it: &Letter| request.get(it.step) > Some(&it.record.offset);
-            if let Some(letter) = Letter::read(inbox[0].get(index)).filter(is_asked_for) {
-                for number in slots.clone() {
-                    let slot = &mut self.slots[number];
-                    let Some(task) = slot
-                        .task
-                        .as_mut()
-                        .filter(|_| letter.task_partition() == Some(slot.partition))
-                    else {
-                        continue;
-                    };
-                    if task
-                        .replayed_until(letter.step)?
-                        .is_none_or(|from| from > letter.record.offset)
-                    {
-                        continue;
-                    }
-                    match task.replay(&letter, tools.running, tools.job.parts.clock.wall())? {
-                        Some(was_its) => replay.replayed += u64::from(was_its),
-                        None if task.paused().is_some() => drop(slots.remove(&number)),
-                        None => return Ok(false),
-                    }
-                    send_outbox(task, tools)?;
-                }
+        for _ in 0..LETTERS_PER_TURN.min(replay.inbox[0].len() - replay.taken) {
+            if !self.offer_letter(replay, tools)? {
+                break;
             }
-            *taken += 1;
+            replay.taken += 1;
         }
         Ok(false)
+    }
+
+    /// Returns false if it has to be offered again.
+    fn offer_letter(&mut self, replay: &mut Replay, tools: &mut Tools) -> Result<bool> {
+        let Some(letter) = Letter::read(replay.inbox[0].get(replay.taken)) else { return Ok(true) };
+        let (name, offset) = (replay_name(letter.step, &replay.topic_id), letter.record.offset);
+        if replay.request.get(&name) <= Some(&offset) {
+            return Ok(true);
+        }
+        for index in replay.slots.clone() {
+            let Slot { task: Some(task), partition, .. } = &mut self.slots[index] else { continue };
+            if letter.task_partition() != Some(*partition) || task.replayed_until(&name)? > offset {
+                continue;
+            }
+            match task.replay(&letter, tools.running, tools.job.parts.clock.wall())? {
+                Some(was_its) => {
+                    task.note_replayed(&name, offset + 1)?;
+                    replay.replayed += u64::from(was_its);
+                }
+                None if task.paused().is_some() => drop(replay.slots.remove(&index)),
+                None => return Ok(false),
+            }
+            send_outbox(task, tools)?;
+        }
+        Ok(true)
+    }
+
+    fn end_replay(&mut self, replay: &Replay) -> Result<()> {
+        for &index in &replay.slots {
+            let Some(task) = &mut self.slots[index].task else { continue };
+            replay.request.iter().try_for_each(|(name, &until)| task.note_replayed(name, until))?;
+        }
+        tracing::info!("replayed {} dead letter(s)", replay.replayed);
+        Ok(())
     }
 }

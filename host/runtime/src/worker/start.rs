@@ -103,6 +103,7 @@ fn first_offset(job: &Job, partition: Partition, known: Option<i64>) -> Result<i
     let offset_at = |at| job.parts.log.offset(&partition, at);
     let source =
         job.blueprint.pipeline.sources.iter().find(|source| source.topic == partition.topic);
+    let known = known.or(job.imported_offsets.get(&partition).copied());
     let reset = job.starts.get(&partition.topic).map(|&time| Start::Time(time));
     let offset = match (
         known,

@@ -1,8 +1,8 @@
-use super::{DEPTH_MAX, resolved, times};
+use super::{DEPTH_MAX, default_of, resolved, times, type_name};
 use crate::decimal;
 use apache_avro::Schema;
 use apache_avro::schema::{
-    DecimalSchema, InnerDecimalSchema, NamesRef, RecordField, RecordSchema, SchemaKind, UnionSchema,
+    DecimalSchema, InnerDecimalSchema, NamesRef, RecordField, RecordSchema, UnionSchema,
 };
 use apache_avro::types::Value;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -11,27 +11,13 @@ use serde_json::value::RawValue;
 use std::collections::BTreeMap;
 use wasmill_formats::{excerpt, float_in, whole_in};
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Manner {
-    /// For a sink: a field that the schema lacks would be lost, so it is an error.
-    Exact,
-    /// By Avro's rules for another version's data: such a field is dropped, and aliases and an enum's default count.
-    Evolving,
-}
-
 /// Where in the value it does not fit, and how.
 struct Misfit(String, String);
 
 type Members<'a> = BTreeMap<String, &'a RawValue>;
 
-pub(super) fn read(
-    json: &str,
-    schema: &Schema,
-    names: &NamesRef,
-    manner: Manner,
-) -> Result<Value, String> {
-    let mut reader =
-        Reader { names, manner, depth: 0, bytes_left: (1 << 20) + json.len() * 4 * DEPTH_MAX };
+pub(super) fn read(json: &str, schema: &Schema, names: &NamesRef) -> Result<Value, String> {
+    let mut reader = Reader { names, depth: 0, bytes_left: (1 << 20) + json.len() * 4 * DEPTH_MAX };
     reader.value(json.trim(), schema).map_err(|Misfit(place, reason)| match place.is_empty() {
         true => reason,
         false => format!("at {place}, {reason}"),
@@ -40,7 +26,6 @@ pub(super) fn read(
 
 struct Reader<'a> {
     names: &'a NamesRef<'a>,
-    manner: Manner,
     depth: usize,
     /// Trying the branches of nested unions could otherwise take for ever.
     bytes_left: usize,
@@ -58,19 +43,6 @@ fn parsed<'a, T: Deserialize<'a>>(json: &'a str) -> Option<T> {
     serde_json::from_str(json).ok()
 }
 
-fn describe(schema: &Schema) -> String {
-    match schema {
-        Schema::Union(union) => {
-            union.variants().iter().map(describe).collect::<Vec<_>>().join(" or ")
-        }
-        Schema::Decimal(spec) => format!("decimal({}, {})", spec.precision, spec.scale),
-        _ => schema.name().map_or_else(
-            || format!("{:?}", SchemaKind::from(schema)).to_lowercase(),
-            ToString::to_string,
-        ),
-    }
-}
-
 impl<'a> Reader<'a> {
     fn value(&mut self, json: &str, schema: &'a Schema) -> Result<Value, Misfit> {
         self.bytes_left = self.bytes_left.saturating_sub(json.len() + 1);
@@ -84,7 +56,7 @@ impl<'a> Reader<'a> {
         let value = self.container(json, schema).or_else(|| self.leaf(json, schema).map(Ok));
         self.depth -= 1;
         value.unwrap_or_else(|| {
-            Err(misfit(format!("{} does not fit the type {}", excerpt(json), describe(schema))))
+            Err(misfit(format!("{} does not fit the type {}", excerpt(json), type_name(schema))))
         })
     }
 
@@ -119,41 +91,30 @@ impl<'a> Reader<'a> {
         })
     }
 
-    /// The first that fits without losing anything. `{"NAME":…}` names one, as in Avro's own JSON.
+    /// The one that `{"NAME":…}` names, or else the first that fits without losing anything.
     fn branch(&mut self, json: &str, union: &'a UnionSchema) -> Option<Result<Value, Misfit>> {
         let mut branches: Vec<_> = (0..).zip(union.variants()).collect();
-        branches.sort_by_key(|(_, schema)| reluctance(json, resolved(schema, self.names)));
-        let (manner, mut deepest) = (self.manner, None::<Misfit>);
-        let is_optional = branches.len() <= 2 && union.is_nullable();
-        for attempt in [Manner::Exact, manner]
-            .into_iter()
-            .skip(usize::from(is_optional || manner == Manner::Exact))
-        {
-            for &(index, schema) in &branches {
-                self.manner = attempt;
-                let outcome = self.value(json, schema);
-                self.manner = manner;
-                match outcome {
-                    Ok(value) => return Some(Ok(Value::Union(index, value.into()))),
-                    Err(found) if found.0.len() > deepest.as_ref().map_or(0, |it| it.0.len()) => {
-                        deepest = Some(found)
-                    }
-                    Err(_) => {}
-                }
-            }
-        }
-        let named = parsed::<Members>(json)
+        let only = parsed::<Members>(json)
             .filter(|it| it.len() == 1)
             .and_then(|mut only| only.pop_first());
-        let chosen = named.and_then(|(name, inner)| {
-            Some((branches.iter().find(|(_, it)| describe(it) == name)?, inner))
+        let named = only.filter(|_| !is_optional(union)).and_then(|(name, inner)| {
+            Some((branches.iter().find(|(_, it)| type_name(it) == name)?, inner))
         });
-        match chosen {
-            Some((&(index, schema), inner)) => {
-                Some(self.value(inner.get(), schema).map(|it| Value::Union(index, it.into())))
-            }
-            None => deepest.map(Err),
+        if let Some((&(index, schema), inner)) = named {
+            return Some(self.value(inner.get(), schema).map(|it| Value::Union(index, it.into())));
         }
+        branches.sort_by_key(|(_, schema)| reluctance(json, resolved(schema, self.names)));
+        let mut deepest = None::<Misfit>;
+        for (index, schema) in branches {
+            match self.value(json, schema) {
+                Ok(value) => return Some(Ok(Value::Union(index, value.into()))),
+                Err(found) if found.0.len() > deepest.as_ref().map_or(0, |it| it.0.len()) => {
+                    deepest = Some(found)
+                }
+                Err(_) => {}
+            }
+        }
+        deepest.map(Err)
     }
 
     fn record(&mut self, mut members: Members, record: &'a RecordSchema) -> Result<Value, Misfit> {
@@ -168,7 +129,7 @@ impl<'a> Reader<'a> {
             };
             fields.push((field.name.clone(), value.map_err(inside(&field.name))?));
         }
-        match members.pop_first().filter(|_| self.manner == Manner::Exact) {
+        match members.pop_first() {
             Some((name, _)) => Err(inside(excerpt(&name))(misfit(format!(
                 "the type {} has no such field",
                 record.name
@@ -178,16 +139,9 @@ impl<'a> Reader<'a> {
     }
 
     fn absent(&mut self, field: &'a RecordField) -> Result<Value, Misfit> {
-        let Some(default) = &field.default else {
-            let null = (self.manner == Manner::Exact)
-                .then(|| self.value("null", &field.schema).ok())
-                .flatten();
-            return null.ok_or_else(|| misfit("the field is missing, and has no default".into()));
-        };
-        let value = Value::try_from(default.clone())
-            .and_then(|it| it.resolve_with_names(&field.schema, self.names));
-        value
-            .map_err(|error| misfit(format!("its default cannot be used: {}", super::brief(error))))
+        let null =
+            field.default.is_none().then(|| self.value("null", &field.schema).ok()).flatten();
+        null.map_or_else(|| default_of(field, self.names).map_err(misfit), Ok)
     }
 
     fn leaf(&self, json: &str, schema: &Schema) -> Option<Value> {
@@ -208,9 +162,8 @@ impl<'a> Reader<'a> {
                 Value::Fixed(fixed.size, bytes().filter(|it| it.len() == fixed.size)?)
             }
             Schema::Enum(symbols) => {
-                let find = |name: &String| symbols.symbols.iter().position(|symbol| symbol == name);
-                let default = symbols.default.as_ref().filter(|_| self.manner == Manner::Evolving);
-                let index = find(&parsed(json)?).or_else(|| find(default?))?;
+                let name: String = parsed(json)?;
+                let index = symbols.symbols.iter().position(|symbol| *symbol == name)?;
                 Value::Enum(index as u32, symbols.symbols[index].clone())
             }
             Schema::Decimal(spec) => scaled(json, spec)?,
@@ -226,6 +179,11 @@ impl<'a> Reader<'a> {
             _ => times::from_json(json, schema)?,
         })
     }
+}
+
+/// Whether it has one type at most, beside null.
+pub(super) fn is_optional(union: &UnionSchema) -> bool {
+    union.variants().len() <= 1 + usize::from(union.is_nullable())
 }
 
 /// Types that would take the JSON only by converting it go last.

@@ -1,5 +1,6 @@
 //! Avro. The crate reads and writes the binary; JSON is our own, with bare unions and exact decimals.
 
+mod evolve;
 mod from_json;
 mod times;
 mod to_json;
@@ -7,11 +8,10 @@ mod to_json;
 use crate::schema::Sources;
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::schema::{NamesRef, ResolvedSchema};
+use apache_avro::schema::{NamesRef, RecordField, ResolvedSchema, SchemaKind};
+use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
 
-/// For one record once it is decoded. A few bytes can announce millions of items.
-const DECODED_BYTES_MAX: usize = 64 << 20;
 /// A union counts as a level.
 const DEPTH_MAX: usize = 64;
 
@@ -59,7 +59,7 @@ fn brief(error: apache_avro::Error) -> String {
 
 impl Avro {
     pub fn parse(sources: &Sources) -> Result<Avro, String> {
-        apache_avro::util::max_allocation_bytes(DECODED_BYTES_MAX);
+        apache_avro::util::max_allocation_bytes(crate::DECODED_BYTES_MAX);
         apache_avro::util::max_decode_recursion_depth(DEPTH_MAX);
         let parsed = Schema::parse_str_with_list(
             &sources.root.text,
@@ -83,21 +83,19 @@ impl Avro {
                 body.len()
             ));
         }
-        let json = to_json::print(&value, root, names)?;
-        let Some(reader) = reader else { return Ok(json) };
-        let (root, names) = (&reader.borrow_owner().root, &reader.borrow_dependent().names);
-        let value = from_json::read(&json, root, names, from_json::Manner::Evolving);
+        let Some(reader) = reader else { return to_json::print(&value, root, names) };
+        let (wanted, known) = (&reader.borrow_owner().root, &reader.borrow_dependent().names);
+        let value = evolve::Evolution { written: names, wanted: known }.value(value, root, wanted);
         to_json::print(
             &value.map_err(|reason| format!("it does not fit the source's `schema`: {reason}"))?,
-            root,
-            names,
+            wanted,
+            known,
         )
     }
 
     pub fn write(&self, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
         let Prepared { names, writer, .. } = self.borrow_dependent();
-        let value =
-            from_json::read(json, &self.borrow_owner().root, names, from_json::Manner::Exact)?;
+        let value = from_json::read(json, &self.borrow_owner().root, names)?;
         writer.write_value_ref(out, &value).map(drop).map_err(brief)
     }
 }
@@ -107,4 +105,23 @@ fn resolved<'a>(schema: &'a Schema, names: &NamesRef<'a>) -> &'a Schema {
         Schema::Ref { name } => names.get(name).copied().unwrap_or(schema),
         _ => schema,
     }
+}
+
+fn type_name(schema: &Schema) -> String {
+    match schema {
+        Schema::Union(union) => {
+            union.variants().iter().map(type_name).collect::<Vec<_>>().join(" or ")
+        }
+        Schema::Decimal(spec) => format!("decimal({}, {})", spec.precision, spec.scale),
+        _ => schema.name().map_or_else(
+            || format!("{:?}", SchemaKind::from(schema)).to_lowercase(),
+            ToString::to_string,
+        ),
+    }
+}
+
+fn default_of(field: &RecordField, names: &NamesRef) -> Result<Value, String> {
+    let default = field.default.clone().ok_or("the field is missing, and has no default")?;
+    let value = Value::try_from(default).and_then(|it| it.resolve_with_names(&field.schema, names));
+    value.map_err(|error| format!("its default cannot be used: {}", brief(error)))
 }

@@ -1,7 +1,7 @@
-use super::{resolved, times};
+use super::{from_json, resolved, times, type_name};
 use crate::decimal;
 use apache_avro::Schema;
-use apache_avro::schema::NamesRef;
+use apache_avro::schema::{NamesRef, UnionSchema};
 use apache_avro::types::Value;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::json;
@@ -24,10 +24,7 @@ impl<'a> Printer<'a> {
         let schema = resolved(schema, self.names);
         match (value, schema) {
             (Union(index, inner), Schema::Union(union)) => {
-                self.value(
-                    inner,
-                    union.variants().get(*index as usize).ok_or("a union has no such branch")?,
-                )?;
+                self.branch(inner, *index, union, schema)?;
             }
             (Record(fields), Schema::Record(record)) => {
                 let fields = fields.iter().zip(&record.fields);
@@ -77,6 +74,36 @@ impl<'a> Printer<'a> {
                 self.plain(&json!({ "months": parts[0], "days": parts[1], "millis": parts[2] }));
             }
             _ => return Err("it does not fit its Avro schema".into()),
+        }
+        Ok(())
+    }
+
+    /// With its name, unless the value alone says which it is.
+    fn branch(
+        &mut self,
+        value: &Value,
+        index: u32,
+        union: &'a UnionSchema,
+        whole: &Schema,
+    ) -> Result<(), String> {
+        let (branch, start) =
+            (union.get_variant(index as usize).map_err(super::brief)?, self.out.len());
+        self.value(value, branch)?;
+        if from_json::is_optional(union) || matches!(value, Value::Null | Value::Boolean(_)) {
+            return Ok(());
+        }
+        let is_record =
+            |schema: &&'a Schema| matches!(resolved(schema, self.names), Schema::Record(_));
+        let is_found_again = || {
+            let again =
+                from_json::read(&String::from_utf8_lossy(&self.out[start..]), whole, self.names);
+            matches!(again, Ok(Value::Union(found, _)) if found == index)
+        };
+        if (is_record(&branch) && union.variants().iter().filter(is_record).count() > 1)
+            || !is_found_again()
+        {
+            self.out.splice(start..start, format!("{{{}:", json!(type_name(branch))).into_bytes());
+            self.out.push(b'}');
         }
         Ok(())
     }

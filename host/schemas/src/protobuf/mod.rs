@@ -110,9 +110,9 @@ impl Protobuf {
             |error: &dyn std::fmt::Display| format!("it does not fit its Protobuf schema: {error}");
         let message =
             DynamicMessage::decode(descriptor.clone(), body).map_err(|error| unfit(&error))?;
-        let mut json = serde_json::Serializer::new(Vec::with_capacity(body.len() * 4));
+        let mut json = serde_json::Serializer::new(Capped(Vec::with_capacity(body.len() * 4)));
         message.serialize_with_options(&mut json, &JSON).map_err(|error| unfit(&error))?;
-        let json = String::from_utf8(json.into_inner()).map_err(|error| unfit(&error))?;
+        let json = String::from_utf8(json.into_inner().0).map_err(|error| unfit(&error))?;
         if self.needs_rewriting { decimals::to_numbers(&json, &descriptor) } else { Ok(json) }
     }
 
@@ -126,5 +126,24 @@ impl Protobuf {
             })?;
         out.extend(self.indexes.iter().filter(|_| is_framed));
         message.encode(out).map_err(|error| error.to_string())
+    }
+}
+
+/// Since defaults are shown, a few bytes can stand for much JSON.
+struct Capped(Vec<u8>);
+
+impl std::io::Write for Capped {
+    fn write(&mut self, bytes: &[u8]) -> std::io::Result<usize> {
+        if self.0.len() > crate::DECODED_BYTES_MAX {
+            return Err(std::io::Error::other(format!(
+                "its JSON has over {} MiB",
+                crate::DECODED_BYTES_MAX >> 20
+            )));
+        }
+        self.0.write(bytes)
+    }
+
+    fn flush(&mut self) -> std::io::Result<()> {
+        Ok(())
     }
 }

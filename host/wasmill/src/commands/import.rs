@@ -40,8 +40,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
         cluster: None,
     };
     let (job, bar) = (Job::open(survey, parts)?, ProgressBar::no_length());
-    job.adopt(index, candidate, true)?;
-    let records = job.import(&import, &mut |done, all| {
+    let records = job.import(&import, candidate, &mut |done, all| {
         bar.set_length(all);
         bar.set_position(done);
     });

@@ -46,7 +46,7 @@ pub fn run(arguments: &Reset) -> Result<()> {
     }
     doomed.extend(state_dir.as_ref().map(|_| format!("the state in {}", path.display())));
     if !arguments.yes {
-        confirm(name, &doomed)?;
+        confirm(name, &doomed, arguments.to)?;
     }
     remains.iter().try_for_each(Remains::remove)?;
     state_dir.map(StateDir::empty).transpose()?;
@@ -56,8 +56,9 @@ pub fn run(arguments: &Reset) -> Result<()> {
     super::print(format!("the next run reads its streams from {}", super::time_text(time)))
 }
 
-fn confirm(name: &str, doomed: &[String]) -> Result<()> {
-    let list: String = doomed.iter().map(|item| format!("  {item}\n")).collect();
+fn confirm(name: &str, doomed: &[String], to: Option<i64>) -> Result<()> {
+    let mut list: String = doomed.iter().map(|item| format!("  {item}\n")).collect();
+    list.extend(to.map(|time| format!("The next run reads from {}.\n", super::time_text(time))));
     write!(
         io::stderr(),
         "This deletes for good, with all deployed versions:\n{list}Reset `{name}`? [y/N] "
