@@ -48,6 +48,15 @@ fn every_usual_form_gives_the_clean_files_result() {
         ("a.csv", format!("sep=;\n{semicolons}").into()),
         ("a.csv", semicolons.replace("1200.5", "1.200,5").into()),
         ("a.tsv", CSV.replace(',', "\t").replace("\"\"\t y", "\"\", y").into()),
+        (
+            "a.tsv",
+            CSV.replace(',', "\t")
+                .replace("\"\"\t y", "\"\", y")
+                .replace("1200.5", "1200,5")
+                .into(),
+        ),
+        ("a.csv", CSV.replace("1200.5", "\"1,200.5\"").replace(",-3", ",\u{2212}3").into()),
+        ("a.csv", CSV.replace("\n7", "\n\u{feff}user,amount,at,note\n7").into()),
         ("a.txt", utf16),
         ("a.csv.gz", gzip(CSV.as_bytes())),
         ("a", CLEAN.split_inclusive('\n').flat_map(|line| gzip(line.as_bytes())).collect()),
@@ -87,6 +96,14 @@ fn what_is_unclear_or_broken_is_refused_with_its_line() {
             "user,at\nTotal,1\na,1\nTotal,2\n".into(),
             "a.csv:4: the last row seems to hold totals",
         ),
+        ("a.csv", "user,at\na,46037.5\n".into(), "may be a spreadsheet's count of days"),
+        ("a.csv", "user,at\na,\n".into(), "the time is null or empty"),
+        ("a.csv", "user,at\na,01-03-2024\n".into(), "the day or the month first"),
+        (
+            "a.csv",
+            "user;at;x\na;1;1,5\na;1;2.25\n".into(),
+            "a.csv:3: in column `x`, `2.25` has a point",
+        ),
         ("a.csv", "user,at,at\n".into(), "two columns are called `at`"),
         ("a.csv", b"user,at\n\xe9,1\n".into(), "save the file as UTF-8"),
         ("a.csv", "user,at\na,01/03/2024\n".into(), "the day or the month first"),
@@ -111,6 +128,35 @@ fn one_odd_cell_or_row_changes_no_other() {
         [r#"null={"price":1.50,"ip":"192.168.100.200"}"#]
     );
     read("name,amount\na,1\nb,2\nSmith, J, Jr,3").exits(1).says(&["a.csv:4: the row has 4"]);
+}
+
+#[test]
+fn a_doubtful_reading_is_pointed_out() {
+    read_with("[source.in]\n", "a.csv", "ada,5\nbo,6\n")
+        .succeeds()
+        .says(&["line 1 is taken as the header"]);
+    let job = Job::new("[source.in]\n[sink.out]\ninput = 'in'");
+    crate::support::run(&mut job.command("run", &["--input", "-"]), "[{},{}]\n")
+        .succeeds()
+        .says(&["--input-format array"]);
+}
+
+#[test]
+fn digits_in_a_tables_column_of_times_are_a_date_unless_a_unit_is_given() {
+    let time = |unit: &str, cell: &str| {
+        read_with(&format!("{SOURCE}{unit}\n"), "a.csv", format!("user,at\na,{cell}\n"))
+            .succeeds()
+            .json()[0]["timestamp"]
+            .clone()
+    };
+    assert_eq!(
+        ["20240313", "202403131930", "20240313193000"].map(|cell| time("", cell)),
+        [1_710_288_000_000_i64, 1_710_358_200_000, 1_710_358_200_000]
+    );
+    assert_eq!(
+        ["20240313", "46037"].map(|cell| time("timestamp_unit = 'ms'", cell)),
+        [20_240_313, 46_037]
+    );
 }
 
 #[test]
@@ -153,6 +199,9 @@ fn the_usual_spellings_of_a_time_are_read() {
             "13.03.2024 19:30",
             "13/03/2024 19:30",
             "3/13/2024 7:30:00 PM",
+            "13-03-2024 19:30",
+            "3/13/2024, 7:30:00 PM",
+            "Mar 13 2024 19:30",
             "13 Mar 2024 19:30",
             "March 13, 2024 7:30 PM",
             "Wed, 13 Mar 2024 19:30:00 GMT",

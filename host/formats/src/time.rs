@@ -19,7 +19,8 @@ pub enum TimeUnit {
 #[derive(Debug, Clone)]
 pub struct TimeField {
     pub pointer: Pointer,
-    pub unit: TimeUnit,
+    /// Without one, milliseconds.
+    pub unit: Option<TimeUnit>,
     pub spelling: Spelling,
 }
 
@@ -31,8 +32,8 @@ pub struct Spelling {
     zone: Option<TimeZone>,
 }
 
-/// The last two can both read some dates, and must then agree.
-const DATES: [&str; 11] = [
+/// The last four read some dates in two ways, which must then agree.
+const DATES: [&str; 14] = [
     "%Y/%m/%d",
     "%Y-%m-%d",
     "%Y.%m.%d",
@@ -42,10 +43,14 @@ const DATES: [&str; 11] = [
     "%d-%b-%Y",
     "%B %d, %Y",
     "%b %d, %Y",
+    "%b %d %Y",
+    "%d-%m-%Y",
+    "%m-%d-%Y",
     "%d/%m/%Y",
     "%m/%d/%Y",
 ];
-const CLOCKS: [&str; 5] = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ""];
+const CLOCKS: [&str; 7] =
+    [", %H:%M:%S", ", %I:%M:%S %p", " %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ""];
 
 /// Epoch milliseconds, from such a number or from a written time.
 pub fn parse_time(text: &str) -> Result<i64, String> {
@@ -57,9 +62,9 @@ pub fn parse_time(text: &str) -> Result<i64, String> {
 }
 
 /// As in `20260301` or `20260301093000`, which could pass for a count of milliseconds.
-fn is_compact_date(text: &str) -> bool {
-    [8, 14].contains(&text.len())
-        && text.starts_with("20")
+pub(crate) fn is_compact_date(text: &str) -> bool {
+    [8, 12, 14].contains(&text.len())
+        && (text.starts_with("19") || text.starts_with("20"))
         && text.get(..8).is_some_and(|date| date.parse::<civil::Date>().is_ok())
 }
 
@@ -103,7 +108,8 @@ impl Spelling {
             _ => {}
         }
         let plain = text.parse().and_then(|time| self.in_zone(time));
-        let plain = plain.or_else(|_| self.by_pattern("%Y%m%d%H%M%S", text));
+        let compact = if text.len() == 12 { "%Y%m%d%H%M" } else { "%Y%m%d%H%M%S" };
+        let plain = plain.or_else(|_| self.by_pattern(compact, text));
         if let Ok(time) = plain.or_else(|_| text.replace(" +", "+").replace(" -", "-").parse()) {
             return Ok(time);
         }
@@ -115,7 +121,7 @@ impl Spelling {
             time.filter(|time| time.as_second() > -30_000_000_000)
         };
         let mut readings = DATES.iter().filter_map(reading);
-        match (readings.next(), text.contains('/').then(|| readings.next()).flatten()) {
+        match (readings.next(), text.contains(['/', '-']).then(|| readings.next()).flatten()) {
             (Some(time), other) if other.is_none_or(|other| other == time) => Ok(time),
             (Some(_), _) => Err(format!(
                 "`{text}` may have the day or the month first; say which in the source's `timestamp_format`, such as \"%d/%m/%Y %H:%M\""
@@ -133,6 +139,9 @@ impl TimeField {
     pub fn find(&self, json: &str) -> Result<i64, String> {
         let pointer = &self.pointer;
         let found = pointer.require(json)?;
+        if found == "null" {
+            return Err(format!("at {pointer}, the time is null or empty"));
+        }
         let unquoted = found.starts_with('"').then(|| unquote(found)).transpose()?;
         let text = unquoted.as_deref().map_or(found.into(), String::from_utf8_lossy);
         let is_numeral = unquoted.is_none()
@@ -141,7 +150,7 @@ impl TimeField {
             return self.spelling.read(&text);
         }
         let number: Number = text.parse().map_err(|error| format!("at {pointer}, {error}"))?;
-        let (times, per) = match self.unit {
+        let (times, per) = match self.unit.unwrap_or_default() {
             TimeUnit::S => (1000, 1),
             TimeUnit::Ms => (1, 1),
             TimeUnit::Us => (1, 1000),

@@ -21,7 +21,11 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-const TELLING_WORDS: [&str; 12] = [
+const TELLING_WORDS: [&str; 16] = [
+    "pwd",
+    "api_key",
+    "api.key",
+    "apikey",
     "passw",
     "pasw",
     "passphrase",

@@ -112,6 +112,11 @@ impl Job {
                 Start::Group(group) => log.group_offsets(group, None)?,
                 Start::Latest | Start::Time(_) => continue,
             };
+            if !old.iter().any(|it| it.partition.topic == *topic) {
+                return refuse(&format!(
+                    "starts from a group that has no offsets for `{topic}`; check its name"
+                ));
+            }
             for old in old.into_iter().filter(|it| it.partition.topic == *topic) {
                 if self
                     .imported_offsets

@@ -59,7 +59,7 @@ impl Registry {
 
     /// Nothing only if the registry itself says that there is no such thing. A proxy's 404 is an outage.
     fn ask(&self, path: &str, request: &Request) -> Result<Option<Value>, Error> {
-        let (mut outcome, mut is_unknown) = (Ok(None), false);
+        let (mut outcome, mut unknown_to) = (Ok(None), 0);
         for url in &self.urls {
             let unavailable = |why| {
                 Error::Unavailable(format!("the schema registry at {url} does not answer: {why}"))
@@ -85,7 +85,7 @@ impl Registry {
                 (200, _) if !body.is_null() => return Ok(Some(body)),
                 // Another node may have heard of it.
                 (404, Some(40401..=40403)) => {
-                    is_unknown = true;
+                    unknown_to += 1;
                     continue;
                 }
                 (400 | 409 | 422, Some(_)) if !matches!(request, Request::Get) => {
@@ -97,7 +97,9 @@ impl Registry {
                 _ => Err(unavailable(format!("status {status} for {path}"))),
             };
         }
-        if is_unknown { Ok(None) } else { outcome }
+        // An unknown id makes a bad record, so every node has to have said so.
+        let is_doubtful = path.starts_with("/schemas/ids/") && unknown_to < self.urls.len();
+        if unknown_to == 0 || is_doubtful { outcome } else { Ok(None) }
     }
 
     fn find(&self, path: &str, request: &Request) -> Result<Option<Registered>, Error> {

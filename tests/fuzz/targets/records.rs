@@ -7,7 +7,7 @@ use wasmill_formats::*;
 fn read(value: &[u8]) {
     let field = |pointer: &str| TimeField {
         pointer: pointer.parse().unwrap(),
-        unit: TimeUnit::S,
+        unit: Some(TimeUnit::S),
         spelling: Spelling::default(),
     };
     for format in [Format::Json, Format::Text, Format::Bytes] {
@@ -28,7 +28,12 @@ fn read(value: &[u8]) {
 
 libfuzzer_sys::fuzz_target!(|file: &[u8]| {
     for name in ["a", "a.csv", "a.json"] {
-        let hints = Hints { name: name.into(), columns: vec!["at".into()], ..Hints::default() };
+        let hints = Hints {
+            name: name.into(),
+            columns: vec!["at".into()],
+            time_column: Some("at".into()),
+            ..Hints::default()
+        };
         let (Ok(mut values), mut value) =
             (Values::open(Box::new(Cursor::new(file.to_vec())), &hints), Vec::new())
         else {

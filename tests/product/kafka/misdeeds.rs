@@ -40,8 +40,8 @@ fn whatever_a_plugin_does_its_record_is_dead_lettered_once_and_leaves_no_trace()
         assert_eq!(letters.len(), misdeeds.len());
         for (misdeed, cause) in misdeeds {
             let letter = letters.iter().find(|letter| letter.key_text() == misdeed.trim()).unwrap();
-            let given =
-                String::from_utf8(letter.headers.last().unwrap().1.clone().unwrap()).unwrap();
+            let header = letter.headers.iter().find(|(name, _)| name == "wasmill.cause");
+            let given = String::from_utf8(header.unwrap().1.clone().unwrap()).unwrap();
             assert!(
                 given.contains(cause) && letter.value_text().contains(misdeed),
                 "{op}, {cause}: {given}"

@@ -150,6 +150,8 @@ fn an_outage_makes_records_wait_and_only_an_unknown_id_is_bad() {
             (status, _) => (status, "{}".into()),
         }
     });
+    // A node that lags behind the first.
+    let url = format!("{url},{}", serve(|_, _| (404, r#"{"error_code":40403}"#.into())));
     let body = |password| {
         let source = "format = 'avro'\ntimestamp = ''\non_error = 'dead-letter'";
         format!(

@@ -176,6 +176,8 @@ fn only_windows_that_the_old_job_had_left_open_are_emitted_on_closing() {
     import(&job, "s", &["--format", "json"])
         .exits(1)
         .says(&["would be read again from its beginning"]);
+    job.edit(&pipeline("", "start.group = 'misspelled'", step));
+    import(&job, "s", &["--format", "json"]).exits(1).says(&["a group that has no offsets"]);
     job.edit(&pipeline("", "start = 0", step));
     import(&job, "s", &["--format", "json"]).succeeds();
     broker().place(

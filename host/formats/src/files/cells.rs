@@ -10,8 +10,15 @@ pub(super) enum Decimals {
 }
 
 impl Decimals {
+    /// From a column's first cells. Only with semicolons are commas as likely as points.
+    pub fn of<'a>(cells: impl Iterator<Item = &'a str>, separator: u8) -> Decimals {
+        let mut decimals = if separator == b',' { Decimals::Point } else { Decimals::Unknown };
+        cells.for_each(|cell| decimals.note(cell));
+        if decimals == Decimals::Unknown && separator != b';' { Decimals::Point } else { decimals }
+    }
+
     /// Learns from a cell that only one of the two can read.
-    pub fn note(&mut self, cell: &str) {
+    fn note(&mut self, cell: &str) {
         if *self == Decimals::Unknown {
             *self = match (is_number(cell), with_comma(cell).is_some()) {
                 (true, false) if cell.contains('.') => Decimals::Point,
@@ -29,8 +36,21 @@ impl Decimals {
                 "`{cell}` may have a thousands mark or a fraction; save the file with commas between cells, and a point before fractions"
             ));
         }
+        if *self == Decimals::Comma
+            && cell.contains('.')
+            && is_number(cell)
+            && with_comma(cell).is_none()
+        {
+            return Err(format!(
+                "`{cell}` has a point before its fraction, and others have a comma; write all in one way"
+            ));
+        }
         let flag = ["true", "false"].into_iter().find(|flag| cell.eq_ignore_ascii_case(flag));
-        match (*self == Decimals::Comma).then(|| with_comma(cell)).flatten() {
+        let signed = cell.strip_prefix('\u{2212}').map(|rest| format!("-{rest}"));
+        let number = signed.as_deref().unwrap_or(cell);
+        let respelled =
+            if *self == Decimals::Comma { with_comma(number) } else { with_thousands(number) };
+        match respelled.or(signed.clone().filter(|number| is_number(number))) {
             Some(number) => json.extend(number.bytes()),
             None if cell.is_empty() => json.extend(b"null"),
             None if is_number(cell) || flag.is_some() => json.extend(flag.unwrap_or(cell).bytes()),
@@ -65,4 +85,10 @@ fn with_comma(cell: &str) -> Option<String> {
         return None;
     }
     Some(cell.replace(MARKS, "").replace(',', ".")).filter(|number| is_number(number))
+}
+
+/// The number, if it is written as in `1,234.5`.
+fn with_thousands(cell: &str) -> Option<String> {
+    let (whole, fraction) = cell.split_once('.').filter(|(whole, _)| is_grouped(whole, &[',']))?;
+    Some(format!("{}.{fraction}", whole.replace(',', ""))).filter(|number| is_number(number))
 }

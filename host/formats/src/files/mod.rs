@@ -40,6 +40,8 @@ pub struct Hints {
     pub is_binary: bool,
     /// Columns that a table is expected to have.
     pub columns: Vec<String>,
+    /// The one that holds times, unless the source says how they are written.
+    pub time_column: Option<String>,
 }
 
 pub enum Next {
@@ -73,6 +75,16 @@ impl Values {
                 Reader::Table(Table::open(text, &sample, hints, &mut remark)?.into())
             }
         };
+        let first_line = sample.trim_ascii().strip_prefix(b"[").map(<[u8]>::trim_ascii_start);
+        if matches!(
+            (&reader, hints.arrangement, first_line),
+            (Reader::Lines(_), None, Some([b'{', ..]))
+        ) {
+            remark = Some(
+                "a line's array is taken as one value; for its items, give --input-format array"
+                    .into(),
+            );
+        }
         Ok(Values { reader, remark })
     }
 

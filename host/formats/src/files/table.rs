@@ -2,6 +2,7 @@
 
 use super::cells::{Decimals, is_number};
 use super::{Hints, Next, Text, VALUE_BYTES_MAX, too_long};
+use crate::time::is_compact_date;
 use csv::{ByteRecord, ReaderBuilder, Trim};
 use std::collections::BTreeSet;
 use std::io::{self, BufRead, Read};
@@ -10,6 +11,8 @@ use wasmill_json::excerpt;
 /// Of two that fit equally well, the later is taken, since commas also stand in text and numbers.
 pub(super) const SEPARATORS: [u8; 4] = *b"|,;\t";
 const SAMPLE_ROWS: usize = 50;
+/// How a spreadsheet holds the dates of 1982 to 2064.
+const DAY_COUNTS: std::ops::Range<f64> = 30_000.0..60_000.0;
 const COLUMNS_MAX: usize = 16_384;
 
 pub(super) struct Table {
@@ -21,6 +24,8 @@ pub(super) struct Table {
     names: Vec<String>,
     /// By column.
     decimals: Vec<Decimals>,
+    /// A column of dates such as `20260301`, which must not become numbers.
+    compact_dates: Option<usize>,
     pub began_at: u64,
 }
 
@@ -114,6 +119,7 @@ impl Table {
             header: ByteRecord::new(),
             names: Vec::new(),
             decimals: Vec::new(),
+            compact_dates: None,
             began_at: 1,
         };
         let above = find_header(rows, &hints.columns);
@@ -122,15 +128,31 @@ impl Table {
                 return Ok(table);
             }
         }
-        *remark = (above > 0).then(|| format!("line {} is taken as the header", table.began_at));
         table.names = names_in(&table.row, &hints.columns).map_err(io::Error::other)?;
+        let is_doubtful = above > 0 || table.names.iter().any(|name| is_number(name));
+        *remark = is_doubtful.then(|| format!("line {} is taken as the header", table.began_at));
         table.header = table.row.clone();
-        table.decimals = vec![
-            if *separator == b';' { Decimals::Unknown } else { Decimals::Point };
-            table.names.len()
-        ];
-        for cells in rows.iter().skip(above + 1).flat_map(cells_of) {
-            table.decimals.iter_mut().zip(cells).for_each(|(column, cell)| column.note(cell));
+        let body: Vec<_> = rows.iter().skip(above + 1).flat_map(cells_of).collect();
+        let column = |index: usize| body.iter().filter_map(move |cells| cells.get(index).copied());
+        table.decimals =
+            (0..table.names.len()).map(|index| Decimals::of(column(index), *separator)).collect();
+        if let Some(index) =
+            table.names.iter().position(|name| Some(name) == hints.time_column.as_ref())
+        {
+            let times: Vec<_> = column(index).filter(|cell| !cell.is_empty()).collect();
+            let is_day_count = |cell: &&str| {
+                cell.replace(',', ".").parse().is_ok_and(|days| DAY_COUNTS.contains(&days))
+            };
+            if !times.is_empty() && times.iter().all(is_day_count) {
+                return Err(io::Error::other(format!(
+                    "`{}` in column `{}` may be a spreadsheet's count of days; format that column as \
+                     dates and save it again, or if it has milliseconds, set timestamp_unit = \"ms\"",
+                    excerpt(times[0]),
+                    table.names[index]
+                )));
+            }
+            table.compact_dates =
+                times.first().is_some_and(|cell| is_compact_date(cell)).then_some(index);
         }
         Ok(table)
     }
@@ -144,7 +166,11 @@ impl Table {
             }
             let breaks = self.row.as_slice().iter().filter(|&&byte| byte == b'\n').count();
             self.began_at = self.rows.position().line().saturating_sub(1 + breaks as u64);
-            if filled_cells(&self.row) > 0 && self.row != self.header {
+            let cells = self
+                .row
+                .iter()
+                .map(|cell| cell.strip_prefix("\u{feff}".as_bytes()).unwrap_or(cell));
+            if filled_cells(&self.row) > 0 && !cells.eq(&self.header) {
                 return Ok(true);
             }
         }
@@ -182,12 +208,17 @@ impl Table {
                 cells.len()
             ));
         }
-        let columns = self.names.iter().zip(&mut self.decimals);
-        for ((name, decimals), cell) in columns.zip(cells).filter(|((name, _), _)| !name.is_empty())
+        let columns = self.names.iter().zip(&mut self.decimals).zip(cells).enumerate();
+        for (index, ((name, decimals), cell)) in
+            columns.filter(|(_, ((name, _), _))| !name.is_empty())
         {
             json.push(if json.is_empty() { b'{' } else { b',' });
             serde_json::to_writer(&mut *json, name).map_err(|error| error.to_string())?;
             json.push(b':');
+            if self.compact_dates == Some(index) && is_compact_date(cell) {
+                serde_json::to_writer(&mut *json, cell).map_err(|error| error.to_string())?;
+                continue;
+            }
             decimals
                 .write_cell(cell, json)
                 .map_err(|reason| format!("in column `{name}`, {reason}"))?;

@@ -113,11 +113,7 @@ fn time_field(table: &SourceTable) -> Checked<Option<TimeField>> {
     if let Some(zone) = &table.timezone {
         spelling.set_zone(zone.get_ref()).map_err(|reason| Diagnostic::at(zone.span(), reason))?;
     }
-    Ok(Some(TimeField {
-        pointer,
-        unit: value_of(&table.timestamp_unit).unwrap_or_default(),
-        spelling,
-    }))
+    Ok(Some(TimeField { pointer, unit: value_of(&table.timestamp_unit), spelling }))
 }
 
 fn encoding(key: Option<Format>, value: Option<Format>) -> Encoding {

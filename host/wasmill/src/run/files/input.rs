@@ -140,6 +140,9 @@ fn hints_for(source: &Source, arguments: &Files) -> Hints {
         .iter()
         .filter_map(|key| if let KeyPath::One(pointer) = key { Some(pointer) } else { None });
     let pointers = key.chain(source.timestamp.as_ref().map(|field| &field.pointer));
+    let column = |pointer: &wasmill_formats::Pointer| {
+        Some(pointer.to_string().strip_prefix('/')?.to_owned())
+    };
     Hints {
         arrangement: if kind == Kind::Json {
             arguments.input_format.map(Into::into)
@@ -147,9 +150,10 @@ fn hints_for(source: &Source, arguments: &Files) -> Hints {
             Some(Arrangement::Lines)
         },
         is_binary: kind == Kind::Bytes,
-        columns: pointers
-            .filter_map(|pointer| Some(pointer.to_string().strip_prefix('/')?.to_owned()))
-            .collect(),
+        columns: pointers.filter_map(column).collect(),
+        time_column: (source.timestamp.as_ref())
+            .filter(|field| field.unit.is_none() && field.spelling.pattern.is_none())
+            .and_then(|field| column(&field.pointer)),
         ..Hints::default()
     }
 }
