@@ -7,6 +7,8 @@ root=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 source "$root/scripts/toolchain.sh"
 # shellcheck source=scripts/broker.sh
 source "$root/scripts/broker.sh"
+# shellcheck source=scripts/console.sh
+source "$root/scripts/console.sh"
 # shellcheck source=scripts/dist.sh
 source "$root/scripts/dist.sh"
 # shellcheck source=scripts/fuzz.sh
@@ -20,7 +22,8 @@ usage() {
   cat <<'TEXT'
 usage: ./x COMMAND
 
-  demo                           run the main job without a broker, and swap its logic midway
+  demo [--console]               run the main job without a broker, and swap its logic midway;
+                                 with --console, do that and crash it yourself, in a browser
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
   dist [FOLDER]                  make a release archive that needs no Rust, conda or RocksDB (default: dist)
@@ -28,7 +31,7 @@ usage: ./x COMMAND
                                  DIR/extra.properties may add to its settings
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
   fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap or recovery
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap, recovery or queries
 TEXT
 }
 
@@ -55,6 +58,7 @@ lint() {
 run_tests() {
   use_toolchain
   use_guest_toolchains
+  use_console_tools
   fetch_jars broker
   fetch_jars registry
   export WASMILL_REGISTRY_ARCHIVES=$jars
@@ -114,7 +118,9 @@ command=${1-}
 shift || true
 case $command in
   demo)
+    [[ $# == 0 || $1 == --console ]] || misuse "demo takes only --console, and after that --listen ADDR"
     build_release
+    (($# == 0)) || exec "$target/release/wasmill" lab "$root"/plugins/{total,total-v2} "${@:2}"
     exec "$root/scripts/demo.sh" "$target/release/wasmill"
     ;;
   test) run_tests "$@" ;;

@@ -23,7 +23,7 @@ make_archive() {
   for library in bash zsh fish; do
     "$binary" completions "$library" >"$work/$name/completions/wasmill.$library"
   done
-  cp -R "${root:?}"/{README.md,LICENSE-APACHE,LICENSE-MIT,docs,wit} "$work/$name"
+  cp -R "${root:?}"/{README.md,LICENSE-APACHE,LICENSE-MIT,docs,monitoring,wit} "$work/$name"
   tar --create --gzip --owner 0 --group 0 --directory "$work" --file "$folder/$name.tar.gz" "$name"
   rm -rf "$work"
   echo "$folder/$name.tar.gz"

@@ -1,9 +1,10 @@
 # shellcheck shell=bash
-# The toolchains and linters of Python and JavaScript plugins. Expects scripts/toolchain.sh.
+# The toolchains, linters and test tools for Python and JavaScript. Expects scripts/toolchain.sh.
 
 python_packages=(componentize-py==0.25.1 check-jsonschema==0.40.0 mypy==2.5.0 ruff==0.17.8
-  'confluent-kafka[avro,protobuf]==2.16.2' grpcio-tools==1.86.0)
-node_packages=(@bytecodealliance/jco@1.42.0 typescript@5.9.3 eslint@9.39.5 @eslint/js@9.39.5 typescript-eslint@8.77.0)
+  'confluent-kafka[avro,protobuf]==2.16.2' grpcio-tools==1.86.0 schemathesis==4.32.5)
+node_packages=(@bytecodealliance/jco@1.42.0 typescript@5.9.3 eslint@9.39.5 @eslint/js@9.39.5 typescript-eslint@8.77.0
+  playwright-core@1.66.1 axe-core@4.14.1)
 
 use_guest_toolchains() {
   local python=${cache:?}/python node=$cache/node
@@ -21,17 +22,18 @@ use_guest_toolchains() {
     npm install --prefix "$node" --silent --no-audit --no-fund "${node_packages[@]}" >&2
     echo "${node_packages[*]}" >"$node/.packages"
   fi
-  export PATH=$python/bin:$node/node_modules/.bin:$PATH
+  export PATH=$python/bin:$node/node_modules/.bin:$PATH NODE_PATH=$node/node_modules
 }
 
 lint_guests() (
   cd "${root:?}"
-  local file modules=$cache/node/node_modules
+  local file
   ruff check --quiet --no-cache .
   ruff format --quiet --check --no-cache .
   for file in guest-sdk/python/wasmill host/wasmill/templates/python plugins/total-python; do
     MYPYPATH=guest-sdk/python mypy --strict --no-error-summary --cache-dir "$cache/mypy" "$file"
   done
   tsc --project tsconfig.json
-  NODE_PATH=$modules eslint .
+  tsc --project host/wasmill/console
+  eslint .
 )

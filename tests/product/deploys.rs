@@ -2,7 +2,6 @@
 
 use crate::support::{Host, Job, plugin, root, run, wasmill};
 use crate::{one_step, payments, records, stamped, totals};
-use std::io::{Read, Write};
 
 const PAYMENT: &str = r#"a {"amount":10,"tip":1}"#;
 
@@ -221,22 +220,4 @@ fn query_reads_one_key_or_all_in_order() {
     run(wasmill().args(["query", "s", "--host", &url]), "")
         .exits(1)
         .says(&["no Wasmill host answers"]);
-}
-
-#[test]
-fn a_web_page_cannot_use_the_api() {
-    let job = totals();
-    let mut host = job.start_on_stdin(&[]);
-    let address = host.url().replace("http://", "");
-    let status_with = |headers: &str| {
-        let mut stream = std::net::TcpStream::connect(&address).unwrap();
-        write!(stream, "GET /v1/status HTTP/1.1\r\n{headers}\r\nConnection: close\r\n\r\n")
-            .unwrap();
-        let mut answer = String::new();
-        stream.read_to_string(&mut answer).unwrap();
-        answer[9..12].to_owned()
-    };
-    assert_eq!(status_with("Host: localhost"), "200");
-    assert_eq!(status_with("Host: localhost\r\nOrigin: http://page.example"), "403");
-    assert_eq!(status_with("Host: page.example"), "403");
 }

@@ -2,8 +2,10 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod api;
 mod authoring;
 mod batching;
+mod console;
 mod deploys;
 mod docs;
 mod failures;

@@ -126,5 +126,5 @@ fn wrong_usage_exits_2() {
         .exits(2)
         .says(&["did you mean `payments`?"]);
     job.call("run", &["--records", "absent"]).exits(2).says(&["cannot read absent"]);
-    job.run("", &["--listen", "0.0.0.0:0"]).exits(2).says(&["loopback only"]);
+    job.run("", &["--listen", "0.0.0.0:0"]).exits(2).says(&["needs a token"]);
 }

@@ -2,12 +2,14 @@
 
 #![allow(dead_code, unused_imports, reason = "tests and benchmarks each use a part")]
 
+mod api;
 mod broker;
 mod host;
 mod job;
 mod proxy;
 mod services;
 
+pub use api::{Api, DEPLOY_TOKEN, READ_TOKEN, Reply, with_tokens};
 pub use broker::{Broker, Message, TIMEOUT, broker, free_port};
 pub use host::Host;
 pub use job::Job;
@@ -28,7 +30,9 @@ pub fn root() -> PathBuf {
 
 pub fn wasmill() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wasmill"));
-    command.env_remove("WASMILL_HOST");
+    for setting in ["HOST", "TOKEN", "READ_TOKEN", "DEPLOY_TOKEN", "CA", "LOG_FORMAT"] {
+        command.env_remove(format!("WASMILL_{setting}"));
+    }
     command
 }
 

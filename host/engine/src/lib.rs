@@ -23,7 +23,7 @@ pub use steps::aggregate::query::{Keys, Selection, StoredRow, look_up};
 pub use steps::source::{event_time, global_entry};
 pub use steps::trial::try_on_state;
 pub use task::{
-    BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tally, Task,
+    BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tallies, Tally, Task,
     WINDOW_HEADERS, backtrace_text, printable,
 };
 

@@ -40,6 +40,17 @@ impl Pipeline {
         })
     }
 
+    /// The sources, then the steps, then the sinks.
+    pub fn parts(&self) -> impl Iterator<Item = (PartKind, &str)> {
+        let sources = self.sources.iter().map(|it| (PartKind::Source, &*it.name));
+        let steps = self.steps.iter().map(|it| (PartKind::Step, &*it.name));
+        sources.chain(steps).chain(self.sinks.iter().map(|it| (PartKind::Sink, &*it.name)))
+    }
+
+    pub fn has_source_or_step(&self, name: &str) -> bool {
+        self.parts().any(|(kind, own)| kind != PartKind::Sink && own == name)
+    }
+
     pub fn edge(&self, input: &Input) -> Edge {
         match input.producer {
             Producer::Source(source) => self.sources[source].gives,
@@ -187,6 +198,7 @@ pub enum Start {
 }
 
 words!(Op { Transform = "transform", Aggregate = "aggregate", Join = "join", Process = "process" });
+words!(PartKind { Source = "source", Step = "step", Sink = "sink" });
 words!(EdgeKind { Stream = "stream", Table = "table", Global = "global" });
 words!(JoinType { Inner = "inner", Left = "left", Outer = "outer" });
 words!(JoinKind {

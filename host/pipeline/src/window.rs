@@ -92,21 +92,26 @@ impl WindowSpec {
     }
 }
 
-/// All that stored windows depend on, which `retain` is not.
+/// All that stored windows depend on, which `retain` is not. `{:#}` writes it for people.
 impl fmt::Display for WindowSpec {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let for_people = f.alternate();
+        let span =
+            |millis| if for_people { crate::duration_text(millis) } else { format!("{millis}ms") };
         match self.shape {
             Windowing::Hopping { size, advance } if size == advance => {
-                write!(f, "tumbling {size}ms")
+                write!(f, "tumbling {}", span(size))
             }
-            Windowing::Hopping { size, advance } => write!(f, "hopping {size}ms by {advance}ms"),
-            Windowing::Sliding { size } => write!(f, "sliding {size}ms"),
-            Windowing::Session { gap } => write!(f, "session with a gap of {gap}ms"),
+            Windowing::Hopping { size, advance } => {
+                write!(f, "hopping {} by {}", span(size), span(advance))
+            }
+            Windowing::Sliding { size } => write!(f, "sliding {}", span(size)),
+            Windowing::Session { gap } => write!(f, "session with a gap of {}", span(gap)),
             Windowing::Between { before, after } => {
-                write!(f, "{before}ms before to {after}ms after")
+                write!(f, "{} before to {} after", span(before), span(after))
             }
             Windowing::Input(_) => write!(f, "input"),
         }?;
-        write!(f, ", grace {}ms", self.grace)
+        write!(f, ", grace {}", span(self.grace))
     }
 }

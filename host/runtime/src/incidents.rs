@@ -88,10 +88,16 @@ impl Job {
         Ok(Some((rank, file)))
     }
 
-    /// Has the task that is paused at this source or step go past its record.
-    pub fn skip(&self, name: &str, partition: u32, policy: OnError) -> Result<Passing> {
+    /// Has the task that is paused at this source or step go past its record, which must be at `offset` if that is given.
+    pub fn skip(
+        &self,
+        name: &str,
+        partition: u32,
+        offset: Option<i64>,
+        policy: OnError,
+    ) -> Result<Passing> {
         let host = paused_at(&self.status().tasks, name, partition)?.0.host.clone();
-        self.ask(vec![(host, Question::Skip { name: name.to_owned(), partition, policy })])
+        self.ask(vec![(host, Question::Skip { name: name.to_owned(), partition, offset, policy })])
             .remove(0)
     }
 
@@ -99,10 +105,16 @@ impl Job {
         &self,
         name: &str,
         partition: u32,
+        offset: Option<i64>,
         policy: OnError,
     ) -> Result<Passing> {
         let tasks = self.tasks();
         let (task, fault) = paused_at(&tasks, name, partition)?;
+        if offset.is_some() && offset != fault.origin.as_ref().map(|origin| origin.offset) {
+            return Err(Error::refused(format!(
+                "the task is now paused on another record: {fault}"
+            )));
+        }
         let desk = &self.desks[task.worker];
         desk.pardons.lock().push(Pardon { partition, fault: fault.clone(), policy });
         desk.order(|_| {});

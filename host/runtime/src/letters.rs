@@ -1,14 +1,20 @@
-//! A job's dead letters, seen from outside. It need not be running.
+//! A job's dead letters.
 
-use crate::control::{Control, Message};
+use crate::control::{Control, Message, Replays};
 use crate::log::{At, Offsets, Partition};
 use crate::provision::open_control;
-use crate::reading::read_through;
-use crate::{Clock, Error, Log, Result};
+use crate::reading::{read_last, read_through};
+use crate::{Clock, Error, Job, Log, Result};
 use std::sync::Arc;
+use std::time::Duration;
 use wasmill_engine::Letter;
 use wasmill_pipeline::Pipeline;
 
+/// Commit markers take offsets too, so this holds at least half as many letters.
+const LATEST_OFFSETS: i64 = 200;
+const LATEST_WAIT_MAX: Duration = Duration::from_secs(5);
+
+/// Seen from outside. The job need not be running.
 pub struct DeadLetters {
     log: Arc<dyn Log>,
     clock: Arc<dyn Clock>,
@@ -26,6 +32,25 @@ pub(crate) fn replay_name(step: &str, topic_id: &str) -> String {
 /// Nothing if it does not exist.
 pub(crate) fn topic_id(log: &dyn Log, topic: &str) -> Result<Option<String>> {
     Ok(log.describe(&[topic])?.get(topic).map(|info| format!("{:x}", info.id.unwrap_or(0))))
+}
+
+fn is_replayed(letter: &Letter, replays: &Replays, topic_id: &str) -> bool {
+    replays.get(&replay_name(letter.step, topic_id)) > Some(&letter.record.offset)
+        && letter.task_partition().is_some()
+}
+
+impl Job {
+    /// The topic's last few, each with whether its replay has been asked for.
+    pub fn latest_letters(&self, mut take: impl FnMut(&Letter, bool)) -> Result<()> {
+        let (log, topic) = (&*self.parts.log, self.blueprint.pipeline.dead_letter_topic());
+        let Some(id) = topic_id(log, &topic)? else { return Ok(()) };
+        let (end, replays) =
+            (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.replays.lock().clone());
+        read_last(log, &*self.parts.clock, &end, Some(LATEST_OFFSETS), LATEST_WAIT_MAX, |record| {
+            Letter::read(record).inspect(|letter| take(letter, is_replayed(letter, &replays, &id)));
+            Ok(())
+        })
+    }
 }
 
 impl DeadLetters {
@@ -52,10 +77,7 @@ impl DeadLetters {
     ) -> Result<(), E> {
         read_through(&*self.log, &*self.clock, &self.end, |record| {
             let Some(letter) = Letter::read(record) else { return Ok(()) };
-            let is_asked_for =
-                self.control.ledger.replays.get(&replay_name(letter.step, &self.topic_id))
-                    > Some(&record.offset);
-            take(&letter, is_asked_for && letter.task_partition().is_some())
+            take(&letter, is_replayed(&letter, &self.control.ledger.replays, &self.topic_id))
         })
     }
 

@@ -16,6 +16,7 @@ mod incidents;
 mod job;
 mod letters;
 pub mod log;
+mod meters;
 mod orders;
 mod plan;
 mod provision;
@@ -40,6 +41,7 @@ pub use incidents::{IncidentFile, Passing};
 pub use job::{Cluster, Job, Parts};
 pub use letters::DeadLetters;
 pub use log::Log;
+pub use meters::{Latencies, Meters};
 pub use provision::{Survey, control_topic};
 pub use remains::Remains;
 pub use store::{MemoryStore, Store};
@@ -58,6 +60,11 @@ pub trait Clock: Send + Sync {
 
     /// Time since some fixed moment. It never goes back.
     fn elapsed(&self) -> Duration;
+
+    /// What reads the CPU time of the thread that calls it.
+    fn cpu_clock(&self) -> Option<fn() -> Duration> {
+        None
+    }
 }
 
 /// What one call of a step function came to.

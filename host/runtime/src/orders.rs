@@ -1,14 +1,14 @@
 //! How a host and a worker talk. Each looks here between batches, never during one.
 
-use crate::Store;
 use crate::backlog::Backlog;
 use crate::log::Generation;
 use crate::status::TaskStatus;
 use crate::versions::Version;
+use crate::{Meters, Store};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use wasmill_engine::{Fault, Incident, Tally};
+use wasmill_engine::{Fault, Incident};
 use wasmill_pipeline::OnError;
 
 pub(crate) struct Desk {
@@ -59,7 +59,7 @@ pub(crate) struct Report {
     pub obeyed: u64,
     /// As of their last commit.
     pub tasks: Vec<TaskStatus>,
-    pub records: Tally,
+    pub meters: Meters,
     /// By step and partition: the latest, and when it was committed.
     pub incidents: BTreeMap<(usize, u32), (i64, Arc<Incident>)>,
 }

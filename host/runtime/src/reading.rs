@@ -1,6 +1,6 @@
 //! Reads partitions once, up to where they ended at some moment.
 
-use crate::log::{Offsets, Subscription};
+use crate::log::{Offsets, Partition, Subscription};
 use crate::{Clock, Error, Log, Result};
 use std::time::Duration;
 use wasmill_engine::{Record, Records};
@@ -12,12 +12,27 @@ pub(crate) fn read_through<E: From<Error>>(
     log: &dyn Log,
     clock: &dyn Clock,
     ends: &Offsets,
+    take: impl FnMut(Record) -> Result<(), E>,
+) -> Result<(), E> {
+    read_last(log, clock, ends, None, STALL_MAX, take)
+}
+
+/// With a `span`, only that many offsets before each end.
+pub(crate) fn read_last<E: From<Error>>(
+    log: &dyn Log,
+    clock: &dyn Clock,
+    ends: &Offsets,
+    span: Option<i64>,
+    stall_max: Duration,
     mut take: impl FnMut(Record) -> Result<(), E>,
 ) -> Result<(), E> {
     let partitions: Vec<_> = ends.keys().cloned().collect();
     let mut positions = log.offsets(&partitions, crate::log::At::Start)?;
-    let subscribe =
-        |partition| Subscription { partition, offset: None, inbox: 0, topic: Default::default() };
+    let subscribe = |partition: Partition| {
+        let offset = span.zip(ends.get(&partition)).map(|(span, end)| end - span);
+        let offset = offset.filter(|offset| Some(offset) > positions.get(&partition));
+        Subscription { partition, offset, inbox: 0, topic: Default::default() }
+    };
     let (mut reader, mut inbox, mut advanced_at) =
         (log.reader()?, [Records::default()], clock.elapsed());
     reader.assign(&partitions.into_iter().map(subscribe).collect::<Vec<_>>())?;
@@ -28,7 +43,7 @@ pub(crate) fn read_through<E: From<Error>>(
     {
         if reader.fill(&mut inbox, Duration::from_millis(20))? > 0 {
             advanced_at = clock.elapsed();
-        } else if clock.elapsed() - advanced_at > STALL_MAX {
+        } else if clock.elapsed() - advanced_at > stall_max {
             return Err(Error::retry(format!(
                 "cannot read {behind} to its end; is a transaction left open there?"
             ))

@@ -106,6 +106,8 @@ impl Restorer {
             progress.records += restore.records;
             progress.offsets_done +=
                 (restore.stored.min(restore.target) - restore.first).max(0) as u64;
+            progress.offsets_read +=
+                (restore.read.min(restore.target) - restore.first).max(0) as u64;
             progress.offsets_total += (restore.target - restore.first).max(0) as u64;
         }
         progress

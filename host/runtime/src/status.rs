@@ -4,15 +4,16 @@ use crate::control::{Deploy, Role, TaskId};
 use crate::log::{At, Partition};
 use crate::orders::Desk;
 use crate::versions::Version;
-use crate::{Job, ShadowStatus};
+use crate::{Job, Result, ShadowStatus};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Fault, Notice, Sweep, Tally};
-use wasmill_pipeline::{Guarantee, Op};
+use wasmill_pipeline::{Guarantee, Op, PartKind};
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub name: String,
     pub host: String,
@@ -25,12 +26,46 @@ pub struct Status {
     pub ready: bool,
     /// Committed by the hosts' present processes.
     pub records: Tally,
+    /// The same for each source, step and sink.
+    pub parts: Vec<PartStatus>,
+    /// The latest few records that were skipped or dead-lettered, the newest first.
+    pub passed_over: Vec<PassedOver>,
+    /// This host's wall clock, in epoch milliseconds.
+    pub at: i64,
     pub hosts: Vec<HostStatus>,
     pub steps: Vec<StepStatus>,
     pub tasks: Vec<TaskStatus>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PartStatus {
+    pub kind: PartKind,
+    pub name: String,
+    /// What it has been given. A global source's are not counted.
+    pub records: u64,
+    pub late: u64,
+    pub skipped: u64,
+    pub dead_lettered: u64,
+    pub dropped: u64,
+}
+
+impl PartStatus {
+    pub(crate) fn add(&mut self, other: &PartStatus) {
+        self.records += other.records;
+        self.late += other.late;
+        self.skipped += other.skipped;
+        self.dead_lettered += other.dead_lettered;
+        self.dropped += other.dropped;
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct PassedOver {
+    pub at: i64,
+    pub fault: Fault,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct HostStatus {
     pub host: String,
     pub url: Option<String>,
@@ -38,11 +73,13 @@ pub struct HostStatus {
     pub role: Option<Role>,
     pub threads: usize,
     pub standbys: Vec<StandbyStatus>,
+    /// What keeps it from committing, or from reaching the log.
+    pub troubles: Vec<String>,
     /// Why it did not answer.
     pub error: Option<String>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StandbyStatus {
     pub stage: String,
     pub partition: u32,
@@ -52,7 +89,7 @@ pub struct StandbyStatus {
     pub staleness_ms: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct StepStatus {
     pub name: String,
     pub op: Op,
@@ -61,6 +98,8 @@ pub struct StepStatus {
     pub digest: Option<String>,
     pub state_version: u32,
     pub config: serde_json::Value,
+    /// What the step has cost under this version, on the hosts' present processes.
+    pub cpu_seconds: f64,
     /// While it is on probation.
     pub probation_until: Option<i64>,
     pub sweep: Option<SweepStatus>,
@@ -68,7 +107,7 @@ pub struct StepStatus {
 }
 
 /// A sweep that has yet to finish on some host.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SweepStatus {
     /// State versions.
     pub from: u32,
@@ -83,7 +122,7 @@ pub struct SweepStatus {
     pub(crate) done_here: Vec<u32>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct TaskStatus {
     pub stage: String,
     pub partition: u32,
@@ -101,7 +140,7 @@ pub struct TaskStatus {
     pub(crate) sweeps: BTreeMap<usize, Sweep>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Phase {
     Starting,
@@ -110,7 +149,7 @@ pub enum Phase {
     Paused,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct InputStatus {
     pub topic: String,
     pub offset: Option<i64>,
@@ -123,9 +162,11 @@ pub struct InputStatus {
 }
 
 /// The changelog that a task replayed when it last started.
-#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize, JsonSchema)]
 pub struct RestoreStatus {
     pub records: u64,
+    pub offsets_read: u64,
+    /// Those that have been stored as well.
     pub offsets_done: u64,
     pub offsets_total: u64,
 }
@@ -143,7 +184,7 @@ impl Job {
             && self.placement().is_some_and(|placement| placement.share.warming.is_empty())
     }
 
-    fn host_status(&self) -> HostStatus {
+    pub fn host_status(&self) -> HostStatus {
         let (placement, now) = (self.placement(), self.parts.clock.elapsed());
         let standby = |(task, complete_at): (&TaskId, &Option<Duration>)| StandbyStatus {
             stage: self.blueprint.layout.stages[task.0].name.clone(),
@@ -159,6 +200,7 @@ impl Job {
             role: placement.as_ref().map(|placement| placement.share.role),
             threads: self.workers(),
             standbys: self.copies.lock().iter().map(standby).collect(),
+            troubles: self.troubles(),
             error: None,
         }
     }
@@ -201,10 +243,14 @@ impl Job {
             && self.tasks().iter().all(has_switched)
     }
 
-    pub fn records(&self) -> Tally {
-        let mut records = Tally::default();
-        self.desks.iter().for_each(|desk| records += desk.report.lock().records);
-        records
+    /// None while the group rebalances.
+    pub fn generation(&self) -> Option<i32> {
+        self.placement().map(|placement| placement.generation)
+    }
+
+    /// By step.
+    pub fn live_versions(&self) -> impl Iterator<Item = Option<u32>> {
+        self.versions.iter().map(|it| it.current().map(|it| it.number))
     }
 
     /// The deploy's sweep if it is unfinished, and the partitions that the ledger knows to be done.
@@ -250,6 +296,10 @@ impl Job {
             digest: deploy.build.digest().map(str::to_owned),
             state_version: deploy.build.manifest.state_version,
             config: deploy.build.config.clone(),
+            cpu_seconds: (self.meters().iter())
+                .filter_map(|meters| meters.cpu.get(&(step, *number)))
+                .sum::<Duration>()
+                .as_secs_f64(),
             probation_until: deploy
                 .probation_until
                 .filter(|&until| until > self.parts.clock.wall()),
@@ -258,36 +308,48 @@ impl Job {
         }
     }
 
-    /// Of this host alone. Asks the log for the inputs' ends. If it does not answer, lag is left out.
-    pub fn local_status(&self) -> Status {
-        let ready = self.is_ready();
-        let mut tasks = self.tasks();
+    /// Asks the log for the inputs' ends.
+    pub fn fill_in_lag(&self, tasks: &mut [TaskStatus]) -> Result<()> {
         let partitions: Vec<_> = (tasks.iter())
             .flat_map(|task| {
                 task.inputs.iter().map(|input| Partition::new(&input.topic, task.partition))
             })
+            // So that a host with no tasks also learns whether the log answers.
+            .chain([Partition::new(&self.blueprint.pipeline.control_topic(), 0)])
             .collect();
-        let ends = self.parts.log.offsets(&partitions, At::End).unwrap_or_default();
-        for task in &mut tasks {
+        let ends = self.parts.log.offsets(&partitions, At::End)?;
+        for task in tasks {
             for input in &mut task.inputs {
                 let end = ends.get(&Partition::new(&input.topic, task.partition));
                 input.lag = end.zip(input.offset).map(|(end, offset)| (end - offset).max(0));
             }
         }
+        Ok(())
+    }
+
+    /// Of this host alone. If the log does not answer, lag is left out.
+    pub fn local_status(&self) -> Status {
+        let (ready, at, mut tasks) = (self.is_ready(), self.parts.clock.wall(), self.tasks());
+        let (records, parts) = (self.records(), self.part_statuses());
+        let unreachable = self.fill_in_lag(&mut tasks).err();
+        let mut host = self.host_status();
+        host.troubles.extend(unreachable.map(|error| error.message));
         let steps = self.versions.iter().enumerate();
         let steps = steps
             .filter_map(|(step, versions)| Some(self.step_status(step, &*versions.current()?)))
             .collect();
-        let generation = self.placement().map(|placement| placement.generation);
         Status {
             name: self.blueprint.pipeline.name.clone(),
             host: self.parts.host.clone(),
             guarantee: self.blueprint.pipeline.guarantee,
             settings: self.blueprint.pipeline.settings_digest.clone(),
-            generation,
+            generation: self.generation(),
             ready,
-            records: self.records(),
-            hosts: vec![self.host_status()],
+            records,
+            parts,
+            passed_over: self.passed_over(),
+            at,
+            hosts: vec![host],
             steps,
             tasks,
         }

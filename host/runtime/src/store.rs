@@ -12,6 +12,11 @@ pub trait Store: Committed {
 
     fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError>;
 
+    /// An estimate for each range.
+    fn disk_bytes(&self, ranges: &[std::ops::Range<Vec<u8>>]) -> Vec<u64> {
+        vec![0; ranges.len()]
+    }
+
     /// Begins to give back the space of ranges that have been deleted.
     fn reclaim(self: Arc<Self>, _ranges: Vec<std::ops::Range<Vec<u8>>>) {}
 }

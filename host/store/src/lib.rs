@@ -207,6 +207,12 @@ impl Store for RocksStore {
         outcome.map_err(|error| self.failed(error))
     }
 
+    fn disk_bytes(&self, ranges: &[Range<Vec<u8>>]) -> Vec<u64> {
+        let ranges: Vec<_> =
+            ranges.iter().map(|it| rocksdb::Range::new(&it.start, &it.end)).collect();
+        self.db.get_approximate_sizes(&ranges)
+    }
+
     fn reclaim(self: Arc<Self>, ranges: Vec<Range<Vec<u8>>>) {
         let compact = move || {
             ranges

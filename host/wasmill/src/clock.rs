@@ -1,3 +1,4 @@
+use rustix::time::{ClockId, clock_gettime};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_runtime::Clock;
@@ -21,5 +22,9 @@ impl Clock for SystemClock {
 
     fn elapsed(&self) -> Duration {
         self.0.elapsed()
+    }
+
+    fn cpu_clock(&self) -> Option<fn() -> Duration> {
+        Some(|| clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default())
     }
 }

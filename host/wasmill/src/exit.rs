@@ -43,6 +43,6 @@ fn report(outcome: anyhow::Result<()>) -> i32 {
     {
         return 1;
     }
-    let _ = writeln!(io::stderr(), "error: {error:#}");
+    crate::logging::last_words(&error);
     if error.is::<Invalid>() { 2 } else { 1 }
 }

@@ -6,6 +6,7 @@ mod clock;
 mod commands;
 mod exit;
 mod http;
+mod lab;
 mod logging;
 mod plugin_build;
 mod project;
@@ -20,8 +21,8 @@ use cli::{Cli, Command};
 fn main() {
     let cli = Cli::parse();
     let is_service = matches!(&cli.command, Command::Run(run) if !run.is_on_files());
-    logging::start(cli.verbose, is_service);
-    exit::leave(match cli.command {
+    logging::start(cli.verbose, cli.log_format, is_service);
+    let outcome = match cli.command {
         Command::Run(arguments) => run::run(&arguments),
         Command::Check(arguments) => commands::check::run(&arguments),
         Command::New(arguments) => commands::new::run(&arguments),
@@ -44,5 +45,7 @@ fn main() {
         Command::Import(arguments) => commands::import::run(&arguments),
         Command::DeadLetters(arguments) => commands::dead_letters::run(&arguments),
         Command::Reset(arguments) => commands::reset::run(&arguments),
-    })
+        Command::Lab(arguments) => lab::run(&arguments),
+    };
+    exit::leave(outcome)
 }

@@ -43,28 +43,31 @@ fn certificates(path: &Path) -> Result<Vec<Certificate<'static>>, String> {
         .ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
 }
 
+/// Without a `ca`, the system's are trusted. `identity` is a certificate's file and its key's.
+pub fn tls(ca: Option<&Path>, identity: Option<&[PathBuf; 2]>) -> Result<TlsConfig, String> {
+    let roots = ca.map(certificates).transpose()?;
+    let identity = identity.map(|[certificate, key]| {
+        let key = PrivateKey::from_pem(&read(key)?)
+            .map_err(|_| format!("{} holds no PEM key", key.display()))?;
+        Ok::<_, String>(ClientCert::new_with_certs(&certificates(certificate)?, key))
+    });
+    let tls = TlsConfig::builder()
+        .provider(TlsProvider::NativeTls)
+        .root_certs(
+            roots.map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots)),
+        )
+        .client_cert(identity.transpose()?);
+    Ok(tls.build())
+}
+
 impl Service {
-    /// `identity` is a certificate's file and its key's.
     pub fn new(
         login: Option<&Login>,
         ca: Option<&Path>,
         identity: Option<&[PathBuf; 2]>,
     ) -> Result<Service, String> {
-        let roots = ca.map(certificates).transpose()?;
-        let identity = identity.map(|[certificate, key]| {
-            let key = PrivateKey::from_pem(&read(key)?)
-                .map_err(|_| format!("{} holds no PEM key", key.display()))?;
-            Ok::<_, String>(ClientCert::new_with_certs(&certificates(certificate)?, key))
-        });
-        let tls = TlsConfig::builder()
-            .provider(TlsProvider::NativeTls)
-            .root_certs(
-                roots
-                    .map_or(RootCerts::PlatformVerifier, |roots| RootCerts::new_with_certs(&roots)),
-            )
-            .client_cert(identity.transpose()?);
         let config = Agent::config_builder()
-            .tls_config(tls.build())
+            .tls_config(tls(ca, identity)?)
             .http_status_as_error(false)
             .proxy(None)
             .max_redirects(0)

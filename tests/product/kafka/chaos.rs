@@ -226,8 +226,9 @@ fn three_hosts_under_random_faults_lose_no_record_and_double_none() {
     });
     machines.iter_mut().for_each(Machine::await_running);
     let only = std::env::var("WASMILL_TEST_FAULT_KINDS").ok();
-let is_wanted = |fault: &Fault| only.as_ref().is_none_or(|only| only.contains(&format!("{fault:?}")));
-let mut schedule: Vec<_> = FAULTS.into_iter().filter(is_wanted).cycle().take(faults).collect();
+    let is_wanted =
+        |fault: &Fault| only.as_ref().is_none_or(|only| only.contains(&format!("{fault:?}")));
+    let mut schedule: Vec<_> = FAULTS.into_iter().filter(is_wanted).cycle().take(faults).collect();
     random.shuffle(&mut schedule);
 
     let rounds = std::thread::scope(|scope| {

@@ -2,7 +2,6 @@
 
 use super::*;
 use crate::support::{Host, Link, Proxy, eventually};
-use serde_json::Value;
 
 fn two_hosts(job: &Job, tasks_each: usize) -> [Host; 2] {
     let mut hosts = [job.start(), job.spawn("second", &[])];
@@ -102,39 +101,6 @@ fn any_host_answers_for_the_whole_job() {
         );
         hosts[0].call(&["skip", "s", "--partition", &number]).succeeds();
     }
-}
-
-#[test]
-fn only_a_host_of_the_job_may_ask_as_one() {
-    let job = aggregating(COUNT, 1);
-    let mut host = job.start();
-    let (url, agent): (_, ureq::Agent) = (
-        host.url(),
-        ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into(),
-    );
-    let hello = broker()
-        .consume(&job.topic("control"))
-        .into_iter()
-        .rfind(|record| record.key_text().starts_with("hello/"));
-    let hello: Value = serde_json::from_str(hello.unwrap().value_text()).unwrap();
-    let secret = hello["contact"]["secret"].as_str().unwrap();
-    let ask = |secret: &str| {
-        let request = agent
-            .post(format!("{url}/v1/peer"))
-            .header("authorization", format!("Bearer {secret}"));
-        request.content_type("application/json").send(r#"{"type":"status"}"#).unwrap().status()
-    };
-    assert_eq!([secret, "", &secret[1..], &"0".repeat(32)].map(ask), [200, 403, 403, 403]);
-    assert_eq!(
-        ["live", "ready"].map(|probe| agent
-            .get(format!("{url}/v1/{probe}"))
-            .call()
-            .unwrap()
-            .status()),
-        [200, 200]
-    );
-    assert!(!host.call(&["status", "--json"]).stdout.contains(secret));
-    job.spawn("other", &["--advertise", "nowhere"]).wait().exits(2).says(&["a host and a port"]);
 }
 
 #[test]

@@ -3,10 +3,12 @@
 mod capacity;
 mod chaos;
 mod cluster;
+mod console;
 mod disks;
 mod exactly_once;
 mod joins;
 mod mending;
+mod metrics;
 mod misdeeds;
 mod refusals;
 mod restores;
@@ -15,6 +17,7 @@ mod security;
 mod swaps;
 mod takeover;
 mod time;
+mod tokens;
 mod topics;
 mod transactions;
 

@@ -12,7 +12,7 @@ pub use failure::{Cause, Failure};
 pub use incident::Incident;
 pub use invocation::{Answer, Invocation, Outcome};
 pub use migration::{Access, Migrate, Stale};
-pub use running::{Probation, Running, Sample, Tap};
+pub use running::{Probation, Running, Sample, Stopwatch, Tap};
 
 use crate::{Batch, Column, State};
 use serde::{Deserialize, Serialize};

@@ -4,6 +4,7 @@
 use super::{Access, Incident, Invocation};
 use crate::*;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct Running {
     pub version: u32,
@@ -11,11 +12,30 @@ pub struct Running {
     pub sweeps_since: Option<u32>,
     pub probation: Option<Probation>,
     pub tap: Option<Arc<dyn Tap>>,
+    /// What its step has cost: the logic, and the host's work on the step's state.
+    pub cpu: Stopwatch,
     pub(crate) access: Access,
     /// Since its last failure.
     pub(crate) good_rows: usize,
     logic: Logic,
     recorded: Option<Invocation>,
+}
+
+/// It stands still until it is given a clock.
+#[derive(Default)]
+pub struct Stopwatch {
+    pub clock: Option<fn() -> Duration>,
+    pub spent: Duration,
+}
+
+impl Stopwatch {
+    pub(crate) fn start(&self) -> Duration {
+        self.clock.map_or(Duration::ZERO, |read| read())
+    }
+
+    pub(crate) fn stop(&mut self, began: Duration) {
+        self.spent += self.start().saturating_sub(began);
+    }
 }
 
 pub struct Probation {
@@ -48,6 +68,7 @@ impl Running {
             sweeps_since: None,
             probation: None,
             tap: None,
+            cpu: Stopwatch::default(),
             good_rows: usize::MAX,
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),

@@ -68,6 +68,11 @@ pub(crate) fn state_version(value: &[u8]) -> u32 {
     value.get(1..).and_then(<[u8]>::first_chunk).map_or(0, |version| u32::from_le_bytes(*version))
 }
 
+/// The record key and the state version, if this entry is an unwindowed accumulator.
+pub fn accumulator_of<'a>(key: &'a [u8], value: &[u8]) -> Option<(&'a [u8], u32)> {
+    Some((key.strip_prefix(&[ACCUMULATOR])?, state_version(value)))
+}
+
 /// What follows a value's header.
 #[inline]
 pub fn payload(value: &[u8]) -> Result<&[u8], StoreError> {

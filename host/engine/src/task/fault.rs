@@ -4,6 +4,7 @@ use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
 use super::letters::{self, Ticket};
 use super::pass::Feed;
 use crate::{Blueprint, Cause, Failure, Incident, Record, StoreError};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
@@ -16,7 +17,7 @@ const CAUSE_BYTES_MAX: usize = 4096;
 const NOTED_FAULTS_MAX: usize = 8;
 
 /// The control topic holds it under these names, so a new field needs a default.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Fault {
     /// The source or step that failed.
     pub step: String,
@@ -34,7 +35,7 @@ pub struct Fault {
     subject: u64,
 }
 
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Origin {
     pub topic: String,
     pub partition: u32,

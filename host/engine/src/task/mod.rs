@@ -14,6 +14,7 @@ mod reading;
 mod seeding;
 mod silence;
 mod sweep;
+mod tally;
 mod time;
 
 pub use emitter::WINDOW_HEADERS;
@@ -26,6 +27,7 @@ pub(crate) use owed::Owed;
 pub(crate) use pace::Pace;
 pub use seeding::Seeding;
 pub use sweep::Sweep;
+pub use tally::{Tallies, Tally};
 
 use crate::records::RecordsMark;
 use crate::state::StateMark;
@@ -35,40 +37,14 @@ use crate::{
 use fault::{Casebook, Halt};
 use pass::Feed;
 use progress::{Lane, Place};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use std::ops::{AddAssign, Range};
+use std::ops::Range;
 use std::sync::Arc;
 use time::Clocks;
 use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
 
 /// Past this, a larger batch saves nothing and only leaves the processor's cache.
 pub const BATCH_ROWS_MAX: usize = 512;
-
-/// Counts of records.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tally {
-    /// From sources.
-    pub read: u64,
-    /// To sinks.
-    pub written: u64,
-    pub late: u64,
-    pub skipped: u64,
-    pub dead_lettered: u64,
-    /// For having no key or no value.
-    pub dropped: u64,
-}
-
-impl AddAssign for Tally {
-    fn add_assign(&mut self, other: Tally) {
-        self.read += other.read;
-        self.written += other.written;
-        self.late += other.late;
-        self.skipped += other.skipped;
-        self.dead_lettered += other.dead_lettered;
-        self.dropped += other.dropped;
-    }
-}
 
 pub struct Task {
     blueprint: Arc<Blueprint>,
@@ -80,7 +56,7 @@ pub struct Task {
     lanes: Vec<Lane>,
     versions: BTreeMap<usize, u32>,
     outbox: Records,
-    tally: Tally,
+    tallies: Tallies,
     casebook: Casebook,
     paused: Option<Fault>,
     /// What is left of a batch that ran past a time limit.
@@ -120,7 +96,7 @@ struct Savepoint {
     states: Vec<StateMark>,
     nodes: Vec<(usize, Clocks)>,
     outbox: RecordsMark,
-    tally: Tally,
+    tallies: Tallies,
     noted: usize,
 }
 
@@ -180,7 +156,7 @@ impl Task {
             lanes,
             versions: BTreeMap::new(),
             outbox: Records::default(),
-            tally: Tally::default(),
+            tallies: Tallies::default(),
             casebook: Casebook::default(),
             paused: None,
             to_take_singly: 0,
@@ -255,7 +231,7 @@ impl Task {
             states: self.states.iter().map(|(_, state)| state.mark()).collect(),
             nodes: self.nodes.iter().map(|node| (node.owed.len(), node.clocks.clone())).collect(),
             outbox: self.outbox.mark(),
-            tally: self.tally,
+            tallies: self.tallies.clone(),
             noted: self.casebook.noted.len(),
         }
     }
@@ -269,7 +245,7 @@ impl Task {
             node.owed.truncate(rows);
         }
         self.outbox.cut_back(savepoint.outbox);
-        self.tally = savepoint.tally;
+        self.tallies = savepoint.tallies;
         self.casebook.noted.truncate(savepoint.noted);
     }
 
@@ -333,10 +309,10 @@ impl Task {
     }
 
     /// Call once the changes are committed. Returns what the commit covered.
-    pub fn mark_committed(&mut self) -> (Tally, Vec<Fault>) {
+    pub fn mark_committed(&mut self) -> (Tallies, Vec<Fault>) {
         debug_assert!(self.nodes.iter().all(|node| node.owed.is_empty()));
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
-        (std::mem::take(&mut self.tally), self.casebook.close())
+        (std::mem::take(&mut self.tallies), self.casebook.close())
     }
 
     pub fn notices(&self) -> Vec<Notice> {

@@ -1,5 +1,6 @@
 //! What a task has noticed that is no error, but that its user should hear of.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -9,7 +10,7 @@ use wasmill_pipeline::{Node, Step};
 /// So many keys that are all where murmur2 puts them are not there by chance.
 const KEYS_AS_PROOF: usize = 12;
 
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Notice {
     Late { step: String, grace_needed: i64 },

@@ -4,7 +4,7 @@ use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
 use super::fault::{Blame, Halt};
 use super::node_run::NodeRun;
 use super::pace::Pace;
-use super::{NodeState, Task, reading};
+use super::{NodeState, Tally, Task, reading};
 use crate::clock::{EdgeClock, Tick, merge_ticks};
 use crate::steps::Context;
 use crate::{Batch, Blueprint, Records, Running, State};
@@ -80,13 +80,14 @@ impl Task {
             .map(|(taken, size)| taken.then(|| Batch::with_room(size)))
             .collect();
             let (clock_before, sent_before) = (clocks.time.out, self.outbox.len());
+            let (mut tally, mut given) = (Tally::default(), 0);
             let out = Emitter {
                 blueprint,
                 exits: &node.exits,
                 branches: &mut branches,
                 outbox_bytes_max: self.outbox.bytes() + OUTPUT_BYTES_MAX,
                 outbox: &mut self.outbox,
-                tally: &mut self.tally,
+                tally: &mut tally,
                 now,
                 partition: self.partition,
                 clock: node.keeps_time.then_some(clock_before),
@@ -105,6 +106,7 @@ impl Task {
                 None => reading::read(node, clocks, blame, out)?,
                 Some(step) => {
                     let (input, ticks) = input_clock(blueprint, node, &outputs);
+                    let began = running[step].cpu.start();
                     let context = Context {
                         step: &blueprint.pipeline.steps[step],
                         node,
@@ -121,16 +123,15 @@ impl Task {
                         Feed::Letter { node, rows } if node == index => Cow::Borrowed(rows),
                         _ => gather(node, &outputs),
                     };
-                    let (time, ticks) =
-                        NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 }.run(
-                            index,
-                            &rows,
-                            is_releasing,
-                        )?;
-                    clocks.time = time;
+                    let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
+                    let outcome = run.run(index, &rows, is_releasing);
+                    running[step].cpu.stop(began);
+                    let (time, ticks) = outcome?;
+                    (clocks.time, given) = (time, rows.len());
                     ticks
                 }
             };
+            self.tallies.count(&blueprint.pipeline, node, tally, given, &self.outbox, sent_before);
             // A record tells its reader that the sender is not quiet, which only a marker takes back.
             announced.quiet &= self.outbox.len() == sent_before;
             if let Some(Some(main)) = branches.first() {

@@ -124,7 +124,8 @@ impl Task {
             self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
         {
             let (Work::Step(step), Some(state)) = (spec.work, node.state) else { continue };
-            let Running { version, sweeps_since: Some(since), access, .. } = &mut running[step]
+            let Running { version, sweeps_since: Some(since), access, cpu, .. } =
+                &mut running[step]
             else {
                 continue;
             };
@@ -137,7 +138,9 @@ impl Task {
             if !sweep.has_ended {
                 let state = &mut self.states[state].1;
                 (sweep.version, has_swept) = (*version, true);
+                let began = cpu.start();
                 sweep.advance(state, access)?;
+                cpu.stop(began);
                 state.forget_undo();
             }
         }

@@ -48,7 +48,12 @@ fn ask(
             rd_kafka_AdminOptions_new(client.native_ptr(), api),
             rd_kafka_AdminOptions_destroy,
         );
-        check(rd_kafka_AdminOptions_set_request_timeout(options.0, request_millis, ptr::null_mut(), 0))?;
+        check(rd_kafka_AdminOptions_set_request_timeout(
+            options.0,
+            request_millis,
+            ptr::null_mut(),
+            0,
+        ))?;
         send(options.0, queue.0);
         let event = Owned(rd_kafka_queue_poll(queue.0, wait_millis), rd_kafka_event_destroy);
         if event.0.is_null() {

@@ -29,7 +29,13 @@ pub enum Question {
     Takeovers { step: String },
     Rows { step: String, selection: Selection, partitions: Vec<u32>, may_be_stale: bool },
     Incident { step: String, partition: Option<u32> },
-    Skip { name: String, partition: u32, policy: OnError },
+    Skip { name: String, partition: u32, offset: Option<i64>, policy: OnError },
+}
+
+impl Question {
+    pub fn changes_the_job(&self) -> bool {
+        matches!(self, Question::Skip { .. })
+    }
 }
 
 impl Job {
@@ -50,8 +56,8 @@ impl Job {
             Question::Incident { step: name, partition } => {
                 json!(self.local_incident(step(name)?, *partition)?)
             }
-            Question::Skip { name, partition, policy } => {
-                json!(self.local_skip(name, *partition, *policy)?)
+            Question::Skip { name, partition, offset, policy } => {
+                json!(self.local_skip(name, *partition, *offset, *policy)?)
             }
         })
     }

@@ -34,12 +34,19 @@ impl Job {
                     role: None,
                     threads: hello.map_or(0, |hello| hello.workers),
                     standbys: Vec::new(),
+                    troubles: Vec::new(),
                     error: Some(error.message),
                 });
             }
         };
         status.ready &= other.ready && other.generation == status.generation;
         status.records += other.records;
+        for part in &mut status.parts {
+            let same = other.parts.iter().find(|it| (it.kind, &it.name) == (part.kind, &part.name));
+            same.into_iter().for_each(|theirs| part.add(theirs));
+        }
+        status.passed_over.extend(other.passed_over);
+        crate::meters::keep_latest(&mut status.passed_over);
         status.hosts.extend(other.hosts);
         status.tasks.extend(other.tasks);
         for theirs in other.steps {
@@ -50,6 +57,7 @@ impl Job {
             else {
                 continue;
             };
+            step.cpu_seconds += theirs.cpu_seconds;
             if let Some((sweep, theirs)) = step.sweep.as_mut().zip(theirs.sweep) {
                 sweep.migrated += theirs.migrated;
                 sweep.failure = sweep.failure.take().or(theirs.failure);

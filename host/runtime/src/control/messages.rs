@@ -2,6 +2,7 @@
 //! reverse a decision. A value is JSON with a `format`, except for a component's chunks.
 
 use super::{Hello, Plan};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Manifest};
 use wasmill_pipeline::{Op, Shape};
@@ -119,7 +120,7 @@ pub(crate) struct Migration {
 }
 
 /// How a version came about.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Reason {
     Deploy,

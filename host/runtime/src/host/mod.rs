@@ -176,6 +176,8 @@ impl Host {
                 self.versions.iter().zip(&versions).filter(|(old, new)| old.number != new.number)
             {
                 tracing::info!(
+                    step = new.deploy.step,
+                    version = new.number,
                     "step `{}` goes from version {} to {} ({})",
                     new.deploy.step,
                     old.number,

@@ -3,6 +3,7 @@
 use super::{Candidate, Code, succession};
 use crate::control::{self, Build, Deploy, LogicRef, Message, Reason};
 use crate::{Error, Job, Result};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::time::Duration;
@@ -22,7 +23,7 @@ pub enum Manner {
     Shadow,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Deployed {
     pub step: String,
     /// The live one, even if this was a shadow.
@@ -186,8 +187,14 @@ impl Job {
         Ok((lineage.number(), lineage.shadow.clone().ok_or_else(missing)?))
     }
 
-    pub fn promote(&self, step: usize, manner: Manner) -> Result<Deployed> {
-        let (parent, Deploy { build, .. }) = self.shadow_of(step)?;
+    /// With `shadow`, only the one that has this id.
+    pub fn promote(&self, step: usize, shadow: Option<&str>, manner: Manner) -> Result<Deployed> {
+        let (parent, Deploy { id, build, .. }) = self.shadow_of(step)?;
+        if shadow.is_some_and(|wanted| wanted != id) {
+            return Err(Error::refused(
+                "another shadow has taken that one's place; see `wasmill status`",
+            ));
+        }
         self.make(Change { step, parent, build, bytes: None, reason: Reason::Promote, manner })
     }
 

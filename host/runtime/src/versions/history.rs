@@ -2,10 +2,11 @@
 
 use crate::control::{Deploy, Reason};
 use crate::{Error, Job, Question, Result};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::stored;
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct History {
     pub step: String,
     /// The oldest first.
@@ -14,7 +15,7 @@ pub struct History {
     pub is_complete: bool,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct VersionStatus {
     pub version: u32,
     pub at: i64,
@@ -29,7 +30,7 @@ pub struct VersionStatus {
 }
 
 /// The version's first record in one of the inputs of the step's stage.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Takeover {
     pub topic: String,
     pub partition: u32,

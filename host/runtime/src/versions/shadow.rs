@@ -6,6 +6,7 @@ use super::Version;
 use crate::control::Deploy;
 use crate::{Activity, Job};
 use parking_lot::Mutex;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,8 +22,9 @@ const COSTS_KEPT: usize = 101;
 const REST_PER_WORK: u32 = 4;
 
 /// What hosts have found since each began to run the shadow.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
 pub struct ShadowStatus {
+    pub id: String,
     pub logic: String,
     pub digest: Option<String>,
     pub config: serde_json::Value,
@@ -40,7 +42,7 @@ pub struct ShadowStatus {
 }
 
 /// JSON texts, cut short if long.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Difference {
     pub key: String,
     pub input: String,
@@ -51,8 +53,7 @@ pub struct Difference {
 impl ShadowStatus {
     /// Adds another host's findings on the same shadow.
     pub(crate) fn add(&mut self, other: ShadowStatus) {
-        if (&self.logic, &self.digest, &self.config) != (&other.logic, &other.digest, &other.config)
-        {
+        if self.id != other.id {
             return;
         }
         if other.batches > self.batches {
@@ -81,7 +82,13 @@ impl Shadow {
         let build = &deploy.build;
         let (logic, digest, config) =
             (build.name(), build.digest().map(str::to_owned), build.config.clone());
-        let findings = Mutex::new(ShadowStatus { logic, digest, config, ..Default::default() });
+        let findings = Mutex::new(ShadowStatus {
+            id: deploy.id.clone(),
+            logic,
+            digest,
+            config,
+            ..Default::default()
+        });
         Shadow { deploy, samples: Mutex::default(), skipped: AtomicU64::new(0), findings }
     }
 

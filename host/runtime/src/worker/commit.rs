@@ -83,6 +83,8 @@ impl Shift {
             let receipt = tools.writer.commit()?;
             self.add_to_backlog(tools, &receipt, written_at)?;
             *is_behind_log = false;
+            drop(is_behind_log);
+            tools.desk.report.lock().meters.commits.note(job.parts.clock.elapsed() - now);
         }
         tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.close_books(tools);
@@ -191,13 +193,14 @@ impl Shift {
     }
 
     /// Reports what is now committed.
-    fn close_books(&mut self, tools: &Tools) -> Vec<Fault> {
+    fn close_books(&mut self, tools: &mut Tools) -> Vec<Fault> {
         let mut all_noted = Vec::new();
         for Slot { task, status, partition, .. } in &mut self.slots {
             let Some(task) = task else { continue };
-            let (tally, noted) = task.mark_committed();
+            let (tallies, noted) = task.mark_committed();
             let (mut report, now) = (tools.desk.report.lock(), tools.job.parts.clock.wall());
-            report.records += tally;
+            report.meters.tallies += &tallies;
+            report.meters.note_passed_over(&noted, now);
             let incidents = task.take_incidents().into_iter();
             report.incidents.extend(
                 incidents.map(|(step, incident)| ((step, *partition), (now, incident.into()))),
@@ -225,6 +228,10 @@ impl Shift {
                 .collect();
         }
         self.report(tools);
+        let meters = &mut tools.desk.report.lock().meters;
+        meters.take_cpu(tools.running);
+        meters.cached_bytes = self.tasks().map(|(_, task)| task.bytes()).sum();
+        (meters.committed_at, meters.error) = (Some(tools.job.parts.clock.elapsed()), None);
         all_noted
     }
 }

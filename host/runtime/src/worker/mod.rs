@@ -74,6 +74,10 @@ impl Worker {
             Err(error) => error,
         };
         let now = self.job.parts.clock.elapsed();
+        let mut report = self.job.desks[self.index].report.lock();
+        report.meters.error = Some(error.to_string());
+        report.meters.restarts += u64::from(error.kind == ErrorKind::Restart);
+        drop(report);
         match error.kind {
             ErrorKind::Retry if now < self.warn_at => {}
             ErrorKind::Retry => {
@@ -101,9 +105,17 @@ impl Worker {
         }
         let wait = wait.min(self.sweep()?.unwrap_or(wait));
         self.work(wait)?;
+        if self.shift.is_none() {
+            self.report_start();
+        }
         if self.is_commit_due() {
             for fault in self.commit()? {
-                tracing::warn!("passed over a record: {fault}{}", backtrace_text(&fault.backtrace));
+                tracing::warn!(
+                    step = fault.step,
+                    cause = fault.cause,
+                    "passed over a record: {fault}{}",
+                    backtrace_text(&fault.backtrace)
+                );
             }
         }
         Ok(if self.shift.is_some() { Activity::Busy } else { Activity::Idle })
@@ -140,6 +152,7 @@ impl Worker {
                 Some(running) => *running = version.start(),
                 None => self.running.push(version.start()),
             }
+            self.running[step].cpu.clock = self.job.parts.clock.cpu_clock();
         }
         let pardons = std::mem::take(&mut *self.job.desks[self.index].pardons.lock());
         self.with_shift(|shift, tools| shift.take_orders(tools, &pardons))?;
@@ -235,10 +248,16 @@ impl Worker {
 
     fn report_start(&self) {
         if self.shift.is_none() {
-            self.job.desks[self.index].report.lock().tasks = match &self.orders.duty {
+            let mut report = self.job.desks[self.index].report.lock();
+            report.tasks = match &self.orders.duty {
                 Duty::Run(assignment) => shift::starting(&self.job, self.index, assignment),
                 _ => Vec::new(),
             };
+            let (has_tasks, meters) = (!report.tasks.is_empty(), &mut report.meters);
+            let waits_since = meters.committed_at.unwrap_or(self.job.parts.clock.elapsed());
+            meters.committed_at = has_tasks.then_some(waits_since);
+            meters.error.take_if(|_| !has_tasks);
+            meters.cached_bytes = 0;
         }
     }
 

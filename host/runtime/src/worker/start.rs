@@ -73,7 +73,12 @@ impl Shift {
             if progress.records > 0 {
                 let (stage, partition, records) =
                     (&slot.status.stage, slot.partition, progress.records);
-                tracing::info!("task {stage}/{partition}: replayed {records} changelog records");
+                tracing::info!(
+                    stage,
+                    partition,
+                    records,
+                    "task {stage}/{partition}: replayed {records} changelog records"
+                );
             }
             slot.task = Some(task);
             opened = true;

@@ -1,8 +1,10 @@
 mod authoring;
 mod mending;
+mod serving;
 
 pub use authoring::{Bench, Build, Inspect, New, Test};
 pub use mending::{DeadLetters, Import, Reset};
+pub use serving::{Lab, Remote, Serving};
 
 use crate::exit::usage;
 use clap::{Args, Parser, Subcommand};
@@ -25,6 +27,21 @@ pub struct Cli {
     /// Also log details, those of the Kafka client among them
     #[arg(short, long, global = true)]
     pub verbose: bool,
+    /// How to write logs and errors
+    #[arg(
+        long,
+        global = true,
+        value_name = "FORMAT",
+        env = "WASMILL_LOG_FORMAT",
+        default_value = "text"
+    )]
+    pub log_format: LogFormat,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Subcommand)]
@@ -105,6 +122,9 @@ pub enum Command {
     /// Forget a stopped job's offsets, state and internal topics
     #[command(after_help = "Examples:\n  wasmill reset pipeline.toml --brokers localhost:9092")]
     Reset(Reset),
+    /// Serve the recovery lab, as `./x demo --console` does
+    #[command(hide = true, after_help = "Examples:\n  wasmill lab plugins/total plugins/total-v2")]
+    Lab(Lab),
     /// Print the JSON Schema of pipeline files, for editors
     #[command(after_help = "Examples:\n  wasmill schema > pipeline.schema.json")]
     Schema,
@@ -134,9 +154,6 @@ pub struct Run {
     /// Where state is kept [default: the user's state folder on Kafka, a temporary one on files]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
-    /// Serve the HTTP API here [default: 127.0.0.1:7070 on Kafka, nowhere on files]
-    #[arg(long, value_name = "ADDR")]
-    pub listen: Option<String>,
     /// Where other hosts reach this one [default: where it listens]
     #[arg(long, value_name = "HOST:PORT", conflicts_with = "files")]
     pub advertise: Option<String>,
@@ -155,6 +172,8 @@ pub struct Run {
     /// Go on even though retention has removed input that the job had not read
     #[arg(long, conflicts_with = "files")]
     pub skip_removed_input: bool,
+    #[command(flatten)]
+    pub serving: Serving,
 }
 
 impl Run {
@@ -223,13 +242,6 @@ pub struct Check {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-}
-
-#[derive(Args)]
-pub struct Remote {
-    /// The running host to ask
-    #[arg(long, value_name = "URL", env = "WASMILL_HOST", default_value = "http://127.0.0.1:7070")]
-    pub host: String,
 }
 
 #[derive(Args)]

@@ -39,7 +39,7 @@ pub fn run(arguments: &Deploy) -> Result<()> {
 }
 
 pub fn promote(Promote { on, probation }: &Promote) -> Result<()> {
-    let request = PromoteRequest { probation_ms: probation.millis() };
+    let request = PromoteRequest { shadow: None, probation_ms: probation.millis() };
     report(&change(&Client::new(&on.remote)?, &on.step, "promote", &request)?, on.json)
 }
 

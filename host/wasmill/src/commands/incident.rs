@@ -23,8 +23,11 @@ pub fn save(arguments: &Incident) -> Result<()> {
 }
 
 pub fn skip(arguments: &Skip) -> Result<()> {
-    let request =
-        SkipRequest { partition: arguments.partition, dead_letter: arguments.dead_letter };
+    let request = SkipRequest {
+        partition: arguments.partition,
+        offset: None,
+        dead_letter: arguments.dead_letter,
+    };
     let fault: Fault = Client::new(&arguments.remote)?.post(&arguments.step, "skip", &request)?;
     print(format!("{}: {fault}", if arguments.dead_letter { "dead-lettered" } else { "skipped" }))
 }

@@ -33,7 +33,8 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
         let notes = [probation, sweep.as_ref().map(sweep_text), shadow.as_ref().map(shadow_text)];
         notes.iter().flatten().try_for_each(|note| print(format!("\nstep `{name}` {note}")))?;
     }
-    for HostStatus { host, error, .. } in &hosts {
+    for HostStatus { host, error, troubles, .. } in &hosts {
+        troubles.iter().try_for_each(|trouble| print(format!("\nhost {host}: {trouble}")))?;
         error.iter().try_for_each(|error| {
             print(format!("\nthe tasks of host {host} are not shown: {error}"))
         })?;
@@ -132,7 +133,7 @@ fn task_row(task: &TaskStatus) -> [String; 6] {
         Phase::Starting => "starting".into(),
         Phase::Restoring => format!(
             "restoring {}%",
-            task.restore.offsets_done * 100 / task.restore.offsets_total.max(1)
+            task.restore.offsets_read * 100 / task.restore.offsets_total.max(1)
         ),
         Phase::Running => "running".into(),
         Phase::Paused => "paused".into(),

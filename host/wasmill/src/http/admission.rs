@@ -1,79 +1,188 @@
-//! Who may ask: programs on this machine, and other hosts of the job.
+//! Who may ask, how often and with how much. Nothing of a body is read before all else has passed.
 
-use super::routes::Rejection;
+use super::answers::Rejection;
+use super::pace::Pace;
+use super::routes::Api;
+use super::tokens::{Right, Tokens, is_same};
+use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::uri::Authority;
-use axum::http::{StatusCode, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Semaphore;
 
-/// For users and for hosts apart, or two hosts that ask each other could take all of both's places.
-pub const REQUESTS_AT_ONCE_MAX: usize = 32;
+pub const SECRET_HEADER: &str = "wasmill-secret";
+pub const BODY_BYTES_MAX: usize = 1 << 20;
+const BODY_WAIT_MAX: Duration = Duration::from_secs(120);
+const READS_PER_SECOND: u32 = 200;
+const QUERIES_PER_SECOND: u32 = 100;
+const READS_AT_ONCE: usize = 32;
+const CHANGES_AT_ONCE: usize = 8;
+/// So that only one large body is held at a time.
+const PLACES_OF_AN_UPLOAD: u32 = 5;
+pub const REQUESTS_AT_ONCE: usize = 3 * READS_AT_ONCE + CHANGES_AT_ONCE;
 
-pub fn places() -> Arc<Semaphore> {
-    Arc::new(Semaphore::new(REQUESTS_AT_ONCE_MAX))
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Class {
+    /// It tells nothing of the job's data.
+    Open,
+    Read,
+    /// A read of a store.
+    Query,
+    Change,
+    /// From another host of the job.
+    Peer,
 }
 
-/// A web page can reach a loopback port too: directly, or through a name that it controls.
-pub async fn admit_user(
-    State(places): State<Arc<Semaphore>>,
-    ConnectInfo(caller): ConnectInfo<SocketAddr>,
-    request: Request,
-    next: Next,
-) -> Result<Response, Rejection> {
-    let authority = request
-        .headers()
-        .get(header::HOST)
-        .and_then(|host| Authority::try_from(host.as_bytes()).ok());
-    let names_loopback = authority.is_some_and(|authority| {
+/// Each class has places of its own, so queries cannot shut out a deploy or a scrape, and two hosts
+/// that ask each other cannot take all of both's.
+pub struct Gate {
+    tokens: Tokens,
+    reads: Pace,
+    pub queries: Pace,
+    places: [Arc<Semaphore>; 4],
+}
+
+fn forbidden(why: &str) -> Rejection {
+    Rejection(StatusCode::FORBIDDEN, why.into())
+}
+
+pub fn require(has: Right, needed: Right) -> Result<(), Rejection> {
+    if has >= needed {
+        Ok(())
+    } else {
+        Err(forbidden("this token may only read; that takes a deploy token"))
+    }
+}
+
+impl Gate {
+    pub fn new(tokens: Tokens, query_rate: Option<u32>) -> Gate {
+        Gate {
+            tokens,
+            reads: Pace::new("reads", READS_PER_SECOND),
+            queries: Pace::new("queries (--query-rate)", query_rate.unwrap_or(QUERIES_PER_SECOND)),
+            places: [READS_AT_ONCE, READS_AT_ONCE, CHANGES_AT_ONCE, READS_AT_ONCE]
+                .map(|count| Semaphore::new(count).into()),
+        }
+    }
+
+    fn right_of(&self, class: Class, headers: &HeaderMap) -> Result<Right, Rejection> {
+        if self.tokens.is_empty() {
+            // A web page can reach a loopback port through a name that it controls.
+            return match class == Class::Peer || names_loopback(headers) {
+                true => Ok(Right::Deploy),
+                false => Err(forbidden(
+                    "a host with no token answers only those who address it as loopback",
+                )),
+            };
+        }
+        let shown = headers
+            .get(header::AUTHORIZATION)
+            .and_then(|value| value.as_bytes().split_at_checked(7));
+        let shown = shown
+            .filter(|(scheme, _)| scheme.eq_ignore_ascii_case(b"bearer "))
+            .map(|(_, token)| token);
+        shown.and_then(|token| self.tokens.right_of(token)).ok_or_else(|| {
+            let why = if shown.is_some() {
+                "the host does not know this token"
+            } else {
+                "the host needs a token"
+            };
+            Rejection(StatusCode::UNAUTHORIZED, why.into())
+        })
+    }
+}
+
+fn names_loopback(headers: &HeaderMap) -> bool {
+    let authority =
+        headers.get(header::HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
+    authority.is_some_and(|authority| {
         let host = authority.host().trim_matches(['[', ']']);
         host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
-    });
-    if !caller.ip().to_canonical().is_loopback()
-        || !names_loopback
-        || request.headers().contains_key(header::ORIGIN)
-    {
-        return Err(Rejection(
-            StatusCode::FORBIDDEN,
-            "the API answers only programs that address it as loopback".into(),
-        ));
-    }
-    in_turn(&places, request, next).await
+    })
 }
 
-pub async fn admit_peer(
-    State((places, secret)): State<(Arc<Semaphore>, Option<String>)>,
-    request: Request,
+/// Pages cannot set either header. A link from elsewhere may lead to what is open.
+fn is_from_another_origin(class: Class, headers: &HeaderMap) -> bool {
+    let text = |name| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+    match (text("sec-fetch-site"), text("origin")) {
+        (Some("same-origin" | "none"), _) | (None, None) => false,
+        (Some(_), origin) => class != Class::Open || origin.is_some(),
+        (None, Some(origin)) => {
+            origin.split_once("://").is_none_or(|(_, own)| Some(own) != text("host"))
+        }
+    }
+}
+
+async fn with_whole_body(request: Request, bytes_max: usize) -> Result<Request, Rejection> {
+    let too_large = || {
+        Rejection(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            format!("this route takes a whole body of at most {} KiB", bytes_max >> 10),
+        )
+    };
+    let (head, body) = request.into_parts();
+    if body.size_hint().lower() > bytes_max as u64 {
+        return Err(too_large());
+    }
+    let bytes = tokio::time::timeout(BODY_WAIT_MAX, axum::body::to_bytes(body, bytes_max)).await;
+    let bytes = bytes.map_err(|_| {
+        Rejection(StatusCode::REQUEST_TIMEOUT, "the body took too long to arrive".into())
+    })?;
+    Ok(Request::from_parts(head, Body::from(bytes.map_err(|_| too_large())?)))
+}
+
+pub async fn admit(
+    State((api, class, body_bytes_max)): State<(Arc<Api>, Class, usize)>,
+    ConnectInfo(caller): ConnectInfo<SocketAddr>,
+    mut request: Request,
     next: Next,
 ) -> Result<Response, Rejection> {
-    let given = request
-        .headers()
-        .get(header::AUTHORIZATION)
-        .and_then(|value| value.as_bytes().strip_prefix(b"Bearer "));
-    // In a time that does not tell how much of it is right.
-    let is_right = |(given, secret): (&[u8], String)| {
-        given.len() == secret.len()
-            && given.iter().zip(secret.bytes()).fold(0, |unlike, (a, b)| unlike | (a ^ b)) == 0
-    };
-    if !given.zip(secret).is_some_and(is_right) {
-        return Err(Rejection(
-            StatusCode::FORBIDDEN,
-            "another process answers at this address".into(),
-        ));
+    let (gate, headers) = (&api.gate, request.headers());
+    if is_from_another_origin(class, headers) {
+        return Err(forbidden("the host does not answer web pages of another origin"));
     }
-    in_turn(&places, request, next).await
-}
-
-async fn in_turn(places: &Semaphore, request: Request, next: Next) -> Result<Response, Rejection> {
+    if class == Class::Open {
+        return Ok(next.run(request).await);
+    }
+    let right = gate.right_of(class, headers)?;
+    match class {
+        Class::Open | Class::Read => gate.reads.admit()?,
+        Class::Query => gate.queries.admit()?,
+        Class::Change => require(right, Right::Deploy)?,
+        Class::Peer => {
+            let secrets = headers.get(SECRET_HEADER).zip(api.subject.secret());
+            if !secrets.is_some_and(|(shown, secret)| is_same(shown.as_bytes(), secret)) {
+                return Err(forbidden("another process answers at this address"));
+            }
+        }
+    }
     let busy = |_| {
         Rejection(
             StatusCode::TOO_MANY_REQUESTS,
             "the host has too many requests; try again shortly".into(),
         )
     };
-    let _place = places.try_acquire().map_err(busy)?;
-    Ok(next.run(request).await)
+    let is_small =
+        request.body().size_hint().upper().is_some_and(|bytes| bytes <= BODY_BYTES_MAX as u64);
+    let count = if is_small || body_bytes_max <= BODY_BYTES_MAX { 1 } else { PLACES_OF_AN_UPLOAD };
+    let place =
+        gate.places[class as usize - 1].clone().try_acquire_many_owned(count).map_err(busy)?;
+    request.extensions_mut().insert(right);
+    let request = with_whole_body(request, body_bytes_max).await?;
+    // On a task of its own: if its caller hangs up the work goes on, and must keep its place.
+    let answered = tokio::spawn(async move {
+        let (_place, route) = (place, request.uri().path().to_owned());
+        let response = next.run(request).await;
+        if class == Class::Change {
+            let (status, route) = (response.status().as_u16(), wasmill_engine::printable(&route));
+            tracing::info!(%caller, route, status, "{caller} asked for {route}: {status}");
+        }
+        response
+    });
+    Ok(answered.await.unwrap_or_else(|_| StatusCode::INTERNAL_SERVER_ERROR.into_response()))
 }

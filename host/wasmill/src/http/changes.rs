@@ -1,9 +1,9 @@
 //! The routes that change a job. Each answers once its change has been committed on every host.
 
-use super::routes::{Answer, Rejection, blocking, from_base64, step_named};
+use super::answers::{Answer, Live, Rejection, blocking, from_base64, step_named};
 use super::{DeployRequest, PromoteRequest, SkipRequest};
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -12,8 +12,6 @@ use wasmill_pipeline::OnError;
 use wasmill_runtime::{Code, Deployed, Error, Job, Manner, Result};
 
 const WAIT_MAX: Duration = Duration::from_secs(60);
-
-type Shared = State<Arc<Job>>;
 
 fn wait_until(job: &Job, otherwise: String, is_over: impl Fn() -> Result<bool>) -> Result<()> {
     let began = Instant::now();
@@ -55,7 +53,7 @@ fn on_probation(millis: Option<u64>) -> Manner {
 }
 
 pub async fn deploy(
-    State(job): Shared,
+    Live(job): Live,
     Path(step): Path<String>,
     Json(request): Json<DeployRequest>,
 ) -> Answer<Deployed> {
@@ -64,35 +62,43 @@ pub async fn deploy(
         let message = "give a component or a built-in, and a shadow or a probation, but not both";
         return Err(Rejection(StatusCode::BAD_REQUEST, message.into()));
     }
-    let (name, base64) = component.map(|upload| (printable(&upload.name), upload.base64)).unzip();
-    let component = name.zip(from_base64("the component", base64)?);
-    let code = component
-        .map(|(name, bytes)| Code::Component { name, bytes })
-        .or(builtin.map(Code::Builtin));
+    let decode = move || {
+        let (name, base64) =
+            component.map(|upload| (printable(&upload.name), upload.base64)).unzip();
+        let component = name.zip(from_base64("the component", base64)?);
+        Ok(component
+            .map(|(name, bytes)| Code::Component { name, bytes })
+            .or(builtin.map(Code::Builtin)))
+    };
+    let Json(code) = blocking(decode).await?;
     let manner = if shadow { Manner::Shadow } else { on_probation(probation_ms) };
     change(job, step, move |job, step| job.deploy(step, code, config, manner)).await
 }
 
 pub async fn promote(
-    State(job): Shared,
+    Live(job): Live,
     Path(step): Path<String>,
     Json(request): Json<PromoteRequest>,
 ) -> Answer<Deployed> {
-    change(job, step, move |job, step| job.promote(step, on_probation(request.probation_ms))).await
+    change(job, step, move |job, step| {
+        job.promote(step, request.shadow.as_deref(), on_probation(request.probation_ms))
+    })
+    .await
 }
 
-pub async fn discard(State(job): Shared, Path(step): Path<String>) -> Answer<Deployed> {
+pub async fn discard(Live(job): Live, Path(step): Path<String>) -> Answer<Deployed> {
     change(job, step, Job::discard).await
 }
 
-#[derive(serde::Deserialize)]
+#[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RollbackRequest {
+    /// The version to take back. It is refused unless that is the live one.
     version: Option<u32>,
 }
 
 pub async fn roll_back(
-    State(job): Shared,
+    Live(job): Live,
     Path(step): Path<String>,
     Query(request): Query<RollbackRequest>,
 ) -> Answer<Deployed> {
@@ -100,13 +106,13 @@ pub async fn roll_back(
 }
 
 pub async fn skip(
-    State(job): Shared,
+    Live(job): Live,
     Path(name): Path<String>,
     Json(request): Json<SkipRequest>,
 ) -> Answer<Fault> {
     blocking(move || {
         let policy = if request.dead_letter { OnError::DeadLetter } else { OnError::Skip };
-        let passing = job.skip(&name, request.partition, policy)?;
+        let passing = job.skip(&name, request.partition, request.offset, policy)?;
         wait_until(&job, "the task has yet to get past the record".into(), || {
             job.has_passed(&passing)
         })?;

@@ -1,23 +1,36 @@
 //! The HTTP API of a running host, and the client that the commands use.
 
 mod admission;
+mod answers;
 mod changes;
 mod client;
+mod console;
+mod lab;
+mod letters;
+mod metrics;
+mod openapi;
+mod pace;
 mod peers;
+mod reads;
 mod routes;
 mod rows;
 mod server;
+mod tokens;
+mod topology;
 
 pub use client::{Client, Postponed};
+pub use letters::DeadLetter;
 pub use peers::{HttpPeers, contact};
-pub use server::{bind, serve};
+pub use routes::Subject;
+pub use server::Listener;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 /// What is left out stays as it is.
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct DeployRequest {
     pub component: Option<Upload>,
@@ -28,21 +41,25 @@ pub struct DeployRequest {
     pub probation_ms: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct PromoteRequest {
+    /// The shadow's id in the status. It is refused if another has taken its place.
+    pub shadow: Option<String>,
     pub probation_ms: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct SkipRequest {
     pub partition: u32,
+    /// The record's. It is refused if the task is paused on another.
+    pub offset: Option<i64>,
     #[serde(default)]
     pub dead_letter: bool,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Upload {
     pub name: String,
@@ -55,35 +72,56 @@ impl Upload {
     }
 }
 
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RowsRequest {
+    /// One key. Give at most one of this, a prefix and a range.
     pub key: Option<String>,
+    /// Only keys that begin with this.
     pub prefix: Option<String>,
+    /// Only keys from this one on, in byte order.
     pub from_key: Option<String>,
+    /// Only keys up to and including this one.
     pub to_key: Option<String>,
     /// Whether those four are in base64.
     #[serde(default)]
     pub base64: bool,
+    /// Lets standbys answer.
     #[serde(default)]
     pub standby: bool,
+    /// Rows in a page: at most 1,000.
     pub limit: Option<usize>,
-    /// Bounds on window starts.
+    /// Only windows that start at or after this, in epoch milliseconds.
     pub from: Option<i64>,
+    /// Only windows that start at or before this.
     pub to: Option<i64>,
     /// The `next` of the page before.
     pub after: Option<String>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 pub struct RowsPage {
+    #[schemars(with = "Vec<Row>")]
     pub rows: Vec<Box<RawValue>>,
     pub next: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub staleness_ms: Option<u64>,
 }
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, JsonSchema)]
+struct Row {
+    /// As one would type it to ask for it: text, or else base64.
+    key: String,
+    /// Present, and true, if the key is in base64.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    base64: Option<bool>,
+    #[schemars(with = "serde_json::Value")]
+    value: Box<RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    window: Option<wasmill_engine::Window>,
+}
+
+#[derive(Serialize, Deserialize, JsonSchema)]
 struct Problem {
     error: String,
 }

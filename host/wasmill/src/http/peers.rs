@@ -1,30 +1,56 @@
-//! Questions between hosts, at both ends.
+//! Questions between hosts, at both ends. The secret shows that the right process was reached by a
+//! reader of the control topic; the token gives the right, as it does for a user.
 
-use super::Problem;
-use super::routes::{Answer, blocking};
+use super::admission::{SECRET_HEADER, require};
+use super::answers::{Answer, Live, blocking};
+use super::routes::Api;
+use super::rows::ROWS_PER_QUERY;
+use super::tokens::{Right, Tokens};
+use super::{Listener, Problem};
 use crate::exit::usage;
-use axum::Json;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::http::uri::Authority;
+use axum::{Extension, Json};
 use serde_json::Value;
-use std::net::TcpListener;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use ureq::Agent;
-use wasmill_runtime::{Contact, Error, Job, Peers, Question, Result};
+use wasmill_runtime::{Contact, Error, Peers, Question, Result};
 
 pub const ROUTE: &str = "/v1/peer";
 const ANSWER_BYTES_MAX: u64 = 1 << 30;
+const ANSWER_WAIT_MAX: Duration = Duration::from_secs(4);
+/// Longer than a host waits for Kafka, whose outage would else be blamed on the hosts.
+const STATUS_WAIT_MAX: Duration = Duration::from_secs(7);
 const THREADS_MAX: usize = 16;
 
-pub async fn answer(State(job): State<Arc<Job>>, Json(question): Json<Question>) -> Answer<Value> {
-    blocking(move || Ok(job.answer(&question)?)).await
+fn right_for(question: &Question) -> Right {
+    if question.changes_the_job() { Right::Deploy } else { Right::Read }
+}
+
+pub async fn answer(
+    State(api): State<Arc<Api>>,
+    Live(job): Live,
+    Extension(right): Extension<Right>,
+    Json(question): Json<Question>,
+) -> Answer<Value> {
+    require(right, right_for(&question))?;
+    if matches!(question, Question::Rows { .. }) {
+        api.gate.queries.admit()?;
+    }
+    blocking(move || {
+        let answer = job.answer(&question)?;
+        api.gate.queries.charge(answer["rows"].as_array().map_or(0, Vec::len) / ROWS_PER_QUERY);
+        Ok(answer)
+    })
+    .await
 }
 
 /// With a secret that is new for each process.
-pub fn contact(listener: &TcpListener, advertised: Option<&str>) -> anyhow::Result<Contact> {
-    let own = listener.local_addr()?;
+pub fn contact(listener: &Listener, advertised: Option<&str>) -> anyhow::Result<Contact> {
+    let own = listener.address;
     let address = match advertised {
         Some(address) if address.parse::<Authority>().is_ok_and(|it| it.port().is_some()) => {
             address.to_owned()
@@ -42,23 +68,31 @@ pub fn contact(listener: &TcpListener, advertised: Option<&str>) -> anyhow::Resu
     let random =
         || getrandom::u64().map_err(|error| anyhow::anyhow!("cannot make a secret: {error}"));
     Ok(Contact {
-        url: format!("http://{address}"),
+        url: format!("{}://{address}", listener.scheme()),
         secret: format!("{:016x}{:016x}", random()?, random()?),
     })
 }
 
-pub struct HttpPeers(Agent);
+pub struct HttpPeers {
+    agent: Agent,
+    tokens: Tokens,
+    scheme: &'static str,
+}
 
 impl HttpPeers {
-    pub fn new() -> HttpPeers {
+    pub fn new(listener: &Listener, ca: Option<&Path>) -> anyhow::Result<HttpPeers> {
         let config = Agent::config_builder()
+            .tls_config(wasmill_web::tls(ca, None).map_err(usage)?)
             .http_status_as_error(false)
             .proxy(None)
             .max_redirects(0)
             .timeout_connect(Some(Duration::from_secs(1)))
-            .timeout_recv_response(Some(Duration::from_secs(4)))
             .timeout_global(Some(Duration::from_secs(30)));
-        HttpPeers(config.build().into())
+        Ok(HttpPeers {
+            agent: config.build().into(),
+            tokens: listener.tokens.clone(),
+            scheme: listener.scheme(),
+        })
     }
 
     fn ask_one(&self, (Contact { url, secret }, question): &(Contact, Question)) -> Result<Value> {
@@ -67,10 +101,19 @@ impl HttpPeers {
                 "the host at {url} does not answer ({why}); if it has died, try again after its session has ended, and if not, check its --advertise"
             ))
         };
-        let request = self
-            .0
-            .post(format!("{url}{ROUTE}"))
-            .header("authorization", format!("Bearer {secret}"));
+        if self.scheme == "https" && !url.starts_with("https:") {
+            return Err(Error::retry(format!(
+                "the host at {url} has no TLS, so this one does not ask it; give it --tls-cert"
+            )));
+        }
+        let wait =
+            if matches!(question, Question::Status) { STATUS_WAIT_MAX } else { ANSWER_WAIT_MAX };
+        let request =
+            self.agent.post(format!("{url}{ROUTE}")).config().timeout_recv_response(Some(wait));
+        let mut request = request.build().header(SECRET_HEADER, secret);
+        if let Some(token) = self.tokens.to_show(right_for(question)) {
+            request = request.header("authorization", format!("Bearer {token}"));
+        }
         let response =
             request.content_type("application/json").send(serde_json::json!(question).to_string());
         let mut response = response.map_err(|error| unreachable(&error))?;
@@ -86,6 +129,14 @@ impl HttpPeers {
         Err(match (response.status(), serde_json::from_slice(&body)) {
             (StatusCode::UNPROCESSABLE_ENTITY, Ok(Problem { error })) => Error::refused(error),
             (StatusCode::FORBIDDEN, Ok(Problem { error })) => unreachable(&error),
+            (StatusCode::UNAUTHORIZED, _) => Error::retry(format!(
+                "the host at {url} does not take this one's token; give all hosts the same tokens"
+            )),
+            (StatusCode::TOO_MANY_REQUESTS, Ok(Problem { error }))
+                if matches!(question, Question::Rows { .. }) =>
+            {
+                Error::postponed(error)
+            }
             (_, Ok(Problem { error })) => Error::retry(error),
             (status, Err(_)) => unreachable(&status),
         })

@@ -1,113 +1,178 @@
-use super::{Problem, admission, changes, peers, rows};
-use axum::extract::{DefaultBodyLimit, Path, Query, State};
-use axum::http::StatusCode;
-use axum::middleware::from_fn_with_state;
-use axum::response::{IntoResponse, Response};
-use axum::routing::{get, post};
-use axum::{Json, Router};
-use base64::{Engine, prelude::BASE64_STANDARD};
+//! One table of routes, from which come the router, each route's guard, and the OpenAPI description.
+
+use super::admission::{self, BODY_BYTES_MAX, Class, Gate};
+use super::openapi::{Description, Gives, Schema};
+use super::*;
+use crate::lab::Lab;
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::{HeaderName, HeaderValue, Method, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Response;
+use axum::routing::{MethodRouter, get, post};
 use std::sync::Arc;
+use tokio::sync::Semaphore;
+use wasmill_engine::Fault;
 use wasmill_runtime::status::Status;
-use wasmill_runtime::{COMPONENT_BYTES_MAX, Error, ErrorKind, History, IncidentFile, Job};
+use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History, Job};
 
-/// Without a `secret`, no other host is answered.
-pub fn router(job: Arc<Job>, secret: Option<String>) -> Router {
-    let for_peers = Router::new()
-        .route(peers::ROUTE, post(peers::answer))
-        .layer(from_fn_with_state((admission::places(), secret), admission::admit_peer));
-    Router::new()
-        .route("/v1/status", get(status))
-        .route("/v1/steps/{step}/rows", get(rows::rows))
-        .route("/v1/steps/{step}/history", get(history))
-        .route("/v1/steps/{step}/incident", get(incident))
-        .route("/v1/steps/{step}/deploy", post(changes::deploy))
-        .route("/v1/steps/{step}/promote", post(changes::promote))
-        .route("/v1/steps/{step}/discard", post(changes::discard))
-        .route("/v1/steps/{step}/rollback", post(changes::roll_back))
-        .route("/v1/steps/{step}/skip", post(changes::skip))
-        .layer(DefaultBodyLimit::max(COMPONENT_BYTES_MAX / 3 * 4 + (1 << 20)))
-        .layer(from_fn_with_state(admission::places(), admission::admit_user))
-        .merge(for_peers)
-        .route("/v1/live", get(StatusCode::OK))
-        .route("/v1/ready", get(ready))
-        .with_state(job)
+type AnyObject = serde_json::Map<String, serde_json::Value>;
+
+pub enum Subject {
+    /// Without a `secret`, no other host is answered.
+    Job {
+        job: Arc<Job>,
+        secret: Option<String>,
+    },
+    Lab(Arc<Lab>),
 }
 
-pub(super) struct Rejection(pub StatusCode, pub String);
+impl Subject {
+    pub(super) fn job(&self) -> Option<Arc<Job>> {
+        match self {
+            Subject::Job { job, .. } => Some(job.clone()),
+            Subject::Lab(lab) => lab.job(),
+        }
+    }
 
-pub(super) type Answer<T> = Result<Json<T>, Rejection>;
-
-impl IntoResponse for Rejection {
-    fn into_response(self) -> Response {
-        (self.0, Json(Problem { error: self.1 })).into_response()
+    pub(super) fn secret(&self) -> Option<&str> {
+        match self {
+            Subject::Job { secret, .. } => secret.as_deref(),
+            Subject::Lab(_) => None,
+        }
     }
 }
 
-impl From<Error> for Rejection {
-    fn from(error: Error) -> Rejection {
-        let status = match error.kind {
-            ErrorKind::Retry | ErrorKind::Restart => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Refused => StatusCode::UNPROCESSABLE_ENTITY,
-            ErrorKind::Postponed => StatusCode::CONFLICT,
-            ErrorKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
+pub struct Api {
+    pub subject: Subject,
+    pub gate: Gate,
+    pub description: serde_json::Value,
+    /// For scrapes that wait for the log.
+    pub lag_lookups: Arc<Semaphore>,
+}
+
+pub struct Route {
+    pub method: Method,
+    pub path: &'static str,
+    pub class: Class,
+    pub summary: &'static str,
+    pub query: Option<Schema>,
+    pub body: Option<Schema>,
+    pub gives: Gives,
+    body_bytes_max: usize,
+    handler: MethodRouter<Arc<Api>>,
+}
+
+impl Route {
+    fn new<T: 'static>(
+        class: Class,
+        path: &'static str,
+        handler: impl Handler<T, Arc<Api>>,
+        gives: Gives,
+        summary: &'static str,
+    ) -> Route {
+        let (method, handler) = match class {
+            Class::Change | Class::Peer => (Method::POST, post(handler)),
+            Class::Open | Class::Read | Class::Query => (Method::GET, get(handler)),
         };
-        Rejection(status, error.message)
+        Route {
+            method,
+            path,
+            class,
+            summary,
+            query: None,
+            body: None,
+            gives,
+            body_bytes_max: BODY_BYTES_MAX,
+            handler,
+        }
+    }
+
+    fn query<T: JsonSchema>(self) -> Route {
+        Route { query: Some(T::json_schema), ..self }
+    }
+
+    fn body<T: JsonSchema>(self) -> Route {
+        Route { body: Some(|schemas| schemas.subschema_for::<T>()), ..self }
     }
 }
 
-pub(super) async fn blocking<T: Send + 'static>(
-    work: impl FnOnce() -> Result<T, Rejection> + Send + 'static,
-) -> Answer<T> {
-    let outcome = tokio::task::spawn_blocking(work).await;
-    outcome
-        .map_err(|error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
-        .map(Json)
+fn json<T: JsonSchema>() -> Gives {
+    Gives::Json(|schemas| schemas.subschema_for::<T>())
 }
 
-pub(super) fn step_named(job: &Job, name: &str) -> Result<usize, Rejection> {
-    job.blueprint
-        .pipeline
-        .step_named(name)
-        .map_err(|message| Rejection(StatusCode::NOT_FOUND, message))
+#[rustfmt::skip]
+fn table(is_lab: bool) -> Vec<Route> {
+    use Class::*;
+    let (route, deployed) = ("/v1/steps/{step}/deploy", json::<Deployed>());
+    let deploy = Route::new(Change, route, changes::deploy, deployed,
+        "Swaps a step's logic or config, and answers once every task runs it").body::<DeployRequest>();
+    let mut routes = vec![
+        Route::new(Open, "/v1/live", async || (), Gives::Nothing, "Whether the process answers"),
+        Route::new(Open, "/v1/ready", reads::ready, Gives::Nothing, "Whether this host's tasks have arrived and run"),
+        Route::new(Open, "/v1/openapi.json", reads::description, json::<AnyObject>(), "This description"),
+        Route::new(Read, "/metrics", metrics::scrape, Gives::Text, "This host's metrics, for Prometheus"),
+        Route::new(Read, "/v1/status", reads::status, json::<Status>(),
+            "Hosts, tasks, lag, versions and errors").query::<reads::StatusRequest>(),
+        Route::new(Read, "/v1/topology", topology::topology, json::<topology::Topology>(),
+            "Sources, steps and sinks, and what feeds each"),
+        Route::new(Query, "/v1/dead-letters", letters::latest, json::<letters::Letters>(), "The latest dead letters"),
+        Route::new(Query, "/v1/steps/{step}/rows", rows::rows, json::<RowsPage>(),
+            "A page of an aggregate's committed results, in key order").query::<RowsRequest>(),
+        Route::new(Query, "/v1/steps/{step}/history", reads::history, json::<History>(),
+            "A step's versions, with the offsets at which each took over"),
+        Route::new(Read, "/v1/steps/{step}/incident", reads::incident, json::<AnyObject>(),
+            "A failing call, for `wasmill test --incident`").query::<reads::IncidentRequest>(),
+        Route { body_bytes_max: COMPONENT_BYTES_MAX / 3 * 4 + BODY_BYTES_MAX, ..deploy },
+        Route::new(Change, "/v1/steps/{step}/promote", changes::promote, deployed,
+            "Makes the shadow the live version").body::<PromoteRequest>(),
+        Route::new(Change, "/v1/steps/{step}/discard", changes::discard, deployed, "Ends the shadow"),
+        Route::new(Change, "/v1/steps/{step}/rollback", changes::roll_back, deployed,
+            "Takes back the last deploy").query::<changes::RollbackRequest>(),
+        Route::new(Change, "/v1/steps/{step}/skip", changes::skip, json::<Fault>(),
+            "Gets a paused task past its record. The step may be a source").body::<SkipRequest>(),
+        Route::new(Peer, peers::ROUTE, peers::answer, Gives::Nothing, "Between hosts"),
+    ];
+    if is_lab {
+        routes.extend([
+            Route::new(Read, "/v1/lab", lab::view, json::<crate::lab::View>(), "What the lab shows"),
+            Route::new(Change, "/v1/lab/actions", lab::act, json::<crate::lab::View>(),
+                "Does something in the lab").body::<crate::lab::Action>(),
+        ]);
+    }
+    routes
 }
 
-pub(super) fn from_base64(name: &str, text: Option<String>) -> Result<Option<Vec<u8>>, Rejection> {
-    let bytes = text.map(|text| BASE64_STANDARD.decode(text)).transpose();
-    bytes.map_err(|_| Rejection(StatusCode::BAD_REQUEST, format!("{name} is not base64")))
+pub fn router(subject: Subject, gate: Gate) -> Router {
+    let routes = table(matches!(subject, Subject::Lab(_)));
+    let description = Description::of(&routes);
+    let api = Arc::new(Api { subject, gate, description, lag_lookups: Semaphore::new(2).into() });
+    let pages = ["/", "/console/{*file}"]
+        .map(|path| Route::new(Class::Open, path, console::file, Gives::Text, ""));
+    let router = routes.into_iter().chain(pages).fold(Router::new(), |router, route| {
+        let guard =
+            from_fn_with_state((api.clone(), route.class, route.body_bytes_max), admission::admit);
+        router.route(route.path, route.handler.route_layer(guard))
+    });
+    router
+        .layer(DefaultBodyLimit::disable())
+        .layer(map_response(answers::as_problem))
+        .layer(map_response(for_browsers))
+        .with_state(api)
 }
 
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct StatusRequest {
-    #[serde(default)]
-    local: bool,
-}
-
-async fn status(
-    State(job): State<Arc<Job>>,
-    Query(request): Query<StatusRequest>,
-) -> Answer<Status> {
-    blocking(move || Ok(if request.local { job.local_status() } else { job.status() })).await
-}
-
-async fn ready(State(job): State<Arc<Job>>) -> StatusCode {
-    if job.is_settled() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }
-}
-
-async fn history(State(job): State<Arc<Job>>, Path(step): Path<String>) -> Answer<History> {
-    blocking(move || Ok(job.history(step_named(&job, &step)?)?)).await
-}
-
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct IncidentRequest {
-    partition: Option<u32>,
-}
-
-async fn incident(
-    State(job): State<Arc<Job>>,
-    Path(step): Path<String>,
-    Query(request): Query<IncidentRequest>,
-) -> Answer<IncidentFile> {
-    blocking(move || Ok(job.incident(step_named(&job, &step)?, request.partition)?)).await
+/// No answer may be framed, cached, taken for another type, or made to load anything from elsewhere.
+async fn for_browsers(mut response: Response) -> Response {
+    let policy = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
 }

@@ -1,7 +1,8 @@
 //! The route that reads a step's results.
 
-use super::routes::{Answer, Rejection, blocking, from_base64, step_named};
-use super::{RowsPage, RowsRequest};
+use super::answers::{Answer, Live, Rejection, blocking, from_base64, step_named};
+use super::routes::Api;
+use super::{Row, RowsPage, RowsRequest};
 use axum::extract::{Path, Query, State};
 use axum::http::StatusCode;
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -10,14 +11,17 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Keys, Selection, StoredRow};
 use wasmill_formats::{Datum, Kind, write_json};
-use wasmill_runtime::{Error, ErrorKind, Job};
+use wasmill_runtime::{Error, ErrorKind};
 
 const PAGE_ROWS_MAX: usize = 1000;
+/// So many rows cost about as much as another query.
+pub const ROWS_PER_QUERY: usize = 100;
 /// Enough for a rebalance, and not for a restore.
 const MOVE_WAIT_MAX: Duration = Duration::from_secs(3);
 
 pub async fn rows(
-    State(job): State<Arc<Job>>,
+    State(api): State<Arc<Api>>,
+    Live(job): Live,
     Path(step): Path<String>,
     Query(request): Query<RowsRequest>,
 ) -> Answer<RowsPage> {
@@ -37,9 +41,14 @@ pub async fn rows(
                 Err(error) if error.kind == ErrorKind::Retry && began.elapsed() < MOVE_WAIT_MAX => {
                     std::thread::sleep(Duration::from_millis(50))
                 }
+                // Another host is at its limit.
+                Err(error) if error.kind == ErrorKind::Postponed => {
+                    return Err(Rejection(StatusCode::TOO_MANY_REQUESTS, error.message));
+                }
                 outcome => break outcome?,
             }
         };
+        api.gate.queries.charge(found.rows.len() / ROWS_PER_QUERY);
         let last = found.rows.last().filter(|_| found.rows.len() >= selection.limit);
         let unfit =
             |error: anyhow::Error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
@@ -80,17 +89,18 @@ fn selection(request: RowsRequest) -> Result<Selection, Rejection> {
     })
 }
 
-/// The key is shown as one would type it to ask for it.
 fn row_json(row: &StoredRow) -> anyhow::Result<Box<RawValue>> {
-    let kind = if row.key_kind == Kind::Bytes { Kind::Bytes } else { Kind::Text };
-    let mut json = b"{\"key\":".to_vec();
-    write_json(&mut json, Some(Datum { kind, bytes: &row.key }))?;
-    json.extend(b",\"value\":");
-    write_json(&mut json, Some(Datum { kind: Kind::Json, bytes: &row.value }))?;
-    if let Some(window) = row.window {
-        json.extend(b",\"window\":");
-        serde_json::to_writer(&mut json, &window)?;
-    }
-    json.push(b'}');
-    Ok(serde_json::from_slice(&json)?)
+    let key = match row.key_kind {
+        Kind::Bytes => BASE64_STANDARD.encode(&row.key),
+        _ => String::from_utf8_lossy(&row.key).into_owned(),
+    };
+    let mut value = Vec::new();
+    write_json(&mut value, Some(Datum { kind: Kind::Json, bytes: &row.value }))?;
+    let row = Row {
+        key,
+        base64: (row.key_kind == Kind::Bytes).then_some(true),
+        value: serde_json::from_slice(&value)?,
+        window: row.window,
+    };
+    Ok(serde_json::value::to_raw_value(&row)?)
 }

@@ -29,16 +29,17 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     })?;
     let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
     let mut state_dir = StateDir::lock(&path, name)?;
-    let listener = http::bind(arguments.listen.as_deref(), true)?;
+    let listener = http::Listener::bind(&arguments.serving)?;
     let contact = http::contact(&listener, arguments.advertise.as_deref())?;
-    let (secret, peers) = (contact.secret.clone(), Arc::new(http::HttpPeers::new()));
+    let peers = Arc::new(http::HttpPeers::new(&listener, arguments.serving.tls_ca.as_deref())?);
+    let secret = Some(contact.secret.clone());
     let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused };
     let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
     let job = open_job(arguments, project, log, cluster, &mut state_dir)?;
 
     let stop = stop_signal()?;
     let host = Host::join(job.clone())?;
-    let _server = http::serve(listener, job.clone(), Some(secret))?;
+    let _server = listener.serve(http::Subject::Job { job: job.clone(), secret })?;
     let _sidelines = sidelines::start(&job, arguments.watch)?;
     let mut threads = vec![spawn("host".into(), &job, move || drive_host(host))?];
     for index in 0..job.workers() {

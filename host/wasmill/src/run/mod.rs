@@ -3,7 +3,7 @@
 pub mod files;
 mod kafka;
 mod monitor;
-mod sidelines;
+pub mod sidelines;
 mod watch;
 
 pub use monitor::{notices, remedy};
@@ -27,7 +27,7 @@ pub fn run(arguments: &Run) -> Result<()> {
 }
 
 /// A flag that the first SIGTERM or SIGINT sets. A second one ends the process, which is safe too.
-fn stop_signal() -> Result<Arc<AtomicBool>> {
+pub fn stop_signal() -> Result<Arc<AtomicBool>> {
     let flag = Arc::new(AtomicBool::new(false));
     for signal in [SIGTERM, SIGINT] {
         (signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone()))

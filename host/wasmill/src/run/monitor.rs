@@ -30,7 +30,7 @@ impl Monitor {
                 .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
         });
         bar.set_length(total);
-        bar.set_position(tasks.iter().map(|task| task.restore.offsets_done).sum());
+        bar.set_position(tasks.iter().map(|task| task.restore.offsets_read).sum());
     }
 
     pub fn warn_of_drops(&mut self, job: &Job) {
@@ -78,6 +78,10 @@ impl Monitor {
                 let (backtrace, help) =
                     (backtrace_text(&fault.backtrace), remedy(fault, *partition));
                 tracing::error!(
+                    stage,
+                    partition,
+                    step = fault.step,
+                    cause = fault.cause,
                     "task {stage}/{partition} is paused: {fault}{backtrace}\n  help: {help}"
                 );
             }

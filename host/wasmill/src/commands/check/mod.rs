@@ -153,7 +153,7 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
                 let op = step.join.map_or(step.op.to_string(), |join| {
                     format!("{} {} join", join.keeps, join.kind)
                 });
-                let window = step.window.map(|window| window.to_string());
+                let window = step.window.map(|window| format!("{window:#}"));
                 let logic = Some(match &step.logic {
                     LogicSource::Builtin(name) => format!("built-in {name}"),
                     LogicSource::Plugin(path) => {

@@ -48,8 +48,8 @@ pub struct Prepared {
 }
 
 pub fn run(arguments: &Run, project: &Project) -> Result<()> {
-    let listener =
-        arguments.listen.as_deref().map(|address| http::bind(Some(address), false)).transpose()?;
+    let serving = Some(&arguments.serving).filter(|serving| serving.listen.is_some());
+    let listener = serving.map(http::Listener::bind).transpose()?;
     let setting = Setting {
         input: Input::open(&arguments.files, &project.pipeline)?,
         clock: SystemClock::shared(),
@@ -60,7 +60,9 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     };
     let prepared = Prepared::prepare(project, setting)?;
     let job = prepared.job.clone();
-    let server = listener.map(|listener| http::serve(listener, job.clone(), None)).transpose()?;
+    let serve =
+        |it: http::Listener| it.serve(http::Subject::Job { job: job.clone(), secret: None });
+    let server = listener.map(serve).transpose()?;
     let sidelines = sidelines::start(&job, arguments.watch)?;
     let (records, outcome) = prepared.run(arguments.keep_open, (sidelines, server, job));
     tracing::info!("{}", summary(records));
@@ -137,7 +139,9 @@ impl Prepared {
             job.adopt(step, candidate, true)?;
         }
 
-        let is_strict = input.is_strict() || pipeline.steps.iter().any(|step| step.join.is_some());
+        // Merged files stay merged only if no task runs ahead of another.
+        let has_join = pipeline.steps.iter().any(|step| step.join.is_some());
+        let is_strict = input.is_strict() || input.names().len() > 1 || has_join;
         let driver =
             Driver::start(job.clone(), embedded, input.names(), is_strict, is_lasting, out)?;
         Ok(Prepared { job, driver, input, stop, _state_dir: (state_dir, temporary) })

@@ -1,0 +1,77 @@
+// Paused tasks, records that were passed over, and what the job has noticed.
+
+import { ask, get, messageOf, post } from "../api.js";
+import { h } from "../dom.js";
+import { json, moment, place, span, taskName } from "../format.js";
+import { attempt, badge, button, card, code, confirmed, failure, note, table } from "../widgets.js";
+
+const PAUSES_SHOWN = 20;
+/** Reading the topic takes a Kafka client of its own, so it is not done every second. */
+const [LETTERS_AGE_MIN, LETTERS_AGE_MAX] = [3000, 30_000];
+
+/** @type {{at: number, count: number, letters?: Letter[], error?: string} | null} */
+let read = null;
+
+/** @type {Page} */
+export const problems = {
+  title: "Problems",
+
+  async refresh({ status }) {
+    const of = { at: Date.now(), count: status.records.dead_lettered };
+    if (read && of.at - read.at < (read.letters && read.count === of.count ? LETTERS_AGE_MAX : LETTERS_AGE_MIN)) return;
+    read = await get("dead-letters").then(({ letters }) => ({ ...of, letters }), (error) => ({ ...of, error: messageOf(error) }));
+  },
+
+  render({ status }) {
+    const paused = status.tasks.flatMap((task) => (task.error ? pause(task, task.error) : []));
+    const passed = status.passed_over.map(({ at, fault }) => [moment(at), code(fault.step), fault.cause, place(fault.origin)]);
+    const noticed = notices(status);
+    return [
+      card("Paused tasks", paused.length > PAUSES_SHOWN && `The first ${PAUSES_SHOWN} of ${paused.length}`,
+        paused.length > 0 ? h("div.stack", {}, paused.slice(0, PAUSES_SHOWN)) : h("p.empty", {}, "No task is paused.")),
+      noticed.length > 0 && card("Noticed", "", h("ul", {}, noticed.map((text) => h("li", {}, text)))),
+      card("Dead letters", "The latest in the dead-letter topic",
+        read?.error ? failure(read.error) : table(["Record's time (UTC)", "Failed in", "Cause", "Key", "Value", "State"], (read?.letters ?? []).map(letterRow), read ? "There are none." : "Loading…"),
+        !!read?.letters?.length && note("Once the cause is mended, ", code("wasmill dead-letters PIPELINE --replay"), " sends them back.")),
+      card("Passed over", "The latest records skipped or dead-lettered by the present processes",
+        table(["At (UTC)", "Failed in", "Cause", "Record"], passed, "No record has been passed over.")),
+    ];
+  },
+};
+
+/** @param {Letter} letter */
+const letterRow = ({ timestamp, step, cause, key, value, state }) =>
+  [moment(timestamp), code(step), cause, code(typeof key === "string" ? key : json(key)), code(json(value)), badge(state === "waiting" ? "warn" : "plain", state)];
+
+/** @param {Status} status */
+function notices({ tasks }) {
+  const all = tasks.flatMap((task) => task.notices);
+  /** @param {string} step */
+  const grace = (step) => Math.max(...all.flatMap((it) => (it.type === "late" && it.step === step ? it.grace_needed : [])));
+  return [...new Set(all.map((it) => (it.type === "late"
+    ? `Step ${it.step} has dropped late records. A grace of about ${span(grace(it.step))} would have kept them, and ${it.step}.late has them.`
+    : `Join ${it.step} is missing matches: ${it.input} is partitioned by another hash. Set repartition = true on that source, and give the step a new name.`)))];
+}
+
+/** @param {Task} task @param {Fault} fault */
+function pause(task, fault) {
+  const { step, version, origin, cause, backtrace } = fault;
+  /** @param {string} verb @param {boolean} isKept */
+  const pass = (verb, isKept) => button(verb, async () =>
+    (await confirmed(`${verb} this record?`, `${place(origin)} ${isKept ? "goes to the dead-letter topic" : "is left out for good"}, and the task goes on.`, verb)) &&
+    attempt("Passing the record…", () => post(`steps/${step}/skip`, { partition: task.partition, offset: origin?.offset, dead_letter: isKept }).then(() => `Task ${taskName(task)} is past the record.`)));
+  const save = () => attempt("Fetching the incident…", async () => {
+    const href = URL.createObjectURL(new Blob([await ask(`steps/${step}/incident?partition=${task.partition}`)]));
+    Object.assign(document.createElement("a"), { href, download: "incident.json" }).click();
+    URL.revokeObjectURL(href);
+    return "Replay it with: wasmill test PLUGIN --incident incident.json";
+  });
+  return h("article.pause", { key: `${taskName(task)}/${origin?.offset}` },
+    h("h3", {}, "Task ", code(taskName(task)), `: ${step}${version === null ? "" : ` (version ${version})`} failed on ${place(origin)}`),
+    h("pre", {}, [cause, ...backtrace.map((frame) => `    at ${frame}`)].join("\n")),
+    h("div.row", {},
+      version !== null && h("a.button.primary", { href: `#versions/${step}` }, "Deploy a fix"),
+      version !== null && button("Save as a test", save),
+      pass("Dead-letter", true),
+      pass("Skip", false)));
+}

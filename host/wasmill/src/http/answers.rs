@@ -1,0 +1,98 @@
+//! What every route needs: its job, a thread that may block, and errors as JSON.
+
+use super::Problem;
+use super::routes::Api;
+use axum::Json;
+use axum::extract::FromRequestParts;
+use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use base64::{Engine, prelude::BASE64_STANDARD};
+use std::sync::Arc;
+use wasmill_runtime::{Error, ErrorKind, Job};
+
+pub struct Rejection(pub StatusCode, pub String);
+
+pub type Answer<T> = Result<Json<T>, Rejection>;
+
+impl IntoResponse for Rejection {
+    fn into_response(self) -> Response {
+        let mut response = (self.0, Json(Problem { error: self.1 })).into_response();
+        let hint = match self.0 {
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::TOO_MANY_REQUESTS => Some((header::RETRY_AFTER, "1")),
+            _ => None,
+        };
+        response
+            .headers_mut()
+            .extend(hint.map(|(name, value)| (name, HeaderValue::from_static(value))));
+        response
+    }
+}
+
+impl From<Error> for Rejection {
+    fn from(error: Error) -> Rejection {
+        let status = match error.kind {
+            ErrorKind::Retry | ErrorKind::Restart => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Refused => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Postponed => StatusCode::CONFLICT,
+            ErrorKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Rejection(status, error.message)
+    }
+}
+
+/// Axum's own refusals are plain text, or empty.
+pub async fn as_problem(response: Response) -> Response {
+    let is_json =
+        response.headers().get(header::CONTENT_TYPE).is_some_and(|it| it == "application/json");
+    if response.status().is_success() || is_json {
+        return response;
+    }
+    let (mut head, body) = response.into_parts();
+    let text = axum::body::to_bytes(body, 1 << 20).await.unwrap_or_default();
+    let error = match &*String::from_utf8_lossy(&text) {
+        "" => format!("{}; /v1/openapi.json lists the routes", head.status),
+        text => wasmill_engine::printable(text),
+    };
+    head.headers.remove(header::CONTENT_LENGTH);
+    head.headers.remove(header::CONTENT_TYPE);
+    (head, Json(Problem { error })).into_response()
+}
+
+pub struct Live(pub Arc<Job>);
+
+impl FromRequestParts<Arc<Api>> for Live {
+    type Rejection = Rejection;
+
+    async fn from_request_parts(_: &mut Parts, api: &Arc<Api>) -> Result<Live, Rejection> {
+        let down = || {
+            Rejection(
+                StatusCode::SERVICE_UNAVAILABLE,
+                "the node is down; start it in the lab".into(),
+            )
+        };
+        api.subject.job().map(Live).ok_or_else(down)
+    }
+}
+
+pub async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Rejection> + Send + 'static,
+) -> Answer<T> {
+    let outcome = tokio::task::spawn_blocking(work).await;
+    outcome
+        .map_err(|error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string()))?
+        .map(Json)
+}
+
+pub fn step_named(job: &Job, name: &str) -> Result<usize, Rejection> {
+    job.blueprint
+        .pipeline
+        .step_named(name)
+        .map_err(|message| Rejection(StatusCode::NOT_FOUND, message))
+}
+
+pub fn from_base64(name: &str, text: Option<String>) -> Result<Option<Vec<u8>>, Rejection> {
+    let bytes = text.map(|text| BASE64_STANDARD.decode(text)).transpose();
+    bytes.map_err(|_| Rejection(StatusCode::BAD_REQUEST, format!("{name} is not base64")))
+}

@@ -1,0 +1,55 @@
+//! The routes that tell of the job.
+
+use super::answers::{Answer, Live, Rejection, blocking, step_named};
+use super::routes::Api;
+use axum::Json;
+use axum::extract::{Path, Query, State};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::Value;
+use std::sync::Arc;
+use wasmill_runtime::status::Status;
+use wasmill_runtime::{Error, History, IncidentFile};
+
+pub async fn description(State(api): State<Arc<Api>>) -> Json<Value> {
+    Json(api.description.clone())
+}
+
+pub async fn ready(Live(job): Live) -> Result<(), Rejection> {
+    if job.is_settled() {
+        Ok(())
+    } else {
+        Err(Error::retry("tasks are moving or being restored").into())
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct StatusRequest {
+    /// For this host alone.
+    #[serde(default)]
+    local: bool,
+}
+
+pub async fn status(Live(job): Live, Query(request): Query<StatusRequest>) -> Answer<Status> {
+    blocking(move || Ok(if request.local { job.local_status() } else { job.status() })).await
+}
+
+pub async fn history(Live(job): Live, Path(step): Path<String>) -> Answer<History> {
+    blocking(move || Ok(job.history(step_named(&job, &step)?)?)).await
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct IncidentRequest {
+    /// By default one that is paused, or else the last to fail.
+    partition: Option<u32>,
+}
+
+pub async fn incident(
+    Live(job): Live,
+    Path(step): Path<String>,
+    Query(request): Query<IncidentRequest>,
+) -> Answer<IncidentFile> {
+    blocking(move || Ok(job.incident(step_named(&job, &step)?, request.partition)?)).await
+}

@@ -1,0 +1,84 @@
+//! The pipeline as a graph.
+
+use super::answers::Live;
+use super::routes::{Api, Subject};
+use axum::Json;
+use axum::extract::State;
+use schemars::JsonSchema;
+use serde::Serialize;
+use std::sync::Arc;
+use wasmill_engine::Blueprint;
+use wasmill_pipeline::{Input, Op, PartKind, Producer, Work};
+
+#[derive(Serialize, JsonSchema)]
+pub struct Topology {
+    name: String,
+    /// Whether this is the recovery lab.
+    lab: bool,
+    commit_interval_ms: u64,
+    /// Each after its inputs, and in the order of the status's `parts`.
+    parts: Vec<Part>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Part {
+    kind: PartKind,
+    name: String,
+    /// For a step.
+    op: Option<Op>,
+    /// In words: what it is, or does.
+    about: String,
+    window: Option<String>,
+    /// Indexes into `parts`.
+    inputs: Vec<usize>,
+    /// A source's or a sink's own, or a step's repartition topics.
+    topics: Vec<String>,
+}
+
+pub async fn topology(State(api): State<Arc<Api>>, Live(job): Live) -> Json<Topology> {
+    let (name, lab) = (job.blueprint.pipeline.name.clone(), matches!(api.subject, Subject::Lab(_)));
+    let commit_interval_ms = job.blueprint.pipeline.commit_interval.as_millis() as u64;
+    Json(Topology { name, lab, commit_interval_ms, parts: parts(&job.blueprint) })
+}
+
+fn parts(Blueprint { pipeline, layout, .. }: &Blueprint) -> Vec<Part> {
+    let index = |input: &Input| match input.producer {
+        Producer::Source(source) => source,
+        Producer::Step(step) => pipeline.sources.len() + step,
+    };
+    let part = |kind, name: &str, about, inputs: &[Input], topics| Part {
+        kind,
+        name: name.into(),
+        op: None,
+        about,
+        window: None,
+        inputs: inputs.iter().map(index).collect(),
+        topics,
+    };
+    let sources = (pipeline.sources.iter()).map(|it| {
+        part(
+            PartKind::Source,
+            &it.name,
+            format!("{} source", it.gives.kind),
+            &[],
+            vec![it.topic.clone()],
+        )
+    });
+    let steps = pipeline.steps.iter().enumerate().map(|(number, step)| {
+        let nodes = layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let readers = nodes.filter(|node| node.work == Work::Repartitioned(number));
+        let topics = readers.filter_map(|node| Some(layout.topic(node.topic?).name.clone()));
+        let about = step
+            .join
+            .map_or(step.op.to_string(), |join| format!("{} {} join", join.keeps, join.kind));
+        Part {
+            op: Some(step.op),
+            window: step.window.map(|window| format!("{window:#}")),
+            ..part(PartKind::Step, &step.name, about, &step.inputs, topics.collect())
+        }
+    });
+    let sinks = (pipeline.sinks.iter()).map(|it| {
+        part(PartKind::Sink, &it.name, "sink".into(), &it.inputs, vec![it.topic.clone()])
+    });
+    sources.chain(steps).chain(sinks).collect()
+}

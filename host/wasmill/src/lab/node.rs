@@ -1,0 +1,68 @@
+//! The lab's one host: the runtime as it runs on Kafka, stepped from the lab's thread.
+
+use super::disk::Disk;
+use crate::clock::SystemClock;
+use crate::run::sidelines::{self, Sidelines};
+use anyhow::Result;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::Loader;
+use wasmill_pipeline::Pipeline;
+use wasmill_runtime::{Candidate, Code, Host, Job, Log, Parts, Survey, Worker, store_memory};
+
+/// Dropping it is a crash: nothing is committed, and nothing more is stored.
+pub struct Node {
+    pub job: Arc<Job>,
+    disk: Arc<Disk>,
+    worker: Worker,
+    host: Host,
+    _sidelines: Sidelines,
+}
+
+impl Node {
+    /// `first` is the logic to run if the log knows of none.
+    pub fn start(
+        pipeline: &Pipeline,
+        log: Arc<dyn Log>,
+        loader: Arc<dyn Loader>,
+        folder: &Path,
+        first: Code,
+    ) -> Result<Node> {
+        let clock = SystemClock::shared();
+        let survey = Survey::take(pipeline.clone(), &log, &clock, false)?;
+        let step = &pipeline.steps[0];
+        let first = (!survey.has_history(0))
+            .then(|| Candidate::load(first, step.config.clone(), step, &*loader));
+        let disk = Arc::new(Disk::open(folder, store_memory(pipeline.memory))?);
+        let parts = Parts {
+            log,
+            store: disk.clone(),
+            clock,
+            loader,
+            host: "lab-node".into(),
+            threads_max: 1,
+            skips_removed_input: false,
+            is_on_files: false,
+            cluster: None,
+        };
+        let job = Job::open(survey, parts)?;
+        if let Some(first) = first.transpose()? {
+            job.adopt(0, first, false)?;
+        }
+        let (host, worker) = (Host::join(job.clone())?, Worker::new(job.clone(), 0));
+        Ok(Node { _sidelines: sidelines::start(&job, false)?, job, disk, worker, host })
+    }
+
+    pub fn step(&mut self) -> Result<()> {
+        self.host.step(Duration::ZERO)?;
+        self.worker.step(Duration::ZERO)?;
+        Ok(())
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.disk.switch_off();
+    }
+}

@@ -1,0 +1,56 @@
+const assert = require("node:assert/strict");
+const { MARKUP, visit } = require("./browser.cjs");
+
+visit(`${process.argv[2]}/#lab`, async ({ page, region, shows, press, inspect }) => {
+  const pay = async (user, amount) => {
+    await page.getByLabel("User").fill(user);
+    await page.getByLabel("Amount").fill(String(amount));
+    await press("button", "Pay");
+  };
+  const stored = (user) => region("Store").getByRole("row").filter({ hasText: user }).getByRole("cell").allInnerTexts();
+
+  await pay("ada", 30);
+  await pay(MARKUP, 7);
+  await shows("Verdict", "2 payments sent, 2 results written, 2 totals");
+  assert.deepEqual(await stored(MARKUP), [MARKUP, "7", "7"]);
+  await shows("Changelog", "2 records");
+  await shows("Changelog", MARKUP);
+
+  await press("button", "Send 5,000");
+  await press("button", "Crash");
+  await shows("Verdict", "The node is down");
+  await pay("ada", 12);
+  await press("button", "Start");
+  await shows("Verdict", "5,003 payments sent, 5,003 results written, 5,002 totals");
+  await shows("What has happened", "on its old disk");
+
+  await press("button", "Crash");
+  await press("button", "Wipe disk");
+  await shows("Store", "wiped");
+  assert.deepEqual(await stored("ada"), ["ada", "42", "–"]);
+  await inspect("lab-down");
+  await press("button", "Start");
+  await shows("Verdict", "Restoring from the changelog");
+  await shows("What has happened", /It replayed 50\d\d changelog record\(s\), and runs with 5002 total/);
+  await shows("Verdict", "Every total is exact");
+  assert.deepEqual(await stored("ada"), ["ada", "42", "42"]);
+
+  await press("button", "Swap to total-v2");
+  await shows("Store", '{"total":42,"largest":null}');
+  await pay("ada", 8);
+  await shows("Store", '{"total":50,"largest":8}');
+  await shows("Verdict", "5,004 payments sent, 5,004 results written");
+  await inspect("lab");
+  await press("button", "Swap to total");
+  await shows("What has happened", "The plugin is now total, with no restart. All 5002");
+  assert.deepEqual(await stored("ada"), ["ada", "50", "50"]);
+
+  await press("button", "Start traffic");
+  await press("link", "Overview");
+  await shows("Health", "Healthy");
+  await region("Topology").locator(".edge.flowing").first().waitFor({ state: "attached" });
+  await shows("Topology", /^[1-9][\d.]*\/s$/);
+  await press("button", "Dark theme");
+  await page.reload();
+  await page.locator("html[data-theme=dark]").waitFor();
+});
