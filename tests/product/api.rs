@@ -224,7 +224,7 @@ fn queries_past_the_rate_are_refused_while_all_else_is_answered_and_a_command_wa
     let lines: Vec<_> = (0..2500).map(|key| format!("k{key} 1")).collect();
     host.feed(&records(&lines.iter().map(String::as_str).collect::<Vec<_>>()), 2500);
     let api = Api::of(&mut host);
-    // A full page counts as eleven queries.
+    // A full page counts as 21 queries.
     assert_eq!(api.get("/v1/steps/s/rows").status, 200);
     let refused =
         (0..50).map(|_| api.get("/v1/steps/s/rows")).find(|reply| reply.status != 200).unwrap();

@@ -11,11 +11,11 @@ use support::{Api, Job, broker};
 const RECORDS: usize = 4_000_000;
 const USERS: usize = 10_000;
 const RUNS: usize = 5;
-/// Name, what is asked for, and requests a second. A full page counts as 11 of the 100 that a host allows.
+/// Name, what is asked for, and requests a second. A full page counts as 21 of the 100 that a host allows.
 const LOADS: [(&str, &str, u32); 4] = [
     ("none", "", 0),
     ("keys", "key=user-00007", 100),
-    ("pages", "limit=1000", 9),
+    ("pages", "limit=1000", 5),
     ("flood", "key=user-00007", 1000),
 ];
 const CLIENTS: u32 = 8;

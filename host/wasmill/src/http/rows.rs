@@ -15,7 +15,7 @@ use wasmill_runtime::{Error, ErrorKind};
 
 const PAGE_ROWS_MAX: usize = 1000;
 /// So many rows cost about as much as another query.
-pub const ROWS_PER_QUERY: usize = 100;
+pub const ROWS_PER_QUERY: usize = 50;
 /// Enough for a rebalance, and not for a restore.
 const MOVE_WAIT_MAX: Duration = Duration::from_secs(3);
 
