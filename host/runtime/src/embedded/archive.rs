@@ -18,6 +18,8 @@ const TOPICS: &[u8] = b"t";
 const RECORD: u8 = b'r';
 const LATEST: u8 = b'k';
 const UNCONSUMED: u8 = b'u';
+/// Offsets of markers and aborted records among the unconsumed. Far more than a run leaves.
+const GAPS_MAX: i64 = 1 << 22;
 
 pub(super) struct Archive {
     store: Arc<dyn Store>,
@@ -67,10 +69,12 @@ impl Archive {
         };
         let mut archive =
             Archive { store, is_lasting, tombstones: BTreeMap::new(), unconsumed: BTreeMap::new() };
+        let mut gaps: i64 = 0;
         for place in places(&topics, |role| !role.is_compacted()) {
             topics[place].end = topics[place].start;
             archive.read(UNCONSUMED, place, 0, usize::MAX, |record| {
-                while topics[place].end <= record.offset {
+                gaps = gaps.saturating_add(record.offset.saturating_sub(topics[place].end).max(0));
+                while topics[place].end <= record.offset && gaps <= GAPS_MAX {
                     let mut entry = Entry::new(&record, false);
                     if topics[place].end < record.offset {
                         entry.fate = Fate::Aborted;
@@ -80,7 +84,7 @@ impl Archive {
             })?;
             archive.unconsumed.insert(place, topics[place].start..topics[place].end);
         }
-        Ok((archive, topics))
+        if gaps > GAPS_MAX { Err(unreadable()) } else { Ok((archive, topics)) }
     }
 
     /// Hands over up to `limit` records of a compacted partition, and returns how many.
@@ -184,4 +188,25 @@ fn places(topics: &Topics, is_wanted: fn(TopicRole) -> bool) -> Vec<Place> {
             (0..topic.partitions.len()).map(move |partition| (index, partition))
         })
         .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::MemoryStore;
+    use wasmill_pipeline::Topic;
+
+    #[test]
+    fn a_damaged_offset_is_refused_before_the_gap_to_it_is_filled() {
+        let store = Arc::new(MemoryStore::default());
+        let (mut archive, mut topics) = Archive::open(store.clone(), true).unwrap();
+        topics.create(&Topic { name: "r".into(), role: TopicRole::Repartition, partitions: 1 });
+        let mut end_with_record_at = |offset| {
+            let mut batch = WriteBatch::default();
+            batch.set(&[&key_at(UNCONSUMED, (0, 0), offset)], Some(&encode(b"k", None)));
+            archive.save(batch, &topics).unwrap();
+            Archive::open(store.clone(), true).ok().map(|(_, topics)| topics[(0, 0)].end)
+        };
+        assert_eq!([9, 1 << 40].map(&mut end_with_record_at), [Some(10), None]);
+    }
 }
