@@ -15,7 +15,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "{{ $labels.pipeline }} is paused on a record that {{ $labels.name }} fails on"
-          description: "The console shows the record. Deploy a fix, or run `wasmill skip`."
+          description: "The console shows its place and the cause. Deploy a fix, or run `wasmill skip`."
       - alert: WasmillNotCommitting
         expr: max by (pipeline, instance) (wasmill_commit_age_seconds) > 60
         for: 1m
@@ -77,6 +77,13 @@ groups:
         annotations:
           summary: "Over 1% of the records are late for {{ $labels.name }} of {{ $labels.pipeline }}"
           description: "`wasmill status` names the grace that would keep them."
+      - alert: WasmillStandbysMissing
+        expr: count by (pipeline) (wasmill_standbys_wanted) <= max by (pipeline) (wasmill_standbys_wanted)
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} has too few hosts for its standbys"
+          description: "Another failure may need a full restore. Bring the missing host back."
       - alert: WasmillRebalancingOften
         expr: max by (pipeline) (changes(wasmill_generation[30m])) > 10
         labels: { severity: warning }

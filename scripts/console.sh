@@ -5,7 +5,7 @@
 unpack_promtool() (
   work=$(mktemp -d)
   trap 'rm -rf "$work"' EXIT
-  cd "$work"
+  cd "$work" || return
   apt-get download -qq prometheus 2>/dev/null || return 0
   dpkg-deb --extract prometheus*.deb .
   [[ ! -e usr/bin/promtool ]] || install -D usr/bin/promtool "$1"

@@ -26,7 +26,7 @@ use_guest_toolchains() {
 }
 
 lint_guests() (
-  cd "${root:?}"
+  cd "${root:?}" || return
   local file
   ruff check --quiet --no-cache .
   ruff format --quiet --check --no-cache .

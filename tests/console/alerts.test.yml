@@ -4,6 +4,8 @@ tests:
     interval: 1m
     input_series:
       - { series: 'wasmill_ready{pipeline="p"}', values: 1x30 }
+      - { series: 'wasmill_standbys_wanted{pipeline="p",instance="a"}', values: 1x30 }
+      - { series: 'wasmill_standbys_wanted{pipeline="p",instance="b"}', values: 1x30 }
       - { series: 'wasmill_broker_up{pipeline="p"}', values: 1x30 }
       - { series: 'wasmill_generation{pipeline="p"}', values: 3x30 }
       - { series: 'wasmill_commit_age_seconds{pipeline="p"}', values: 0.1x30 }
@@ -18,6 +20,7 @@ tests:
     interval: 1m
     input_series:
       - { series: 'wasmill_ready{pipeline="p"}', values: 0x30 }
+      - { series: 'wasmill_standbys_wanted{pipeline="p",instance="a"}', values: 1x30 }
       - { series: 'wasmill_broker_up{pipeline="p"}', values: 0x30 }
       - { series: 'wasmill_generation{pipeline="p"}', values: 3+1x30 }
       - { series: 'wasmill_task_paused{pipeline="p",name="s"}', values: 1x30 }
@@ -28,7 +31,7 @@ tests:
       - { series: 'wasmill_late_records_total{pipeline="p",name="s"}', values: 0+20x30 }
       - { series: 'wasmill_failed_records_total{pipeline="p",name="s"}', values: 0+1x30 }
     promql_expr_test:
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{ labels: "{}", value: 9 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{ labels: "{}", value: 10 }] }
   - name: a job that is gone, beside one that stands still, raises those two
     interval: 1m
     input_series:

@@ -19,6 +19,9 @@ visit(`${process.argv[2]}/#lab`, async ({ page, region, shows, press, inspect })
   await press("button", "Send 5,000");
   await press("button", "Crash");
   await shows("Verdict", "The node is down");
+  await press("link", "Overview");
+  await shows("Health", "No answer");
+  await press("link", "Recovery lab");
   await pay("ada", 12);
   await press("button", "Start");
   await shows("Verdict", "5,003 payments sent, 5,003 results written, 5,002 totals");
@@ -53,4 +56,8 @@ visit(`${process.argv[2]}/#lab`, async ({ page, region, shows, press, inspect })
   await press("button", "Dark theme");
   await page.reload();
   await page.locator("html[data-theme=dark]").waitFor();
+
+  await page.request.post(`${process.argv[2]}/v1/steps/totals/deploy`, { data: { config: { field: "/absent" }, probation_ms: 0 }, failOnStatusCode: true });
+  await press("link", "Recovery lab");
+  await shows("Verdict", "A task is paused");
 });

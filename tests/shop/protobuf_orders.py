@@ -30,7 +30,9 @@ def compile_order(is_old):
         (folder / "known").write_bytes(known.SerializeToString())
         paths = [f"-I{it}" for it in (folder, ".", Path(grpc_tools.__file__).parent / "_proto")]
         flags = [f"--descriptor_set_in={folder / 'known'}", f"--python_out={folder}"]
-        assert protoc.main(["protoc", *paths, *flags, f"{folder}/order.proto", "customer.proto"]) == 0
+        assert (
+            protoc.main(["protoc", *paths, *flags, f"{folder}/order.proto", "customer.proto"]) == 0
+        )
         code = (folder / "order_pb2.py").read_text()
         ours = "from confluent_kafka.schema_registry.confluent."
         (folder / "order_pb2.py").write_text(code.replace("from confluent.", ours))

@@ -221,6 +221,11 @@ impl Job {
         tasks
     }
 
+    /// For each task. A run on files has no other hosts.
+    pub fn standbys_wanted(&self) -> usize {
+        if self.parts.is_on_files { 0 } else { self.blueprint.pipeline.standbys }
+    }
+
     /// Whether the workers have taken up this generation's tasks, and all are restored.
     pub fn is_ready(&self) -> bool {
         let is_restored = |task: &TaskStatus| matches!(task.phase, Phase::Running | Phase::Paused);

@@ -12,7 +12,8 @@ const LAG_RECORDS_MIN = 1000;
 
 /** @param {Job} job @returns {Reason[]} */
 export function reasons(job) {
-  const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, standstills, backlog, losses, misplacedKeys];
+  if (job.isStale) return [{ tone: "bad", title: "No answer", text: "This host does not answer, so the job's health is unknown. Try another host.", page: "hosts" }];
+  const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, standstills, backlog, losses, misplacedKeys, tooFewHosts];
   const order = ["bad", "warn", "busy"];
   const all = kinds.flatMap((kind) => kind(job).slice(0, REASONS_OF_A_KIND));
   return all.sort((a, b) => order.indexOf(a.tone) - order.indexOf(b.tone));
@@ -93,4 +94,10 @@ function losses({ status, samples }) {
 function misplacedKeys({ status }) {
   const steps = new Set(status.tasks.flatMap((task) => task.notices).flatMap((it) => (it.type === "misplaced" ? it.step : [])));
   return [...steps].map((step) => ({ tone: "warn", title: "A join is missing matches", text: `The inputs of ${step} are partitioned differently.`, page: "problems" }));
+}
+
+/** @param {Job} job @returns {Reason[]} */
+function tooFewHosts({ topology: { standbys }, status }) {
+  const text = `The pipeline has standbys = ${standbys}, which takes ${standbys + 1} hosts, and it runs on ${status.hosts.length}. Another failure may need a full restore.`;
+  return status.hosts.length <= standbys ? [{ tone: "warn", title: "Standbys are missing", text, page: "hosts" }] : [];
 }

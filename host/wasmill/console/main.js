@@ -43,7 +43,7 @@ async function poll() {
     const status = /** @type {Status} */ (await get("status"));
     const same = job?.status.settings === status.settings ? job : null;
     const topology = same?.topology ?? /** @type {Topology} */ (await get("topology"));
-    job = { topology, status, samples: withSample(same?.samples ?? [], status) };
+    job = { topology, status, samples: withSample(same?.samples ?? [], status), isStale: false };
     [error, answeredAt] = [null, Date.now()];
   } catch (caught) {
     error = caught;
@@ -117,6 +117,7 @@ function frame() {
   const { name, subject } = route();
   const silence = Date.now() - answeredAt;
   const isStale = Boolean(error) || silence > STALE_MILLIS;
+  job &&= { ...job, isStale };
   const worst = job && reasons(job)[0];
   const words = { bad: "Needs attention", warn: "Degraded", busy: "Busy", good: "Healthy", plain: "" };
   const tone = worst?.tone ?? "good";

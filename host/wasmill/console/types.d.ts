@@ -4,6 +4,7 @@ interface Topology {
   name: string;
   lab: boolean;
   commit_interval_ms: number;
+  standbys: number;
   parts: Part[];
 }
 
@@ -168,6 +169,8 @@ interface Job {
   topology: Topology;
   status: Status;
   samples: Status[];
+  /** The console's own host has stopped answering, so all else here is old. */
+  isStale: boolean;
 }
 
 interface Page {

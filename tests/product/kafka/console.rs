@@ -1,4 +1,4 @@
-use super::with_topics;
+use super::{TOTAL, pipeline, with_topics};
 use crate::console::browse;
 use crate::support::*;
 
@@ -60,4 +60,10 @@ fn the_console_shows_and_mends_a_job_on_two_hosts() {
     );
     assert_eq!(plain.history().len(), 1);
     assert!(!plain.log().contains("asked for"));
+}
+
+#[test]
+fn the_console_warns_of_too_few_hosts_for_the_standbys() {
+    let job = with_topics(&pipeline("standbys = 1", "", TOTAL), 1);
+    browse("lone-host.cjs", &[&job.spawn("state", &[]).url()]);
 }

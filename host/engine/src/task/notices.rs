@@ -24,7 +24,7 @@ impl fmt::Display for Notice {
                 let grace = wasmill_pipeline::duration_text(*grace_needed);
                 write!(
                     f,
-                    "step `{step}` dropped late records; grace = \"{grace}\" would have kept them, and `{step}.late` has them"
+                    "step `{step}` dropped late records; grace = \"{grace}\" would have kept them, and a sink can take them from `{step}.late`"
                 )
             }
             Notice::Misplaced { step, input } => write!(

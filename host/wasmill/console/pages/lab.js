@@ -23,13 +23,13 @@ export const lab = {
     error = await get("lab").then((now) => ((view = now), ""), messageOf);
   },
 
-  render() {
+  render(job) {
     if (error || !view) return [error ? failure(error) : note("Loading…")];
     const story = view.story.map(({ at, text }) => h("li", {}, h("time", {}, moment(at).slice(11)), text));
     return [
       h("p.lead", {}, "The real engine totals payments here, on a log that stands in for Kafka. Try to make it lose one."),
       controls(view),
-      verdict(view),
+      verdict(view, job?.status.tasks.find((task) => task.error)?.error?.cause),
       h("div.halves", {}, store(view), changelog(view)),
       card("What has happened", "The newest first", h("ol.story", {}, story)),
     ];
@@ -59,13 +59,14 @@ function controls({ node, has_disk, has_traffic, plugins }) {
       h("div.row", {}, button(`Swap to ${plugins[1]}`, () => act("swap"), { kind: "primary", isOff: node !== "running" }))));
 }
 
-/** @param {LabView} view */
-function verdict({ node, restored, topics, wrong_totals, stored_users }) {
+/** @param {LabView} view @param {string} [pause] why a task waits */
+function verdict({ node, restored, topics, wrong_totals, stored_users }, pause) {
   const waiting = `${plural(topics.sent - topics.results, "payment")} in the input topic`;
   /** @type {[Tone, string, Child]} */
   const [tone, title, text] =
     node === "down" ? ["bad", "The node is down", `Waiting for it: ${waiting}.`]
     : node === "restoring" ? ["busy", "Restoring from the changelog, in slow motion", progress("Restored", restored)]
+    : pause ? ["bad", "A task is paused", h("a", { href: "#problems" }, pause)]
     : wrong_totals === null ? ["busy", "Processing", `Not yet committed: ${waiting}. It commits once a second.`]
     : wrong_totals > 0 || topics.results !== topics.sent ? ["bad", "The totals are wrong", `${plural(wrong_totals, "total")} differ, after ${plural(topics.results, "result")}.`]
     : ["good", "Every total is exact", `${plural(topics.sent, "payment")} sent, ${plural(topics.results, "result")} written, ${plural(stored_users, "total")} checked by plain addition.`];

@@ -30,7 +30,7 @@ function tiles({ status, samples }) {
   const tile = (name, figure, unit, aside, series) =>
     h("section.card.tile", { "aria-label": name }, h("h2", {}, name), h("p.figure", {}, compact(figure), h("small", {}, unit)), h("p.note", {}, aside), sparkline(series));
   /** @param {string} name @param {(status: Status) => number} counted */
-  const pace = (name, counted, aside = `${count(counted(status))} in all`) => tile(name, rate(samples, counted), "/s", aside, rates(samples, counted));
+  const pace = (name, counted, aside = `${count(counted(status))} since the hosts started`) => tile(name, rate(samples, counted), "/s", aside, rates(samples, counted));
   return h("div.tiles", {},
     pace("Read", (it) => it.records.read),
     pace("Written", (it) => it.records.written),

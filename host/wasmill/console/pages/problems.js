@@ -49,7 +49,7 @@ function notices({ tasks }) {
   /** @param {string} step */
   const grace = (step) => Math.max(...all.flatMap((it) => (it.type === "late" && it.step === step ? it.grace_needed : [])));
   return [...new Set(all.map((it) => (it.type === "late"
-    ? `Step ${it.step} has dropped late records. A grace of about ${span(grace(it.step))} would have kept them, and ${it.step}.late has them.`
+    ? `Step ${it.step} has dropped late records. A grace of about ${span(grace(it.step))} would have kept them, and a sink can take them from ${it.step}.late.`
     : `Join ${it.step} is missing matches: ${it.input} is partitioned by another hash. Set repartition = true on that source, and give the step a new name.`)))];
 }
 

@@ -88,6 +88,11 @@ impl Sheet<'_> {
             "A store's table files on this host, standbys included, as RocksDB estimates them.",
             stores,
         );
+        self.gauge(
+            "standbys_wanted",
+            "How many standbys each task should have.",
+            [([], job.standbys_wanted() as f64)],
+        );
         let standbys = job.host_status().standbys.into_iter();
         let standbys = standbys.filter_map(|it| {
             Some((task_labels(&it.stage, it.partition), it.staleness_ms? as f64 / 1e3))

@@ -16,6 +16,8 @@ pub struct Topology {
     /// Whether this is the recovery lab.
     lab: bool,
     commit_interval_ms: u64,
+    /// How many each task should have.
+    standbys: usize,
     /// Each after its inputs, and in the order of the status's `parts`.
     parts: Vec<Part>,
 }
@@ -38,7 +40,13 @@ struct Part {
 pub async fn topology(State(api): State<Arc<Api>>, Live(job): Live) -> Json<Topology> {
     let (name, lab) = (job.blueprint.pipeline.name.clone(), matches!(api.subject, Subject::Lab(_)));
     let commit_interval_ms = job.blueprint.pipeline.commit_interval.as_millis() as u64;
-    Json(Topology { name, lab, commit_interval_ms, parts: parts(&job.blueprint) })
+    Json(Topology {
+        name,
+        lab,
+        commit_interval_ms,
+        standbys: job.standbys_wanted(),
+        parts: parts(&job.blueprint),
+    })
 }
 
 fn parts(Blueprint { pipeline, layout, .. }: &Blueprint) -> Vec<Part> {

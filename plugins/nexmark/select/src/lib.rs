@@ -56,7 +56,7 @@ impl Transform for Select {
                     out.emit(&auction.seller)?;
                 }
             }
-            Select::Names => drop(out.emit(&event.value::<Person>()?.name)?),
+            Select::Names => _ = out.emit(&event.value::<Person>()?.name)?,
             Select::Sellers => {
                 let auction: Auction = event.value()?;
                 out.emit(&auction.reserve)?.key(&auction.seller.to_string());

@@ -37,7 +37,7 @@ impl Transform for Project {
                 let Payment { id, amount, .. } = event.value()?;
                 out.emit(&(id, amount))?;
             }
-            Project::Amount => drop(out.emit(&event.value::<Payment>()?.amount)?),
+            Project::Amount => _ = out.emit(&event.value::<Payment>()?.amount)?,
             Project::Country => drop(out.emit_text(event.value::<Address>()?.country)),
         }
         Ok(())
