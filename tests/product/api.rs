@@ -49,7 +49,9 @@ fn every_route_is_tried_with_no_token_the_wrong_right_and_another_origin() {
         let refusal = |api: &Api| {
             let reply = api.send(&method, &path, if is_change { "{}" } else { "" });
             assert!(!reply.headers.contains_key("access-control-allow-origin"));
-            Some(reply.status).filter(|status| [401, 403].contains(status))
+            let refusal = Some(reply.status).filter(|status| [401, 403].contains(status));
+            assert!(!is_change || refusal.is_none() || reply.headers["connection"] == "close");
+            refusal
         };
         for stranger in
             [&api, &api.showing(&READ_TOKEN[1..]), &api.showing(&READ_TOKEN.to_uppercase())]

@@ -15,7 +15,7 @@ pub mod stored;
 mod table;
 
 pub(crate) use plugin_value::PluginValue;
-pub(crate) use queue::Queue;
+pub(crate) use queue::{DUE_MAX, Queue};
 pub(crate) use table::Id;
 
 use crate::Failure;

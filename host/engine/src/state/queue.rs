@@ -20,6 +20,8 @@ pub(crate) enum Queue {
 }
 
 pub(super) const QUEUES: usize = 6;
+/// Beyond any timestamp plus durations. A clock must stay short of `i64::MAX`, when an empty queue is due.
+pub(crate) const DUE_MAX: i64 = 1 << 62;
 
 impl Queue {
     const ALL: [Queue; QUEUES] = [
@@ -70,7 +72,10 @@ pub(crate) struct Item {
 fn split(key: &[u8]) -> Result<Head, StoreError> {
     let (due, order) =
         key.get(2..).and_then(<[u8]>::split_first_chunk).ok_or_else(stored::unreadable)?;
-    Ok(Head { due: i64::from_be_bytes(*due), order: order.to_vec() })
+    match i64::from_be_bytes(*due) {
+        due @ 0..=DUE_MAX => Ok(Head { due, order: order.to_vec() }),
+        _ => Err(stored::unreadable()),
+    }
 }
 
 impl State {

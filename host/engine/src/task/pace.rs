@@ -1,7 +1,7 @@
 //! A node's event time, and how it moves through a batch.
 
 use crate::clock::{EdgeClock, Tick};
-use crate::state::{Queue, State};
+use crate::state::{DUE_MAX, Queue, State};
 use serde::{Deserialize, Serialize};
 
 /// How many windows, timers or waiting records one cause may fire. The rest follow in passes of
@@ -44,6 +44,15 @@ impl Default for Timeline {
             newest: [-1; 2],
             serial: 0,
         }
+    }
+}
+
+impl Timeline {
+    pub fn is_sound(&self) -> bool {
+        [self.now, self.all_closed_at, self.seen]
+            .iter()
+            .chain(&self.newest)
+            .all(|&it| it <= DUE_MAX)
     }
 }
 
@@ -154,7 +163,7 @@ impl<'a> Pace<'a> {
 
     pub(super) fn advance_to(&mut self, time: i64) {
         if let Some(advances) = &mut self.advances {
-            self.time.now = time.max(self.time.now);
+            self.time.now = time.min(DUE_MAX).max(self.time.now);
             advances.push(Advance {
                 cause: self.place.cause,
                 now: self.time.now,

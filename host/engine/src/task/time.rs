@@ -45,7 +45,9 @@ impl Task {
                     state.load_queues()?;
                     if let Some(value) = state.get(&key)? {
                         clocks = serde_json::from_slice(stored::payload(value)?)
-                            .map_err(|_| stored::unreadable())?;
+                            .ok()
+                            .filter(|it: &Clocks| it.time.is_sound())
+                            .ok_or_else(stored::unreadable)?;
                     }
                     if matches!(spec.work, Work::Step(_)) {
                         state.assume_nothing_after(clocks.time.stored_until);

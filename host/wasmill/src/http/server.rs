@@ -8,11 +8,14 @@ use crate::exit::usage;
 use anyhow::{Context, Result};
 use axum::Router;
 use axum::extract::ConnectInfo;
+use hyper::body::Body;
+use hyper::header::{CONNECTION, HeaderValue};
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use openssl::ssl::{Ssl, SslAcceptor, SslFiletype, SslMethod};
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::path::Path;
@@ -167,7 +170,15 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Unpin, caller: SocketAdd
     let router = TowerToHyperService::new(router);
     let service = service_fn(move |mut request: hyper::Request<hyper::body::Incoming>| {
         request.extensions_mut().insert(ConnectInfo(caller));
-        router.call(request)
+        let (has_body, answer) = (!request.body().is_end_stream(), router.call(request));
+        async move {
+            let Ok(mut response) = answer.await;
+            // A refusal leaves the body unread, which ends the connection. Told so, a client will not reuse it.
+            if has_body && !response.status().is_success() {
+                response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+            }
+            Ok::<_, Infallible>(response)
+        }
     });
     let mut http = hyper::server::conn::http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_WAIT_MAX).max_buf_size(HEAD_BYTES_MAX);

@@ -1,0 +1,41 @@
+//! Stored entries on which fuzzing has made a task hang.
+
+use std::path::Path;
+use std::sync::Arc;
+use wasmill_engine::{Blueprint, StoreError, Task, TopicLimits};
+use wasmill_pipeline::{Layout, Partitioning, Pipeline};
+use wasmill_runtime::{MemoryStore, Store, WriteBatch};
+
+const HEADER: &[u8] = &[1, 0, 0, 0, 0];
+
+#[test]
+fn a_stored_time_at_the_end_of_all_numbers_is_refused_as_damage() {
+    let text = "name = 'f'\n[source.a]\n[step.s]\nop = 'aggregate'\ninput = 'a'\nbuiltin = 'count'\n\
+        emit = 'close'\nwindow = { type = 'tumbling', size = '1s' }\n[sink.out]\ninput = 's'";
+    let pipeline = Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
+    let layout = Layout::new(&pipeline, Partitioning::Counts(&|_| 1));
+    let limits = TopicLimits {
+        record_bytes_max: 1 << 20,
+        millis_ahead_max: i64::MAX,
+        millis_behind_max: i64::MAX,
+        compacted: false,
+    };
+    let blueprint =
+        Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
+    let open_with = |key: &[u8], payload: String| {
+        let (store, mut batch) = (Arc::new(MemoryStore::default()), WriteBatch::default());
+        batch.set(&[key], Some(&[HEADER, payload.as_bytes()].concat()));
+        store.write(&batch)?;
+        Task::open(blueprint.clone(), 0, 0, |_| store.clone()).map(drop)
+    };
+    let is_damage =
+        |outcome: Result<(), StoreError>| outcome.is_err_and(|it| it.0.contains("damaged"));
+    for (time, is_refused) in [(1000, false), (i64::MAX, true)] {
+        let queued = [&b"q\0"[..], &time.to_be_bytes()].concat();
+        assert_eq!(is_damage(open_with(&queued, String::new())), is_refused);
+        assert_eq!(
+            is_damage(open_with(b"k", format!(r#"{{"time":{{"now":{time}}}}}"#))),
+            is_refused
+        );
+    }
+}
