@@ -6,7 +6,7 @@ use nexmark::event::{Event as Nexmark, EventType};
 use std::ops::Range;
 
 const BEGINNING: u64 = 1_700_000_000_000;
-const USERS: u64 = 10_000;
+pub const USERS: u64 = 10_000;
 
 pub struct Event {
     /// Which of the workload's sources it is for.

@@ -78,7 +78,7 @@ impl<'a> Race<'a> {
     /// Until a JVM's compilers take under a tenth of its time.
     pub fn warm_up(&mut self) {
         while self.input.sent < self.workload.preload {
-            self.input.add(PRELOAD_PER_TURN);
+            self.input.add(PRELOAD_PER_TURN.min(self.workload.preload - self.input.sent));
             self.take_turns();
         }
         let is_warm = (0..WARM_UPS_MAX).any(|_| {

@@ -6,13 +6,15 @@ use super::*;
 use crate::support::{Broker, Host, Link, Proxy, eventually, limited, plugin};
 use fastrand::Rng;
 use serde_json::Value;
+use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
 use std::time::Duration;
 
 const PARTITIONS: i32 = 12;
 const USERS: i64 = 60;
-const START: i64 = 1_700_000_000_000;
+/// Recent: a restarted broker forgets a producer whose timestamps are a day old, and takes its retry as new.
+static START: LazyLock<i64> = LazyLock::new(|| (jiff::Timestamp::now().as_second() - 3600) * 1000);
 const PAST_A_SESSION: Duration = Duration::from_millis(7500);
 
 /// Payments move to their user's partition, meet the user's profile, and are totalled and windowed.
@@ -191,7 +193,7 @@ fn round(broker: &Broker, number: i64) {
             ((user + number) % i64::from(PARTITIONS)) as i32,
             String::new(),
             format!(r#"{{"user":{user}}}"#),
-            START + number * 100,
+            *START + number * 100,
         )
     };
     broker.place("payments", (0..USERS).map(payment));
@@ -259,6 +261,7 @@ fn three_hosts_under_random_faults_lose_no_record_and_double_none() {
     round(&broker, rounds + 20);
     let (records, windows) =
         (((rounds + 1) * USERS) as usize, ((rounds + 9) / 10 * USERS) as usize);
+    assert_eq!(broker.consume("payments").len(), records, "the input itself is wrong");
     let logs = std::cell::RefCell::new(String::new());
     let [totals, seconds] = eventually(
         || format!("all output; the hosts' logs:\n{}", logs.borrow()),
@@ -289,7 +292,7 @@ fn three_hosts_under_random_faults_lose_no_record_and_double_none() {
     assert!(
         closed
             .iter()
-            .all(|((_, start), count)| *count == Some((rounds - (start - START) / 100).min(10)))
+            .all(|((_, start), count)| *count == Some((rounds - (start - *START) / 100).min(10)))
     );
     println!("{records} records, {windows} windows");
 }
