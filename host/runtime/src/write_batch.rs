@@ -19,6 +19,7 @@ struct Write {
 /// Part of a key, and the number of its write.
 type Ranked = (u64, u32);
 
+const WARMED_AT_ONCE: usize = 64;
 const DROPPED: u32 = u32::MAX;
 
 /// The rest of a word holds how many of these the key has.
@@ -99,11 +100,24 @@ impl WriteBatch {
             }
         }
         order.retain(|&(_, number)| number != DROPPED);
-        order.into_iter().map(|(_, number)| {
-            let write = &self.writes[number as usize];
+        (0..order.len()).map(move |place| {
+            if place % WARMED_AT_ONCE == 0 {
+                self.warm(&order[place..order.len().min(place + WARMED_AT_ONCE)]);
+            }
+            let write = &self.writes[order[place].1 as usize];
             let (key, rest) = self.data[write.start..].split_at(write.key_bytes as usize);
             (key, (!write.deletes).then(|| &rest[..write.value_bytes as usize]))
         })
+    }
+
+    /// In key order every write misses the CPU's cache twice. In a tight loop those misses overlap.
+    fn warm(&self, next: &[Ranked]) {
+        for &(_, number) in next {
+            let write = &self.writes[number as usize];
+            let end = write.start + write.key_bytes as usize + write.value_bytes as usize;
+            let ends = [write.start, end.saturating_sub(1)];
+            std::hint::black_box(ends.map(|index| self.data.get(index).copied()));
+        }
     }
 }
 
