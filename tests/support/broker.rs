@@ -296,5 +296,8 @@ impl Broker {
 impl Drop for Broker {
     fn drop(&mut self) {
         self.kill();
+        if let Some(data) = self.data.take_if(|_| std::thread::panicking()) {
+            eprintln!("to look into this, run ./x kafka --data {}", data.keep().display());
+        }
     }
 }

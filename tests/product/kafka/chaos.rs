@@ -186,6 +186,14 @@ impl Machine<'_> {
     }
 }
 
+impl Drop for Machine<'_> {
+    fn drop(&mut self) {
+        if let Some(host) = self.host.as_ref().filter(|_| std::thread::panicking()) {
+            eprintln!("the log of the host on {}:\n{}", self.state_dir, host.log());
+        }
+    }
+}
+
 /// One payment for each user, a tenth of a second after the last round.
 fn round(broker: &Broker, number: i64) {
     let payment = |user: i64| {
