@@ -128,14 +128,7 @@ impl Rig {
             .unwrap_or_else(|error| panic!("{}", error.render(&text, &path)));
         let programs = pipeline.steps.iter().map(|step| candidate(step).program).collect();
         let layout = Layout::new(&pipeline, Partitioning::Single);
-        let limits = TopicLimits {
-            record_bytes_max: 1000,
-            millis_ahead_max: i64::MAX,
-            millis_behind_max: i64::MAX,
-            compacted: false,
-        };
-        let blueprint =
-            Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
+        let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1000));
         let store = Arc::new(RocksStore::open(&folder.path("state"), 16 << 20).unwrap());
         Rig { blueprint, programs, store, _folder: folder }
     }

@@ -42,6 +42,21 @@ pub struct Blueprint {
 }
 
 impl Blueprint {
+    /// For tasks that no log stands behind: only the size of a record is limited.
+    pub fn without_broker(
+        pipeline: Pipeline,
+        layout: Layout,
+        record_bytes_max: usize,
+    ) -> Blueprint {
+        let limits = TopicLimits {
+            record_bytes_max,
+            millis_ahead_max: i64::MAX,
+            millis_behind_max: i64::MAX,
+            compacted: false,
+        };
+        Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout }
+    }
+
     pub fn limits_of(&self, topic: TopicId) -> TopicLimits {
         self.limits[topic.0 as usize]
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use std::sync::Arc;
-use wasmill_engine::{Blueprint, StoreError, Task, TopicLimits};
+use wasmill_engine::{Blueprint, StoreError, Task};
 use wasmill_pipeline::{Layout, Partitioning, Pipeline};
 use wasmill_runtime::{MemoryStore, Store, WriteBatch};
 
@@ -14,14 +14,7 @@ fn a_stored_time_at_the_end_of_all_numbers_is_refused_as_damage() {
         emit = 'close'\nwindow = { type = 'tumbling', size = '1s' }\n[sink.out]\ninput = 's'";
     let pipeline = Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
     let layout = Layout::new(&pipeline, Partitioning::Counts(&|_| 1));
-    let limits = TopicLimits {
-        record_bytes_max: 1 << 20,
-        millis_ahead_max: i64::MAX,
-        millis_behind_max: i64::MAX,
-        compacted: false,
-    };
-    let blueprint =
-        Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
+    let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1 << 20));
     let open_with = |key: &[u8], payload: String| {
         let (store, mut batch) = (Arc::new(MemoryStore::default()), WriteBatch::default());
         batch.set(&[key], Some(&[HEADER, payload.as_bytes()].concat()));

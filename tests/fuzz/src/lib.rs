@@ -36,14 +36,7 @@ pub fn builtin_for(step: &Step) -> Option<Arc<dyn Program>> {
 /// Runs each stage on `store`, with a few sound records in each source and `extra` in every topic. Errors are fine.
 pub fn run(pipeline: Pipeline, program: &dyn Program, store: Arc<MemoryStore>, extra: &[&[u8]]) {
     let layout = Layout::new(&pipeline, Partitioning::Counts(&|_| 1));
-    let limits = TopicLimits {
-        record_bytes_max: 1 << 20,
-        millis_ahead_max: i64::MAX,
-        millis_behind_max: i64::MAX,
-        compacted: false,
-    };
-    let blueprint =
-        Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout });
+    let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1 << 20));
     let running = &mut [Running::new(1, program, false)];
     let _ = look_up(&blueprint.pipeline.steps[0], &*store, &Selection::first(8), &mut running[0]);
     for stage in 0..blueprint.layout.stages.len() {

@@ -123,6 +123,10 @@ impl<'a> Letter<'a> {
         self.ticket?.split(' ').next()?.parse().ok()
     }
 
+    pub fn can_replay_in(&self, pipeline: &wasmill_pipeline::Pipeline) -> bool {
+        self.task_partition().is_some() && pipeline.has_source_or_step(self.step)
+    }
+
     fn rows(&self, input: &str, envelope: &str, inputs: usize) -> Option<Batch> {
         let envelope = BASE64_STANDARD.decode(envelope).ok()?;
         let row = Envelope::decode(self.record.key.unwrap_or_default(), &envelope)?.row?;

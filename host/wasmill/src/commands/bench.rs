@@ -10,7 +10,7 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmill_engine::{BATCH_ROWS_MAX, Blueprint, Program, Records, Running, Task, TopicLimits};
+use wasmill_engine::{BATCH_ROWS_MAX, Blueprint, Program, Records, Running, Task};
 use wasmill_pipeline::{EdgeKind, Layout, Partitioning};
 use wasmill_runtime::MemoryStore;
 use wasmill_runtime::log::INTERNAL_RECORD_BYTES_MAX;
@@ -69,13 +69,7 @@ fn blueprint(project: &Project) -> Result<Arc<Blueprint>> {
             "`bench` takes a pipeline of one stage with no global table; give it one with just this plugin",
         ));
     }
-    let limits = TopicLimits {
-        record_bytes_max: INTERNAL_RECORD_BYTES_MAX,
-        millis_ahead_max: i64::MAX,
-        millis_behind_max: i64::MAX,
-        compacted: false,
-    };
-    Ok(Arc::new(Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout }))
+    Ok(Arc::new(Blueprint::without_broker(pipeline, layout, INTERNAL_RECORD_BYTES_MAX)))
 }
 
 fn read(input: Input, blueprint: &Arc<Blueprint>) -> Result<Records> {

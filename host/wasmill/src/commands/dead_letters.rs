@@ -27,8 +27,7 @@ pub fn run(arguments: &cli::DeadLetters) -> Result<()> {
         {
             return Ok(());
         }
-        let can_replay =
-            letter.task_partition().is_some() && pipeline.has_source_or_step(letter.step);
+        let can_replay = letter.can_replay_in(pipeline);
         *(if can_replay { &mut fit } else { &mut unfit }) += 1;
         names.extend(can_replay.then(|| letter.step.to_owned()));
         if arguments.replay {

@@ -46,8 +46,6 @@ enum LetterState {
 
 impl DeadLetter {
     pub fn new(letter: &Letter, is_replayed: bool, pipeline: &Pipeline) -> DeadLetter {
-        let can_replay =
-            letter.task_partition().is_some() && pipeline.has_source_or_step(letter.step);
         let text = |value: &[u8]| String::from_utf8_lossy(value).into_owned();
         DeadLetter {
             key: shown(letter.record.key, &[Format::Text]),
@@ -61,7 +59,7 @@ impl DeadLetter {
             cause: letter.cause.into(),
             origin: letter.origin.clone(),
             offset: letter.record.offset,
-            state: match (is_replayed, can_replay) {
+            state: match (is_replayed, letter.can_replay_in(pipeline)) {
                 (true, _) => LetterState::Replayed,
                 (false, true) => LetterState::Waiting,
                 (false, false) => LetterState::NotReplayable,
