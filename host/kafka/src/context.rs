@@ -1,6 +1,5 @@
 //! Collects what librdkafka reports through callbacks, for the client's owner to act on.
 
-use crate::tokens::Tokens;
 use parking_lot::Mutex;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerContext};
@@ -10,8 +9,7 @@ use rdkafka::producer::ProducerContext;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 use std::collections::BTreeMap;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, Ordering};
 use wasmill_pipeline::TopicId;
 
 #[derive(Default)]
@@ -23,9 +21,6 @@ pub(crate) struct Context {
     pub rebalance: Mutex<Option<Rebalance>>,
     /// Once set, nobody is left to answer a rebalance, so the callback does.
     pub closing: AtomicBool,
-    pub tokens: Option<Arc<Tokens>>,
-    /// Of the one that the client has.
-    pub token_serial: AtomicU64,
 }
 
 pub(crate) enum Rebalance {

@@ -24,7 +24,6 @@ fn ask<T>(
     loop {
         let known = log.group_client.lock().take();
         let client = known.map_or_else(|| log.settings.group_client(), Ok)?;
-        crate::tokens::present(client.client());
         while client.poll(Duration::ZERO).is_some() {}
         let answer = question(client.client());
         if let Err(
@@ -81,7 +80,7 @@ pub(crate) fn members(log: &KafkaLog, group: &str) -> Result<Vec<Member>> {
 }
 
 pub(crate) fn delete(log: &KafkaLog, group: &str) -> Result<()> {
-    let answer = futures_executor::block_on(log.admin().delete_groups(&[group], &admin_options()));
+    let answer = futures_executor::block_on(log.admin.delete_groups(&[group], &admin_options()));
     let code = match answer {
         Ok(mut results) => results.pop().and_then(Result::err).map(|(_, code)| code),
         Err(error) => Some(error.rdkafka_error_code().unwrap_or(Code::Unknown)),

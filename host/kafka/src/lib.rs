@@ -1,5 +1,6 @@
 //! The runtime's [`Log`] on Apache Kafka, through librdkafka.
 
+mod client;
 mod context;
 mod errors;
 mod ffi;
@@ -15,12 +16,12 @@ mod writer;
 pub use settings::{Settings, check_property};
 pub use topics::settings_for;
 
-use context::Context;
+use client::{AdminHandle, ConsumerHandle};
 use errors::failed_to;
 use parking_lot::Mutex;
 use producer::Producer;
-use rdkafka::admin::{AdminClient, AdminOptions};
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::admin::AdminOptions;
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Offset, TopicPartitionList};
 use std::collections::BTreeMap;
@@ -40,18 +41,18 @@ const OFFSET_MARK: &str = "wasmill/1";
 
 pub struct KafkaLog {
     settings: Settings,
-    admin: AdminClient<Context>,
+    admin: AdminHandle,
     /// Reads uncommitted, so that it sees the very end of a partition.
-    inspector: BaseConsumer<Context>,
+    inspector: ConsumerHandle,
     appender: Mutex<Option<Producer>>,
-    group_client: Mutex<Option<BaseConsumer<Context>>>,
+    group_client: Mutex<Option<ConsumerHandle>>,
 }
 
 impl KafkaLog {
     /// Returns once a broker has answered.
     pub fn connect(mut settings: Settings) -> Result<KafkaLog> {
         settings.log_in()?;
-        let inspector: BaseConsumer<Context> = settings.inspector()?;
+        let inspector = settings.inspector()?;
         errors::await_broker(&inspector, &settings.brokers)?;
         Ok(KafkaLog {
             admin: settings.admin()?,
@@ -61,16 +62,6 @@ impl KafkaLog {
             group_client: Mutex::new(None),
             settings,
         })
-    }
-
-    fn admin(&self) -> &AdminClient<Context> {
-        tokens::present(self.admin.inner());
-        &self.admin
-    }
-
-    fn inspector(&self) -> &BaseConsumer<Context> {
-        tokens::present(self.inspector.client());
-        &self.inspector
     }
 }
 
@@ -121,7 +112,7 @@ impl Log for KafkaLog {
             return Ok(Offsets::new());
         }
         // Nobody else serves its queue of connection errors.
-        while self.inspector().poll(Duration::ZERO).is_some() {}
+        while self.inspector.poll(Duration::ZERO).is_some() {}
         let wanted = match at {
             At::Start => Offset::Beginning,
             At::End => Offset::End,
@@ -131,7 +122,7 @@ impl Log for KafkaLog {
         let began = Instant::now();
         let answer = loop {
             let answer = self
-                .inspector()
+                .inspector
                 .offsets_for_times(question.clone(), SHORT_TIMEOUT)
                 .and_then(|answer| {
                     answer.elements().iter().try_for_each(|entry| entry.error())?;
@@ -170,8 +161,7 @@ impl Log for KafkaLog {
         let list = partition_list(
             before.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
         )?;
-        let answer =
-            futures_executor::block_on(self.admin().delete_records(&list, &admin_options()));
+        let answer = futures_executor::block_on(self.admin.delete_records(&list, &admin_options()));
         (answer.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error())))
             .map_err(failed_to("delete records"))
     }

@@ -1,10 +1,11 @@
 //! A consumer that joins the group and reads nothing.
 
-use crate::context::{Context, Rebalance};
+use crate::client::ConsumerHandle;
+use crate::context::Rebalance;
 use crate::errors::{classify, failed_to};
 use crate::{SHORT_TIMEOUT, Settings, ffi};
 use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{BaseConsumer, Consumer, ConsumerGroupMetadata};
+use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -25,11 +26,11 @@ const FENCINGS_SPAN: Duration = Duration::from_secs(60);
 pub(crate) struct Token {
     /// As it was when the generation began. A later one would let a stale owner commit.
     pub metadata: ConsumerGroupMetadata,
-    pub member: Arc<BaseConsumer<Context>>,
+    pub member: Arc<ConsumerHandle>,
 }
 
 pub(crate) struct KafkaMembership {
-    consumer: Arc<BaseConsumer<Context>>,
+    consumer: Arc<ConsumerHandle>,
     /// The control topic is first. Every topology has it, so exactly one member is offered it, and plans.
     topics: Vec<String>,
     /// Adding this to the subscription, or taking it out, starts a rebalance.
@@ -134,7 +135,6 @@ impl Membership for KafkaMembership {
     fn poll(&mut self, wait: Duration) -> Result<Option<GroupEvent>> {
         // rdkafka's own wait spins through its last millisecond.
         std::thread::sleep(wait);
-        crate::tokens::present(self.consumer.client());
         for _ in 0..EVENTS_PER_POLL {
             if let Some(error) = self.consumer.poll(Duration::ZERO).and_then(Result::err) {
                 self.report(&error)?;

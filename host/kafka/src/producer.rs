@@ -1,10 +1,11 @@
 //! A producer whose queue may be full, and whose deliveries may fail.
 
-use crate::context::{self, Context};
+use crate::client::ProducerHandle;
+use crate::context;
 use crate::errors::{classify, failed_to};
 use crate::ffi::Outlet;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::{BaseProducer, Producer as _};
+use rdkafka::producer::Producer as _;
 use std::ops::Range;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records};
@@ -17,11 +18,11 @@ const DELIVERY_WAIT_MAX: Duration = Duration::from_secs(30);
 pub(crate) struct Producer {
     outlets: Vec<(String, Outlet)>,
     /// Last, so that it outlives the outlets.
-    pub client: BaseProducer<Context>,
+    pub client: ProducerHandle,
 }
 
 impl Producer {
-    pub fn new(client: BaseProducer<Context>) -> Producer {
+    pub fn new(client: ProducerHandle) -> Producer {
         Producer { outlets: Vec::new(), client }
     }
 
@@ -37,7 +38,6 @@ impl Producer {
     }
 
     pub fn append(&mut self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
-        crate::tokens::present(self.client.client());
         let outlet = self.outlet(topic)?;
         for (key, value) in records {
             let (key, value) = (Some(key.as_bytes()), value.as_deref());

@@ -1,9 +1,9 @@
-use crate::context::Context;
+use crate::client::ConsumerHandle;
 use crate::errors::{classify, failed_to, or_restart};
 use crate::ffi::Fetched;
 use crate::{offsets_in, partition_list};
 use rdkafka::Offset;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -29,7 +29,7 @@ pub(crate) struct KafkaReader {
 }
 
 impl KafkaReader {
-    pub fn new(consumer: BaseConsumer<Context>) -> KafkaReader {
+    pub fn new(consumer: ConsumerHandle) -> KafkaReader {
         KafkaReader {
             fetched: Fetched::new(consumer),
             subscriptions: Vec::new(),
@@ -79,7 +79,6 @@ impl Reader for KafkaReader {
     }
 
     fn fill(&mut self, inboxes: &mut [Records], wait: Duration) -> Result<usize> {
-        crate::tokens::present(self.fetched.consumer.client());
         std::iter::from_fn(|| self.fetched.next_error()).try_for_each(pass_over)?;
         let (mut count, mut bytes, mut outcome) = (0, 0, Ok(()));
         let (mut origin, mut current) = (None, None);

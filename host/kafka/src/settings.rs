@@ -1,14 +1,10 @@
 //! Client properties: our defaults, then the pipeline's `[kafka]` table, then what correctness needs.
 
+use crate::client::{AdminHandle, Client, ConsumerHandle, Handle, ProducerHandle};
 use crate::context::Context;
 use crate::tokens::{self, Tokens};
-use rdkafka::admin::AdminClient;
-use rdkafka::client::Client;
 use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
-use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
-use rdkafka::producer::BaseProducer;
-use rdkafka::producer::Producer;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::Blueprint;
@@ -73,28 +69,6 @@ pub struct Settings {
     transaction_timeout: Duration,
 }
 
-trait KafkaClient: FromClientConfigAndContext<Context> {
-    fn base(&self) -> &Client<Context>;
-}
-
-impl KafkaClient for AdminClient<Context> {
-    fn base(&self) -> &Client<Context> {
-        self.inner()
-    }
-}
-
-impl KafkaClient for BaseConsumer<Context> {
-    fn base(&self) -> &Client<Context> {
-        self.client()
-    }
-}
-
-impl KafkaClient for BaseProducer<Context> {
-    fn base(&self) -> &Client<Context> {
-        self.client()
-    }
-}
-
 type Properties<'a> = &'a [(&'a str, &'a str)];
 
 impl Settings {
@@ -130,7 +104,11 @@ impl Settings {
         (self.queue_kib * 1024 / BYTES_PER_RECORD).min(RECORDS_MAX).to_string()
     }
 
-    fn create<T: KafkaClient>(&self, defaults: Properties, fixed: Properties) -> Result<T> {
+    fn create<T: Client + FromClientConfigAndContext<Context>>(
+        &self,
+        defaults: Properties,
+        fixed: Properties,
+    ) -> Result<Handle<T>> {
         let mut config = ClientConfig::new();
         let common = [
             ("client.id", "wasmill"),
@@ -155,9 +133,7 @@ impl Settings {
             config.set(name, value);
         }
         config.set(BROKERS, &self.brokers).set_log_level(RDKafkaLogLevel::Info);
-        let client = config
-            .create_with_context(Context { tokens: self.tokens.clone(), ..Context::default() });
-        client.inspect(|client: &T| tokens::present(client.base())).map_err(|error| {
+        Handle::create(&config, self.tokens.clone()).map_err(|error| {
             let reason = match error {
                 KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
                     reason
@@ -168,21 +144,21 @@ impl Settings {
         })
     }
 
-    pub(crate) fn admin(&self) -> Result<AdminClient<Context>> {
+    pub(crate) fn admin(&self) -> Result<AdminHandle> {
         self.create(&[], &[("allow.auto.create.topics", "false")])
     }
 
-    pub(crate) fn inspector(&self) -> Result<BaseConsumer<Context>> {
+    pub(crate) fn inspector(&self) -> Result<ConsumerHandle> {
         self.create(&[], &[("isolation.level", "read_uncommitted")])
     }
 
     /// With no group named, librdkafka 2.16 crashes when told that a broker is not the coordinator.
-    pub(crate) fn group_client(&self) -> Result<BaseConsumer<Context>> {
+    pub(crate) fn group_client(&self) -> Result<ConsumerHandle> {
         self.create(&[], &[("group.id", &self.group), ("enable.auto.commit", "false")])
     }
 
     /// It joins no group and commits nothing, but librdkafka wants a group named.
-    pub(crate) fn reader(&self) -> Result<BaseConsumer<Context>> {
+    pub(crate) fn reader(&self) -> Result<ConsumerHandle> {
         // Small records take some twenty times their compressed size once they are queued.
         let fetch_bytes = (self.queue_kib * 1024 / 16).clamp(256 << 10, 512 << 10);
         let (queue_kib, fetch_bytes) = (self.queue_kib.to_string(), fetch_bytes.to_string());
@@ -209,7 +185,7 @@ impl Settings {
     }
 
     /// A static member, so that a host that was killed need not wait out its own session.
-    pub(crate) fn member(&self, host: &str) -> Result<BaseConsumer<Context>> {
+    pub(crate) fn member(&self, host: &str) -> Result<ConsumerHandle> {
         let name = format!("{MEMBER_PREFIX}{host}");
         self.create(
             &[("session.timeout.ms", "10000"), ("heartbeat.interval.ms", "500")],
@@ -224,20 +200,20 @@ impl Settings {
         )
     }
 
-    pub(crate) fn appender(&self) -> Result<BaseProducer<Context>> {
+    pub(crate) fn appender(&self) -> Result<ProducerHandle> {
         let defaults =
             [("compression.type", "lz4"), ("linger.ms", "0"), ("message.timeout.ms", "30000")];
         self.create(&defaults, &[("enable.idempotence", "true")])
     }
 
     /// Nothing if there are no transactions.
-    pub(crate) fn fencer(&self, id: &str) -> Result<Option<BaseProducer<Context>>> {
+    pub(crate) fn fencer(&self, id: &str) -> Result<Option<ProducerHandle>> {
         self.is_transactional
             .then(|| self.create(&[("retry.backoff.ms", "10")], &[("transactional.id", id)]))
             .transpose()
     }
 
-    pub(crate) fn writer(&self, id: &str, blueprint: &Blueprint) -> Result<BaseProducer<Context>> {
+    pub(crate) fn writer(&self, id: &str, blueprint: &Blueprint) -> Result<ProducerHandle> {
         // A topic's limit applies to whole batches, and librdkafka does not split a rejected one.
         let limits = blueprint
             .layout

@@ -1,14 +1,12 @@
 //! Bearer tokens for SASL OAUTHBEARER: by OAuth's client credentials grant, or from a file. librdkafka
 //! fetches them only when it is built with libcurl.
 
-use crate::context::Context;
+use crate::client::Client;
 use crate::ffi;
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use parking_lot::Mutex;
-use rdkafka::client::Client;
 use serde_json::Value;
 use std::path::Path;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use wasmill_pipeline::{KafkaProperty, Login, Secret};
@@ -34,8 +32,7 @@ pub(crate) struct Tokens {
     /// Names and values in turn.
     extensions: Vec<String>,
     current: Mutex<Token>,
-    /// Counts the tokens so far.
-    serial: AtomicU64,
+    clients: Mutex<Vec<Arc<dyn Client>>>,
 }
 
 #[derive(Default)]
@@ -74,7 +71,7 @@ impl Tokens {
             url,
             scope,
             current: Mutex::default(),
-            serial: AtomicU64::new(0),
+            clients: Mutex::default(),
         });
         tokens.renew()?;
         let weak = Arc::downgrade(&tokens);
@@ -104,8 +101,25 @@ impl Tokens {
         }
         *self.current.lock() =
             Token { principal: claims["sub"].as_str().unwrap_or("wasmill").into(), value, expires };
-        self.serial.fetch_add(1, Ordering::Release);
+        self.clients.lock().iter().for_each(|client| self.present(&**client));
         Ok(())
+    }
+
+    /// Hands the client this token and each later one, until it is forgotten.
+    pub fn supply(&self, client: Arc<dyn Client>) {
+        let mut clients = self.clients.lock();
+        self.present(&*client);
+        clients.push(client);
+    }
+
+    pub fn forget(&self, client: &dyn Client) {
+        self.clients.lock().retain(|known| !std::ptr::addr_eq(&**known, client));
+    }
+
+    fn present(&self, client: &dyn Client) {
+        if let Err(code) = ffi::set_token(client.base(), &self.current.lock(), &self.extensions) {
+            tracing::warn!("librdkafka refuses the OAUTHBEARER token or its extensions: {code}");
+        }
     }
 
     /// With its life in seconds.
@@ -135,16 +149,5 @@ fn keep_fresh(tokens: &Weak<Tokens>) {
         if let Some(Err(reason)) = tokens.upgrade().map(|tokens| tokens.renew()) {
             tracing::warn!("{reason}; trying again");
         }
-    }
-}
-
-/// Call before each use of a client: it hands over the newest token.
-pub(crate) fn present(client: &Client<Context>) {
-    let Context { tokens: Some(tokens), token_serial, .. } = &**client.context() else { return };
-    let serial = tokens.serial.load(Ordering::Acquire);
-    if token_serial.swap(serial, Ordering::Relaxed) != serial
-        && let Err(code) = ffi::set_token(client, &tokens.current.lock(), &tokens.extensions)
-    {
-        tracing::warn!("librdkafka refuses the OAUTHBEARER token or its extensions: {code}");
     }
 }

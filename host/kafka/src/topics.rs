@@ -21,7 +21,7 @@ const CLOCK_MARGIN_MILLIS: i64 = 60_000;
 /// Compaction and purging work on whole segments.
 const SEGMENT_BYTES: usize = 50 << 20;
 
-fn partitions(client: &Client<crate::Context>, topic: &str) -> Result<Option<u32>> {
+fn partitions(client: &Client<crate::context::Context>, topic: &str) -> Result<Option<u32>> {
     let action = format!("look up topic `{topic}`");
     let metadata =
         client.fetch_metadata(Some(topic), REQUEST_TIMEOUT).map_err(failed_to(&action))?;
@@ -40,16 +40,16 @@ fn partitions(client: &Client<crate::Context>, topic: &str) -> Result<Option<u32
 pub(crate) fn describe(log: &KafkaLog, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
     let mut found = BTreeMap::new();
     for &topic in topics {
-        let Some(partitions) = partitions(log.inspector().client(), topic)? else {
+        let Some(partitions) = partitions(log.inspector.client(), topic)? else {
             continue;
         };
         let action = format!("read the settings of topic `{topic}`");
-        let (id, denied) = ffi::topic_id_and_rights(log.admin().inner(), topic, REQUEST_TIMEOUT)
+        let (id, denied) = ffi::topic_id_and_rights(log.admin.inner(), topic, REQUEST_TIMEOUT)
             .map_err(|code| classify(&action, code))?;
         let mut config = None;
         if !denied.describe_configs {
             let answer = block_on(
-                log.admin().describe_configs(&[ResourceSpecifier::Topic(topic)], &admin_options()),
+                log.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &admin_options()),
             );
             let answer = answer.map_err(failed_to(&action))?.pop().unwrap_or(Err(Code::Unknown));
             config = Some(answer.map_err(|code| classify(&action, code))?);
@@ -129,7 +129,7 @@ pub(crate) fn create(log: &KafkaLog, topic: &Topic) -> Result<()> {
         |request, (key, value)| request.set(key, value),
     );
     let action = format!("create topic `{name}`");
-    match block_on(log.admin().create_topics([&request], &admin_options()))
+    match block_on(log.admin.create_topics([&request], &admin_options()))
         .map_err(failed_to(&action))?
         .pop()
     {
@@ -150,7 +150,7 @@ pub(crate) fn create(log: &KafkaLog, topic: &Topic) -> Result<()> {
         _ => {}
     }
     let appeared =
-        soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector().client(), name)?.is_some()))?;
+        soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector.client(), name)?.is_some()))?;
     appeared
         .then_some(())
         .ok_or_else(|| Error::retry(format!("topic `{name}` was created, but has not appeared")))
@@ -165,16 +165,16 @@ fn create_by_first_use(log: &KafkaLog, name: &str) -> Result<()> {
         )));
     }
     tracing::warn!("topic `{name}` did not exist; the broker has created it with its defaults");
-    soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector().client(), name)?.is_some())).map(drop)
+    soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector.client(), name)?.is_some())).map(drop)
 }
 
 pub(crate) fn delete(log: &KafkaLog, topics: &[&str]) -> Result<()> {
-    for result in block_on(log.admin().delete_topics(topics, &admin_options()))
+    for result in block_on(log.admin.delete_topics(topics, &admin_options()))
         .map_err(failed_to("delete topics"))?
     {
         match result {
             Ok(name) => drop(soon(REQUEST_TIMEOUT, || {
-                Ok(partitions(log.inspector().client(), &name)?.is_none())
+                Ok(partitions(log.inspector.client(), &name)?.is_none())
             })?),
             Err((_, Code::UnknownTopicOrPartition)) => {}
             Err((name, code)) => return Err(classify(&format!("delete topic `{name}`"), code)),

@@ -1,11 +1,10 @@
-use crate::context::Context;
+use crate::client::ConsumerHandle;
 use crate::errors::{failed_to, or_restart};
 use crate::membership::Token;
 use crate::producer::Producer;
 use crate::{OFFSET_MARK, REQUEST_TIMEOUT, SHORT_TIMEOUT, Settings, partition_list};
 use rdkafka::Offset;
 use rdkafka::TopicPartitionList;
-use rdkafka::consumer::BaseConsumer;
 use rdkafka::consumer::{CommitMode, Consumer};
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{Producer as _, PurgeConfig};
@@ -26,7 +25,7 @@ pub(crate) struct KafkaWriter {
     transactional: bool,
     in_transaction: bool,
     /// Without transactions, the offsets to commit and the member that does it.
-    offsets: Option<(TopicPartitionList, Arc<BaseConsumer<Context>>)>,
+    offsets: Option<(TopicPartitionList, Arc<ConsumerHandle>)>,
 }
 
 impl KafkaWriter {
@@ -60,7 +59,6 @@ impl KafkaWriter {
     }
 
     fn begin(&mut self) -> Result<()> {
-        crate::tokens::present(self.producer.client.client());
         if self.transactional && !self.in_transaction {
             self.producer.client.begin_transaction().map_err(failed_to("begin a transaction"))?;
             self.in_transaction = true;

@@ -213,13 +213,15 @@ fn oauth_tokens_are_renewed_while_the_job_runs() {
     let job = job("", &kafka("wrong"));
     refusal(&job, &SHOP.sasl).says(&["cannot get a token", "invalid_client"]);
     job.edit(&body("", &kafka("hunter2")));
-    let mut host = Host::spawn(&mut job.on(&SHOP.sasl, "state"));
+    let mut host = Host::spawn(job.on(&SHOP.sasl, "state").arg("--verbose"));
     pay_and_await(&job, &mut host, 1);
     std::thread::sleep(Duration::from_secs(22));
     pay_and_await(&job, &mut host, 2);
     host.deploy("net-total", &[]).succeeds();
     pay_and_await(&job, &mut host, 3);
-    host.stop();
+    // A client that was idle has not tried a stale token either.
+    let log = host.stop().stderr;
+    assert!(!log.contains("SASL authentication error"), "{log}");
 }
 
 #[test]

@@ -1,9 +1,9 @@
 //! Takes a consumer's records by the batch.
 
 use super::{Owned, check, items, string};
-use crate::context::Context;
+use crate::client::ConsumerHandle;
 use rdkafka::bindings::*;
-use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use std::ffi::CStr;
 use std::ptr;
@@ -18,7 +18,7 @@ pub(crate) struct Fetched {
     /// Apart from the records, since a batch would print what it met of these.
     events: Owned<rd_kafka_queue_t>,
     /// Last, so that it outlives the others.
-    pub consumer: BaseConsumer<Context>,
+    pub consumer: ConsumerHandle,
 }
 
 // SAFETY: librdkafka's queues and messages may be used from any thread.
@@ -28,7 +28,7 @@ pub(crate) struct Message(Owned<rd_kafka_message_t>);
 
 impl Fetched {
     /// The consumer must name a group, which gives it a queue for records.
-    pub fn new(consumer: BaseConsumer<Context>) -> Fetched {
+    pub fn new(consumer: ConsumerHandle) -> Fetched {
         let client = consumer.client().native_ptr();
         // SAFETY: the client is live, and each queue is a new reference.
         let (records, events) = unsafe {
