@@ -40,7 +40,7 @@ fn ask<T>(
         }
         return answer.map_err(|code| match code {
             Code::UnstableOffsetCommit => {
-                Error::retry("waiting for the last owner's transaction to end")
+                Error::retry("waiting for the last owner's transaction to end (if that takes minutes, look for it with `kafka-transactions.sh find-hanging`)")
             }
             code => classify(action, code),
         });
