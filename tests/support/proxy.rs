@@ -21,10 +21,11 @@ pub enum Link {
     Narrow(u32),
 }
 
-/// The requests that a transaction makes, by their API keys.
+/// The requests that a transaction or a member makes, by their API keys.
 #[derive(Debug, Clone, Copy)]
 pub enum Request {
     Produce = 0,
+    Heartbeat = 12,
     InitProducerId = 22,
     AddPartitionsToTxn = 24,
     AddOffsetsToTxn = 25,

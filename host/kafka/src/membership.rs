@@ -18,7 +18,7 @@ use wasmill_runtime::{Error, ErrorKind, Result};
 const EVENTS_PER_POLL: usize = 4;
 const WARN_INTERVAL: Duration = Duration::from_secs(30);
 /// A broker that restarts may forget a static member's latest id, and fence it. Only this many
-/// fencings within the span mean that another process has its name.
+/// fencings within the span, with no broken connection between them, mean that another has its name.
 const FENCINGS_MAX: usize = 3;
 const FENCINGS_SPAN: Duration = Duration::from_secs(60);
 
@@ -114,6 +114,9 @@ impl KafkaMembership {
             return Err(Error::refused(
                 "the group keeps fencing this host: another runs on a copy of its state directory; give each host its own",
             ));
+        }
+        if matches!(code, Code::AllBrokersDown | Code::BrokerTransportFailure) {
+            self.fenced_at.clear();
         }
         let error = classify(&format!("take part in group `{}`", self.settings.group), code);
         if fatal.is_some() || error.kind == ErrorKind::Refused {

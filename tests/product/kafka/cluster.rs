@@ -1,7 +1,7 @@
 //! Several hosts: sharing, standbys, handovers, and answers through any of them.
 
 use super::*;
-use crate::support::{Host, Link, Proxy, eventually};
+use crate::support::{Host, Link, Proxy, Request, eventually};
 
 fn two_hosts(job: &Job, tasks_each: usize) -> [Host; 2] {
     let mut hosts = [job.start(), job.spawn("second", &[])];
@@ -155,5 +155,24 @@ fn of_two_hosts_on_copies_of_one_state_directory_one_stops_and_says_why() {
     pay(&job, 0..100, 10);
     let ended = eventually(|| "one to end".into(), || hosts.iter_mut().position(Host::has_ended));
     hosts.remove(ended).wait().exits(1).says(&["joining again", "give each host its own"]);
+    assert_counts(&broker().await_messages(&job.topic("out"), 100), 10, 10);
+}
+
+#[test]
+fn a_host_that_is_fenced_after_each_of_several_outages_goes_on() {
+    let (job, proxy) = (aggregating(COUNT, 1), Proxy::to(&broker().address));
+    let mut host = Host::spawn(&mut job.on(&proxy.address, "state"));
+    for fencings in 1..=3 {
+        host.await_tasks(1);
+        proxy.set(Link::Cut);
+        std::thread::sleep(std::time::Duration::from_secs(2));
+        proxy.set(Link::Sound);
+        // As a broker does that has restarted.
+        proxy.plant(Request::Heartbeat, rdkafka::error::RDKafkaErrorCode::FencedInstanceId as i16);
+        host.until("a fencing", |host| {
+            (host.log().matches("joining again").count() == fencings).then_some(())
+        });
+    }
+    pay(&job, 0..100, 10);
     assert_counts(&broker().await_messages(&job.topic("out"), 100), 10, 10);
 }
