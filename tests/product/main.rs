@@ -22,6 +22,7 @@ mod sandbox;
 mod schemas;
 mod state_dirs;
 mod steps;
+mod store;
 #[path = "../support/mod.rs"]
 mod support;
 mod timers;

@@ -176,7 +176,11 @@ impl Restorer {
             let checkpoint = Checkpoint { offset: restore.read, written_at: restore.whole_at };
             restore.shelf.stage(&mut self.gathered, std::iter::empty(), checkpoint);
         }
-        job.parts.store.write(&self.gathered)?;
+        // Nothing waits for a standby, and running tasks need the cores.
+        match self.follows {
+            true => job.parts.store.write(&self.gathered)?,
+            false => job.parts.store.write_in_haste(&self.gathered)?,
+        }
         self.gathered.clear();
         self.restores.iter_mut().for_each(|restore| restore.stored = restore.read);
         if self.restores.iter().all(|restore| restore.stored >= restore.target) {

@@ -10,6 +10,11 @@ pub trait Store: Committed {
     /// All or nothing. After a crash, the writes that survive are the earliest ones.
     fn write(&self, batch: &WriteBatch) -> Result<(), StoreError>;
 
+    /// As [`write`](Self::write), for a caller that is worth more cores than its own.
+    fn write_in_haste(&self, batch: &WriteBatch) -> Result<(), StoreError> {
+        self.write(batch)
+    }
+
     fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError>;
 
     /// An estimate for each range.

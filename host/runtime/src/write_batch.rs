@@ -1,4 +1,8 @@
+use std::ops::Bound::{self, Excluded, Included, Unbounded};
+use std::ops::RangeBounds;
 use wasmill_engine::Change;
+
+type Keys<'a> = (Bound<&'a [u8]>, Bound<&'a [u8]>);
 
 /// Puts and deletes, in order.
 #[derive(Debug, Default)]
@@ -73,10 +77,32 @@ impl WriteBatch {
         &self.data[write.start..][..write.key_bytes as usize]
     }
 
+    /// Ranges that hold all keys between them, each with about as many writes.
+    pub fn shares(&self, count: usize) -> Vec<Keys<'_>> {
+        const SAMPLES: usize = 1024;
+        let numbers = (0..self.writes.len()).step_by(self.writes.len() / SAMPLES + 1);
+        let mut sample: Vec<_> = numbers.map(|number| self.key(number as u32)).collect();
+        sample.sort_unstable();
+        let cut = |share| sample.get(sample.len() * share / count).filter(|_| share > 0).copied();
+        let bounds = |share| {
+            (cut(share).map_or(Unbounded, Included), cut(share + 1).map_or(Unbounded, Excluded))
+        };
+        (0..count).map(bounds).collect()
+    }
+
     /// The last write of each key, in key order, but for keys that have come and gone.
     pub fn sorted(&self) -> impl ExactSizeIterator<Item = (&[u8], Option<&[u8]>)> + Clone {
-        let mut order: Vec<Ranked> =
-            (0..self.writes.len() as u32).map(|number| (0, number)).collect();
+        self.sorted_within((Unbounded, Unbounded))
+    }
+
+    pub fn sorted_within(
+        &self,
+        keys: Keys,
+    ) -> impl ExactSizeIterator<Item = (&[u8], Option<&[u8]>)> + Clone + use<'_> {
+        let numbers = 0..self.writes.len() as u32;
+        let mut order: Vec<Ranked> = Vec::with_capacity(numbers.len());
+        let is_within = |&number: &u32| RangeBounds::<[u8]>::contains(&keys, self.key(number));
+        order.extend(numbers.filter(is_within).map(|number| (0, number)));
         // A word at a time, so that a comparison makes no trip to the data. The keys of a part begin
         // alike, and its writes are in order.
         let mut parts = vec![(0..order.len(), 0)];

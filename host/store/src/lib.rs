@@ -10,6 +10,7 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
 use wasmill_engine::{Committed, Entries, StoreError};
 use wasmill_runtime::{Store, WriteBatch};
 
@@ -17,6 +18,8 @@ const OPEN_FILES_MAX: i32 = 256;
 /// Fewer would make more table files than they are worth.
 const FILE_KEYS_MIN: usize = 16_384;
 const FILE_BYTES_MIN: usize = 4 << 20;
+/// Of a batch, for a thread of its own.
+const SHARE_BYTES_MIN: usize = 8 << 20;
 /// A folder for table files that are being written.
 const INCOMING: &str = "incoming";
 /// A file whose presence says that corruption has been found.
@@ -175,11 +178,14 @@ impl RocksStore {
         self.db.write(native)
     }
 
-    /// As a finished table file, which spares the write-ahead log, the memtable and its flush.
-    fn write_many<'a>(
+    /// A finished table file spares the write-ahead log, the memtable and its flush. None is empty.
+    fn make_file<'a>(
         &self,
-        sorted: impl Iterator<Item = Write<'a>>,
-    ) -> Result<(), rocksdb::Error> {
+        sorted: impl ExactSizeIterator<Item = Write<'a>>,
+    ) -> Result<Option<PathBuf>, rocksdb::Error> {
+        if sorted.len() == 0 {
+            return Ok(None);
+        }
         let number = self.files_made.fetch_add(1, Ordering::Relaxed);
         let path = self.path.join(INCOMING).join(format!("{number}.sst"));
         let mut file = SstFileWriter::create(&self.options);
@@ -190,10 +196,14 @@ impl RocksStore {
                 None => file.delete(key)?,
             }
         }
-        file.finish()?;
+        file.finish().map(|()| Some(path))
+    }
+
+    /// All of them or none.
+    fn ingest(&self, files: impl IntoIterator<Item = PathBuf>) -> Result<(), rocksdb::Error> {
         let mut options = IngestExternalFileOptions::default();
         options.set_move_files(true);
-        self.db.ingest_external_file_opts(&options, vec![&path])
+        self.db.ingest_external_file_opts(&options, files.into_iter().collect())
     }
 }
 
@@ -203,8 +213,32 @@ impl Store for RocksStore {
         let is_large = sorted.len() >= FILE_KEYS_MIN
             || sorted.clone().filter_map(|(_, value)| value).map(<[u8]>::len).sum::<usize>()
                 >= FILE_BYTES_MIN;
-        let outcome = if is_large { self.write_many(sorted) } else { self.write_few(sorted) };
+        let outcome = match is_large {
+            true => self.make_file(sorted).and_then(|file| self.ingest(file)),
+            false => self.write_few(sorted),
+        };
         outcome.map_err(|error| self.failed(error))
+    }
+
+    /// Each core sorts a range of the keys, and makes a file of it.
+    fn write_in_haste(&self, batch: &WriteBatch) -> Result<(), StoreError> {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let shares = batch.shares(cores.min(batch.bytes() / SHARE_BYTES_MIN));
+        let [own, others @ ..] = &shares[..] else {
+            return self.write(batch);
+        };
+        let make = |keys| self.make_file(batch.sorted_within(keys));
+        let files: Result<Vec<_>, _> = thread::scope(|scope| {
+            let start = |&keys| thread::Builder::new().spawn_scoped(scope, move || make(keys));
+            let threads: Vec<_> = others.iter().map(start).collect();
+            let first = make(*own);
+            let rest = threads.into_iter().zip(others).map(|(thread, &keys)| {
+                thread.ok().and_then(|it| it.join().ok()).unwrap_or_else(|| make(keys))
+            });
+            [first].into_iter().chain(rest).collect()
+        });
+        (files.and_then(|files| self.ingest(files.into_iter().flatten())))
+            .map_err(|error| self.failed(error))
     }
 
     fn disk_bytes(&self, ranges: &[Range<Vec<u8>>]) -> Vec<u64> {
@@ -220,7 +254,7 @@ impl Store for RocksStore {
                 .for_each(|range| self.db.compact_range(Some(&range.start), Some(&range.end)))
         };
         // Without it, the space comes back with later compactions.
-        let _optional = std::thread::Builder::new().name("reclaim".into()).spawn(compact);
+        let _optional = thread::Builder::new().name("reclaim".into()).spawn(compact);
     }
 
     fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError> {
