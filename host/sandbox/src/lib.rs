@@ -4,6 +4,7 @@
 mod abi;
 mod backtrace;
 mod cache;
+mod compiler;
 mod guest;
 mod imports;
 mod logging;
@@ -25,7 +26,6 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 use wasmill_engine::{LoadError, Loader, Program, Setup};
 use wasmtime::component::Linker;
-use wasmtime::{Config, Engine};
 
 /// The precision of time limits.
 const TICK: Duration = Duration::from_millis(10);
@@ -51,14 +51,7 @@ impl Sandbox {
     }
 
     fn start() -> wasmtime::Result<Sandbox> {
-        let mut config = Config::new();
-        config
-            .epoch_interruption(true)
-            .max_wasm_stack(GUEST_STACK_BYTES)
-            // A replay must give the same bits on any processor.
-            .cranelift_nan_canonicalization(true)
-            .relaxed_simd_deterministic(true);
-        let engine = Engine::new(&config)?;
+        let engine = compiler::engine()?;
         let weak = engine.weak();
         std::thread::Builder::new().name("wasm-clock".into()).spawn(move || {
             while let Some(engine) = weak.upgrade() {

@@ -1,5 +1,6 @@
 //! A compiled component, and how an instance of it starts.
 
+use crate::compiler::compile;
 use crate::guest::Guest;
 use crate::logging::Log;
 use crate::meter::{Meter, Place};
@@ -10,10 +11,9 @@ use std::sync::Arc;
 use wasmill_engine::{LoadError, Logic, Manifest, Migrate, Program, Setup, printable};
 use wasmill_pipeline::Op;
 use wasmtime::component::{
-    Component, ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower,
-    TypedFunc,
+    ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, TypedFunc,
 };
-use wasmtime::{CallHook, Engine, Store};
+use wasmtime::{CallHook, Store};
 
 const MIGRATIONS_MAX: usize = 256;
 
@@ -124,22 +124,6 @@ impl Plugin {
             }
         }
         Ok(Plugin { compiled, manifest })
-    }
-}
-
-fn compile(engine: &Engine, bytes: &[u8]) -> Result<Component, String> {
-    const REMEDY: &str = "make one from the plugin's source folder with `wasmill build`";
-    match bytes {
-        [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => {
-            Err(format!("this is a core WebAssembly module, not a component; {REMEDY}"))
-        }
-        [0, b'a', b's', b'm', ..] => Component::from_binary(engine, bytes).map_err(|error| {
-            format!(
-                "this is not a valid WebAssembly component: {}",
-                printable(&format!("{error:#}"))
-            )
-        }),
-        _ => Err(format!("this is not a WebAssembly component; {REMEDY}")),
     }
 }
 
