@@ -3,6 +3,7 @@
 //! Each task has a target, where balance wants it, and an owner, where it runs. They differ while
 //! the target warms up.
 
+mod spares;
 mod standbys;
 mod targets;
 

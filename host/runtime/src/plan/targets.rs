@@ -1,62 +1,23 @@
 //! Spreads tasks in proportion to the hosts' workers, to within one task in each stage and in all.
 
 use super::Past;
+use super::spares::Spares;
 use crate::control::TaskId;
 use std::collections::BTreeMap;
 
-/// What is left to give out of some tasks: each host's whole share, and the spare ones.
-struct Quota {
-    /// By host. It is -1 once the host has a spare one.
-    due: Vec<i64>,
-    spare: i64,
-}
+/// By stage and host: how many more tasks it may take.
+type Room = Vec<Vec<i64>>;
+type Preference = fn(&Past) -> Vec<usize>;
 
-impl Quota {
-    fn new(tasks: u32, weights: &[usize]) -> Quota {
-        let total: usize = weights.iter().sum();
-        let due: Vec<_> =
-            weights.iter().map(|weight| (tasks as usize * weight / total) as i64).collect();
-        Quota { spare: i64::from(tasks) - due.iter().sum::<i64>(), due }
-    }
-
-    fn admits(&self, host: usize) -> bool {
-        self.due[host] > 0 || (self.due[host] == 0 && self.spare > 0)
-    }
-
-    fn take(&mut self, host: usize) {
-        self.spare -= i64::from(self.due[host] <= 0);
-        self.due[host] -= 1;
-    }
-}
-
-struct Quotas<'a> {
-    weights: &'a [usize],
-    stages: Vec<Quota>,
-    /// For the spare tasks of all stages together.
-    spares: Quota,
-}
-
-impl Quotas<'_> {
-    fn admits(&self, stage: usize, host: usize) -> bool {
-        let stage = &self.stages[stage];
-        self.weights[host] > 0
-            && stage.admits(host)
-            && (stage.due[host] > 0 || self.spares.admits(host))
-    }
-
-    fn take(&mut self, stage: usize, host: usize) {
-        if self.stages[stage].due[host] <= 0 {
-            self.spares.take(host);
-        }
-        self.stages[stage].take(host);
-    }
-
-    fn neediest(&self, stage: usize) -> Option<usize> {
-        let working = (0..self.weights.len()).filter(|&host| self.weights[host] > 0);
-        let own = &self.stages[stage];
-        working.max_by_key(|&host| (own.admits(host), own.due[host], self.spares.due[host]))
-    }
-}
+/// The hosts that a task would best go to, each with a cost. Only the first two spare it a move.
+const PREFERENCES: [(Preference, i64); 5] = [
+    (|past| past.if_it_has_state(past.target), 0),
+    (|past| past.if_it_has_state(past.owner), 1),
+    (|past| past.warm.clone(), 20),
+    (|past| past.cold.clone(), 21),
+    (|past| past.target.into_iter().collect(), 22),
+];
+const STRANGER_COST: i64 = 23;
 
 /// A host for each task. While the hosts are `settled`, every task keeps the one that it had.
 pub(super) fn choose(
@@ -68,34 +29,69 @@ pub(super) fn choose(
     if let Some(kept) = pasts.values().map(|past| past.target.filter(|_| is_settled)).collect() {
         return kept;
     }
-    let mut quotas = Quotas {
-        weights,
-        stages: stages.iter().map(|&tasks| Quota::new(tasks, weights)).collect(),
-        spares: Quota::new(stages.iter().sum(), weights),
+    let mut room = shares(stages, weights, pasts);
+    let preferred = claim(&mut room, pasts, |_, _, _| {});
+    let complete = |(&(stage, _), target): (&TaskId, Option<usize>)| {
+        target.unwrap_or_else(|| {
+            let host = (0..weights.len()).max_by_key(|&host| room[stage][host]).unwrap_or(0);
+            room[stage][host] -= 1;
+            host
+        })
     };
-    for stage in &quotas.stages {
-        quotas.spares.due.iter_mut().zip(&stage.due).for_each(|(all, own)| *all -= own);
+    pasts.keys().zip(preferred).map(complete).collect()
+}
+
+fn whole_shares(tasks: u32, weights: &[usize]) -> Vec<i64> {
+    let total: usize = weights.iter().sum();
+    weights.iter().map(|weight| (tasks as usize * weight / total) as i64).collect()
+}
+
+/// Each host's whole share of each stage, and one more where that saves the most.
+fn shares(stages: &[u32], weights: &[usize], pasts: &BTreeMap<TaskId, Past>) -> Room {
+    let whole: Room = stages.iter().map(|&tasks| whole_shares(tasks, weights)).collect();
+    let works: Vec<_> = weights.iter().map(|&weight| weight > 0).collect();
+    let mut costs: Vec<Vec<_>> =
+        vec![works.iter().map(|works| works.then_some(STRANGER_COST)).collect(); stages.len()];
+    // A spare task costs what the host's last one would, if every host had one.
+    claim(&mut plus_one(&whole, |_, host| works[host]), pasts, |stage, host, cost| {
+        costs[stage][host] = Some(cost);
+    });
+    let mut due = whole_shares(stages.iter().sum(), weights);
+    whole.iter().for_each(|stage| due.iter_mut().zip(stage).for_each(|(all, own)| *all -= own));
+    let mut spares = Spares::new(costs, due);
+    for (stage, &tasks) in stages.iter().enumerate() {
+        (whole[stage].iter().sum()..i64::from(tasks)).for_each(|_| spares.give(stage));
     }
-    let preferences: [fn(&Past) -> Vec<usize>; 5] = [
-        |past| past.if_it_has_state(past.target),
-        |past| past.if_it_has_state(past.owner),
-        |past| past.warm.clone(),
-        |past| past.cold.clone(),
-        |past| past.target.into_iter().collect(),
-    ];
+    plus_one(&whole, |stage, host| spares.given[stage][host])
+}
+
+fn plus_one(room: &Room, gets_one: impl Fn(usize, usize) -> bool) -> Room {
+    let of_stage = |(stage, hosts): (usize, &Vec<i64>)| {
+        (0..hosts.len()).map(|host| hosts[host] + i64::from(gets_one(stage, host))).collect()
+    };
+    room.iter().enumerate().map(of_stage).collect()
+}
+
+/// Gives each task the host that it prefers among those with room. `filled` hears the stage, the
+/// host and the cost of each claim that leaves no room.
+fn claim(
+    room: &mut Room,
+    pasts: &BTreeMap<TaskId, Past>,
+    mut filled: impl FnMut(usize, usize, i64),
+) -> Vec<Option<usize>> {
     let mut targets = vec![None; pasts.len()];
-    for preferred in preferences {
+    for (preferred, cost) in PREFERENCES {
         for ((&(stage, _), past), target) in
             pasts.iter().zip(&mut targets).filter(|(_, target)| target.is_none())
         {
-            *target = preferred(past).into_iter().find(|&host| quotas.admits(stage, host));
-            target.iter().for_each(|&host| quotas.take(stage, host));
+            *target = preferred(past).into_iter().find(|&host| room[stage][host] > 0);
+            if let Some(host) = *target {
+                room[stage][host] -= 1;
+                if room[stage][host] == 0 {
+                    filled(stage, host, cost);
+                }
+            }
         }
     }
-    let complete = |(&(stage, _), target): (&TaskId, Option<usize>)| {
-        target
-            .or_else(|| quotas.neediest(stage).inspect(|&host| quotas.take(stage, host)))
-            .unwrap_or(0)
-    };
-    pasts.keys().zip(targets).map(complete).collect()
+    targets
 }

@@ -32,7 +32,7 @@ fn control_end(world: &World) -> i64 {
     world.log.offsets(&[Partition::new("sim-control", 0)], At::End).unwrap().into_values().sum()
 }
 
-fn read(world: &World, topic: &str, index: u32, take: impl FnMut(Record)) {
+pub fn read(world: &World, topic: &str, index: u32, take: impl FnMut(Record)) {
     let (mut reader, mut records) = (world.log.reader().unwrap(), [Records::default()]);
     let partition = Partition::new(topic, index);
     reader
@@ -43,7 +43,7 @@ fn read(world: &World, topic: &str, index: u32, take: impl FnMut(Record)) {
 }
 
 /// Until the control topic has been still for a while.
-fn settle(world: &World) -> Owners {
+pub fn settle(world: &World) -> Owners {
     let mut still = 0;
     for _ in 0..500 {
         let before = control_end(world);
@@ -85,6 +85,29 @@ fn tasks_are_shared_by_threads_even_when_each_stage_has_one() {
             settle(&world);
         }
         assert_eq!(loads(&settle(&world)), [2, 4, 6], "{stages} stages");
+    }
+}
+
+#[test]
+fn with_several_stages_tasks_move_only_to_a_joining_host_and_loads_stay_even() {
+    for (hosts, partitions, stages) in [(5, 4, 3), (9, 7, 4), (7, 3, 5), (11, 50, 4)] {
+        let world = counting(hosts, partitions, stages, 0);
+        world.start(0, 0, 1);
+        let mut before = settle(&world);
+        for machine in 1..hosts {
+            world.start(machine, 0, 1);
+            let (after, case) = (settle(&world), (machine, partitions, stages));
+            let (loads, share) = (loads(&after), after.len() / (machine + 1));
+            assert_eq!(loads.len(), machine + 1, "{case:?}");
+            assert!(
+                loads.iter().all(|load| (share..=share + 1).contains(load)),
+                "{case:?} {loads:?}"
+            );
+            let joining = format!("host{machine}");
+            let moves = moves(&before, &after);
+            assert!(moves.iter().all(|(_, to)| *to == joining), "{case:?} {moves:?}");
+            before = after;
+        }
     }
 }
 
