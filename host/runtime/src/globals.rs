@@ -7,22 +7,51 @@ use crate::{Error, Job, Result, WriteBatch};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use wasmill_engine::{Failure, Records, global_entry};
-use wasmill_pipeline::{EdgeKind, OnError};
+use wasmill_pipeline::{EdgeKind, OnError, TopicId};
 
 /// The partition number under which a copy's rows are kept. The real ones hold its checkpoints.
 const ROWS: u32 = u32::MAX;
+const AIM_INTERVAL: Duration = Duration::from_secs(60);
+/// A running copy may fall this far behind whatever the topic's retention, which may well be 0.
+const LAG_ALLOWED_MILLIS: i64 = 600_000;
 
 pub(crate) struct Globals {
     reader: Box<dyn Reader>,
     lanes: Vec<Lane>,
     inboxes: Vec<Records>,
+    aim_at: Duration,
 }
 
 struct Lane {
     source: usize,
+    topic: TopicId,
     partition: Partition,
     position: i64,
-    end_at_start: i64,
+    /// Where the partition ended at `aimed_at`, by the wall clock.
+    target: i64,
+    aimed_at: i64,
+    /// Every tombstone that the copy still needs was written after this.
+    whole_at: i64,
+}
+
+impl Lane {
+    fn note_progress(&mut self) {
+        if self.position >= self.target {
+            self.whole_at = self.aimed_at;
+        }
+    }
+
+    fn check_tombstones(&self, job: &Job, now: i64) -> Result<()> {
+        let oldest = job.tombstones_since(self.topic).min(now - LAG_ALLOWED_MILLIS);
+        if self.whole_at >= oldest || job.parts.is_on_files {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "this host's copy of {} has been behind for longer than that topic's delete.retention.ms, \
+             and may have missed deletes; start the host again, and it loads the table afresh",
+            self.partition
+        )))
+    }
 }
 
 impl Job {
@@ -70,18 +99,18 @@ impl Globals {
             let partitions: Vec<_> = (0..layout.topic(topic).partitions)
                 .map(|index| job.partition(topic, index))
                 .collect();
+            let aimed_at = job.parts.clock.wall();
             let (starts, ends) =
                 (log.offsets(&partitions, At::Start)?, log.offsets(&partitions, At::End)?);
             let checkpoint =
                 |partition: &Partition| job.global_shelf(source, partition.index).checkpoint();
             let mut known = partitions.iter().map(checkpoint).collect::<Result<Vec<_>, _>>()?;
             let has_gap = partitions.iter().zip(&known).any(|(partition, known)| {
+                // Unlike a changelog's checkpoint, this one is past its commit's marker.
                 known.is_some_and(|known| {
-                    !known.can_resume(
-                        starts[partition],
-                        ends[partition],
-                        job.tombstones_since(topic),
-                    )
+                    !(starts[partition]..=ends[partition]).contains(&known.offset)
+                        || (known.offset < ends[partition]
+                            && known.written_at < job.tombstones_since(topic))
                 })
             });
             // On files the copy is all that is left of earlier runs, and each brings its own input.
@@ -102,7 +131,10 @@ impl Globals {
                     inbox: lanes.len(),
                     topic,
                 });
-                lanes.push(Lane { source, position, end_at_start: ends[&partition], partition });
+                let target = ends[&partition];
+                let whole_at =
+                    known.filter(|_| position < target).map_or(aimed_at, |known| known.written_at);
+                lanes.push(Lane { source, topic, partition, position, target, aimed_at, whole_at });
             }
         }
         job.has_globals.store(lanes.is_empty(), Ordering::Release);
@@ -111,11 +143,28 @@ impl Globals {
         }
         let mut reader = log.reader()?;
         reader.assign(&subscriptions)?;
-        Ok(Some(Globals { reader, inboxes: vec![Records::default(); lanes.len()], lanes }))
+        let aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
+        Ok(Some(Globals { reader, inboxes: vec![Records::default(); lanes.len()], lanes, aim_at }))
+    }
+
+    /// Gives the partitions' present ends to the lanes that have reached their targets.
+    fn aim_again(&mut self, job: &Job) {
+        self.aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
+        let partitions: Vec<_> = self.lanes.iter().map(|lane| lane.partition.clone()).collect();
+        let now = job.parts.clock.wall();
+        // While the log does not answer, the copy ages.
+        let Ok(ends) = job.parts.log.offsets(&partitions, At::End) else { return };
+        for lane in self.lanes.iter_mut().filter(|lane| lane.position >= lane.target) {
+            (lane.target, lane.aimed_at) = (ends[&lane.partition], now);
+            lane.note_progress();
+        }
     }
 
     /// Returns whether anything came.
     pub fn follow(&mut self, job: &Job) -> Result<bool> {
+        if job.parts.clock.elapsed() >= self.aim_at && job.has_globals.load(Ordering::Acquire) {
+            self.aim_again(job);
+        }
         // What is left over waits for its schema.
         let is_waiting = self.inboxes.iter().any(|inbox| !inbox.is_empty());
         let count =
@@ -128,6 +177,7 @@ impl Globals {
             else {
                 continue;
             };
+            lane.check_tombstones(job, now)?;
             let (source, rows) =
                 (&job.blueprint.pipeline.sources[lane.source], job.global_rows(lane.source));
             for index in 0..inbox.len() {
@@ -152,13 +202,14 @@ impl Globals {
                 }
             }
             inbox.clear();
-            let checkpoint = Checkpoint { offset: position, written_at: now };
+            lane.position = position;
+            lane.note_progress();
+            let checkpoint = Checkpoint { offset: position, written_at: lane.whole_at };
             job.global_shelf(lane.source, lane.partition.index).stage(
                 &mut batch,
                 std::iter::empty(),
                 checkpoint,
             );
-            lane.position = position;
         }
         if !batch.is_empty() {
             job.parts.store.write(&batch)?;
@@ -166,7 +217,7 @@ impl Globals {
                 job.parts.log.purge(&positions)?;
             }
         }
-        if self.lanes.iter().all(|lane| lane.position >= lane.end_at_start) {
+        if self.lanes.iter().all(|lane| lane.position >= lane.target) {
             job.has_globals.store(true, Ordering::Release);
         }
         Ok(count > 0)

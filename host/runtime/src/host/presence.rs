@@ -130,13 +130,11 @@ impl Presence {
         let now = job.parts.clock.elapsed();
         let is_recent =
             |complete_at: Duration| now.saturating_sub(complete_at) <= WARM_STALENESS_MAX;
-        warm.extend(
-            job.copies
-                .lock()
-                .iter()
-                .filter(|(_, at)| at.is_some_and(is_recent))
-                .map(|(&task, _)| task),
-        );
+        // No task starts before the global tables are here.
+        if job.has_globals.load(Ordering::Acquire) {
+            let copies = job.copies.lock();
+            warm.extend(copies.iter().filter(|(_, at)| at.is_some_and(is_recent)).map(|it| *it.0));
+        }
         let held: BTreeSet<_> = share.held().collect();
         self.warm_at.extend(warm.into_iter().map(|task| (task, now)));
         self.warm_at.retain(|task, at| held.contains(task) && now - *at < COOLING_TIME);
