@@ -20,6 +20,8 @@ pub(super) const PACKS: usize = 0;
 pub(super) struct Intake {
     /// Where the records go that the task is to process, in order.
     pub inbox: usize,
+    /// How many of those it has processed.
+    pub processed: usize,
     pub lanes: Vec<Lane>,
     /// The last merge stopped only for the task to catch up.
     pub has_more: bool,
@@ -94,7 +96,7 @@ impl Intake {
                 probe_at: Duration::ZERO,
             })
         });
-        Intake { lanes: lanes.collect(), inbox, has_more: false }
+        Intake { lanes: lanes.collect(), inbox, processed: 0, has_more: false }
     }
 
     pub fn is_reading(&self) -> bool {
@@ -106,6 +108,11 @@ impl Intake {
         inboxes[lane.queue].is_empty() && inboxes[self.inbox].is_empty()
     }
 
+    pub fn empty_inbox(&mut self, inboxes: &mut [Records]) {
+        inboxes[self.inbox].clear();
+        self.processed = 0;
+    }
+
     /// Reads exactly those inputs that the task can take.
     pub fn follow_demand(
         &mut self,
@@ -114,6 +121,9 @@ impl Intake {
         inboxes: &mut [Records],
     ) -> Result<()> {
         let is_paused = task.paused().is_some();
+        if is_paused {
+            self.empty_inbox(inboxes);
+        }
         for (index, (_, offset)) in task.offsets().enumerate() {
             let is_drained = self.is_drained(&self.lanes[index], inboxes);
             let lane = &mut self.lanes[index];

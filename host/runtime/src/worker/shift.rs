@@ -56,7 +56,6 @@ pub(super) struct Slot {
     pub intake: Intake,
     /// The last request to replay dead letters that it has met in full.
     pub replayed: Option<Arc<Replays>>,
-    taken: usize,
     batch_rows: usize,
 }
 
@@ -107,7 +106,6 @@ impl Shift {
                 status: TaskStatus { phase: Phase::Restoring, ..status },
                 intake: Intake::new(job, stage, partition, &mut inboxes),
                 replayed: None,
-                taken: 0,
                 batch_rows: FIRST_BATCH_ROWS,
             })
             .collect();
@@ -204,16 +202,14 @@ impl Shift {
         let mut worked = task.keep_time(tools.running, clock.wall())?;
         send_outbox(task, tools)?;
         loop {
-            let Slot { task: Some(task), intake, taken, batch_rows, .. } = &mut self.slots[index]
-            else {
+            let Slot { task: Some(task), intake, batch_rows, .. } = &mut self.slots[index] else {
                 return Ok(worked);
             };
-            let inbox = &mut self.inboxes[intake.inbox];
-            if *taken == inbox.len() || task.paused().is_some() {
-                inbox.clear();
-                *taken = 0;
+            if intake.processed == self.inboxes[intake.inbox].len() || task.paused().is_some() {
+                intake.empty_inbox(&mut self.inboxes);
                 return Ok(worked);
             }
+            let (inbox, taken) = (&mut self.inboxes[intake.inbox], &mut intake.processed);
             let (start, began) = (*taken, clock.elapsed());
             *taken = task.process(
                 inbox,

@@ -1,5 +1,6 @@
 //! A counting "plugin" whose component is one byte: its state version. Each of the two versions
-//! fails on the other's layout, and the second migrates both ways.
+//! fails on the other's layout, and the second migrates both ways. The first also fails on the key
+//! `poison`.
 
 use std::sync::Arc;
 use wasmill_engine::*;
@@ -49,8 +50,12 @@ impl Program for Counter {
 }
 
 impl Aggregate for Counter {
-    fn run(&mut self, _: &Batch, plan: &Plan, _: Cells) -> Result<Reply, Failure> {
+    fn run(&mut self, batch: &Batch, plan: &Plan, _: Cells) -> Result<Reply, Failure> {
         let (version, mut reply) = (self.0.state_version, Reply::default());
+        let is_poison = |row| batch.keys.get(row).is_some_and(|key| key.bytes == b"poison");
+        if version == 1 && (0..batch.len()).any(is_poison) {
+            return Err("poisoned".to_owned().into());
+        }
         let stored = (0..plan.accumulators.len()).map(|slot| plan.accumulators.get(slot));
         let mut counts = stored
             .map(|stored| stored.map_or(Ok(0), |it| decode(version, it.bytes)))

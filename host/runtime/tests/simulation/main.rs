@@ -5,8 +5,10 @@
 #![allow(clippy::unwrap_used)]
 
 mod faults;
+mod globals;
 mod logic;
 mod model;
+mod pauses;
 mod placement;
 mod storm;
 mod world;
