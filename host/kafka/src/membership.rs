@@ -20,6 +20,8 @@ const WARN_INTERVAL: Duration = Duration::from_secs(30);
 /// A broker that restarts may forget a static member's latest id, and fence it. Only this many
 /// fencings within the span, with no broken connection between them, mean that another has its name.
 const FENCINGS_MAX: usize = 3;
+/// However they are excused: an address that never answers breaks a connection at each rejoining.
+const EXCUSED_FENCINGS_MAX: usize = 10;
 const FENCINGS_SPAN: Duration = Duration::from_secs(60);
 
 /// What a writer commits with.
@@ -44,6 +46,7 @@ pub(crate) struct KafkaMembership {
     /// The consumer is of no more use, and is replaced once the workers have let go.
     is_fenced: bool,
     fenced_at: Vec<Instant>,
+    broken_at: Option<Instant>,
     warn_at: Instant,
 }
 
@@ -63,6 +66,7 @@ impl KafkaMembership {
             settings: settings.clone(),
             host: host.to_owned(),
             fenced_at: Vec::new(),
+            broken_at: None,
             is_fenced: false,
             topics: std::iter::once(pipeline.control_topic())
                 .chain(inputs.map(|topic| topic.name.clone()))
@@ -106,7 +110,8 @@ impl KafkaMembership {
         if code == Code::FencedInstanceId {
             self.fenced_at.retain(|at| at.elapsed() < FENCINGS_SPAN);
             self.fenced_at.push(Instant::now());
-            if self.fenced_at.len() < FENCINGS_MAX {
+            let unexcused = self.fenced_at.iter().filter(|&&at| Some(at) > self.broken_at).count();
+            if unexcused < FENCINGS_MAX && self.fenced_at.len() < EXCUSED_FENCINGS_MAX {
                 tracing::warn!("the group has fenced this host; joining again");
                 self.is_fenced = true;
                 return Ok(());
@@ -116,7 +121,7 @@ impl KafkaMembership {
             ));
         }
         if matches!(code, Code::AllBrokersDown | Code::BrokerTransportFailure) {
-            self.fenced_at.clear();
+            self.broken_at = Some(Instant::now());
         }
         let error = classify(&format!("take part in group `{}`", self.settings.group), code);
         if fatal.is_some() || error.kind == ErrorKind::Refused {
