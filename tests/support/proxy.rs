@@ -49,6 +49,7 @@ impl Request {
 struct Shared {
     link: Link,
     planted: VecDeque<(Request, i16)>,
+    bytes_answered: usize,
 }
 
 /// The correlation id of a request on one connection, and the error that it is to get.
@@ -95,6 +96,10 @@ impl Proxy {
         self.shared.lock().unwrap().planted.push_back((request, code));
     }
 
+    pub fn bytes_answered(&self) -> usize {
+        self.shared.lock().unwrap().bytes_answered
+    }
+
     pub fn has_planted(&self) -> bool {
         !self.shared.lock().unwrap().planted.is_empty()
     }
@@ -126,6 +131,7 @@ fn relay(
             frame[offset..offset + 2].copy_from_slice(&code.to_be_bytes());
         }
         drop(doomed);
+        shared.lock().unwrap().bytes_answered += ports.map_or(0, |_| frame.len());
         let link = shared.lock().unwrap().link;
         match (link, ports) {
             (Link::Cut, _) | (Link::LosingAnswers, Some(_)) => return Ok(()),

@@ -69,23 +69,28 @@ fn state_of_ten_times_memory_runs_and_is_restored() {
 }
 
 #[test]
-fn behind_a_slow_sink_the_job_keeps_committing_and_stays_in_its_group() {
+fn behind_a_slow_sink_the_job_stops_fetching_keeps_committing_and_stays_in_its_group() {
+    const RECORDS: u32 = 50_000;
     let job = with_topics(
-        "commit_interval = '1s'\nthreads = 1\n[kafka]\n'transaction.timeout.ms' = 6000\n'batch.size' = 65536\n[source.NAME-in]\n[sink.NAME-out]\ninput = 'NAME-in'",
+        "memory = '16MiB'\ncommit_interval = '1s'\nthreads = 1\n[kafka]\n'transaction.timeout.ms' = 6000\n'batch.size' = 65536\n[source.NAME-in]\n[sink.NAME-out]\ninput = 'NAME-in'",
         1,
     );
     let (proxy, mut random) = (Proxy::to(&broker().address), fastrand::Rng::with_seed(1));
     proxy.set(Link::Narrow(400_000));
     broker()
-        .produce(&job.topic("in"), (0..5000).map(|n| (n.to_string(), noise(&mut random, 1000))));
+        .produce(&job.topic("in"), (0..RECORDS).map(|n| (n.to_string(), noise(&mut random, 1000))));
     let mut host = Host::spawn(&mut job.on(&proxy.address, "state"));
     let generation = host.await_ready()["generation"].take();
+    host.await_status("some commits", |status| status["records"]["written"].as_u64() >= Some(4000));
+    let fetched = proxy.bytes_answered();
+    assert!((4_000_000..20_000_000).contains(&fetched), "{fetched} bytes of 50 MB");
+    proxy.set(Link::Sound);
     assert_eq!(host.await_caught_up()["generation"], generation);
     let keys = broker()
-        .await_messages(&job.topic("out"), 5000)
+        .await_messages(&job.topic("out"), RECORDS as usize)
         .into_iter()
         .map(|message| message.key_text().parse::<u32>().unwrap());
-    assert!(keys.eq(0..5000));
+    assert!(keys.eq(0..RECORDS));
 }
 
 #[test]

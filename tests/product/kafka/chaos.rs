@@ -6,6 +6,7 @@ use super::*;
 use crate::support::{Broker, Host, Link, Proxy, eventually, limited, plugin};
 use fastrand::Rng;
 use serde_json::Value;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
@@ -124,14 +125,11 @@ impl Machine<'_> {
         self.proxy.set(Link::Sound);
     }
 
-    fn suffer(&mut self, fault: Fault, broker: &Broker, random: &mut Rng) {
+    fn suffer(&mut self, (fault, is_long): (Fault, bool), broker: &Broker, random: &mut Rng) {
         let (path, backup) =
             (self.job.path(&self.state_dir), self.job.path(&format!("{}.old", self.state_dir)));
-        let span = if random.bool() {
-            PAST_A_SESSION
-        } else {
-            Duration::from_millis(random.u64(200..2000))
-        };
+        let span =
+            if is_long { PAST_A_SESSION } else { Duration::from_millis(random.u64(200..2000)) };
         match fault {
             Fault::Freeze => {
                 self.supervise().signal("STOP");
@@ -151,15 +149,14 @@ impl Machine<'_> {
             _ => self.host = None,
         }
         match fault {
-            Fault::Kill if !backup.exists() => assert!(
-                std::process::Command::new("cp")
-                    .arg("-R")
-                    .args([&path, &backup])
-                    .status()
-                    .unwrap()
-                    .success()
-            ),
-            Fault::StaleState if backup.exists() => {
+            Fault::Kill if !backup.exists() => copy(&path, &backup),
+            Fault::StaleState => {
+                if !backup.exists() {
+                    copy(&path, &backup);
+                    self.await_running();
+                    sleep(Duration::from_secs(3));
+                    self.host = None;
+                }
                 std::fs::remove_dir_all(&path).and_then(|()| std::fs::rename(backup, path)).unwrap()
             }
             Fault::DeleteState => std::fs::remove_dir_all(path).unwrap(),
@@ -192,6 +189,12 @@ impl Drop for Machine<'_> {
             eprintln!("the log of the host on {}:\n{}", self.state_dir, host.log());
         }
     }
+}
+
+fn copy(from: &Path, to: &Path) {
+    assert!(
+        std::process::Command::new("cp").arg("-R").args([from, to]).status().unwrap().success()
+    );
 }
 
 /// One payment for each user, a tenth of a second after the last round.
@@ -238,7 +241,10 @@ fn three_hosts_under_random_faults_lose_no_record_and_double_none() {
     let only = std::env::var("WASMILL_TEST_FAULT_KINDS").ok();
     let is_wanted =
         |fault: &Fault| only.as_ref().is_none_or(|only| only.contains(&format!("{fault:?}")));
-    let mut schedule: Vec<_> = FAULTS.into_iter().filter(is_wanted).cycle().take(faults).collect();
+    // A bad link outlasts a session every other time.
+    let each_kind = |is_long| FAULTS.into_iter().filter(is_wanted).map(move |it| (it, is_long));
+    let mut schedule: Vec<_> =
+        each_kind(true).chain(each_kind(false)).cycle().take(faults).collect();
     random.shuffle(&mut schedule);
 
     let rounds = std::thread::scope(|scope| {

@@ -126,7 +126,13 @@ fn a_host_that_is_cut_off_does_not_answer_from_its_old_state() {
 fn a_rolling_restart_runs_one_topology_at_a_time() {
     let job = aggregating(COUNT, 2);
     let [first, mut second] = two_hosts(&job, 1);
-    job.edit(&format!("{}[sink.NAME-copy]\ninput = 's'", pipeline("", "", COUNT)));
+    // The new stage comes first, so that the old one's number changes.
+    let added = format!(
+        "[source.NAME-a]\n[step.a]\nop = 'aggregate'\ninput = 'NAME-a'\n{COUNT}\n[sink.NAME-a-out]\ninput = 'a'"
+    );
+    broker().create(&job.topic("a"), 2, &[]);
+    broker().produce(&job.topic("a"), (0..200).map(|n| (format!("u{}", n % 10), "1")));
+    job.edit(&format!("{}[sink.NAME-copy]\ninput = 's'", pipeline(&added, "", COUNT)));
     first.stop();
     second.await_tasks(2);
     let mut first = job.spawn("state", &[]);
@@ -138,8 +144,9 @@ fn a_rolling_restart_runs_one_topology_at_a_time() {
     second.stop();
     let mut second = job.spawn("second", &[]);
     pay(&job, 0..100, 100);
-    first.await_tasks(1);
-    second.await_tasks(1);
+    first.await_tasks(2);
+    second.await_tasks(2);
+    assert_counts(&broker().await_messages(&job.topic("a-out"), 200), 10, 20);
     assert_counts(&broker().await_messages(&job.topic("out"), 200), 100, 2);
     let copies = broker().await_messages(&job.topic("copy"), 100);
     assert!(copies.iter().all(|copy| copy.value_text() == "2"));
