@@ -49,6 +49,8 @@ public final class Peer {
         settings.put("producer.compression.type", "lz4");
         settings.put("producer.batch.size", 1_000_000);
         settings.put("main.consumer.max.poll.records", 5000);
+        // As librdkafka has it.
+        settings.put("consumer.check.crcs", false);
         // The input's times are in the past, which would have the broker delete windows at once.
         settings.put("windowstore.changelog.additional.retention.ms", Long.MAX_VALUE / 2);
 

@@ -5,6 +5,7 @@ use crate::support::{TIMEOUT, broker};
 use crate::tail::Tail;
 use rdkafka::Message;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rustix::time::{ClockId, clock_gettime};
 use std::time::{Duration, Instant};
 
 const COMMIT_INTERVAL: Duration = Duration::from_millis(100);
@@ -32,6 +33,7 @@ pub fn measure(mut input: Tail, count: u64, (records, bytes): (usize, usize)) ->
         producer.commit_transaction(TIMEOUT).unwrap();
     };
 
+    input.connect();
     let (before, mut committed_at) = (cpu_seconds(), Instant::now());
     let (mut read, mut written) = (0, 0);
     producer.begin_transaction().unwrap();
@@ -60,7 +62,6 @@ pub fn measure(mut input: Tail, count: u64, (records, bytes): (usize, usize)) ->
 }
 
 fn cpu_seconds() -> f64 {
-    let stat = std::fs::read_to_string("/proc/self/stat").unwrap();
-    let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
-    fields.skip(11).take(2).map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0).sum()
+    let spent = clock_gettime(ClockId::ProcessCPUTime);
+    spent.tv_sec as f64 + spent.tv_nsec as f64 / 1e9
 }

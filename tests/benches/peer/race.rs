@@ -1,4 +1,4 @@
-//! Runs one workload on several sides in turn, and checks after every run that they agree.
+//! Runs one workload on several sides in turn, and checks that they agree.
 
 use crate::floor;
 use crate::input::Input;
@@ -8,7 +8,7 @@ use crate::workloads::Workload;
 
 pub const RUNS: usize = 3;
 pub const PACED_PER_SECOND: u64 = 2000;
-const PACED_SECONDS: u64 = 2;
+const PACED_SECONDS: u64 = 3;
 const WARM_UPS_MAX: usize = 10;
 const PRELOAD_PER_TURN: u64 = 2_000_000;
 
@@ -21,6 +21,11 @@ impl Runs {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
         sorted.get(sorted.len() / 2).copied().unwrap_or(f64::NAN)
+    }
+
+    /// Of rates at equal work, the rate of all of it. A median could leave out a compaction.
+    pub fn overall(&self) -> f64 {
+        self.0.len() as f64 / self.0.iter().map(|rate| rate.recip()).sum::<f64>()
     }
 
     /// How far the furthest run is from the median, as a share of that.

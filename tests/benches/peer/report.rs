@@ -18,7 +18,7 @@ pub const HEADING: &str = "\
 
 impl Outcome<'_> {
     fn cpu_ratio(&self) -> f64 {
-        self.ours.per_cpu_second.median() / self.theirs.per_cpu_second.median()
+        self.ours.per_cpu_second.overall() / self.theirs.per_cpu_second.overall()
     }
 
     fn memory_ratio(&self) -> f64 {

@@ -16,6 +16,8 @@ const PATIENCE_MILLIS: u32 = 300_000;
 const POLL: Duration = Duration::from_millis(25);
 /// For this long a processor must write nothing, and use under a tenth of a core, to count as done.
 const STILL: Duration = Duration::from_millis(400);
+/// How long the last event's result is waited for.
+const LATENCY_MAX: Duration = Duration::from_millis(1200);
 
 #[derive(Clone)]
 pub enum Engine {
@@ -111,11 +113,14 @@ impl Side {
     /// The milliseconds from input to committed output, while `feed` sends events. Sorted.
     pub fn latencies(&mut self, feed: impl FnOnce() + Send) -> Vec<f64> {
         let mut latencies = Vec::new();
+        self.output.open();
         self.host.signal("CONT");
         std::thread::scope(|scope| {
             let feeding = scope.spawn(|| {
-                feed();
+                // Waking is no part of a latency.
                 sleep(STILL);
+                feed();
+                sleep(LATENCY_MAX);
             });
             while !feeding.is_finished() {
                 self.output.poll(|message| {

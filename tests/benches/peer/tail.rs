@@ -15,6 +15,7 @@ pub struct Tail {
     inspector: BaseConsumer,
     /// Only while it reads, so that it takes no processor time from a side.
     reader: Option<BaseConsumer>,
+    is_assigned: bool,
     topics: Vec<String>,
     next: TopicPartitionList,
 }
@@ -22,7 +23,8 @@ pub struct Tail {
 impl Tail {
     pub fn from_end(topics: &[String]) -> Tail {
         let (inspector, next) = (broker().client(&[]), TopicPartitionList::new());
-        let mut tail = Tail { inspector, reader: None, topics: topics.to_vec(), next };
+        let topics = topics.to_vec();
+        let mut tail = Tail { inspector, reader: None, is_assigned: false, topics, next };
         tail.next = tail.ends();
         tail
     }
@@ -44,7 +46,8 @@ impl Tail {
         crate::support::eventually(|| "the topics' ends".into(), || ask().filter(is_whole))
     }
 
-    pub fn open(&mut self) -> &BaseConsumer {
+    /// Gets ready to read, and fetches nothing yet.
+    pub fn connect(&mut self) -> &BaseConsumer {
         self.reader.get_or_insert_with(|| {
             let reader: BaseConsumer = broker().client(&[
                 ("group.id", "bench"),
@@ -56,9 +59,16 @@ impl Tail {
             for topic in &self.topics {
                 reader.fetch_metadata(Some(topic), TIMEOUT).unwrap();
             }
-            reader.assign(&self.next).unwrap();
             reader
         })
+    }
+
+    pub fn open(&mut self) -> &BaseConsumer {
+        if !std::mem::replace(&mut self.is_assigned, true) {
+            let next = self.next.clone();
+            self.connect().assign(&next).unwrap();
+        }
+        self.connect()
     }
 
     /// Returns whether there was a record.
@@ -79,7 +89,7 @@ impl Tail {
                 take(message);
             }) {}
         }
-        (self.reader, self.next) = (None, ends);
+        (self.reader, self.is_assigned, self.next) = (None, false, ends);
         (records, bytes)
     }
 

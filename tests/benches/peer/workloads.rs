@@ -13,7 +13,7 @@ pub struct Workload {
     pub events: fn(Range<u64>) -> Box<dyn Iterator<Item = Event>>,
     /// Events in one run.
     pub round: u64,
-    /// Events before the first run, at the least.
+    /// Events before the first run, at the least: enough to fill the state, and for some to expire.
     pub preload: u64,
     pub output: Output,
     pub state: State,
@@ -185,12 +185,16 @@ pub fn all() -> Vec<Workload> {
             output: Output::Stream,
             state: State::Large,
             round: 150_000,
+            preload: 900_000,
             ..payments("join", "Stream-stream join", shipments)
         },
         auctions("q3", "Nexmark q3", Output::Table),
-        bids("q5", "Nexmark q5"),
+        Workload {
+            pipeline: nexmark("q5").replace("[source.bids]\n", &format!("[source.bids]\n{BYTES}")),
+            ..bids("q5", "Nexmark q5")
+        },
         bids("q7", "Nexmark q7"),
-        auctions("q8", "Nexmark q8", Output::Stream),
-        Workload { round: 200_000, ..bids("q11", "Nexmark q11") },
+        Workload { preload: 600_000, ..auctions("q8", "Nexmark q8", Output::Stream) },
+        Workload { round: 200_000, preload: 1_400_000, ..bids("q11", "Nexmark q11") },
     ]
 }

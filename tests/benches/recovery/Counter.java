@@ -13,6 +13,7 @@ public final class Counter {
     settings.put("processing.guarantee", "exactly_once_v2");
     settings.put("producer.compression.type", "lz4");
     settings.put("restore.consumer.max.poll.records", 10_000);
+    settings.put("consumer.check.crcs", false);
     for (int index = 2; index < arguments.length; index++) {
       String[] setting = arguments[index].split("=", 2);
       settings.put(setting[0], setting[1]);
