@@ -6,7 +6,7 @@ use rdkafka::Offset;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use std::collections::BTreeSet;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records};
 use wasmill_runtime::log::{Offsets, Partition, Reader, Subscription};
 use wasmill_runtime::{Error, ErrorKind, Result};
@@ -17,12 +17,13 @@ const BATCH_RECORDS_MIN: usize = 8;
 /// Small enough to stay in the processor's cache until they are copied.
 const BATCH_RECORDS_MAX: usize = 128;
 const METADATA_WAIT_MAX: Duration = Duration::from_millis(250);
+const FORGETTING_WAIT_MAX: Duration = Duration::from_secs(5);
 
 pub(crate) struct KafkaReader {
     fetched: Fetched,
     subscriptions: Vec<Subscription>,
-    /// Partitions that were unassigned, and have had no record since. librdkafka forgets a
-    /// position only some time later, and a stale one would skip records.
+    /// Partitions that were unassigned. librdkafka forgets a position only some time later, and a
+    /// stale one would skip records.
     stale: BTreeSet<Partition>,
     known_topics: BTreeSet<String>,
     headers: Vec<u8>,
@@ -37,6 +38,22 @@ impl KafkaReader {
             known_topics: BTreeSet::new(),
             headers: Vec::new(),
         }
+    }
+
+    /// Only a fill sets a position, so until the next one any that these have is stale.
+    fn await_forgetting(&mut self, assigned: &[Subscription]) -> Result<()> {
+        let partitions = assigned.iter().map(|new| &new.partition);
+        let mut stale: Vec<_> = partitions.filter(|new| self.stale.remove(new)).collect();
+        let began = Instant::now();
+        while let Some(partition) = stale.first() {
+            if began.elapsed() > FORGETTING_WAIT_MAX {
+                return Err(Error::restart(format!("cannot start reading {partition} again")));
+            }
+            std::thread::sleep(Duration::from_micros(200));
+            let positions = self.positions()?;
+            stale.retain(|partition| positions.contains_key(partition));
+        }
+        Ok(())
     }
 }
 
@@ -60,7 +77,7 @@ impl Reader for KafkaReader {
             .map_err(failed_to("start reading"))
             .map_err(or_restart)?;
         self.subscriptions.extend_from_slice(subscriptions);
-        Ok(())
+        self.await_forgetting(subscriptions)
     }
 
     fn unassign(&mut self, partitions: &[Partition]) -> Result<()> {
@@ -98,9 +115,6 @@ impl Reader for KafkaReader {
                 if origin.replace(message.origin()) != origin {
                     let partition = Partition { topic: message.topic(), index: message.origin().1 };
                     current = self.subscriptions.iter().find(|known| known.partition == partition);
-                    current.inspect(|_| {
-                        self.stale.remove(&partition);
-                    });
                 }
                 let Some(subscription) = current else { continue };
                 let record =
@@ -122,9 +136,7 @@ impl Reader for KafkaReader {
             .position()
             .map_err(failed_to("find the reading position"))
             .map_err(or_restart)?;
-        let mut positions = offsets_in(&list);
-        positions.retain(|partition, _| !self.stale.contains(partition));
-        Ok(positions)
+        Ok(offsets_in(&list))
     }
 }
 

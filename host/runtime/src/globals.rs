@@ -32,12 +32,13 @@ struct Lane {
     aimed_at: i64,
     /// Every tombstone that the copy still needs was written after this.
     whole_at: i64,
+    is_loaded: bool,
 }
 
 impl Lane {
     fn note_progress(&mut self) {
         if self.position >= self.target {
-            self.whole_at = self.aimed_at;
+            (self.whole_at, self.is_loaded) = (self.aimed_at, true);
         }
     }
 
@@ -46,23 +47,29 @@ impl Lane {
         if self.whole_at >= oldest || job.parts.is_on_files {
             return Ok(());
         }
+        let remedy = match self.is_loaded {
+            true => "start the host again, and it loads the table afresh",
+            false => "raise that above the time that a load takes, and start the host again",
+        };
         Err(Error::refused(format!(
             "this host's copy of {} has been behind for longer than that topic's delete.retention.ms, \
-             and may have missed deletes; start the host again, and it loads the table afresh",
+             and may have missed deletes; {remedy}",
             self.partition
         )))
     }
 }
 
 impl Job {
-    /// Named by how the source is read too, so that a change to that starts a new copy.
+    /// Named by the very topic and how it is read too, so that a change to either starts a new copy.
     fn global_shelf(&self, source: usize, partition: u32) -> Shelf {
+        let topic = &self.topics[self.blueprint.layout.source_topics[source].0 as usize];
         let source = &self.blueprint.pipeline.sources[source];
         let transcoders = [&source.transcoders.key, &source.transcoders.value]
             .map(|it| it.as_ref().map(|it| it.fingerprint()));
         let reading = serde_json::json!([
             transcoders,
             source.topic,
+            topic.id.map(|id| format!("{id:x}")),
             source.key,
             source.encoding.key.kind() as u8,
             source.encoding.value.kind() as u8
@@ -134,7 +141,16 @@ impl Globals {
                 let target = ends[&partition];
                 let whole_at =
                     known.filter(|_| position < target).map_or(aimed_at, |known| known.written_at);
-                lanes.push(Lane { source, topic, partition, position, target, aimed_at, whole_at });
+                lanes.push(Lane {
+                    source,
+                    topic,
+                    partition,
+                    position,
+                    target,
+                    aimed_at,
+                    whole_at,
+                    is_loaded: position >= target,
+                });
             }
         }
         job.has_globals.store(lanes.is_empty(), Ordering::Release);
@@ -150,19 +166,21 @@ impl Globals {
     /// Gives the partitions' present ends to the lanes that have reached their targets.
     fn aim_again(&mut self, job: &Job) {
         self.aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
-        let partitions: Vec<_> = self.lanes.iter().map(|lane| lane.partition.clone()).collect();
-        let now = job.parts.clock.wall();
-        // While the log does not answer, the copy ages.
-        let Ok(ends) = job.parts.log.offsets(&partitions, At::End) else { return };
-        for lane in self.lanes.iter_mut().filter(|lane| lane.position >= lane.target) {
-            (lane.target, lane.aimed_at) = (ends[&lane.partition], now);
-            lane.note_progress();
+        for lanes in self.lanes.chunk_by_mut(|a, b| a.topic == b.topic) {
+            let partitions: Vec<_> = lanes.iter().map(|lane| lane.partition.clone()).collect();
+            let now = job.parts.clock.wall();
+            // While the log does not answer, the copy ages.
+            let Ok(ends) = job.parts.log.offsets(&partitions, At::End) else { continue };
+            for lane in lanes.iter_mut().filter(|lane| lane.position >= lane.target) {
+                (lane.target, lane.aimed_at) = (ends[&lane.partition], now);
+                lane.note_progress();
+            }
         }
     }
 
     /// Returns whether anything came.
     pub fn follow(&mut self, job: &Job) -> Result<bool> {
-        if job.parts.clock.elapsed() >= self.aim_at && job.has_globals.load(Ordering::Acquire) {
+        if job.parts.clock.elapsed() >= self.aim_at {
             self.aim_again(job);
         }
         // What is left over waits for its schema.
@@ -171,7 +189,7 @@ impl Globals {
             if is_waiting { 0 } else { self.reader.fill(&mut self.inboxes, Duration::ZERO)? };
         let (positions, now) = (self.reader.positions()?, job.parts.clock.wall());
         let mut batch = WriteBatch::default();
-        'lanes: for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
+        for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
             let Some(&position) =
                 positions.get(&lane.partition).filter(|&&position| position > lane.position)
             else {
@@ -180,14 +198,15 @@ impl Globals {
             lane.check_tombstones(job, now)?;
             let (source, rows) =
                 (&job.blueprint.pipeline.sources[lane.source], job.global_rows(lane.source));
+            let (mut position, mut applied) = (position, inbox.len());
             for index in 0..inbox.len() {
                 let record = inbox.get(index);
                 if let Err(failure) = global_entry(source, &record, now, |key, value| {
                     rows.stage_entry(&mut batch, key, value)
                 }) {
                     if matches!(failure, Failure::Waiting) {
-                        inbox.drop_first(index);
-                        continue 'lanes;
+                        (position, applied) = (record.offset, index);
+                        break;
                     }
                     let fault = format!(
                         "source `{}` failed on {} offset {}: {failure}",
@@ -201,7 +220,10 @@ impl Globals {
                     tracing::warn!("passed over a record: {fault}");
                 }
             }
-            inbox.clear();
+            inbox.drop_first(applied);
+            if position == lane.position {
+                continue;
+            }
             lane.position = position;
             lane.note_progress();
             let checkpoint = Checkpoint { offset: position, written_at: lane.whole_at };
@@ -217,7 +239,7 @@ impl Globals {
                 job.parts.log.purge(&positions)?;
             }
         }
-        if self.lanes.iter().all(|lane| lane.position >= lane.target) {
+        if self.lanes.iter().all(|lane| lane.is_loaded) {
             job.has_globals.store(true, Ordering::Release);
         }
         Ok(count > 0)

@@ -1,7 +1,7 @@
 //! What a host's threads share.
 
 use crate::control::{Contact, Control, Replays, Share, TaskId};
-use crate::log::{Offsets, Partition};
+use crate::log::{Offsets, Partition, TopicInfo};
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
 use crate::versions::Versions;
@@ -65,8 +65,8 @@ pub struct Job {
     pub(crate) copies: Mutex<BTreeMap<TaskId, Option<Duration>>>,
     /// As the ledger has them, for the workers, which must not wait for its lock.
     pub(crate) replays: Mutex<Arc<Replays>>,
-    /// By topic.
-    pub(crate) tombstone_millis: Vec<i64>,
+    /// By topic, as they were at the start.
+    pub(crate) topics: Vec<TopicInfo>,
     pub(crate) is_leaving: AtomicBool,
     /// Whether the global tables have been loaded.
     pub(crate) has_globals: AtomicBool,
@@ -85,7 +85,7 @@ impl Job {
             blueprint.layout.stages.iter().map(|stage| stage.partitions as usize).sum();
         Ok(Arc::new(Job {
             versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
-            tombstone_millis: watch.tombstone_millis(),
+            topics: watch.at_start(),
             blueprint: Arc::new(blueprint),
             starts: control.ledger.starts.clone(),
             imported_offsets: control.ledger.imported_offsets.clone(),
@@ -143,7 +143,7 @@ impl Job {
 
     /// The time from which the topic is sure to have kept its tombstones.
     pub(crate) fn tombstones_since(&self, topic: TopicId) -> i64 {
-        self.parts.clock.wall().saturating_sub(self.tombstone_millis[topic.0 as usize])
+        self.parts.clock.wall().saturating_sub(self.topics[topic.0 as usize].tombstone_millis)
     }
 
     pub(crate) fn shelves(&self, (stage, partition): TaskId) -> impl Iterator<Item = Shelf> {

@@ -29,8 +29,8 @@ impl Watch {
     }
 
     /// In the order of the layout's topics, all of which exist once the job has been provisioned.
-    pub fn tombstone_millis(&self) -> Vec<i64> {
-        self.0.iter().map(|topic| topic.at_start.tombstone_millis).collect()
+    pub fn at_start(&self) -> Vec<TopicInfo> {
+        self.0.iter().map(|topic| topic.at_start).collect()
     }
 
     pub fn check(&mut self, log: &dyn Log) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::support::{TIMEOUT, eventually};
-use rdkafka::producer::{BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use wasmill_formats::partition_of;
 
 fn joining(left: (&str, i32), right: (&str, i32), settings: &str) -> Job {
@@ -137,4 +137,42 @@ fn a_stream_does_not_wait_for_rows_that_an_open_window_holds_back() {
     broker().produce(&job.topic("l"), [("k", "2")]);
     let _host = job.start();
     assert_eq!(broker().await_pairs(&job.topic("out"), 2)[1], r#"k={"left":2,"right":null}"#);
+}
+
+#[test]
+fn a_task_goes_on_after_a_pause_though_only_a_marker_is_left_of_its_table() {
+    let job = joining(
+        ("", 1),
+        (TABLE, 1),
+        "[step.t]\nop = 'aggregate'\ninput = 's'\nbuiltin = 'sum'\nconfig.field = '/left'",
+    );
+    let writer: BaseProducer = broker().client(&[("transactional.id", &job.topic("writer"))]);
+    writer.init_transactions(TIMEOUT).unwrap();
+    writer.begin_transaction().unwrap();
+    writer.send(BaseRecord::to(&job.topic("r")).key("a").payload("1")).unwrap();
+    writer.commit_transaction(TIMEOUT).unwrap();
+    broker().produce(&job.topic("l"), [("a", "\"no number\""), ("a", "2")]);
+    let mut host = job.start();
+    eventually(
+        || "the pause".into(),
+        || (host.call(&["incident", "t"]).code == Some(0)).then_some(()),
+    );
+    host.call(&["skip", "t"]).succeeds();
+    let pairs = broker().await_pairs(&job.topic("out"), 2);
+    assert!(pairs.contains(&r#"a={"left":2,"right":1}"#.into()), "{pairs:?}");
+}
+
+#[test]
+fn a_global_table_whose_topic_was_recreated_is_loaded_afresh() {
+    let job = joining(("", 1), ("kind = 'global'", 1), "on = ''");
+    for (round, value) in [(1, "1"), (2, "2")] {
+        broker().produce(&job.topic("r"), [("a", value), ("b", value), ("c", value)]);
+        broker().produce(&job.topic("l"), [("k", "\"a\"")]);
+        let host = job.start();
+        let pairs = broker().await_pairs(&job.topic("out"), round);
+        assert_eq!(pairs[round - 1], format!(r#"k={{"left":"a","right":{value}}}"#));
+        host.stop();
+        broker().delete(&job.topic("r"));
+        broker().create(&job.topic("r"), 1, &[]);
+    }
 }

@@ -130,10 +130,14 @@ impl Presence {
         let now = job.parts.clock.elapsed();
         let is_recent =
             |complete_at: Duration| now.saturating_sub(complete_at) <= WARM_STALENESS_MAX;
-        // No task starts before the global tables are here.
-        if job.has_globals.load(Ordering::Acquire) {
-            let copies = job.copies.lock();
-            warm.extend(copies.iter().filter(|(_, at)| at.is_some_and(is_recent)).map(|it| *it.0));
+        let can_start_tasks = job.has_globals.load(Ordering::Acquire)
+            && (0..job.versions.len()).all(|step| job.has_loaded_latest(step));
+        for (task, complete_at) in job.copies.lock().iter() {
+            if !can_start_tasks {
+                self.warm_at.remove(task);
+            } else if complete_at.is_some_and(is_recent) {
+                warm.push(*task);
+            }
         }
         let held: BTreeSet<_> = share.held().collect();
         self.warm_at.extend(warm.into_iter().map(|task| (task, now)));

@@ -9,11 +9,13 @@ mod sounding;
 mod start;
 mod throttle;
 
+use crate::control::TaskId;
 use crate::log::Writer;
 use crate::orders::{Assignment, Desk, Duty, Orders};
 use crate::{Activity, ErrorKind, Job, Result};
 use packing::Packing;
 use shift::Shift;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use throttle::Throttle;
@@ -34,6 +36,7 @@ pub struct Worker {
     writer: Option<Box<dyn Writer>>,
     shift: Option<Shift>,
     last_started: Option<Arc<Assignment>>,
+    fresh_tasks: BTreeSet<TaskId>,
     retry_at: Duration,
     warn_at: Duration,
     sweep_at: Duration,
@@ -47,6 +50,8 @@ struct Tools<'a> {
     running: &'a mut [Running],
     writer: &'a mut dyn Writer,
     throttle: &'a mut Throttle,
+    /// Those that have yet to commit in this generation, in which every task of the job starts anew.
+    fresh_tasks: &'a mut BTreeSet<TaskId>,
 }
 
 impl Worker {
@@ -59,6 +64,7 @@ impl Worker {
             writer: None,
             shift: None,
             last_started: None,
+            fresh_tasks: BTreeSet::new(),
             retry_at: Duration::ZERO,
             warn_at: Duration::ZERO,
             sweep_at: Duration::ZERO,
@@ -178,10 +184,11 @@ impl Worker {
         if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
             && !assignment.tasks.is_empty()
         {
-            let is_new =
-                !self.last_started.as_ref().is_some_and(|last| Arc::ptr_eq(last, assignment));
-            self.shift = Some(Shift::start(&self.job, self.index, assignment.clone(), is_new)?);
-            self.last_started = Some(assignment.clone());
+            let last = self.last_started.replace(assignment.clone());
+            if !last.is_some_and(|last| Arc::ptr_eq(&last, assignment)) {
+                self.fresh_tasks = assignment.tasks.iter().copied().collect();
+            }
+            self.shift = Some(Shift::start(&self.job, self.index, assignment.clone())?);
         }
         self.with_shift(|shift, tools| shift.work(tools, wait))
     }
@@ -277,6 +284,7 @@ impl Worker {
                 running,
                 writer: writer.as_mut(),
                 throttle: &mut self.throttle,
+                fresh_tasks: &mut self.fresh_tasks,
             },
         )
     }

@@ -29,8 +29,6 @@ pub(super) struct Shift {
     pub restorer: Restorer,
     /// What the group had committed when the shift began.
     pub group_offsets: Offsets,
-    /// Whether every task of the job is starting with these.
-    pub is_new_generation: bool,
     pub commit_at: Duration,
     pub announce_at: Duration,
     /// When the backlog is next stored, and what has been added to it since the last time.
@@ -89,12 +87,7 @@ fn packed_lanes(slots: &[Slot]) -> BTreeMap<(TopicId, u32), (usize, usize)> {
 }
 
 impl Shift {
-    pub fn start(
-        job: &Job,
-        worker: usize,
-        assignment: Arc<Assignment>,
-        is_new_generation: bool,
-    ) -> Result<Shift> {
+    pub fn start(job: &Job, worker: usize, assignment: Arc<Assignment>) -> Result<Shift> {
         let mut inboxes = vec![Records::default(); PACKS + 1];
         let slots: Vec<_> = (assignment.tasks.iter().zip(starting(job, worker, &assignment)))
             .map(|(&(stage, partition), status)| Slot {
@@ -127,7 +120,6 @@ impl Shift {
             packed_lanes: packed_lanes(&slots),
             store_at: Duration::ZERO,
             backlog_bytes: 0,
-            is_new_generation,
             replay: None,
             announce_at: Duration::ZERO,
             commit_at: job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval,

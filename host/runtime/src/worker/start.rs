@@ -66,7 +66,7 @@ impl Shift {
             slot.owes_offsets = task.offsets().any(|(topic, offset)| {
                 offset > self.group_offsets.get(&job.partition(topic, slot.partition)).copied()
             });
-            if self.is_new_generation {
+            if tools.fresh_tasks.contains(&(slot.stage, slot.partition)) {
                 task.forget_quiet();
             }
             task.switch_to(tools.running)?;
@@ -86,6 +86,9 @@ impl Shift {
         if opened {
             // Its start and its versions are committed before it takes a record.
             self.commit(tools)?;
+            for slot in self.slots.iter().filter(|slot| slot.task.is_some()) {
+                tools.fresh_tasks.remove(&(slot.stage, slot.partition));
+            }
         }
         Ok(opened)
     }

@@ -10,6 +10,7 @@ mod logic;
 mod model;
 mod pauses;
 mod placement;
+mod quiet;
 mod storm;
 mod world;
 

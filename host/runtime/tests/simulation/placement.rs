@@ -3,10 +3,11 @@
 use crate::world::World;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wasmill_engine::{Record, Records};
-use wasmill_runtime::Clock;
 use wasmill_runtime::log::{At, Log, Partition, Subscription};
+use wasmill_runtime::{Clock, Code, Manner};
 
 /// By stage and partition.
 type Owners = BTreeMap<(String, u32), String>;
@@ -109,6 +110,25 @@ fn with_several_stages_tasks_move_only_to_a_joining_host_and_loads_stay_even() {
             before = after;
         }
     }
+}
+
+#[test]
+fn no_task_moves_to_a_host_that_has_yet_to_load_the_latest_version() {
+    let pipeline =
+        "name = 'sim'\n[source.in]\n[step.s]\nop = 'aggregate'\ninput = 'in'\nplugin = 'counter'";
+    let world = World::new(0, 2, 2, &[pipeline.into()]);
+    world.start(0, 0, 1);
+    settle(&world);
+    world.start(1, 0, 1);
+    let [first, second] = [0, 1].map(|machine| world.process(machine).unwrap());
+    second.is_compiling.store(true, Relaxed);
+    let code = Code::Component { name: "counter".into(), bytes: vec![2] };
+    first.job.deploy(0, Some(code), None, Manner::Live).unwrap();
+    (0..100).for_each(|_| world.step_every_thread());
+    assert_eq!(first.job.tasks().len(), 2);
+    second.is_compiling.store(false, Relaxed);
+    (0..20).for_each(|_| world.step_every_thread());
+    assert_eq!(loads(&settle(&world)), [1, 1]);
 }
 
 #[test]

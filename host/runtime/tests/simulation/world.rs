@@ -8,7 +8,7 @@ use serde_json::Value;
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::path::Path;
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use wasmill_pipeline::{LogicSource, Pipeline, Topic, TopicRole};
@@ -50,6 +50,8 @@ enum Thread {
 pub struct Process {
     pub job: Arc<Job>,
     pub fate: Arc<Fate>,
+    /// While it is set, no deployed version loads.
+    pub is_compiling: AtomicBool,
     threads: Vec<Mutex<Option<Thread>>>,
     /// Calls that are frozen midway, and whether each is a worker's. Others may hold any lock.
     frozen: Mutex<Vec<bool>>,
@@ -75,6 +77,7 @@ impl Process {
         let outcome = match thread {
             Thread::Host(host) => host.step(Duration::ZERO),
             Thread::Worker(worker) => worker.step(Duration::ZERO),
+            Thread::Deploys(_) if self.is_compiling.load(Ordering::Relaxed) => Ok(Activity::Idle),
             Thread::Deploys(deploys) => Ok(deploys.step()),
         };
         self.frozen.lock().pop();
@@ -265,5 +268,11 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
         (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),
     );
     let threads = threads.into_iter().map(Some).map(Mutex::new).collect();
-    Ok(Process { job, fate: fate.clone(), threads, frozen: Mutex::default() })
+    Ok(Process {
+        job,
+        fate: fate.clone(),
+        is_compiling: false.into(),
+        threads,
+        frozen: Mutex::default(),
+    })
 }

@@ -1,0 +1,45 @@
+//! Partitions that were quiet when the job stopped, and have a backlog when it starts.
+
+use crate::placement::read;
+use crate::world::World;
+use std::sync::atomic::Ordering::Relaxed;
+use wasmill_engine::Record;
+
+const PIPELINE: &str = "name = 'sim'\n[source.in]\nquiet = '1s'\n[step.s]\nop = 'aggregate'\ninput = 'in'\n\
+    group_by = []\nbuiltin = 'count'\nemit = 'close'\nwindow = { type = 'tumbling', size = '10ms' }\n\
+    [sink.out]\ninput = 's'";
+
+#[test]
+fn errors_as_the_tasks_start_make_no_record_late() {
+    for seed in 0..150 {
+        let world = World::new(seed, 1, 2, &[PIPELINE.into()]);
+        let feed = |partition, time| {
+            let (partition, value) = (Some(partition), Some(&b"1"[..]));
+            world.log.feed("in", &Record { partition, time, value, ..Record::default() }).unwrap();
+        };
+        feed(0, 0);
+        world.start(0, 0, 4);
+        (0..60).for_each(|_| world.step_every_thread());
+        world.kill(0);
+        for (partition, time) in [(0, 1), (0, 1000), (1, 2), (1, 1000)] {
+            feed(partition, time);
+        }
+        world.calls_per_misfortune.store(100, Relaxed);
+        let mut results = Vec::new();
+        for step in 0.. {
+            if world.is_off(0) {
+                world.start(0, 0, 4);
+            }
+            (0..20).for_each(|_| world.step_one_thread(None));
+            for index in 0..2 {
+                read(&world, "out", index, |record| results.push(record.value.unwrap().to_vec()));
+            }
+            if !results.is_empty() {
+                break;
+            }
+            assert!(step < 5000, "seed {seed}: the window never closes");
+        }
+        let result = String::from_utf8_lossy(&results[0]);
+        assert_eq!(result, r#"{"start":0,"end":10,"value":3}"#, "seed {seed}");
+    }
+}
