@@ -239,6 +239,12 @@ pub fn is_progress(key: &[u8]) -> bool {
     matches!(key.first(), Some(&(OFFSET | SWEEP | REPLAYED)))
 }
 
+/// Whether the entry holds a node's clocks.
+#[inline]
+pub fn is_timeline(key: &[u8]) -> bool {
+    key.first() == Some(&TIMELINE)
+}
+
 /// Whether the entry is in a queue. Without it, what it names would never close or expire.
 #[inline]
 pub fn is_queued(key: &[u8]) -> bool {

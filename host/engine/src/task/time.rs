@@ -7,7 +7,7 @@ use crate::envelope::Envelope;
 use crate::state::{Queue, stored};
 use crate::{EdgeClock, Failure, Record, Running, State, StoreError};
 use serde::{Deserialize, Serialize};
-use wasmill_pipeline::{Destination, Node, TopicId, Work};
+use wasmill_pipeline::{Destination, Guarantee, Node, TopicId, Work};
 
 /// At the least, for each store at each commit.
 const EXPIRIES_PER_COMMIT: usize = 8192;
@@ -50,7 +50,10 @@ impl Task {
                             .ok_or_else(stored::unreadable)?;
                     }
                     if matches!(spec.work, Work::Step(_)) {
-                        state.assume_nothing_after(clocks.time.stored_until);
+                        // With no transaction, entries may have been stored without their clocks.
+                        if blueprint.pipeline.guarantee == Guarantee::ExactlyOnce {
+                            state.assume_nothing_after(clocks.time.stored_until);
+                        }
                         state.look_for_cells()?;
                     }
                 }

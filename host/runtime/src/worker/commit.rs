@@ -65,15 +65,9 @@ impl Shift {
             );
         }
         if !offsets.is_empty() {
-            if job.blueprint.pipeline.guarantee == Guarantee::AtLeastOnce {
-                // With no transaction, a crash may leave any start of these in the log.
-                let comes_first = |it: Change| stored::is_queued(it.key) && it.value.is_some();
-                self.send_changes(tools, comes_first)?;
-                self.send_changes(tools, |it| !comes_first(it) && !stored::is_progress(it.key))?;
-                tools.writer.flush()?;
-                self.send_changes(tools, |it| stored::is_progress(it.key))?;
-            } else {
-                self.send_changes(tools, |_| true)?;
+            match job.blueprint.pipeline.guarantee {
+                Guarantee::ExactlyOnce => self.send_changes(tools, |_| true)?,
+                Guarantee::AtLeastOnce => self.send_changes_in_turn(tools)?,
             }
             // Before the commit: a worker may be frozen for any time after it.
             let written_at = job.parts.clock.wall();
@@ -108,6 +102,25 @@ impl Shift {
         self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()).for_each(Task::mark_stored);
         if self.is_over_budget(job) {
             self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()).for_each(Task::evict);
+        }
+        Ok(())
+    }
+
+    /// With no transaction, a crash may leave any start of each partition's records in the log. So
+    /// nothing is deleted or made late before all that came of it is there, and progress comes last.
+    fn send_changes_in_turn(&self, tools: &mut Tools) -> Result<()> {
+        let turn_of = |Change { key, value, .. }: Change| match value {
+            _ if stored::is_progress(key) => 4,
+            _ if stored::is_timeline(key) => 3,
+            None => 2,
+            Some(_) if stored::is_queued(key) => 0,
+            Some(_) => 1,
+        };
+        for turn in 0..=4 {
+            if matches!(turn, 2 | 4) {
+                tools.writer.flush()?;
+            }
+            self.send_changes(tools, |change| turn_of(change) == turn)?;
         }
         Ok(())
     }

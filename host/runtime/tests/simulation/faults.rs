@@ -1,13 +1,14 @@
 //! One process's view of the log and its disk. Before and after each call, it may be killed, be
 //! frozen while the others run on, or get an error whether or not the call took effect.
 
+use crate::at_least_once::Untransacted;
 use crate::world::World;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use wasmill_engine::{Blueprint, Committed, Entries, Records, StoreError};
-use wasmill_pipeline::Topic;
+use wasmill_pipeline::{Guarantee, Topic};
 use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::*;
 use wasmill_runtime::{Error, MemoryStore, Result, Store, WriteBatch};
@@ -120,10 +121,12 @@ impl Log for Flaky<EmbeddedLog> {
     }
 
     fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(Mortal(
-            Some(self.1.around(RETRY, || self.0.writer(id, blueprint))?),
-            self.1.clone(),
-        )))
+        let mut writer = self.1.around(RETRY, || self.0.writer(id, blueprint))?;
+        if blueprint.pipeline.guarantee == Guarantee::AtLeastOnce {
+            let random = self.1.world.upgrade().unwrap().random.lock().fork();
+            writer = Box::new(Untransacted { writer, in_flight: Records::default(), random });
+        }
+        Ok(Box::new(Mortal(Some(writer), self.1.clone())))
     }
 
     fn fence(&self, ids: &[String]) -> Result<()> {

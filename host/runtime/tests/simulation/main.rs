@@ -4,6 +4,7 @@
 
 #![allow(clippy::unwrap_used)]
 
+mod at_least_once;
 mod faults;
 mod globals;
 mod logic;
