@@ -157,7 +157,7 @@ fn a_task_goes_on_after_a_pause_though_only_a_marker_is_left_of_its_table() {
         || "the pause".into(),
         || (host.call(&["incident", "t"]).code == Some(0)).then_some(()),
     );
-    host.call(&["skip", "t"]).succeeds();
+    host.call(&["skip", "t", "--partition", "0"]).succeeds();
     let pairs = broker().await_pairs(&job.topic("out"), 2);
     assert!(pairs.contains(&r#"a={"left":2,"right":1}"#.into()), "{pairs:?}");
 }
