@@ -18,7 +18,7 @@ pub use clock::EdgeClock;
 pub use envelope::repartitioned_time;
 pub use logic::*;
 pub use records::{Record, Records};
-pub use state::{Change, Committed, Entries, State, StoreError, stored};
+pub use state::{Change, Committed, Entries, State, StoreError, Turn, stored};
 pub use steps::aggregate::query::{Keys, Selection, StoredRow, look_up};
 pub use steps::source::{event_time, global_entry};
 pub use steps::trial::try_on_state;

@@ -13,10 +13,12 @@ mod runs;
 mod scan;
 pub mod stored;
 mod table;
+mod turn;
 
 pub(crate) use plugin_value::PluginValue;
 pub(crate) use queue::{DUE_MAX, Queue};
 pub(crate) use table::Id;
+pub use turn::Turn;
 
 use crate::Failure;
 use expiry::Doomed;

@@ -38,7 +38,7 @@ pub(crate) const LATEST: u8 = b'l';
 pub(crate) const MEMBER: u8 = b'm';
 /// Then a topic. Value: the next offset to read (i64), and if that is a pack that has been begun,
 /// how many of its rows are left (i64).
-const OFFSET: u8 = b'o';
+pub(crate) const OFFSET: u8 = b'o';
 /// Then a serial number: a result that is still owed. Value: a whole row.
 pub(crate) const OWED: u8 = b'p';
 /// Then the queue's number, the time due, and what orders entries that are due together.
@@ -231,24 +231,6 @@ pub(super) fn time_in(key: &[u8]) -> Option<i64> {
 
 pub(crate) fn offset_key(topic: &str) -> Vec<u8> {
     [&[OFFSET], topic.as_bytes()].concat()
-}
-
-/// Whether the entry vouches for others: it says how far input or dead letters have been read, or values swept.
-#[inline]
-pub fn is_progress(key: &[u8]) -> bool {
-    matches!(key.first(), Some(&(OFFSET | SWEEP | REPLAYED)))
-}
-
-/// Whether the entry holds a node's clocks.
-#[inline]
-pub fn is_timeline(key: &[u8]) -> bool {
-    key.first() == Some(&TIMELINE)
-}
-
-/// Whether the entry is in a queue. Without it, what it names would never close or expire.
-#[inline]
-pub fn is_queued(key: &[u8]) -> bool {
-    key.first() == Some(&QUEUE)
 }
 
 pub(crate) fn version_prefix(step: &Step) -> Vec<u8> {

@@ -29,8 +29,8 @@ impl Task {
         }
     }
 
-    /// Ends the hold that a pause puts on the clocks. A source finds its own way back to rest.
-    pub fn release_clocks(&mut self) {
+    /// Undoes [`hold_clocks`](Self::hold_clocks). A source finds its own way back to rest.
+    pub(super) fn release_clocks(&mut self) {
         for (NodeState { clocks, .. }, spec) in
             self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
         {

@@ -12,6 +12,7 @@ use crate::words::words;
 #[derive(Debug, Clone)]
 pub struct Layout {
     pub topics: Vec<Topic>,
+    /// Within a stage, each comes before those that it feeds.
     pub stores: Vec<Store>,
     pub stages: Vec<Stage>,
     /// One for each of the pipeline's sources.

@@ -8,8 +8,9 @@ use crate::log::{Offsets, Receipt};
 use crate::shelf::Checkpoint;
 use crate::status::Phase;
 use crate::{Error, Job, Result};
+use std::collections::BTreeSet;
 use std::time::Duration;
-use wasmill_engine::{Change, Fault, Record, Records, Task, stored};
+use wasmill_engine::{Change, Fault, Record, Records, Task, Turn};
 use wasmill_pipeline::Guarantee;
 
 /// How much changelog is gathered for one call of the writer.
@@ -66,7 +67,7 @@ impl Shift {
         }
         if !offsets.is_empty() {
             match job.blueprint.pipeline.guarantee {
-                Guarantee::ExactlyOnce => self.send_changes(tools, |_| true)?,
+                Guarantee::ExactlyOnce => self.send_changes(tools, None, |_| true)?,
                 Guarantee::AtLeastOnce => self.send_changes_in_turn(tools)?,
             }
             // Before the commit: a worker may be frozen for any time after it.
@@ -107,29 +108,32 @@ impl Shift {
     }
 
     /// With no transaction, a crash may leave any start of each partition's records in the log. So
-    /// nothing is deleted or made late before all that came of it is there, and progress comes last.
+    /// a store follows the output and the stores downstream, which hold what came of its changes.
     fn send_changes_in_turn(&self, tools: &mut Tools) -> Result<()> {
-        let turn_of = |Change { key, value, .. }: Change| match value {
-            _ if stored::is_progress(key) => 4,
-            _ if stored::is_timeline(key) => 3,
-            None => 2,
-            Some(_) if stored::is_queued(key) => 0,
-            Some(_) => 1,
-        };
-        for turn in 0..=4 {
-            if matches!(turn, 2 | 4) {
-                tools.writer.flush()?;
+        let states = self.tasks().flat_map(|(_, task)| task.states());
+        let stores: BTreeSet<_> = states.map(|(store, _)| store).collect();
+        for &store in stores.iter().rev() {
+            tools.writer.flush()?;
+            for turn in Turn::BEFORE_PROGRESS {
+                self.send_changes(tools, Some(store), |change| Turn::of(change) == turn)?;
             }
-            self.send_changes(tools, |change| turn_of(change) == turn)?;
         }
-        Ok(())
+        tools.writer.flush()?;
+        self.send_changes(tools, None, |change| Turn::of(change) == Turn::Progress)
     }
 
-    fn send_changes(&self, tools: &mut Tools, is_wanted: impl Fn(Change) -> bool) -> Result<()> {
+    fn send_changes(
+        &self,
+        tools: &mut Tools,
+        only_store: Option<usize>,
+        is_wanted: impl Fn(Change) -> bool,
+    ) -> Result<()> {
         let time = tools.job.parts.clock.wall();
         let mut records = Records::default();
         for (slot, task) in self.tasks() {
-            for (store, state) in task.states() {
+            for (store, state) in
+                task.states().filter(|&(store, _)| only_store.is_none_or(|only| only == store))
+            {
                 let (topic, partition) =
                     (tools.job.blueprint.layout.stores[store].changelog, Some(slot.partition));
                 for Change { key, value, .. } in state.changes().filter(|&change| is_wanted(change))

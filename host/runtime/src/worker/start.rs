@@ -68,9 +68,6 @@ impl Shift {
             });
             if tools.fresh_tasks.contains(&(slot.stage, slot.partition)) {
                 task.forget_quiet();
-            } else {
-                // It may have been paused at its last commit.
-                task.release_clocks();
             }
             task.switch_to(tools.running)?;
             if progress.records > 0 {

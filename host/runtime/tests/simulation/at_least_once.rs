@@ -52,48 +52,91 @@ impl Drop for Untransacted {
     }
 }
 
+const SEEDS: u64 = 100;
+
+/// Feeds `records`, each a key and a time, to a job that keeps crashing. Returns the output's keys and values.
+fn run_with_crashes(
+    seed: u64,
+    source: &str,
+    steps: &str,
+    records: impl Iterator<Item = (i64, i64)>,
+) -> Vec<(i64, Value)> {
+    let pipeline = format!(
+        "name = 'sim'\nguarantee = 'at-least-once'\n[source.in]\n{source}\n{steps}\n[sink.out]\ninput = 's'"
+    );
+    let world = World::new(seed, 1, 1, &[pipeline]);
+    let run = |steps| {
+        for _ in 0..steps {
+            if world.is_off(0) {
+                world.graveyard.lock().clear();
+                world.start(0, 0, 1);
+            }
+            world.step_every_thread();
+        }
+    };
+    world.calls_per_misfortune.store(150, Relaxed);
+    for (key, time) in records {
+        let key = key.to_string();
+        let key = Some(key.as_bytes());
+        world.log.feed("in", &Record { key, value: key, time, ..Record::default() }).unwrap();
+        run(3);
+    }
+    world.calls_per_misfortune.store(0, Relaxed);
+    run(1000);
+    let mut output = Vec::new();
+    read(&world, "out", 0, |record| {
+        let key = serde_json::from_slice(record.key.unwrap()).unwrap();
+        output.push((key, serde_json::from_slice(record.value.unwrap()).unwrap()));
+    });
+    output
+}
+
 #[test]
 fn every_record_is_in_a_window_that_is_emitted() {
     const RECORDS: i64 = 60;
-    // Records come in fours, and each four have a window to themselves.
-    for window in ["type = 'tumbling', size = '100ms'", "type = 'session', gap = '10ms'"] {
-        let pipeline = [format!(
-            "name = 'sim'\nguarantee = 'at-least-once'\n[source.in]\n[step.s]\nop = 'aggregate'\n\
-            input = 'in'\nbuiltin = 'count'\nemit = 'close'\nwindow = {{ {window} }}\n[sink.out]\ninput = 's'"
-        )];
-        for seed in 0..100 {
-            let world = World::new(seed, 1, 1, &pipeline);
-            let run = |steps| {
-                for _ in 0..steps {
-                    if world.is_off(0) {
-                        world.graveyard.lock().clear();
-                        world.start(0, 0, 1);
-                    }
-                    world.step_every_thread();
-                }
-            };
-            world.calls_per_misfortune.store(150, Relaxed);
-            for number in 0..=RECORDS {
-                let (key, time) = (Some(&b"1"[..]), number / 4 * 100 + number % 4 * 5);
-                world
-                    .log
-                    .feed("in", &Record { key, value: key, time, ..Record::default() })
-                    .unwrap();
-                run(3);
-            }
-            world.calls_per_misfortune.store(0, Relaxed);
-            run(100);
+    let tumbling = "type = 'tumbling', size = '100ms'";
+    for window in
+        [tumbling, &format!("{tumbling}, retain = '0s'"), "type = 'session', gap = '10ms'"]
+    {
+        let step = format!(
+            "[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'close'\nwindow = {{ {window} }}"
+        );
+        for seed in 0..SEEDS {
+            // Records come in fours, and each four have a window to themselves.
+            let records = (0..=RECORDS).map(|number| (1, number / 4 * 100 + number % 4 * 5));
             // A replay may merge a session that has been emitted, and take that one back.
             let (mut table, mut counts) = (BTreeMap::new(), [0; RECORDS as usize / 4]);
-            read(&world, "out", 0, |record| {
-                let result: Value = serde_json::from_slice(record.value.unwrap()).unwrap();
+            for (_, result) in run_with_crashes(seed, "", &step, records) {
                 let window = ["start", "end"].map(|edge| result[edge].as_u64().unwrap() as usize);
                 table.insert(window, result["value"].as_u64().unwrap_or(0));
-            });
+            }
             for ([start, _], count) in table {
                 counts[start / 100] = count.max(counts[start / 100]);
             }
             assert!(counts.iter().all(|&count| count >= 4), "{window}, seed {seed}: {counts:?}");
+        }
+    }
+}
+
+#[test]
+fn no_record_is_taken_for_a_repeat_before_what_came_of_it_is_kept() {
+    const KEYS: i64 = 30;
+    let once = |name| format!("[step.{name}]\nop = 'process'\ninput = 'in'\nplugin = 'once'\n");
+    let count = "[step.s]\nop = 'aggregate'\nbuiltin = 'count'\n";
+    let closed = "input = 'once'\nemit = 'close'\nwindow = { type = 'tumbling', size = '100ms' }";
+    for (source, steps) in [
+        ("", once("s")),
+        ("", format!("{}{count}{closed}", once("once"))),
+        ("kind = 'table'", format!("{count}input = 'in'")),
+    ] {
+        for seed in 0..SEEDS {
+            let records = (1..=KEYS).map(|key| (key, key)).chain([(KEYS + 1, 1000)]);
+            let last = BTreeMap::from_iter(run_with_crashes(seed, source, &steps, records));
+            let is_lost = |key: &i64| {
+                let result = last.get(key).map(|result| result.get("value").unwrap_or(result));
+                result.and_then(Value::as_i64) < Some(1)
+            };
+            assert_eq!((1..=KEYS).find(is_lost), None, "{steps}\nseed {seed}");
         }
     }
 }

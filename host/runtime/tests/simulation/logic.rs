@@ -1,9 +1,10 @@
 //! A counting "plugin" whose component is one byte: its state version. Each of the two versions
 //! fails on the other's layout, and the second migrates both ways. The first also fails on the key
-//! `poison`.
+//! `poison`. As a process step, it lets each key through once.
 
 use std::sync::Arc;
 use wasmill_engine::*;
+use wasmill_pipeline::Op;
 
 pub struct Counters;
 
@@ -23,15 +24,19 @@ fn encode(version: u32, count: u64, column: &mut Column) -> Result<(), String> {
 }
 
 impl Loader for Counters {
-    fn load(&self, component: &[u8], _: &Setup) -> Result<Arc<dyn Program>, LoadError> {
+    fn load(&self, component: &[u8], setup: &Setup) -> Result<Arc<dyn Program>, LoadError> {
         let others = if component == [2] { vec![1] } else { Vec::new() };
-        Ok(Arc::new(Counter(Manifest {
+        let manifest = Manifest {
             state_version: component[0].into(),
             merges: false,
             subtracts: false,
             migrates_from: others.clone(),
             migrates_to: others,
-        })))
+        };
+        Ok(match setup.op {
+            Op::Process => Arc::new(Once(manifest)),
+            _ => Arc::new(Counter(manifest)),
+        })
     }
 }
 
@@ -79,5 +84,57 @@ impl Migrate for Counter {
             encode(target, decode(source, stale.values.get(row).unwrap().bytes)?, &mut migrated)?;
         }
         Ok(migrated)
+    }
+}
+
+#[derive(Clone)]
+struct Once(Manifest);
+
+impl Program for Once {
+    fn manifest(&self) -> &Manifest {
+        &self.0
+    }
+
+    fn instantiate(&self, _: bool) -> Logic {
+        Logic::Process(Box::new(self.clone()))
+    }
+
+    fn migrator(&self) -> Option<Box<dyn Migrate>> {
+        None
+    }
+}
+
+impl Process for Once {
+    fn run(
+        &mut self,
+        rows: &Batch,
+        _: Times,
+        mut cells: Cells,
+    ) -> Result<(Emitted, usize), Failure> {
+        let mut out = Emitted::default();
+        for row in 0..rows.len() {
+            let key = rows.keys.get(row).unwrap().bytes;
+            if cells.get("seen", key)?.is_none() {
+                cells.put("seen", key, b"1")?;
+                [&mut out.keys, &mut out.values, &mut out.headers]
+                    .into_iter()
+                    .for_each(Column::push_same);
+                out.times.push(rows.times[row]);
+                out.origins.push(row as u32);
+                out.branches.push(0);
+            }
+        }
+        Ok((out, rows.len()))
+    }
+
+    fn fire(
+        &mut self,
+        _: &Batch,
+        _: Domain,
+        _: i64,
+        _: Times,
+        _: Cells,
+    ) -> Result<Emitted, Failure> {
+        unreachable!("it sets no timer")
     }
 }
