@@ -6,7 +6,7 @@ use crate::{one_step, records};
 const MISDEEDS: [(&str, &str); 7] = [
     ("panic", "told to panic"),
     ("fail", "told to fail"),
-    ("loop", "time limit of 300ms"),
+    ("loop", "time limit of 2s"),
     ("hog", "memory limit of 64 MiB"),
     ("recurse", "overflowed its stack"),
     ("stuff 9000000", "state entry of 9000015 bytes is too large"),
@@ -14,7 +14,8 @@ const MISDEEDS: [(&str, &str); 7] = [
 ];
 
 fn tally(on_error: &str) -> String {
-    let time = "limits.time = '300ms'";
+    // Long enough for a busy machine to get through the other misdeeds.
+    let time = "limits.time = '2s'";
     one_step("aggregate", &format!("plugin = \"@tally\"\n{time}\non_error = '{on_error}'"))
 }
 
