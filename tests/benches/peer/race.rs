@@ -10,7 +10,9 @@ pub const RUNS: usize = 3;
 pub const PACED_PER_SECOND: u64 = 2000;
 const PACED_SECONDS: u64 = 3;
 const WARM_UPS_MAX: usize = 10;
-const PRELOAD_PER_TURN: u64 = 2_000_000;
+/// A turn must span less event time than a window's grace. The peer's tasks run apart within it,
+/// and after a repartition it would drop the records of the slower ones as late.
+const PRELOAD_TURNS: u64 = 5;
 
 /// One figure from each run.
 #[derive(Default, Clone)]
@@ -83,7 +85,7 @@ impl<'a> Race<'a> {
     /// Until a JVM's compilers take under a tenth of its time.
     pub fn warm_up(&mut self) {
         while self.input.sent < self.workload.preload {
-            self.input.add(PRELOAD_PER_TURN.min(self.workload.preload - self.input.sent));
+            self.input.add(self.workload.preload.div_ceil(PRELOAD_TURNS));
             self.take_turns();
         }
         let is_warm = (0..WARM_UPS_MAX).any(|_| {
