@@ -175,7 +175,7 @@ pub fn all() -> Vec<Workload> {
             events: events::payments_and_profiles,
             output: Output::Stream,
             round: 300_000,
-            // The profiles, in a turn of their own: the peer may take payments ahead of them.
+            // The profiles, in turns of their own: the peer may take payments ahead of them.
             preload: events::USERS,
             ..payments("lookup", "Stream-table join", join("profiles", "table", ""))
         },
