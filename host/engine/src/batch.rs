@@ -1,6 +1,7 @@
 //! Rows between steps, held in the columns in which they cross to a plugin.
 
 use std::borrow::Cow;
+use std::num::NonZeroU64;
 use std::ops::Range;
 use wasmill_formats::{Datum, Kind};
 
@@ -133,6 +134,12 @@ pub struct Row<'a> {
     pub window: Option<Window>,
     /// The key that it had before it was regrouped, where that still matters.
     pub member: Option<Datum<'a>>,
+    /// The key as its topic has it, if steps get it spelled otherwise. Else empty.
+    pub spelling: &'a [u8],
+    /// In a table whose keys come from its values: a hash of the key that the record had before.
+    pub writer: Option<NonZeroU64>,
+    /// Whether it is from a table's snapshot, and so has held since before any record's time.
+    pub timeless: bool,
     /// Which of the receiving step's inputs it came from.
     pub input: u8,
     /// The number of the task's input record that caused it. Merging by it makes the output the
@@ -150,8 +157,36 @@ pub struct Batch {
     pub windows: Vec<[i64; 2]>,
     pub inputs: Vec<u8>,
     causes: Vec<u32>,
-    /// Up to the last row that has one.
+    extras: Option<Box<Extras>>,
+}
+
+/// What most rows lack, up to the last row that has any of it.
+#[derive(Debug, Clone, Default)]
+struct Extras {
     members: Column,
+    spellings: Column,
+    writers: Vec<Option<NonZeroU64>>,
+    timeless: Vec<bool>,
+}
+
+impl Extras {
+    fn len(&self) -> usize {
+        self.timeless.len()
+    }
+
+    fn push(&mut self, row: &Row) {
+        self.members.push(row.member);
+        self.spellings.push(Some(Datum::raw(row.spelling)));
+        self.writers.push(row.writer);
+        self.timeless.push(row.timeless);
+    }
+
+    fn truncate(&mut self, rows: usize) {
+        self.members.truncate(rows);
+        self.spellings.truncate(rows);
+        self.writers.truncate(rows);
+        self.timeless.truncate(rows);
+    }
 }
 
 impl Batch {
@@ -169,12 +204,13 @@ impl Batch {
         let data = self.keys.data.len()
             + self.values.data.len()
             + self.headers.data.len()
-            + self.members.data.len();
+            + self.extras.as_ref().map_or(0, |it| it.members.data.len() + it.spellings.data.len());
         data + self.len() * FIXED_BYTES_PER_ROW
     }
 
     #[inline(always)]
     pub fn row(&self, index: usize) -> Row<'_> {
+        let extras = self.extras.as_deref().filter(|extras| index < extras.len());
         Row {
             key: self.keys.get(index),
             value: self.values.get(index),
@@ -185,7 +221,10 @@ impl Batch {
                 .get(index)
                 .filter(|bounds| bounds[0] >= 0)
                 .map(|&[start, end]| Window { start, end }),
-            member: (index < self.members.len()).then(|| self.members.get(index)).flatten(),
+            member: extras.and_then(|it| it.members.get(index)),
+            spelling: extras.and_then(|it| it.spellings.get(index)).map_or(&[], |key| key.bytes),
+            writer: extras.and_then(|it| it.writers[index]),
+            timeless: extras.is_some_and(|it| it.timeless[index]),
             input: self.inputs[index],
             cause: self.causes[index],
         }
@@ -201,9 +240,11 @@ impl Batch {
             self.windows.resize(self.len(), [-1; 2]);
             self.windows.push([window.start, window.end]);
         }
-        if row.member.is_some() {
-            (self.members.len()..self.len()).for_each(|_| self.members.push(None));
-            self.members.push(row.member);
+        if row.member.is_some() || !row.spelling.is_empty() || row.writer.is_some() || row.timeless
+        {
+            let extras = self.extras.get_or_insert_default();
+            (extras.len()..self.times.len()).for_each(|_| extras.push(&Row::default()));
+            extras.push(&row);
         }
         self.keys.push(row.key);
         self.values.push(row.value);
@@ -249,7 +290,7 @@ impl Batch {
         self.windows.truncate(rows);
         self.inputs.truncate(rows);
         self.causes.truncate(rows);
-        self.members.truncate(rows);
+        self.extras.iter_mut().for_each(|extras| extras.truncate(rows));
     }
 
     /// Rows, and bytes of keys and of values.

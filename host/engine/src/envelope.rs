@@ -5,6 +5,7 @@
 //! broker setting can change or reject it.
 
 use crate::{EdgeClock, Record, Row, Window};
+use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind, headers};
 
 const FORMAT: u8 = 1;
@@ -20,7 +21,10 @@ const HAS_MEMBER: u8 = 8;
 const HAS_CLOCK: u8 = 16;
 /// There is no row, only a clock.
 const IS_MARKER: u8 = 32;
-const KNOWN_FLAGS: u8 = 63;
+/// The row is from a table's snapshot.
+const IS_TIMELESS: u8 = 64;
+/// The row's writer (u64).
+const HAS_WRITER: u8 = 128;
 
 #[derive(Default)]
 pub(crate) struct Envelope<'a> {
@@ -44,6 +48,8 @@ impl<'a> Envelope<'a> {
             (row.member.is_some(), HAS_MEMBER),
             (self.clock.is_some(), HAS_CLOCK),
             (self.row.is_none(), IS_MARKER),
+            (row.timeless, IS_TIMELESS),
+            (row.writer.is_some(), HAS_WRITER),
         ];
         let flags =
             flags.iter().fold(0, |all, &(is_set, flag)| if is_set { all | flag } else { all });
@@ -69,13 +75,16 @@ impl<'a> Envelope<'a> {
             out.extend(time.to_le_bytes());
             out.push(flags);
         }
+        if let Some(writer) = row.writer {
+            out.extend(writer.get().to_le_bytes());
+        }
         out.extend_from_slice(row.value.map_or(&[], |value| value.bytes));
     }
 
     #[inline(always)]
     pub fn decode(key: &'a [u8], mut value: &'a [u8]) -> Option<Envelope<'a>> {
         let rest = &mut value;
-        let [FORMAT, flags @ 0..=KNOWN_FLAGS, key_kind, value_kind] = take(rest)? else {
+        let [FORMAT, flags, key_kind, value_kind] = take(rest)? else {
             return None;
         };
         let datum = |code, bytes| Some(Datum { kind: Kind::from_code(code)?, bytes });
@@ -100,6 +109,10 @@ impl<'a> Envelope<'a> {
             let time = i64::from_le_bytes(time).clamp(-1, crate::TIME_MAX);
             envelope.clock = Some((u32::from_le_bytes(partition), (time, flags).into()));
         }
+        if flags & HAS_WRITER != 0 {
+            row.writer = NonZeroU64::new(u64::from_le_bytes(take(rest)?));
+        }
+        row.timeless = flags & IS_TIMELESS != 0;
         (row.key, row.value) = (datum(key_kind, key), datum(value_kind, rest));
         envelope.row = (flags & IS_MARKER == 0).then_some(row);
         Some(envelope)

@@ -250,7 +250,7 @@ pub(crate) fn pack_row(row: Row) -> Vec<u8> {
 }
 
 pub(crate) fn pack_row_into(packed: &mut Vec<u8>, row: Row) {
-    Envelope::of(Row { headers: &[], member: None, ..row }).encode(packed);
+    Envelope::of(Row { headers: &[], member: None, writer: None, ..row }).encode(packed);
 }
 
 pub(crate) fn unpack_row<'a>(key: &'a [u8], value: &'a [u8]) -> Result<Row<'a>, StoreError> {
