@@ -17,6 +17,7 @@ mod languages;
 mod migrations;
 mod operators;
 mod pipeline_files;
+mod release;
 mod rig;
 mod sandbox;
 mod schemas;
