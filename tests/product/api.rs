@@ -240,7 +240,7 @@ fn queries_past_the_rate_are_refused_while_all_else_is_answered_and_a_command_wa
 fn the_api_agrees_with_its_description_under_schemathesis() {
     let job = Job::new(&one_step(
         "aggregate",
-        "plugin = \"@total\"\non_error = 'skip'\nwindow = { type = 'tumbling', size = '1s' }",
+        "plugin = \"@total\"\non_error = 'skip'\nwindow = { type = 'tumbling', size = '1s', grace = '0s' }",
     ));
     let (mut host, mut lab) =
         (start_with_tokens(&job, &["--query-rate", "10000"]), Host::spawn(with_tokens(&mut lab())));

@@ -18,7 +18,7 @@ const ENRICH: &str = "plugin = \"@enrich\"\nconfig.as = 'with'";
 fn a_plugin_combines_the_pairs_of_every_join_at_any_partition_count() {
     let input = stamped(&["1 r:k 7", r#"2 l:k {"to":"k"}"#, r#"3 l:x {"to":"y"}"#]);
     for (left, right, settings) in [
-        ("", "", "window.within = '5ms'"),
+        ("", "", "window.within = '5ms'\nwindow.grace = '0s'"),
         ("", TABLE, ""),
         ("", TABLE, "on = '/to'"),
         ("", "kind = 'table'\nhistory = '1s'", "grace = '10ms'"),
@@ -38,8 +38,11 @@ fn a_plugin_combines_the_pairs_of_every_join_at_any_partition_count() {
 
 #[test]
 fn a_failing_pair_blames_its_record_and_leaves_no_trace() {
-    let job =
-        Job::new(&joining("", "", &format!("{ENRICH}\nwindow.within = '9ms'\non_error = 'skip'")));
+    let job = Job::new(&joining(
+        "",
+        "",
+        &format!("{ENRICH}\nwindow.within = '9ms'\nwindow.grace = '0s'\non_error = 'skip'"),
+    ));
     let input = stamped(&["1 r:k 1", "2 l:k \"no object\"", "3 l:k {}", "4 r:k 2"]);
     let outcome =
         job.run(&input, &[]).succeeds().says(&["standard input:2: passed over", "1 skipped"]);
@@ -71,11 +74,11 @@ fn windowed_results_are_joined_window_by_window() {
     let count = |name: &str, input: &str| {
         format!(
             "[source.{input}]\n[step.{name}]\nop = 'aggregate'\ninput = '{input}'\nbuiltin = 'count'\n\
-             window = {{ type = 'tumbling', size = '10ms' }}\nemit = 'close'\n"
+             window = {{ type = 'tumbling', size = '10ms', grace = '0s' }}\nemit = 'close'\n"
         )
     };
     let job = Job::new(&format!(
-        "{}{}[step.s]\nop = 'join'\nleft = 'a'\nright = 'b'\n{PAIR}\ntype = 'left'\nwindow.type = 'input'\n[sink.out]\ninput = 's'",
+        "{}{}[step.s]\nop = 'join'\nleft = 'a'\nright = 'b'\n{PAIR}\ntype = 'left'\nwindow.type = 'input'\nwindow.grace = '0s'\n[sink.out]\ninput = 's'",
         count("a", "l"),
         count("b", "r")
     ));
@@ -156,7 +159,7 @@ fn enrich_and_collect_keep_every_digit() {
 
 #[test]
 fn a_joins_input_may_be_renamed_but_not_change_sides() {
-    let body = joining("", "", &format!("{PAIR}\nwindow.within = '1s'"));
+    let body = joining("", "", &format!("{PAIR}\nwindow.within = '1s'\nwindow.grace = '0s'"));
     let job = Job::new(&body);
     let run = || job.run("", &["--state-dir", "state"]);
     run().succeeds();
@@ -164,4 +167,69 @@ fn a_joins_input_may_be_renamed_but_not_change_sides() {
     run().exits(1).says(&["`sides` was l r and is now r l"]);
     job.edit(&body.replace("source.l", "source.new").replace("left = 'l'", "left = 'new'"));
     run().succeeds();
+}
+
+/// Runs on two files of `[key, time]` values. Gives each stream record's time and its row's.
+fn look_up(
+    right: &str,
+    partitions: &str,
+    rows: &[&str],
+    events: &[&str],
+    says: &[&str],
+) -> Vec<(i64, Option<i64>)> {
+    let source = "key = '/0'\ntimestamp = '/1'";
+    let job = Job::new(&joining(
+        source,
+        &format!("{TABLE}\n{source}\n{right}"),
+        &format!("{PAIR}\ntype = 'left'"),
+    ));
+    job.write("l", events.join("\n"));
+    job.write("r", rows.join("\n"));
+    let flags = ["--input", "l=l", "r=r", "--input-format", "lines", "--partitions", partitions];
+    let rows = job.call("run", &flags).succeeds().says(says).json();
+    let pair = |row: &serde_json::Value| {
+        Some((row["value"]["left"][1].as_i64()?, row["value"]["right"][1].as_i64()))
+    };
+    rows.iter().filter_map(pair).collect()
+}
+
+#[test]
+fn a_stream_meets_the_table_as_of_its_time_wherever_the_row_stands() {
+    let rows = [r#"["z",900]"#, r#"["a",30]"#, r#"["a",10]"#, r#"["a",20]"#];
+    let events = [r#"["a",5]"#, r#"["a",25]"#, r#"["a",10]"#, r#"["a",40]"#];
+    for (history, partitions) in [("", "1"), ("", "3"), ("history = '100ms'", "3")] {
+        let found = look_up(history, partitions, &rows, &events, &["1 lookup(s) found no row"]);
+        assert_eq!(found, [(5, None), (25, Some(20)), (10, Some(10)), (40, Some(30))]);
+    }
+}
+
+#[test]
+fn a_preloaded_dump_counts_from_the_beginning_of_time() {
+    let (rows, events) = ([r#"["a",800]"#, r#"["a",900]"#], [r#"["a",5]"#]);
+    assert_eq!(look_up("", "1", &rows, &events, &[]), [(5, None)]);
+    assert_eq!(look_up("preload = true", "1", &rows, &events, &[]), [(5, Some(900))]);
+}
+
+#[test]
+fn a_lookup_from_before_the_tables_history_is_late_and_not_a_wrong_pair() {
+    let rows = [r#"["a",10]"#, r#"["a",20]"#];
+    let events = [r#"["a",5000000]"#, r#"["a",15]"#, r#"["a",21]"#];
+    let found = look_up("", "1", &rows, &events, &["1 late", "1 dead-lettered"]);
+    assert_eq!(found, [(5_000_000, Some(20)), (21, Some(20))]);
+    assert_eq!(look_up("history = '2h'", "1", &rows, &events, &["0 late"])[1], (15, Some(10)));
+}
+
+#[test]
+fn a_record_that_comes_within_the_grace_waits_for_its_partner() {
+    let source = "key = '/0'\ntimestamp = '/1'";
+    let step = format!("{PAIR}\ntype = 'left'\nwindow = {{ after = '5ms', grace = '50ms' }}");
+    let job = Job::new(&joining(source, source, &step));
+    job.write("l", "[\"b\",100]\n[\"a\",60]\n[\"c\",10]");
+    job.write("r", "[\"b\",101]\n[\"a\",62]");
+    let outcome = job.call("run", &["--input", "l=l", "r=r", "--input-format", "lines"]);
+    let mut pairs = outcome.succeeds().says(&["1 late", "1 dead-lettered"]).pairs();
+    pairs.sort();
+    let [a, b] = [("a", 60, 62), ("b", 100, 101)]
+        .map(|(key, l, r)| format!(r#"{key}={{"left":["{key}",{l}],"right":["{key}",{r}]}}"#));
+    assert_eq!(pairs, [a, b, r#"c=["c",10]"#.into()]);
 }

@@ -124,8 +124,9 @@ impl Rig {
         let folder = Folder::new(body);
         let path = folder.path("pipeline.toml");
         let text = std::fs::read_to_string(&path).unwrap();
-        let pipeline = Pipeline::parse(&text, &path, &|_| None)
+        let mut pipeline = Pipeline::parse(&text, &path, &|_| None)
             .unwrap_or_else(|error| panic!("{}", error.render(&text, &path)));
+        pipeline.input_order = wasmill_pipeline::InputOrder::ByLine;
         let programs = pipeline.steps.iter().map(|step| candidate(step).program).collect();
         let layout = Layout::new(&pipeline, Partitioning::Single);
         let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1000));

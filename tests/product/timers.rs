@@ -75,7 +75,7 @@ fn timers_and_chained_clocks_are_the_same_at_every_batch_size_and_across_restart
         [step.fives]\nop = 'aggregate'\ninput = 'once'\nbuiltin = 'count'\nemit = 'close'\n\
         window = { type = 'tumbling', size = '5ms', grace = '2ms' }\n\
         [step.s]\nop = 'aggregate'\ninput = 'fives'\nbuiltin = 'sum'\ngroup_by = []\n\
-        window = { type = 'session', gap = '6ms' }\n[sink.out]\ninput = 's'\nwindow = 'headers'";
+        window = { type = 'session', gap = '6ms', grace = '0s' }\n[sink.out]\ninput = 's'\nwindow = 'headers'";
     for body in [&alarm(""), &alarm("config.repeat = 9"), chain] {
         let rig = Rig::new(body);
         for seed in 0..4 {

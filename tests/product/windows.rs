@@ -1,10 +1,10 @@
 //! Windows and event time, in runs on files.
 
-use crate::support::{Job, eventually};
+use crate::support::{Job, Outcome, eventually};
 use crate::{one_step, stamped};
 use std::time::{SystemTime, UNIX_EPOCH};
 
-const TENS: &str = "builtin = 'count'\nwindow = { type = 'tumbling', size = '10ms' }";
+const TENS: &str = "builtin = 'count'\nwindow = { type = 'tumbling', size = '10ms', grace = '0s' }";
 
 fn counting(settings: &str) -> Job {
     Job::new(&one_step("aggregate", &format!("{TENS}\n{settings}")))
@@ -18,7 +18,7 @@ fn a_late_record_is_counted_warned_of_and_offered_on_a_branch() {
     assert_eq!(outcome.json()[2]["topic"], "late");
     outcome.says(&["grace = \"16ms\" would have kept them", "1 late"]);
 
-    let patient = Job::new(&one_step("aggregate", &TENS.replace(" }", ", grace = '16ms' }")));
+    let patient = Job::new(&one_step("aggregate", &TENS.replace("'0s'", "'16ms'")));
     patient.run(&stamped(&["1 a 0", "25 a 0", "9 a 0"]), &[]).succeeds().says(&["0 late"]);
 }
 
@@ -30,7 +30,7 @@ fn the_end_of_input_closes_windows_unless_they_are_kept_open() {
     };
     assert_eq!(run(&["1 a 0", "12 a 0"], &["--keep-open"]), ["a@0-10=1"]);
     assert_eq!(run(&["13 a 0"], &[]), ["a@10-20=2"]);
-    assert_eq!(run(&["19 a 0", "20 a 0"], &[]), ["a@20-30=1"]);
+    assert_eq!(run(&["19 a \"late\"", "20 a 0"], &[]), ["a=\"late\"", "a@20-30=1"]);
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn a_record_from_the_far_future_or_out_of_range_makes_nothing_else_late() {
     outcome.says(&["raise its `max_future`", "-1, is negative", "0 late, 3 skipped"]);
 
     let trusting = body.replace("[source.in]", "[source.in]\nmax_future = '365000d'");
-    Job::new(&trusting).run(&stamped(&input), &[]).succeeds().says(&["1 late, 2 skipped"]);
+    Job::new(&trusting).run(&stamped(&input), &[]).succeeds().says(&["0 late, 2 skipped"]);
 }
 
 #[test]
@@ -55,7 +55,7 @@ fn a_window_that_idle_closed_stays_closed_after_a_restart() {
     host.feed(&record, 1);
     drop(host);
     let outcome = job.run(&record, &["--state-dir", "state"]).succeeds().says(&["1 late"]);
-    assert_eq!(outcome.stdout, "");
+    assert_eq!(outcome.json()[0]["topic"], job.topic("dead-letters"));
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn windows_go_over_windows() {
         let job = Job::new(&format!(
             "[source.in]\n[step.each]\nop = 'aggregate'\ninput = 'in'\n{TENS}\nemit = '{first}'\n\
              [step.all]\nop = 'aggregate'\ninput = 'each'\nbuiltin = 'sum'\ngroup_by = []\n\
-             window = {{ type = 'input' }}\nemit = 'close'\n[sink.out]\ninput = 'all'"
+             window = {{ type = 'input', grace = '0s' }}\nemit = 'close'\n[sink.out]\ninput = 'all'"
         ));
         let input = stamped(&["1 a 0", "2 b 0", "9 a 0", "11 b 0", "35 a 0", "36 d 0"]);
         let outcome = job.run(&input, &["--partitions", partitions]).succeeds().says(&["0 late"]);
@@ -184,4 +184,101 @@ fn a_record_from_the_far_future_does_not_hold_its_file_back() {
     let outcome =
         job.call("run", &["--input", "a=a", "b=b"]).succeeds().says(&["0 late, 1 skipped"]);
     assert_eq!(outcome.pairs(), ["[]@0-10=2", "[]@10-20=2", "[]@20-30=1"]);
+}
+
+/// What reaches the sink, and the causes of the dead letters.
+fn results_and_letters(outcome: &Outcome) -> (Vec<String>, Vec<String>) {
+    let (mut results, mut letters) = (Vec::new(), Vec::new());
+    for (row, pair) in outcome.json().iter().zip(outcome.pairs()) {
+        match row["headers"]["wasmill.cause"].as_str() {
+            Some(cause) => letters.push(format!("{pair}: {cause}")),
+            None => results.push(pair),
+        }
+    }
+    (results, letters)
+}
+
+#[test]
+fn with_no_grace_a_window_takes_records_for_as_long_as_it_is_retained() {
+    let job = Job::new(&one_step("aggregate", &TENS.replace("grace = '0s'", "retain = '100ms'")));
+    let input = stamped(&["1 a 0", "109 b 0", "2 a 0", "110 b 0", "3 a 7"]);
+    let (results, letters) = results_and_letters(&job.run(&input, &[]).succeeds());
+    assert_eq!(results, ["a@0-10=1", "b@100-110=1", "a@0-10=2", "b@110-120=1"]);
+    assert_eq!(letters, ["a=7: it is late; grace = \"101ms\" would have kept it"]);
+}
+
+#[test]
+fn where_a_result_waits_for_a_close_the_grace_must_be_written() {
+    let open = TENS.replace(", grace = '0s'", "");
+    let later = "[step.t]\nop = 'aggregate'\ninput = 's'\nbuiltin = 'sum'\nemit = 'close'\n\
+                 window = { type = 'input', grace = '0s' }";
+    let join = "[source.in]\n[step.s]\nop = 'join'\nleft = 'in'\nright = 'in'\nbuiltin = 'pair'\nwindow.within = '1s'";
+    for (body, reason) in [
+        (one_step("aggregate", &format!("{open}\nemit = 'close'")), "its result comes once"),
+        (one_step("aggregate", &open) + later, "step `t` waits for it to close"),
+        (join.into(), "a record waits for its partner"),
+    ] {
+        Job::new(&body).call("check", &[]).exits(2).says(&[
+            "needs a `grace`",
+            reason,
+            "dead letter",
+        ]);
+    }
+}
+
+#[test]
+fn late_and_keyless_records_are_dead_letters_unless_they_are_to_be_skipped() {
+    let input = stamped(&["1 a 0", "25 a 0", "9 a 7"]) + "{\"value\":8,\"timestamp\":26}\n";
+    for (settings, kept) in [("", 2), ("on_late = 'skip'", 1), ("on_error = 'skip'", 0)] {
+        let outcome = counting(settings).run(&input, &[]).succeeds().says(&["1 late", "1 dropped"]);
+        let (results, letters) = results_and_letters(&outcome);
+        assert_eq!(results, ["a@0-10=1", "a@20-30=1"]);
+        let all = ["a=7: it is late", "null=8: it has no key"];
+        assert_eq!(letters.len(), kept);
+        assert!(letters.iter().zip(&all[2 - kept..]).all(|(it, start)| it.starts_with(start)));
+    }
+}
+
+#[test]
+fn a_record_that_misses_some_of_its_windows_is_counted_as_such() {
+    for (window, times) in [
+        ("type = 'hopping', size = '10ms', advance = '5ms'", [11, 21, 16]),
+        ("type = 'sliding', size = '10ms'", [11, 21, 16]),
+        ("type = 'session', gap = '5ms'", [11, 17, 15]),
+    ] {
+        let step = format!("builtin = 'count'\nwindow = {{ {window}, grace = '0s' }}");
+        let lines = times.map(|time| format!("{time} a 0"));
+        let input = stamped(&lines.each_ref().map(String::as_str));
+        Job::new(&one_step("aggregate", &step)).run(&input, &[]).succeeds().says(&[
+            "0 late",
+            "1 too late for some of their windows",
+            "would have put them in all",
+        ]);
+    }
+}
+
+#[test]
+fn the_grace_can_be_changed_under_stored_state_and_no_window_comes_twice() {
+    let job = counting("");
+    let run = |grace: &str, lines: &[&str]| {
+        job.edit(&one_step(
+            "aggregate",
+            &format!("{}\nemit = 'close'", TENS.replace("0s'", grace)),
+        ));
+        let outcome = job.run(&stamped(lines), &["--state-dir", "state", "--keep-open"]).succeeds();
+        let (results, letters) = results_and_letters(&outcome);
+        (results.join(" "), letters.len())
+    };
+    assert_eq!(run("0s'", &["1 a 0", "12 a 0"]), ("a@0-10=1".into(), 0));
+    assert_eq!(run("50ms'", &["2 a 0", "69 a 0", "13 a 0"]), ("".into(), 1));
+    assert_eq!(run("50ms'", &["70 a 0"]), ("a@10-20=2".into(), 0));
+    assert_eq!(run("5ms'", &["74 a 0", "68 a 0", "75 a 0"]), ("a@60-70=2".into(), 0));
+}
+
+#[test]
+fn a_tombstone_has_no_event_time_where_a_pointer_gives_that() {
+    let body = one_step("aggregate", &format!("{TENS}\nemit = 'close'"));
+    let job = Job::new(&body.replace("[source.in]", "[source.in]\ntimestamp = ''"));
+    let input = stamped(&["500 a 1", "501 a null", "-1 a null", "502 a 2"]);
+    assert_eq!(job.run(&input, &[]).succeeds().says(&["0 late"]).pairs(), ["a@0-10=2"]);
 }

@@ -7,41 +7,39 @@ use serde::{Deserialize, Serialize};
 pub struct EdgeClock {
     /// It never retreats, and is -1 before the first record.
     pub time: i64,
-    /// Its input has been read to the end and is silent, so it holds no other clock back.
+    /// Its input has been read to the end and is silent, so other clocks may come to pass it.
     pub quiet: bool,
-    /// It was last moved by the wall clock.
+    /// It was last moved by the wall clock, as the source's `idle` asks.
     pub idle: bool,
+    /// Its topic has no such partition, so nothing can come.
+    pub absent: bool,
+    /// It was last moved for a record from the future, whose time has come since.
+    pub deferred: bool,
 }
 
 impl Default for EdgeClock {
     fn default() -> EdgeClock {
-        EdgeClock { time: -1, quiet: false, idle: false }
+        (-1, 0).into()
     }
 }
 
 impl From<(i64, u8)> for EdgeClock {
     fn from((time, flags): (i64, u8)) -> EdgeClock {
-        EdgeClock { time, quiet: flags & 1 != 0, idle: flags & 2 != 0 }
+        let [quiet, idle, absent, deferred] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
+        EdgeClock { time, quiet, idle, absent, deferred }
     }
 }
 
 impl From<EdgeClock> for (i64, u8) {
-    fn from(clock: EdgeClock) -> (i64, u8) {
-        (clock.time, u8::from(clock.quiet) | u8::from(clock.idle) << 1)
+    fn from(EdgeClock { time, quiet, idle, absent, deferred }: EdgeClock) -> (i64, u8) {
+        (
+            time,
+            u8::from(quiet) | u8::from(idle) << 1 | u8::from(absent) << 2 | u8::from(deferred) << 3,
+        )
     }
 }
 
 impl EdgeClock {
-    /// The lowest of those that are not quiet, or the highest if all are.
-    pub(crate) fn combined(clocks: &[EdgeClock]) -> EdgeClock {
-        let lowest = clocks.iter().filter(|clock| !clock.quiet).map(|clock| clock.time).min();
-        EdgeClock {
-            time: lowest.or(clocks.iter().map(|clock| clock.time).max()).unwrap_or(-1),
-            quiet: lowest.is_none(),
-            idle: clocks.iter().any(|clock| clock.idle),
-        }
-    }
-
     /// Takes the other's flags, and its time if that is later. Returns whether that changed it.
     pub(crate) fn follow(&mut self, other: EdgeClock) -> bool {
         let next = EdgeClock { time: self.time.max(other.time), ..other };
@@ -56,15 +54,25 @@ pub(crate) struct Tick {
     pub clock: EdgeClock,
 }
 
-/// The ticks of several edges as one, given each edge's clock before its first.
-pub(crate) fn merge_ticks(mut clocks: Vec<EdgeClock>, edges: &[&[Tick]]) -> Vec<Tick> {
-    let mut all: Vec<_> = (edges.iter().enumerate())
-        .flat_map(|(edge, ticks)| ticks.iter().map(move |tick| (edge, tick)))
-        .collect();
-    all.sort_by_key(|(_, tick)| tick.cause);
-    let of_one_cause = |ticks: &[(usize, &Tick)]| {
-        ticks.iter().for_each(|(edge, tick)| clocks[*edge] = tick.clock);
-        Tick { cause: ticks[0].1.cause, clock: EdgeClock::combined(&clocks) }
-    };
-    all.chunk_by(|a, b| a.1.cause == b.1.cause).map(of_one_cause).collect()
+/// The newest timestamp from the future that a source has read since its last timely one. It moves
+/// the clock only as far as the wall clock has got, and only if no timely record comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Ahead {
+    time: i64,
+    /// The wall time at which it next moves the clock, and to which.
+    pub due: i64,
+}
+
+impl Ahead {
+    pub fn note(known: Option<Ahead>, time: i64, wall: i64, patience: i64) -> Ahead {
+        let first = known.unwrap_or(Ahead { time, due: time.min(wall + patience) });
+        Ahead { time: time.max(first.time), ..first }
+    }
+
+    /// The clock, if it is due to move.
+    pub fn take_due(ahead: &mut Option<Ahead>, wall: i64, patience: i64) -> Option<EdgeClock> {
+        let Ahead { time, due } = ahead.take_if(|ahead| ahead.due <= wall)?;
+        *ahead = (time > due).then(|| Ahead::note(None, time, wall, patience.max(1)));
+        Some(EdgeClock { time: due, deferred: true, ..EdgeClock::default() })
+    }
 }

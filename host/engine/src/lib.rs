@@ -12,6 +12,7 @@ mod saved;
 mod state;
 mod steps;
 mod task;
+mod watermark;
 
 pub use batch::{Batch, Column, Row, Window};
 pub use clock::EdgeClock;

@@ -1,5 +1,6 @@
 //! The pipeline file as written, with the place of everything that a check may point at.
 
+use crate::OnLate;
 use crate::values::{Names, OrFile, Size, Span};
 use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Secret, Start, WindowForm, schema};
 use schemars::JsonSchema;
@@ -102,8 +103,11 @@ pub(crate) struct SourceTable {
     /// After this long with nothing to read, event time follows the clock.
     #[schemars(with = "Option<Span>")]
     pub idle: Setting<Span>,
-    /// A partition that is silent this long holds no clock back. By default 10s.
+    /// How long clocks wait for a silent partition. By default 10s.
     pub quiet: Option<Span>,
+    /// For a table that is a dump: its rows count from the beginning of time.
+    #[schemars(with = "Option<bool>")]
+    pub preload: Setting<bool>,
     /// For a topic that was not partitioned by murmur2 of its key.
     #[serde(default)]
     pub repartition: bool,
@@ -173,6 +177,9 @@ pub(crate) struct StepTable {
     /// When an aggregate gives results. By default update.
     #[schemars(with = "Option<Emit>")]
     pub emit: Setting<Emit>,
+    /// What becomes of a late record. By default dead-letter.
+    #[schemars(with = "Option<OnLate>")]
+    pub on_late: Setting<OnLate>,
     /// For each plugin instance and call.
     #[serde(default)]
     pub limits: LimitsTable,

@@ -5,6 +5,7 @@ mod check;
 mod diagnostic;
 mod environment;
 mod file;
+mod grace;
 mod layout;
 mod model;
 mod schema;

@@ -22,6 +22,7 @@ pub struct Pipeline {
     pub registry: Option<RegistrySettings>,
     /// Of all but `[kafka]`, `[registry]` and what a deploy can change.
     pub settings_digest: String,
+    pub input_order: InputOrder,
     pub sources: Vec<Source>,
     /// In file order, except that each comes after its inputs.
     pub steps: Vec<Step>,
@@ -54,7 +55,7 @@ impl Pipeline {
     pub fn edge(&self, input: &Input) -> Edge {
         match input.producer {
             Producer::Source(source) => self.sources[source].gives,
-            Producer::Step(step) if input.branch > 0 && self.steps[step].window.is_some() => {
+            Producer::Step(step) if input.branch > 0 && self.steps[step].has_late_branch() => {
                 Edge { kind: EdgeKind::Stream, history: None, ..self.steps[step].takes[0] }
             }
             Producer::Step(step) => self.steps[step].gives,
@@ -65,10 +66,22 @@ impl Pipeline {
     pub fn horizon(&self) -> i64 {
         let span = |step: &Step| {
             let grace = step.join.as_ref().and_then(|join| join.grace);
-            step.window.map_or(0, WindowSpec::span) + grace.unwrap_or(0) + 1
+            step.window.map_or(0, WindowSpec::span) + grace.unwrap_or(0) + step.clock_lag + 1
         };
         self.steps.iter().map(span).sum()
     }
+}
+
+/// What is known of the order in which records of different topics reach a task.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum InputOrder {
+    /// On Kafka, any topic may yet get records from before those of another.
+    #[default]
+    Unknown,
+    /// Files of values, merged by their timestamps.
+    ByTime,
+    /// A file of whole records. Its order is the one that counts, as in Kafka Streams' test driver.
+    ByLine,
 }
 
 /// What is known of the records that pass from a source or step to another.
@@ -79,6 +92,12 @@ pub struct Edge {
     pub window: Option<Anchor>,
     /// For a versioned table, how long old versions count.
     pub history: Option<i64>,
+    /// Whether a tombstone's time is not event time, which a pointer takes from values.
+    pub has_untimed_deletes: bool,
+    /// Whether a stateful step made it. Its last update of a row then stands, whatever its time.
+    pub is_derived: bool,
+    /// Whether rows that come before the stream count from the beginning of time.
+    pub is_preloaded: bool,
     /// Unknown after a plugin has changed keys.
     pub key_format: Option<Format>,
     /// Whether a pointer gave the keys, which then meet transcoded ones too.
@@ -99,10 +118,24 @@ pub struct Source {
     pub gives: Edge,
     pub max_future: Duration,
     pub idle: Option<Duration>,
-    pub quiet: Duration,
+    pub quiet: Patience,
     pub repartition: bool,
     pub start: Start,
     pub on_error: OnError,
+}
+
+/// How long a clock waits for an input that is silent.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Patience {
+    pub millis: i64,
+    /// Whether the author chose it. It then also holds while all inputs are silent.
+    pub is_written: bool,
+}
+
+impl Default for Patience {
+    fn default() -> Patience {
+        Patience { millis: 10_000, is_written: false }
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -129,8 +162,24 @@ pub struct Step {
     /// An aggregate's `group_by`, or a join's `on`.
     pub group_by: Option<KeyPath>,
     pub emit: Emit,
+    pub on_late: OnLate,
+    /// How far its clock runs behind its input's, because its `grace` has been changed.
+    /// See [`Step::keep_stored_grace`].
+    pub clock_lag: i64,
     pub limits: Limits,
     pub on_error: OnError,
+}
+
+impl Step {
+    /// Whether branch 1 carries its late records.
+    pub fn has_late_branch(&self) -> bool {
+        self.op == Op::Join || self.window.is_some()
+    }
+
+    /// Whether it looks a stream up in a partitioned table.
+    pub fn is_lookup(&self) -> bool {
+        self.join.is_some_and(|join| join.kind == JoinKind::StreamTable)
+    }
 }
 
 #[derive(Debug, Clone)]
@@ -205,6 +254,7 @@ words!(JoinKind {
     Streams = "stream-stream", StreamTable = "stream-table", StreamGlobal = "stream-global",
     Tables = "table-table", ForeignKey = "foreign-key"
 });
+words!(OnLate { DeadLetter = "dead-letter", Skip = "skip" });
 words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
 words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit", Close = "close" });
 words!(#[derive(Default)] Guarantee {

@@ -87,7 +87,8 @@ impl Job {
         self.desks.iter().for_each(|desk| tallies += &desk.report.lock().meters.tallies);
         let counts = tallies.parts.into_iter().chain(std::iter::repeat(Tally::default()));
         let status = |((kind, name), tally): ((_, &str), Tally)| {
-            let Tally { read, late, skipped, dead_lettered, dropped, .. } = tally;
+            let Tally { read, late, skipped, dead_lettered, dropped, partly_late, missed, .. } =
+                tally;
             PartStatus {
                 kind,
                 name: name.into(),
@@ -96,6 +97,8 @@ impl Job {
                 skipped,
                 dead_lettered,
                 dropped,
+                partly_late,
+                missed,
             }
         };
         self.blueprint.pipeline.parts().zip(counts).map(status).collect()

@@ -76,9 +76,22 @@ impl Survey {
             }
         }
         let control = open_control(&pipeline, log, clock)?;
-        let survey = Survey { pipeline, layout, existing, empty, control };
+        let mut survey = Survey { pipeline, layout, existing, empty, control };
+        survey.keep_stored_graces();
         survey.layout.topic_ids().try_for_each(|id| survey.check_internal(id, &**log))?;
         Ok(survey)
+    }
+
+    fn keep_stored_graces(&mut self) {
+        let Some(control) = &self.control else { return };
+        for node in self.layout.stages.iter().flat_map(|stage| &stage.nodes) {
+            let Some((step, store)) = node.work.step().zip(node.store) else { continue };
+            let store = &mut self.layout.stores[store];
+            let changelog = &self.layout.topics[store.changelog.0 as usize].name;
+            if let Some(stored) = control.ledger.shapes.get(changelog) {
+                self.pipeline.steps[step].keep_stored_grace(stored, &mut store.shape);
+            }
+        }
     }
 
     pub fn exists(&self, topic: &str) -> bool {

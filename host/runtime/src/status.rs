@@ -47,6 +47,12 @@ pub struct PartStatus {
     pub skipped: u64,
     pub dead_lettered: u64,
     pub dropped: u64,
+    /// Records that were too late for some of their windows.
+    #[serde(default)]
+    pub partly_late: u64,
+    /// Lookups that found no row.
+    #[serde(default)]
+    pub missed: u64,
 }
 
 impl PartStatus {
@@ -56,6 +62,8 @@ impl PartStatus {
         self.skipped += other.skipped;
         self.dead_lettered += other.dead_lettered;
         self.dropped += other.dropped;
+        self.partly_late += other.partly_late;
+        self.missed += other.missed;
     }
 }
 

@@ -11,7 +11,7 @@ const HEADER: &[u8] = &[1, 0, 0, 0, 0];
 #[test]
 fn a_stored_time_at_the_end_of_all_numbers_is_refused_as_damage() {
     let text = "name = 'f'\n[source.a]\n[step.s]\nop = 'aggregate'\ninput = 'a'\nbuiltin = 'count'\n\
-        emit = 'close'\nwindow = { type = 'tumbling', size = '1s' }\n[sink.out]\ninput = 's'";
+        emit = 'close'\nwindow = { type = 'tumbling', size = '1s', grace = '0s' }\n[sink.out]\ninput = 's'";
     let pipeline = Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
     let layout = Layout::new(&pipeline, Partitioning::Counts(&|_| 1));
     let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1 << 20));

@@ -25,7 +25,7 @@ interface Status {
   generation: number | null;
   ready: boolean;
   at: number;
-  records: { read: number; written: number; late: number; skipped: number; dead_lettered: number };
+  records: { read: number; written: number; late: number; missed: number; skipped: number; dead_lettered: number };
   parts: { records: number; late: number; skipped: number; dead_lettered: number }[];
   passed_over: { at: number; fault: Fault }[];
   hosts: Host[];
@@ -85,7 +85,7 @@ interface Task {
   inputs: Input[];
   restore: { offsets_read: number; offsets_total: number };
   error: Fault | null;
-  notices: ({ type: "late"; step: string; grace_needed: number } | { type: "misplaced"; step: string; input: string })[];
+  notices: ({ type: "late" | "partly-late"; step: string; grace_needed: number } | { type: "misplaced"; step: string; input: string })[];
 }
 
 interface Input {

@@ -15,7 +15,7 @@ const PLAIN: Load =
     Load { step: String::new(), memory: INSIDE, keys: 0, records: 0, millis_apart: 1 };
 
 fn windowed(window: &str) -> String {
-    format!("{COUNT}\nemit = 'close'\nwindow = {{ {window}, retain = '0s' }}")
+    format!("{COUNT}\nemit = 'close'\nwindow = {{ {window}, retain = '0s', grace = '0s' }}")
 }
 
 /// Each with a name, a label, and the load at scale 1 or 10.
@@ -35,7 +35,7 @@ fn cases(scale: usize) -> Vec<(&'static str, &'static str, Load)> {
         ..PLAIN
     };
     let tumbling = |seconds| windowed(&format!("type = 'tumbling', size = '{seconds}s'"));
-    let join = "op = 'join'\nleft = 'in'\nright = 'in'\nbuiltin = 'pair'\nwindow.within = '5s'";
+    let join = "op = 'join'\nleft = 'in'\nright = 'in'\nbuiltin = 'pair'\nwindow.within = '5s'\nwindow.grace = '0s'";
     // Each record opens a session and closes one, with as many open as the gap has milliseconds.
     let sessions = windowed(&format!("type = 'session', gap = '{}ms'", 10_000 * scale));
     vec![

@@ -8,10 +8,10 @@ use wasmill_runtime::MemoryStore;
 
 const STEPS: [&str; 9] = [
     "op = 'aggregate'\ninput = 'a'\nttl = '1s'\nemit = 'commit'",
-    "op = 'aggregate'\ninput = 'a'\nwindow = { type = 'sliding', size = '5ms' }\nemit = 'close'",
-    "op = 'aggregate'\ninput = 'a'\nwindow = { type = 'session', gap = '5ms' }\ngroup_by = ''",
+    "op = 'aggregate'\ninput = 'a'\nwindow = { type = 'sliding', size = '5ms', grace = '0s' }\nemit = 'close'",
+    "op = 'aggregate'\ninput = 'a'\nwindow = { type = 'session', gap = '5ms', grace = '0s' }\ngroup_by = ''",
     "op = 'aggregate'\ninput = 't'\ngroup_by = ''",
-    "op = 'join'\nleft = 'a'\nright = 'a'\ntype = 'outer'\nwindow = { within = '5ms' }",
+    "op = 'join'\nleft = 'a'\nright = 'a'\ntype = 'outer'\nwindow = { within = '5ms', grace = '0s' }",
     "op = 'join'\nleft = 'a'\nright = 't'\ngrace = '2ms'",
     "op = 'join'\nleft = 't'\nright = 't'\non = ''",
     "op = 'transform'\ninput = 'a'\noutputs = ['b']\nrekeys = true",

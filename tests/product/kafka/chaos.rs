@@ -43,7 +43,7 @@ config.field = "/right"
 op = "aggregate"
 input = "known"
 builtin = "count"
-window = { type = "tumbling", size = "1s", retain = "0s" }
+window = { type = "tumbling", size = "1s", retain = "0s", grace = "0s" }
 emit = "close"
 [sink.totals]
 input = "s"

@@ -31,7 +31,7 @@ fn a_stream_never_misses_an_earlier_row_whatever_the_partition_counts() {
         (TABLE, "on = ''"),
         ("kind = 'table'\nrepartition = true", ""),
         ("kind = 'global'", "on = ''"),
-        ("", "window.within = '1h'"),
+        ("", "window.within = '1h'\nwindow.grace = '0s'"),
     ] {
         let job = joining(("", 2), (right, 3), settings);
         let filler = (0..20_000).map(|n| (format!("other{n}"), "0"));
@@ -103,9 +103,7 @@ fn a_stream_waits_for_a_row_on_its_way_from_a_quiet_table() {
     let mut host = job.start();
     let producer = broker().producer();
     for (round, key) in keys().take(5).enumerate() {
-        host.await_status("a quiet table", |status| {
-            status["tasks"][0]["inputs"][1]["quiet"] == true
-        });
+        host.await_caught_up();
         for side in ["r", "l"] {
             producer.send(BaseRecord::to(&job.topic(side)).key(&key).payload("1")).unwrap();
             producer.flush(TIMEOUT).unwrap();
@@ -120,7 +118,7 @@ fn a_stream_does_not_wait_for_rows_that_an_open_window_holds_back() {
     let job = Job::new(
         "[source.l]\ntopic = 'NAME-l'\n[source.r]\ntopic = 'NAME-r'\n\
          [step.days]\nop = 'aggregate'\ninput = 'r'\nbuiltin = 'count'\ngroup_by = []\n\
-         window = { type = 'tumbling', size = '1d' }\nemit = 'close'\n\
+         window = { type = 'tumbling', size = '1d', grace = '0s' }\nemit = 'close'\n\
          [step.latest]\nop = 'aggregate'\ninput = 'days'\nbuiltin = 'sum'\ngroup_by = ''\n\
          [step.s]\nop = 'join'\nleft = 'l'\nright = 'latest'\ntype = 'left'\nbuiltin = 'pair'\n[sink.NAME-out]\ninput = 's'",
     );

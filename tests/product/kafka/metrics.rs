@@ -25,7 +25,7 @@ fn metrics_named_in(text: &str) -> BTreeSet<String> {
 
 #[test]
 fn metrics_count_what_happened_and_are_those_that_rules_dashboard_and_manual_name() {
-    let window = "window = { type = 'tumbling', size = '1m' }";
+    let window = "window = { type = 'tumbling', size = '1m', grace = '0s' }";
     let body = pipeline(
         "threads = 1\nstandbys = 1\nmemory = '16MiB'",
         "timestamp = '/at'\non_error = 'dead-letter'\nquiet = '1h'",

@@ -4,6 +4,7 @@ mod capacity;
 mod chaos;
 mod cluster;
 mod console;
+mod defaults;
 mod disks;
 mod exactly_once;
 mod joins;

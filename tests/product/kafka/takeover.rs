@@ -165,7 +165,7 @@ fn a_plugin_converts_values_and_keys_go_to_their_new_partitions() {
 
 #[test]
 fn only_windows_that_the_old_job_had_left_open_are_emitted_on_closing() {
-    let step = "builtin = 'count'\nemit = 'close'\nwindow = { type = 'tumbling', size = '10ms' }";
+    let step = "builtin = 'count'\nemit = 'close'\nwindow = { type = 'tumbling', size = '10ms', grace = '0s' }";
     let job = aggregating(step, 1);
     let changelog = format!("old-{}-s-changelog", job.name);
     broker().create(&changelog, 1, &[]);

@@ -79,9 +79,9 @@ fn an_uneven_backlog_closes_the_same_minutes_and_hours_at_any_partition_count() 
         let job = Job::new(
             "[source.in]\ntopic = 'NAME-in'\nquiet = '200ms'\n\
              [step.minutes]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\ngroup_by = ''\n\
-             window = { type = 'tumbling', size = '1m' }\nemit = 'close'\n\
+             window = { type = 'tumbling', size = '1m', grace = '0s' }\nemit = 'close'\n\
              [step.hours]\nop = 'aggregate'\ninput = 'minutes'\nbuiltin = 'sum'\ngroup_by = []\n\
-             window = { type = 'tumbling', size = '1h' }\nemit = 'close'\n\
+             window = { type = 'tumbling', size = '1h', grace = '0s' }\nemit = 'close'\n\
              [sink.NAME-minutes]\ninput = 'minutes'\n[sink.NAME-hours]\ninput = 'hours'",
         );
         fill(&job, "in", partitions, &day);
@@ -117,9 +117,9 @@ fn a_window_after_a_left_join_loses_nothing_at_any_partition_count() {
         let source =
             |name| format!("[source.{name}]\ntopic = 'NAME-{name}'\nkey = ''\nquiet = '200ms'\n");
         let job = Job::new(&format!(
-            "{}{}[step.pairs]\nop = 'join'\nleft = 'l'\nright = 'r'\ntype = 'left'\nbuiltin = 'pair'\nwindow.within = '1m'\n\
+            "{}{}[step.pairs]\nop = 'join'\nleft = 'l'\nright = 'r'\ntype = 'left'\nbuiltin = 'pair'\nwindow.within = '1m'\nwindow.grace = '0s'\n\
              [step.s]\nop = 'aggregate'\ninput = 'pairs'\nbuiltin = 'count'\ngroup_by = []\n\
-             window = {{ type = 'tumbling', size = '10m' }}\nemit = 'close'\n[sink.NAME-out]\ninput = 's'",
+             window = {{ type = 'tumbling', size = '10m', grace = '0s' }}\nemit = 'close'\n[sink.NAME-out]\ninput = 's'",
             source("l"),
             source("r"),
         ));
@@ -133,7 +133,7 @@ fn a_window_after_a_left_join_loses_nothing_at_any_partition_count() {
 
 #[test]
 fn idle_closes_the_last_window_for_good_and_then_the_job_stops_writing() {
-    let step = "builtin = 'count'\ngroup_by = []\nwindow = { type = 'tumbling', size = '1s' }\nemit = 'close'";
+    let step = "builtin = 'count'\ngroup_by = []\nwindow = { type = 'tumbling', size = '1s', grace = '0s' }\nemit = 'close'";
     let job = with_topics(&pipeline("", "idle = '300ms'", step), 3);
     let record = || [(1, "a".to_owned(), "0".to_owned(), MIDNIGHT)];
     broker().place(&job.topic("in"), record());
@@ -149,7 +149,7 @@ fn idle_closes_the_last_window_for_good_and_then_the_job_stops_writing() {
 
 #[test]
 fn status_names_the_paused_task_that_holds_the_clock() {
-    let step = "builtin = 'count'\nwindow = { type = 'tumbling', size = '1s' }";
+    let step = "builtin = 'count'\nwindow = { type = 'tumbling', size = '1s', grace = '0s' }";
     let job = with_topics(&pipeline("", "key = '/user'\nquiet = '100ms'", step), 2);
     let record = |partition, value: &str| (partition, "k".to_owned(), value.to_owned(), MIDNIGHT);
     broker().place(&job.topic("in"), [record(0, r#"{"user":"a"}"#)]);
@@ -166,7 +166,7 @@ fn a_windowed_sink_has_three_forms_and_expiry_reaches_the_changelog() {
     let body = |form: &str| {
         format!(
             "[source.in]\ntopic = 'NAME-in'\n[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\n\
-             window = {{ type = 'session', gap = '10ms', retain = '0s' }}\n\
+             window = {{ type = 'session', gap = '10ms', retain = '0s', grace = '0s' }}\n\
              [sink.NAME-value]\ninput = 's'\n[sink.NAME-headers]\ninput = 's'\nwindow = 'headers'\n\
              [sink.NAME-key]\ninput = 's'\n{form}"
         )
@@ -215,7 +215,7 @@ fn a_windowed_sink_has_three_forms_and_expiry_reaches_the_changelog() {
 
 #[test]
 fn a_partition_that_was_quiet_before_a_restart_holds_the_clock_after_it() {
-    let step = "builtin = 'count'\ngroup_by = []\nwindow = { type = 'tumbling', size = '1m' }\nemit = 'close'";
+    let step = "builtin = 'count'\ngroup_by = []\nwindow = { type = 'tumbling', size = '1m', grace = '0s' }\nemit = 'close'";
     let job = Job::new(&pipeline("threads = 1", "quiet = '2s'", step));
     broker().create(&job.topic("in"), 8, &[("retention.ms", "-1")]);
     let mut host = job.start();
@@ -234,9 +234,9 @@ fn a_quiet_partition_whose_windows_idle_will_close_holds_the_clock_until_then() 
     let job = Job::new(
         "[source.in]\ntopic = 'NAME-in'\nquiet = '100ms'\nidle = '2s'\n\
          [step.minutes]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\n\
-         window = { type = 'tumbling', size = '1m' }\nemit = 'close'\n\
+         window = { type = 'tumbling', size = '1m', grace = '0s' }\nemit = 'close'\n\
          [step.hours]\nop = 'aggregate'\ninput = 'minutes'\nbuiltin = 'sum'\ngroup_by = []\n\
-         window = { type = 'tumbling', size = '1h' }\nemit = 'close'\n[sink.NAME-out]\ninput = 'hours'",
+         window = { type = 'tumbling', size = '1h', grace = '0s' }\nemit = 'close'\n[sink.NAME-out]\ninput = 'hours'",
     );
     let day = day([1, 2, 3, 4, 0, 0, 0, 0]);
     fill(&job, "in", 4, &day);

@@ -36,6 +36,9 @@ pub(crate) const TIMELINE: u8 = b'k';
 pub(crate) const LATEST: u8 = b'l';
 /// [`keyed`] by group, then the row's own key: what an aggregate has added. Value: an envelope.
 pub(crate) const MEMBER: u8 = b'm';
+/// [`keyed`]: where a gathered table's row came from. Value: the input and the partition as one
+/// number, the row's time, and whether it was a delete (i64 each).
+pub(crate) const ORIGIN: u8 = b'n';
 /// Then a topic. Value: the next offset to read (i64), and if that is a pack that has been begun,
 /// how many of its rows are left (i64).
 pub(crate) const OFFSET: u8 = b'o';
@@ -45,7 +48,7 @@ pub(crate) const OWED: u8 = b'p';
 /// In an expiry queue that is the key to delete, and the value lists more: each a time due (i64) and
 /// a key after its u32 length.
 pub(crate) const QUEUE: u8 = b'q';
-/// [`keyed`]: a table's current row. Value: an envelope.
+/// [`keyed`]: a table's current row, or in a lookup its recent tombstone. Value: an envelope.
 pub(crate) const ROW: u8 = b'r';
 /// [`keyed`] by the right key, then a left key that refers to it. Value: that key's kind.
 pub(crate) const SUBSCRIBER: u8 = b's';

@@ -5,6 +5,7 @@
 
 pub(crate) mod aggregate;
 mod join;
+pub(crate) mod newest;
 mod process;
 mod recency;
 mod regroup;
@@ -12,6 +13,9 @@ pub(crate) mod source;
 mod tables;
 mod transform;
 pub(crate) mod trial;
+mod unplaced;
+
+pub(crate) use unplaced::Unplaced;
 
 use crate::state::{Queue, stored};
 use crate::task::{Emitter, Notices, Owed, Pace};
@@ -29,6 +33,7 @@ pub(crate) struct Context<'a> {
     /// The keys and windows whose results `emit = "commit"` holds back.
     pub owed: &'a mut Owed,
     pub notices: &'a mut Notices,
+    pub unplaced: Unplaced,
     pub out: Emitter<'a>,
 }
 
@@ -105,6 +110,19 @@ impl Context<'_> {
             handle(self, index, row).map_err(|failure| failure.or_at(index))?;
         }
         Ok(rows.len())
+    }
+
+    /// Whether it is a tombstone whose time says nothing of event time.
+    #[inline]
+    fn is_untimed(&self, row: Row) -> bool {
+        row.value.is_none() && self.step.takes[usize::from(row.input).min(1)].has_untimed_deletes
+    }
+
+    #[inline]
+    fn observe(&mut self, row: Row) {
+        if !self.is_untimed(row) {
+            self.pace.observe(row.time);
+        }
     }
 
     /// Counts a record that has no key or no value where one is needed.

@@ -10,7 +10,7 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     let mark = cx.pace.mark();
     let mut clocks = Vec::new();
     cx.each_row(rows, |cx, _, row| {
-        cx.pace.observe(row.time);
+        cx.observe(row);
         clocks.push(cx.pace.now());
         Ok(())
     })?;

@@ -1,6 +1,7 @@
 //! Where an update to a versioned table stands among its row's versions.
 
 use super::Context;
+use super::unplaced::Lateness;
 use crate::state::Queue;
 use crate::state::stored::{self, LATEST};
 use crate::{Failure, Row, StoreError};
@@ -59,12 +60,16 @@ impl Context<'_> {
         row: Row,
         history: i64,
     ) -> Result<Recency, Failure> {
+        let is_untimed = self.is_untimed(row);
         let newest = &mut self.pace.time.newest[side];
-        *newest = row.time.max(*newest);
+        if !is_untimed && row.time <= self.out.now {
+            *newest = row.time.max(*newest);
+        }
         // A tombstone from before the history counts for nothing, whether or not it has expired yet.
         let forgotten = Latest { time: *newest - history - 1, follows: None };
         if row.time <= forgotten.time {
-            self.out.tally.late += 1;
+            let behind = *newest - row.time;
+            self.late(row, Lateness::History(behind))?;
             return Ok(Recency::BeyondHistory);
         }
         let (key, queue) = (stored::keyed(LATEST, side, key, None), Queue::expiry(side));

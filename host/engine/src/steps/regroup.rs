@@ -19,7 +19,7 @@ pub(super) fn apply(cx: &mut Context, row: Row) -> Result<(), Failure> {
     match (cx.step.takes[0].kind, cx.step.op) {
         (EdgeKind::Table, _) => move_row(cx, row, key),
         (_, Op::Join) => cx.out.push(0, Row { key, member: row.key, ..row }),
-        _ if key.is_none() => cx.drop_row(),
+        _ if key.is_none() => cx.keyless(row),
         _ => cx.out.push(0, Row { key, ..row }),
     }
 }
@@ -27,10 +27,13 @@ pub(super) fn apply(cx: &mut Context, row: Row) -> Result<(), Failure> {
 /// A table's row that changes groups is first deleted from its old one.
 fn move_row(cx: &mut Context, row: Row, group: Option<Datum>) -> Result<(), Failure> {
     let Some(member) = row.key else {
-        return cx.drop_row();
+        return cx.keyless(row);
     };
     if !cx.is_current(0, member.bytes, row)? {
         return Ok(());
+    }
+    if group.is_none() && row.value.is_some() && cx.step.op == Op::Aggregate {
+        cx.keyless(row)?;
     }
     let stored_key = stored::keyed(GROUP, 0, member.bytes, row.window);
     let before = cx.state.get_owned(&stored_key)?;

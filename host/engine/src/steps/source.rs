@@ -78,6 +78,8 @@ pub(crate) fn decode<T>(
     };
     let time = match (&source.timestamp, json) {
         (Some(field), Some(json)) => field.find(json)?,
+        // With no value to take it from, a tombstone makes do with its Kafka time, or the present.
+        (Some(_), None) if !(0..=now).contains(&record.time) => now,
         _ => record.time,
     };
     check_time(source, time, now)?;

@@ -25,7 +25,9 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
         next += count;
         if cx.node.keeps_time {
             pace.catch_up(origin.cause);
-            if step.op == Op::Process {
+            if step.op == Op::Process
+                && (origin.value.is_some() || !step.takes[0].has_untimed_deletes)
+            {
                 pace.observe(origin.time);
             }
             for &time in &emitted.times[own.clone()] {

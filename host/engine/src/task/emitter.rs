@@ -52,6 +52,12 @@ impl Emitter<'_> {
         Ok(())
     }
 
+    /// Whether a step or a sink takes this branch.
+    pub fn is_read(&self, branch: u8) -> bool {
+        self.exits.iter().any(|exit| exit.branch == branch)
+            || matches!(self.branches.get(usize::from(branch)), Some(Some(_)))
+    }
+
     fn send(&mut self, exit: &Exit, row: &Row) -> Result<(), String> {
         let (key, value, transcoded);
         let (topic, offset) = (exit.topic, i64::from(row.cause));

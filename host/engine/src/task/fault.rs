@@ -175,6 +175,29 @@ impl Blame<'_> {
         }
     }
 
+    /// For a record that is sound but has no place in the results. It pauses nothing, unless it
+    /// cannot be dead-lettered.
+    pub fn set_aside(
+        &mut self,
+        record: Record,
+        reason: String,
+        ticket: Option<Ticket>,
+        out: &mut Emitter,
+    ) -> Result<(), Halt> {
+        let pipeline = &out.blueprint.pipeline;
+        if matches!(self.work, Work::Source(it) if pipeline.sources[it].on_error == OnError::Skip) {
+            return Ok(());
+        }
+        let mut fault =
+            self.fault(&record, Cause { message: reason, ..Cause::default() }, out.blueprint);
+        let Err(why_not) = letters::post(&fault, record, ticket, out) else {
+            out.tally.dead_lettered += 1;
+            return Ok(());
+        };
+        fault.cause += &format!("; and it cannot be dead-lettered: {why_not}");
+        self.settle(record, fault, None, true, out)
+    }
+
     /// Applies `on_error`, unless it `must_pause` or an operator has decided.
     pub fn settle(
         &mut self,

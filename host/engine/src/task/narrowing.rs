@@ -4,8 +4,8 @@
 use super::fault::Halt;
 use super::letters::Ticket;
 use super::node_run::NodeRun;
-use crate::steps::{Call, Context};
-use crate::{Batch, Cause, Failure, Record};
+use crate::steps::{Call, Context, Unplaced};
+use crate::{Batch, Cause, Failure, Record, Row};
 use wasmill_pipeline::{EdgeKind, Work};
 
 /// The size of calls for a while after a failure. All that a failed call did is done again.
@@ -20,8 +20,21 @@ fn attempt(cx: &mut Context, rows: &Batch, call: Call, keeps: bool) -> Result<us
         cx.state.roll_back(marks.1);
         cx.owed.truncate(marks.2);
         cx.pace.roll_back(marks.3);
+        cx.unplaced = Default::default();
     }
     outcome
+}
+
+/// Its offset is the row's cause.
+fn record_of(row: Row) -> Record {
+    Record {
+        offset: row.cause.into(),
+        time: row.time,
+        key: row.key.map(|key| key.bytes),
+        value: row.value.map(|value| value.bytes),
+        headers: row.headers,
+        ..Record::default()
+    }
 }
 
 impl NodeRun<'_> {
@@ -54,6 +67,7 @@ impl NodeRun<'_> {
             self.cx.running.record(may_blame);
             let failure = match attempt(&mut self.cx, &part, call, true) {
                 Ok(taken) => {
+                    self.post_unplaced(is_input)?;
                     (start, size) = (start + taken, taken.saturating_mul(2).max(1));
                     is_fresh &= taken == 0;
                     self.cx.running.good_rows = self.cx.running.good_rows.saturating_add(taken);
@@ -86,15 +100,7 @@ impl NodeRun<'_> {
         is_input: bool,
     ) -> Result<(), Halt> {
         let row = only.row(0);
-        let (key, value) = (row.key.map(|key| key.bytes), row.value.map(|value| value.bytes));
-        let record = Record {
-            offset: row.cause.into(),
-            time: row.time,
-            key,
-            value,
-            headers: row.headers,
-            ..Record::default()
-        };
+        let record = record_of(row);
         let mut fault = self.blame.fault(&record, cause, self.cx.out.blueprint);
         let incident = self.cx.running.incident(&fault, self.cx.state)?;
         if let Work::Step(step) = self.blame.work {
@@ -107,14 +113,27 @@ impl NodeRun<'_> {
             fault.cause += "; it has done so twice for one input record, so the task pauses";
         }
         let must_pause = is_stalling || fault.fails_probation;
-        let is_of_stream =
-            is_input && self.cx.step.takes[usize::from(row.input).min(1)].kind == EdgeKind::Stream;
-        let ticket = match self.blame.work {
-            Work::Step(_) if is_of_stream => Some(Ticket::Step(row)),
-            Work::Regroup(_) if is_of_stream => Some(Ticket::Regroup(row)),
-            _ => None,
-        };
+        let ticket = self.ticket(row).filter(|_| is_input);
         self.blame.settle(record, fault, ticket, must_pause, &mut self.cx.out)
+    }
+
+    fn ticket<'r>(&self, row: Row<'r>) -> Option<Ticket<'r>> {
+        match self.blame.work {
+            _ if self.cx.step.takes[usize::from(row.input).min(1)].kind != EdgeKind::Stream => None,
+            Work::Step(_) => Some(Ticket::Step(row)),
+            Work::Regroup(_) => Some(Ticket::Regroup(row)),
+            _ => None,
+        }
+    }
+
+    /// Makes dead letters of the rows that the last call could not place.
+    fn post_unplaced(&mut self, is_input: bool) -> Result<(), Halt> {
+        let Unplaced { rows, reasons } = std::mem::take(&mut self.cx.unplaced);
+        for (row, reason) in rows.rows().zip(reasons) {
+            let ticket = self.ticket(row).filter(|_| is_input);
+            self.blame.set_aside(record_of(row), reason, ticket, &mut self.cx.out)?;
+        }
+        Ok(())
     }
 
     fn parent_handles(&mut self, only: &Batch, call: Call) -> Result<bool, Halt> {

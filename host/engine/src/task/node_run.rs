@@ -97,8 +97,11 @@ impl NodeRun<'_> {
         if pace.has_due(state) {
             advances.retain(|advance| advance.cause != pace.cause());
         }
-        // What it holds is sure to come out without another record, so it must not be passed over.
-        let holds = (!node.is_self_timed || self.may_idle) && next_due(state) < i64::MAX;
+        // What it holds would be late if later clocks passed it. Only a written `quiet` allows that,
+        // and only for what waits for this partition's next record. A timer emits at that record's time.
+        let may_be_passed = node.patience.is_written || step.op == Op::Process;
+        let holds =
+            (!node.is_self_timed || self.may_idle || !may_be_passed) && next_due(state) < i64::MAX;
         let mut ticks = Vec::new();
         for of_one_cause in advances.chunk_by(|a, b| a.cause == b.cause) {
             let Advance { cause, now, stamped, input } = of_one_cause[of_one_cause.len() - 1];

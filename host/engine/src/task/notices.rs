@@ -14,7 +14,22 @@ const KEYS_AS_PROOF: usize = 12;
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Notice {
     Late { step: String, grace_needed: i64 },
+    PartlyLate { step: String, grace_needed: i64 },
     Misplaced { step: String, input: String },
+}
+
+impl Notice {
+    /// Whether the other is of the same kind and step, and needs less than `times` its grace.
+    pub fn covers(&self, other: &Notice, times: i64) -> bool {
+        use Notice::{Late, PartlyLate};
+        match (self, other) {
+            (Late { step, grace_needed: own }, Late { step: of, grace_needed })
+            | (PartlyLate { step, grace_needed: own }, PartlyLate { step: of, grace_needed }) => {
+                step == of && (grace_needed == own || *grace_needed < times * own)
+            }
+            _ => self == other,
+        }
+    }
 }
 
 impl fmt::Display for Notice {
@@ -24,7 +39,14 @@ impl fmt::Display for Notice {
                 let grace = wasmill_pipeline::duration_text(*grace_needed);
                 write!(
                     f,
-                    "step `{step}` dropped late records; grace = \"{grace}\" would have kept them, and a sink can take them from `{step}.late`"
+                    "step `{step}` had late records; grace = \"{grace}\" would have kept them"
+                )
+            }
+            Notice::PartlyLate { step, grace_needed } => {
+                let grace = wasmill_pipeline::duration_text(*grace_needed);
+                write!(
+                    f,
+                    "step `{step}` had records that were too late for some of their windows; grace = \"{grace}\" would have put them in all"
                 )
             }
             Notice::Misplaced { step, input } => write!(
@@ -39,7 +61,8 @@ impl fmt::Display for Notice {
 
 #[derive(Default)]
 pub(crate) struct Notices {
-    grace_needed: BTreeMap<String, i64>,
+    /// By step, and whether the records were only partly late.
+    grace_needed: BTreeMap<(String, bool), i64>,
     placements: BTreeMap<String, [Placement; 2]>,
 }
 
@@ -53,7 +76,15 @@ struct Placement {
 
 impl Notices {
     pub fn late(&mut self, step: &str, grace_needed: i64) {
-        let known = self.grace_needed.entry(step.to_owned()).or_default();
+        self.note(step, false, grace_needed);
+    }
+
+    pub fn partly_late(&mut self, step: &str, grace_needed: i64) {
+        self.note(step, true, grace_needed);
+    }
+
+    fn note(&mut self, step: &str, is_partly: bool, grace_needed: i64) {
+        let known = self.grace_needed.entry((step.to_owned(), is_partly)).or_default();
         *known = grace_needed.max(*known);
     }
 
@@ -88,8 +119,11 @@ impl Notices {
     }
 
     pub fn list(&self) -> Vec<Notice> {
-        let late = (self.grace_needed.iter())
-            .map(|(step, &grace_needed)| Notice::Late { step: step.clone(), grace_needed });
+        let late =
+            (self.grace_needed.iter()).map(|((step, is_partly), &grace_needed)| match is_partly {
+                true => Notice::PartlyLate { step: step.clone(), grace_needed },
+                false => Notice::Late { step: step.clone(), grace_needed },
+            });
         let misplaced = self.placements.iter().filter_map(|(step, sides)| {
             let is_murmur2 = |side: &Placement| {
                 side.misplaced.is_none() && (side.is_ours || side.placed.len() == KEYS_AS_PROOF)

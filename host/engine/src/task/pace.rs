@@ -29,6 +29,11 @@ pub(crate) struct Timeline {
     pub newest: [i64; 2],
     /// Numbers stored records in the order of their arrival.
     pub serial: i64,
+    /// A lookup's: whether its stream has begun.
+    pub has_looked_up: bool,
+    /// A lookup's: the wall time since which it has had rows and no stream record, in this task's life.
+    #[serde(skip)]
+    pub unused_since: Option<i64>,
 }
 
 impl Default for Timeline {
@@ -43,6 +48,8 @@ impl Default for Timeline {
             seen: -1,
             newest: [-1; 2],
             serial: 0,
+            has_looked_up: false,
+            unused_since: None,
         }
     }
 }
@@ -69,6 +76,9 @@ pub(crate) struct Pace<'a> {
     pub time: Timeline,
     place: Place<'a>,
     is_self_timed: bool,
+    wall: i64,
+    /// How far the node's time runs behind its input's.
+    lag: i64,
     /// Left empty for a node that keeps no time.
     pub(super) advances: Option<Vec<Advance>>,
 }
@@ -90,12 +100,16 @@ impl<'a> Pace<'a> {
         input: EdgeClock,
         ticks: &'a [Tick],
         cause: u32,
+        wall: i64,
+        lag: i64,
     ) -> Pace<'a> {
         let place = Place { ticks, input, cause, firings_left: FIRINGS_PER_CAUSE_MAX };
         Pace {
             time,
             place,
             is_self_timed: node.is_self_timed,
+            wall,
+            lag,
             advances: node.keeps_time.then(Vec::new),
         }
     }
@@ -137,25 +151,33 @@ impl<'a> Pace<'a> {
             self.place.ticks = rest;
             self.enter(tick.cause);
             self.place.input = tick.clock;
-            self.advance_to(if self.is_self_timed && !tick.clock.idle {
-                -1
-            } else {
-                tick.clock.time
-            });
+            let follows = !self.is_self_timed || tick.clock.idle || tick.clock.deferred;
+            self.advance_to(if follows { self.lagged(tick.clock.time) } else { -1 });
         }
+    }
+
+    #[inline]
+    fn lagged(&self, time: i64) -> i64 {
+        if time < 0 { time } else { time - self.lag }
+    }
+
+    /// How far a record with this timestamp may move the node's time. One from the future says nothing.
+    #[inline]
+    pub fn time_by(&self, timestamp: i64) -> i64 {
+        self.lagged(if timestamp > self.wall { self.place.input.time } else { timestamp })
     }
 
     /// A record has come that counts for time.
     #[inline]
-    pub fn observe(&mut self, time: i64) {
-        if self.is_self_timed && time > self.time.now {
-            self.advance_to(time);
+    pub fn observe(&mut self, timestamp: i64) {
+        if self.is_self_timed && self.time_by(timestamp) > self.time.now {
+            self.advance_to(self.time_by(timestamp));
         }
     }
 
     /// A step that `retimes` has emitted a record.
     pub fn stamp(&mut self, time: i64) {
-        if self.advances.is_some() && time > self.time.stamped {
+        if self.advances.is_some() && time > self.time.stamped && time <= self.wall {
             self.time.stamped = time;
             self.advance_to(-1);
         }

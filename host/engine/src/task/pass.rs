@@ -5,12 +5,13 @@ use super::fault::{Blame, Halt};
 use super::node_run::NodeRun;
 use super::pace::Pace;
 use super::{NodeState, Tally, Task, reading};
-use crate::clock::{EdgeClock, Tick, merge_ticks};
+use crate::clock::{EdgeClock, Tick};
 use crate::steps::Context;
+use crate::watermark::Watermark;
 use crate::{Batch, Blueprint, Records, Running, State};
 use std::borrow::Cow;
 use std::ops::Range;
-use wasmill_pipeline::{JoinKind, Node, Port, Work};
+use wasmill_pipeline::{Node, Port, Work};
 
 /// What starts a pass. A row's cause is its index here.
 #[derive(Clone, Copy)]
@@ -103,9 +104,17 @@ impl Task {
             };
             let ticks = match node.work.step().filter(|_| node.topic.is_none()) {
                 _ if index < feed.first_node() => Vec::new(),
-                None => reading::read(node, clocks, blame, out)?,
+                None => {
+                    let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
+                    reading::read(node, clocks, state, blame, out)?
+                }
                 Some(step) => {
-                    let (input, ticks) = input_clock(blueprint, node, &outputs);
+                    let (watermark, cause) = (&mut clocks.watermark, causes.start as u32);
+                    let (input, ticks) =
+                        input_clock(blueprint, node, &outputs, watermark, cause, now);
+                    // Only a step's own node has its grace.
+                    let is_own = node.work == Work::Step(step);
+                    let lag = if is_own { blueprint.pipeline.steps[step].clock_lag } else { 0 };
                     let began = running[step].cpu.start();
                     let context = Context {
                         step: &blueprint.pipeline.steps[step],
@@ -113,7 +122,8 @@ impl Task {
                         running: &mut running[step],
                         state: state.map_or(&mut no_state, |state| &mut self.states[state].1),
                         global: global.as_deref(),
-                        pace: Pace::new(clocks.time, node, input, &ticks, causes.start as u32),
+                        pace: Pace::new(clocks.time, node, input, &ticks, cause, now, lag),
+                        unplaced: Default::default(),
                         owed,
                         notices: &mut self.notices,
                         out,
@@ -162,13 +172,7 @@ fn gather<'a>(node: &Node, outputs: &'a [Output]) -> Cow<'a, Batch> {
 /// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.
 pub(super) fn timed_inputs<'a>(blueprint: &Blueprint, node: &'a Node) -> &'a [Port] {
     match node.work {
-        Work::Step(step)
-            if blueprint.pipeline.steps[step]
-                .join
-                .is_some_and(|join| join.kind == JoinKind::StreamTable) =>
-        {
-            &node.inputs[..1]
-        }
+        Work::Step(step) if blueprint.pipeline.steps[step].is_lookup() => &node.inputs[..1],
         _ => &node.inputs,
     }
 }
@@ -178,6 +182,9 @@ fn input_clock<'a>(
     blueprint: &Blueprint,
     node: &Node,
     outputs: &'a [Output],
+    watermark: &mut Watermark,
+    first_cause: u32,
+    wall: i64,
 ) -> (EdgeClock, Cow<'a, [Tick]>) {
     match timed_inputs(blueprint, node) {
         _ if !node.keeps_time => Default::default(),
@@ -187,7 +194,15 @@ fn input_clock<'a>(
                 .iter()
                 .map(|port| (outputs[port.node].clock_before, &outputs[port.node].ticks[..]))
                 .unzip();
-            (EdgeClock::combined(&clocks), Cow::Owned(merge_ticks(clocks, &ticks)))
+            let before = watermark.current(&clocks);
+            let merged = match ticks.iter().all(|it| it.is_empty()) && watermark.is_due(wall) {
+                true => {
+                    let clock = watermark.update(&clocks, false, wall, node.patience);
+                    vec![Tick { cause: first_cause, clock }]
+                }
+                false => watermark.merge_ticks(clocks, &ticks, wall, node.patience),
+            };
+            (before, Cow::Owned(merged))
         }
     }
 }

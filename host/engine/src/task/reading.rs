@@ -5,15 +5,16 @@ use super::emitter::Emitter;
 use super::fault::{Blame, Halt};
 use super::letters::Ticket;
 use super::pass::Feed;
-use crate::clock::{EdgeClock, Tick};
+use crate::clock::{Ahead, EdgeClock, Tick};
 use crate::envelope::Envelope;
-use crate::steps::source;
-use crate::{Blueprint, Failure, Record, Row, StoreError};
-use wasmill_pipeline::{EdgeKind, Node, Work};
+use crate::steps::{newest, source};
+use crate::{Blueprint, Failure, Record, Row, State, StoreError};
+use wasmill_pipeline::{EdgeKind, Node, Source, Work};
 
 pub(super) fn read(
     node: &Node,
     clocks: &mut Clocks,
+    state: &mut State,
     mut blame: Blame,
     mut out: Emitter,
 ) -> Result<Vec<Tick>, Halt> {
@@ -35,11 +36,16 @@ pub(super) fn read(
         // A record that fails has reached no branch, since exits come first.
         let (outbox, tally) = (out.outbox.mark(), *out.tally);
         let outcome = match node.work {
-            Work::Source(source) => read_source(source, &record, cause, &mut out),
-            _ => read_repartitioned(node, clocks, &record, cause, &mut out),
+            Work::Source(source) => read_source(source, clocks, &record, cause, &mut out),
+            _ => read_repartitioned(node, clocks, state, &record, cause, &mut out),
         };
         match outcome {
-            Ok(Some(clock)) if node.keeps_time => {
+            Ok(Read::Keyless) => {
+                out.tally.dropped += 1;
+                let record = Record { offset: cause.into(), ..record };
+                blame.set_aside(record, KEYLESS_ROW.into(), None, &mut out)?;
+            }
+            Ok(Read::Moves(clock)) if node.keeps_time => {
                 (clocks.time.now, clocks.resting) = (clocks.time.now.max(clock.time), None);
                 if clocks.time.out.follow(clock) {
                     ticks.push(Tick { cause, clock: clocks.time.out });
@@ -65,30 +71,56 @@ pub(super) fn read(
     Ok(ticks)
 }
 
+/// What a record does to the reader's clock.
+enum Read {
+    Moves(EdgeClock),
+    Stays,
+    /// It is for a table, and has no key.
+    Keyless,
+}
+
+const KEYLESS_ROW: &str = "it has no key, and a table's row needs one; \
+    to take the key from the value, set the source's `key`";
+
 fn read_source(
     source: usize,
+    clocks: &mut Clocks,
     record: &Record,
     cause: u32,
     out: &mut Emitter,
-) -> Result<Option<EdgeClock>, Failure> {
+) -> Result<Read, Failure> {
     let source = &out.blueprint.pipeline.sources[source];
     source::decode(source, record, out.now, |row| {
         if source.gives.kind == EdgeKind::Table && row.key.is_none() {
-            out.tally.dropped += 1;
-            return Ok(None);
+            out.tally.dropped += u64::from(row.value.is_none());
+            return Ok(if row.value.is_some() { Read::Keyless } else { Read::Stays });
         }
         out.push(0, Row { cause, ..row })?;
-        Ok(Some(EdgeClock { time: row.time, ..EdgeClock::default() }))
+        Ok(Read::Moves(clock_after(source, clocks, row, out.now)))
     })
+}
+
+/// Even a record that does not move it shows that the partition is not quiet.
+fn clock_after(source: &Source, clocks: &mut Clocks, row: Row, wall: i64) -> EdgeClock {
+    if row.value.is_none() && source.gives.has_untimed_deletes {
+        return EdgeClock::default();
+    }
+    if row.time <= wall {
+        clocks.ahead = None;
+        return EdgeClock { time: row.time, ..EdgeClock::default() };
+    }
+    clocks.ahead = Some(Ahead::note(clocks.ahead, row.time, wall, source.quiet.millis));
+    Ahead::take_due(&mut clocks.ahead, wall, source.quiet.millis).unwrap_or_default()
 }
 
 fn read_repartitioned(
     node: &Node,
     clocks: &mut Clocks,
+    state: &mut State,
     record: &Record,
     cause: u32,
     out: &mut Emitter,
-) -> Result<Option<EdgeClock>, Failure> {
+) -> Result<Read, Failure> {
     let blueprint = out.blueprint;
     let envelope =
         record.value.and_then(|value| Envelope::decode(record.key.unwrap_or_default(), value));
@@ -98,12 +130,22 @@ fn read_repartitioned(
             node.work.step().map_or(&[][..], |step| &blueprint.pipeline.steps[step].inputs);
         let input =
             input.and_then(|name| inputs.iter().position(|input| input.name.as_bytes() == name));
-        out.push(0, Row { cause, input: input.unwrap_or(0) as u8, ..row })?;
+        let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
+        let gathered = node.keeps_newest_for.zip(clock);
+        if gathered.map_or(Ok(true), |(side, (from, _))| newest::admit(state, side, from, row))? {
+            out.push(0, row)?;
+        }
     }
-    let has_moved = clock.is_some_and(|(from, clock)| {
-        clocks.upstream.get_mut(from as usize).is_some_and(|known| known.follow(clock))
-    });
-    Ok(has_moved.then(|| EdgeClock::combined(&clocks.upstream)))
+    let sender =
+        clock.and_then(|(from, clock)| Some((clocks.upstream.get_mut(from as usize)?, clock)));
+    let Some((known, clock)) = sender else { return Ok(Read::Stays) };
+    let has_advanced = clock.time > known.time;
+    if !known.follow(clock) {
+        return Ok(Read::Stays);
+    }
+    // By when it was sent, since a sender that has woken may have said so further on.
+    let sent_at = record.time.min(out.now);
+    Ok(Read::Moves(clocks.watermark.update(&clocks.upstream, has_advanced, sent_at, node.patience)))
 }
 
 fn not_ours(blueprint: &Blueprint, record: &Record) -> StoreError {

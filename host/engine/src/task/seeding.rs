@@ -139,6 +139,7 @@ impl<'a> Seeding<'a> {
         partition: u32,
         state: &mut State,
     ) -> Result<(), Failure> {
+        let stream_time = stream_time - self.step.clock_lag;
         let stored_key = stored::accumulator_key(&mut Vec::new(), key.bytes, row.window).to_vec();
         let windowed = self.step.window.zip(row.window);
         let closing = windowed.map(|(spec, window)| {

@@ -4,6 +4,7 @@ use super::pace::{Timeline, next_due};
 use super::pass::timed_inputs;
 use super::{NodeState, Task};
 use crate::EdgeClock;
+use crate::clock::Ahead;
 use wasmill_pipeline::{TopicId, Work};
 
 const IDLE_STEP_MILLIS: i64 = 250;
@@ -35,35 +36,40 @@ impl Task {
             self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
         {
             let is_behind_a_topic = spec.keeps_time && !clocks.upstream.is_empty();
-            clocks.resting = is_behind_a_topic.then(|| EdgeClock::combined(&clocks.upstream));
+            clocks.resting = is_behind_a_topic.then(|| clocks.watermark.current(&clocks.upstream));
         }
     }
 
+    /// Whether [`rest`](Self::rest) would change anything.
     pub fn would_rest(&self, topic: TopicId, silent_millis: i64, wall: i64) -> bool {
-        self.resting_clock(topic, silent_millis, wall).is_some()
+        self.timed_reader_of(topic).is_some_and(|index| {
+            let clocks = &self.nodes[index].clocks;
+            (!clocks.upstream.is_empty() && clocks.watermark.is_due(wall))
+                || clocks.ahead.is_some_and(|ahead| ahead.due <= wall)
+                || self.resting_clock(index, silent_millis, wall).is_some()
+        })
     }
 
-    /// Tells the task that it has read a source to its end, and that nothing has come for this long.
+    /// Tells the task that it has read a topic to its end, and that nothing has come for this long.
     pub fn rest(&mut self, topic: TopicId, silent_millis: i64, wall: i64) {
-        if let Some((index, clock)) = self.resting_clock(topic, silent_millis, wall) {
-            self.nodes[index].clocks.resting = Some(clock);
-        }
+        let Some(index) = self.timed_reader_of(topic) else { return };
+        let (patience, resting) =
+            (self.specs()[index].patience, self.resting_clock(index, silent_millis, wall));
+        let clocks = &mut self.nodes[index].clocks;
+        clocks.resting = match Ahead::take_due(&mut clocks.ahead, wall, patience.millis) {
+            Some(clock) => Some(EdgeClock { quiet: clocks.time.out.quiet, ..clock }),
+            None if clocks.upstream.is_empty() => resting,
+            None => Some(clocks.watermark.update(&clocks.upstream, false, wall, patience)),
+        };
+    }
+
+    fn timed_reader_of(&self, topic: TopicId) -> Option<usize> {
+        self.specs().iter().position(|node| node.topic == Some(topic) && node.keeps_time)
     }
 
     /// The clock that a source would take after this long with nothing to read, if that is a change.
-    fn resting_clock(
-        &self,
-        topic: TopicId,
-        silent_millis: i64,
-        wall: i64,
-    ) -> Option<(usize, EdgeClock)> {
-        let (index, source) =
-            self.specs().iter().enumerate().find_map(|(index, node)| match node.work {
-                Work::Source(source) if node.topic == Some(topic) && node.keeps_time => {
-                    Some((index, source))
-                }
-                _ => None,
-            })?;
+    fn resting_clock(&self, index: usize, silent_millis: i64, wall: i64) -> Option<EdgeClock> {
+        let Work::Source(source) = self.specs()[index].work else { return None };
         let (source, time) =
             (&self.blueprint.pipeline.sources[source], &self.nodes[index].clocks.time);
         let out = time.out;
@@ -72,14 +78,11 @@ impl Task {
         let is_worth_moving_to = |next: &i64| {
             !out.idle || (*next >= out.time + IDLE_STEP_MILLIS && !self.is_past_horizon(time))
         };
-        let clock = match idle.map(|idle| wall - idle).filter(is_worth_moving_to) {
-            Some(time) => EdgeClock { time, quiet: true, idle: true },
-            None if silent_millis >= source.quiet.as_millis() as i64 && !out.quiet => {
-                EdgeClock { quiet: true, ..out }
-            }
-            None => return None,
-        };
-        Some((index, clock))
+        match idle.map(|idle| wall - idle).filter(is_worth_moving_to) {
+            Some(time) => Some(EdgeClock { time, quiet: true, idle: true, ..EdgeClock::default() }),
+            None => (silent_millis >= source.quiet.millis && !out.quiet)
+                .then_some(EdgeClock { quiet: true, ..out }),
+        }
     }
 
     /// Whether nothing is left for a source's clock to close or fire, so that an idle job can stop

@@ -18,6 +18,12 @@ pub struct Tally {
     pub dead_lettered: u64,
     /// For having no key or no value.
     pub dropped: u64,
+    /// In some of their windows or pairs, and too late for others.
+    #[serde(default)]
+    pub partly_late: u64,
+    /// Lookups that found no row.
+    #[serde(default)]
+    pub missed: u64,
 }
 
 impl AddAssign for Tally {
@@ -28,6 +34,8 @@ impl AddAssign for Tally {
         self.skipped += other.skipped;
         self.dead_lettered += other.dead_lettered;
         self.dropped += other.dropped;
+        self.partly_late += other.partly_late;
+        self.missed += other.missed;
     }
 }
 

@@ -3,8 +3,10 @@
 use super::pace::{Timeline, next_due};
 use super::pass::{Feed, timed_inputs};
 use super::{NodeState, Task};
+use crate::clock::Ahead;
 use crate::envelope::Envelope;
 use crate::state::{Queue, stored};
+use crate::watermark::Watermark;
 use crate::{EdgeClock, Failure, Record, Running, State, StoreError};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::{Destination, Guarantee, Node, TopicId, Work};
@@ -13,15 +15,27 @@ use wasmill_pipeline::{Destination, Guarantee, Node, TopicId, Work};
 const EXPIRIES_PER_COMMIT: usize = 8192;
 
 /// Stored as JSON under these names. A field may be added, but never renamed.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Clocks {
     pub time: Timeline,
     /// For a repartition topic's reader: the clock of each task that writes to it.
     pub upstream: Vec<EdgeClock>,
+    /// Of `upstream`, or of a node's several inputs.
+    #[serde(skip)]
+    pub watermark: Watermark,
     /// For a reader with nothing to read: its clock from the next pass on.
     #[serde(skip)]
     pub resting: Option<EdgeClock>,
+    /// For a source. It is not stored, since after a restart timely records may be waiting.
+    #[serde(skip)]
+    pub ahead: Option<Ahead>,
+}
+
+impl Clocks {
+    fn is_stored_as(&self, stored: &Clocks) -> bool {
+        (self.time, &self.upstream) == (stored.time, &stored.upstream)
+    }
 }
 
 impl Task {
@@ -62,7 +76,7 @@ impl Task {
                     let inputs = timed_inputs(&blueprint, spec).iter();
                     let inputs: Vec<_> =
                         inputs.map(|port| self.nodes[port.node].clocks.time.out).collect();
-                    clocks.time.out = EdgeClock::combined(&inputs);
+                    clocks.time.out = clocks.watermark.current(&inputs);
                 }
             }
             if let Some(writer) = spec.topic.and_then(|topic| blueprint.layout.writer_of(topic)) {
@@ -97,7 +111,12 @@ impl Task {
     pub fn keep_time(&mut self, running: &mut [Running], now: i64) -> Result<bool, StoreError> {
         let is_needed = self.paused.is_none()
             && (self.is_behind()
-                || self.nodes.iter().any(|node| node.clocks.resting.is_some())
+                || self.nodes.iter().zip(self.specs()).any(|(NodeState { clocks, .. }, spec)| {
+                    clocks.resting.is_some()
+                        || (spec.keeps_time
+                            && timed_inputs(&self.blueprint, spec).len() > 1
+                            && clocks.watermark.is_due(now))
+                })
                 || self.timed_states().any(|(_, state)| state.next_due(Queue::DueWall) <= now));
         if is_needed {
             self.pass_time(None, 0, running, now)?;
@@ -183,12 +202,6 @@ impl Task {
         Some((time.out, slowest.map(|(_, partition)| partition)))
     }
 
-    /// The lowest clock of the tasks that write a repartition topic, quiet or not.
-    pub fn slowest_upstream(&self, topic: TopicId) -> Option<i64> {
-        let index = self.specs().iter().position(|node| node.topic == Some(topic))?;
-        self.nodes[index].clocks.upstream.iter().map(|clock| clock.time).min()
-    }
-
     pub(super) fn has_time_to_store(&self) -> bool {
         let has_expired = |(time, state): (&Timeline, &State)| {
             expiry_clocks(time).iter().any(|&(queue, now)| state.next_due(queue) <= now)
@@ -197,7 +210,7 @@ impl Task {
             || self
                 .nodes
                 .iter()
-                .any(|node| node.state.is_some() && node.clocks != node.stored_clocks)
+                .any(|node| node.state.is_some() && !node.clocks.is_stored_as(&node.stored_clocks))
             || (self.may_expire() && self.timed_states().any(has_expired))
     }
 
@@ -226,7 +239,7 @@ impl Task {
                     state.expire(queue, now, step.ttl, limit)?;
                 }
             }
-            if clocks != stored_clocks {
+            if !clocks.is_stored_as(stored_clocks) {
                 state.put_own(&key, serde_json::json!(clocks).to_string().as_bytes())?;
                 *stored_clocks = clocks.clone();
             }

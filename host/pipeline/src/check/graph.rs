@@ -128,6 +128,7 @@ pub(super) fn input_span(table: &StepTable) -> Range<usize> {
 pub(super) fn branches_of(table: &StepTable) -> Vec<String> {
     match (&table.window, &table.outputs) {
         (Some(_), _) if *table.op.get_ref() == crate::Op::Aggregate => vec!["late".into()],
+        _ if *table.op.get_ref() == crate::Op::Join => vec!["late".into()],
         (_, outputs) => outputs.iter().flat_map(Spanned::get_ref).cloned().collect(),
     }
 }

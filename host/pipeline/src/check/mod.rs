@@ -5,8 +5,10 @@ mod joins;
 mod names;
 mod steps;
 mod surroundings;
+mod waiting;
 mod windows;
 
+use crate::Patience;
 use crate::file::{File, Setting, SinkTable, SourceTable};
 use crate::{Diagnostic, Edge, EdgeKind, OnError, Pipeline, Sink, Source, WindowForm};
 use graph::Graph;
@@ -48,6 +50,7 @@ pub(crate) fn pipeline(
         settings_digest,
         flow_digest,
         standbys: within(&file.standbys, |count| count, 0..=8, "0 to 8")?.unwrap_or(0),
+        input_order: Default::default(),
         sources: Vec::new(),
         steps: Vec::new(),
         sinks: Vec::new(),
@@ -65,6 +68,7 @@ pub(crate) fn pipeline(
         pipeline.sources.push(source(name, table, folder, &pipeline)?);
     }
     steps::add_all(&graph, folder, &mut pipeline)?;
+    waiting::check(&graph, &mut pipeline)?;
     for (name, table) in &file.sink.0 {
         pipeline.sinks.push(sink(name, table, &graph, folder, &pipeline)?);
     }
@@ -150,6 +154,10 @@ fn source(
         )
         .help("use on_error = \"skip\""));
     }
+    if let Some(preload) = table.preload.as_ref().filter(|_| kind != EdgeKind::Table) {
+        return Err(Diagnostic::at(preload.span(), "only a table is preloaded")
+            .help("write kind = \"table\", or remove `preload`"));
+    }
     let idle =
         within(&table.idle, |span| span.0, Duration::from_millis(1)..=Duration::MAX, "1ms up")?;
     let end = End {
@@ -178,9 +186,13 @@ fn source(
             history: value_of(&table.history).map(|span| span.millis()),
             key_format: Some(if table.key.is_some() { Format::Text } else { encoding.key }),
             key_is_field: table.key.is_some(),
+            has_untimed_deletes: table.timestamp.is_some(),
+            is_derived: false,
+            is_preloaded: value_of(&table.preload).unwrap_or(false),
         },
         idle,
-        quiet: table.quiet.map_or(Duration::from_secs(10), |span| span.0),
+        quiet: (table.quiet.map(|span| Patience { millis: span.millis(), is_written: true }))
+            .unwrap_or_default(),
         repartition: table.repartition,
         start: table.start.clone(),
         on_error: table.on_error,

@@ -75,6 +75,11 @@ fn step(
         ttl: within(&table.ttl, |span| span.millis(), 1..=i64::MAX, "1ms up")?,
         group_by: value_of(&table.group_by).or(value_of(&table.on)),
         emit: value_of(&table.emit).unwrap_or_default(),
+        on_late: value_of(&table.on_late).unwrap_or(match table.on_error {
+            OnError::Skip => OnLate::Skip,
+            OnError::Pause | OnError::DeadLetter => OnLate::DeadLetter,
+        }),
+        clock_lag: 0,
         limits: Limits {
             memory: memory.unwrap_or(64 << 20),
             time: time.unwrap_or(Duration::from_secs(1)),
@@ -88,6 +93,8 @@ fn step(
         Op::Process => step.gives.window = None,
         Op::Transform => {}
     }
+    step.gives.is_derived |= op.is_stateful();
+    step.gives.is_preloaded |= takes[1].is_preloaded && step.gives.kind == EdgeKind::Table;
     if step.rekeys {
         step.gives.key_format = None;
     }
@@ -122,6 +129,9 @@ fn merged(edges: &[Edge], op: Op, span: Range<usize>) -> Checked<Edge> {
                 .help("convert one with `kind`"));
         }
         merged.history = None;
+        merged.has_untimed_deletes |= edge.has_untimed_deletes;
+        merged.is_derived &= edge.is_derived;
+        merged.is_preloaded |= edge.is_preloaded;
         merged.key_is_field &= edge.key_is_field;
         merged.key_format = merged.key_format.filter(|&format| Some(format) == edge.key_format);
     }
@@ -174,6 +184,7 @@ fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {
         retimes: "retimes" for [Transform, Process],
         group_by: "group_by" for [Aggregate], emit: "emit" for [Aggregate],
         window: "window" for [Aggregate, Join], ttl: "ttl" for [Aggregate, Join],
+        on_late: "on_late" for [Aggregate, Join],
         left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join],
         on: "on" for [Join], grace: "grace" for [Join]
     ];

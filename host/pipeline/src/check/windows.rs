@@ -83,5 +83,7 @@ pub(super) fn check(
         return Err(refuse("only an aggregate's windows take `retain`"));
     }
     let retain = table.retain.map_or(if op == Op::Join { 0 } else { RETAIN_MILLIS }, Span::millis);
-    Ok(WindowSpec { shape, grace: table.grace.map_or(0, Span::millis), retain })
+    // With no `grace`, a window is open for as long as it is retained.
+    let (grace, retain) = table.grace.map_or((retain, 0), |grace| (grace.millis(), retain));
+    Ok(WindowSpec { shape, grace, retain })
 }

@@ -40,7 +40,6 @@ impl Planner<'_> {
         let mut spread = self.spread_of(&[left, right]);
         let is_lookup = join.kind == JoinKind::StreamTable;
         if is_lookup {
-            self.nodes[right.node].feeds_lookup = true;
             spread.in_source_order = self.spread_of(&[left]).in_source_order;
         }
         let is_self_timed = spread.in_source_order;

@@ -2,12 +2,16 @@
 //! and stateful step. Topics and stores are named after sources and steps, never by position, so
 //! editing one part of a pipeline leaves the others' state where it is.
 
+mod clocks;
 mod joins;
+mod lookups;
 mod planner;
 mod stages;
 
-use crate::Pipeline;
+pub use lookups::Lookup;
+
 use crate::words::words;
+use crate::{Patience, Pipeline};
 
 #[derive(Debug, Clone)]
 pub struct Layout {
@@ -18,6 +22,7 @@ pub struct Layout {
     /// One for each of the pipeline's sources.
     pub source_topics: Vec<TopicId>,
     pub dead_letters: Option<TopicId>,
+    pub lookups: Vec<Lookup>,
 }
 
 /// An index into [`Layout::topics`].
@@ -90,8 +95,11 @@ pub struct Node {
     pub is_self_timed: bool,
     /// Whether it, or anything after it, needs event time.
     pub keeps_time: bool,
-    /// Whether a stream is looked up in what it gives.
-    pub feeds_lookup: bool,
+    /// How long its clock waits for a silent input.
+    pub patience: Patience,
+    /// For a repartition topic's reader: it brings together a table's rows from several
+    /// partitions, of which the newest stands. This is the step's side that they are for.
+    pub keeps_newest_for: Option<u8>,
     /// For a join's two sides: whether Wasmill partitioned it, and so by murmur2.
     pub sides_repartitioned: [bool; 2],
 }

@@ -12,6 +12,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
             stages: Vec::new(),
             source_topics: Vec::new(),
             dead_letters: None,
+            lookups: Vec::new(),
         },
         nodes: Vec::new(),
         spreads: Vec::new(),
@@ -22,11 +23,15 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
     let mut policies = (pipeline.sources.iter().map(|source| source.on_error))
         .chain(pipeline.steps.iter().map(|step| step.on_error));
     // An operator may dead-letter the record that a task is paused on.
-    if policies.any(|policy| policy != OnError::Skip) {
+    let keeps_late = |step: &Step| step.on_late == crate::OnLate::DeadLetter;
+    if policies.any(|policy| policy != OnError::Skip) || pipeline.steps.iter().any(keeps_late) {
         let name = pipeline.dead_letter_topic();
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
+    planner.mark_gathered_tables();
+    planner.mark_clocks();
     planner.mark_needs();
+    planner.layout.lookups = planner.lookups();
     planner.cut_into_stages()
 }
 
@@ -230,7 +235,8 @@ impl Planner<'_> {
             inputs,
             exits: Vec::new(),
             keeps_time: false,
-            feeds_lookup: false,
+            patience: Default::default(),
+            keeps_newest_for: None,
             sides_repartitioned: [false; 2],
         });
         self.spreads.push(spread);

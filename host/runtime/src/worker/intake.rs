@@ -1,13 +1,14 @@
 //! Which of its inputs a task takes next, and what it learns from inputs that are silent.
 //!
 //! A task with several inputs takes the record with the lowest timestamp. It cannot know that one
-//! while an input that it has nothing from still has records on the log, so then it waits.
+//! while an input that it has nothing from still has records on the log, so then it waits. A stream
+//! that is looked up in a table waits for all of that table's rows, wherever they stand.
 
-use super::sounding::Sounding;
+use super::barrier::Barrier;
 use crate::log::{At, Offsets, Partition, Reader, Subscription};
 use crate::{ErrorKind, Job, Result};
 use std::time::Duration;
-use wasmill_engine::{BATCH_ROWS_MAX, Record, Records, Task, event_time, pack, repartitioned_time};
+use wasmill_engine::{Record, Records, Task, event_time, pack, repartitioned_time};
 use wasmill_pipeline::{TopicId, Work};
 
 /// An input that has this much waiting for the others is not read further for now.
@@ -23,8 +24,6 @@ pub(super) struct Intake {
     /// How many of those it has processed.
     pub processed: usize,
     pub lanes: Vec<Lane>,
-    /// The last merge stopped only for the task to catch up.
-    pub has_more: bool,
 }
 
 pub(super) struct Lane {
@@ -43,10 +42,10 @@ pub(super) struct Lane {
     pub is_held: bool,
     /// The offset at which it passed the lead that it may have.
     pub ahead_since: Option<i64>,
-    /// A stream is looked up in it, so at equal times it goes first.
-    feeds_lookup: bool,
-    /// If its rows also come by way of other tasks.
-    sounding: Option<Sounding>,
+    /// A stream waits for it, in this task or another, so it goes on while other lanes wait.
+    is_awaited: bool,
+    /// The lanes whose rows its records are looked up in.
+    tables: Vec<(usize, Barrier)>,
     /// All that the log had at the last probe. Records queued by then may go once every other
     /// input has reached its own end, or has a later record.
     probed_end: i64,
@@ -85,10 +84,14 @@ impl Intake {
                 is_read: false,
                 is_held: false,
                 ahead_since: None,
-                feeds_lookup: node.feeds_lookup,
-                // To wait for what it has yet to send itself would be to wait for ever.
-                sounding: (node.feeds_lookup && source.is_none() && !layout.leads_to(stage, topic))
-                    .then(|| Sounding::new(job, topic, partition)),
+                is_awaited: (layout.lookups.iter())
+                    .any(|lookup| lookup.table == topic || lookup.route.contains(&topic)),
+                tables: (layout.lookups.iter().filter(|lookup| lookup.stream == topic))
+                    .filter_map(|lookup| {
+                        let lane = topics.iter().position(|&it| it == lookup.table)?;
+                        Some((lane, Barrier::new(job, lookup, partition)))
+                    })
+                    .collect(),
                 probed_end: 0,
                 probed_queue_end: 0,
                 next: 0,
@@ -96,7 +99,7 @@ impl Intake {
                 probe_at: Duration::ZERO,
             })
         });
-        Intake { lanes: lanes.collect(), inbox, processed: 0, has_more: false }
+        Intake { lanes: lanes.collect(), inbox, processed: 0 }
     }
 
     pub fn is_reading(&self) -> bool {
@@ -146,6 +149,7 @@ impl Intake {
                 }])?;
                 lane.begun = offset.zip(task.rows_left(lane.topic));
                 (lane.is_read, lane.next, lane.probed_queue_end) = (true, offset.unwrap_or(0), 0);
+                lane.tables.iter_mut().for_each(|(_, barrier)| barrier.restart(0));
             }
         }
         Ok(())
@@ -165,14 +169,7 @@ impl Intake {
     }
 
     /// Moves to the inbox, in timestamp order, what is sure to come next.
-    pub fn merge(
-        &mut self,
-        job: &Job,
-        task: &Task,
-        reader: &dyn Reader,
-        inboxes: &mut [Records],
-    ) -> Result<()> {
-        self.has_more = false;
+    pub fn merge(&mut self, job: &Job, reader: &dyn Reader, inboxes: &mut [Records]) -> Result<()> {
         let is_queued = |lane: &Lane| lane.queue != self.inbox && !inboxes[lane.queue].is_empty();
         if !self.lanes.iter().any(is_queued) {
             return Ok(());
@@ -184,7 +181,7 @@ impl Intake {
                 lane.next.max(queued.max(positions.get(&lane.partition).copied()).unwrap_or(0));
         }
         let mut inbox = std::mem::take(&mut inboxes[self.inbox]);
-        let outcome = self.fill(job, task, inboxes, &mut inbox);
+        let outcome = self.fill(job, inboxes, &mut inbox);
         inboxes[self.inbox] = inbox;
         for lane in &mut self.lanes {
             let queue = &mut inboxes[lane.queue];
@@ -198,82 +195,73 @@ impl Intake {
         outcome.or_else(|error| if error.kind == ErrorKind::Retry { Ok(()) } else { Err(error) })
     }
 
-    fn fill(
-        &mut self,
-        job: &Job,
-        task: &Task,
-        queues: &[Records],
-        inbox: &mut Records,
-    ) -> Result<()> {
-        let (mut out_of_turn, wall) = (0, job.parts.clock.wall());
-        while let Some((time, mut next)) = self.earliest(job, queues, wall) {
-            let head = |lane: &Lane| queues[lane.queue].get(lane.taken);
-            let lane = &self.lanes[next];
-            if self.lanes.iter().any(|lane| lane.head_time.is_none())
-                && head(lane).offset >= lane.probed_queue_end
-            {
-                self.probe(job)?;
-            }
-            if self.lanes.iter().any(|lane| lane.head_time.is_none() && lane.next < lane.probed_end)
-            {
-                break;
-            }
-            match self.turn_of(next, time, job, task, queues)? {
-                None => break,
-                Some(table) if table != next => (next, out_of_turn) = (table, out_of_turn + 1),
-                Some(_) => {}
-            }
+    fn fill(&mut self, job: &Job, queues: &[Records], inbox: &mut Records) -> Result<()> {
+        let wall = job.parts.clock.wall();
+        while self.read_heads(job, queues, wall).is_some()
+            && let Some(next) = self.next_lane(job, queues)?
+        {
             let lane = &mut self.lanes[next];
-            inbox.push(head(lane));
+            inbox.push(queues[lane.queue].get(lane.taken));
             (lane.taken, lane.head_time) = (lane.taken + 1, None);
-            // These rows bring clocks, which may let the stream go on.
-            if out_of_turn == BATCH_ROWS_MAX {
-                self.has_more = true;
-                break;
-            }
         }
         Ok(())
     }
 
-    /// The lane to take from, given that `next` has the earliest record: a table whose rows come out
-    /// of order may have an earlier one further on. Nothing if that has yet to arrive.
-    fn turn_of(
-        &mut self,
-        next: usize,
-        time: i64,
-        job: &Job,
-        task: &Task,
-        queues: &[Records],
-    ) -> Result<Option<usize>> {
-        if self.lanes[next].feeds_lookup || time < 0 {
-            return Ok(Some(next));
+    /// The lane with the earliest record. While that waits for a table, the earliest of those that
+    /// streams wait for.
+    fn next_lane(&mut self, job: &Job, queues: &[Records]) -> Result<Option<usize>> {
+        let mut after = None;
+        loop {
+            let heads = self.lanes.iter().enumerate().filter_map(|(index, lane)| {
+                let turn = (lane.head_time?, !lane.is_awaited, index);
+                (after.is_none() || (lane.is_awaited && Some(turn) > after)).then_some(turn)
+            });
+            let Some(turn @ (.., next)) = heads.min() else { return Ok(None) };
+            if self.has_its_tables(next, job, queues)? {
+                let is_sure = after.is_some() || self.is_earliest(next, job, queues)?;
+                return Ok(is_sure.then_some(next));
+            }
+            after = Some(turn);
         }
-        let position = |lane: &Lane| {
-            lane.head_time.map_or(lane.next, |_| queues[lane.queue].get(lane.taken).offset)
-        };
-        let offset = position(&self.lanes[next]);
-        for table in 0..self.lanes.len() {
-            let lane = &self.lanes[table];
-            let Some(sounding) = &lane.sounding else { continue };
-            if sounding.is_direct && task.slowest_upstream(lane.topic) > Some(time) {
-                continue;
-            }
-            let (reached, has_row) = (position(lane), lane.head_time.is_some());
-            let covers = (sounding.covers.get(next) <= Some(&offset))
-                .then(|| self.lanes.iter().map(|lane| lane.next).collect());
-            let Some(sounding) = &mut self.lanes[table].sounding else { continue };
-            if let Some(covers) = covers {
-                sounding.restart(covers);
-            }
-            if sounding.end(job)?.is_none_or(|end| reached < end) {
-                return Ok(has_row.then_some(table));
-            }
-        }
-        Ok(Some(next))
     }
 
-    /// The lowest time at the head of a lane, and that lane.
-    fn earliest(&mut self, job: &Job, inboxes: &[Records], wall: i64) -> Option<(i64, usize)> {
+    /// Whether no lane that has nothing queued can have an earlier record than this one's first.
+    fn is_earliest(&mut self, next: usize, job: &Job, queues: &[Records]) -> Result<bool> {
+        let is_unknown = |lanes: &[Lane], index: usize| {
+            lanes[index].head_time.is_none() && lanes[next].tables.iter().all(|it| it.0 != index)
+        };
+        let all = 0..self.lanes.len();
+        if self.lanes[next].position(queues) >= self.lanes[next].probed_queue_end
+            && all.clone().any(|index| is_unknown(&self.lanes, index))
+        {
+            self.probe(job)?;
+        }
+        let has_more = |index: usize| self.lanes[index].next < self.lanes[index].probed_end;
+        Ok(!all.into_iter().any(|index| is_unknown(&self.lanes, index) && has_more(index)))
+    }
+
+    /// Whether every row has been taken that was in Kafka when the lane's first record was fetched.
+    fn has_its_tables(&mut self, stream: usize, job: &Job, queues: &[Records]) -> Result<bool> {
+        let (offset, fetched) = (self.lanes[stream].position(queues), self.lanes[stream].next);
+        for index in 0..self.lanes[stream].tables.len() {
+            let reached = self.lanes[self.lanes[stream].tables[index].0].position(queues);
+            let barrier = &mut self.lanes[stream].tables[index].1;
+            if barrier.covers <= offset {
+                barrier.restart(fetched);
+            }
+            let end = barrier.end(job).or_else(|error| match error.kind {
+                ErrorKind::Retry => Ok(None),
+                _ => Err(error),
+            });
+            if end?.is_none_or(|end| reached < end) {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Finds the time of each lane's first record. Nothing if one has to wait for its schema.
+    fn read_heads(&mut self, job: &Job, inboxes: &[Records], wall: i64) -> Option<()> {
         for lane in self
             .lanes
             .iter_mut()
@@ -281,20 +269,17 @@ impl Intake {
         {
             let record = inboxes[lane.queue].get(lane.taken);
             let time = match lane.source {
-                // No input may go ahead of one whose schema has yet to arrive.
-                Some(source) => Some(event_time(&job.blueprint.pipeline.sources[source], &record)?),
+                Some(source) => {
+                    let source = &job.blueprint.pipeline.sources[source];
+                    let is_timed = record.value.is_some() || !source.gives.has_untimed_deletes;
+                    Some(event_time(source, &record)?).filter(|_| is_timed)
+                }
                 None => repartitioned_time(&record),
             };
-            // A marker has no place in the order, and a bad record is the source's to deal with.
-            lane.head_time =
-                Some(time.filter(|&time| time <= wall + lane.future_max(job)).unwrap_or(-1));
+            // What moves no clock has no place in the order, and must not hold its lane back.
+            lane.head_time = Some(time.filter(|&time| time <= wall).unwrap_or(-1));
         }
-        let heads = self
-            .lanes
-            .iter()
-            .enumerate()
-            .filter_map(|(index, lane)| Some((lane.head_time?, !lane.feeds_lookup, index)));
-        heads.min().map(|(time, _, index)| (time, index))
+        Some(())
     }
 
     fn probe(&mut self, job: &Job) -> Result<()> {
@@ -306,7 +291,7 @@ impl Intake {
         Ok(())
     }
 
-    /// Tells the task of each source that it has read to the end, and that has been silent.
+    /// Tells the task of each input that it has read to the end, and that has been silent.
     pub fn listen(&mut self, job: &Job, task: &mut Task) {
         let (now, wall) = (job.parts.clock.elapsed(), job.parts.clock.wall());
         for (lane, (_, offset)) in self.lanes.iter_mut().zip(task.offsets().collect::<Vec<_>>()) {
@@ -319,7 +304,7 @@ impl Intake {
                 let idle = job.blueprint.pipeline.sources[source].idle;
                 !job.parts.is_on_files || idle.is_some_and(|idle| now - lane.heard.1 >= idle)
             };
-            if lane.source.is_some_and(may_rest)
+            if lane.source.is_none_or(may_rest)
                 && now >= lane.probe_at
                 && task.would_rest(lane.topic, silent, wall)
             {
@@ -348,8 +333,8 @@ impl Lane {
         });
     }
 
-    fn future_max(&self, job: &Job) -> i64 {
-        let source = self.source.map(|source| &job.blueprint.pipeline.sources[source]);
-        source.map_or(wasmill_engine::TIME_MAX, |source| source.max_future.as_millis() as i64)
+    /// The offset of the next record that the task is to get.
+    fn position(&self, queues: &[Records]) -> i64 {
+        self.head_time.map_or(self.next, |_| queues[self.queue].get(self.taken).offset)
     }
 }

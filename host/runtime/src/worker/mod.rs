@@ -1,11 +1,11 @@
 //! A worker owns some tasks, one instance of each step's logic, and one transactional writer.
 
+mod barrier;
 mod commit;
 mod intake;
 mod packing;
 mod replay;
 mod shift;
-mod sounding;
 mod start;
 mod throttle;
 

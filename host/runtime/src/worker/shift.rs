@@ -145,9 +145,7 @@ impl Shift {
         busy |= self.replay_letters(tools)?;
         self.follow_demand()?;
         let has_work = |slot: &Slot| {
-            slot.task.as_ref().is_some_and(|task| {
-                task.paused().is_none() && (task.is_behind() || slot.intake.has_more)
-            })
+            slot.task.as_ref().is_some_and(|task| task.paused().is_none() && task.is_behind())
         };
         let is_hurried =
             self.restorer.is_active() || self.replay.is_some() || self.slots.iter().any(has_work);
@@ -188,7 +186,7 @@ impl Shift {
             return Ok(false);
         };
         if self.inboxes[intake.inbox].is_empty() && task.paused().is_none() {
-            intake.merge(job, task, &*self.reader, &mut self.inboxes)?;
+            intake.merge(job, &*self.reader, &mut self.inboxes)?;
             intake.listen(job, task);
         }
         let mut worked = task.keep_time(tools.running, clock.wall())?;

@@ -99,7 +99,7 @@ fn every_record_is_in_a_window_that_is_emitted() {
         [tumbling, &format!("{tumbling}, retain = '0s'"), "type = 'session', gap = '10ms'"]
     {
         let step = format!(
-            "[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'close'\nwindow = {{ {window} }}"
+            "[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'close'\nwindow = {{ {window}, grace = '0s' }}"
         );
         for seed in 0..SEEDS {
             // Records come in fours, and each four have a window to themselves.
@@ -123,7 +123,7 @@ fn no_record_is_taken_for_a_repeat_before_what_came_of_it_is_kept() {
     const KEYS: i64 = 30;
     let once = |name| format!("[step.{name}]\nop = 'process'\ninput = 'in'\nplugin = 'once'\n");
     let count = "[step.s]\nop = 'aggregate'\nbuiltin = 'count'\n";
-    let closed = "input = 'once'\nemit = 'close'\nwindow = { type = 'tumbling', size = '100ms' }";
+    let closed = "input = 'once'\nemit = 'close'\nwindow = { type = 'tumbling', size = '100ms', grace = '0s' }";
     for (source, steps) in [
         ("", once("s")),
         ("", format!("{}{count}{closed}", once("once"))),

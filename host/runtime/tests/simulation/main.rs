@@ -7,6 +7,7 @@
 mod at_least_once;
 mod faults;
 mod globals;
+mod joins;
 mod logic;
 mod model;
 mod pauses;
@@ -15,19 +16,30 @@ mod quiet;
 mod storm;
 mod world;
 
+use std::ops::Range;
 use std::panic::catch_unwind;
+
+fn seeds() -> Range<u64> {
+    let seeds = std::env::var("WASMILL_SIMULATION_SEEDS").unwrap_or("200".into());
+    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
+    first.parse().unwrap()..end.parse().unwrap()
+}
+
+fn replayable<T>(seed: u64, run: fn(u64) -> T) -> T {
+    catch_unwind(|| run(seed)).unwrap_or_else(|_| {
+        panic!("seed {seed} fails; replay it with `./x simulate {seed}..{}`", seed + 1)
+    })
+}
 
 #[test]
 fn committed_output_equals_the_model_whatever_happens() {
-    let seeds = std::env::var("WASMILL_SIMULATION_SEEDS").unwrap_or("200".into());
-    let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
-    let (seeds, mut answered) = (first.parse::<u64>().unwrap()..end.parse().unwrap(), 0);
-    for seed in seeds.clone() {
-        answered += catch_unwind(|| storm::run(seed).answered).unwrap_or_else(|_| {
-            panic!("seed {seed} fails; replay it with `./x simulate {seed}..{}`", seed + 1)
-        });
-    }
-    assert!(answered >= (seeds.count() / 10 * 10), "the storms leave too little running");
+    let answered: usize = seeds().map(|seed| replayable(seed, storm::run).answered).sum();
+    assert!(answered >= (seeds().count() / 10 * 10), "the storms leave too little running");
+}
+
+#[test]
+fn committed_joins_equal_the_model_whatever_happens() {
+    seeds().filter(|seed| seed % 10 < 2).for_each(|seed| replayable(seed, joins::run));
 }
 
 #[test]

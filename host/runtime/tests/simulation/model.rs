@@ -17,7 +17,7 @@ pub fn pipeline(standbys: usize) -> String {
          [source.in]\nkey = '/user'\nquiet = '1d'\n\
          [step.totals]\nop = 'aggregate'\ninput = 'in'\nplugin = 'counter'\n\
          [step.windows]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'close'\n\
-         window = {{ type = 'tumbling', size = '{WINDOW_MILLIS}ms', retain = '0s' }}\n\
+         window = {{ type = 'tumbling', size = '{WINDOW_MILLIS}ms', retain = '0s', grace = '0s' }}\n\
          [sink.totals]\ninput = 'totals'\n[sink.windows]\ninput = 'windows'\n"
     )
 }

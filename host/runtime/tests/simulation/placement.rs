@@ -187,7 +187,7 @@ fn a_wide_job_sends_its_clocks_less_often_and_still_closes_its_windows() {
         std::env::var("WASMILL_SIMULATION_PARTITIONS").map_or(100, |count| count.parse().unwrap());
     let pipeline = "name = 'sim'\n[source.in]\nquiet = '1d'\n[step.s]\nop = 'aggregate'\ninput = 'in'\n\
         group_by = []\nbuiltin = 'count'\nemit = 'close'\n\
-        window = { type = 'tumbling', size = '10ms' }\n[sink.out]\ninput = 's'";
+        window = { type = 'tumbling', size = '10ms', grace = '0s' }\n[sink.out]\ninput = 's'";
     let hosts = partitions as usize / 20;
     let world = World::new(0, hosts, partitions, &[pipeline.into()]);
     (0..hosts).for_each(|machine| world.start(machine, 0, 1));

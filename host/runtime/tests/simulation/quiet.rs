@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::Record;
 
 const PIPELINE: &str = "name = 'sim'\n[source.in]\nquiet = '1s'\n[step.s]\nop = 'aggregate'\ninput = 'in'\n\
-    group_by = []\nbuiltin = 'count'\nemit = 'close'\nwindow = { type = 'tumbling', size = '10ms' }\n\
+    group_by = []\nbuiltin = 'count'\nemit = 'close'\nwindow = { type = 'tumbling', size = '10ms', grace = '0s' }\n\
     [sink.out]\ninput = 's'";
 
 #[test]

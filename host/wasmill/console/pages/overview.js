@@ -31,11 +31,13 @@ function tiles({ status, samples }) {
     h("section.card.tile", { "aria-label": name }, h("h2", {}, name), h("p.figure", {}, compact(figure), h("small", {}, unit)), h("p.note", {}, aside), sparkline(series));
   /** @param {string} name @param {(status: Status) => number} counted */
   const pace = (name, counted, aside = `${count(counted(status))} since the hosts started`) => tile(name, rate(samples, counted), "/s", aside, rates(samples, counted));
+  /** A late record is usually a dead letter too. @param {Status} it */
+  const unused = (it) => it.parts.reduce((sum, part) => sum + Math.max(part.late, part.skipped + part.dead_lettered), 0);
   return h("div.tiles", {},
     pace("Read", (it) => it.records.read),
     pace("Written", (it) => it.records.written),
     tile("Lag", lag(status.tasks), "records", "not yet committed", samples.map((it) => lag(it.tasks) ?? 0)),
-    pace("Late or failed", (it) => it.records.late + failed(it), `${count(status.records.late)} late, ${count(failed(status))} failed`));
+    pace("Late or failed", unused, `${count(status.records.late)} late, ${count(failed(status))} failed, ${count(status.records.missed)} lookups found no row`));
 }
 
 /** The input with the lowest clock among those that are not quiet. @param {Task[]} tasks */

@@ -123,6 +123,12 @@ impl Sheet<'_> {
             each(|it| it.late),
         );
         self.counter(
+            "partly_late_records_total",
+            "Records that came after some of their windows had closed.",
+            each(|it| it.partly_late),
+        );
+        self.counter("missed_lookups_total", "Lookups that found no row.", each(|it| it.missed));
+        self.counter(
             "dropped_records_total",
             "Records left out for having no key or no value.",
             each(|it| it.dropped),

@@ -38,13 +38,19 @@ pub fn stop_signal() -> Result<Arc<AtomicBool>> {
 }
 
 pub fn summary(tally: Tally) -> String {
-    let Tally { read, written, late, skipped, dead_lettered, dropped } = tally;
+    let Tally { read, written, late, skipped, dead_lettered, dropped, partly_late, missed } = tally;
     let mut summary = format!("{read} read, {written} written, {late} late, {skipped} skipped");
     if dead_lettered > 0 {
         summary += &format!(", {dead_lettered} dead-lettered");
     }
     if dropped > 0 {
         summary += &format!(", {dropped} dropped for having no key or no value");
+    }
+    if partly_late > 0 {
+        summary += &format!(", {partly_late} too late for some of their windows");
+    }
+    if missed > 0 {
+        summary += &format!(", {missed} lookup(s) found no row");
     }
     summary
 }

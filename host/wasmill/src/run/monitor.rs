@@ -37,7 +37,8 @@ impl Monitor {
         if !self.warned_of_drops && job.records().dropped > 0 {
             self.warned_of_drops = true;
             tracing::warn!(
-                "records with no key or no value are left out of aggregates, joins and tables; \
+                "records with no key or no value have no place in aggregates, joins and tables, and values \
+                 that an aggregate or a table cannot place become dead letters; \
                  to take the key from the value, set the source's `key` or the step's `group_by`"
             );
         }
@@ -46,14 +47,8 @@ impl Monitor {
     /// Late records are mentioned again only once they need twice the grace, or at the end.
     pub fn warn_of_notices(&mut self, tasks: &[TaskStatus], is_final: bool) {
         for notice in notices(tasks) {
-            let is_known = self.noticed.iter().any(|known| match (known, &notice) {
-                (
-                    Notice::Late { step, grace_needed: known },
-                    Notice::Late { step: other, grace_needed },
-                ) if !is_final => step == other && *grace_needed < 2 * known,
-                _ => *known == notice,
-            });
-            if !is_known {
+            if !self.noticed.iter().any(|known| known.covers(&notice, if is_final { 1 } else { 2 }))
+            {
                 tracing::warn!("{notice}");
                 self.noticed.push(notice);
             }
@@ -107,6 +102,6 @@ pub fn remedy(fault: &Fault, partition: u32) -> String {
 pub fn notices(tasks: &[TaskStatus]) -> Vec<Notice> {
     let mut all: Vec<_> = tasks.iter().flat_map(|task| task.notices.iter().cloned()).collect();
     all.sort_by(|a, b| b.cmp(a));
-    all.dedup_by(|a, b| a == b || matches!((a, b), (Notice::Late { step, .. }, Notice::Late { step: other, .. }) if step == other));
+    all.dedup_by(|next, kept| kept.covers(next, 1));
     all
 }

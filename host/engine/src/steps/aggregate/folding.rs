@@ -20,6 +20,7 @@ pub(super) struct Folding<'r> {
     subtracted: Batch,
     buffer: Vec<u8>,
     found: Vec<Id>,
+    folds: usize,
 }
 
 /// What the host knows of an accumulator.
@@ -48,6 +49,7 @@ impl<'r> Folding<'r> {
             plan: Plan::with_capacity(slots),
             slots: Vec::with_capacity(slots),
             found: Vec::new(),
+            folds: 0,
             updates: Vec::new(),
             subtracted: Batch::default(),
             buffer: Vec::new(),
@@ -142,7 +144,13 @@ impl<'r> Folding<'r> {
         self.subtracted.push(row);
     }
 
+    /// How many have been planned so far.
+    pub fn folds(&self) -> usize {
+        self.folds
+    }
+
     pub fn fold_and_emit(&mut self, cx: &mut Context, slot: usize) -> Result<(), Failure> {
+        self.folds += 1;
         self.plan.push(Plan::FOLD, slot, self.current.0);
         self.changed(cx, slot)
     }

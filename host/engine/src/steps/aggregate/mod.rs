@@ -24,13 +24,14 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     };
     let mut folding = Folding::new(rows, rows.len() * slots_per_row);
     // Kafka Streams gives these a null value, and drops it elsewhere.
-    let takes_null =
-        takes_table || matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
+    let takes_null = matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
     let taken = cx.each_row(rows, |cx, index, row| {
-        let Some(key) = row.key.filter(|_| takes_null || row.value.is_some()) else {
+        // With no event time, a tombstone belongs in no window.
+        if row.value.is_none() && !takes_table && (!takes_null || cx.is_untimed(row)) {
             return cx.drop_row();
-        };
-        cx.pace.observe(row.time);
+        }
+        let Some(key) = row.key else { return cx.keyless(row) };
+        cx.observe(row);
         folding.begin(index, key);
         match window.zip(shape) {
             Some((spec, Windowing::Hopping { size, advance })) => {

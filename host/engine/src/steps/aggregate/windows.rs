@@ -2,26 +2,34 @@
 
 use super::folding::Folding;
 use crate::steps::Context;
+use crate::steps::unplaced::Lateness;
 use crate::{Failure, Row, Window};
 use wasmill_pipeline::WindowSpec;
-
-const LATE_BRANCH: u8 = 1;
 
 fn is_open(cx: &Context, spec: WindowSpec, window: Window) -> bool {
     spec.closes_at(window.start, window.end) > cx.pace.now()
 }
 
-/// `last` is the one of the record's windows that closed last.
+/// How much more grace would have kept this window open.
+fn closed_for(cx: &Context, spec: WindowSpec, window: Window) -> i64 {
+    cx.pace.now() + 1 - spec.closes_at(window.start, window.end)
+}
+
+/// `first` is the one of the record's windows that closed first.
 pub(super) fn late(
     cx: &mut Context,
     row: Row,
     spec: WindowSpec,
-    last: Window,
+    first: Window,
 ) -> Result<(), Failure> {
-    cx.out.tally.late += 1;
-    let grace_needed = spec.grace + cx.pace.now() + 1 - spec.closes_at(last.start, last.end);
-    cx.notices.late(&cx.step.name, grace_needed);
-    cx.out.push(LATE_BRANCH, Row { input: 0, member: None, ..row })
+    cx.late(row, Lateness::Grace(closed_for(cx, spec, first)))
+}
+
+/// For a record that is in later windows than this.
+fn note_if_missed(cx: &mut Context, spec: WindowSpec, first: Window) {
+    if !is_open(cx, spec, first) {
+        cx.partly_late(closed_for(cx, spec, first));
+    }
 }
 
 /// Tumbling too.
@@ -35,21 +43,41 @@ pub(super) fn hop(
     let time = folding.row().time;
     let window = |start| Window { start, end: start + size };
     let last = window(time / advance * advance);
+    let first = window((time - size + advance).max(0) / advance * advance);
     if !is_open(cx, spec, last) {
-        return late(cx, folding.row(), spec, last);
+        return late(cx, folding.row(), spec, first);
     }
-    let first =
-        ((time - size + advance).max(0) / advance * advance).max(spec.oldest_open(cx.pace.now()));
-    for start in (first..=last.start).step_by(advance as usize) {
+    note_if_missed(cx, spec, first);
+    let first_open = first.start.max(spec.oldest_open(cx.pace.now()));
+    for start in (first_open..=last.start).step_by(advance as usize) {
         let slot = folding.slot(cx, Some(window(start)))?;
         folding.fold_and_emit(cx, slot)?;
     }
     Ok(())
 }
 
+pub(super) fn slide(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    size: i64,
+) -> Result<(), Failure> {
+    let (time, folds_before) = (folding.row().time, folding.folds());
+    let window = |start| Window { start, end: start + size };
+    if is_open(cx, spec, window(time)) {
+        fold_into_sliding(cx, folding, spec, size)?;
+    }
+    let left = window((time - size).max(0));
+    if folding.folds() == folds_before {
+        return late(cx, folding.row(), spec, left);
+    }
+    note_if_missed(cx, spec, left);
+    Ok(())
+}
+
 /// There is a window for each distinct set of records: one that ends at each record, and one that
 /// starts just after each, once a later record lies in it. New ones are derived from old ones.
-pub(super) fn slide(
+fn fold_into_sliding(
     cx: &mut Context,
     folding: &mut Folding,
     spec: WindowSpec,
@@ -57,9 +85,6 @@ pub(super) fn slide(
 ) -> Result<(), Failure> {
     let time = folding.row().time;
     let window = |start| Window { start, end: start + size };
-    if !is_open(cx, spec, window(time)) {
-        return late(cx, folding.row(), spec, window(time));
-    }
     let known = folding.windows(cx, time - size, time + 1 + size, usize::MAX)?;
     let newest_in =
         |start| known.iter().find(|(known, _)| known.start == start).map(|&(_, newest)| newest);
@@ -140,6 +165,12 @@ pub(super) fn join_session(
     });
     if !is_open(cx, spec, merged) {
         return late(cx, folding.row(), spec, merged);
+    }
+    if first_end > time - gap {
+        let closed = folding.windows(cx, time - gap, first_end - 1, 1)?.pop();
+        if let Some((session, _)) = closed.filter(|(it, _)| it.start <= time + gap) {
+            note_if_missed(cx, spec, session);
+        }
     }
     let remove = |&(session, _): &(Window, i64)| folding.remove(cx, spec, session, merged != alone);
     let parts = touched.iter().map(remove).collect::<Result<Vec<_>, _>>()?;

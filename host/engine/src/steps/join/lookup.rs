@@ -1,8 +1,9 @@
 //! A stream looked up in a table, which may be versioned or global. Only the stream emits.
 
 use super::pairs::Pairs;
-use super::versions;
+use super::{as_of, versions};
 use crate::state::{Queue, stored};
+use crate::steps::unplaced::Lateness;
 use crate::steps::{Context, other_op, regroup};
 use crate::{Batch, Failure, Row};
 use wasmill_formats::{Datum, Key};
@@ -17,7 +18,7 @@ pub(super) fn apply(
     match (row.input, row.key, join.grace) {
         (0, ..) if row.value.is_none() => cx.drop_row(),
         (0, Some(key), Some(grace)) => {
-            cx.pace.observe(row.time);
+            as_of::note_stream(cx, row);
             if row.time + grace < cx.pace.now() {
                 return look_up(cx, pairs, join, row);
             }
@@ -28,13 +29,14 @@ pub(super) fn apply(
             cx.state.enqueue(Queue::DueLeft, row.time + grace, &order, &stored::pack_whole_row(row))
         }
         (0, ..) => {
-            cx.pace.observe(row.time);
+            as_of::note_stream(cx, row);
             look_up(cx, pairs, join, row)
         }
-        (_, None, _) => cx.drop_row(),
+        (_, None, _) => cx.keyless(row),
+        (_, Some(key), _) if as_of::applies(cx) => as_of::put(cx, key.bytes, row),
         (_, Some(key), _) => match cx.step.takes[1].history {
             Some(history) => versions::put(cx, key.bytes, row, history),
-            None => cx.set_row(1, key.bytes, row),
+            None => as_of::replace(cx, key.bytes, row),
         },
     }
 }
@@ -50,6 +52,7 @@ pub(crate) fn look_up_waiting(cx: &mut Context, rows: &Batch) -> Result<usize, F
 
 fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<(), Failure> {
     let extracted;
+    let given = row;
     // With `on`, the record keeps its own key. If it was moved, it came as the member.
     let (lookup, row): (Option<Datum>, _) = match (&cx.step.group_by, join.kind) {
         (None, _) => (row.key, row),
@@ -73,6 +76,12 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<
         (Some(global), _) => {
             found = global.get(&stored::keyed(stored::ROW, 1, key, None))?.unwrap_or_default();
         }
+        _ if as_of::applies(cx) => {
+            if let Some(behind) = as_of::get(cx, key, row.time, &mut pairs.buffers[0], &mut found)?
+            {
+                return cx.late(given, Lateness::History(behind));
+            }
+        }
         (None, Some(history)) => {
             found = versions::get(cx, key, row.time, history)?.unwrap_or_default();
         }
@@ -84,6 +93,7 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<
     }
     let partner = (!found.is_empty()).then(|| stored::unpack_row(key, &found)).transpose()?;
     let partner = partner.filter(|partner| partner.value.is_some());
+    cx.out.tally.missed += u64::from(partner.is_none());
     if partner.is_some() || join.keeps.keeps(0) {
         pairs.add(cx, 0, Some(row), partner, row)?;
     }

@@ -1,5 +1,6 @@
 //! Joins. The host finds the pairs, and the logic combines or drops them.
 
+mod as_of;
 mod foreign_key;
 mod lookup;
 mod pairs;
@@ -69,12 +70,12 @@ pub(super) fn output_time(step: &Step, join: Join, now: i64) -> Option<i64> {
 /// An update on either side meets the other side's current row.
 fn join_tables(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<(), Failure> {
     let (side, Some(key)) = (usize::from(row.input), row.key) else {
-        return cx.drop_row();
+        return cx.keyless(row);
     };
     if !cx.is_current(side, key.bytes, row)? {
         return Ok(());
     }
-    cx.pace.observe(row.time);
+    cx.observe(row);
     let deletes_a_row = row.value.is_none() && cx.row(side, key.bytes, row)?.is_some();
     cx.set_row(side, key.bytes, row)?;
     let other = cx.row(1 - side, key.bytes, row)?;

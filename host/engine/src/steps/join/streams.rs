@@ -1,12 +1,14 @@
-//! The stream-stream join. On its own clock it follows Kafka Streams. Under an edge's clock, where
-//! the timestamps that it sees say nothing of what is still to come, it goes by that clock alone.
+//! The stream-stream join. A record can be matched until its window and grace have passed, and only
+//! then comes out alone. On a file of whole records it follows Kafka Streams, which gives up on a
+//! record that comes out of order sooner.
 
 use super::pairs::Pairs;
 use crate::state::Queue;
 use crate::state::stored::{self, JOINED};
+use crate::steps::unplaced::Lateness;
 use crate::steps::{Context, other_op};
 use crate::{Batch, Failure, Row};
-use wasmill_pipeline::{Join, WindowSpec, Windowing};
+use wasmill_pipeline::{InputOrder, Join, WindowSpec, Windowing};
 
 const SCAN_ROWS: usize = 64;
 
@@ -20,9 +22,10 @@ pub(super) fn reach(window: WindowSpec, side: usize) -> i64 {
 
 /// Waiting records go out before the record that ends their wait. Returns false while they must.
 pub(super) fn admit(cx: &mut Context, row: Row) -> bool {
+    let own = if cx.is_untimed(row) { -1 } else { cx.pace.time_by(row.time) };
     let time = &mut cx.pace.time;
-    time.seen = time.seen.max(time.now).max(row.time);
-    if row.time == time.seen && row.key.is_some() && row.value.is_some() {
+    time.seen = time.seen.max(time.now).max(own);
+    if own == time.seen && row.key.is_some() && row.value.is_some() {
         cx.pace.observe(row.time);
     }
     cx.pace.admit(Some(row.cause), cx.state)
@@ -50,8 +53,9 @@ pub(super) fn apply(
         }
         _ => (None, row.time),
     };
-    let is_self_timed = cx.node.is_self_timed;
-    let now = if is_self_timed { cx.pace.time.seen } else { cx.pace.now() };
+    let is_line_by_line =
+        cx.node.is_self_timed && cx.out.blueprint.pipeline.input_order == InputOrder::ByLine;
+    let now = if is_line_by_line { cx.pace.time.seen } else { cx.pace.now() };
     let retention = reach(spec, 0) + reach(spec, 1) + spec.grace;
     let due = |side, time| time + reach(spec, side) + spec.grace + 1;
     let waiting_order = |serial: i64| {
@@ -60,7 +64,7 @@ pub(super) fn apply(
         stored::with_number(&order, serial)
     };
 
-    let oldest = if is_self_timed {
+    let oldest = if is_line_by_line {
         cx.pace.time.newest[other] - retention + 1
     } else {
         now - due(other, -1)
@@ -94,10 +98,20 @@ pub(super) fn apply(
         }
     }
 
+    // Partners that it would have met have been let go.
+    let too_late_by = oldest - (time - reach(spec, other)).max(0);
+    if too_late_by > 0 && !is_line_by_line {
+        if !has_matched && due(side, time) <= now {
+            pairs.buffers = [from, upto];
+            return cx.late(row, Lateness::Grace(too_late_by));
+        }
+        cx.partly_late(too_late_by);
+    }
+
     cx.pace.time.serial += 1;
     let serial = cx.pace.time.serial;
     if !has_matched && join.keeps.keeps(side) {
-        let grace = if is_self_timed { 0 } else { spec.grace };
+        let grace = if is_line_by_line { 0 } else { spec.grace };
         if time + reach(spec, side) + grace < now {
             pairs.add(cx, side, Some(row), None, row)?;
         } else {
@@ -110,9 +124,10 @@ pub(super) fn apply(
             )?;
         }
     }
+    let own = cx.pace.time_by(time);
     let newest = &mut cx.pace.time.newest[side];
-    *newest = time.max(*newest);
-    let (queue, expires_at, clock) = match is_self_timed {
+    *newest = own.max(*newest);
+    let (queue, expires_at, clock) = match is_line_by_line {
         true => (Queue::expiry(side), time + retention, *newest),
         false => (Queue::Expiry, due(side, time), now),
     };

@@ -6,21 +6,27 @@ use crate::steps::Context;
 use crate::steps::recency::Recency;
 use crate::{Failure, Row};
 
-const QUEUE: Queue = Queue::ExpiryRight;
+pub(super) const QUEUE: Queue = Queue::ExpiryRight;
 
-fn key_at(prefix: &[u8], time: i64) -> Vec<u8> {
+pub(super) fn key_at(prefix: &[u8], time: i64) -> Vec<u8> {
     stored::with_number(prefix, i64::MAX - time)
 }
 
-/// A version expires `history` after the next one replaced it.
+/// As Kafka Streams does: the table's own newest timestamp decides what is too old.
 pub(super) fn put(cx: &mut Context, key: &[u8], row: Row, history: i64) -> Result<(), Failure> {
+    match cx.note_version(1, key, row, history)? {
+        Recency::BeyondHistory => Ok(()),
+        Recency::Erasing => {
+            cx.set_entry(&key_at(&stored::keyed(HISTORY, 1, key, None), row.time), None, row)
+        }
+        Recency::Older | Recency::Latest => insert(cx, key, row, history),
+    }
+}
+
+/// A version expires `history` after the next one replaced it.
+pub(super) fn insert(cx: &mut Context, key: &[u8], row: Row, history: i64) -> Result<(), Failure> {
     let prefix = stored::keyed(HISTORY, 1, key, None);
     let own = key_at(&prefix, row.time);
-    match cx.note_version(1, key, row, history)? {
-        Recency::BeyondHistory => return Ok(()),
-        Recency::Erasing => return cx.set_entry(&own, None, row),
-        Recency::Older | Recency::Latest => {}
-    }
     if let Some((older, _)) =
         cx.state.scan(&stored::after(&own), &stored::end_of(&prefix), 1)?.pop()
     {

@@ -153,7 +153,8 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
                 let op = step.join.map_or(step.op.to_string(), |join| {
                     format!("{} {} join", join.keeps, join.kind)
                 });
-                let window = step.window.map(|window| format!("{window:#}"));
+                let window = (step.window)
+                    .map(|it| format!("{:#}", WindowSpec { grace: step.grace(), ..it }));
                 let logic = Some(match &step.logic {
                     LogicSource::Builtin(name) => format!("built-in {name}"),
                     LogicSource::Plugin(path) => {

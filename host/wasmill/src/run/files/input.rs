@@ -12,7 +12,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use wasmill_engine::{Blueprint, Record, Records};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
 use wasmill_formats::{KeyPath, Kind, RecordLine, partition_of};
-use wasmill_pipeline::{Pipeline, Source, TopicId, nearest};
+use wasmill_pipeline::{EdgeKind, Layout, Partitioning, Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
@@ -201,6 +201,7 @@ struct Head {
     value: Vec<u8>,
     line: Line,
     time: i64,
+    has_end: bool,
 }
 
 impl Feed {
@@ -251,17 +252,32 @@ impl Feed {
         Ok(())
     }
 
-    /// Merges the files by timestamp, ties in the order given, and never reorders one.
+    /// Merges the files by timestamp, ties in the order given, and never reorders one. As on Kafka,
+    /// a table is read to its end before the stream that is looked up in it, unless it has no end.
     fn values(&mut self, files: &mut [InputFile]) -> Option<()> {
         let mut heads = Vec::new();
         for file in 0..files.len() {
             let source = files[file].source?;
-            let mut head =
-                Head { source, value: Vec::new(), line: Line { file, number: 0 }, time: i64::MIN };
+            let (line, has_end) = (Line { file, number: 0 }, !files[file].hints.is_live);
+            let mut head = Head { source, value: Vec::new(), line, time: i64::MIN, has_end };
             heads.extend(self.advance(&mut head, files)?.then_some(head));
         }
         let mut now = 0;
-        while let Some(next) = (0..heads.len()).min_by_key(|&index| heads[index].time) {
+        let blueprint = self.blueprint.clone();
+        // With no repartitions, it names the sources themselves.
+        let lookups = Layout::new(&blueprint.pipeline, Partitioning::Single).lookups;
+        let goes_before = |table: &Head, stream: &Head| {
+            let is_global =
+                |it: &Head| blueprint.pipeline.sources[it.source].gives.kind == EdgeKind::Global;
+            let topics = [stream, table].map(|it| blueprint.layout.source_topics[it.source]);
+            table.has_end
+                && ((is_global(table) && !is_global(stream))
+                    || lookups.iter().any(|it| [it.stream, it.table] == topics))
+        };
+        while let Some(next) = (0..heads.len())
+            .filter(|&index| !heads.iter().any(|other| goes_before(other, &heads[index])))
+            .min_by_key(|&index| heads[index].time)
+        {
             let head = &mut heads[next];
             if self.chunk.lines.is_empty() {
                 now = self.timestamp.unwrap_or_else(clock::now);
@@ -351,8 +367,8 @@ impl Feed {
     }
 }
 
-/// One too far ahead is a bad record, and must not hold the rest of its file back.
+/// One from the future moves no clock, and must not hold the rest of its file back.
 fn time_of(source: &Source, value: &[u8]) -> Option<i64> {
     let time = source.timestamp.as_ref()?.find(str::from_utf8(value).ok()?).ok()?;
-    (time.saturating_sub(clock::now()) <= source.max_future.as_millis() as i64).then_some(time)
+    (time <= clock::now()).then_some(time)
 }

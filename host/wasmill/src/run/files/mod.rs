@@ -20,7 +20,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use tempfile::TempDir;
 use wasmill_engine::{Loader, Tally};
-use wasmill_pipeline::{Start, Topic, TopicRole, WindowForm};
+use wasmill_pipeline::{InputOrder, Start, Topic, TopicRole, WindowForm};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::{Clock, Job, Log, MemoryStore, Parts, Store, Survey};
 use wasmill_store::RocksStore;
@@ -74,6 +74,8 @@ impl Prepared {
         let Setting { input, clock, loader, partitions, state_dir, out } = setting;
         let mut pipeline = project.pipeline_on_files()?;
         pipeline.topics = Default::default();
+        pipeline.input_order =
+            if input.is_strict() { InputOrder::ByLine } else { InputOrder::ByTime };
         // The files are the whole input, wherever a run on Kafka would start.
         pipeline.sources.iter_mut().for_each(|source| source.start = Start::Earliest);
         // Windows are printed beside the value, whatever form they take on Kafka.

@@ -1,0 +1,175 @@
+//! A table as of each stream record's time.
+//!
+//! The task reads the table ahead of the stream, so rows come in any order and long before they
+//! apply. Each key's newest row is under [`ROW`], where most lookups end, and those before it are
+//! under [`HISTORY`] until the stream's clock has left them behind. A table with a `history` keeps
+//! them all there.
+
+use super::versions::{self, QUEUE, key_at};
+use crate::state::stored::{self, HISTORY, ROW};
+use crate::steps::Context;
+use crate::{Failure, Row};
+use wasmill_pipeline::InputOrder;
+
+/// How far a stream record may be behind the stream's clock, unless the table has a `history`.
+const HISTORY_MILLIS: i64 = 3_600_000;
+/// With no stream record for this long, versions that are older than this go all the same.
+const UNUSED_MILLIS_MAX: i64 = 24 * 3_600_000;
+
+/// Windows are joined by their bounds, and a file of whole records line by line.
+#[inline]
+pub(super) fn applies(cx: &Context) -> bool {
+    cx.global.is_none()
+        && cx.step.window.is_none()
+        && cx.out.blueprint.pipeline.input_order != InputOrder::ByLine
+}
+
+fn history(cx: &Context) -> i64 {
+    cx.step.takes[1].history.unwrap_or(HISTORY_MILLIS)
+}
+
+/// The stream's clock is also the one by which the table's versions expire.
+#[inline]
+pub(super) fn note_stream(cx: &mut Context, row: Row) {
+    cx.pace.observe(row.time);
+    if applies(cx) {
+        let (lag, time) = (cx.step.clock_lag, &mut cx.pace.time);
+        if time.now >= 0 {
+            time.newest[1] = time.newest[1].max(time.now + lag);
+        }
+        (time.has_looked_up, time.unused_since) = (true, None);
+    }
+}
+
+pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure> {
+    let (table, wall, time) = (cx.step.takes[1], cx.out.now, &mut cx.pace.time);
+    if wall - *time.unused_since.get_or_insert(wall) > UNUSED_MILLIS_MAX {
+        time.newest[1] = time.newest[1].max(row.time.min(wall) - UNUSED_MILLIS_MAX);
+    }
+    let timeless = row.timeless || (table.is_preloaded && !time.has_looked_up);
+    let row = Row { timeless, ..row };
+    let (prefix, mut newest) = (stored::keyed(HISTORY, 1, key, None), Vec::new());
+    read_newest(cx, key, &mut Vec::new(), &mut newest)?;
+    let newest = (!newest.is_empty()).then(|| stored::unpack_row(key, &newest)).transpose()?;
+    let row = newest.map_or(row, |newest| dated_after(cx, row, newest));
+    // Of a dump's rows for one key, the newest stands.
+    if table.is_preloaded && row.timeless && newest.is_some_and(|newest| row.time < newest.time) {
+        return Ok(());
+    }
+    let undated =
+        newest.filter(|&it| cx.is_untimed(it) && row.value.is_some() && since(row) < since(it));
+    if table.history.is_some() {
+        if let Some(tombstone) = undated {
+            let own = key_at(&prefix, tombstone.time);
+            cx.state.dequeue(QUEUE, tombstone.time + history(cx) + 1, &own)?;
+            cx.state.delete(&own);
+        }
+        return versions::insert(cx, key, Row { time: since(row), ..row }, history(cx));
+    }
+    match newest.filter(|_| undated.is_none()) {
+        Some(newest) if since(row) < since(newest) => return keep_old(cx, &prefix, row, newest),
+        Some(newest) if since(row) > since(newest) => keep_old(cx, &prefix, newest, row)?,
+        _ => {}
+    }
+    replace(cx, key, row)?;
+    if row.value.is_none() {
+        // It stays, for stream records from before it and for older rows that come after it.
+        let own = stored::keyed(ROW, 1, key, None);
+        cx.state.put_own(&own, &stored::pack_row(row))?;
+        cx.state.expire_at(QUEUE, row.time + HISTORY_MILLIS, &own)?;
+    }
+    Ok(())
+}
+
+/// Makes this an unversioned table's row, whatever its time.
+pub(super) fn replace(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure> {
+    let own = stored::keyed(ROW, 1, key, None);
+    let before = cx.state.get(&own)?.map(|it| stored::unpack_row(key, it)).transpose()?;
+    if let Some(deleted_at) = before.filter(|it| it.value.is_none()).map(|it| it.time) {
+        cx.state.dequeue(QUEUE, deleted_at + HISTORY_MILLIS, &own)?;
+    }
+    cx.set_row(1, key, row)
+}
+
+/// From when a row applies.
+#[inline]
+fn since(row: Row) -> i64 {
+    if row.timeless { 0 } else { row.time }
+}
+
+/// The row as it takes its place beside the key's newest one.
+fn dated_after<'a>(cx: &Context, row: Row<'a>, newest: Row) -> Row<'a> {
+    // A snapshot that is taken again says nothing of the time before it.
+    let timeless = row.timeless && newest.timeless;
+    let follows = cx.step.takes[1].is_derived || cx.is_untimed(row);
+    let earliest = if timeless { newest.time } else { since(newest) };
+    Row { timeless, time: if follows { row.time.max(earliest) } else { row.time }, ..row }
+}
+
+fn keep_old(cx: &mut Context, prefix: &[u8], old: Row, newer: Row) -> Result<(), Failure> {
+    let due = since(newer) + HISTORY_MILLIS;
+    if due <= cx.pace.time.newest[1] {
+        return Ok(());
+    }
+    let id = cx.state.load(&key_at(prefix, since(old)))?;
+    cx.state.set(id, &[&stored::header(0), &stored::pack_row(old)])?;
+    cx.state.doom(id, QUEUE, due)
+}
+
+/// The key's newest row or tombstone. Leaves `found` empty if there is none.
+#[inline]
+fn read_newest(
+    cx: &mut Context,
+    key: &[u8],
+    buffer: &mut Vec<u8>,
+    found: &mut Vec<u8>,
+) -> Result<(), Failure> {
+    if cx.step.takes[1].history.is_some() {
+        return read_version(cx, key, i64::MAX, found);
+    }
+    found.extend_from_slice(cx.borrow_row(1, key, Row::default(), buffer)?.unwrap_or_default());
+    Ok(())
+}
+
+fn read_version(
+    cx: &mut Context,
+    key: &[u8],
+    time: i64,
+    found: &mut Vec<u8>,
+) -> Result<(), Failure> {
+    let prefix = stored::keyed(HISTORY, 1, key, None);
+    let version = cx.state.scan(&key_at(&prefix, time), &stored::end_of(&prefix), 1)?.pop();
+    *found = version.map(|(_, value)| value).unwrap_or_default();
+    Ok(())
+}
+
+/// Puts the stored row that applies at `time` into `found`. If that can no longer be told, returns
+/// how far `time` is behind the stream.
+#[inline]
+pub(super) fn get(
+    cx: &mut Context,
+    key: &[u8],
+    time: i64,
+    buffer: &mut Vec<u8>,
+    found: &mut Vec<u8>,
+) -> Result<Option<i64>, Failure> {
+    read_newest(cx, key, buffer, found)?;
+    if found.is_empty() {
+        return Ok(None);
+    }
+    let (newest, clock) = (stored::unpack_row(key, found)?, cx.pace.time.newest[1]);
+    // A tombstone from before the history counts for nothing, whether or not it has expired yet.
+    if since(newest) <= time || (newest.value.is_none() && newest.time + history(cx) <= clock) {
+        return Ok(None);
+    }
+    if time + history(cx) < clock {
+        return Ok(Some(clock - time));
+    }
+    read_version(cx, key, time, found)?;
+    if let Some(ttl) = cx.step.ttl.filter(|_| !found.is_empty())
+        && stored::unpack_row(key, found)?.time + ttl <= cx.pace.now()
+    {
+        found.clear();
+    }
+    Ok(None)
+}

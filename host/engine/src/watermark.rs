@@ -1,0 +1,126 @@
+//! One clock from those of several inputs: the lowest, unless that input has been waited for in vain.
+//!
+//! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
+//! quiet input only up to where the others were one `quiet` ago, and only if that input has never
+//! had a record, or if the others went on while it was quiet.
+
+use crate::clock::{EdgeClock, Tick};
+use std::collections::VecDeque;
+use wasmill_pipeline::Patience;
+
+/// Waits that end within this part of the patience of each other are kept as one.
+const WAITS_PER_PATIENCE: i64 = 16;
+
+/// It is not stored. A new one waits afresh, which is safe.
+#[derive(Debug, Clone, Default)]
+pub(crate) struct Watermark {
+    /// By input, once it has been updated.
+    inputs: Vec<Input>,
+    waits: VecDeque<Wait>,
+    updates: u64,
+}
+
+#[derive(Debug, Clone, Copy)]
+struct Input {
+    /// The last update at which it was not quiet.
+    heard: u64,
+    /// While it is quiet, it counts as having got this far.
+    passed: i64,
+}
+
+/// At the wall time `due`, inputs that have been quiet since the update `began` are passed up to `time`.
+#[derive(Debug, Clone, Copy)]
+struct Wait {
+    began: u64,
+    due: i64,
+    time: i64,
+}
+
+impl Watermark {
+    /// Whether an update may change the clock, though no input has changed.
+    pub fn is_due(&self, wall: i64) -> bool {
+        self.updates == 0 || self.waits.front().is_some_and(|wait| wait.due <= wall)
+    }
+
+    /// The clock as it stands.
+    pub fn current(&self, inputs: &[EdgeClock]) -> EdgeClock {
+        let held_at = inputs.iter().enumerate().filter_map(|(index, it)| match it.quiet {
+            true if it.idle || it.absent => None,
+            true => Some(it.time.max(self.inputs.get(index).map_or(-1, |own| own.passed))),
+            false => Some(it.time),
+        });
+        EdgeClock {
+            time: held_at.min().unwrap_or(highest(inputs)),
+            quiet: self.waits.is_empty() && inputs.iter().all(|it| it.quiet),
+            idle: inputs.iter().any(|it| it.idle),
+            absent: inputs.iter().all(|it| it.absent),
+            deferred: inputs.iter().any(|it| it.deferred),
+        }
+    }
+
+    /// The clock at this wall time. `has_advanced` is whether an input has just moved on in time.
+    pub fn update(
+        &mut self,
+        inputs: &[EdgeClock],
+        has_advanced: bool,
+        wall: i64,
+        patience: Patience,
+    ) -> EdgeClock {
+        self.updates += 1;
+        self.inputs.resize(inputs.len(), Input { heard: 0, passed: -1 });
+        // The last update at which any input that is quiet now was not.
+        let mut last_heard = 0;
+        for (own, clock) in self.inputs.iter_mut().zip(inputs) {
+            match clock.quiet {
+                true => last_heard = own.heard.max(last_heard),
+                false => *own = Input { heard: self.updates, passed: -1 },
+            }
+        }
+        while let Some(wait) = self.waits.pop_front_if(|wait| wait.due <= wall) {
+            let silent = self.inputs.iter_mut().filter(|own| own.heard < wait.began);
+            silent.for_each(|own| own.passed = own.passed.max(wait.time));
+        }
+        let may_be_passed = |it: &EdgeClock| {
+            it.quiet && (has_advanced || patience.is_written || it.time < 0 || it.idle)
+        };
+        let others = inputs.iter().filter(|it| !may_be_passed(it)).map(|it| it.time);
+        let (time, clock) = (others.min().unwrap_or(highest(inputs)), self.current(inputs));
+        let is_awaited = |last: &Wait| last.time >= time && last.began > last_heard;
+        if time <= clock.time || self.waits.back().is_some_and(is_awaited) {
+            return clock;
+        }
+        let grain = patience.millis / WAITS_PER_PATIENCE + 1;
+        let due = (wall + patience.millis) / grain * grain + grain;
+        let due = self.waits.pop_back_if(|last| last.due >= due).map_or(due, |last| last.due);
+        self.waits.push_back(Wait { began: self.updates, due, time });
+        EdgeClock { quiet: false, ..clock }
+    }
+
+    /// The ticks of several edges as one, given each edge's clock before its first.
+    pub fn merge_ticks(
+        &mut self,
+        mut clocks: Vec<EdgeClock>,
+        edges: &[&[Tick]],
+        wall: i64,
+        patience: Patience,
+    ) -> Vec<Tick> {
+        let mut all: Vec<_> = (edges.iter().enumerate())
+            .flat_map(|(edge, ticks)| ticks.iter().map(move |tick| (edge, tick)))
+            .collect();
+        all.sort_by_key(|(_, tick)| tick.cause);
+        let of_one_cause = |ticks: &[(usize, &Tick)]| {
+            let mut has_advanced = false;
+            for &(edge, tick) in ticks {
+                has_advanced |= tick.clock.time > clocks[edge].time;
+                clocks[edge] = tick.clock;
+            }
+            let clock = self.update(&clocks, has_advanced, wall, patience);
+            Tick { cause: ticks[0].1.cause, clock }
+        };
+        all.chunk_by(|a, b| a.1.cause == b.1.cause).map(of_one_cause).collect()
+    }
+}
+
+fn highest(clocks: &[EdgeClock]) -> i64 {
+    clocks.iter().map(|clock| clock.time).max().unwrap_or(-1)
+}

@@ -1,0 +1,60 @@
+//! What a step must do for the steps after it: say how long results wait, and keep no update back
+//! from a lookup.
+
+use super::Checked;
+use super::graph::Graph;
+use crate::{Diagnostic, Emit, JoinKind, JoinType, Op, Pipeline, Producer, Step};
+
+pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
+    let count = pipeline.steps.len();
+    // By step: one at or after it whose results wait for a close, and whether it feeds a lookup's table.
+    let mut waiter: Vec<Option<usize>> = vec![None; count];
+    let mut is_looked_up = vec![false; count];
+    for (index, step) in pipeline.steps.iter().enumerate().rev() {
+        if waits_for_close(step) {
+            waiter[index] = Some(index);
+        }
+        for (side, input) in step.inputs.iter().enumerate() {
+            if let Producer::Step(before) = input.producer {
+                waiter[before] = waiter[before].or(waiter[index]);
+                is_looked_up[before] |= is_looked_up[index] || (side == 1 && step.is_lookup());
+            }
+        }
+    }
+    for (index, (step, (_, table))) in pipeline.steps.iter().zip(&graph.steps).enumerate() {
+        let Some(window) = table.window.as_ref().filter(|it| it.get_ref().grace.is_none()) else {
+            continue;
+        };
+        let reason = match waiter[index] {
+            _ if joins_streams(step) => {
+                "a record waits for its partner until the window closes".into()
+            }
+            _ if step.op != Op::Aggregate => continue,
+            Some(own) if own == index => "its result comes once, when it closes".into(),
+            Some(later) => format!("step `{}` waits for it to close", pipeline.steps[later].name),
+            None => continue,
+        };
+        return Err(Diagnostic::at(window.span(), format!("this window needs a `grace`, since {reason}"))
+            .help(
+                "add how long to wait for records that come out of order, such as grace = \"30s\". \
+                 Results come that much later, and a record that comes later still is a dead letter. \
+                 \"0s\" is right for input that is in time order within each partition",
+            ));
+    }
+    // A lookup needs each of a table's versions, and needs it before the stream goes on.
+    for (step, is_looked_up) in pipeline.steps.iter_mut().zip(is_looked_up) {
+        if is_looked_up && step.emit == Emit::Commit {
+            step.emit = Emit::Update;
+        }
+    }
+    Ok(())
+}
+
+fn joins_streams(step: &Step) -> bool {
+    step.join.is_some_and(|join| join.kind == JoinKind::Streams)
+}
+
+fn waits_for_close(step: &Step) -> bool {
+    step.emit == Emit::Close
+        || (joins_streams(step) && step.join.is_some_and(|join| join.keeps != JoinType::Inner))
+}

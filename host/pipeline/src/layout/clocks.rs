@@ -1,0 +1,93 @@
+//! Marks which nodes need event time, and what each of them takes for its clock.
+
+use super::planner::Planner;
+use super::*;
+use crate::{EdgeKind, InputOrder, Op};
+use std::collections::BTreeSet;
+
+impl Planner<'_> {
+    /// The nodes whose output it gets, through a topic too. They all come before it.
+    pub fn feeders_of(&self, index: usize) -> Vec<usize> {
+        let Node { inputs, topic, .. } = &self.nodes[index];
+        let writes_it = |&before: &usize| {
+            self.nodes[before].exits.iter().any(|exit| Some(exit.topic) == *topic)
+        };
+        match topic {
+            Some(_) => (0..index).filter(writes_it).collect(),
+            None => inputs.iter().map(|port| port.node).collect(),
+        }
+    }
+
+    pub fn is_lookup(&self, index: usize) -> bool {
+        matches!(self.nodes[index].work, Work::Step(step) if self.pipeline.steps[step].is_lookup())
+    }
+
+    /// Finds the readers that bring together a table whose rows for one key may lie in several
+    /// partitions. A lookup and a versioned table go by timestamps anyway.
+    pub fn mark_gathered_tables(&mut self) {
+        for reader in 0..self.nodes.len() {
+            let Work::Repartitioned(step) = self.nodes[reader].work else { continue };
+            let is_scattered = |writer: &usize| {
+                self.nodes[*writer].work == Work::Forward(step) && !self.spreads[*writer].by_key
+            };
+            let step = &self.pipeline.steps[step];
+            let taken_as = |node: &Node| node.inputs.iter().position(|port| port.node == reader);
+            let side = self.nodes.iter().find_map(taken_as).unwrap_or(0).min(1);
+            let edge = step.takes[side];
+            if self.feeders_of(reader).iter().any(is_scattered)
+                && (edge.kind, edge.window, edge.history) == (EdgeKind::Table, None, None)
+                && step.op != Op::Process
+                && !step.is_lookup()
+            {
+                self.nodes[reader].keeps_newest_for = Some(side as u8);
+            }
+        }
+    }
+
+    /// The timestamps that a node sees say how far its input is only if they are event times, and
+    /// if no other topic can still bring earlier ones.
+    pub fn mark_clocks(&mut self) {
+        let mut timed_by: Vec<BTreeSet<usize>> = Vec::new();
+        for index in 0..self.nodes.len() {
+            let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
+            let feeders = self.feeders_of(index).into_iter().take(timed_inputs);
+            let mut sources: BTreeSet<_> = feeders.flat_map(|it| &timed_by[it]).copied().collect();
+            if let Work::Source(source) = self.nodes[index].work {
+                sources.insert(source);
+            }
+            let all = || sources.iter().map(|&source| &self.pipeline.sources[source]);
+            let node = &mut self.nodes[index];
+            node.is_self_timed &= (sources.len() < 2
+                || self.pipeline.input_order != InputOrder::Unknown)
+                && !all()
+                    .any(|it| it.gives.kind == EdgeKind::Table && it.gives.has_untimed_deletes);
+            node.patience = Patience {
+                millis: all().map(|source| source.quiet.millis).max().unwrap_or(0),
+                is_written: all().all(|source| source.quiet.is_written),
+            };
+            timed_by.push(sources);
+        }
+    }
+
+    pub fn mark_needs(&mut self) {
+        for index in (0..self.nodes.len()).rev() {
+            let feeders = self.feeders_of(index);
+            let gathers = |&it: &usize| self.nodes[it].keeps_newest_for.is_some();
+            let mut keeps_time = self.nodes[index].keeps_time || feeders.iter().any(gathers);
+            if let Some(step) = self.nodes[index].work.step().map(|step| &self.pipeline.steps[step])
+            {
+                let has_windowed_rows = step.op.is_stateful() && step.takes[0].window.is_some();
+                keeps_time |= step.window.is_some()
+                    || step.ttl.is_some()
+                    || step.op == Op::Process
+                    || has_windowed_rows
+                    || self.is_lookup(index);
+            }
+            self.nodes[index].keeps_time = keeps_time;
+            let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
+            for feeder in feeders.into_iter().take(timed_inputs) {
+                self.nodes[feeder].keeps_time |= keeps_time;
+            }
+        }
+    }
+}
