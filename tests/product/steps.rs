@@ -176,3 +176,18 @@ fn a_plugins_log_lines_stay_on_one_line() {
         .run(&records(&[r#"a "log hi\n\u001b[2J""#]), &[]);
     outcome.succeeds().says(&[r"warning: step `s`: hi\n\u{1b}[2J"]);
 }
+
+#[test]
+fn a_key_has_one_total_whichever_partitions_its_lines_name() {
+    let job = Job::new(
+        "[source.in]\n[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\n[sink.out]\ninput = 's'",
+    );
+    let unnamed = r#"{"key":"k","value":1}"#.to_owned();
+    let named = |partition| format!(r#"{{"key":"k","value":1,"partition":{partition}}}"#);
+    for lines in
+        [[named(0), named(1), named(2), unnamed.clone()], [unnamed, named(0), named(1), named(2)]]
+    {
+        let pairs = job.run(&lines.join("\n"), &["--partitions", "3"]).succeeds().pairs();
+        assert_eq!(pairs, ["k=1", "k=2", "k=3", "k=4"]);
+    }
+}

@@ -124,8 +124,12 @@ impl Broker {
 
     /// Partitions as a Java client does.
     pub fn producer(&self) -> BaseProducer {
+        self.producer_by("murmur2_random")
+    }
+
+    fn producer_by(&self, partitioner: &str) -> BaseProducer {
         self.client(&[
-            ("partitioner", "murmur2_random"),
+            ("partitioner", partitioner),
             ("enable.idempotence", "true"),
             ("compression.type", "lz4"),
         ])
@@ -205,7 +209,17 @@ impl Broker {
         topic: &str,
         records: impl IntoIterator<Item = (K, V)>,
     ) {
-        let producer = self.producer();
+        self.produce_by("murmur2_random", topic, records);
+    }
+
+    /// With one of librdkafka's partitioners.
+    pub fn produce_by<K: AsRef<[u8]>, V: AsRef<[u8]>>(
+        &self,
+        partitioner: &str,
+        topic: &str,
+        records: impl IntoIterator<Item = (K, V)>,
+    ) {
+        let producer = self.producer_by(partitioner);
         for (key, value) in records {
             let mut record = BaseRecord::to(topic).key(key.as_ref()).payload(value.as_ref());
             while let Err((_, returned)) = producer.send(record) {

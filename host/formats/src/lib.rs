@@ -4,12 +4,14 @@ mod datum;
 pub mod files;
 pub mod headers;
 mod key;
+mod partitioner;
 mod record_line;
 mod time;
 mod transcoder;
 
 pub use datum::{Datum, Format, Kind};
 pub use key::{Key, KeyPath, partition_of};
+pub use partitioner::{Partitioner, Partitioners};
 pub use record_line::{Encoding, LineRecord, PrintedRecord, RecordLine, write_json};
 pub use time::{Spelling, TimeField, TimeUnit, parse_time};
 pub use transcoder::{Transcoder, Transcoders, Undecoded, float_in, float_to_json, whole_in};

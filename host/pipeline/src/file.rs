@@ -108,7 +108,7 @@ pub(crate) struct SourceTable {
     /// For a table that is a dump: its rows count from the beginning of time.
     #[schemars(with = "Option<bool>")]
     pub preload: Setting<bool>,
-    /// For a topic that was not partitioned by murmur2 of its key.
+    /// Repartitions it from the start, without waiting for a key that is out of place.
     #[serde(default)]
     pub repartition: bool,
     /// Where a first run begins.

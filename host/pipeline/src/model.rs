@@ -5,7 +5,7 @@ use crate::{Anchor, KafkaProperty, RegistrySettings, SchemaSettings, TopicSettin
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
-use wasmill_formats::{Encoding, Format, KeyPath, TimeField, Transcoders};
+use wasmill_formats::{Encoding, Format, KeyPath, Partitioners, TimeField, Transcoders};
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
@@ -120,6 +120,8 @@ pub struct Source {
     pub idle: Option<Duration>,
     pub quiet: Patience,
     pub repartition: bool,
+    /// The partitioners that may have placed its keys. Only a run on files rules any out beforehand.
+    pub fits: Partitioners,
     pub start: Start,
     pub on_error: OnError,
 }

@@ -3,11 +3,12 @@
 use crate::control::Message;
 use crate::log::{At, Offsets, Partition, Writer};
 use crate::reading::read_through;
-use crate::{Candidate, Error, Job, Result};
+use crate::{Candidate, Error, Job, Result, homes};
+use std::cell::Cell;
 use std::sync::Arc;
 use wasmill_engine::{Change, Failure, Program, Record, Records, Running, Seeding, State};
-use wasmill_formats::partition_of;
-use wasmill_pipeline::{Node, Pipeline, Producer, Source, Start, TopicId, Work};
+use wasmill_formats::Partitioners;
+use wasmill_pipeline::{Home, Homes, Node, Pipeline, Producer, Source, Start, TopicId, Work};
 
 const CHUNK_RECORDS_MAX: usize = 20_000;
 const CHUNK_BYTES_MAX: usize = 8 << 20;
@@ -25,8 +26,11 @@ struct Target<'a> {
     node: &'a Node,
     changelog: TopicId,
     partitions: u32,
-    /// If not, each key stays in the partition that the old job had it in.
     is_repartitioned: bool,
+    store: usize,
+    home: Home,
+    /// The partitioners that would leave each key in the partition that the old job had it in.
+    old_fits: Cell<Partitioners>,
 }
 
 impl Job {
@@ -52,7 +56,7 @@ impl Job {
     ) -> Result<u64> {
         let (log, step, topic) =
             (&self.parts.log, &self.step(import.step).name, &import.from.topic);
-        let target = self.target_of(import)?;
+        let mut target = self.target_of(import)?;
         let old = self.check_import(import, &target)?;
         let (ends, offsets) = (log.offsets(&old, At::End)?, self.old_offsets(import.step)?);
         self.adopt(import.step, logic, true)?;
@@ -63,13 +67,13 @@ impl Job {
             Ok::<_, Error>(())
         })?;
         let mut done = 0;
-        let mut pass = |writer: Option<&mut dyn Writer>| {
-            self.seed(import, &target, &ends, &stream_times, writer, &mut || {
+        let mut pass = |target: &Target, writer: Option<&mut dyn Writer>| {
+            self.seed(import, target, &ends, &stream_times, writer, &mut || {
                 done += 1;
                 progress(done, 2 * records);
             })
         };
-        pass(None)?;
+        pass(&target, None)?;
         let post = |is_done| {
             let message = Message::Import {
                 step: step.clone(),
@@ -81,7 +85,8 @@ impl Job {
         };
         post(false)?;
         self.check_import(import, &target)?;
-        pass(Some(&mut *log.writer(&self.writer_id("import", 0), &self.blueprint)?))?;
+        target.home = self.settle_home(&target)?;
+        pass(&target, Some(&mut *log.writer(&self.writer_id("import", 0), &self.blueprint)?))?;
         if log.offsets(&old, At::End)? != ends || self.old_offsets(import.step)? != offsets {
             return Err(Error::refused(format!(
                 "topic `{topic}` is still being written; stop the Kafka Streams job, and import again"
@@ -146,7 +151,26 @@ impl Job {
             changelog: layout.stores[store].changelog,
             partitions: layout.store_partitions(store),
             is_repartitioned,
+            store,
+            home: layout.stores[store].home.unwrap_or(Home::ANY),
+            old_fits: Cell::new(Partitioners::ALL),
         })
+    }
+
+    /// Keys stay where the old job had them if the store's home allows that, and else go to that home.
+    fn settle_home(&self, target: &Target) -> Result<Home> {
+        let (pipeline, layout) = (&self.blueprint.pipeline, &self.blueprint.layout);
+        if layout.stores[target.store].home.is_none() {
+            return Ok(target.home);
+        }
+        let staying = target.home.fits.and(target.old_fits.get());
+        let moving = Partitioners::only(target.home.fits.preferred());
+        let fits = if staying.is_empty() { moving } else { staying };
+        let stores = [(layout.name_in_homes(target.store).to_owned(), fits)].into();
+        let found = Homes { stores, ..Homes::default() };
+        let planned =
+            homes::settle(&mut self.control.lock(), pipeline, layout, &found, || self.new_id())?;
+        Ok(planned.stores[target.store].home.unwrap_or(target.home))
     }
 
     /// Returns the old changelog's partitions.
@@ -215,11 +239,9 @@ impl Job {
         read_through(&*self.parts.log, &*self.parts.clock, ends, |record| {
             let partition = record.partition.unwrap_or(0);
             let place = |key: &[u8]| {
-                if target.is_repartitioned {
-                    partition_of(key, target.partitions)
-                } else {
-                    partition
-                }
+                let hashed = target.home.hashed_bytes(key);
+                target.old_fits.update(|fits| fits.fitting(&hashed, partition, target.partitions));
+                target.home.partition_of(key, target.partitions)
             };
             let began = self.parts.clock.elapsed();
             loop {

@@ -1,6 +1,7 @@
 //! What a host's threads share.
 
 use crate::control::{Contact, Control, Replays, Share, TaskId};
+use crate::homes::Fits;
 use crate::log::{Offsets, Partition, TopicInfo};
 use crate::orders::Desk;
 use crate::shelf::{self, Shelf};
@@ -55,6 +56,7 @@ pub struct Job {
     pub(crate) imported_offsets: Offsets,
     pub(crate) replays_before: BTreeMap<String, Arc<Replays>>,
     pub(crate) control: Mutex<Control>,
+    pub(crate) fits: Mutex<Fits>,
     pub(crate) watch: Mutex<Watch>,
     /// By step.
     pub(crate) versions: Vec<Versions>,
@@ -86,6 +88,7 @@ impl Job {
         Ok(Arc::new(Job {
             versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
             topics: watch.at_start(),
+            fits: Mutex::new(Fits::new(&blueprint.layout)),
             blueprint: Arc::new(blueprint),
             starts: control.ledger.starts.clone(),
             imported_offsets: control.ledger.imported_offsets.clone(),

@@ -10,6 +10,7 @@ mod control;
 pub mod embedded;
 mod error;
 mod globals;
+mod homes;
 mod host;
 mod import;
 mod incidents;

@@ -4,12 +4,12 @@
 use crate::control::{Control, Message};
 use crate::log::{At, Denied, Partition, TopicInfo};
 use crate::watch::Watch;
-use crate::{Clock, Error, Log, Result};
+use crate::{Clock, Error, Log, Result, homes};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Blueprint;
 use wasmill_pipeline::{
-    Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole, WindowForm, Work,
+    Homes, Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole, WindowForm, Work,
 };
 
 /// A pipeline that fits the log. Taking the survey changes nothing there.
@@ -20,6 +20,8 @@ pub struct Survey {
     /// Provided topics that have never had a record.
     empty: BTreeSet<String>,
     control: Option<Control>,
+    /// What samples of keys have shown.
+    found: Homes,
 }
 
 impl Survey {
@@ -55,6 +57,14 @@ impl Survey {
         let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
         let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
         let layout = Layout::new(&pipeline, partitioning);
+        for topic in layout.topics.iter().filter(|topic| !topic.role.is_internal()) {
+            let info = existing.get(&topic.name);
+            info.map_or(Ok(()), |info| refuse_denial(&topic.name, topic.role, info))?;
+        }
+        let (control, no_ledger) = (open_control(&pipeline, log, clock)?, Default::default());
+        let ledger = control.as_ref().map_or(&no_ledger, |control| &control.ledger);
+        let found = homes::find(&pipeline, &layout, ledger, &**log)?;
+        let layout = layout.replan(&pipeline, ledger.homes.narrowed_by(&found));
         // Topics first: one that another host is creating has been declared by the time it shows.
         let internal = layout.topics.iter().filter(|topic| topic.role.is_internal());
         existing
@@ -75,8 +85,11 @@ impl Survey {
                 );
             }
         }
-        let control = open_control(&pipeline, log, clock)?;
-        let mut survey = Survey { pipeline, layout, existing, empty, control };
+        let control = match control {
+            Some(mut control) => control.catch_up().map(|()| Some(control))?,
+            None => open_control(&pipeline, log, clock)?,
+        };
+        let mut survey = Survey { pipeline, layout, existing, empty, control, found };
         survey.keep_stored_graces();
         survey.layout.topic_ids().try_for_each(|id| survey.check_internal(id, &**log))?;
         Ok(survey)
@@ -223,6 +236,13 @@ impl Survey {
         let (mut before, mut after) = (Vec::new(), Vec::new());
         if control.ledger.job_id.is_none() {
             before.push(Message::Job { name: self.pipeline.name.clone() }.posting(&new_id()));
+        }
+        let layout =
+            homes::settle(&mut control, &self.pipeline, &self.layout, &self.found, &new_id)?;
+        if !layout.runs_like(&self.layout) {
+            return Err(Error::restart(
+                "another host has just found that an input must be repartitioned",
+            ));
         }
         for id in self.layout.topic_ids().filter(|&id| self.layout.topic(id).role.is_internal()) {
             let topic = self.layout.topic(id).name.clone();

@@ -13,7 +13,7 @@ const LAG_RECORDS_MIN = 1000;
 /** @param {Job} job @returns {Reason[]} */
 export function reasons(job) {
   if (job.isStale) return [{ tone: "bad", title: "No answer", text: "This host does not answer, so the job's health is unknown. Try another host.", page: "hosts" }];
-  const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, standstills, backlog, losses, misplacedKeys, tooFewHosts];
+  const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, standstills, backlog, losses, tooFewHosts];
   const order = ["bad", "warn", "busy"];
   const all = kinds.flatMap((kind) => kind(job).slice(0, REASONS_OF_A_KIND));
   return all.sort((a, b) => order.indexOf(a.tone) - order.indexOf(b.tone));
@@ -88,12 +88,6 @@ function losses({ status, samples }) {
   }
   if (late > 0) all.push({ tone: "warn", title: "Records are late", text: `${plural(late, "record")} just came after the window had closed.`, page: "problems" });
   return all;
-}
-
-/** @param {Job} job @returns {Reason[]} */
-function misplacedKeys({ status }) {
-  const steps = new Set(status.tasks.flatMap((task) => task.notices).flatMap((it) => (it.type === "misplaced" ? it.step : [])));
-  return [...steps].map((step) => ({ tone: "warn", title: "A join is missing matches", text: `The inputs of ${step} are partitioned differently.`, page: "problems" }));
 }
 
 /** @param {Job} job @returns {Reason[]} */

@@ -90,7 +90,9 @@ fn any_host_answers_for_the_whole_job() {
         assert_eq!(keys(&["--from-key", "u997", "--to-key", "u998"]), ["u997", "u998"]);
     }
     for partition in 0..4 {
-        broker().place(&job.topic("in"), [(partition, "k".into(), "0".into(), 1)]);
+        let is_there = |key: &String| wasmill_formats::partition_of(key.as_bytes(), 4) == partition;
+        let key = (0..).map(|n| format!("k{n}")).find(is_there).unwrap();
+        broker().produce(&job.topic("in"), [(key, "0")]);
         let number = partition.to_string();
         eventually(
             || "the incident".into(),

@@ -3,7 +3,6 @@
 use super::*;
 use crate::support::{TIMEOUT, eventually};
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
-use wasmill_formats::partition_of;
 
 fn joining(left: (&str, i32), right: (&str, i32), settings: &str) -> Job {
     let job = Job::new(&format!(
@@ -83,18 +82,6 @@ fn a_foreign_key_join_follows_both_tables_across_a_kill_and_a_lost_disk() {
     broker().produce(&job.topic("r"), [("g0", "2")]);
     let _host = job.start();
     await_table(&|n| (n % 5 < 4).then_some((n % 5, if n % 5 == 0 { 2 } else { 1 })));
-}
-
-#[test]
-fn keys_that_another_hash_has_placed_are_reported_with_the_remedy() {
-    let job = joining(("", 2), (TABLE, 2), "");
-    let elsewhere =
-        |key: String| (1 - partition_of(key.as_bytes(), 2) as i32, key, "1".to_owned(), 1);
-    broker().place(&job.topic("r"), keys().map(elsewhere));
-    broker().produce(&job.topic("l"), keys().map(|key| (key, "0")));
-    let mut host = job.start();
-    host.await_log("join `s` is missing matches: `r` has keys in other partitions");
-    assert!(host.call(&["status"]).succeeds().stdout.contains("Set repartition = true"));
 }
 
 #[test]

@@ -114,7 +114,7 @@ impl Emitter<'_> {
                 Envelope { row: Some(*row), input, clock }.encode(&mut self.buffer);
                 let key = row.key.map(|key| key.bytes);
                 let partitions = self.blueprint.layout.topic(topic).partitions;
-                let partition = Some(partition_of(key.unwrap_or_default(), partitions));
+                let partition = Some(exit.home.partition_of(key.unwrap_or_default(), partitions));
                 Record {
                     topic,
                     partition,

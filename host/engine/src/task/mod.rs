@@ -13,6 +13,7 @@ mod progress;
 mod reading;
 mod seeding;
 mod silence;
+mod strays;
 mod sweep;
 mod tally;
 mod time;
@@ -40,6 +41,7 @@ use progress::{Lane, Place};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use strays::KeyCheck;
 use time::Clocks;
 use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
 
@@ -54,6 +56,7 @@ pub struct Task {
     /// Each with its index in the layout's stores.
     states: Vec<(usize, State)>,
     lanes: Vec<Lane>,
+    key_checks: Vec<KeyCheck>,
     versions: BTreeMap<usize, u32>,
     outbox: Records,
     tallies: Tallies,
@@ -145,6 +148,7 @@ impl Task {
             nodes.push(NodeState { state, global, ..NodeState::default() });
         }
         let mut task = Task {
+            key_checks: KeyCheck::all_of(&blueprint, stage),
             blueprint,
             stage,
             partition,
@@ -202,6 +206,9 @@ impl Task {
         if self.to_take_singly > 0 {
             self.to_take_singly -= 1;
             causes.end = causes.end.min(causes.start + 1);
+        }
+        if let Feed::Input(records) = feed {
+            causes.end = self.first_stray(records, causes.clone());
         }
         let mut next_fault = None;
         while !causes.is_empty() {

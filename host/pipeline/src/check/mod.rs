@@ -194,6 +194,7 @@ fn source(
         quiet: (table.quiet.map(|span| Patience { millis: span.millis(), is_written: true }))
             .unwrap_or_default(),
         repartition: table.repartition,
+        fits: wasmill_formats::Partitioners::ALL,
         start: table.start.clone(),
         on_error: table.on_error,
     })

@@ -45,7 +45,7 @@ impl Planner<'_> {
         let is_self_timed = spread.in_source_order;
         spread.by_key = step.group_by.is_none();
         spread.in_source_order &= step.window.is_none() && join.grace.is_none();
-        let port = self.two_sided(Work::Step(index), [left, right], store, spread);
+        let port = self.node(Work::Step(index), vec![left, right], Some(store), spread);
         self.nodes[port.node].is_self_timed = is_self_timed;
     }
 
@@ -73,16 +73,10 @@ impl Planner<'_> {
         let lookups = self.by_key(index, ".lookup", vec![lookups], right_store)[0];
         let right = self.by_key(index, ".right", vec![right], right_store)[0];
         let spread = Spread { by_key: false, ..self.spread_of(&[lookups, right]) };
-        let answers = self.two_sided(Work::Answer(index), [lookups, right], right_store, spread);
+        let answers =
+            self.node(Work::Answer(index), vec![lookups, right], Some(right_store), spread);
         let answers = self.by_key(index, ".answer", vec![answers], store)[0];
         let spread = Spread { by_key: true, ..self.spread_of(&[left, answers]) };
-        self.two_sided(Work::Step(index), [left, answers], store, spread);
-    }
-
-    fn two_sided(&mut self, work: Work, sides: [Port; 2], store: usize, spread: Spread) -> Port {
-        let port = self.node(work, sides.into(), Some(store), spread);
-        self.nodes[port.node].sides_repartitioned =
-            sides.map(|side| self.spread_of(&[side]).repartitioned);
-        port
+        self.node(Work::Step(index), vec![left, answers], Some(store), spread);
     }
 }

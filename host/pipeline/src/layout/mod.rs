@@ -3,15 +3,18 @@
 //! editing one part of a pipeline leaves the others' state where it is.
 
 mod clocks;
+mod homes;
 mod joins;
 mod lookups;
 mod planner;
 mod stages;
 
+pub use homes::{Home, Homes};
 pub use lookups::Lookup;
 
 use crate::words::words;
 use crate::{Patience, Pipeline};
+use wasmill_formats::Partitioners;
 
 #[derive(Debug, Clone)]
 pub struct Layout {
@@ -23,6 +26,11 @@ pub struct Layout {
     pub source_topics: Vec<TopicId>,
     pub dead_letters: Option<TopicId>,
     pub lookups: Vec<Lookup>,
+    /// What it was planned with, and what that has led to.
+    pub homes: Homes,
+    /// For each source, what all of its keys must fit. Empty if nothing relies on their partitions.
+    pub source_fits: Vec<Partitioners>,
+    is_single: bool,
 }
 
 /// An index into [`Layout::topics`].
@@ -68,6 +76,10 @@ pub struct Store {
     pub changelog: TopicId,
     /// What must stay the same for the stored entries to keep their meaning.
     pub shape: Shape,
+    /// If it is kept by key, in several partitions.
+    pub home: Option<Home>,
+    /// Those whose keys reach it in the partitions that they were written to.
+    pub sources_in_place: Vec<usize>,
 }
 
 pub type Shape = std::collections::BTreeMap<String, String>;
@@ -100,8 +112,6 @@ pub struct Node {
     /// For a repartition topic's reader: it brings together a table's rows from several
     /// partitions, of which the newest stands. This is the step's side that they are for.
     pub keeps_newest_for: Option<u8>,
-    /// For a join's two sides: whether Wasmill partitioned it, and so by murmur2.
-    pub sides_repartitioned: [bool; 2],
 }
 
 /// The numbers index the pipeline's sources and steps.
@@ -144,6 +154,8 @@ pub struct Exit {
     pub branch: u8,
     pub topic: TopicId,
     pub to: Destination,
+    /// Of the store that a repartition topic leads to.
+    pub home: Home,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -161,7 +173,7 @@ pub enum Partitioning<'a> {
 
 impl Layout {
     pub fn new(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
-        planner::plan(pipeline, partitioning)
+        planner::plan(pipeline, partitioning, Homes::default())
     }
 
     pub fn topic(&self, id: TopicId) -> &Topic {

@@ -1,8 +1,9 @@
 use super::*;
 use crate::{EdgeKind, Emit, Input, OnError, Op, Producer, Step};
-use wasmill_formats::Format;
+use wasmill_formats::{Format, Partitioners};
 
-pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
+pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes) -> Layout {
+    let is_single = matches!(partitioning, Partitioning::Single);
     let mut planner = Planner {
         pipeline,
         partitioning,
@@ -13,6 +14,9 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
             source_topics: Vec::new(),
             dead_letters: None,
             lookups: Vec::new(),
+            homes,
+            source_fits: vec![Partitioners::NONE; pipeline.sources.len()],
+            is_single,
         },
         nodes: Vec::new(),
         spreads: Vec::new(),
@@ -39,12 +43,12 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning) -> Layout {
 #[derive(Clone, Copy)]
 pub(super) struct Spread {
     pub partitions: u32,
-    /// Whether all records of a key are in one partition.
+    /// Whether all records of a key are in one partition, provided that they fit a partitioner.
     pub by_key: bool,
     /// If they were placed by other bytes than steps get as keys: the format of those.
     pub hashed_as: Option<Format>,
-    /// Whether Wasmill put them there.
-    pub repartitioned: bool,
+    /// The partitioners that they have fitted so far.
+    pub fits: Partitioners,
     /// See [`Node::is_self_timed`].
     pub in_source_order: bool,
 }
@@ -80,8 +84,8 @@ impl Planner<'_> {
         let by_key =
             source.key.is_none() && !source.repartition && !source.encoding.key.has_schema();
         let hashed_as = Some(source.encoding.key).filter(|format| format.is_transcoded());
-        let spread =
-            Spread { partitions, by_key, hashed_as, repartitioned: false, in_source_order: true };
+        let fits = self.source_fits(index, store);
+        let spread = Spread { partitions, by_key, hashed_as, fits, in_source_order: true };
         let port = self.node(Work::Source(index), Vec::new(), Some(store), spread);
         self.nodes[port.node].topic = Some(topic);
     }
@@ -125,7 +129,8 @@ impl Planner<'_> {
         self.node(Work::Regroup(step), inputs, store, spread)
     }
 
-    fn must_move(&self, inputs: &[Port], partitions: u32) -> bool {
+    /// Whatever their keys turn out to fit.
+    pub fn must_move(&self, inputs: &[Port], partitions: u32) -> bool {
         let spread = self.spread_of(inputs);
         let is_in_place = spread.by_key && spread.partitions == partitions;
         !is_in_place && !matches!(self.partitioning, Partitioning::Single)
@@ -140,25 +145,29 @@ impl Planner<'_> {
         store: usize,
     ) -> Vec<Port> {
         let partitions = self.layout.store_partitions(store);
-        if !self.must_move(&inputs, partitions) {
+        let Some(home) = self.destination(&inputs, store, suffix) else {
             return inputs;
-        }
+        };
         let is_ours = |work| matches!(work, Work::Regroup(of) | Work::Answer(of) | Work::Forward(of) if of == step);
         let last = match inputs[..] {
             [only] if is_ours(self.nodes[only.node].work) => only,
-            _ => self.node(Work::Forward(step), inputs.clone(), None, self.spread_of(&inputs)),
+            _ => {
+                let spread = self.spread_of(&inputs);
+                let by_key = spread.by_key && !spread.fits.is_empty();
+                self.node(Work::Forward(step), inputs, None, Spread { by_key, ..spread })
+            }
         };
         let name = format!(
             "{}-{}{suffix}-repartition",
             self.pipeline.name, self.pipeline.steps[step].name
         );
         let topic = self.topic(name, TopicRole::Repartition, partitions);
-        self.exit(last, topic, Destination::Repartition(step));
+        self.exit(last, topic, Destination::Repartition(step), home);
         let spread = Spread {
             partitions,
             by_key: true,
-            hashed_as: None,
-            repartitioned: true,
+            hashed_as: home.hashed_as,
+            fits: home.fits,
             in_source_order: false,
         };
         let port = self.node(Work::Repartitioned(step), Vec::new(), Some(store), spread);
@@ -166,8 +175,8 @@ impl Planner<'_> {
         vec![port]
     }
 
-    /// With a repartition added or taken away, keys would arrive in other partitions than their
-    /// state. So which of its `sides` move is part of a store's shape.
+    /// Which of its `sides` must move is part of a store's shape, since that decides which bytes of
+    /// a key are hashed, and a repartition topic that is taken away may hold records.
     pub fn step_store(
         &mut self,
         step: usize,
@@ -180,7 +189,9 @@ impl Planner<'_> {
         let moves: Vec<_> =
             sides.iter().map(|side| self.must_move(side, partitions).to_string()).collect();
         shape.insert("repartitioned".into(), moves.join(" and "));
-        self.store(&format!("{}{suffix}", step.name), partitions, shape)
+        let store = self.store(&format!("{}{suffix}", step.name), partitions, shape);
+        self.choose_home(store, sides);
+        store
     }
 
     fn add_sink(&mut self, index: usize) {
@@ -188,7 +199,7 @@ impl Planner<'_> {
         let partitions = self.partitions_of(&sink.topic);
         let topic = self.topic(sink.topic.clone(), TopicRole::Sink, partitions);
         for input in &sink.inputs {
-            self.exit(self.port(input), topic, Destination::Sink(index));
+            self.exit(self.port(input), topic, Destination::Sink(index), Home::ANY);
         }
     }
 
@@ -205,7 +216,7 @@ impl Planner<'_> {
             partitions: a.partitions.max(b.partitions),
             by_key: a.is_placed_like(b),
             hashed_as: a.hashed_as,
-            repartitioned: a.repartitioned && b.repartitioned,
+            fits: a.fits.and(b.fits),
             in_source_order: a.in_source_order && b.in_source_order,
         });
         merged.expect("a checked step has an input")
@@ -237,14 +248,14 @@ impl Planner<'_> {
             keeps_time: false,
             patience: Default::default(),
             keeps_newest_for: None,
-            sides_repartitioned: [false; 2],
         });
-        self.spreads.push(spread);
+        let home = store.and_then(|store| self.layout.stores[store].home);
+        self.spreads.push(Spread { fits: home.map_or(spread.fits, |home| home.fits), ..spread });
         Port { node: self.nodes.len() - 1, branch: 0 }
     }
 
-    fn exit(&mut self, Port { node, branch }: Port, topic: TopicId, to: Destination) {
-        self.nodes[node].exits.push(Exit { branch, topic, to });
+    fn exit(&mut self, Port { node, branch }: Port, topic: TopicId, to: Destination, home: Home) {
+        self.nodes[node].exits.push(Exit { branch, topic, to, home });
     }
 
     fn topic(&mut self, name: String, role: TopicRole, partitions: u32) -> TopicId {
@@ -259,7 +270,13 @@ impl Planner<'_> {
     fn store(&mut self, name: &str, partitions: u32, shape: Shape) -> usize {
         let topic = format!("{}-{name}-changelog", self.pipeline.name);
         let changelog = self.topic(topic, TopicRole::Changelog, partitions);
-        self.layout.stores.push(Store { name: name.to_owned(), changelog, shape });
+        self.layout.stores.push(Store {
+            name: name.to_owned(),
+            changelog,
+            shape,
+            home: None,
+            sources_in_place: Vec::new(),
+        });
         self.layout.stores.len() - 1
     }
 }

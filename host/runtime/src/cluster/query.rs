@@ -10,7 +10,6 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Failure, Keys, Selection, StoredRow, look_up};
-use wasmill_formats::partition_of;
 use wasmill_pipeline::{Op, Work};
 
 const COMMIT_WAIT_MAX: Duration = Duration::from_secs(1);
@@ -92,12 +91,15 @@ impl Job {
     ) -> Result<BTreeMap<u32, Vec<String>>> {
         let (layout, (stage, store)) = (&self.blueprint.layout, self.place_of(step)?);
         let count = layout.store_partitions(store);
+        let home = layout.stores[store].home.unwrap_or(wasmill_pipeline::Home::ANY);
         let is_repartitioned = layout.stages[stage]
             .nodes
             .iter()
             .any(|node| node.work == Work::Repartitioned(step) && node.store == Some(store));
         let mut sources: BTreeMap<_, _> = match &selection.keys {
-            Keys::One(key) if is_repartitioned => [(partition_of(key, count), Vec::new())].into(),
+            Keys::One(key) if is_repartitioned => {
+                [(home.partition_of(key, count), Vec::new())].into()
+            }
             // Even for one key: the input's producer may use any partitioner.
             _ => (0..count).map(|partition| (partition, Vec::new())).collect(),
         };

@@ -8,7 +8,7 @@ use crate::log::{Generation, Offsets, Partition};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Record;
-use wasmill_pipeline::{Op, Shape, Step};
+use wasmill_pipeline::{Homes, Op, Shape, Step};
 
 const PLANS_KEPT: usize = 4;
 /// This long after a chunk with no deploy, or a hello with no member, its host is gone.
@@ -22,6 +22,8 @@ pub(crate) struct Ledger {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub created: BTreeSet<String>,
+    pub homes: Homes,
+    pub homes_revision: u32,
     pub starts: BTreeMap<String, i64>,
     /// By step: the topic of an import that has begun and not ended.
     pub imports: BTreeMap<String, String>,
@@ -81,6 +83,11 @@ impl Ledger {
                 self.shapes.entry(topic).or_insert(shape);
             }
             Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
+            Entry::Message(Message::Homes { revision, homes }) => {
+                if revision == self.homes_revision + 1 {
+                    (self.homes_revision, self.homes) = (revision, homes);
+                }
+            }
             Entry::Message(Message::Deploy(deploy)) => {
                 if self.landed.insert(deploy.id.clone()) {
                     self.lineage_mut(&deploy.step, deploy.op).deploy(deploy);

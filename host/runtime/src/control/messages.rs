@@ -5,7 +5,7 @@ use super::{Hello, Plan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Manifest};
-use wasmill_pipeline::{Op, Shape};
+use wasmill_pipeline::{Homes, Op, Shape};
 
 const FORMAT: u8 = 1;
 const CHUNK_PREFIX: &str = "chunk/";
@@ -28,6 +28,11 @@ pub(crate) enum Message {
     /// From here on, a missing topic has been lost.
     Created {
         topic: String,
+    },
+    /// Void unless it is the next revision. A store's home is posted before its changelog is declared.
+    Homes {
+        revision: u32,
+        homes: Homes,
     },
     Deploy(Deploy),
     /// Replaces the step's shadow. The next deploy ends it.

@@ -137,6 +137,7 @@ impl Host {
             None => {}
         }
         self.job.control.lock().poll(Duration::ZERO)?;
+        self.job.follow_homes()?;
         self.pass_on_versions();
         let replays = self.job.control.lock().ledger.replays.clone();
         *self.job.replays.lock() = replays;
@@ -203,6 +204,10 @@ impl Host {
             *posted = true;
             control.post(&[Message::Plan(plan).posting(&job.new_id())])?;
             control.tidy(|| job.new_id())?;
+        }
+        // Else a layout might run again after its successor has.
+        if job.is_behind_homes(&control) {
+            return Ok(());
         }
         match control.ledger.verdict(generation) {
             Verdict::Run(plan, share) if self.presence.fits(plan, share) => {

@@ -124,7 +124,8 @@ impl Worker {
                 );
             }
         }
-        Ok(if self.shift.is_some() { Activity::Busy } else { Activity::Idle })
+        let is_busy = self.shift.is_some() && !self.job.awaits_homes();
+        Ok(if is_busy { Activity::Busy } else { Activity::Idle })
     }
 
     /// Whether [`obey`](Self::obey) has anything to do.
@@ -189,6 +190,11 @@ impl Worker {
                 self.fresh_tasks = assignment.tasks.iter().copied().collect();
             }
             self.shift = Some(Shift::start(&self.job, self.index, assignment.clone())?);
+        }
+        let slots = self.shift.iter_mut().flat_map(|shift| &mut shift.slots);
+        self.job.exchange_fits(slots.filter_map(|slot| slot.task.as_mut()));
+        if self.job.awaits_homes() {
+            return Ok(false);
         }
         self.with_shift(|shift, tools| shift.work(tools, wait))
     }

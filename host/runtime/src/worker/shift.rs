@@ -154,9 +154,10 @@ impl Shift {
         }
         for _ in 0..self.slots.len() {
             let worked = self.run_slot(self.next_slot, tools)?;
+            let is_held = self.slots[self.next_slot].task.as_ref().is_some_and(Task::has_met_stray);
             self.next_slot = (self.next_slot + 1) % self.slots.len();
             busy |= worked;
-            if worked && self.is_commit_due(tools.job, tools.throttle) {
+            if is_held || (worked && self.is_commit_due(tools.job, tools.throttle)) {
                 break;
             }
         }

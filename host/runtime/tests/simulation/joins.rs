@@ -73,7 +73,7 @@ impl Shop {
             }
             3 | 4 => {
                 let unpaid = self.orders.iter().rev().take(3).filter(|(_, it)| it.1.is_null());
-                let Some(id) = unpaid.map(|(id, _)| *id).last() else { return };
+                let Some(id) = unpaid.map(|(id, _)| *id).min() else { return };
                 let payment = json!({"id": id, "at": time});
                 self.feed("payments", "any", anywhere, &payment, time);
                 if time <= id + PAID_WITHIN {

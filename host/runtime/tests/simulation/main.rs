@@ -10,6 +10,7 @@ mod globals;
 mod joins;
 mod logic;
 mod model;
+mod partitioners;
 mod pauses;
 mod placement;
 mod quiet;

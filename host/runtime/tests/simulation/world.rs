@@ -219,7 +219,10 @@ impl World {
         let started = launch(&self.pipelines[pipeline], parts, &fate);
         assert!(
             fate.is_dead()
-                || started.as_ref().err().is_none_or(|error| error.kind == ErrorKind::Retry),
+                || started.as_ref().err().is_none_or(|error| matches!(
+                    error.kind,
+                    ErrorKind::Retry | ErrorKind::Restart
+                )),
             "{:?}",
             started.err()
         );

@@ -47,10 +47,9 @@ const letterRow = ({ timestamp, step, cause, key, value, state }) =>
 function notices({ tasks }) {
   const all = tasks.flatMap((task) => task.notices);
   /** @param {string} step */
-  const grace = (step) => Math.max(...all.flatMap((it) => ("grace_needed" in it && it.step === step ? it.grace_needed : [])));
-  return [...new Set(all.map((it) => ("grace_needed" in it
-    ? `Step ${it.step} has had records that were too late for ${it.type === "late" ? "all" : "some"} of their windows. A grace of about ${span(grace(it.step))} would have kept them.`
-    : `Join ${it.step} is missing matches: ${it.input} is partitioned by another hash. Set repartition = true on that source, and give the step a new name.`)))];
+  const grace = (step) => Math.max(...all.flatMap((it) => (it.step === step ? it.grace_needed : [])));
+  return [...new Set(all.map((it) =>
+    `Step ${it.step} has had records that were too late for ${it.type === "late" ? "all" : "some"} of their windows. A grace of about ${span(grace(it.step))} would have kept them.`))];
 }
 
 /** @param {Task} task @param {Fault} fault */

@@ -11,7 +11,9 @@ use std::sync::Arc;
 fn lab_of(api: &Api) -> Result<Arc<Lab>, Rejection> {
     match &api.subject {
         Subject::Lab(lab) => Ok(lab.clone()),
-        Subject::Job { .. } => Err(Rejection(StatusCode::NOT_FOUND, "this host is no lab".into())),
+        Subject::Job(_) | Subject::Host { .. } => {
+            Err(Rejection(StatusCode::NOT_FOUND, "this host is no lab".into()))
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use axum::http::{HeaderName, HeaderValue, Method, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmill_engine::Fault;
@@ -20,10 +21,12 @@ use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History, Job};
 type AnyObject = serde_json::Map<String, serde_json::Value>;
 
 pub enum Subject {
-    /// Without a `secret`, no other host is answered.
-    Job {
-        job: Arc<Job>,
-        secret: Option<String>,
+    /// A run on files, which answers no other host.
+    Job(Arc<Job>),
+    /// Its job is replaced when the layout changes.
+    Host {
+        job: Arc<Mutex<Arc<Job>>>,
+        secret: String,
     },
     Lab(Arc<Lab>),
 }
@@ -31,15 +34,16 @@ pub enum Subject {
 impl Subject {
     pub(super) fn job(&self) -> Option<Arc<Job>> {
         match self {
-            Subject::Job { job, .. } => Some(job.clone()),
+            Subject::Job(job) => Some(job.clone()),
+            Subject::Host { job, .. } => Some(job.lock().clone()),
             Subject::Lab(lab) => lab.job(),
         }
     }
 
     pub(super) fn secret(&self) -> Option<&str> {
         match self {
-            Subject::Job { secret, .. } => secret.as_deref(),
-            Subject::Lab(_) => None,
+            Subject::Host { secret, .. } => Some(secret),
+            Subject::Job(_) | Subject::Lab(_) => None,
         }
     }
 }

@@ -9,18 +9,21 @@ use crate::http;
 use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
+use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::{Activity, Cluster, Host, Job, Log, Parts, Survey, Worker};
+use wasmill_runtime::{Activity, Cluster, ErrorKind, Host, Job, Log, Parts, Survey, Worker};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 use wasmill_store::RocksStore;
 
 /// The longest that a thread waits before it looks for orders again.
 const WAIT: Duration = Duration::from_millis(20);
 const IDLE: Duration = Duration::from_millis(2);
+const REOPEN_DELAY: Duration = Duration::from_millis(250);
 
 pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let name = &project.pipeline.name;
@@ -32,23 +35,57 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let listener = http::Listener::bind(&arguments.serving)?;
     let contact = http::contact(&listener, arguments.advertise.as_deref())?;
     let peers = Arc::new(http::HttpPeers::new(&listener, arguments.serving.tls_ca.as_deref())?);
-    let secret = Some(contact.secret.clone());
+    let secret = contact.secret.clone();
     let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused };
     let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
-    let job = open_job(arguments, project, log, cluster, &mut state_dir)?;
+    let mut job = open_job(arguments, project, log, cluster, &mut state_dir)?;
 
     let stop = stop_signal()?;
-    let host = Host::join(job.clone())?;
-    let _server = listener.serve(http::Subject::Job { job: job.clone(), secret })?;
-    let _sidelines = sidelines::start(&job, arguments.watch)?;
-    let mut threads = vec![spawn("host".into(), &job, move || drive_host(host))?];
+    let mut host = Host::join(job.clone())?;
+    let served = Arc::new(Mutex::new(job.clone()));
+    let _server = listener.serve(http::Subject::Host { job: served.clone(), secret })?;
+    let mut records = Tally::default();
+    let outcome = loop {
+        let outcome = run_job(arguments, &job, host, &stop);
+        records += job.records();
+        if outcome.is_err() || !job.is_outdated() {
+            break outcome;
+        }
+        match reopen(&job, &stop) {
+            Ok(Some(next)) => (job, host) = next,
+            stopped => break stopped.map(drop),
+        }
+        *served.lock() = job.clone();
+    };
+    tracing::info!("stopped: {}", summary(records));
+    outcome
+}
+
+/// Nothing if a signal comes first. As a running host does, it waits out the broker's troubles.
+fn reopen(job: &Job, stop: &AtomicBool) -> Result<Option<(Arc<Job>, Host)>> {
+    while !stop.load(Ordering::Relaxed) {
+        match job.reopen().and_then(|job| Ok((job.clone(), Host::join(job)?))) {
+            Err(error) if matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => {
+                tracing::warn!("{error}; trying again");
+                thread::sleep(REOPEN_DELAY);
+            }
+            outcome => return Ok(Some(outcome?)),
+        }
+    }
+    Ok(None)
+}
+
+/// Until a signal, an error or a change of layout stops it.
+fn run_job(arguments: &Run, job: &Arc<Job>, host: Host, stop: &AtomicBool) -> Result<()> {
+    let _sidelines = sidelines::start(job, arguments.watch)?;
+    let mut threads = vec![spawn("host".into(), job, move || drive_host(host))?];
     for index in 0..job.workers() {
         let mut worker = Worker::new(job.clone(), index);
-        threads.push(spawn(format!("worker-{index}"), &job, move || drive(|| worker.step(WAIT)))?);
+        threads.push(spawn(format!("worker-{index}"), job, move || drive(|| worker.step(WAIT)))?);
     }
     let mut monitor = Monitor::default();
     while !job.is_stopping() && !stop.load(Ordering::Relaxed) {
-        monitor.observe(&job);
+        monitor.observe(job);
         thread::sleep(WAIT);
     }
     job.hand_over();
@@ -63,7 +100,6 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     }
     job.stop();
     let outcomes: Vec<_> = threads.into_iter().map(JoinHandle::join).collect();
-    tracing::info!("stopped: {}", summary(job.records()));
     outcomes.into_iter().try_for_each(|outcome| {
         Ok(outcome.map_err(|_| anyhow!("a thread panicked; this is a bug in Wasmill"))??)
     })
@@ -78,7 +114,7 @@ fn open_job(
 ) -> Result<Arc<Job>> {
     let (pipeline, clock, loader) =
         (&project.pipeline, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
-    let survey = Survey::take(project.pipeline_on_kafka()?, &log, &clock, false)?;
+    let mut survey = Survey::take(project.pipeline_on_kafka()?, &log, &clock, false)?;
     let mut candidates = Vec::new();
     for (index, step) in pipeline.steps.iter().enumerate() {
         match project.load(step, &*loader) {
@@ -106,7 +142,16 @@ fn open_job(
         is_on_files: false,
         cluster: Some(cluster),
     };
-    let job = Job::open(survey, parts)?;
+    let job = loop {
+        let pipeline = survey.pipeline.clone();
+        match Job::open(survey, parts.clone()) {
+            // Another host has changed the layout since the survey.
+            Err(error) if error.kind == ErrorKind::Restart => tracing::warn!("{error}"),
+            outcome => break outcome?,
+        }
+        thread::sleep(REOPEN_DELAY);
+        survey = Survey::take(pipeline, &parts.log, &parts.clock, false)?;
+    };
     for (step, candidate) in candidates {
         job.adopt(step, candidate, arguments.apply)?;
     }

@@ -37,7 +37,6 @@ pub(crate) fn answer(cx: &mut Context, row: Row) -> Result<(), Failure> {
             right.map_or((None, row.time), |right| (right.value, right.time.max(row.time)));
         return cx.out.push(0, Row { key: Some(left_key), value, time, ..answer });
     }
-    cx.check_placement(row);
     if !cx.is_current(1, right_key.bytes, row)? {
         return Ok(());
     }
@@ -111,7 +110,6 @@ pub(super) fn apply(
         let Ok(refers_to) = regroup::group_of(cx.step, row) else {
             return Ok(());
         };
-        cx.check_placement(row);
         cx.set_row(0, key.bytes, row)?;
         if refers_to.is_some() {
             return Ok(());

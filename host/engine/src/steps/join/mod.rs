@@ -17,15 +17,12 @@ use crate::{Batch, Failure, Row};
 use pairs::Pairs;
 use wasmill_pipeline::{Join, JoinKind, Step};
 
-/// How many keys of each side are checked for being in the right partition.
-const PLACEMENTS_PER_BATCH: usize = 32;
-
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     let Some(join) = cx.step.join else {
         return Err(super::other_op());
     };
     let mut pairs = Pairs::for_rows(rows);
-    let (mut taken, mut sampled) = (0, [0; 2]);
+    let mut taken = 0;
     for row in rows.rows() {
         if !cx.pace.admit(Some(row.cause), cx.state)
             || (join.kind == JoinKind::Streams && !streams::admit(cx, row))
@@ -33,13 +30,6 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
             break;
         }
         pairs.begin(taken);
-        let seen = &mut sampled[usize::from(row.input)];
-        *seen += 1;
-        if *seen <= PLACEMENTS_PER_BATCH
-            && !matches!(join.kind, JoinKind::StreamGlobal | JoinKind::ForeignKey)
-        {
-            cx.check_placement(row);
-        }
         let outcome = match join.kind {
             JoinKind::Streams => streams::apply(cx, &mut pairs, join, row),
             JoinKind::StreamTable | JoinKind::StreamGlobal => {
@@ -89,22 +79,5 @@ fn join_tables(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Res
         (Some(_), None) if join.keeps.keeps(side) => pairs.add(cx, side, own, None, result),
         (None, None) if join.keeps.keeps(side) && deletes_a_row => pairs.retract(cx, result),
         (_, None) => Ok(()),
-    }
-}
-
-impl Context<'_> {
-    fn check_placement(&mut self, row: Row) {
-        let partitions =
-            self.node.store.map_or(1, |store| self.out.blueprint.layout.store_partitions(store));
-        if let Some(key) = row.key.filter(|_| partitions > 1) {
-            self.notices.saw_key(
-                self.step,
-                self.node,
-                usize::from(row.input),
-                key.bytes,
-                self.out.partition,
-                partitions,
-            );
-        }
     }
 }

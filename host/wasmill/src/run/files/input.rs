@@ -9,9 +9,9 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use wasmill_engine::{Blueprint, Record, Records};
+use wasmill_engine::{Blueprint, Record, Records, placing_key};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
-use wasmill_formats::{KeyPath, Kind, RecordLine, partition_of};
+use wasmill_formats::{KeyPath, Kind, Partitioner, Partitioners, RecordLine, partition_of};
 use wasmill_pipeline::{EdgeKind, Layout, Partitioning, Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
@@ -51,6 +51,8 @@ struct InputFile {
     /// Until it is first read, which may have to wait.
     unopened: Option<Bytes>,
     values: Option<Values>,
+    /// The first line, if it has been read ahead.
+    first: Option<(io::Result<Next>, Vec<u8>)>,
     /// Nothing for `--records`.
     source: Option<usize>,
 }
@@ -104,6 +106,31 @@ impl Input {
     /// Whether each record must pass through the whole pipeline before the next.
     pub fn is_strict(&self) -> bool {
         self.files.iter().any(|file| file.source.is_none())
+    }
+
+    /// Reads the first of the `--records`, for [`fits`](Self::fits) to go by.
+    pub fn look_ahead(&mut self, may_wait: bool) {
+        let is_due =
+            |file: &&mut InputFile| file.source.is_none() && (may_wait || !file.hints.is_live);
+        for file in self.files.iter_mut().filter(is_due) {
+            let mut text = Vec::new();
+            let mut read = file.read(&mut text);
+            while matches!(read, Ok(Next::Value)) && text.trim_ascii().is_empty() {
+                read = file.read(&mut text);
+            }
+            file.first = Some((read, text));
+        }
+    }
+
+    /// What the keys will fit. A run on files cannot change its layout midway, so records that come
+    /// with their partitions are repartitioned from the start. Others are fed to where their state is.
+    pub fn fits(&self) -> Partitioners {
+        let mut firsts = self.files.iter().filter_map(|file| file.first.as_ref());
+        match firsts.any(|(_, text)| RecordLine::parse(text).is_ok_and(|it| it.partition.is_some()))
+        {
+            true => Partitioners::NONE,
+            false => Partitioners::only(Partitioner::Murmur2),
+        }
     }
 
     pub fn read_in_background(self, blueprint: Arc<Blueprint>) -> Result<Receiver<Arrival>> {
@@ -160,6 +187,10 @@ fn hints_for(source: &Source, arguments: &Files) -> Hints {
 
 impl InputFile {
     fn read(&mut self, value: &mut Vec<u8>) -> io::Result<Next> {
+        if let Some((read, text)) = self.first.take() {
+            *value = text;
+            return read;
+        }
         if let Some(bytes) = self.unopened.take() {
             let values = self.values.insert(Values::open(bytes, &self.hints)?);
             values.remark.iter().for_each(|remark| tracing::warn!("{}: {remark}", self.hints.name));
@@ -181,7 +212,7 @@ impl InputFile {
             (path.display().to_string(), Box::new(file))
         };
         let hints = Hints { name, is_live: path == Path::new("-") || !path.is_file(), ..hints };
-        Ok(InputFile { hints, unopened: Some(reader), values: None, source })
+        Ok(InputFile { hints, unopened: Some(reader), values: None, first: None, source })
     }
 }
 
@@ -232,6 +263,10 @@ impl Feed {
         let partition = parsed.partition;
         let record = parsed.into_record(sources[source].encoding)?;
         let key = record.key.as_deref();
+        let is_relied_on = !self.blueprint.layout.source_fits[source].is_empty();
+        let placing =
+            key.filter(|_| is_relied_on).and_then(|key| placing_key(&sources[source], key));
+        let partition = placing.map(|key| partition_of(&key, partitions)).or(partition);
         self.chunk.records.push(Record {
             topic,
             // Records from a topic with more partitions keep their keys together.

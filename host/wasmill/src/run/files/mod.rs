@@ -50,8 +50,13 @@ pub struct Prepared {
 pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let serving = Some(&arguments.serving).filter(|serving| serving.listen.is_some());
     let listener = serving.map(http::Listener::bind).transpose()?;
+    let mut input = Input::open(&arguments.files, &project.pipeline)?;
+    if arguments.partitions > Some(1) {
+        // The API must be there before the first record is.
+        input.look_ahead(listener.is_none());
+    }
     let setting = Setting {
-        input: Input::open(&arguments.files, &project.pipeline)?,
+        input,
         clock: SystemClock::shared(),
         loader: Arc::new(crate::sandbox::open()?),
         partitions: arguments.partitions.unwrap_or(1),
@@ -60,8 +65,7 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     };
     let prepared = Prepared::prepare(project, setting)?;
     let job = prepared.job.clone();
-    let serve =
-        |it: http::Listener| it.serve(http::Subject::Job { job: job.clone(), secret: None });
+    let serve = |it: http::Listener| it.serve(http::Subject::Job(job.clone()));
     let server = listener.map(serve).transpose()?;
     let sidelines = sidelines::start(&job, arguments.watch)?;
     let (records, outcome) = prepared.run(arguments.keep_open, (sidelines, server, job));
@@ -78,6 +82,7 @@ impl Prepared {
             if input.is_strict() { InputOrder::ByLine } else { InputOrder::ByTime };
         // The files are the whole input, wherever a run on Kafka would start.
         pipeline.sources.iter_mut().for_each(|source| source.start = Start::Earliest);
+        pipeline.sources.iter_mut().for_each(|source| source.fits = input.fits());
         // Windows are printed beside the value, whatever form they take on Kafka.
         for sink in &mut pipeline.sinks {
             // A schema that also has the bounds would not fit the value alone.

@@ -1,0 +1,49 @@
+//! The keys by which records and stored entries were given their partitions.
+
+use crate::state::stored::{self, ACCUMULATOR, GROUP, HISTORY, JOINED, LATEST, ROW, WINDOW};
+use crate::steps::source;
+use crate::{Record, TIME_MAX};
+use std::borrow::Cow;
+use wasmill_formats::Format;
+use wasmill_pipeline::Source;
+
+/// The bytes of a Kafka key that a partitioner must have hashed, for all records that steps take
+/// to have this key to be in one partition. Nothing for a key that no step will see.
+#[inline]
+pub fn placing_key<'a>(source: &Source, key: &'a [u8]) -> Option<Cow<'a, [u8]>> {
+    if source.encoding.key != Format::Json {
+        return Some(key.into());
+    }
+    let record = Record { key: Some(key), ..Record::default() };
+    let as_steps_see_it = source::decode(source, &record, TIME_MAX, |row| {
+        Ok(row
+            .key
+            .map(|seen| if seen.bytes == key { key.into() } else { seen.bytes.to_vec().into() }))
+    });
+    as_steps_see_it.ok().flatten()
+}
+
+/// Whose state an entry of a store is.
+pub enum Owner {
+    Key(Vec<u8>),
+    /// A plugin has chosen the entry's key, which need not be a record's.
+    Unknown,
+}
+
+/// Nothing for an entry that only goes with others, or is the task's own.
+pub fn owner_of(entry: &[u8]) -> Option<Owner> {
+    match entry {
+        [ACCUMULATOR, key @ ..] => Some(Owner::Key(key.to_vec())),
+        [GROUP | HISTORY | JOINED | LATEST | ROW | WINDOW, _side, escaped @ ..] => {
+            let (mut bytes, mut key) = (escaped.iter().copied(), Vec::new());
+            loop {
+                match bytes.next()? {
+                    0 if bytes.next()? == 0 => return Some(Owner::Key(key)),
+                    byte => key.push(byte),
+                }
+            }
+        }
+        [stored::CELL, ..] => Some(Owner::Unknown),
+        _ => None,
+    }
+}

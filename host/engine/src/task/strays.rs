@@ -1,0 +1,62 @@
+//! Holds a task at a **stray**: a record that is not in the partition where the plan expects its key.
+
+use super::Task;
+use crate::{Blueprint, Records, placing_key};
+use std::ops::Range;
+use wasmill_formats::Partitioners;
+use wasmill_pipeline::Work;
+
+/// One source whose placement the plan relies on.
+pub(super) struct KeyCheck {
+    source: usize,
+    expected: Partitioners,
+    /// Those of them that the records on offer have fitted.
+    found: Partitioners,
+}
+
+impl KeyCheck {
+    pub fn all_of(blueprint: &Blueprint, stage: usize) -> Vec<KeyCheck> {
+        let checks = blueprint.layout.stages[stage].nodes.iter().filter_map(|node| {
+            let Work::Source(source) = node.work else { return None };
+            let expected = blueprint.layout.source_fits[source];
+            (!expected.is_empty()).then_some(KeyCheck { source, expected, found: expected })
+        });
+        checks.collect()
+    }
+}
+
+impl Task {
+    /// Where the first stray among these records is, or else their end.
+    pub(super) fn first_stray(&mut self, records: &Records, range: Range<usize>) -> usize {
+        let (Blueprint { pipeline, layout, .. }, mut first) = (&*self.blueprint, range.end);
+        for check in self.key_checks.iter_mut().filter(|check| !check.expected.is_empty()) {
+            let (source, topic) =
+                (&pipeline.sources[check.source], layout.source_topics[check.source]);
+            let partitions = layout.topic(topic).partitions;
+            for index in range.clone() {
+                let record = records.get(index);
+                let key = record.key.filter(|_| record.topic == topic);
+                let Some(key) = key.and_then(|key| placing_key(source, key)) else { continue };
+                let fits = check.expected.fitting(&key, self.partition, partitions);
+                if fits != check.expected {
+                    (first, check.found) = (first.min(index), check.found.and(fits));
+                }
+            }
+        }
+        first
+    }
+
+    /// Whether it takes no more input until it is told to expect less.
+    pub fn has_met_stray(&self) -> bool {
+        self.key_checks.iter().any(|check| check.found != check.expected)
+    }
+
+    /// For each source that it checks, `exchange` gets the partitioners that its keys have fitted,
+    /// and answers with those that they must fit from now on.
+    pub fn exchange_fits(&mut self, mut exchange: impl FnMut(usize, Partitioners) -> Partitioners) {
+        for check in &mut self.key_checks {
+            check.expected = exchange(check.source, check.found);
+            check.found = check.expected;
+        }
+    }
+}

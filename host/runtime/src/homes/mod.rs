@@ -1,0 +1,134 @@
+//! Keeps a job's layout true to the partitions that its keys are in. See [`Homes`].
+//!
+//! A task takes only records that fit every partitioner that it expects of their source. Those are
+//! at home however the sets narrow later, so hosts need not be in step. At any other record, the
+//! host's workers wait while it posts what was found. Then either they go on, expecting less, or
+//! the layout has changed, and every host stops its job and opens it again.
+
+mod sampling;
+
+pub(crate) use sampling::find;
+
+use crate::control::{Control, Message};
+use crate::{Error, Job, Result, Survey};
+use std::sync::Arc;
+use wasmill_engine::Task;
+use wasmill_formats::Partitioners;
+use wasmill_pipeline::{Homes, Layout, Pipeline, TopicRole};
+
+/// A post is void only if another host's came first, and the sets cannot narrow for long.
+const POSTS_MAX: usize = 16;
+
+/// What a host's workers and its own thread tell each other. Both lists are by source.
+pub(crate) struct Fits {
+    expected: Vec<Partitioners>,
+    found: Vec<Partitioners>,
+    /// Of the homes that the host last acted on.
+    revision: u32,
+    is_outdated: bool,
+}
+
+impl Fits {
+    pub fn new(layout: &Layout) -> Fits {
+        let expected = layout.source_fits.clone();
+        Fits {
+            found: vec![Partitioners::ALL; expected.len()],
+            expected,
+            revision: 0,
+            is_outdated: false,
+        }
+    }
+
+    fn has_news(&self) -> bool {
+        self.found.iter().zip(&self.expected).any(|(found, &expected)| !found.includes(expected))
+    }
+}
+
+/// Adds what was `found` to the control topic, and returns the layout that all hosts now come to.
+pub(crate) fn settle(
+    control: &mut Control,
+    pipeline: &Pipeline,
+    layout: &Layout,
+    found: &Homes,
+    new_id: impl Fn() -> String,
+) -> Result<Layout> {
+    for _ in 0..POSTS_MAX {
+        let planned = layout.replan(pipeline, control.ledger.homes.narrowed_by(found));
+        if planned.homes == control.ledger.homes {
+            return Ok(planned);
+        }
+        let revision = control.ledger.homes_revision + 1;
+        control.post(&[Message::Homes { revision, homes: planned.homes }.posting(&new_id())])?;
+    }
+    Err(Error::retry("other hosts keep changing how the job's inputs are partitioned"))
+}
+
+impl Job {
+    /// Whether it has stopped because an input now has to be repartitioned. See [`Job::reopen`].
+    pub fn is_outdated(&self) -> bool {
+        self.fits.lock().is_outdated
+    }
+
+    /// The same job on its new layout, with the versions that it had. Call once its host and its
+    /// workers have been dropped.
+    pub fn reopen(&self) -> Result<Arc<Job>> {
+        let (pipeline, parts) = (self.blueprint.pipeline.clone(), self.parts.clone());
+        Job::open(Survey::take(pipeline, &parts.log, &parts.clock, false)?, parts)
+    }
+
+    /// Whether the workers must take no input for now. A stray's own task would wait anyway, but the
+    /// others would let their clocks run past it.
+    pub(crate) fn awaits_homes(&self) -> bool {
+        let fits = self.fits.lock();
+        fits.is_outdated || fits.has_news()
+    }
+
+    pub(crate) fn exchange_fits<'a>(&self, tasks: impl Iterator<Item = &'a mut Task>) {
+        let mut fits = self.fits.lock();
+        for task in tasks {
+            task.exchange_fits(|source, found| {
+                // Files are fed to the partitions that the plan expects.
+                if self.parts.is_on_files {
+                    return Partitioners::NONE;
+                }
+                fits.found[source] = fits.found[source].and(found);
+                fits.expected[source]
+            });
+        }
+    }
+
+    /// Whether the job has yet to act on all that the control topic says of homes.
+    pub(crate) fn is_behind_homes(&self, control: &Control) -> bool {
+        self.fits.lock().revision != control.ledger.homes_revision
+    }
+
+    /// On the host's thread: posts what the workers have found, and acts on what any host has posted.
+    pub(crate) fn follow_homes(&self) -> Result<()> {
+        let (pipeline, layout) = (&self.blueprint.pipeline, &self.blueprint.layout);
+        let mut control = self.control.lock();
+        if self.is_stopping() || !(self.is_behind_homes(&control) || self.awaits_homes()) {
+            return Ok(());
+        }
+        let found = self.fits.lock().found.clone();
+        let named = (found.into_iter().enumerate())
+            .filter_map(|(source, fits)| Some((layout.source_in_homes(source)?.to_owned(), fits)));
+        let found = Homes { sources: named.collect(), ..Homes::default() };
+        let planned = settle(&mut control, pipeline, layout, &found, || self.new_id())?;
+        let mut fits = self.fits.lock();
+        if planned.runs_like(layout) {
+            (fits.expected, fits.revision) = (planned.source_fits, control.ledger.homes_revision);
+            return Ok(());
+        }
+        let added = planned.topics.iter().filter(|topic| {
+            topic.role == TopicRole::Repartition
+                && layout.topics.iter().all(|it| it.name != topic.name)
+        });
+        tracing::info!(
+            "keys have come in other partitions than their state is in, so they go through `{}` from now on",
+            added.map(|topic| topic.name.as_str()).collect::<Vec<_>>().join("` and `")
+        );
+        fits.is_outdated = true;
+        self.stop();
+        Ok(())
+    }
+}

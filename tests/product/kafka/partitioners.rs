@@ -1,0 +1,162 @@
+//! Inputs meet whichever partitioner wrote them.
+
+use super::*;
+use crate::support::Host;
+
+const JAVA: &str = "murmur2_random";
+const LIBRDKAFKA: &str = "consistent_random";
+const SARAMA: &str = "fnv1a_random";
+const KEYS: usize = 400;
+
+const MERGE: &str = "op = 'aggregate'\ninput = ['a', 'b']\nbuiltin = 'count'";
+const JOIN: &str = "op = 'join'\nleft = 'a'\nright = 'b'\nbuiltin = 'pair'\ntype = 'left'";
+const TABLE: &str = "kind = 'table'";
+
+fn two_topics(a: &str, b: &str, step: &str) -> Job {
+    let job = Job::new(&format!(
+        "[source.a]\ntopic = 'NAME-a'\n{a}\n[source.b]\ntopic = 'NAME-b'\n{b}\n\
+         [step.s]\n{step}\n[sink.NAME-out]\ninput = 's'"
+    ));
+    ["a", "b", "out"].iter().for_each(|suffix| broker().create(&job.topic(suffix), 4, &[]));
+    job
+}
+
+fn keys() -> impl Iterator<Item = String> {
+    (0..KEYS).map(|n| format!("k{n:03}"))
+}
+
+fn write(job: &Job, suffix: &str, partitioner: &str) {
+    broker().produce_by(partitioner, &job.topic(suffix), keys().map(|key| (key, "1")));
+}
+
+#[track_caller]
+fn await_counts(job: &Job, each: usize) {
+    assert_counts(&broker().await_messages(&job.topic("out"), each * KEYS), KEYS, each as u64);
+}
+
+#[track_caller]
+fn await_joined(job: &Job) {
+    let expected: Vec<_> = keys().map(|key| format!(r#"{key}={{"left":1,"right":1}}"#)).collect();
+    assert_eq!(broker().await_pairs(&job.topic("out"), KEYS), expected);
+}
+
+/// The part of each one's name that says which input it carries.
+fn repartitions(job: &Job) -> Vec<&'static str> {
+    let exists = |name: &&str| broker().partitions(&job.topic(&format!("{name}-repartition"))) > 0;
+    ["s", "s.left", "s.right"].into_iter().filter(exists).collect()
+}
+
+#[test]
+fn backlogs_of_unlike_partitioners_are_merged_and_joined_from_their_first_record() {
+    let merge = two_topics("", "", MERGE);
+    let join = two_topics("", TABLE, JOIN);
+    let hosts = [&merge, &join].map(|job| {
+        write(job, "b", LIBRDKAFKA);
+        write(job, "a", JAVA);
+        job.spawn("state", &[])
+    });
+    await_counts(&merge, 2);
+    await_joined(&join);
+    assert_eq!([repartitions(&merge), repartitions(&join)], [["s"], ["s.left"]]);
+    for host in hosts {
+        assert!(!host.stop().stderr.contains("from now on"));
+    }
+}
+
+#[test]
+fn topics_that_start_empty_are_repartitioned_only_if_they_disagree() {
+    for (a, b, moved) in
+        [(JAVA, LIBRDKAFKA, &["s.left"][..]), (LIBRDKAFKA, LIBRDKAFKA, &[]), (SARAMA, SARAMA, &[])]
+    {
+        let job = two_topics("", TABLE, JOIN);
+        let mut host = job.start();
+        write(&job, "b", b);
+        host.await_caught_up();
+        write(&job, "a", a);
+        await_joined(&job);
+        assert_eq!(repartitions(&job), moved);
+    }
+}
+
+#[test]
+fn a_table_in_place_meets_a_stream_that_is_repartitioned() {
+    for (starts_empty, moved) in [(false, &["s.left"][..]), (true, &["s.left", "s.right"])] {
+        let job = two_topics("key = ''", TABLE, JOIN);
+        let host = starts_empty.then(|| job.start());
+        write(&job, "b", LIBRDKAFKA);
+        let mut host = host.unwrap_or_else(|| job.start());
+        broker().produce(&job.topic("a"), keys().map(|key| ("", format!("\"{key}\""))));
+        let joined = |key| format!(r#"{key}={{"left":"{key}","right":1}}"#);
+        let expected: Vec<_> = keys().map(joined).collect();
+        assert_eq!(broker().await_pairs(&job.topic("out"), KEYS), expected);
+        host.await_caught_up();
+        assert_eq!(repartitions(&job), moved);
+    }
+}
+
+#[test]
+fn running_hosts_take_in_a_second_producer_and_keep_their_state() {
+    let job = two_topics("", "", MERGE);
+    ["a", "b"].iter().for_each(|suffix| write(&job, suffix, LIBRDKAFKA));
+    let mut hosts = [job.start(), job.spawn("second", &[])];
+    hosts.iter_mut().for_each(|host| drop(host.await_tasks(2)));
+    await_counts(&job, 2);
+    assert_eq!(repartitions(&job), [""; 0]);
+
+    write(&job, "a", JAVA);
+    await_counts(&job, 3);
+    for host in &mut hosts {
+        host.await_tasks(4);
+        host.await_log(&format!("go through `{}` from now on", job.topic("s-repartition")));
+    }
+    for key in keys().take(4) {
+        assert_eq!(hosts[0].call(&["query", "s", &key]).succeeds().json()[0]["value"], 3);
+    }
+    drop(hosts.map(Host::stop));
+    write(&job, "b", SARAMA);
+    let _host = job.start();
+    await_counts(&job, 4);
+}
+
+#[test]
+fn java_numbers_go_to_the_partition_of_their_bytes() {
+    let job = with_topics(&pipeline("", "key_format = 'long'", COUNT), 4);
+    let _host = job.start();
+    for (partitioner, each) in [(LIBRDKAFKA, 1), (JAVA, 2)] {
+        let records = (0..KEYS as i64).map(|key| (key.to_be_bytes(), "1"));
+        broker().produce_by(partitioner, &job.topic("in"), records);
+        await_counts(&job, each);
+        assert_eq!(repartitions(&job).len(), each - 1);
+    }
+}
+
+#[test]
+fn a_repartition_topic_that_may_not_be_created_is_asked_for() {
+    let job = with_topics(&pipeline("[topics]\ncreate = false", "", COUNT), 4);
+    for (suffix, partitions) in [("control", 1), ("in-changelog", 4), ("s-changelog", 4)] {
+        broker().create(&job.topic(suffix), partitions, &[("cleanup.policy", "compact")]);
+    }
+    broker().create(&job.topic("dead-letters"), 1, &[]);
+    write(&job, "in", LIBRDKAFKA);
+    let host = job.start();
+    await_counts(&job, 1);
+    write(&job, "in", JAVA);
+    host.wait().exits(1).says(&[&format!("these must exist: {}", job.topic("s-repartition"))]);
+    broker().create(&job.topic("s-repartition"), 4, &[("retention.ms", "-1")]);
+    let _host = job.start();
+    await_counts(&job, 2);
+}
+
+#[test]
+fn imported_state_stays_where_another_partitioner_had_it() {
+    let job = with_topics(&pipeline("", "start = 0", COUNT), 4);
+    let changelog = job.topic("old");
+    broker().create(&changelog, 4, &[]);
+    write(&job, "old", LIBRDKAFKA);
+    let flags = ["s", "--topic", &changelog, "--format", "json", "--brokers", &broker().address];
+    job.call("import", &flags).succeeds();
+    write(&job, "in", JAVA);
+    let _host = job.start();
+    let expected: Vec<_> = keys().map(|key| format!("{key}=2")).collect();
+    assert_eq!(broker().await_pairs(&job.topic("out"), KEYS), expected);
+}
