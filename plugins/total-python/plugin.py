@@ -2,30 +2,25 @@
 
 from dataclasses import dataclass
 
-from wasmill import Aggregate, Event, export
+from wasmill import Aggregate, Event, Number, export
 
 
 @export
 @dataclass
-class Total(Aggregate[float]):
+class Total(Aggregate[Number]):
     field: str = "/amount"
 
-    def amount(self, event: Event) -> float:
-        value = event.value
-        for name in self.field.split("/")[1:]:
-            value = value[name]
-        if isinstance(value, bool) or not isinstance(value, int | float):
-            raise TypeError(f"{self.field} is not a number")
-        return value
+    def empty(self) -> Number:
+        return Number(0)
 
-    def empty(self) -> float:
-        return 0
+    def load(self, stored: Number | float) -> Number:
+        return Number(stored)
 
-    def fold(self, total: float, event: Event) -> float:
-        return total + self.amount(event)
+    def fold(self, total: Number, event: Event) -> Number:
+        return total + (event.optional_number(self.field) or 0)
 
-    def subtract(self, total: float, event: Event) -> float:
-        return total - self.amount(event)
+    def subtract(self, total: Number, event: Event) -> Number:
+        return total - (event.optional_number(self.field) or 0)
 
-    def merge(self, total: float, later: float) -> float:
+    def merge(self, total: Number, later: Number) -> Number:
         return total + later

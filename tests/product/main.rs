@@ -15,6 +15,7 @@ mod joins;
 mod kafka;
 mod languages;
 mod migrations;
+mod money;
 mod operators;
 mod pipeline_files;
 mod release;

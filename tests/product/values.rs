@@ -1,6 +1,6 @@
 //! Formats, nulls and numbers.
 
-use crate::support::Job;
+use crate::support::{Job, Outcome};
 use crate::{one_step, records};
 use serde_json::json;
 
@@ -22,9 +22,7 @@ fn whole_numbers_sum_exactly_across_a_restart() {
 fn a_null_field_an_absent_one_and_a_tombstone_each_have_their_own_outcome() {
     for logic in TWINS {
         let job = Job::new(&one_step("aggregate", logic));
-        job.run(&records(&[r#"a {"amount":null}"#]), &[])
-            .exits(1)
-            .says(&["at /amount, null is not a number"]);
+        assert_eq!(job.run(&records(&[r#"a {"amount":null}"#]), &[]).succeeds().pairs(), ["a=0"]);
         job.run(&records(&["a {}"]), &[]).exits(1).says(&["there is no /amount in {}"]);
         let outcome = job.run(&records(&["a null"]), &[]).succeeds().says(&["1 dropped"]);
         assert_eq!(outcome.stdout, "");
@@ -123,6 +121,62 @@ fn timestamps_in_each_unit() {
     ] {
         job.run(&records(&[&format!("k {written}")]), &[]).exits(1).says(&[cause]);
     }
+}
+
+/// The times that a source with these settings finds in these values.
+fn times(settings: &str, written: &[&str]) -> Outcome {
+    let job =
+        Job::new(&format!("[source.in]\ntimestamp = ''\n{settings}\n[sink.out]\ninput = 'in'"));
+    job.run(&written.iter().map(|it| records(&[&format!("k {it}")])).collect::<String>(), &[])
+}
+
+fn timestamps(outcome: Outcome) -> Vec<i64> {
+    outcome.succeeds().json().iter().map(|line| line["timestamp"].as_i64().unwrap()).collect()
+}
+
+#[test]
+fn seconds_are_not_taken_for_january_1970() {
+    for written in ["1700000000", "1700000000.25", "\"1700000000\"", "\"1700000000.25\""] {
+        times("", &[written]).exits(1).says(&["timestamp_unit = \"s\""]);
+    }
+    assert_eq!(timestamps(times("timestamp_unit = 'ms'", &["1700000000"])), [1_700_000_000]);
+    let plain = times("", &["1000", "3600000", "1700000000000"]);
+    assert_eq!(timestamps(plain), [1000, 3_600_000, 1_700_000_000_000]);
+}
+
+#[test]
+fn fractions_of_a_second_are_kept_in_every_spelling() {
+    const TIME: i64 = 1_700_000_000_250;
+    let guessed = [
+        "2023-11-14T22:13:20,25Z",
+        "2023-11-14 22:13:20.2509999999999 UTC",
+        "2023-11-14 23:13:20.25 +01:00",
+        "2023/11/14 22:13:20,250",
+        "14.11.2023, 22:13:20.25",
+        "Nov 14, 2023, 10:13:20.25 PM",
+        "11/14/2023 10:13:20.250 PM",
+        "Tue, 14 Nov 2023 22:13:20.25 GMT",
+        "20231114221320.25",
+        "20231114T221320.25Z",
+        "1700000000.25",
+    ];
+    for (settings, texts) in [
+        ("timestamp_unit = 's'", &guessed[..]),
+        ("timestamp_unit = 's'", &["1700000000,25", "1700000000.250999999"]),
+        ("timestamp_format = '%s'", &["1700000000.25"]),
+        ("timestamp_format = '%s%.f'", &["1700000000.25", "1700000000,25"]),
+        ("timestamp_format = '%d/%m/%y %I:%M:%S %p'", &["14/11/23 10:13:20.25 PM"]),
+        ("timestamp_format = '%d/%m/%y %H:%M:%S,%f'", &["14/11/23 22:13:20,25"]),
+    ] {
+        let quoted: Vec<_> = texts.iter().map(|text| format!("\"{text}\"")).collect();
+        let outcome = times(settings, &quoted.iter().map(String::as_str).collect::<Vec<_>>());
+        assert_eq!(timestamps(outcome), vec![TIME; texts.len()], "{settings}");
+    }
+    let written = guessed.map(|text| format!("\"{text}\""));
+    let lines = written.iter().map(String::as_str).chain(["1700000000250.5"]);
+    let lines: String = lines.map(|it| format!("{{\"value\":1,\"timestamp\":{it}}}\n")).collect();
+    let printed = Job::new("[source.in]\n[sink.out]\ninput = 'in'").run(&lines, &[]);
+    assert_eq!(timestamps(printed), [TIME; 12]);
 }
 
 #[test]

@@ -1,5 +1,7 @@
 /** Text and JSON as bytes. */
 
+import { Decimal } from "./decimal.ts";
+
 /** How many bytes one call takes as arguments. */
 const CHUNK_BYTES = 8192;
 const BEYOND_ASCII = /[\u0080-\uffff]/;
@@ -44,15 +46,36 @@ const BIG = "\udbff#";
 const BIG_WRITTEN = /"\\udbff#([\d.e+-]+)"/g;
 const STRING_OR_NUMBER = /"(?:[^"\\]|\\.)*"|-?\d[\d.eE+-]*/g;
 
+/** Only such a numeral can have more than a `number` holds. */
+const LONG = /[\d.]{16}|\d[eE][+-]?\d{3}/;
+const WHOLE = /^-?\d+$/;
+
+const significant = (numeral: string): string => numeral.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+
+function isRounded(numeral: string): boolean {
+  if (WHOLE.test(numeral)) return !Number.isSafeInteger(Number(numeral));
+  return significant(numeral) !== significant(String(Number(numeral)));
+}
+
+/** `revive` gets the text of each number that a `number` would round. */
+export function parse(bytes: Uint8Array, revive: (numeral: string) => unknown): unknown {
+  const json = text(bytes);
+  if (!LONG.test(json)) return JSON.parse(json);
+  const marked = json.replace(STRING_OR_NUMBER, (token) => (token[0] !== '"' && isRounded(token) ? `"${BIG}${token}"` : token));
+  if (marked.length === json.length) return JSON.parse(json);
+  return JSON.parse(marked, (_, value: unknown) =>
+    typeof value === "string" && value.startsWith(BIG) ? revive(value.slice(BIG.length)) : value,
+  );
+}
+
 /** A whole number that a `number` cannot hold exactly becomes a `bigint`. */
 export function fromJson(bytes: Uint8Array): unknown {
-  const json = text(bytes);
-  if (!/\d{16}/.test(json)) return JSON.parse(json);
-  const isBig = (token: string): boolean => /^-?\d+$/.test(token) && !Number.isSafeInteger(Number(token));
-  const marked = json.replace(STRING_OR_NUMBER, (token) => (isBig(token) ? `"${BIG}${token}"` : token));
-  return JSON.parse(marked, (_, value: unknown) =>
-    typeof value === "string" && value.startsWith(BIG) ? BigInt(value.slice(BIG.length)) : value,
-  );
+  return parse(bytes, (numeral) => (WHOLE.test(numeral) ? BigInt(numeral) : Number(numeral)));
+}
+
+/** As `fromJson`, and a fraction that a `number` would round becomes a `Decimal`. */
+export function fromStored(bytes: Uint8Array): unknown {
+  return parse(bytes, (numeral) => (WHOLE.test(numeral) ? BigInt(numeral) : Decimal.from(numeral)));
 }
 
 function writable(_: string, value: unknown): unknown {
@@ -64,11 +87,11 @@ function writable(_: string, value: unknown): unknown {
   }
   // In plain digits it would come back as a bigint.
   if (Number.isInteger(value) && !Number.isSafeInteger(value)) return BIG + (value as number).toExponential();
-  return typeof value === "bigint" ? BIG + value : value;
+  return typeof value === "bigint" || value instanceof Decimal ? BIG + String(value) : value;
 }
 
 export function toJson(value: unknown): Uint8Array {
-  if (typeof value === "bigint" || Number.isSafeInteger(value)) return toBytes(String(value));
+  if (value instanceof Decimal || typeof value === "bigint" || Number.isSafeInteger(value)) return toBytes(String(value));
   const json = JSON.stringify(value, writable) as string | undefined;
   if (json === undefined) throw new TypeError(`${typeof value} cannot be written as JSON`);
   return toBytes(json.replace(BIG_WRITTEN, "$1"));

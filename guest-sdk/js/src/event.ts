@@ -1,7 +1,8 @@
 /** Input records. */
 
-import { fromJson, text } from "./bytes.ts";
+import { fromJson, parse, text } from "./bytes.ts";
 import { JSON_KIND, NOTHING, Reader, TEXT, longs } from "./columns.ts";
+import { Decimal, type Numeric } from "./decimal.ts";
 import type { Batch } from "./host.ts";
 
 const NULL_LENGTH = 0xffffffff;
@@ -43,12 +44,38 @@ export class Event<Value = unknown> {
 
   /**
    * Parsed JSON, a string or bytes, by the source's format. Whole numbers beyond 2^53 are bigints.
-   * A tombstone is an error: see `isTombstone`.
+   * Fractions are floats, so read an amount with `number`. A tombstone is an error: see `isTombstone`.
    */
   get value(): Value {
     const [bytes, kind] = [this.valueBytes, this.#rows.values.kinds[this.#row]];
     if (!bytes) throw new Error("the record is a tombstone");
     return (kind === JSON_KIND ? fromJson(bytes) : kind === TEXT ? text(bytes) : bytes) as Value;
+  }
+
+  /** The exact number at a JSON pointer such as `/amount`. It may be in a string. */
+  number(pointer = ""): Decimal {
+    const number = this.optionalNumber(pointer);
+    if (!number) throw new TypeError(`${pointer || "the value"} is null or empty`);
+    return number;
+  }
+
+  /**
+   * As `number`, but null for a tombstone, a null or an empty string. A field that is absent is still
+   * an error, since its name may be misspelt.
+   */
+  optionalNumber(pointer = ""): Decimal | null {
+    const tokens = pointer.split("/");
+    if (tokens[0]) throw new TypeError(`a JSON pointer starts with a slash: write "/${pointer}"`);
+    const bytes = this.valueBytes;
+    let found = bytes?.length ? parse(bytes, String) : null;
+    for (let index = 1; index < tokens.length && found !== null; index++) {
+      const name = tokens[index].replaceAll("~1", "/").replaceAll("~0", "~");
+      if (typeof found !== "object" || !Object.prototype.propertyIsEnumerable.call(found, name)) {
+        throw new TypeError(`there is no ${pointer} in the value`);
+      }
+      found = (found as Record<string, unknown>)[name];
+    }
+    return found === null || found === "" ? null : Decimal.from(found as Numeric);
   }
 
   /** The value as it came. */

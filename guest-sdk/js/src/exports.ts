@@ -1,6 +1,6 @@
 /** The WIT's exports, on top of the author's plugin. */
 
-import { fromJson, toBytes, toJson } from "./bytes.ts";
+import { fromJson, fromStored, toBytes, toJson } from "./bytes.ts";
 import { BYTES, JSON_KIND, NOTHING, NULL, Reader, Writer, longs, words } from "./columns.ts";
 import { Event, Rows } from "./event.ts";
 import type { Batch, Column } from "./host.ts";
@@ -98,7 +98,7 @@ export const transform = {
 
 function load(stored: Uint8Array | null): unknown {
   if (!stored) return logic.empty();
-  return logic.load ? logic.load(fromJson(stored) as never) : fromJson(stored);
+  return logic.load ? logic.load(fromStored(stored) as never) : fromStored(stored);
 }
 
 function store(acc: unknown): Uint8Array {
@@ -197,7 +197,7 @@ export const migrate = {
     if (!convert) return stale.values;
     const [values, migrated] = [new Reader(stale.values), new Writer()];
     values.kinds.forEach((_, index) => {
-      migrated.add(JSON_KIND, toJson(convert(fromJson(values.get(index) ?? NOTHING) as never)));
+      migrated.add(JSON_KIND, toJson(convert(fromStored(values.get(index) ?? NOTHING) as never)));
     });
     return migrated.finish();
   }),

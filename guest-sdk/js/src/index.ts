@@ -7,6 +7,7 @@
  */
 
 export { text } from "./bytes.ts";
+export { Decimal, type Numeric } from "./decimal.ts";
 export type { Event, Window } from "./event.ts";
 export * as log from "./log.ts";
 export type { Output, OutputRecord } from "./output.ts";

@@ -43,7 +43,7 @@ export interface Aggregate<Acc = unknown, Value = unknown> extends Stateful {
   subtract?(acc: Acc, event: Event<Value>): Acc;
   /** The accumulator as JSON has it: no `Map`, `Set` or `Date`. */
   store?(acc: Acc): unknown;
-  /** Undoes `store`. A small `bigint` comes back as a number. */
+  /** Undoes `store`. A short `bigint` or `Decimal` comes back as a number. */
   load?(stored: never): Acc;
 }
 

@@ -5,7 +5,7 @@
  * commit with the step's output, and are undone if the record fails.
  */
 
-import { concat, fromJson, toBytes, toJson } from "./bytes.ts";
+import { concat, fromStored, toBytes, toJson } from "./bytes.ts";
 import { NOTHING, Reader } from "./columns.ts";
 import { host } from "./host.ts";
 
@@ -16,7 +16,7 @@ export class StateMap<Value> {
   readonly name: string;
   readonly #load: (stored: unknown) => Value;
 
-  /** `load` gives a stored value its type back: with `BigInt`, a small one does not turn into a number. */
+  /** `load` gives a stored value its type back: with `BigInt` or `Decimal.from`, a short one does not turn into a number. */
   constructor(name: string, load?: (stored: never) => Value) {
     this.name = name;
     this.#load = (stored) => (load ? load(stored as never) : (stored as Value));
@@ -25,7 +25,7 @@ export class StateMap<Value> {
   /** The value under `key`, if there is one. */
   get(key: string | Uint8Array): Value | undefined {
     const stored = host("state").get(this.name, toBytes(key));
-    return stored ? this.#load(fromJson(stored)) : undefined;
+    return stored ? this.#load(fromStored(stored)) : undefined;
   }
 
   /** Sets the value under `key`. */
@@ -48,7 +48,7 @@ export class StateMap<Value> {
       const count = keys.kinds.length;
       if (!count) return;
       for (let row = 0; row < count; row++) {
-        yield [keys.get(row) ?? NOTHING, this.#load(fromJson(values.get(row) ?? NOTHING))];
+        yield [keys.get(row) ?? NOTHING, this.#load(fromStored(values.get(row) ?? NOTHING))];
       }
       start = concat([keys.get(count - 1) ?? NOTHING, Uint8Array.of(0)]);
     }

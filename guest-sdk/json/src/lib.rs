@@ -1,6 +1,8 @@
 //! JSON pointers and exact numbers. The host and plugins share them, so that they agree.
 
+mod digits;
 mod number;
+mod numeral;
 mod pointer;
 mod scan;
 

@@ -42,7 +42,7 @@ impl Pointer {
         self.find(json)?.ok_or_else(|| Error(format!("there is no {self} in {}", excerpt(json))))
     }
 
-    /// The number pointed at.
+    /// The number pointed at, which may be in a string.
     ///
     /// ```
     /// # use wasmill_json::*;
@@ -50,13 +50,34 @@ impl Pointer {
     /// # Ok::<(), Error>(())
     /// ```
     pub fn number(&self, json: &str) -> Result<Number, Error> {
-        self.require(json)?.parse().map_err(|Error(reason)| {
-            if self.is_whole_value() {
-                Error(reason)
-            } else {
-                Error(format!("at {self}, {reason}"))
-            }
-        })
+        Number::from_json(self.require(json)?).map_err(|error| self.placed(error))
+    }
+
+    /// As [`number`](Self::number), but `None` for a null, an empty string, an empty value, or a
+    /// place inside a null. A field that is absent is still an error, since its name may be misspelt.
+    ///
+    /// ```
+    /// # use wasmill_json::*;
+    /// assert_eq!("/a/b".parse::<Pointer>()?.optional_number(r#"{"a":null}"#)?, None);
+    /// # Ok::<(), Error>(())
+    /// ```
+    pub fn optional_number(&self, json: &str) -> Result<Option<Number>, Error> {
+        match self.require(json) {
+            Ok(found) => Number::from_json_or_null(found).map_err(|error| self.placed(error)),
+            Err(_) if json.is_empty() || self.leads_into_null(json) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    #[cold]
+    fn leads_into_null(&self, json: &str) -> bool {
+        let outer = |length| scan::find(json.as_bytes(), &self.tokens[..length]).flatten();
+        (0..self.tokens.len()).filter_map(outer).any(|range| &json[range] == "null")
+    }
+
+    #[cold]
+    fn placed(&self, error: Error) -> Error {
+        if self.is_whole_value() { error } else { Error(format!("at {self}, {error}")) }
     }
 
     /// As [`number`](Self::number) for a whole one, but with no check that strings are UTF-8.

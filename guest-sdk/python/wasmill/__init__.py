@@ -8,6 +8,7 @@ from one record to the next: the host may replace the instance at any time.
 from . import log
 from .event import Event, Window
 from .migrations import Migrations
+from .number import Number
 from .output import Output, Record
 from .plugins import Aggregate, Join, Process, Transform, export
 from .state import Cell, Map
@@ -21,6 +22,7 @@ __all__ = [
     "Join",
     "Map",
     "Migrations",
+    "Number",
     "Output",
     "Process",
     "Record",

@@ -2,16 +2,32 @@
 
 import dataclasses
 import json
+import re
 import struct
 from itertools import accumulate
 from typing import Any
 
 from ._host import interface
+from .number import Number
 
 NULL, JSON, TEXT, BYTES, SAME = range(5)
 
+# Begins a string that stands for a number. No valid text has a lone surrogate.
+_MARK = "\udbff#"
+_MARKED = re.compile(f'"{_MARK}([0-9.e-]+)"')
+
+
+def _float_if_exact(numeral: str) -> float | Number:
+    nearest = float(numeral)
+    if (len(numeral) < 16 and "e" not in numeral.lower()) or repr(nearest) == numeral:
+        return nearest
+    exact = Number(numeral)
+    return nearest if exact == Number(nearest) else exact
+
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, Number):
+        return _MARK + str(value)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         return dataclasses.asdict(value)
     raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
@@ -21,14 +37,29 @@ _encoder = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
 )
 _decoder = json.JSONDecoder()
+_stored_decoder = json.JSONDecoder(parse_float=_float_if_exact)
+_numeral_decoder = json.JSONDecoder(parse_float=str)
 
 
 def to_json(value: Any) -> bytes:
-    return (str(value) if type(value) is int else _encoder.encode(value)).encode()
+    if type(value) is int or type(value) is Number:
+        return str(value).encode()
+    text = _encoder.encode(value)
+    return (_MARKED.sub(lambda found: found[1], text) if _MARK in text else text).encode()
 
 
 def from_json(data: bytes) -> Any:
     return _decoder.decode(data.decode())
+
+
+def from_stored(data: bytes) -> Any:
+    """A fraction that a `float` would round is a `Number`."""
+    return _stored_decoder.decode(data.decode())
+
+
+def with_numerals(data: bytes) -> Any:
+    """A fraction stays text."""
+    return _numeral_decoder.decode(data.decode())
 
 
 def to_bytes(text: str | bytes) -> bytes:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from . import plugins
-from ._columns import BYTES, JSON, NULL, Reader, Writer, from_json, to_json, unpack
+from ._columns import BYTES, JSON, NULL, Reader, Writer, from_json, from_stored, to_json, unpack
 from ._host import interface
 from .event import Event, Rows
 from .output import Emitted, Output
@@ -109,7 +109,7 @@ class Aggregate:
         results, kept = Writer(), Writer()
 
         def load(data: bytes | None) -> Any:
-            return plugin.empty() if data is None else plugin.load(from_json(data))
+            return plugin.empty() if data is None else plugin.load(from_stored(data))
 
         accs = [load(stored[slot]) for slot in range(len(stored))]
         words = iter(unpack("I", plan))
@@ -193,5 +193,5 @@ class Migrate:
         if convert is None:
             return stale.values
         for row in range(len(values)):
-            migrated.add(JSON, to_json(convert(from_json(values[row] or b""))))
+            migrated.add(JSON, to_json(convert(from_stored(values[row] or b""))))
         return migrated.finish()

@@ -3,7 +3,8 @@
 import struct
 from typing import Any, NamedTuple
 
-from ._columns import JSON, TEXT, Reader, from_json, unpack
+from ._columns import JSON, TEXT, Reader, from_json, unpack, with_numerals
+from .number import Number
 
 _NULL_LENGTH = 0xFFFFFFFF
 
@@ -37,11 +38,40 @@ class Event:
 
     @property
     def value(self) -> Any:
-        """Parsed JSON, a `str` or `bytes`, by the source's format. A tombstone is an error."""
+        """Parsed JSON, a `str` or `bytes`, by the source's format. A tombstone is an error.
+
+        Fractions in it are floats. Read an amount with `number`.
+        """
         data, kind = self.value_bytes, self._rows.values.kinds[self._row]
         if data is None:
             raise ValueError("the record is a tombstone")
         return from_json(data) if kind == JSON else data.decode() if kind == TEXT else data
+
+    def number(self, pointer: str = "") -> Number:
+        """The exact number at a JSON pointer such as `/amount`. It may be in a string."""
+        if (number := self.optional_number(pointer)) is None:
+            raise ValueError(f"{pointer or 'the value'} is null or empty")
+        return number
+
+    def optional_number(self, pointer: str = "") -> Number | None:
+        """As `number`, but `None` for a tombstone, a null or an empty string.
+
+        A field that is absent is still an error, since its name may be misspelt.
+        """
+        before, *tokens = pointer.split("/")
+        if before:
+            raise ValueError(f'a JSON pointer starts with a slash: write "/{pointer}"')
+        data = self.value_bytes
+        found = with_numerals(data) if data else None
+        for token in tokens:
+            name = token.replace("~1", "/").replace("~0", "~")
+            if isinstance(found, dict) and name in found:
+                found = found[name]
+            elif isinstance(found, list) and name.isdecimal() and int(name) < len(found):
+                found = found[int(name)]
+            elif found is not None:
+                raise ValueError(f"there is no {pointer} in the value")
+        return None if found is None or found == "" else Number(found)
 
     @property
     def value_bytes(self) -> bytes | None:

@@ -56,7 +56,7 @@ class Aggregate(Plugin, ABC, Generic[Acc]):
         return acc
 
     def load(self, stored: Any, /) -> Acc:
-        """Undoes `store`. For a dataclass, `return Totals(**stored)`."""
+        """Undoes `store`. Write `Number(stored)` for a `Number`, `Totals(**stored)` for a class."""
         return cast(Acc, stored)
 
 

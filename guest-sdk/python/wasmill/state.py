@@ -1,13 +1,14 @@
 """State for a process, a join, or an aggregate's `fold` and `subtract`. Values are stored as JSON.
 
 It is private to the step and the partition, so begin a map's keys with the record's key. Writes
-commit with the step's output, and are undone if the record fails.
+commit with the step's output, and are undone if the record fails. A `Number` comes back as an `int`
+or a `float` where that loses no digit, so pass what you get to `Number`.
 """
 
 from collections.abc import Iterator
 from typing import Generic, TypeVar, cast
 
-from ._columns import Reader, from_json, to_bytes, to_json
+from ._columns import Reader, from_stored, to_bytes, to_json
 from ._host import interface
 
 V = TypeVar("V")
@@ -24,7 +25,7 @@ class Map(Generic[V]):
     def get(self, key: str | bytes) -> V | None:
         """The value under `key`, if there is one."""
         stored = interface("state").get(self.name, to_bytes(key))
-        return None if stored is None else cast(V, from_json(stored))
+        return None if stored is None else cast(V, from_stored(stored))
 
     def put(self, key: str | bytes, value: V) -> None:
         """Sets the value under `key`."""
@@ -44,7 +45,7 @@ class Map(Generic[V]):
             if not len(keys):
                 return
             for row in range(len(keys)):
-                yield keys[row] or b"", from_json(values[row] or b"")
+                yield keys[row] or b"", from_stored(values[row] or b"")
             start = (keys[len(keys) - 1] or b"") + b"\0"
 
 

@@ -70,3 +70,22 @@ impl postcard::ser_flavors::Flavor for Appending<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Number;
+
+    #[test]
+    fn compact_numbers_keep_every_digit_and_stored_floats_open() -> Result<()> {
+        for text in ["-7", "24.98", "0.3333333333333333333333333333333333", "1e300"] {
+            let mut stored = Vec::new();
+            Codec::Compact.encode(&text.parse::<Number>()?, &mut stored)?;
+            assert_eq!(decode::<Number>(&stored)?.to_string(), text);
+        }
+        assert_eq!(decode::<Number>(&[COMPACT, 0, 84])?, 42.into());
+        let float = [&[COMPACT, 1][..], &(19.99_f64 + 4.99).to_le_bytes()].concat();
+        assert_eq!(decode::<Number>(&float)?.to_string(), "24.979999999999997");
+        Ok(())
+    }
+}

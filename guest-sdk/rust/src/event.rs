@@ -88,7 +88,7 @@ impl<'a> Event<'a> {
         serde_json::from_str(json).map_err(|error| format!("at {pointer}: {error}").into())
     }
 
-    /// The number at `pointer`, exactly as written. It is an error if none is there.
+    /// The exact number at `pointer`, which may be in a string. It is an error if none is there.
     ///
     /// ```
     /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
@@ -100,6 +100,22 @@ impl<'a> Event<'a> {
             return Ok(pointer.number(self.value_text()?)?);
         };
         Ok(small.into())
+    }
+
+    /// As [`number`](Self::number), but `None` for a tombstone, a null or an empty string. A field
+    /// that is absent is still an error.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let amount = event.optional_number(&"/amount".parse()?)?.unwrap_or_default();
+    /// # Ok(()) });
+    /// ```
+    pub fn optional_number(&self, pointer: &Pointer) -> Result<Option<Number>> {
+        let Some(json) = self.value_bytes() else { return Ok(None) };
+        match small_number(pointer, json) {
+            Some(small) => Ok(Some(small.into())),
+            None => Ok(pointer.optional_number(str::from_utf8(json)?)?),
+        }
     }
 
     fn value_text(&self) -> Result<&'a str> {

@@ -62,7 +62,8 @@ pub use join::Join;
 pub use migrations::Migrations;
 pub use output::{Output, Record};
 pub use process::{Domain, Process, Timer, Timers};
-/// For values whose shape the plugin does not know.
+/// For values whose shape the plugin does not know. They hold a fraction as a float, so emit a
+/// [`Number`] of more than 15 digits in a type of your own.
 pub use serde_json::{Map as JsonObject, Value as Json, json};
 pub use transform::Transform;
 #[doc(inline)]

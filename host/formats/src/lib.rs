@@ -1,6 +1,7 @@
 //! How keys, values, timestamps and headers are written, in topics and in files.
 
 mod datum;
+mod equality;
 pub mod files;
 pub mod headers;
 mod key;
@@ -10,6 +11,7 @@ mod time;
 mod transcoder;
 
 pub use datum::{Datum, Format, Kind};
+pub use equality::is_same_json;
 pub use key::{Key, KeyPath, partition_of};
 pub use partitioner::{Partitioner, Partitioners};
 pub use record_line::{Encoding, LineRecord, PrintedRecord, RecordLine, write_json};

@@ -111,8 +111,5 @@ pub fn float_in(json: &str) -> Option<f64> {
 
 /// `3.0` counts, and `3.5` does not.
 pub fn whole_in<T: TryFrom<i128>>(json: &str) -> Option<T> {
-    let number: Number = json.trim().parse().ok()?;
-    let exact =
-        Some(number.as_f64()).filter(|it| it.fract() == 0.0 && it.abs() < (1u64 << 53) as f64);
-    number.as_whole().or(exact.map(|it| it as i128))?.try_into().ok()
+    json.trim().parse::<Number>().ok()?.as_whole()?.try_into().ok()
 }

@@ -2,6 +2,7 @@
 //! to a [`Layout`] of stages, stores and internal topics.
 
 mod check;
+mod decimals;
 mod diagnostic;
 mod environment;
 mod file;
@@ -35,6 +36,7 @@ impl Pipeline {
         variable: &dyn Fn(&str) -> Option<String>,
     ) -> Result<Pipeline, Diagnostic> {
         let mut table = toml::de::DeTable::parse(text)?;
+        decimals::keep_digits(table.get_mut());
         environment::expand_table(table.get_mut(), variable)?;
         let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table.clone()))?;
         let settings = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;

@@ -32,11 +32,15 @@ export async function ask(path, body) {
   throw new Refusal(response.status, problem.error ?? `The host answered ${response.status}.`);
 }
 
-/** Whole numbers beyond a double's reach keep their digits, for `JSON.stringify`.
+/** @param {string} numeral */
+const significant = (numeral) => numeral.replace(/e.*|\D/gi, "").replace(/^0+|0+$/g, "");
+
+/** Numbers beyond a double's reach keep their digits, for `JSON.stringify`.
  * @param {string} _ @param {unknown} value @param {{source?: string}} [context] */
 function exactly(_, value, context) {
-  const isRounded = typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER;
-  return isRounded && context?.source && JSON.rawJSON ? JSON.rawJSON(context.source) : value;
+  if (typeof value !== "number" || !context?.source || !JSON.rawJSON) return value;
+  const isRounded = Math.abs(value) > Number.MAX_SAFE_INTEGER || significant(context.source) !== significant(String(value));
+  return isRounded ? JSON.rawJSON(context.source) : value;
 }
 
 /** @template T @param {string} path @returns {Promise<T>} */

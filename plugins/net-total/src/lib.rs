@@ -5,7 +5,8 @@ use wasmill_sdk::{Aggregate, Event, Number, Result};
 
 #[derive(Deserialize)]
 struct Payment {
-    amount: Number,
+    #[serde(deserialize_with = "Number::optional")]
+    amount: Option<Number>,
     #[serde(default)]
     refund: bool,
 }
@@ -17,8 +18,11 @@ impl Aggregate for NetTotal {
     type Acc = Number;
 
     fn fold(&self, total: &mut Number, event: Event) -> Result<()> {
-        let Payment { amount, refund } = event.value()?;
-        *total = if refund { total.minus(amount)? } else { total.plus(amount)? };
+        if !event.is_tombstone()
+            && let Some(Payment { amount: Some(amount), refund }) = event.value()?
+        {
+            *total = if refund { total.minus(amount)? } else { total.plus(amount)? };
+        }
         Ok(())
     }
 

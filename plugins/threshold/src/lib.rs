@@ -16,7 +16,7 @@ impl Transform for Threshold {
         if event.is_tombstone() {
             return Ok(());
         }
-        if event.number(&self.field)? >= self.at_least {
+        if event.optional_number(&self.field)?.is_some_and(|number| number >= self.at_least) {
             out.keep();
         } else if out.has_branch("below") {
             out.keep().branch("below")?;

@@ -32,8 +32,8 @@ impl Aggregate for TotalV2 {
     }
 
     fn fold(&self, totals: &mut Totals, event: Event) -> Result<()> {
-        let amount = event.number(&self.field)?;
-        self.merge(totals, &Totals { total: amount, largest: Some(amount) })
+        let amount = event.optional_number(&self.field)?;
+        self.merge(totals, &Totals { total: amount.unwrap_or_default(), largest: amount })
     }
 
     fn merge(&self, totals: &mut Totals, later: &Totals) -> Result<()> {

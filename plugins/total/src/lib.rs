@@ -20,12 +20,12 @@ impl Aggregate for Total {
     const SUBTRACTS: bool = true;
 
     fn fold(&self, total: &mut Number, event: Event) -> Result<()> {
-        *total = total.plus(event.number(&self.field)?)?;
+        *total = total.plus(event.optional_number(&self.field)?.unwrap_or_default())?;
         Ok(())
     }
 
     fn subtract(&self, total: &mut Number, event: Event) -> Result<()> {
-        *total = total.minus(event.number(&self.field)?)?;
+        *total = total.minus(event.optional_number(&self.field)?.unwrap_or_default())?;
         Ok(())
     }
 

@@ -11,6 +11,7 @@ mod joins;
 mod mending;
 mod metrics;
 mod misdeeds;
+mod money;
 mod partitioners;
 mod refusals;
 mod restores;

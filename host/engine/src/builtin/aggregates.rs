@@ -117,7 +117,7 @@ impl Fold for Sum {
     type Acc = Number;
 
     fn single(&self, value: Option<Datum>) -> Result<Number, String> {
-        number_in(value, &self.0.field)
+        number_in(value, &self.0.field).map(Option::unwrap_or_default)
     }
 
     fn plus(&self, a: Number, b: Number) -> Result<Number, String> {
@@ -137,7 +137,7 @@ impl Fold for Extreme {
     const SUBTRACTS: bool = false;
 
     fn single(&self, value: Option<Datum>) -> Result<Self::Acc, String> {
-        number_in(value, &self.0.field).map(Some)
+        number_in(value, &self.0.field)
     }
 
     fn plus(&self, a: Self::Acc, b: Self::Acc) -> Result<Self::Acc, String> {
@@ -162,8 +162,8 @@ impl Fold for Mean {
     type Acc = SumAndCount;
 
     fn single(&self, value: Option<Datum>) -> Result<SumAndCount, String> {
-        let sum = number_in(value, &self.0.field)?;
-        Ok(SumAndCount { sum, count: 1 })
+        let number = number_in(value, &self.0.field)?;
+        Ok(number.map_or_else(SumAndCount::default, |sum| SumAndCount { sum, count: 1 }))
     }
 
     fn plus(&self, a: SumAndCount, b: SumAndCount) -> Result<SumAndCount, String> {

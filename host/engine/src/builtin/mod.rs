@@ -58,6 +58,7 @@ fn text_of(value: Option<Datum<'_>>) -> Result<&str, String> {
     value.ok_or("the record is a tombstone")?.as_str()
 }
 
-fn number_in(value: Option<Datum>, field: &Pointer) -> Result<Number, String> {
-    Ok(field.number(text_of(value)?)?)
+/// Nothing for a tombstone, a null or an empty cell, as in SQL.
+fn number_in(value: Option<Datum>, field: &Pointer) -> Result<Option<Number>, String> {
+    value.map_or(Ok(None), |value| Ok(field.optional_number(value.as_str()?)?))
 }

@@ -3,7 +3,7 @@ use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transf
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::sync::Arc;
-use wasmill_formats::{Datum, Format, Key, KeyPath, Kind, Number, Pointer, excerpt};
+use wasmill_formats::{Datum, Format, Key, KeyPath, Kind, Number, Pointer, excerpt, is_same_json};
 use wasmill_pipeline::Step;
 
 pub(super) const NAMES: &[&str] =
@@ -99,7 +99,7 @@ fn pick(json: &str, members: &[(String, Pointer)]) -> Result<String, String> {
 struct Filter {
     #[serde(default)]
     field: Pointer,
-    equals: Option<Value>,
+    equals: Option<Box<RawValue>>,
     at_least: Option<Number>,
     at_most: Option<Number>,
 }
@@ -115,18 +115,24 @@ impl Filter {
     fn keeps(&self, value: Datum) -> Result<bool, String> {
         if let Some(wanted) = &self.equals {
             let json = Format::Json.encode(part_of(value, &self.field)?)?;
-            let equal = match serde_json::from_value::<Number>(wanted.clone()) {
-                Ok(number) => serde_json::from_slice(&json).ok() == Some(number),
-                Err(_) => serde_json::from_slice(&json).ok().as_ref() == Some(wanted),
-            };
+            let equal = equals(Datum::raw(&json).as_str()?.trim_ascii(), wanted.get());
             if !equal || (self.at_least.is_none() && self.at_most.is_none()) {
                 return Ok(equal);
             }
         }
-        let number = number_in(Some(value), &self.field)?;
+        let Some(number) = number_in(Some(value), &self.field)? else { return Ok(false) };
         Ok(self.at_least.is_none_or(|least| number >= least)
             && self.at_most.is_none_or(|most| number <= most))
     }
+}
+
+/// A number equals a string that holds it. Two strings are text, so that `"007"` is not `"7"`.
+fn equals(json: &str, wanted: &str) -> bool {
+    if json.starts_with('"') == wanted.starts_with('"') {
+        return is_same_json(json, wanted);
+    }
+    let number = |json| serde_json::from_str::<Number>(json).ok();
+    number(wanted).is_some_and(|wanted| number(json) == Some(wanted))
 }
 
 fn part_of<'a>(value: Datum<'a>, field: &Pointer) -> Result<Datum<'a>, String> {

@@ -238,6 +238,5 @@ impl Trial {
 
 /// The order of an object's fields is no difference.
 fn differ(live: &Answer, shadow: &Answer) -> bool {
-    let parsed = |answer: &Answer| serde_json::from_str::<serde_json::Value>(&answer.output).ok();
-    live.output != shadow.output && parsed(live).is_none_or(|live| Some(live) != parsed(shadow))
+    !wasmill_formats::is_same_json(&live.output, &shadow.output)
 }

@@ -1,14 +1,13 @@
-// Sums each user's payments. As a bigint, a total stays exact beyond 2^53.
+// Sums each user's payments. As a Decimal, a total stays exact.
 
-import { type Event, aggregate } from "wasmill";
-
-interface Payment {
-  amount: number | bigint;
-}
+import { Decimal, type Event, aggregate } from "wasmill";
 
 export default aggregate(() => ({
-  empty: () => 0n,
-  load: (stored: number | bigint) => BigInt(stored),
-  fold: (total: bigint, event: Event<Payment>) => total + BigInt(event.value.amount),
-  merge: (total: bigint, later: bigint) => total + later,
+  empty: () => Decimal.from(0),
+  load: Decimal.from,
+  fold(total: Decimal, event: Event) {
+    const amount = event.optionalNumber("/amount") ?? Decimal.from(0);
+    return total.plus(amount);
+  },
+  merge: (total: Decimal, later: Decimal) => total.plus(later),
 }));

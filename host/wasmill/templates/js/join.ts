@@ -2,16 +2,12 @@
 
 import { type Event, join } from "wasmill";
 
-interface Payment {
-  amount: number;
-}
-
 interface Profile {
   country: string;
 }
 
 export default join(() => ({
-  join(left: Event<Payment> | null, right: Event<Profile> | null) {
-    return left ? { amount: left.value.amount, country: right?.value.country ?? null } : undefined;
+  join(left: Event | null, right: Event<Profile> | null) {
+    return left ? { amount: left.number("/amount"), country: right?.value.country ?? null } : undefined;
   },
 }));

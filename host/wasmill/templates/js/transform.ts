@@ -1,17 +1,14 @@
 // Keeps the large payments, in cents.
 
-import { type Event, transform } from "wasmill";
+import { Decimal, type Numeric, transform } from "wasmill";
 
-interface Payment {
-  amount: number;
-}
-
-export default transform((config: { at_least: number }) => {
-  if (typeof config.at_least !== "number") throw new Error("give the number `at_least`");
+export default transform((config: { at_least?: Numeric }) => {
+  if (config.at_least === undefined) throw new Error("give the number `at_least`");
+  const atLeast = Decimal.from(config.at_least);
   return {
-    apply(event: Event<Payment>, out) {
-      const { amount } = event.value;
-      if (amount >= config.at_least) out.emit({ cents: amount * 100 });
+    apply(event, out) {
+      const amount = event.number("/amount");
+      if (amount.compare(atLeast) >= 0) out.emit({ cents: amount.times(100) });
     },
   };
 });

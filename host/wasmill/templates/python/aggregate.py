@@ -1,21 +1,24 @@
-"""Sums each user's payments."""
+"""Sums each user's payments. As a Number, a total stays exact."""
 
 from dataclasses import dataclass
 
-from wasmill import Aggregate, Event, export
+from wasmill import Aggregate, Event, Number, export
 
 
 @export
 @dataclass
-class Total(Aggregate[int]):
+class Total(Aggregate[Number]):
     """Its fields are the step's `config`."""
 
-    def empty(self) -> int:
-        return 0
+    def empty(self) -> Number:
+        return Number(0)
 
-    def fold(self, total: int, event: Event) -> int:
-        amount: int = event.value["amount"]
+    def load(self, stored: Number | float) -> Number:
+        return Number(stored)
+
+    def fold(self, total: Number, event: Event) -> Number:
+        amount = event.optional_number("/amount") or 0
         return total + amount
 
-    def merge(self, total: int, later: int) -> int:
+    def merge(self, total: Number, later: Number) -> Number:
         return total + later

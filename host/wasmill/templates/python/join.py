@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from wasmill import Event, Join, export
+from wasmill import Event, Join, Number, export
 
 
 @dataclass
 class Located:
-    amount: int
+    amount: Number
     country: str | None
 
 
@@ -19,4 +19,4 @@ class Locate(Join):
     def join(self, left: Event | None, right: Event | None) -> Located | None:
         if left is None:
             return None
-        return Located(left.value["amount"], right.value["country"] if right else None)
+        return Located(left.number("/amount"), right.value["country"] if right else None)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from wasmill import Event, Output, Transform, export
+from wasmill import Event, Number, Output, Transform, export
 
 
 @export
@@ -10,9 +10,9 @@ from wasmill import Event, Output, Transform, export
 class Large(Transform):
     """Its fields are the step's `config`."""
 
-    at_least: int
+    at_least: float | str
 
     def apply(self, event: Event, out: Output) -> None:
-        amount = event.value["amount"]
-        if amount >= self.at_least:
+        amount = event.number("/amount")
+        if amount >= Number(self.at_least):
             out.emit({"cents": amount * 100})

@@ -1,7 +1,7 @@
-//! Sums each user's payments.
+//! Sums each user's payments. As a `Number`, a total stays exact.
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Aggregate, Event, Result};
+use wasmill_sdk::{Aggregate, Event, Number, Result};
 
 /// The step's `config`.
 #[derive(Deserialize)]
@@ -10,24 +10,28 @@ struct Total {}
 
 #[derive(Deserialize)]
 struct Payment {
-    amount: i64,
+    #[serde(deserialize_with = "Number::optional")]
+    amount: Option<Number>,
 }
 
 impl Aggregate for Total {
-    type Acc = i64;
+    type Acc = Number;
     const MERGES: bool = true;
 
-    fn fold(&self, total: &mut i64, event: Event) -> Result<()> {
-        let payment: Payment = event.value()?;
-        self.merge(total, &payment.amount)
+    fn fold(&self, total: &mut Number, event: Event) -> Result<()> {
+        if event.is_tombstone() {
+            return Ok(());
+        }
+        let amount = event.value::<Payment>()?.amount.unwrap_or_default();
+        self.merge(total, &amount)
     }
 
-    fn merge(&self, total: &mut i64, later: &i64) -> Result<()> {
-        *total = total.checked_add(*later).ok_or("the total is too large")?;
+    fn merge(&self, total: &mut Number, later: &Number) -> Result<()> {
+        *total = total.plus(*later)?;
         Ok(())
     }
 
-    fn result(&self, total: &i64) -> impl Serialize {
+    fn result(&self, total: &Number) -> impl Serialize {
         total
     }
 }
@@ -42,8 +46,8 @@ mod tests {
 
     #[test]
     fn sums_amounts() -> Result<()> {
-        let payments = [30, 12].map(|amount| Input::new("ada", json!({ "amount": amount })));
-        assert_eq!(Harness::new().fold(&Total {}, &payments)?, 42);
+        let payments = [19.99, 4.99].map(|amount| Input::new("ada", json!({ "amount": amount })));
+        assert_eq!(Harness::new().fold(&Total {}, &payments)?, 24.98);
         Ok(())
     }
 }

@@ -1,7 +1,7 @@
 //! Gives each payment its user's country.
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Event, Join, Result};
+use wasmill_sdk::{Event, Join, Number, Result};
 
 /// The step's `config`.
 #[derive(Deserialize)]
@@ -10,7 +10,7 @@ struct Locate {}
 
 #[derive(Deserialize)]
 struct Payment {
-    amount: i64,
+    amount: Number,
 }
 
 #[derive(Deserialize)]
@@ -20,7 +20,7 @@ struct Profile {
 
 #[derive(Serialize)]
 struct Located {
-    amount: i64,
+    amount: Number,
     country: Option<String>,
 }
 

@@ -1,30 +1,30 @@
 //! Keeps the large payments, in cents.
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Event, Output, Result, Transform};
+use wasmill_sdk::{Event, Number, Output, Result, Transform};
 
 /// The step's `config`.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Large {
-    at_least: i64,
+    at_least: Number,
 }
 
 #[derive(Deserialize)]
 struct Payment {
-    amount: i64,
+    amount: Number,
 }
 
 #[derive(Serialize)]
 struct Cents {
-    cents: i64,
+    cents: Number,
 }
 
 impl Transform for Large {
     fn apply(&self, event: Event, out: &mut Output) -> Result<()> {
         let Payment { amount } = event.value()?;
         if amount >= self.at_least {
-            out.emit(&Cents { cents: amount.checked_mul(100).ok_or("the amount is too large")? })?;
+            out.emit(&Cents { cents: amount.times(100.into())? })?;
         }
         Ok(())
     }
@@ -41,7 +41,7 @@ mod tests {
     #[test]
     fn keeps_large_amounts() -> Result<()> {
         let payments = [5, 30].map(|amount| Input::new("ada", json!({ "amount": amount })));
-        let kept = Harness::new().apply(&Large { at_least: 20 }, &payments)?;
+        let kept = Harness::new().apply(&Large { at_least: 20.into() }, &payments)?;
         assert_eq!((kept.len(), &kept[0].value), (1, &json!({ "cents": 3000 })));
         Ok(())
     }
