@@ -19,6 +19,7 @@ mod money;
 mod operators;
 mod pipeline_files;
 mod release;
+mod renames;
 mod rig;
 mod sandbox;
 mod schemas;

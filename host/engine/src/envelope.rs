@@ -11,7 +11,7 @@ use wasmill_formats::{Datum, Kind, headers};
 const FORMAT: u8 = 1;
 /// Start and end (i64 each).
 const HAS_WINDOW: u8 = 1;
-/// The name of the step's input, after a u8 length. The list may be reordered while a record waits.
+/// The stored name of the step's input, after a u8 length. The list may be reordered while a record waits.
 const HAS_INPUT: u8 = 2;
 /// Packed, after a u32 length.
 const HAS_HEADERS: u8 = 4;

@@ -64,6 +64,12 @@ pub(crate) struct File {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as [source.payments]")]
 pub(crate) struct SourceTable {
+    /// The name that it had, whose offsets it goes on with.
+    #[schemars(with = "Option<String>")]
+    pub renamed_from: Setting<String>,
+    /// That it is meant to start with nothing, if it is new to the job.
+    #[serde(default)]
+    pub fresh: bool,
     /// By default the source's name.
     #[schemars(with = "Option<String>")]
     pub topic: Setting<String>,
@@ -122,6 +128,12 @@ pub(crate) struct SourceTable {
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table such as [step.totals]")]
 pub(crate) struct StepTable {
+    /// The name that it had, whose state it goes on with.
+    #[schemars(with = "Option<String>")]
+    pub renamed_from: Setting<String>,
+    /// That it is meant to start with nothing, if it is new to the job.
+    #[serde(default)]
+    pub fresh: bool,
     /// What kind of logic it runs.
     #[schemars(with = "Op")]
     pub op: Spanned<Op>,

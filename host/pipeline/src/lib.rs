@@ -7,6 +7,7 @@ mod diagnostic;
 mod environment;
 mod file;
 mod grace;
+mod identity;
 mod layout;
 mod model;
 mod schema;
@@ -17,6 +18,7 @@ mod window;
 mod words;
 
 pub use diagnostic::{Diagnostic, nearest};
+pub use identity::{Identity, Keying, Provenance};
 pub use layout::*;
 pub use model::*;
 pub use schema::schema;
@@ -47,6 +49,9 @@ impl Pipeline {
 fn digests(mut settings: toml::Table) -> [String; 2] {
     settings.retain(|key, _| !["kafka", "registry"].contains(&key));
     forget(&mut settings, "step", &["plugin", "builtin", "config"]);
+    for section in ["source", "step"] {
+        forget(&mut settings, section, &["renamed_from", "fresh"]);
+    }
     let of_settings = digest(&settings);
     settings.retain(|key, _| ["guarantee", "source", "step", "sink"].contains(&key));
     forget(&mut settings, "step", &["limits", "on_error"]);

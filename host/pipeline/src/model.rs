@@ -107,6 +107,7 @@ pub struct Edge {
 #[derive(Debug, Clone)]
 pub struct Source {
     pub name: String,
+    pub identity: crate::Identity,
     pub topic: String,
     pub encoding: Encoding,
     /// The key's and the value's.
@@ -143,6 +144,7 @@ impl Default for Patience {
 #[derive(Debug, Clone)]
 pub struct Step {
     pub name: String,
+    pub identity: crate::Identity,
     pub op: Op,
     pub inputs: Vec<Input>,
     pub logic: LogicSource,
@@ -216,6 +218,8 @@ impl JoinType {
 pub struct Input {
     /// As the file writes it.
     pub name: String,
+    /// The same, with its producer's stored name.
+    pub stored: String,
     pub producer: Producer,
     pub branch: u8,
 }

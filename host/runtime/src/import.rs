@@ -36,11 +36,10 @@ struct Target<'a> {
 impl Job {
     pub(crate) fn refuse_unfinished_import(&self) -> Result<()> {
         let control = self.control.lock();
-        let unfinished = control
-            .ledger
-            .imports
-            .iter()
-            .find(|(step, _)| self.blueprint.pipeline.step_named(step).is_ok());
+        let unfinished =
+            control.ledger.imports.iter().find_map(|(step, topic)| {
+                Some((self.blueprint.pipeline.name_of_stored(step)?, topic))
+            });
         unfinished.map_or(Ok(()), |(step, topic)| {
             Err(Error::refused(format!("the import of `{topic}` into step `{step}` has not finished; run it again, or `wasmill reset`")))
         })
@@ -55,7 +54,7 @@ impl Job {
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<u64> {
         let (log, step, topic) =
-            (&self.parts.log, &self.step(import.step).name, &import.from.topic);
+            (&self.parts.log, &self.step(import.step).identity.stored, &import.from.topic);
         let mut target = self.target_of(import)?;
         let old = self.check_import(import, &target)?;
         let (ends, offsets) = (log.offsets(&old, At::End)?, self.old_offsets(import.step)?);
@@ -83,6 +82,7 @@ impl Job {
             };
             self.control.lock().post(&[message.posting(&self.new_id())])
         };
+        self.enter_roster(&mut self.control.lock())?;
         post(false)?;
         self.check_import(import, &target)?;
         target.home = self.settle_home(&target)?;
@@ -197,10 +197,11 @@ impl Job {
         }
         let own: Vec<_> =
             (0..target.partitions).map(|index| self.partition(target.changelog, index)).collect();
-        let is_repeat = self.control.lock().ledger.imports.get(step) == Some(topic);
+        let stored = &self.step(import.step).identity.stored;
+        let is_repeat = self.control.lock().ledger.imports.get(stored) == Some(topic);
         if !is_repeat && log.offsets(&own, At::End)?.values().any(|&end| end > 0) {
             return refuse(format!(
-                "step `{step}` has state already; rename it, or start over with `wasmill reset`"
+                "step `{step}` has state already; give it a new name and fresh = true, or start over with `wasmill reset`"
             ));
         }
         Ok((0..count).map(|index| Partition::new(topic, index)).collect())

@@ -4,6 +4,7 @@ use crate::control::{Control, Message, Replays};
 use crate::log::{At, Offsets, Partition};
 use crate::provision::open_control;
 use crate::reading::{read_last, read_through};
+use crate::roster;
 use crate::{Clock, Error, Job, Log, Result};
 use std::sync::Arc;
 use std::time::Duration;
@@ -35,7 +36,7 @@ pub(crate) fn topic_id(log: &dyn Log, topic: &str) -> Result<Option<String>> {
 }
 
 fn is_replayed(letter: &Letter, replays: &Replays, topic_id: &str) -> bool {
-    replays.get(&replay_name(letter.step, topic_id)) > Some(&letter.record.offset)
+    replays.get(&replay_name(letter.stored, topic_id)) > Some(&letter.record.offset)
         && letter.task_partition().is_some()
 }
 
@@ -54,8 +55,9 @@ impl Job {
 }
 
 impl DeadLetters {
+    /// Gives the pipeline its stored names, by which letters go.
     pub fn open(
-        pipeline: &Pipeline,
+        pipeline: &mut Pipeline,
         log: Arc<dyn Log>,
         clock: Arc<dyn Clock>,
     ) -> Result<DeadLetters> {
@@ -63,6 +65,7 @@ impl DeadLetters {
         let control = control.ok_or_else(|| {
             Error::refused(format!("`{}` has never run on these brokers", pipeline.name))
         })?;
+        roster::resolve(pipeline, &control.ledger)?;
         let topic = pipeline.dead_letter_topic();
         let id = topic_id(&*log, &topic)?;
         let end =
@@ -81,7 +84,7 @@ impl DeadLetters {
         })
     }
 
-    /// Has the job's tasks take those that [`each`](Self::each) shows of these sources and steps.
+    /// Has the job's tasks take those that [`each`](Self::each) shows under these stored names.
     pub fn replay(&mut self, names: Vec<String>) -> Result<()> {
         let until = self.end.values().copied().max().unwrap_or(0);
         let names = names.iter().map(|name| replay_name(name, &self.topic_id)).collect();

@@ -24,6 +24,7 @@ mod provision;
 mod reading;
 mod remains;
 mod restore;
+mod roster;
 mod shelf;
 pub mod status;
 mod store;

@@ -3,6 +3,7 @@
 
 use crate::control::{Control, Message};
 use crate::log::{At, Denied, Partition, TopicInfo};
+use crate::roster::{self, Inspection, Roster};
 use crate::watch::Watch;
 use crate::{Clock, Error, Log, Result, homes};
 use std::collections::{BTreeMap, BTreeSet};
@@ -27,7 +28,7 @@ pub struct Survey {
 impl Survey {
     /// `single` promises that every topic has one partition for good.
     pub fn take(
-        pipeline: Pipeline,
+        mut pipeline: Pipeline,
         log: &Arc<dyn Log>,
         clock: &Arc<dyn Clock>,
         single: bool,
@@ -54,6 +55,8 @@ impl Survey {
                 )));
             }
         }
+        let control = open_control(&pipeline, log, clock)?;
+        control.iter().try_for_each(|control| roster::resolve(&mut pipeline, &control.ledger))?;
         let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
         let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
         let layout = Layout::new(&pipeline, partitioning);
@@ -61,7 +64,7 @@ impl Survey {
             let info = existing.get(&topic.name);
             info.map_or(Ok(()), |info| refuse_denial(&topic.name, topic.role, info))?;
         }
-        let (control, no_ledger) = (open_control(&pipeline, log, clock)?, Default::default());
+        let no_ledger = Default::default();
         let ledger = control.as_ref().map_or(&no_ledger, |control| &control.ledger);
         let found = homes::find(&pipeline, &layout, ledger, &**log)?;
         let layout = layout.replan(&pipeline, ledger.homes.narrowed_by(&found));
@@ -92,6 +95,10 @@ impl Survey {
         let mut survey = Survey { pipeline, layout, existing, empty, control, found };
         survey.keep_stored_graces();
         survey.layout.topic_ids().try_for_each(|id| survey.check_internal(id, &**log))?;
+        if let Survey { pipeline, layout, existing, control: Some(control), .. } = &survey {
+            let (ledger, log, clock) = (&control.ledger, &**log, &**clock);
+            Inspection { pipeline, layout, existing, ledger, log, clock }.check()?;
+        }
         Ok(survey)
     }
 
@@ -158,9 +165,11 @@ impl Survey {
         if let Some(difference) = difference(stored, &self.shape_of(id)) {
             let remedy = match stored.contains_key("topic") {
                 true => {
-                    "That source's topic has been changed, recreated or given more partitions. Rename the source to go on with it"
+                    "That source's topic has been changed, recreated or given more partitions. Rename the source, with no `renamed_from`, to go on with it"
                 }
-                false => "Undo the change, rename that step to start it empty",
+                false => {
+                    "Undo the change, give that step a new name and fresh = true to start it empty"
+                }
             };
             return Err(Error::refused(format!(
                 "the pipeline no longer fits the state in `{name}`: {difference}. {remedy}, or start over with `wasmill reset`"
@@ -243,6 +252,11 @@ impl Survey {
             return Err(Error::restart(
                 "another host has just found that an input must be repartitioned",
             ));
+        }
+        if control.ledger.roster.is_none() {
+            // Before this file's topics are declared, which it would take for those of a run.
+            let roster = Roster::of(&control.ledger, &self.pipeline);
+            before.push(Message::Roster(roster).posting(&new_id()));
         }
         for id in self.layout.topic_ids().filter(|&id| self.layout.topic(id).role.is_internal()) {
             let topic = self.layout.topic(id).name.clone();

@@ -302,7 +302,7 @@ impl Job {
         Version { number, deploy, shadow, .. }: &Version,
     ) -> StepStatus {
         StepStatus {
-            name: deploy.step.clone(),
+            name: self.step(step).name.clone(),
             op: deploy.op,
             version: *number,
             logic: deploy.build.name(),

@@ -14,6 +14,7 @@ mod misdeeds;
 mod money;
 mod partitioners;
 mod refusals;
+mod renames;
 mod restores;
 mod schemas;
 mod security;

@@ -19,7 +19,7 @@ const HEADER_BYTES: usize = 5;
 pub(crate) const ACCUMULATOR: u8 = b'a';
 /// Then the cell's name after a u8 length, and the plugin's key. Value: the plugin's.
 pub(crate) const CELL: u8 = b'c';
-/// Then a source's or step's name, `/`, and the dead-letter topic's id. Value: the offset before which its dead letters have been replayed (i64).
+/// Then a source's or step's stored name, `/`, and the dead-letter topic's id. Value: the offset before which its dead letters have been replayed (i64).
 pub(crate) const REPLAYED: u8 = b'd';
 /// [`keyed`]: a foreign-key join has a result out for this left row. No value.
 pub(crate) const EMITTED: u8 = b'e';
@@ -232,12 +232,17 @@ pub(super) fn time_in(key: &[u8]) -> Option<i64> {
     key[group_of(key).len()..].first_chunk().copied().map(i64::from_be_bytes)
 }
 
+/// Whether this entry only says how far a task has got, and holds nothing of any record.
+pub fn is_progress(key: &[u8]) -> bool {
+    matches!(key, [OFFSET | VERSION | TIMELINE | REPLAYED | SWEEP, ..])
+}
+
 pub(crate) fn offset_key(topic: &str) -> Vec<u8> {
     [&[OFFSET], topic.as_bytes()].concat()
 }
 
 pub(crate) fn version_prefix(step: &Step) -> Vec<u8> {
-    [&[VERSION], format!("{}/{}/", step.name, step.op).as_bytes()].concat()
+    [&[VERSION], format!("{}/{}/", step.identity.stored, step.op).as_bytes()].concat()
 }
 
 pub(crate) fn number(value: &[u8]) -> Result<i64, StoreError> {

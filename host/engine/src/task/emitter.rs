@@ -108,7 +108,8 @@ impl Emitter<'_> {
                 self.buffer.clear();
                 let step = &self.blueprint.pipeline.steps[step];
                 let is_merged = step.inputs.len() > 1 && step.join.is_none();
-                let input = is_merged.then(|| step.inputs[usize::from(row.input)].name.as_bytes());
+                let input =
+                    is_merged.then(|| step.inputs[usize::from(row.input)].stored.as_bytes());
                 let clock =
                     self.clock.map(|clock| (self.partition, EdgeClock { quiet: false, ..clock }));
                 Envelope { row: Some(*row), input, clock }.encode(&mut self.buffer);

@@ -13,8 +13,8 @@ use base64::{Engine, prelude::BASE64_STANDARD};
 use wasmill_formats::{Datum, headers};
 use wasmill_pipeline::Work;
 
-const NAMES: [&str; 8] =
-    ["topic", "partition", "offset", "timestamp", "step", "version", "cause", "replay"];
+const NAMES: [&str; 9] =
+    ["topic", "partition", "offset", "timestamp", "step", "version", "cause", "replay", "stored"];
 const PREFIX: &str = "wasmill.";
 
 /// What it takes to try a record again. A table's update gets none, since it could undo a later
@@ -55,6 +55,11 @@ pub(super) fn post(
         fault.version.map(|version| version.to_string()),
         Some(fault.cause.clone()),
         ticket.map(|ticket| ticket.text(out.partition)),
+        out.blueprint
+            .pipeline
+            .stored_name(&fault.step)
+            .filter(|&it| it != fault.step)
+            .map(Into::into),
     ];
     let mut packed = record.headers.to_vec();
     for (name, value) in NAMES.iter().zip(values).filter_map(|(name, value)| Some((name, value?))) {
@@ -78,6 +83,8 @@ pub struct Letter<'a> {
     pub record: Record<'a>,
     /// The source or step that failed.
     pub step: &'a str,
+    /// Its stored name, which a rename leaves as it is.
+    pub stored: &'a str,
     pub version: Option<u32>,
     pub cause: &'a str,
     pub origin: Option<Origin>,
@@ -97,7 +104,7 @@ impl<'a> Letter<'a> {
                 None => headers::push(&mut own, name, value),
             }
         }
-        let [topic, partition, offset, time, step, version, cause, ticket] = values;
+        let [topic, partition, offset, time, step, version, cause, ticket, stored] = values;
         let origin = || {
             Some(Origin {
                 topic: topic?.into(),
@@ -109,6 +116,7 @@ impl<'a> Letter<'a> {
         Some(Letter {
             record,
             step: step?,
+            stored: stored.or(step)?,
             version,
             cause: cause?,
             origin: origin(),
@@ -124,7 +132,7 @@ impl<'a> Letter<'a> {
     }
 
     pub fn can_replay_in(&self, pipeline: &wasmill_pipeline::Pipeline) -> bool {
-        self.task_partition().is_some() && pipeline.has_source_or_step(self.step)
+        self.task_partition().is_some() && pipeline.name_of_stored(self.stored).is_some()
     }
 
     fn rows(&self, input: &str, envelope: &str, inputs: usize) -> Option<Batch> {
@@ -141,9 +149,9 @@ fn mark_key(name: &str) -> Vec<u8> {
 }
 
 impl Task {
-    /// Whether it runs any part of this source or step.
+    /// Whether it runs any part of the source or step with this stored name.
     pub fn has_part_in(&self, name: &str) -> bool {
-        self.specs().iter().any(|node| self.blueprint.pipeline.name_of(node.work) == name)
+        self.specs().iter().any(|node| self.blueprint.pipeline.stored_name_of(node.work) == name)
     }
 
     /// The offset before which it has dealt with all dead letters that go by this name.
@@ -189,7 +197,7 @@ impl Task {
                     | (Work::Regroup(_), Some(&"regroup"))
                     | (Work::Step(_), Some(&"step"))
             );
-            is_of_sort && blueprint.pipeline.name_of(work) == letter.step
+            is_of_sort && blueprint.pipeline.stored_name_of(work) == letter.stored
         };
         let Some(node) = self.specs().iter().position(|node| is_it(node.work)) else {
             return Ok(Some(false));

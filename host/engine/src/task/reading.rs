@@ -129,7 +129,7 @@ fn read_repartitioned(
         let inputs =
             node.work.step().map_or(&[][..], |step| &blueprint.pipeline.steps[step].inputs);
         let input =
-            input.and_then(|name| inputs.iter().position(|input| input.name.as_bytes() == name));
+            input.and_then(|name| inputs.iter().position(|input| input.stored.as_bytes() == name));
         let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
         let gathered = node.keeps_newest_for.zip(clock);
         if gathered.map_or(Ok(true), |(side, (from, _))| newest::admit(state, side, from, row))? {

@@ -104,7 +104,8 @@ impl<'a> Graph<'a> {
     }
 
     fn ports(&self) -> Vec<Input> {
-        let port = |name: String, producer, branch| Input { name, producer, branch };
+        let port =
+            |name: String, producer, branch| Input { stored: name.clone(), name, producer, branch };
         let mut ports: Vec<_> = (self.sources.iter().enumerate())
             .map(|(index, &name)| port(name.into(), Producer::Source(index), 0))
             .collect();

@@ -169,6 +169,7 @@ fn source(
     };
     Ok(Source {
         name: name.get_ref().clone(),
+        identity: names::identity(name, &table.renamed_from, table.fresh)?,
         topic: topic.get_ref().clone(),
         encoding,
         key: value_of(&table.key).map(KeyPath::One),

@@ -2,7 +2,7 @@
 
 use super::Checked;
 use crate::file::Setting;
-use crate::{Diagnostic, Pipeline, TopicRole};
+use crate::{Diagnostic, Identity, Pipeline, TopicRole};
 use toml::Spanned;
 
 /// Two names and a suffix stay within Kafka's 249 characters.
@@ -26,6 +26,26 @@ pub(super) fn check_pipeline_name(name: &Spanned<String>) -> Checked<()> {
 /// No dots here: one sets a branch apart from its step.
 pub(super) fn check_part_name(name: &Spanned<String>) -> Checked<()> {
     check(name, NAME_CHARS_MAX, "-_")
+}
+
+pub(super) fn identity(
+    name: &Spanned<String>,
+    renamed_from: &Setting<String>,
+    is_fresh: bool,
+) -> Checked<Identity> {
+    if let Some(old) = renamed_from {
+        check_part_name(old)?;
+        if old.get_ref() == name.get_ref() {
+            return Err(Diagnostic::at(old.span(), "this is its own name")
+                .help("give the name that it had before, or remove `renamed_from`"));
+        }
+        if is_fresh {
+            return Err(Diagnostic::at(old.span(), "it cannot be both renamed and fresh")
+                .help("remove `fresh` to keep what it has, or `renamed_from` to start empty"));
+        }
+    }
+    let renamed_from = super::value_of(renamed_from);
+    Ok(Identity { stored: name.get_ref().clone(), renamed_from, is_fresh })
 }
 
 /// The topic of a source or sink, which defaults to its name.

@@ -58,6 +58,7 @@ fn step(
         table.window.as_ref().map(|window| windows::check(window, op, takes)).transpose()?;
     let mut step = Step {
         name: name.get_ref().clone(),
+        identity: names::identity(name, &table.renamed_from, table.fresh)?,
         op,
         inputs,
         logic,

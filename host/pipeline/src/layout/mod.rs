@@ -1,5 +1,5 @@
 //! How a pipeline runs: cut into stages at its repartition topics, with a store for each source
-//! and stateful step. Topics and stores are named after sources and steps, never by position, so
+//! and stateful step. Topics and stores go by sources' and steps' stored names, never by position, so
 //! editing one part of a pipeline leaves the others' state where it is.
 
 mod clocks;
@@ -264,6 +264,10 @@ impl Layout {
 impl Pipeline {
     pub fn control_topic(&self) -> String {
         format!("{}-control", self.name)
+    }
+
+    pub fn changelog_topic(&self, store: &str) -> String {
+        format!("{}-{store}-changelog", self.name)
     }
 
     pub fn dead_letter_topic(&self) -> String {

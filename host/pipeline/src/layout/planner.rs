@@ -78,8 +78,11 @@ impl Planner<'_> {
         if source.gives.kind == EdgeKind::Global {
             return;
         }
-        let store =
-            self.store(&source.name, partitions, Shape::from([("op".into(), "source".into())]));
+        let store = self.store(
+            &source.identity.stored,
+            partitions,
+            Shape::from([("op".into(), "source".into())]),
+        );
         // A schema's id is among a key's bytes, so equal keys may lie in several partitions.
         let by_key =
             source.key.is_none() && !source.repartition && !source.encoding.key.has_schema();
@@ -159,7 +162,7 @@ impl Planner<'_> {
         };
         let name = format!(
             "{}-{}{suffix}-repartition",
-            self.pipeline.name, self.pipeline.steps[step].name
+            self.pipeline.name, self.pipeline.steps[step].identity.stored
         );
         let topic = self.topic(name, TopicRole::Repartition, partitions);
         self.exit(last, topic, Destination::Repartition(step), home);
@@ -189,7 +192,7 @@ impl Planner<'_> {
         let moves: Vec<_> =
             sides.iter().map(|side| self.must_move(side, partitions).to_string()).collect();
         shape.insert("repartitioned".into(), moves.join(" and "));
-        let store = self.store(&format!("{}{suffix}", step.name), partitions, shape);
+        let store = self.store(&format!("{}{suffix}", step.identity.stored), partitions, shape);
         self.choose_home(store, sides);
         store
     }
@@ -268,7 +271,7 @@ impl Planner<'_> {
     }
 
     fn store(&mut self, name: &str, partitions: u32, shape: Shape) -> usize {
-        let topic = format!("{}-{name}-changelog", self.pipeline.name);
+        let topic = self.pipeline.changelog_topic(name);
         let changelog = self.topic(topic, TopicRole::Changelog, partitions);
         self.layout.stores.push(Store {
             name: name.to_owned(),
@@ -296,7 +299,10 @@ fn shape_of(step: &Step) -> Shape {
         ("window", step.window.map(|window| window.to_string())),
         // Only then are open windows listed by their end.
         ("emit", (step.emit == Emit::Close).then(|| step.emit.to_string())),
-        ("sides", step.join.map(|_| format!("{} {}", step.inputs[0].name, step.inputs[1].name))),
+        (
+            "sides",
+            step.join.map(|_| format!("{} {}", step.inputs[0].stored, step.inputs[1].stored)),
+        ),
         ("join", step.join.map(|join| format!("{} {}", join.keeps, join.kind))),
         ("grace", step.join.and_then(|join| join.grace).map(|grace| format!("{grace}ms"))),
     ];

@@ -5,6 +5,7 @@ use super::lineage::Lineage;
 use super::messages::{Build, Entry, Message, Posting, Unreadable};
 use super::{Hello, Plan, Share};
 use crate::log::{Generation, Offsets, Partition};
+use crate::roster::Roster;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Record;
@@ -21,6 +22,7 @@ pub(crate) type Replays = BTreeMap<String, i64>;
 pub(crate) struct Ledger {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
+    pub roster: Option<Roster>,
     pub created: BTreeSet<String>,
     pub homes: Homes,
     pub homes_revision: u32,
@@ -127,6 +129,11 @@ impl Ledger {
                 }
                 self.replays = replays.into();
             }
+            Entry::Message(Message::Roster(roster)) => {
+                if roster.number == self.roster.as_ref().map_or(0, |last| last.number + 1) {
+                    self.roster = Some(roster);
+                }
+            }
             Entry::Message(Message::Hello(hello)) => {
                 drop(self.hellos.insert(key.to_owned(), (record.time, hello)))
             }
@@ -139,7 +146,13 @@ impl Ledger {
     }
 
     pub fn lineage(&self, step: &Step) -> &Lineage {
-        self.lineages.get(&(step.name.clone(), step.op.to_string())).unwrap_or(&self.no_lineage)
+        let key = (step.identity.stored.clone(), step.op.to_string());
+        self.lineages.get(&key).unwrap_or(&self.no_lineage)
+    }
+
+    /// The stored names of all steps that have had a version for this op.
+    pub fn deployed(&self, op: Op) -> impl Iterator<Item = &str> {
+        self.lineages.keys().filter(move |key| key.1 == op.to_string()).map(|key| &*key.0)
     }
 
     fn lineage_mut(&mut self, step: &str, op: Op) -> &mut Lineage {

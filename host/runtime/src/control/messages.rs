@@ -1,5 +1,5 @@
 //! What the control topic holds. Every decision has a key of its own, so that compaction can never
-//! reverse a decision. A value is JSON with a `format`, except for a component's chunks.
+//! reverse a decision. Sources and steps go by their stored names. A value is JSON with a `format`, except for a component's chunks.
 
 use super::{Hello, Plan};
 use schemars::JsonSchema;
@@ -72,6 +72,7 @@ pub(crate) enum Message {
         names: Vec<String>,
         until: i64,
     },
+    Roster(crate::roster::Roster),
     /// Keyed by its host, since only the latest counts.
     Hello(Hello),
     Plan(Plan),

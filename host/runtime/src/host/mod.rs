@@ -173,14 +173,13 @@ impl Host {
             for desk in &self.job.desks {
                 desk.order(|orders| orders.versions = versions.clone());
             }
-            for (old, new) in
-                self.versions.iter().zip(&versions).filter(|(old, new)| old.number != new.number)
-            {
+            let pairs = self.versions.iter().zip(&versions).zip(&self.job.blueprint.pipeline.steps);
+            for ((old, new), step) in pairs.filter(|((old, new), _)| old.number != new.number) {
                 tracing::info!(
-                    step = new.deploy.step,
+                    step = step.name,
                     version = new.number,
                     "step `{}` goes from version {} to {} ({})",
-                    new.deploy.step,
+                    step.name,
                     old.number,
                     new.number,
                     new.deploy.build.name()
@@ -211,8 +210,11 @@ impl Host {
         }
         match control.ledger.verdict(generation) {
             Verdict::Run(plan, share) if self.presence.fits(plan, share) => {
-                let generation = generation.clone();
-                self.take_up(generation, share.clone());
+                let (generation, share) = (generation.clone(), share.clone());
+                if matches!(share.role, Role::Working | Role::Leaving) {
+                    job.enter_roster(&mut control)?;
+                }
+                self.take_up(generation, share);
             }
             Verdict::Unplanned if job.parts.clock.elapsed() - *since < PLAN_WAIT_MAX => {}
             _ => {

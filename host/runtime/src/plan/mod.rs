@@ -23,8 +23,10 @@ pub(crate) fn topology(blueprint: &Blueprint) -> String {
             let topics = node.topic.into_iter().chain(node.exits.iter().map(|exit| exit.topic));
             let topics: Vec<_> = topics.map(|id| layout.topic(id).name.as_str()).collect();
             let inputs: Vec<_> = node.inputs.iter().map(|port| (port.node, port.branch)).collect();
-            outline +=
-                &format!("{}\n", serde_json::json!([pipeline.name_of(node.work), inputs, topics]));
+            outline += &format!(
+                "{}\n",
+                serde_json::json!([pipeline.stored_name_of(node.work), inputs, topics])
+            );
         }
     }
     digest(outline.as_bytes())

@@ -112,7 +112,7 @@ impl Job {
     ) -> Result<Deployed> {
         if candidate.build.is_same_as(&current.build) {
             return Ok(Deployed {
-                step: current.step.clone(),
+                step: self.step_name(step).to_owned(),
                 version: number,
                 logic: current.build.name(),
                 changed: false,
@@ -199,15 +199,19 @@ impl Job {
     }
 
     pub fn discard(&self, step: usize) -> Result<Deployed> {
-        let (version, Deploy { id, step: name, op, build, .. }) = self.shadow_of(step)?;
+        let (version, Deploy { id, step: stored, op, build, .. }) = self.shadow_of(step)?;
         let mut control = self.control.lock();
-        control.post(&[
-            Message::Discard { step: name.clone(), op, shadow: id }.posting(&self.new_id())
-        ])?;
+        control
+            .post(&[Message::Discard { step: stored, op, shadow: id }.posting(&self.new_id())])?;
         control.tidy(|| self.new_id())?;
         drop(control);
         self.follow_lineage(step)?;
-        Ok(Deployed { step: name, version, logic: build.name(), changed: true })
+        Ok(Deployed {
+            step: self.step_name(step).to_owned(),
+            version,
+            logic: build.name(),
+            changed: true,
+        })
     }
 
     fn make(&self, change: Change) -> Result<Deployed> {
@@ -279,8 +283,9 @@ impl Job {
         }
         let holder = lineage.current();
         let deploy = Deploy {
-            migration: holder
-                .map_or(Ok(None), |holder| succession::migration(lineage, holder, &build))?,
+            migration: holder.map_or(Ok(None), |holder| {
+                succession::migration(&spec.name, lineage, holder, &build)
+            })?,
             probation_until: match change.manner {
                 Manner::OnProbation(span) => {
                     Some(at.saturating_add_unsigned(span.as_millis() as u64))
@@ -288,7 +293,7 @@ impl Job {
                 Manner::Live | Manner::Shadow => None,
             },
             parent: lineage.current().map(|current| current.id.clone()),
-            step: spec.name.clone(),
+            step: spec.identity.stored.clone(),
             op: spec.op,
             reason: change.reason.clone(),
             keeps: ROLLBACKS_MAX,
@@ -317,7 +322,7 @@ impl Job {
             failure => Error::refused(format!(
                 "{} fails on the state of step `{}`: {failure}",
                 deploy.build.name(),
-                deploy.step
+                self.step_name(step)
             )),
         })
     }

@@ -26,7 +26,7 @@ impl Duties {
     fn watch_probation(&mut self, job: &Job, step: usize, version: &Version) -> Result<()> {
         let fault = job.tasks().into_iter().filter_map(|task| task.error).find(|fault| {
             fault.fails_probation
-                && fault.step == version.deploy.step
+                && fault.step == job.step(step).name
                 && fault.version == Some(version.number)
         });
         match fault
@@ -36,7 +36,7 @@ impl Duties {
             Some(Err(error)) if !matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => {
                 tracing::error!(
                     "step `{}` cannot fall back, and stays paused: {error}",
-                    version.deploy.step
+                    job.step(step).name
                 );
                 self.failed_fallbacks.insert((step, version.number));
                 Ok(())

@@ -7,6 +7,7 @@ use crate::{Error, Result};
 
 /// The migration that `next` needs in order to follow `current`.
 pub(super) fn migration(
+    step: &str,
     lineage: &Lineage,
     current: &Deploy,
     next: &Build,
@@ -14,10 +15,10 @@ pub(super) fn migration(
     if !current.op.is_stateful() {
         return Ok(None);
     }
-    let (step, pending) = (&current.step, lineage.pending(current));
+    let pending = lineage.pending(current);
     let (from, to) = (current.build.manifest.state_version, next.manifest.state_version);
     if from == to {
-        refuse_other_builtin(current, next)?;
+        refuse_other_builtin(step, current, next)?;
         // The newest code that can migrate does, so that a fix to a migration can be deployed.
         return Ok(pending.map(|pending| match next.manifest.migrates(pending.other, to) {
             true => Migration { by: next.clone(), ..pending.clone() },
@@ -35,7 +36,7 @@ pub(super) fn migration(
         } else {
             format!(
                 "step `{step}` holds state version {from}, and the new logic has state version {to} with no \
-                 migration from {from}; add one to the plugin, or run it as a step with a new name"
+                 migration from {from}; add one to the plugin, or run it as a step with a new name and fresh = true"
             )
         }));
     };
@@ -57,12 +58,12 @@ pub(super) fn migration(
     }))
 }
 
-fn refuse_other_builtin(current: &Deploy, next: &Build) -> Result<()> {
+fn refuse_other_builtin(step: &str, current: &Deploy, next: &Build) -> Result<()> {
     match (&current.build.logic, &next.logic) {
         (LogicRef::Builtin(old), LogicRef::Builtin(new)) if old != new => {
             Err(Error::refused(format!(
-                "step `{}` holds the state of built-in `{old}`, which means nothing to `{new}`; give the step a new name",
-                current.step
+                "step `{step}` holds the state of built-in `{old}`, which means nothing to `{new}`; \
+                 give the step a new name and fresh = true"
             )))
         }
         _ => Ok(()),

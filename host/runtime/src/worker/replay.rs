@@ -148,7 +148,7 @@ impl Shift {
     /// Returns false if it has to be offered again.
     fn offer_letter(&mut self, replay: &mut Replay, tools: &mut Tools) -> Result<bool> {
         let Some(letter) = Letter::read(replay.inbox[0].get(replay.taken)) else { return Ok(true) };
-        let (name, offset) = (replay_name(letter.step, &replay.topic_id), letter.record.offset);
+        let (name, offset) = (replay_name(letter.stored, &replay.topic_id), letter.record.offset);
         if replay.request.get(&name) <= Some(&offset) {
             return Ok(true);
         }

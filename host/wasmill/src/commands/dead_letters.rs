@@ -10,7 +10,7 @@ use wasmill_runtime::DeadLetters;
 
 pub fn run(arguments: &cli::DeadLetters) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
-    let pipeline = &project.pipeline;
+    let pipeline = &mut project.pipeline.clone();
     if let Some(name) = arguments.step.as_deref().filter(|name| !pipeline.has_source_or_step(name))
     {
         return Err(usage(pipeline.step_named(name).err().unwrap_or_default()));
@@ -22,14 +22,17 @@ pub fn run(arguments: &cli::DeadLetters) -> Result<()> {
     )?;
     let (mut names, mut fit, mut unfit) = (BTreeSet::new(), 0, 0);
     letters.each(|letter, is_replayed| {
-        if arguments.step.as_ref().is_some_and(|step| step != letter.step)
+        if arguments
+            .step
+            .as_ref()
+            .is_some_and(|step| pipeline.stored_name(step) != Some(letter.stored))
             || (is_replayed && !arguments.all)
         {
             return Ok(());
         }
         let can_replay = letter.can_replay_in(pipeline);
         *(if can_replay { &mut fit } else { &mut unfit }) += 1;
-        names.extend(can_replay.then(|| letter.step.to_owned()));
+        names.extend(can_replay.then(|| letter.stored.to_owned()));
         if arguments.replay {
             return Ok(());
         }

@@ -54,7 +54,7 @@ impl DeadLetter {
             headers: headers::iter(&letter.headers)
                 .map(|(name, value)| (name.into(), value.map(text)))
                 .collect(),
-            step: letter.step.into(),
+            step: pipeline.name_of_stored(letter.stored).unwrap_or(letter.step).into(),
             version: letter.version,
             cause: letter.cause.into(),
             origin: letter.origin.clone(),

@@ -1,0 +1,136 @@
+//! What ties a source or step to its state, whatever the file calls it now.
+
+use crate::{EdgeKind, Input, JoinKind, Op, Pipeline, Producer, Source, Step, Work};
+use std::collections::{BTreeMap, BTreeSet};
+use wasmill_formats::Format;
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    /// What its topics, stores, versions and dead letters go by. It is the name in the file, until
+    /// [`Pipeline::set_stored_names`] has said what the job remembers.
+    pub stored: String,
+    pub renamed_from: Option<String>,
+    /// Whether, if it is new to the job, it is meant to start with nothing.
+    pub is_fresh: bool,
+}
+
+/// By source topic: the ways, in words, in which its records have come by their keys.
+pub type Keying = BTreeMap<String, BTreeSet<String>>;
+
+/// What a step's state is made of.
+#[derive(Debug, Clone, Default)]
+pub struct Provenance {
+    /// The source topics whose records reach it.
+    pub topics: BTreeSet<String>,
+    /// Of those whose keys it stores.
+    pub keying: Keying,
+    /// Whether a step before it has state, and so can emit while the sources are silent.
+    pub follows_state: bool,
+}
+
+impl Step {
+    /// A join with a global table stores no records.
+    pub fn holds_state(&self) -> bool {
+        self.op.is_stateful() && self.join.is_none_or(|join| join.kind != JoinKind::StreamGlobal)
+    }
+}
+
+impl Pipeline {
+    /// `names` has them by the names in the file.
+    pub fn set_stored_names(&mut self, names: &BTreeMap<String, String>) {
+        let stored = |name: &str| names.get(name).map_or(name, String::as_str).to_owned();
+        for source in &mut self.sources {
+            source.identity.stored = stored(&source.name);
+        }
+        for step in &mut self.steps {
+            step.identity.stored = stored(&step.name);
+            for input in &mut step.inputs {
+                input.stored = match input.name.split_once('.') {
+                    Some((step, branch)) => format!("{}.{branch}", stored(step)),
+                    None => stored(&input.name),
+                };
+            }
+        }
+    }
+
+    /// As [`name_of`](Self::name_of), but the stored name.
+    pub fn stored_name_of(&self, work: Work) -> &str {
+        match work {
+            Work::Source(source) => &self.sources[source].identity.stored,
+            _ => work.step().map_or("", |step| &self.steps[step].identity.stored),
+        }
+    }
+
+    /// Of the source or step that the file calls `name`.
+    pub fn stored_name(&self, name: &str) -> Option<&str> {
+        self.identities().find(|(own, _)| *own == name).map(|(_, identity)| &*identity.stored)
+    }
+
+    /// What the file calls the source or step with this stored name.
+    pub fn name_of_stored(&self, stored: &str) -> Option<&str> {
+        self.identities().find(|(_, identity)| identity.stored == stored).map(|(name, _)| name)
+    }
+
+    /// With their names. A global table has none, since it can always be loaded afresh.
+    pub fn identities(&self) -> impl Iterator<Item = (&str, &Identity)> {
+        let sources = self.sources.iter().filter(|source| source.gives.kind != EdgeKind::Global);
+        let steps = self.steps.iter().map(|step| (&*step.name, &step.identity));
+        sources.map(|source| (&*source.name, &source.identity)).chain(steps)
+    }
+
+    /// One for each step.
+    pub fn provenances(&self) -> Vec<Provenance> {
+        let (mut of_states, mut of_outputs) = (Vec::new(), Vec::<Provenance>::new());
+        for step in &self.steps {
+            let of_input = |input: &Input| match input.producer {
+                Producer::Source(source) => of_source(&self.sources[source]),
+                Producer::Step(step) => of_outputs[step].clone(),
+            };
+            let inputs: Vec<_> = step.inputs.iter().map(of_input).collect();
+            let (mut state, mut output) = (merged(&inputs), merged(&inputs));
+            let keyed_by = |way: String| -> Keying {
+                state.topics.iter().map(|topic| (topic.clone(), [way.clone()].into())).collect()
+            };
+            match &step.group_by {
+                _ if step.rekeys => output.keying = keyed_by("a step's logic".into()),
+                Some(_) if step.op == Op::Join => output.keying = inputs[0].keying.clone(),
+                Some(path) => output.keying = keyed_by(serde_json::json!(path).to_string()),
+                None => {}
+            }
+            // A stream's own keys mean nothing to a step that regroups it.
+            if step.group_by.is_some() && step.takes[0].kind == EdgeKind::Stream {
+                let table = inputs.get(1).filter(|_| step.op == Op::Join);
+                state.keying = table.map(|table| table.keying.clone()).unwrap_or_default();
+            }
+            output.follows_state |= step.holds_state();
+            of_states.push(state);
+            of_outputs.push(output);
+        }
+        of_states
+    }
+}
+
+fn of_source(source: &Source) -> Provenance {
+    let way = match (&source.key, source.encoding.key) {
+        _ if source.gives.kind == EdgeKind::Global => return Provenance::default(),
+        (Some(path), _) => serde_json::json!(path).to_string(),
+        // Both give the key's bytes as they are.
+        (None, Format::Text | Format::Bytes) => "their own keys".into(),
+        (None, format) => format!("their own keys, read as {format}"),
+    };
+    let topic = source.topic.clone();
+    let keying = [(topic.clone(), [way].into())].into();
+    Provenance { topics: [topic].into(), keying, follows_state: false }
+}
+
+fn merged(inputs: &[Provenance]) -> Provenance {
+    let mut all = Provenance::default();
+    for input in inputs {
+        all.topics.extend(input.topics.iter().cloned());
+        all.follows_state |= input.follows_state;
+        for (topic, ways) in &input.keying {
+            all.keying.entry(topic.clone()).or_default().extend(ways.iter().cloned());
+        }
+    }
+    all
+}

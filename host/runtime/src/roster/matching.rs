@@ -1,0 +1,151 @@
+//! Finds the roster's entry for each source and step of a file, and so its stored name.
+
+use super::{Entry, Kind, Roster, parts_of};
+use crate::control::Ledger;
+use crate::{Error, Result};
+use std::collections::BTreeMap;
+use wasmill_pipeline::{Identity, Pipeline};
+
+/// Gives the pipeline its stored names, unless state would be left behind by mistake.
+pub(crate) fn resolve(pipeline: &mut Pipeline, ledger: &Ledger) -> Result<()> {
+    let (roster, parts) = (Roster::of(ledger, pipeline), parts_of(pipeline));
+    let mut matching =
+        Matching { entries: &roster.entries, claims: vec![None; parts.len()], parts };
+    matching.claim_all();
+    (0..matching.parts.len()).try_for_each(|index| matching.check(index))?;
+    let names = matching.stored_names();
+    pipeline.set_stored_names(&names);
+    Ok(())
+}
+
+struct Matching<'a> {
+    entries: &'a [Entry],
+    parts: Vec<(Entry, &'a Identity)>,
+    /// By part: the entry that it goes on with.
+    claims: Vec<Option<usize>>,
+}
+
+impl Matching<'_> {
+    fn claim_all(&mut self) {
+        // A rename that has been made stays made, even if a newer step has the old name.
+        self.claim(|entry, name, Identity { renamed_from, .. }| {
+            let is_made = renamed_from.as_ref().is_some_and(|old| entry.former_names.contains(old));
+            is_made && entry.name == name && entry.is_present()
+        });
+        self.claim(|entry, _, identity| identity.renamed_from.as_ref() == Some(&entry.name));
+        self.claim(|entry, _, identity| {
+            identity.renamed_from.as_ref().is_some_and(|old| entry.has_been_called(old))
+        });
+        self.claim(|entry, name, identity| {
+            entry.name == name && (entry.is_present() || !identity.is_fresh)
+        });
+        // The file from before a rename still runs.
+        self.claim(|entry, name, identity| entry.has_been_called(name) && !identity.is_fresh);
+    }
+
+    fn claim(&mut self, is_its: impl Fn(&Entry, &str, &Identity) -> bool) {
+        for (index, (part, identity)) in self.parts.iter().enumerate() {
+            if self.claims[index].is_none() {
+                let found = self
+                    .unclaimed()
+                    .filter(|(_, it)| it.can_become(part.kind) && is_its(it, &part.name, identity))
+                    .max_by_key(|(_, entry)| (entry.kind == part.kind, entry.is_present()));
+                self.claims[index] = found.map(|(at, _)| at);
+            }
+        }
+    }
+
+    fn unclaimed(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        self.entries.iter().enumerate().filter(|(at, _)| !self.claims.contains(&Some(*at)))
+    }
+
+    /// What has run so far, and is not in this file.
+    fn dropped(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
+        let entries = self.unclaimed().map(|(_, entry)| entry);
+        entries.filter(move |entry| entry.is_present() && entry.kind == kind)
+    }
+
+    fn check(&self, index: usize) -> Result<()> {
+        let (part, identity) = &self.parts[index];
+        let entry = self.claims[index].map(|at| &self.entries[at]);
+        let refusal = match (entry, &identity.renamed_from) {
+            (_, Some(old)) if !entry.is_some_and(|entry| entry.has_been_called(old)) => {
+                self.lost_rename(part, old)
+            }
+            (Some(entry), Some(_)) if entry.name != part.name => self.doubtful_rename(part, entry),
+            _ => None,
+        };
+        let is_added = part.kind == Kind::Stateful
+            && !identity.is_fresh
+            && entry.is_none_or(|entry| entry.kind != Kind::Stateful);
+        let refusal = refusal.or_else(|| {
+            let dropped: Vec<_> = self.dropped(Kind::Stateful).map(|it| &*it.name).collect();
+            let (first, new) = (dropped.first().filter(|_| is_added)?, &part.name);
+            Some(format!(
+                "the pipeline drops step `{}` and adds step `{new}`, which would start with no state. \
+                 If that is a rename, add renamed_from = \"{first}\" to [step.{new}]; \
+                 if it is meant to start empty, add fresh = true there",
+                dropped.join("` and `")
+            ))
+        });
+        refusal.map_or(Ok(()), |refusal| Err(Error::refused(refusal)))
+    }
+
+    /// A job that never had the old name is a new one, or has been reset, unless it drops another.
+    fn lost_rename(&self, part: &Entry, old: &str) -> Option<String> {
+        let cause = match self.entries.iter().any(|entry| entry.has_been_called(old)) {
+            true => "what has had that name is of another kind, or goes on under another".into(),
+            false => {
+                let dropped = self.dropped(part.kind).next()?;
+                format!("the job has never had that name, and the file drops {}", dropped.label())
+            }
+        };
+        Some(format!(
+            "{} has renamed_from = \"{old}\", but {cause}. Correct it, or put fresh = true in its place",
+            part.label()
+        ))
+    }
+
+    fn doubtful_rename(&self, part: &Entry, entry: &Entry) -> Option<String> {
+        let (new, old) = (part.label(), &entry.name);
+        if self.dropped(part.kind).any(|own| own.name == part.name) {
+            return Some(format!(
+                "{new} has run under that name, and would lose what it has for what `{old}` has. \
+                 Remove its `renamed_from`, or give it a name that is not in use"
+            ));
+        }
+        let stays = |(other, identity): &(Entry, &Identity)| {
+            (&other.name, other.kind) == (old, entry.kind)
+                && !identity.is_fresh
+                && identity.renamed_from.is_none()
+        };
+        if self.parts.iter().any(stays) {
+            return Some(format!(
+                "{new} would take over from `{old}`, which is still in the file. Remove its \
+                 `renamed_from`, or add fresh = true to `{old}` to have that start again"
+            ));
+        }
+        let topic = entry.topics.first().filter(|_| part.kind == Kind::Source)?;
+        (part.topics != entry.topics).then(|| {
+            format!(
+                "{new} cannot go on from the offsets of `{old}`, which read another topic. \
+                 Give it topic = \"{topic}\", or remove its `renamed_from`"
+            )
+        })
+    }
+
+    /// A name that the job has used before gets a number, after a dot, which no file can write.
+    fn stored_names(&self) -> BTreeMap<String, String> {
+        let unused = |name: &str| {
+            let numbered = (2u32..).map(|number| format!("{name}.{number}"));
+            let is_free = |name: &String| self.entries.iter().all(|entry| entry.stored != *name);
+            [name.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
+        };
+        let stored = |((part, _), claim): (&(Entry, _), &Option<usize>)| {
+            let stored =
+                claim.map_or_else(|| unused(&part.name), |at| self.entries[at].stored.clone());
+            (part.name.clone(), stored)
+        };
+        self.parts.iter().zip(&self.claims).map(stored).collect()
+    }
+}

@@ -1,0 +1,242 @@
+//! The sources and steps that a job has had, and which of them a pipeline file goes on with.
+//!
+//! Each keeps its first name as its **stored name**, so a rename moves nothing. A file is checked
+//! against the roster when a host starts. It enters the roster only once its topology gets to run,
+//! since in a rolling restart the old one may yet stay.
+
+mod matching;
+mod refusals;
+
+pub(crate) use matching::resolve;
+pub(crate) use refusals::Inspection;
+
+use crate::control::{Control, Ledger, Message};
+use crate::log::Offsets;
+use crate::{Error, Job, Log, Result};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Keying, Op, Pipeline};
+
+const FORMER_NAMES_MAX: usize = 16;
+
+/// Void unless its number is the next. Fields may be added, but never renamed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    pub number: u32,
+    /// The oldest first.
+    entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Entry {
+    name: String,
+    stored: String,
+    former_names: Vec<String>,
+    kind: Kind,
+    /// The one that a source reads, or those that feed a stateful step. Empty if that is not known.
+    topics: BTreeSet<String>,
+    keying: Keying,
+    follows_state: bool,
+    /// Nothing while it is in the file that runs.
+    absence: Option<Absence>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Kind {
+    Source,
+    Stateful,
+    #[default]
+    Stateless,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+enum Absence {
+    /// The group's offsets in its topics when it left, by topic and partition.
+    Since(Vec<(String, u32, i64)>),
+    MissedInput,
+}
+
+impl Entry {
+    fn is_present(&self) -> bool {
+        self.absence.is_none()
+    }
+
+    fn has_been_called(&self, name: &str) -> bool {
+        self.name == name || self.former_names.iter().any(|former| former == name)
+    }
+
+    /// A step without state has nothing but its versions to hand on, and those are kept by op.
+    fn can_become(&self, kind: Kind) -> bool {
+        self.kind == kind || (self.kind, kind) == (Kind::Stateless, Kind::Stateful)
+    }
+
+    fn label(&self) -> String {
+        format!("{} `{}`", if self.kind == Kind::Source { "source" } else { "step" }, self.name)
+    }
+}
+
+/// A file's sources and steps, as they would enter the roster.
+fn parts_of(pipeline: &Pipeline) -> Vec<(Entry, &Identity)> {
+    let entry = |name: &str, identity: &Identity, kind| Entry {
+        name: name.into(),
+        stored: identity.stored.clone(),
+        kind,
+        ..Entry::default()
+    };
+    let mut parts = Vec::new();
+    for source in pipeline.sources.iter().filter(|source| source.gives.kind != EdgeKind::Global) {
+        let part = entry(&source.name, &source.identity, Kind::Source);
+        parts.push((Entry { topics: [source.topic.clone()].into(), ..part }, &source.identity));
+    }
+    for (step, origin) in pipeline.steps.iter().zip(pipeline.provenances()) {
+        let mut part = entry(&step.name, &step.identity, Kind::Stateless);
+        if step.holds_state() {
+            (part.kind, part.follows_state) = (Kind::Stateful, origin.follows_state);
+            (part.topics, part.keying) = (origin.topics, origin.keying);
+        }
+        parts.push((part, &step.identity));
+    }
+    parts
+}
+
+fn group_offsets(log: &dyn Log, pipeline: &Pipeline) -> Result<Offsets> {
+    let offsets = log.group_offsets(&pipeline.name, None)?;
+    Ok(offsets.into_iter().map(|known| (known.partition, known.offset)).collect())
+}
+
+impl Roster {
+    /// For a job that has none yet, it is made of the stores and versions that the job has.
+    pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Roster {
+        if let Some(roster) = &ledger.roster {
+            return roster.clone();
+        }
+        let entry = |name: &str, kind| Entry {
+            name: name.into(),
+            stored: name.into(),
+            kind,
+            ..Entry::default()
+        };
+        let mut entries = Vec::new();
+        for (topic, shape) in &ledger.shapes {
+            let store = topic.strip_prefix(&format!("{}-", pipeline.name));
+            let store = store.and_then(|rest| rest.strip_suffix("-changelog"));
+            let Some(name) = store.filter(|name| !name.contains('.')) else { continue };
+            let ends_with = |key, word: &str| shape.get(key).is_some_and(|it| it.ends_with(word));
+            let kind = match () {
+                () if ends_with("op", "source") => Kind::Source,
+                () if ends_with("op", &Op::Transform.to_string()) => continue,
+                () if ends_with("join", &JoinKind::StreamGlobal.to_string()) => Kind::Stateless,
+                () => Kind::Stateful,
+            };
+            let topics = shape.get("topic").cloned().into_iter().collect();
+            entries.push(Entry { topics, ..entry(name, kind) });
+        }
+        entries.extend(ledger.deployed(Op::Transform).map(|name| entry(name, Kind::Stateless)));
+        Roster { number: 0, entries }
+    }
+
+    /// The entry that a part goes on with, once it has its stored name.
+    fn position_of(&self, part: &Entry) -> Option<usize> {
+        let own = self.entries.iter().enumerate();
+        let own = own.filter(|(_, it)| it.stored == part.stored && it.can_become(part.kind));
+        own.max_by_key(|(_, entry)| entry.kind == part.kind).map(|(index, _)| index)
+    }
+
+    /// Whether a source that runs now reads one of the entry's topics.
+    fn reads_for(&self, entry: &Entry, topic: &str) -> bool {
+        let reads = |it: &Entry| it.kind == Kind::Source && it.topics.contains(topic);
+        entry.topics.contains(topic) && self.entries.iter().any(|it| it.is_present() && reads(it))
+    }
+
+    /// Offsets that have expired count as having moved.
+    fn has_missed_input(&self, entry: &Entry, offsets: &Offsets) -> bool {
+        let then = match &entry.absence {
+            Some(_) if entry.kind != Kind::Stateful => return false,
+            None => return false,
+            Some(Absence::MissedInput) => return true,
+            Some(Absence::Since(then)) => then,
+        };
+        let is_read = |(topic, ..): &(&str, u32, i64)| self.reads_for(entry, topic);
+        let then = then.iter().map(|(topic, index, offset)| (&**topic, *index, *offset));
+        let now = offsets.iter().map(|(at, offset)| (&*at.topic, at.index, *offset));
+        let (then, now): (BTreeSet<_>, BTreeSet<_>) =
+            (then.filter(is_read).collect(), now.filter(is_read).collect());
+        let is_fed = entry.topics.iter().any(|topic| self.reads_for(entry, topic));
+        is_fed && (entry.follows_state || now.is_empty() || then != now)
+    }
+
+    fn refuse_stale(&self, part: &Entry, offsets: &Offsets) -> Result<()> {
+        let entry = self.position_of(part).map(|index| &self.entries[index]);
+        if !entry.is_some_and(|entry| self.has_missed_input(entry, offsets)) {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "step `{}` would return to state that has missed input, since the job has run on without it. \
+             Give it fresh = true and no `renamed_from` to start it empty, or start over with `wasmill reset`",
+            part.name
+        )))
+    }
+
+    /// The entries with this file running, but for what only the offsets can say.
+    fn with(&self, pipeline: &Pipeline) -> Vec<Entry> {
+        let leave = |entry: &Entry| Entry {
+            absence: entry.absence.clone().or(Some(Absence::Since(Vec::new()))),
+            ..entry.clone()
+        };
+        let mut entries: Vec<_> = self.entries.iter().map(leave).collect();
+        for (mut part, identity) in parts_of(pipeline) {
+            let index = self.position_of(&part);
+            let old = index.map(|index| &self.entries[index]);
+            part.former_names = old.map(|old| old.former_names.clone()).unwrap_or_default();
+            let renamed = old.map(|old| &old.name).filter(|&name| *name != part.name);
+            for name in renamed.into_iter().chain(&identity.renamed_from) {
+                if !part.former_names.contains(name) {
+                    part.former_names.push(name.clone());
+                }
+            }
+            part.former_names.drain(..part.former_names.len().saturating_sub(FORMER_NAMES_MAX));
+            match index {
+                Some(index) => entries[index] = part,
+                None => entries.push(part),
+            }
+        }
+        entries
+    }
+
+    /// Nothing if it stands for this file already.
+    fn next(&self, pipeline: &Pipeline, log: &dyn Log) -> Result<Option<Roster>> {
+        let mut entries = self.with(pipeline);
+        if entries == self.entries {
+            return Ok(None);
+        }
+        let offsets = group_offsets(log, pipeline)?;
+        parts_of(pipeline).iter().try_for_each(|(part, _)| self.refuse_stale(part, &offsets))?;
+        for (old, new) in self.entries.iter().zip(&mut entries) {
+            if old.kind != Kind::Stateful || new.is_present() {
+                continue;
+            }
+            // With no topics on record, it may have left long ago.
+            if old.topics.is_empty() || self.has_missed_input(old, &offsets) {
+                new.absence = Some(Absence::MissedInput);
+            } else if old.is_present() {
+                let own = offsets.iter().filter(|(at, _)| old.topics.contains(&at.topic));
+                let own = own.map(|(at, offset)| (at.topic.clone(), at.index, *offset));
+                new.absence = Some(Absence::Since(own.collect()));
+            }
+        }
+        Ok(Some(Roster { number: self.number + 1, entries }))
+    }
+}
+
+impl Job {
+    /// Records that this host's file is the one that runs. Call before any task takes a record.
+    pub(crate) fn enter_roster(&self, control: &mut Control) -> Result<()> {
+        let pipeline = &self.blueprint.pipeline;
+        let next = Roster::of(&control.ledger, pipeline).next(pipeline, &*self.parts.log)?;
+        // Should another host's land first, it is of the same topology.
+        next.map_or(Ok(()), |next| control.post(&[Message::Roster(next).posting(&self.new_id())]))
+    }
+}

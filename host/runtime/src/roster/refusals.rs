@@ -1,0 +1,143 @@
+//! Edits that leave a store's shape as it is, and would still make its contents wrong.
+
+use super::{Entry, Kind, Roster, group_offsets, parts_of};
+use crate::control::Ledger;
+use crate::log::{At, Offsets, Partition, TopicInfo};
+use crate::reading::read_through;
+use crate::{Clock, Error, Log, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use wasmill_engine::{Record, pack, repartitioned_time, stored};
+use wasmill_pipeline::{Layout, Pipeline, TopicRole};
+
+pub(crate) struct Inspection<'a> {
+    /// With its stored names.
+    pub pipeline: &'a Pipeline,
+    pub layout: &'a Layout,
+    pub existing: &'a BTreeMap<String, TopicInfo>,
+    pub ledger: &'a Ledger,
+    pub log: &'a dyn Log,
+    pub clock: &'a dyn Clock,
+}
+
+/// Why reading a topic ends early.
+enum Halt {
+    Found,
+    Failed(Error),
+}
+
+impl From<Error> for Halt {
+    fn from(error: Error) -> Halt {
+        Halt::Failed(error)
+    }
+}
+
+impl Inspection<'_> {
+    pub fn check(&self) -> Result<()> {
+        let roster = Roster::of(self.ledger, self.pipeline);
+        if roster.with(self.pipeline) == roster.entries {
+            return Ok(());
+        }
+        let (parts, offsets) = (parts_of(self.pipeline), group_offsets(self.log, self.pipeline)?);
+        let entry_of = |part: &Entry| roster.position_of(part).map(|at| &roster.entries[at]);
+        for (part, identity) in &parts {
+            roster.refuse_stale(part, &offsets)?;
+            match entry_of(part) {
+                Some(entry) if part.kind == Kind::Stateful => self.refuse_other_key(part, entry)?,
+                Some(entry) if entry.is_present() => {}
+                own if part.kind == Kind::Source && !identity.is_fresh => {
+                    let has_had_it = |(step, _): &&(Entry, _)| {
+                        let is_old = entry_of(step).is_some_and(|it| it.kind == Kind::Stateful);
+                        is_old && step.topics.is_superset(&part.topics)
+                    };
+                    if let Some((step, _)) = parts.iter().find(has_had_it) {
+                        self.refuse_rereading(&roster, part, own, step, &offsets)?;
+                    }
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// A mistaken `key` can be put right for as long as nothing has been stored under it.
+    fn refuse_other_key(&self, part: &Entry, entry: &Entry) -> Result<()> {
+        let change = part.keying.iter().find_map(|(topic, ways)| {
+            let before = entry.keying.get(topic)?;
+            Some((topic, before.difference(ways).next()?, ways.difference(before).next()?))
+        });
+        match change {
+            Some((topic, was, now)) if self.has_state(part)? => Err(Error::refused(format!(
+                "the `key` has changed under the state of step `{}`: the records of topic `{topic}` \
+                 were keyed by {was}, and now are by {now}. Undo the change, give that step a new \
+                 name and fresh = true to start it empty, or start over with `wasmill reset`",
+                part.name
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Rows on their way to it count too.
+    fn has_state(&self, part: &Entry) -> Result<bool> {
+        let nodes = self.layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let own = nodes.filter(|node| self.pipeline.name_of(node.work) == part.name);
+        let changelog = |store: usize| self.layout.stores[store].changelog;
+        let topics: BTreeSet<_> =
+            own.flat_map(|node| node.store.map(changelog).into_iter().chain(node.topic)).collect();
+        for topic in topics.into_iter().map(|id| self.layout.topic(id)) {
+            let Some(info) = self.existing.get(&topic.name) else { continue };
+            let partitions: Vec<_> =
+                (0..info.partitions).map(|index| Partition::new(&topic.name, index)).collect();
+            let look = |record: Record| {
+                let mut is_state = topic.role == TopicRole::Changelog
+                    && !stored::is_progress(record.key.unwrap_or_default());
+                if topic.role == TopicRole::Repartition {
+                    pack::open(record, |row| is_state |= repartitioned_time(&row).is_some());
+                }
+                if is_state { Err(Halt::Found) } else { Ok(()) }
+            };
+            match read_through(self.log, self.clock, &self.log.offsets(&partitions, At::End)?, look)
+            {
+                Ok(()) => {}
+                Err(Halt::Found) => return Ok(true),
+                Err(Halt::Failed(error)) => return Err(error),
+            }
+        }
+        Ok(false)
+    }
+
+    /// A source that takes a topic over from another has only the group's offsets to go by.
+    fn refuse_rereading(
+        &self,
+        roster: &Roster,
+        source: &Entry,
+        own: Option<&Entry>,
+        step: &Entry,
+        offsets: &Offsets,
+    ) -> Result<()> {
+        let Some((topic, info)) =
+            source.topics.first().and_then(|it| self.existing.get_key_value(it))
+        else {
+            return Ok(());
+        };
+        let readers = roster.entries.iter().filter(|it| it.kind == Kind::Source);
+        let last = readers.filter(|it| it.topics == source.topics).max_by_key(|it| it.is_present());
+        let Some(last) = last.filter(|&last| Some(last) != own) else { return Ok(()) };
+        let changelog = self.pipeline.changelog_topic(&last.stored);
+        let Some(shape) = self.ledger.shapes.get(&changelog) else { return Ok(()) };
+        let is_same_topic =
+            shape.get("topic id") == info.id.map(|id| format!("{id:032x}")).as_ref();
+        let read = shape.get("partitions").and_then(|count| count.parse().ok()).unwrap_or(0);
+        let is_known = |index| offsets.contains_key(&Partition::new(topic, index));
+        if !is_same_topic || (0..info.partitions.min(read)).all(is_known) {
+            return Ok(());
+        }
+        Err(Error::refused(format!(
+            "source `{}` would read topic `{topic}` again into the state of step `{}`: `{old}` has \
+             read it before, and the group's offsets are gone. Add renamed_from = \"{old}\" to go on \
+             where that stopped, or fresh = true to begin at its `start`",
+            source.name,
+            step.name,
+            old = last.name
+        )))
+    }
+}

@@ -1,0 +1,152 @@
+//! Renamed, removed and rekeyed sources and steps.
+
+use super::*;
+use crate::support::Outcome;
+
+/// As [`pipeline`], with other names for the source and the step.
+fn named(source: (&str, &str), step: (&str, &str)) -> String {
+    pipeline("", source.1, step.1)
+        .replace("source.in", &format!("source.{}", source.0))
+        .replace("input = 'in'", &format!("input = '{}'", source.0))
+        .replace("step.s", &format!("step.{}", step.0))
+        .replace("input = 's'", &format!("input = '{}'", step.0))
+}
+
+/// Both `check` and `run` refuse the file.
+#[track_caller]
+fn is_refused(job: &Job, body: &str, phrases: &[&str]) {
+    job.edit(body);
+    job.call("check", &["--brokers", &broker().address]).exits(1).says(phrases);
+    job.fail_to_start().exits(1).says(phrases);
+}
+
+fn run_through(job: &Job, body: &str) {
+    job.edit(body);
+    let mut host = job.start();
+    host.await_caught_up();
+    host.stop();
+}
+
+#[test]
+fn a_renamed_step_and_source_go_on_with_their_totals_versions_and_offsets() {
+    let job = aggregating(&format!("{TOTAL}\nconfig.field = '/tip'"), 2);
+    let mut host = job.start();
+    host.call(&["deploy", "s", "--config", r#"{"field":"/amount"}"#]).succeeds();
+    pay(&job, 0..8, 4);
+    host.await_status("its input", |_| broker().consume(&job.topic("out")).len() == 8);
+    host.stop();
+    broker().delete_group(&job.name);
+    std::fs::remove_dir_all(job.path("state")).unwrap();
+    pay(&job, 8..12, 4);
+
+    // The file's config is not the deployed one.
+    let step = format!("{TOTAL}\nconfig.field = '/tip'");
+    let hints = ["drops step `s`", "renamed_from = \"s\"", "fresh = true"];
+    is_refused(&job, &named(("in", ""), ("totals", &step)), &hints);
+    let renamed = format!("{step}\nrenamed_from = 's'");
+    let hints =
+        ["would read topic", "again into the state of step `totals`", "renamed_from = \"in\""];
+    is_refused(&job, &named(("payments", ""), ("totals", &renamed)), &hints);
+    job.edit(&named(("payments", "renamed_from = 'in'"), ("totals", &renamed)));
+    let mut host = job.start();
+    broker().await_messages(&job.topic("out"), 12);
+    assert_eq!(host.call(&["query", "totals", "u0"]).succeeds().pairs(), ["u0=3"]);
+    let deployed = host.call(&["deploy", "totals", "--config", "{}", "--json"]).succeeds().json();
+    assert_eq!((&deployed[0]["step"], &deployed[0]["version"]), (&"totals".into(), &3.into()));
+    assert_eq!(host.step()["name"], "totals");
+    host.stop();
+
+    pay(&job, 12..16, 4);
+    run_through(
+        &job,
+        &named(("payments", ""), ("sums", &format!("{step}\nrenamed_from = 'totals'"))),
+    );
+    assert_counts(&broker().await_messages(&job.topic("out"), 16), 4, 4);
+}
+
+#[test]
+fn rows_in_flight_and_dead_letters_follow_a_rename() {
+    let body = |[first, second, step]: [(&str, &str); 3]| {
+        format!(
+            "[source.{0}]\ntopic = 'NAME-in'\n{1}\n[source.{2}]\ntopic = 'NAME-more'\n{3}\n\
+             [step.{4}]\nop = 'aggregate'\ninput = ['{0}', '{2}']\n{TOTAL}\ngroup_by = '/user'\n{5}\n\
+             [sink.NAME-out]\ninput = '{4}'",
+            first.0, first.1, second.0, second.1, step.0, step.1
+        )
+    };
+    let letters = |job: &Job, flags: &[&str]| -> Outcome {
+        job.call("dead-letters", &[&["--brokers", &broker().address], flags].concat()).succeeds()
+    };
+    let job = with_topics(&body([("a", ""), ("b", ""), ("s", "on_error = 'dead-letter'")]), 1);
+    broker().create(&job.topic("more"), 1, &[]);
+    let unpaid = || broker().produce(&job.topic("more"), [("k", r#"{"user":"u0","due":1}"#)]);
+    unpaid();
+    let host = job.start();
+    broker().await_messages(&job.topic("dead-letters"), 1);
+    host.stop();
+
+    // The task pauses on the second such record, and the payments wait in its repartition topic.
+    job.edit(&body([("a", ""), ("b", ""), ("s", "")]));
+    unpaid();
+    let mut host = job.start();
+    host.await_log("there is no /amount");
+    broker().produce(&job.topic("in"), [("k", r#"{"user":"u0","amount":1}"#); 3]);
+    host.await_status("the payments to be sent on", |status| {
+        let inputs = status["tasks"][0]["inputs"].as_array().unwrap();
+        inputs.iter().any(|input| input["topic"] == job.topic("in") && input["offset"] == 3)
+    });
+    host.stop();
+
+    let step = "renamed_from = 's'\non_error = 'dead-letter'";
+    job.edit(&body([("x", "renamed_from = 'a'"), ("y", "renamed_from = 'b'"), ("t", step)]));
+    let mut host = job.start();
+    broker().await_messages(&job.topic("out"), 3);
+    broker().await_messages(&job.topic("dead-letters"), 2);
+    let listed = letters(&job, &["--step", "t"]).json();
+    assert_eq!(listed.iter().map(|letter| &letter["step"]).collect::<Vec<_>>(), ["t", "t"]);
+    host.call(&["deploy", "t", "--config", r#"{"field":"/due"}"#]).succeeds();
+    assert!(letters(&job, &["--replay"]).stdout.starts_with("2 dead letter(s)"));
+    broker().await_messages(&job.topic("out"), 5);
+    host.stop();
+
+    run_through(&job, &body([("x", ""), ("y", ""), ("u", "renamed_from = 't'")]));
+    assert_eq!(letters(&job, &[]).stdout, "");
+    assert_counts(&broker().consume(&job.topic("out")), 1, 5);
+}
+
+#[test]
+fn a_changed_key_and_a_step_that_has_missed_input_are_refused() {
+    let job = aggregating(COUNT, 1);
+    pay(&job, 0..2, 1);
+    run_through(&job, &pipeline("", "key = '/user'", COUNT));
+    is_refused(
+        &job,
+        &pipeline("", "key = '/amount'", COUNT),
+        &["`key` has changed", "fresh = true"],
+    );
+    pay(&job, 0..1, 1);
+    let fresh = format!("{COUNT}\nfresh = true");
+    run_through(&job, &named(("in", "key = '/amount'"), ("t", &fresh)));
+
+    is_refused(&job, &pipeline("", "key = '/user'", COUNT), &["step `s`", "has missed input"]);
+    pay(&job, 0..1, 1);
+    run_through(&job, &pipeline("", "key = '/user'", &fresh));
+    assert_eq!(broker().await_pairs(&job.topic("out"), 4), ["1=1", "u0=1", "u0=2", "u0=1"]);
+}
+
+#[test]
+fn a_file_that_never_gets_to_run_removes_no_step() {
+    let job = aggregating(COUNT, 1);
+    let mut old = job.start();
+    job.edit(&named(("in", ""), ("t", &format!("{COUNT}\nfresh = true"))));
+    let mut new = job.spawn("other", &[]);
+    new.await_log("this one waits");
+    pay(&job, 0..2, 1);
+    broker().await_messages(&job.topic("out"), 2);
+    new.stop();
+    old.await_caught_up();
+    old.stop();
+    pay(&job, 0..1, 1);
+    run_through(&job, &pipeline("", "", COUNT));
+    assert_counts(&broker().await_messages(&job.topic("out"), 3), 1, 3);
+}
