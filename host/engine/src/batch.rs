@@ -298,14 +298,14 @@ impl Batch {
         [self.len(), self.keys.data.len(), self.values.data.len()]
     }
 
-    /// Interleaves a step's inputs by cause, ties in the order of the inputs.
-    pub(crate) fn merge(inputs: &[&Batch]) -> Batch {
+    /// Interleaves a step's inputs by cause, ties in the order of the inputs or in its reverse.
+    pub(crate) fn merge(inputs: &[&Batch], is_last_first: bool) -> Batch {
         let mut order: Vec<(u32, u8, usize)> = Vec::new();
         for (batch, input) in inputs.iter().zip(0..=u8::MAX) {
             let causes = batch.causes.iter().enumerate();
             order.extend(causes.map(|(index, &cause)| (cause, input, index)));
         }
-        order.sort();
+        order.sort_by_key(|&(cause, input, _)| (cause, if is_last_first { !input } else { input }));
         let mut merged =
             Batch::with_room([0, 1, 2].map(|part| inputs.iter().map(|it| it.size()[part]).sum()));
         for (_, input, index) in order {

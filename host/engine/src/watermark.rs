@@ -42,15 +42,27 @@ impl Watermark {
         self.updates == 0 || self.waits.front().is_some_and(|wait| wait.due <= wall)
     }
 
-    /// The clock as it stands.
-    pub fn current(&self, inputs: &[EdgeClock]) -> EdgeClock {
+    /// The time and the number of the input that is furthest behind, of those that count.
+    fn slowest(&self, inputs: &[EdgeClock]) -> Option<(i64, usize)> {
+        let passed = |index: usize| self.inputs.get(index).map_or(-1, |own| own.passed);
         let held_at = inputs.iter().enumerate().filter_map(|(index, it)| match it.quiet {
             true if it.idle || it.absent => None,
-            true => Some(it.time.max(self.inputs.get(index).map_or(-1, |own| own.passed))),
-            false => Some(it.time),
+            true => Some((it.time.max(passed(index)), index)),
+            false => Some((it.time, index)),
         });
+        held_at.min()
+    }
+
+    /// The input that holds the clock back, unless all are quiet and level.
+    pub fn holder(&self, inputs: &[EdgeClock]) -> Option<usize> {
+        let behind = self.slowest(inputs).filter(|&(time, _)| time < highest(inputs));
+        behind.map(|(_, index)| index).or(inputs.iter().position(|it| !it.quiet))
+    }
+
+    /// The clock as it stands.
+    pub fn current(&self, inputs: &[EdgeClock]) -> EdgeClock {
         EdgeClock {
-            time: held_at.min().unwrap_or(highest(inputs)),
+            time: self.slowest(inputs).map_or(highest(inputs), |(time, _)| time),
             quiet: self.waits.is_empty() && inputs.iter().all(|it| it.quiet),
             idle: inputs.iter().any(|it| it.idle),
             absent: inputs.iter().all(|it| it.absent),

@@ -70,6 +70,8 @@ pub struct Job {
     /// By topic, as they were at the start.
     pub(crate) topics: Vec<TopicInfo>,
     pub(crate) is_leaving: AtomicBool,
+    /// How far this host has read the tables that streams wait for, committed or not.
+    pub(crate) tables_read: Mutex<Offsets>,
     /// Whether the global tables have been loaded.
     pub(crate) has_globals: AtomicBool,
     stopping: AtomicBool,
@@ -103,6 +105,7 @@ impl Job {
             copies: Mutex::default(),
             replays: Mutex::default(),
             is_leaving: AtomicBool::new(false),
+            tables_read: Mutex::default(),
             has_globals: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
             ids_given,

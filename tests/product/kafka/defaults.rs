@@ -2,8 +2,9 @@
 
 use super::*;
 use crate::support::{Host, eventually};
+use rdkafka::producer::{BaseRecord, Producer};
 use serde_json::{Value, json};
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use wasmill_formats::partition_of;
 
 const PARTITIONS: i32 = 3;
@@ -234,4 +235,42 @@ fn of_a_keys_rows_in_several_partitions_the_newest_stands() {
     }
     let total = || Some(host.call(&["query", "s"]).pairs()).filter(|rows| rows == &["[]=41"]);
     eventually(|| "a total of 41".into(), total);
+}
+
+#[test]
+fn a_lookup_misses_no_row_that_was_written_just_before_it() {
+    for kind in ["table", "global"] {
+        let job = job(&[("orders", ""), ("prices", &format!("kind = '{kind}'"))], LOOKUP);
+        let _host = job.start();
+        let producer = broker().producer();
+        for key in (0..40).map(|n| format!("k{n}")) {
+            for topic in ["prices", "orders"].map(|name| job.topic(name)) {
+                producer.send(BaseRecord::to(&topic).key(&key).payload("1")).unwrap();
+                while producer.in_flight_count() > 0 {
+                    producer.poll(Duration::from_millis(1));
+                }
+            }
+        }
+        assert_eq!(values(&job, 40), vec![json!({"left": 1, "right": 1}); 40], "{kind}");
+    }
+}
+
+#[test]
+fn a_stream_that_is_looked_up_in_its_own_aggregate_meets_the_count_so_far() {
+    for (key, group_by) in [("", ""), ("key = '/0'", ""), ("", "group_by = '/0'")] {
+        let counts = format!(
+            "[step.prices]\nop = 'aggregate'\ninput = 'orders'\nbuiltin = 'count'\n{group_by}"
+        );
+        let (job, start) = (job(&[("orders", key)], &format!("{LOOKUP}\n{counts}")), morning());
+        let order = |n: i64| (format!("u{}", n % 7), json!([format!("u{}", n % 7), n]), start + n);
+        send(&job, "orders", (0..700).map(order));
+        let _host = job.start();
+        for pair in values(&job, 700) {
+            assert_eq!(
+                pair["right"],
+                pair["left"][1].as_i64().unwrap() / 7 + 1,
+                "{key} {group_by}"
+            );
+        }
+    }
 }

@@ -11,7 +11,7 @@ use crate::watermark::Watermark;
 use crate::{Batch, Blueprint, Records, Running, State};
 use std::borrow::Cow;
 use std::ops::Range;
-use wasmill_pipeline::{Node, Port, Work};
+use wasmill_pipeline::{InputOrder, Node, Port, Work};
 
 /// What starts a pass. A row's cause is its index here.
 #[derive(Clone, Copy)]
@@ -131,7 +131,7 @@ impl Task {
                     let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
                     let rows = match feed {
                         Feed::Letter { node, rows } if node == index => Cow::Borrowed(rows),
-                        _ => gather(node, &outputs),
+                        _ => gather(blueprint, node, &outputs),
                     };
                     let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
                     let outcome = run.run(index, &rows, is_releasing);
@@ -153,7 +153,7 @@ impl Task {
     }
 }
 
-fn gather<'a>(node: &Node, outputs: &'a [Output]) -> Cow<'a, Batch> {
+fn gather<'a>(blueprint: &Blueprint, node: &Node, outputs: &'a [Output]) -> Cow<'a, Batch> {
     let inputs: Vec<_> = (node.inputs.iter())
         .filter_map(|port| outputs[port.node].branches[usize::from(port.branch)].as_ref())
         .collect();
@@ -165,16 +165,21 @@ fn gather<'a>(node: &Node, outputs: &'a [Output]) -> Cow<'a, Batch> {
         {
             Cow::Borrowed(first)
         }
-        _ => Cow::Owned(Batch::merge(&inputs)),
+        // A row that a record has made is in the table as of that record's time.
+        _ => Cow::Owned(Batch::merge(
+            &inputs,
+            is_lookup(blueprint, node) && blueprint.pipeline.input_order != InputOrder::ByLine,
+        )),
     }
 }
 
 /// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.
 pub(super) fn timed_inputs<'a>(blueprint: &Blueprint, node: &'a Node) -> &'a [Port] {
-    match node.work {
-        Work::Step(step) if blueprint.pipeline.steps[step].is_lookup() => &node.inputs[..1],
-        _ => &node.inputs,
-    }
+    if is_lookup(blueprint, node) { &node.inputs[..1] } else { &node.inputs }
+}
+
+fn is_lookup(blueprint: &Blueprint, node: &Node) -> bool {
+    matches!(node.work, Work::Step(step) if blueprint.pipeline.steps[step].is_lookup())
 }
 
 /// The input's clock before this pass, and how it moves during it.

@@ -195,11 +195,8 @@ impl Task {
     pub fn input_clock(&self, topic: TopicId) -> Option<(EdgeClock, Option<u32>)> {
         let index =
             self.specs().iter().position(|node| node.topic == Some(topic) && node.keeps_time)?;
-        let Clocks { time, upstream, .. } = &self.nodes[index].clocks;
-        let slowest = (upstream.iter().zip(0..))
-            .filter(|(clock, _)| !clock.quiet)
-            .min_by_key(|(clock, _)| clock.time);
-        Some((time.out, slowest.map(|(_, partition)| partition)))
+        let Clocks { time, upstream, watermark, .. } = &self.nodes[index].clocks;
+        Some((time.out, watermark.holder(upstream).map(|partition| partition as u32)))
     }
 
     pub(super) fn has_time_to_store(&self) -> bool {

@@ -35,6 +35,13 @@ impl Planner<'_> {
             [left, right] => left.partitions.max(right.partitions),
         };
         let store = self.step_store(index, "", partitions, &[&[left], &[right]]);
+        // In place, the stream would be waiting for rows that it has yet to make.
+        if step.is_lookup()
+            && !self.must_move(&[left], partitions)
+            && self.travels_from(left, right, self.must_move(&[right], partitions))
+        {
+            left = self.displaced(index, left);
+        }
         let left = self.by_key(index, ".left", vec![left], store)[0];
         let right = self.by_key(index, ".right", vec![right], store)[0];
         let mut spread = self.spread_of(&[left, right]);
@@ -52,15 +59,13 @@ impl Planner<'_> {
     /// What Wasmill moves cannot meet a side that was placed by other bytes, so that moves too.
     fn unplaced(&mut self, index: usize, side: Port) -> Port {
         let spread = self.spread_of(&[side]);
-        if spread.by_key && spread.hashed_as.is_some() {
-            return self.node(
-                Work::Forward(index),
-                vec![side],
-                None,
-                Spread { by_key: false, ..spread },
-            );
-        }
-        side
+        if spread.by_key && spread.hashed_as.is_some() { self.displaced(index, side) } else { side }
+    }
+
+    /// The same records, as ones that have to be repartitioned.
+    fn displaced(&mut self, index: usize, side: Port) -> Port {
+        let spread = Spread { by_key: false, ..self.spread_of(&[side]) };
+        self.node(Work::Forward(index), vec![side], None, spread)
     }
 
     /// Each left row's lookup travels to the right row's partition, and the answer travels back.

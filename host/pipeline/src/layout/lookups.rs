@@ -1,11 +1,12 @@
 //! Which topics a task must read before which, so that a stream record meets every row that was
 //! in Kafka when it was fetched.
 
-use super::TopicId;
 use super::planner::Planner;
+use super::{Port, TopicId, Work};
+use crate::{JoinKind, Producer};
 use std::collections::BTreeSet;
 
-/// Two topics that one stage reads. Records of `stream` are looked up in rows that come of `table`.
+/// Two topics that one stage reads, unless `table` is global. Records of `stream` are looked up in rows that come of `table`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lookup {
     pub stream: TopicId,
@@ -16,26 +17,15 @@ pub struct Lookup {
 
 impl Planner<'_> {
     pub fn lookups(&self) -> Vec<Lookup> {
-        // By node: the topics whose records reach it within its stage, and those before them.
-        let (mut near, mut far): (Vec<BTreeSet<usize>>, Vec<BTreeSet<TopicId>>) =
-            Default::default();
         let mut all = Vec::new();
         for (index, node) in self.nodes.iter().enumerate() {
-            let feeders = self.feeders_of(index);
-            let mut topics: BTreeSet<_> =
-                feeders.iter().flat_map(|&it| &far[it]).copied().collect();
-            topics.extend(node.topic);
-            far.push(topics);
-            near.push(match node.topic {
-                Some(_) => BTreeSet::from([index]),
-                None => feeders.iter().flat_map(|&it| &near[it]).copied().collect(),
-            });
-            let (true, &[left, right]) = (self.is_lookup(index), &feeders[..]) else { continue };
-            for stream in near[left].iter().filter_map(|&reader| self.nodes[reader].topic) {
-                for &reader in &near[right] {
-                    let Some(table) = self.nodes[reader].topic else { continue };
-                    // The planner adds a topic after all that feed it.
-                    let route = far[reader].iter().copied().filter(|&it| it != table).collect();
+            let tables = match (self.global_of(index), &node.inputs[..]) {
+                (Some(global), _) => vec![(global, Vec::new())],
+                (None, [_, right]) if self.is_lookup(index) => self.topics_into(right.node),
+                _ => continue,
+            };
+            for (stream, _) in self.topics_into(node.inputs[0].node) {
+                for (table, route) in tables.iter().cloned() {
                     let lookup = Lookup { stream, table, route };
                     if !all.contains(&lookup) && !would_wait_for_itself(&lookup, &all) {
                         all.push(lookup);
@@ -44,6 +34,45 @@ impl Planner<'_> {
             }
         }
         all
+    }
+
+    /// Whether a topic that feeds `stream` also reaches `table` by way of another. `table` itself
+    /// may be about to go through one.
+    pub fn travels_from(&self, stream: Port, table: Port, is_about_to: bool) -> bool {
+        let tables = self.topics_into(table.node);
+        self.topics_into(stream.node).iter().any(|(topic, _)| {
+            tables
+                .iter()
+                .any(|(near, route)| route.contains(topic) || (is_about_to && near == topic))
+        })
+    }
+
+    /// The topics whose records reach the node within its stage, each with those before it.
+    fn topics_into(&self, node: usize) -> Vec<(TopicId, Vec<TopicId>)> {
+        let readers = |node: usize, crosses_topics: bool| {
+            let (mut pending, mut seen) = (vec![node], BTreeSet::new());
+            while let Some(node) = pending.pop() {
+                if seen.insert(node) && (crosses_topics || self.nodes[node].topic.is_none()) {
+                    pending.extend(self.feeders_of(node));
+                }
+            }
+            seen.into_iter().filter_map(|node: usize| Some((node, self.nodes[node].topic?)))
+        };
+        let with_route = |(reader, topic)| {
+            let before = readers(reader, true).map(|(_, it)| it).filter(|&it| it != topic);
+            (topic, before.collect())
+        };
+        readers(node, false).map(with_route).collect()
+    }
+
+    /// The topic of the global table that the node looks its input up in.
+    fn global_of(&self, index: usize) -> Option<TopicId> {
+        let Work::Step(step) = self.nodes[index].work else { return None };
+        let step = &self.pipeline.steps[step];
+        match (step.join?.kind, step.inputs[1].producer) {
+            (JoinKind::StreamGlobal, Producer::Source(it)) => Some(self.layout.source_topics[it]),
+            _ => None,
+        }
     }
 }
 

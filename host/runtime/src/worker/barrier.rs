@@ -16,20 +16,29 @@ pub(super) struct Barrier {
     /// The partitions of each topic on the rows' way, in order.
     route: Vec<Vec<Partition>>,
     own: Partition,
-    /// The rows lie in a source topic. The one leg is then all of that, since another partition may
-    /// hold a row that belongs in this one.
-    is_in_place: bool,
+    whereabouts: Whereabouts,
     /// The stream's offset before which this barrier holds for its records.
     pub covers: i64,
     leg: usize,
     /// What the job has to read of the current leg.
     targets: Option<Offsets>,
-    committed: Offsets,
+    reached: Offsets,
     /// Since when it has waited for siblings with none moving, and where it has given up on each.
     stalled_since: Option<Duration>,
     given_up: Offsets,
     end: Option<i64>,
     poll_at: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Whereabouts {
+    /// The rows come through a repartition topic.
+    Moved,
+    /// They lie in a source topic. The one leg is all of that, since another partition may hold a
+    /// row that belongs in this one.
+    InPlace,
+    /// They are in the host's copy of a source topic, and the task reads none of them.
+    Global,
 }
 
 impl Barrier {
@@ -38,16 +47,22 @@ impl Barrier {
         let partitions = |&id: &TopicId| {
             (0..layout.topic(id).partitions).map(|number| job.partition(id, number)).collect()
         };
-        let is_in_place = layout.topic(lookup.table).role == TopicRole::Source;
-        let route = if is_in_place { std::slice::from_ref(&lookup.table) } else { &lookup.route };
+        let mut nodes = layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let (whereabouts, route) = match layout.topic(lookup.table).role {
+            TopicRole::Repartition => (Whereabouts::Moved, lookup.route.clone()),
+            _ if nodes.any(|it| it.topic == Some(lookup.table)) => {
+                (Whereabouts::InPlace, vec![lookup.table])
+            }
+            _ => (Whereabouts::Global, vec![lookup.table]),
+        };
         Barrier {
             route: route.iter().map(partitions).collect(),
             own: job.partition(lookup.table, partition),
-            is_in_place,
+            whereabouts,
             covers: 0,
             leg: 0,
             targets: None,
-            committed: Offsets::new(),
+            reached: Offsets::new(),
             stalled_since: None,
             given_up: Offsets::new(),
             end: None,
@@ -81,8 +96,10 @@ impl Barrier {
             if !self.is_through(job)? {
                 return Ok(None);
             }
-            if self.is_in_place {
-                return Ok(self.targets.as_ref().and_then(|ends| ends.get(&self.own).copied()));
+            if self.whereabouts != Whereabouts::Moved {
+                return Ok(Some(
+                    self.targets.iter().find_map(|it| it.get(&self.own)).map_or(0, |end| *end),
+                ));
             }
             (self.leg, self.targets) = (self.leg + 1, None);
         }
@@ -92,29 +109,39 @@ impl Barrier {
     /// The partitions of the current leg that have yet to be read as far as they must.
     fn awaited(&self) -> Vec<Partition> {
         let is_awaited = |&(partition, end): &(&Partition, &i64)| {
-            let committed = self.committed.get(partition).unwrap_or(&0);
-            committed < end && *partition != self.own
+            self.reached.get(partition).unwrap_or(&0) < end
+                && (*partition != self.own || self.whereabouts == Whereabouts::Global)
         };
         self.targets.iter().flatten().filter(is_awaited).map(|(it, _)| it.clone()).collect()
     }
 
-    fn is_through(&mut self, job: &Job) -> Result<bool> {
-        let (awaited, now) = (self.awaited(), job.parts.clock.elapsed());
-        if !awaited.is_empty() {
-            let found =
-                job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&awaited))?;
-            for found in found {
-                if self.committed.insert(found.partition.clone(), found.offset)
-                    != Some(found.offset)
-                {
-                    self.stalled_since = None;
-                }
+    fn note(&mut self, offsets: impl Iterator<Item = (i64, Partition)>) {
+        for (offset, partition) in offsets {
+            let known = self.reached.entry(partition).or_default();
+            if offset > *known {
+                (*known, self.stalled_since) = (offset, None);
             }
         }
-        let reached = |partition: &Partition| self.committed.get(partition).copied().unwrap_or(0);
+    }
+
+    fn is_through(&mut self, job: &Job) -> Result<bool> {
+        // Rows that have to travel are through only once they are committed.
+        if self.whereabouts != Whereabouts::Moved {
+            let read = job.tables_read.lock();
+            self.note(self.awaited().into_iter().filter_map(|it| Some((*read.get(&it)?, it))));
+        }
+        let (awaited, now) = (self.awaited(), job.parts.clock.elapsed());
+        if !awaited.is_empty() && self.whereabouts != Whereabouts::Global {
+            let found =
+                job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&awaited))?;
+            self.note(found.into_iter().map(|found| (found.offset, found.partition)));
+        }
+        let reached = |partition: &Partition| self.reached.get(partition).copied().unwrap_or(0);
         let mut awaited = self.awaited();
         awaited.retain(|partition| self.given_up.get(partition) != Some(&reached(partition)));
-        if self.is_in_place && now >= *self.stalled_since.get_or_insert(now) + SIBLING_PATIENCE {
+        if self.whereabouts == Whereabouts::InPlace
+            && now >= *self.stalled_since.get_or_insert(now) + SIBLING_PATIENCE
+        {
             self.given_up.extend(awaited.drain(..).map(|it| (it.clone(), reached(&it))));
         }
         if awaited.is_empty() {

@@ -44,8 +44,8 @@ pub(super) struct Lane {
     pub ahead_since: Option<i64>,
     /// A stream waits for it, in this task or another, so it goes on while other lanes wait.
     is_awaited: bool,
-    /// The lanes whose rows its records are looked up in.
-    tables: Vec<(usize, Barrier)>,
+    /// The tables that its records are looked up in, each with its lane unless it is global.
+    tables: Vec<(Option<usize>, Barrier)>,
     /// All that the log had at the last probe. Records queued by then may go once every other
     /// input has reached its own end, or has a later record.
     probed_end: i64,
@@ -67,7 +67,8 @@ impl Intake {
         };
         let inbox = add_inbox();
         // Files are fed in the order in which they are to be taken.
-        let merges = topics.len() > 1 && !job.parts.is_on_files;
+        let waits = layout.lookups.iter().any(|lookup| topics.contains(&lookup.stream));
+        let merges = (topics.len() > 1 || waits) && !job.parts.is_on_files;
         let nodes = layout.stages[stage].nodes.iter();
         let lanes = nodes.filter_map(|node| {
             let topic = node.topic.filter(|topic| topics.contains(topic))?;
@@ -87,9 +88,9 @@ impl Intake {
                 is_awaited: (layout.lookups.iter())
                     .any(|lookup| lookup.table == topic || lookup.route.contains(&topic)),
                 tables: (layout.lookups.iter().filter(|lookup| lookup.stream == topic))
-                    .filter_map(|lookup| {
-                        let lane = topics.iter().position(|&it| it == lookup.table)?;
-                        Some((lane, Barrier::new(job, lookup, partition)))
+                    .map(|lookup| {
+                        let lane = topics.iter().position(|&it| it == lookup.table);
+                        (lane, Barrier::new(job, lookup, partition))
                     })
                     .collect(),
                 probed_end: 0,
@@ -228,7 +229,8 @@ impl Intake {
     /// Whether no lane that has nothing queued can have an earlier record than this one's first.
     fn is_earliest(&mut self, next: usize, job: &Job, queues: &[Records]) -> Result<bool> {
         let is_unknown = |lanes: &[Lane], index: usize| {
-            lanes[index].head_time.is_none() && lanes[next].tables.iter().all(|it| it.0 != index)
+            lanes[index].head_time.is_none()
+                && lanes[next].tables.iter().all(|it| it.0 != Some(index))
         };
         let all = 0..self.lanes.len();
         if self.lanes[next].position(queues) >= self.lanes[next].probed_queue_end
@@ -244,7 +246,8 @@ impl Intake {
     fn has_its_tables(&mut self, stream: usize, job: &Job, queues: &[Records]) -> Result<bool> {
         let (offset, fetched) = (self.lanes[stream].position(queues), self.lanes[stream].next);
         for index in 0..self.lanes[stream].tables.len() {
-            let reached = self.lanes[self.lanes[stream].tables[index].0].position(queues);
+            let table = self.lanes[stream].tables[index].0;
+            let reached = table.map_or(i64::MAX, |table| self.lanes[table].position(queues));
             let barrier = &mut self.lanes[stream].tables[index].1;
             if barrier.covers <= offset {
                 barrier.restart(fetched);
@@ -297,6 +300,9 @@ impl Intake {
         for (lane, (_, offset)) in self.lanes.iter_mut().zip(task.offsets().collect::<Vec<_>>()) {
             if lane.heard.0 != offset {
                 lane.heard = (offset, now);
+                let read =
+                    offset.filter(|_| lane.is_awaited).map(|it| (lane.partition.clone(), it));
+                job.tables_read.lock().extend(read);
             }
             let silent = (now - lane.heard.1).as_millis() as i64;
             // Until a file ends, any partition may be about to get its next line.

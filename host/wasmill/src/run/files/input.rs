@@ -12,7 +12,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use wasmill_engine::{Blueprint, Record, Records, placing_key};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
 use wasmill_formats::{KeyPath, Kind, Partitioner, Partitioners, RecordLine, partition_of};
-use wasmill_pipeline::{EdgeKind, Layout, Partitioning, Pipeline, Source, TopicId, nearest};
+use wasmill_pipeline::{Layout, Partitioning, Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
@@ -302,12 +302,8 @@ impl Feed {
         // With no repartitions, it names the sources themselves.
         let lookups = Layout::new(&blueprint.pipeline, Partitioning::Single).lookups;
         let goes_before = |table: &Head, stream: &Head| {
-            let is_global =
-                |it: &Head| blueprint.pipeline.sources[it.source].gives.kind == EdgeKind::Global;
             let topics = [stream, table].map(|it| blueprint.layout.source_topics[it.source]);
-            table.has_end
-                && ((is_global(table) && !is_global(stream))
-                    || lookups.iter().any(|it| [it.stream, it.table] == topics))
+            table.has_end && lookups.iter().any(|it| [it.stream, it.table] == topics)
         };
         while let Some(next) = (0..heads.len())
             .filter(|&index| !heads.iter().any(|other| goes_before(other, &heads[index])))
