@@ -17,6 +17,7 @@ mod languages;
 mod migrations;
 mod money;
 mod operators;
+mod output;
 mod pipeline_files;
 mod release;
 mod renames;

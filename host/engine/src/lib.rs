@@ -29,6 +29,7 @@ pub use task::{
     BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tallies, Tally, Task,
     WINDOW_HEADERS, backtrace_text, printable,
 };
+pub use task::{Decision, SkipOutcome};
 
 use wasmill_pipeline::{Layout, Pipeline, TopicId};
 
@@ -55,6 +56,7 @@ impl Blueprint {
             record_bytes_max,
             millis_ahead_max: i64::MAX,
             millis_behind_max: i64::MAX,
+            retention_millis: None,
             compacted: false,
         };
         Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout }
@@ -73,5 +75,7 @@ pub struct TopicLimits {
     pub record_bytes_max: usize,
     pub millis_ahead_max: i64,
     pub millis_behind_max: i64,
+    /// It would take an older record, and then delete it.
+    pub retention_millis: Option<i64>,
     pub compacted: bool,
 }

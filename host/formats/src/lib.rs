@@ -14,7 +14,9 @@ pub use datum::{Datum, Format, Kind};
 pub use equality::is_same_json;
 pub use key::{Key, KeyPath, partition_of};
 pub use partitioner::{Partitioner, Partitioners};
-pub use record_line::{Encoding, LineRecord, PrintedRecord, RecordLine, write_json};
+pub use record_line::{
+    Encoding, LineRecord, PrintedRecord, RecordLine, printed_headers, write_json,
+};
 pub use time::{Spelling, TimeField, TimeUnit, parse_time};
 pub use transcoder::{Transcoder, Transcoders, Undecoded, float_in, float_to_json, whole_in};
 pub use wasmill_json::{Number, Pointer, excerpt};

@@ -3,9 +3,9 @@
 use crate::datum::{Datum, Format, Kind, unquote};
 use crate::{headers, parse_time};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
-use serde_json::value::RawValue;
+use serde_json::{Value, json, value::RawValue};
 use std::borrow::Cow;
 use std::fmt;
 use std::io::{self, Write};
@@ -101,6 +101,24 @@ fn topic_bytes(json: &str, format: Format) -> Result<Option<Cow<'_, [u8]>>, Stri
     }))
 }
 
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "a header's value is a string, null, or {\"base64\":\"…\"}")]
+enum HeaderValue {
+    Text(String),
+    Bytes { base64: String },
+}
+
+impl PackedHeaders {
+    fn push<E: de::Error>(&mut self, name: &str, value: Option<HeaderValue>) -> Result<(), E> {
+        let bytes = value.map(|value| match value {
+            HeaderValue::Text(text) => Ok(text.into_bytes()),
+            HeaderValue::Bytes { base64 } => BASE64_STANDARD.decode(base64).map_err(E::custom),
+        });
+        headers::push(&mut self.0, name, bytes.transpose()?.as_deref());
+        Ok(())
+    }
+}
+
 /// From an object, or from kcat's flat list of names and values.
 struct PackedHeaders(Vec<u8>);
 
@@ -118,16 +136,15 @@ impl<'de> Visitor<'de> for PackedHeaders {
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self, A::Error> {
-        while let Some((name, value)) = map.next_entry::<String, Option<String>>()? {
-            headers::push(&mut self.0, &name, value.as_deref().map(str::as_bytes));
+        while let Some((name, value)) = map.next_entry::<String, _>()? {
+            self.push(&name, value)?;
         }
         Ok(self)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
         while let Some(name) = list.next_element::<String>()? {
-            let value = list.next_element::<Option<String>>()?.flatten();
-            headers::push(&mut self.0, &name, value.as_deref().map(str::as_bytes));
+            self.push(&name, list.next_element::<Option<_>>()?.flatten())?;
         }
         Ok(self)
     }
@@ -156,13 +173,25 @@ impl PrintedRecord<'_> {
             write!(out, ",\"window\":{{\"start\":{start},\"end\":{end}}}")?;
         }
         if !self.headers.is_empty() {
-            let object: serde_json::Map<_, _> = headers::iter(self.headers)
-                .map(|(name, value)| (name.into(), value.map(String::from_utf8_lossy).into()))
-                .collect();
             out.write_all(b",\"headers\":")?;
-            serde_json::to_writer(&mut *out, &object)?;
+            serde_json::to_writer(&mut *out, &printed_headers(self.headers))?;
         }
         out.write_all(b"}\n")
+    }
+}
+
+/// An object. If a name is repeated, it is kcat's flat list of names and values, which keeps all in order.
+pub fn printed_headers(packed: &[u8]) -> Value {
+    let printed = |value: Option<&[u8]>| match value.map(|bytes| (bytes, str::from_utf8(bytes))) {
+        None => Value::Null,
+        Some((_, Ok(text))) => text.into(),
+        Some((bytes, Err(_))) => json!({ "base64": BASE64_STANDARD.encode(bytes) }),
+    };
+    let all = || headers::iter(packed).map(|(name, value)| (name.to_owned(), printed(value)));
+    let object: serde_json::Map<_, _> = all().collect();
+    match object.len() == headers::iter(packed).count() {
+        true => object.into(),
+        false => all().flat_map(|(name, value)| [name.into(), value]).collect(),
     }
 }
 

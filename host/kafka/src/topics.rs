@@ -18,6 +18,7 @@ use wasmill_runtime::{Error, Result};
 const FRAMING_BYTES: usize = 128;
 /// Allows for the time until a record reaches the broker, and for the broker's clock.
 const CLOCK_MARGIN_MILLIS: i64 = 60_000;
+const DEFAULT_RETENTION_MILLIS: i64 = 7 * 86_400_000;
 /// Compaction and purging work on whole segments.
 const SEGMENT_BYTES: usize = 50 << 20;
 
@@ -85,6 +86,9 @@ fn info(
             record_bytes_max: message_bytes.min(MESSAGE_BYTES_MAX).saturating_sub(FRAMING_BYTES),
             millis_ahead_max: time_bound("message.timestamp.after.max.ms"),
             millis_behind_max: time_bound("message.timestamp.before.max.ms"),
+            retention_millis: (config
+                .map_or(Some(DEFAULT_RETENTION_MILLIS), |_| number("retention.ms")))
+            .filter(|&millis| millis >= 0 && keeps_our_time && policy.contains("delete")),
             compacted: policy.contains("compact"),
         },
         tombstone_millis: number("delete.retention.ms")

@@ -73,8 +73,11 @@ impl KafkaWriter {
             let (start, record) = (next, records.get(next));
             let outlet = self.outlets[record.topic.0 as usize];
             next += 1;
-            if self.blueprint.layout.topic(record.topic).role != TopicRole::Changelog {
-                self.producer.send(outlet, &record)?;
+            let role = self.blueprint.layout.topic(record.topic).role;
+            if role != TopicRole::Changelog {
+                // librdkafka takes 0 for "now". The nearest time that it can write is 1 ms.
+                let time = if role == TopicRole::Sink { record.time.max(1) } else { record.time };
+                self.producer.send(outlet, &Record { time, ..record })?;
                 continue;
             }
             let is_alike =

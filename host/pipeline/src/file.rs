@@ -256,6 +256,9 @@ pub(crate) struct SinkTable {
     /// Where a window's bounds go. By default value.
     #[schemars(with = "Option<WindowForm>")]
     pub window: Setting<WindowForm>,
+    /// What its records are stamped with. By default event.
+    #[serde(default)]
+    pub timestamp: crate::SinkTime,
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -197,6 +197,7 @@ pub struct Sink {
     /// Those with a schema are missing until it has been loaded.
     pub transcoders: Transcoders,
     pub window: WindowForm,
+    pub timestamp: SinkTime,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -261,6 +262,7 @@ words!(JoinKind {
     Tables = "table-table", ForeignKey = "foreign-key"
 });
 words!(OnLate { DeadLetter = "dead-letter", Skip = "skip" });
+words!(#[derive(Default)] SinkTime { #[default] Event = "event", Now = "now" });
 words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
 words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit", Close = "close" });
 words!(#[derive(Default)] Guarantee {

@@ -1,11 +1,8 @@
-//! What an operator can do about a record that has failed: save it, or get a task past it.
+//! Saves a call that has failed, for `wasmill test --incident`.
 
-use crate::orders::Pardon;
-use crate::status::TaskStatus;
 use crate::{Error, Job, Question, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Incident, Setup};
-use wasmill_pipeline::OnError;
 
 /// What `wasmill incident` writes.
 #[derive(Debug, Serialize, Deserialize)]
@@ -20,13 +17,6 @@ pub struct IncidentFile {
 
 impl IncidentFile {
     pub const FORMAT: u32 = 1;
-}
-
-/// A record that a task has been told to pass.
-#[derive(Serialize, Deserialize)]
-pub struct Passing {
-    pub fault: Fault,
-    task: (String, u32),
 }
 
 impl Job {
@@ -87,81 +77,4 @@ impl Job {
         };
         Ok(Some((rank, file)))
     }
-
-    /// Has the task that is paused at this source or step go past its record, which must be at `offset` if that is given.
-    pub fn skip(
-        &self,
-        name: &str,
-        partition: u32,
-        offset: Option<i64>,
-        policy: OnError,
-    ) -> Result<Passing> {
-        let host = paused_at(&self.status().tasks, name, partition)?.0.host.clone();
-        self.ask(vec![(host, Question::Skip { name: name.to_owned(), partition, offset, policy })])
-            .remove(0)
-    }
-
-    pub(crate) fn local_skip(
-        &self,
-        name: &str,
-        partition: u32,
-        offset: Option<i64>,
-        policy: OnError,
-    ) -> Result<Passing> {
-        let tasks = self.tasks();
-        let (task, fault) = paused_at(&tasks, name, partition)?;
-        if offset.is_some() && offset != fault.origin.as_ref().map(|origin| origin.offset) {
-            return Err(Error::refused(format!(
-                "the task is now paused on another record: {fault}"
-            )));
-        }
-        let desk = &self.desks[task.worker];
-        desk.pardons.lock().push(Pardon { partition, fault: fault.clone(), policy });
-        desk.order(|_| {});
-        Ok(Passing { fault: fault.clone(), task: (task.stage.clone(), partition) })
-    }
-
-    /// Whether the task has committed the record. It is an error if it has paused on it again.
-    pub fn has_passed(&self, passing: &Passing) -> Result<bool> {
-        let status = self.status();
-        if !status.ready {
-            return Ok(false);
-        }
-        let is_it =
-            |task: &TaskStatus| (&task.stage, task.partition) == (&passing.task.0, passing.task.1);
-        let Some(task) = status.tasks.into_iter().find(is_it) else { return Ok(false) };
-        let Some(origin) = &passing.fault.origin else { return Ok(true) };
-        match task.error {
-            Some(fault) if fault.origin.as_ref() == Some(origin) => {
-                Err(Error::refused(format!("the task has paused on that record again: {fault}")))
-            }
-            _ => Ok(task
-                .inputs
-                .iter()
-                .any(|input| input.topic == origin.topic && input.offset > Some(origin.offset))),
-        }
-    }
-}
-
-fn paused_at<'a>(
-    tasks: &'a [TaskStatus],
-    name: &str,
-    partition: u32,
-) -> Result<(&'a TaskStatus, &'a Fault)> {
-    let paused = || tasks.iter().filter_map(|task| Some((task, task.error.as_ref()?)));
-    paused().find(|(task, fault)| task.partition == partition && fault.step == name).ok_or_else(
-        || {
-            let others: Vec<_> = paused()
-                .map(|(task, fault)| format!("`{}` on partition {}", fault.step, task.partition))
-                .collect();
-            let others = if others.is_empty() {
-                "none is".into()
-            } else {
-                format!("paused are: {}", others.join(", "))
-            };
-            Error::refused(format!(
-                "no task is paused at `{name}` on partition {partition}; {others}"
-            ))
-        },
-    )
 }

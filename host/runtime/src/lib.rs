@@ -26,6 +26,7 @@ mod remains;
 mod restore;
 mod roster;
 mod shelf;
+mod skipping;
 pub mod status;
 mod store;
 mod versions;
@@ -39,13 +40,14 @@ pub use control::{Contact, Reason, Role};
 pub use error::{Error, ErrorKind, Result};
 pub use host::Host;
 pub use import::Import;
-pub use incidents::{IncidentFile, Passing};
+pub use incidents::IncidentFile;
 pub use job::{Cluster, Job, Parts};
 pub use letters::DeadLetters;
 pub use log::Log;
 pub use meters::{Latencies, Meters};
 pub use provision::{Survey, control_topic};
 pub use remains::Remains;
+pub use skipping::{Passed, Passing, Skip};
 pub use store::{MemoryStore, Store};
 pub use versions::{
     COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Difference, History, Manner,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Fault, Notice, Sweep, Tally};
+use wasmill_engine::{Decision, Fault, Notice, Sweep, Tally};
 use wasmill_pipeline::{Guarantee, Op, PartKind};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -142,6 +142,9 @@ pub struct TaskStatus {
     pub versions: BTreeMap<String, u32>,
     pub restore: RestoreStatus,
     pub error: Option<Fault>,
+    /// The latest few requests to skip a record, since the task started.
+    #[serde(default)]
+    pub skips: Vec<Decision>,
     pub notices: Vec<Notice>,
     /// By step.
     #[serde(skip)]

@@ -104,6 +104,7 @@ interface Origin {
 }
 
 interface Fault {
+  id?: string;
   step: string;
   version: number | null;
   origin: Origin | null;

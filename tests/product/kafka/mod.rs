@@ -18,6 +18,8 @@ mod renames;
 mod restores;
 mod schemas;
 mod security;
+mod sinks;
+mod skips;
 mod swaps;
 mod takeover;
 mod time;

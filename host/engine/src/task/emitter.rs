@@ -5,7 +5,7 @@ use crate::envelope::Envelope;
 use crate::records::RecordsMark;
 use crate::{Batch, Blueprint, EdgeClock, Failure, Record, Records, Row, Window};
 use wasmill_formats::{Datum, headers, partition_of};
-use wasmill_pipeline::{Anchor, Destination, Exit, Sink, WindowForm};
+use wasmill_pipeline::{Anchor, Destination, Exit, Sink, SinkTime, WindowForm};
 
 /// Where a sink with `window = "headers"` puts the bounds, as decimal milliseconds.
 pub const WINDOW_HEADERS: [&str; 2] = ["wasmill.window.start", "wasmill.window.end"];
@@ -81,7 +81,7 @@ impl Emitter<'_> {
                     topic,
                     partition: None,
                     offset,
-                    time: row.time,
+                    time: if sink.timestamp == SinkTime::Now { self.now } else { row.time },
                     key,
                     value,
                     headers: row.headers,
@@ -212,7 +212,17 @@ pub(super) fn check_accepted(
         let side = if time > now { "after" } else { "before" };
         return Err(format!(
             "topic `{topic}` would reject the timestamp {time}, which is too far from now. \
-             Correct it, or raise that topic's message.timestamp.{side}.max.ms"
+             Correct it, set timestamp = \"now\" in the sink, or raise that topic's \
+             message.timestamp.{side}.max.ms"
+        ));
+    }
+    if let Some(retention) = limits.retention_millis.filter(|&millis| now - time > millis) {
+        return Err(format!(
+            "a result with the timestamp {time} is older than the retention of topic `{topic}` \
+             ({}), which would delete it at once. Set timestamp = \"now\" in the sink, or raise \
+             that topic's retention.ms, and restart. Without the right to DescribeConfigs there, \
+             7d is assumed",
+            wasmill_pipeline::duration_text(retention)
         ));
     }
     if limits.compacted && record.key.is_none() {

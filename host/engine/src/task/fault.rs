@@ -2,13 +2,13 @@
 
 use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
 use super::letters::{self, Ticket};
+use super::pardons::{Pardons, Subject};
 use super::pass::Feed;
 use crate::{Blueprint, Cause, Failure, Incident, Record, StoreError};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt;
-use std::hash::BuildHasher;
 use std::ops::Range;
 use wasmill_pipeline::{OnError, Work};
 
@@ -30,9 +30,14 @@ pub struct Fault {
     pub backtrace: Vec<String>,
     /// The version is on probation, and the one before it handles the record.
     pub fails_probation: bool,
-    /// Tells apart failures that have no origin, or whose origins share a pack.
+    /// If the origin is a pack of repartitioned rows: how many follow this one in it.
+    #[serde(default)]
+    pub rows_left: u32,
+    /// Names one pause of one task, as an offset cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     #[serde(skip)]
-    subject: u64,
+    pub(super) subject: Subject,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -43,10 +48,6 @@ pub struct Origin {
 }
 
 impl Fault {
-    fn is_on_same_record(&self, other: &Fault) -> bool {
-        (&self.step, &self.origin, self.subject) == (&other.step, &other.origin, other.subject)
-    }
-
     pub fn culprit(&self) -> String {
         match self.version {
             Some(version) => format!("step `{}` (version {version})", self.step),
@@ -60,6 +61,9 @@ impl fmt::Display for Fault {
         write!(f, "{} failed", self.culprit())?;
         if let Some(Origin { topic, partition, offset }) = &self.origin {
             write!(f, " on {topic} partition {partition} offset {offset}")?;
+        }
+        if self.rows_left > 0 {
+            write!(f, ", {} row(s) before the end of that pack", self.rows_left)?;
         }
         write!(f, ": {}", self.cause)
     }
@@ -111,17 +115,9 @@ pub(super) struct Casebook {
     pub noted: Vec<Fault>,
     /// The latest of each step, until it is handed over.
     pub incidents: BTreeMap<usize, Incident>,
-    /// What an operator has decided for single records.
-    pub pardons: Vec<(Fault, OnError)>,
-}
-
-impl Casebook {
-    pub fn close(&mut self) -> Vec<Fault> {
-        let noted = std::mem::take(&mut self.noted);
-        self.pardons
-            .retain(|(pardoned, _)| !noted.iter().any(|fault| fault.is_on_same_record(pardoned)));
-        noted
-    }
+    pub pardons: Pardons,
+    /// How often the task has paused.
+    pub pauses: u64,
 }
 
 /// What it takes to say where in a pass a node failed.
@@ -168,10 +164,9 @@ impl Blame<'_> {
             cause: printable(&cause.message),
             backtrace: cause.backtrace,
             fails_probation: false,
-            subject: match origin {
-                Some(origin) => origin.rows_left.into(),
-                None => foldhash::fast::FixedState::default().hash_one((record.key, record.value)),
-            },
+            rows_left: origin.map_or(0, |origin| origin.rows_left),
+            id: None,
+            subject: Subject::new(self.feed, record),
         }
     }
 
@@ -208,17 +203,18 @@ impl Blame<'_> {
         out: &mut Emitter,
     ) -> Result<(), Halt> {
         let (pipeline, cause) = (&out.blueprint.pipeline, record.offset as u32);
-        let pardon =
-            self.casebook.pardons.iter().rfind(|(pardoned, _)| pardoned.is_on_same_record(&fault));
         let policy = match self.work {
             _ if must_pause => OnError::Pause,
             Work::Source(source) => pipeline.sources[source].on_error,
             work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
         };
-        match pardon.map_or(policy, |(_, decided)| *decided) {
+        let pardons = &mut self.casebook.pardons;
+        let pardon = (policy != OnError::Skip).then(|| pardons.take(&fault)).flatten();
+        match pardon.map_or(policy, |(_, decided)| decided) {
             OnError::Skip => out.tally.skipped += 1,
             OnError::DeadLetter => {
                 if let Err(reason) = letters::post(&fault, record, ticket, out) {
+                    pardon.into_iter().for_each(|(index, _)| pardons.refuse(index));
                     fault.cause += &format!("; and it cannot be dead-lettered: {reason}");
                     return Err(Halt::Pause { cause, fault: fault.into() });
                 }

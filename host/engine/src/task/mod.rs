@@ -8,6 +8,7 @@ mod node_run;
 mod notices;
 mod owed;
 mod pace;
+mod pardons;
 mod pass;
 mod progress;
 mod reading;
@@ -26,6 +27,7 @@ pub use notices::Notice;
 pub(crate) use notices::Notices;
 pub(crate) use owed::Owed;
 pub(crate) use pace::Pace;
+pub use pardons::{Decision, SkipOutcome};
 pub use seeding::Seeding;
 pub use sweep::Sweep;
 pub use tally::{Tallies, Tally};
@@ -215,12 +217,17 @@ impl Task {
             let savepoint = self.savepoint();
             let Err(halt) = self.pass(feed, causes.clone(), running, now) else {
                 self.outbox.sort_since(savepoint.outbox);
+                self.casebook.pardons.conclude(feed, causes.clone(), &self.blueprint);
                 break;
             };
             self.roll_back(savepoint);
             (causes.end, next_fault) = match halt {
                 Halt::Store(error) => return Err(error),
-                Halt::Pause { cause, fault } => (cause as usize, Some(*fault)),
+                Halt::Pause { cause, mut fault } => {
+                    self.casebook.pauses += 1;
+                    fault.id = Some(format!("{}-{now}-{}", self.stage, self.casebook.pauses));
+                    (cause as usize, Some(*fault))
+                }
                 Halt::TooLarge => (causes.start + causes.len() / 2, None),
                 Halt::Cut { end } => (end, None),
                 Halt::TooSlow => {
@@ -254,6 +261,7 @@ impl Task {
         self.outbox.cut_back(savepoint.outbox);
         self.tallies = savepoint.tallies;
         self.casebook.noted.truncate(savepoint.noted);
+        self.casebook.pardons.roll_back();
     }
 
     /// A paused task has input waiting, so it is not quiet.
@@ -277,14 +285,16 @@ impl Task {
 
     /// If it is still paused on this fault, lets it go on with `policy` for that one record.
     pub fn pardon(&mut self, fault: &Fault, policy: OnError) -> Result<(), StoreError> {
-        const PARDONS_MAX: usize = 64;
         if self.paused.as_ref() != Some(fault) {
             return Ok(());
         }
-        let pardons = &mut self.casebook.pardons;
-        pardons.drain(..pardons.len().saturating_sub(PARDONS_MAX));
-        pardons.push((fault.clone(), policy));
+        self.casebook.pardons.grant(fault.clone(), policy);
         self.resume()
+    }
+
+    /// What has come of the latest pardons. Ask right after a commit.
+    pub fn decisions(&self) -> Vec<Decision> {
+        self.casebook.pardons.decisions()
     }
 
     /// By step: the latest failed call since this was last asked.
@@ -319,7 +329,7 @@ impl Task {
     pub fn mark_committed(&mut self) -> (Tallies, Vec<Fault>) {
         debug_assert!(self.nodes.iter().all(|node| node.owed.is_empty()));
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
-        (std::mem::take(&mut self.tallies), self.casebook.close())
+        (std::mem::take(&mut self.tallies), std::mem::take(&mut self.casebook.noted))
     }
 
     pub fn notices(&self) -> Vec<Notice> {

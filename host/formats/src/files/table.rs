@@ -252,6 +252,7 @@ impl<R> Tidied<R> {
         use Place::*;
         let last = std::mem::replace(&mut self.last, byte);
         let byte = match byte {
+            _ if self.place == Quoted => byte,
             b'\n' if last == b'\r' => return None,
             b'\r' => b'\n',
             b' ' if self.place == CellStart => return None,

@@ -258,6 +258,7 @@ fn sink(
         transcoders: transcoders(encoding),
 
         window,
+        timestamp: table.timestamp,
         name: name.get_ref().clone(),
         topic: topic.get_ref().clone(),
         inputs,

@@ -7,12 +7,11 @@ pub use query::Found;
 
 use crate::control::{Contact, Role};
 use crate::log::{At, Partition};
-use crate::{Error, Job, Result};
+use crate::{Error, Job, Result, Skip};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use wasmill_engine::Selection;
-use wasmill_pipeline::OnError;
 
 /// Carries questions to other hosts' [`Job::answer`].
 pub trait Peers: Send + Sync {
@@ -29,12 +28,12 @@ pub enum Question {
     Takeovers { step: String },
     Rows { step: String, selection: Selection, partitions: Vec<u32>, may_be_stale: bool },
     Incident { step: String, partition: Option<u32> },
-    Skip { name: String, partition: u32, offset: Option<i64>, policy: OnError },
+    Skip(Skip),
 }
 
 impl Question {
     pub fn changes_the_job(&self) -> bool {
-        matches!(self, Question::Skip { .. })
+        matches!(self, Question::Skip(_))
     }
 }
 
@@ -56,9 +55,7 @@ impl Job {
             Question::Incident { step: name, partition } => {
                 json!(self.local_incident(step(name)?, *partition)?)
             }
-            Question::Skip { name, partition, offset, policy } => {
-                json!(self.local_skip(name, *partition, *offset, *policy)?)
-            }
+            Question::Skip(skip) => json!(self.local_skip(skip)?),
         })
     }
 

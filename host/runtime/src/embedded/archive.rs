@@ -3,7 +3,8 @@
 //! Format 1. `t` holds the topics and their offsets as JSON. After `r`, `k` or `u` come the topic's
 //! index and the partition (u32 each, big-endian). `r` and an offset hold a compacted topic's
 //! record; `k` and a record key hold its offset, so that the next one can replace it. `u` and an
-//! offset hold a repartition record that was not yet consumed.
+//! offset hold a repartition record that was not yet consumed. `o` and a number (u64, big-endian)
+//! hold lines of output that were not yet printed.
 
 use super::topics::{Entry, Fate, Place, Topics};
 use crate::{Error, Result, Store, WriteBatch};
@@ -85,6 +86,10 @@ impl Archive {
             archive.unconsumed.insert(place, topics[place].start..topics[place].end);
         }
         if gaps > GAPS_MAX { Err(unreadable()) } else { Ok((archive, topics)) }
+    }
+
+    pub fn store(&self) -> Arc<dyn Store> {
+        self.store.clone()
     }
 
     /// Hands over up to `limit` records of a compacted partition, and returns how many.

@@ -7,8 +7,11 @@
 mod archive;
 mod group;
 mod reader;
+mod spool;
 mod topics;
 mod writer;
+
+pub use spool::Piece;
 
 use crate::log::*;
 use crate::{Error, Result, Store};
@@ -41,6 +44,7 @@ struct Inner {
     topics: Topics,
     archive: Archive,
     group: Group,
+    spool: Option<spool::Spool>,
     /// By writer id: its epoch, and its open transaction.
     writers: BTreeMap<String, (u64, writer::Transaction)>,
 }
@@ -50,7 +54,8 @@ impl EmbeddedLog {
     pub fn open(store: Arc<dyn Store>, options: Options) -> Result<EmbeddedLog> {
         let (archive, topics) = Archive::open(store, options.is_lasting)?;
         let group = Group::starting_after(topics.generation);
-        let inner = Inner { options, topics, archive, group, writers: BTreeMap::new() };
+        let inner =
+            Inner { options, topics, archive, group, spool: None, writers: BTreeMap::new() };
         Ok(EmbeddedLog(Arc::new(Mutex::new(inner))))
     }
 
@@ -102,6 +107,7 @@ impl Log for EmbeddedLog {
                 record_bytes_max: INTERNAL_RECORD_BYTES_MAX,
                 millis_ahead_max: i64::MAX,
                 millis_behind_max: i64::MAX,
+                retention_millis: None,
                 compacted: topic.role.is_compacted(),
             },
             expires: false,

@@ -14,6 +14,9 @@ pub(super) struct Topics {
     pub list: Vec<TopicLog>,
     /// The group's latest, kept here to be archived.
     pub generation: i32,
+    /// The number of the next piece of output.
+    #[serde(default)]
+    pub pieces_spooled: u64,
     #[serde(skip)]
     entries_pushed: u64,
 }

@@ -109,7 +109,7 @@ impl Writer for EmbeddedWriter {
     }
 
     fn commit(&mut self) -> Result<Receipt> {
-        let Inner { topics, writers, archive, options, .. } = &mut *self.log.0.lock();
+        let Inner { topics, writers, archive, options, spool, .. } = &mut *self.log.0.lock();
         let transaction = self.own(writers)?;
         let (mut batch, mut receipt) = (WriteBatch::default(), Receipt::default());
         for record in transaction.changelog.iter() {
@@ -145,6 +145,9 @@ impl Writer for EmbeddedWriter {
             {
                 topics.push(place, Entry::marker());
             }
+        }
+        if let Some(spool) = spool {
+            spool.take(&transaction.entries, topics, &mut batch);
         }
         let offsets = std::mem::take(&mut transaction.offsets);
         transaction.end(Fate::Committed, topics);

@@ -225,6 +225,7 @@ impl Shift {
             drop(report);
             all_noted.extend(noted);
             status.error = task.paused().cloned();
+            status.skips = task.decisions();
             status.phase = if status.error.is_some() { Phase::Paused } else { Phase::Running };
             status.notices = task.notices();
             status.sweeps = task.sweeps().map(|(step, sweep)| (step, sweep.clone())).collect();

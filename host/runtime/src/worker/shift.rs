@@ -71,6 +71,7 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
         versions: Default::default(),
         restore: Default::default(),
         error: None,
+        skips: Vec::new(),
         notices: Vec::new(),
         sweeps: Default::default(),
     };

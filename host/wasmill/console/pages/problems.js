@@ -58,14 +58,19 @@ function pause(task, fault) {
   /** @param {string} verb @param {boolean} isKept */
   const pass = (verb, isKept) => button(verb, async () =>
     (await confirmed(`${verb} this record?`, `${place(origin)} ${isKept ? "goes to the dead-letter topic" : "is left out for good"}, and the task goes on.`, verb)) &&
-    attempt("Passing the record…", () => post(`steps/${step}/skip`, { partition: task.partition, offset: origin?.offset, dead_letter: isKept }).then(() => `Task ${taskName(task)} is past the record.`)));
+    attempt("Passing the record…", async () => {
+      /** @type {{ outcome: string }} */
+      const { outcome } = await post(`steps/${step}/skip`, { partition: task.partition, id: fault.id, dead_letter: isKept });
+      if (outcome === "pending") return `Task ${taskName(task)} passes the record once it is past its next failure.`;
+      return `Task ${taskName(task)} is past the record${outcome === "processed" ? ", which did not fail again" : ""}.`;
+    }));
   const save = () => attempt("Fetching the incident…", async () => {
     const href = URL.createObjectURL(new Blob([await ask(`steps/${step}/incident?partition=${task.partition}`)]));
     Object.assign(document.createElement("a"), { href, download: "incident.json" }).click();
     URL.revokeObjectURL(href);
     return "Replay it with: wasmill test PLUGIN --incident incident.json";
   });
-  return h("article.pause", { key: `${taskName(task)}/${origin?.offset}` },
+  return h("article.pause", { key: `${taskName(task)}/${fault.id}` },
     h("h3", {}, "Task ", code(taskName(task)), `: ${step}${version === null ? "" : ` (version ${version})`} failed on ${place(origin)}`),
     h("pre", {}, [cause, ...backtrace.map((frame) => `    at ${frame}`)].join("\n")),
     h("div.row", {},

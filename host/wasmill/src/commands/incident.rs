@@ -4,8 +4,8 @@ use super::print;
 use crate::cli::{Incident, Skip};
 use crate::http::{Client, SkipRequest};
 use anyhow::{Context, Result};
-use wasmill_engine::Fault;
-use wasmill_runtime::IncidentFile;
+use wasmill_engine::SkipOutcome;
+use wasmill_runtime::{IncidentFile, Passed};
 
 pub fn save(arguments: &Incident) -> Result<()> {
     let query = [("partition", arguments.partition.map(|partition| partition.to_string()))];
@@ -26,8 +26,19 @@ pub fn skip(arguments: &Skip) -> Result<()> {
     let request = SkipRequest {
         partition: arguments.partition,
         offset: None,
+        id: None,
         dead_letter: arguments.dead_letter,
     };
-    let fault: Fault = Client::new(&arguments.remote)?.post(&arguments.step, "skip", &request)?;
-    print(format!("{}: {fault}", if arguments.dead_letter { "dead-lettered" } else { "skipped" }))
+    let Passed { fault, outcome, next } =
+        Client::new(&arguments.remote)?.post(&arguments.step, "skip", &request)?;
+    let verdict = match outcome {
+        SkipOutcome::Skipped => "skipped",
+        SkipOutcome::DeadLettered => "dead-lettered",
+        SkipOutcome::Processed => "processed, since it did not fail again",
+        _ if arguments.dead_letter => "to be dead-lettered once the task is past its next failure",
+        _ => "to be skipped once the task is past its next failure",
+    };
+    print(format!("{verdict}: {fault}"))?;
+    next.inspect(|next| tracing::warn!("the task is now paused on another record: {next}"));
+    Ok(())
 }

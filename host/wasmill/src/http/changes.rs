@@ -7,18 +7,18 @@ use axum::extract::{Path, Query};
 use axum::http::StatusCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmill_engine::{Fault, printable};
+use wasmill_engine::printable;
 use wasmill_pipeline::OnError;
-use wasmill_runtime::{Code, Deployed, Error, Job, Manner, Result};
+use wasmill_runtime::{Code, Deployed, Error, Job, Manner, Passed, Result, Skip};
 
 const WAIT_MAX: Duration = Duration::from_secs(60);
 
-fn wait_until(job: &Job, otherwise: String, is_over: impl Fn() -> Result<bool>) -> Result<()> {
+fn wait_for<T>(job: &Job, otherwise: String, poll: impl Fn() -> Result<Option<T>>) -> Result<T> {
     let began = Instant::now();
     loop {
-        let why = match is_over() {
-            Ok(true) => return Ok(()),
-            Ok(false) => "see `wasmill status`".into(),
+        let why = match poll() {
+            Ok(Some(outcome)) => return Ok(outcome),
+            Ok(None) => "see `wasmill status`".into(),
             // A host that has died stays in the plan until its session ends.
             Err(error) if error.kind == wasmill_runtime::ErrorKind::Retry => error.message,
             Err(error) => return Err(error),
@@ -42,7 +42,7 @@ async fn change(
         let deployed = make(&job, index)?;
         let version = deployed.version;
         let otherwise = format!("version {version} is recorded, and each task takes it as soon as it can, but not all have yet");
-        wait_until(&job, otherwise, || job.is_live(index, version))?;
+        wait_for(&job, otherwise, || Ok(job.is_live(index, version)?.then_some(())))?;
         Ok(deployed)
     })
     .await
@@ -109,14 +109,13 @@ pub async fn skip(
     Live(job): Live,
     Path(name): Path<String>,
     Json(request): Json<SkipRequest>,
-) -> Answer<Fault> {
+) -> Answer<Passed> {
     blocking(move || {
-        let policy = if request.dead_letter { OnError::DeadLetter } else { OnError::Skip };
-        let passing = job.skip(&name, request.partition, request.offset, policy)?;
-        wait_until(&job, "the task has yet to get past the record".into(), || {
-            job.has_passed(&passing)
-        })?;
-        Ok(passing.fault)
+        let SkipRequest { partition, offset, id, dead_letter } = request;
+        let policy = if dead_letter { OnError::DeadLetter } else { OnError::Skip };
+        let passing = job.skip(Skip { name, partition, offset, id, policy })?;
+        let otherwise = "the task has yet to get past the record".into();
+        Ok(wait_for(&job, otherwise, || job.passed(&passing))?)
     })
     .await
 }

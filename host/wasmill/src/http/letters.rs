@@ -6,10 +6,10 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde_json::value::RawValue;
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use wasmill_engine::{Letter, Origin};
-use wasmill_formats::{Datum, Format, headers, write_json};
+use wasmill_formats::{Datum, Format, printed_headers, write_json};
 use wasmill_pipeline::Pipeline;
 
 /// It takes a Kafka client of its own.
@@ -26,7 +26,8 @@ pub struct DeadLetter {
     #[schemars(with = "serde_json::Value")]
     value: Option<Box<RawValue>>,
     timestamp: i64,
-    headers: BTreeMap<String, Option<String>>,
+    /// An object, or a list of names and values if a name is repeated.
+    headers: serde_json::Value,
     step: String,
     version: Option<u32>,
     cause: String,
@@ -46,14 +47,11 @@ enum LetterState {
 
 impl DeadLetter {
     pub fn new(letter: &Letter, is_replayed: bool, pipeline: &Pipeline) -> DeadLetter {
-        let text = |value: &[u8]| String::from_utf8_lossy(value).into_owned();
         DeadLetter {
             key: shown(letter.record.key, &[Format::Text]),
             value: shown(letter.record.value, &[Format::Json, Format::Text]),
             timestamp: letter.time,
-            headers: headers::iter(&letter.headers)
-                .map(|(name, value)| (name.into(), value.map(text)))
-                .collect(),
+            headers: printed_headers(&letter.headers),
             step: pipeline.name_of_stored(letter.stored).unwrap_or(letter.step).into(),
             version: letter.version,
             cause: letter.cause.into(),

@@ -55,6 +55,9 @@ pub struct SkipRequest {
     pub partition: u32,
     /// The record's. It is refused if the task is paused on another.
     pub offset: Option<i64>,
+    /// The same for the `id` of the task's error, which also tells apart records that share an offset.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
     #[serde(default)]
     pub dead_letter: bool,
 }

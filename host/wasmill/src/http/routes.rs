@@ -14,7 +14,6 @@ use axum::routing::{MethodRouter, get, post};
 use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
-use wasmill_engine::Fault;
 use wasmill_runtime::status::Status;
 use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History, Job};
 
@@ -134,7 +133,7 @@ fn table(is_lab: bool) -> Vec<Route> {
         Route::new(Change, "/v1/steps/{step}/discard", changes::discard, deployed, "Ends the shadow"),
         Route::new(Change, "/v1/steps/{step}/rollback", changes::roll_back, deployed,
             "Takes back the last deploy").query::<changes::RollbackRequest>(),
-        Route::new(Change, "/v1/steps/{step}/skip", changes::skip, json::<Fault>(),
+        Route::new(Change, "/v1/steps/{step}/skip", changes::skip, json::<wasmill_runtime::Passed>(),
             "Gets a paused task past its record. The step may be a source").body::<SkipRequest>(),
         Route::new(Peer, peers::ROUTE, peers::answer, Gives::Nothing, "Between hosts"),
     ];

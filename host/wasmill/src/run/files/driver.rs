@@ -19,6 +19,8 @@ use wasmill_runtime::{Host, Job, Log, Worker};
 const UNCOMMITTED_BYTES_MAX: usize = 4 << 20;
 const WAIT: Duration = Duration::from_millis(10);
 const WARNINGS_MAX: usize = 20;
+const UNPRINTED: &str =
+    "the next run with this --state-dir first prints what is still to be printed";
 
 pub struct Driver {
     job: Arc<Job>,
@@ -53,7 +55,7 @@ impl Driver {
         let mut driver = Driver {
             host: Host::join(job.clone())?,
             worker: Worker::new(job.clone(), 0),
-            output: Output::new(job.blueprint.clone(), log.clone(), out)?,
+            output: Output::new(job.blueprint.clone(), log.clone(), out),
             monitor: Monitor::default(),
             job,
             log,
@@ -329,10 +331,11 @@ impl Driver {
         self.output.print_committed().map_err(|error| match self.last_line {
             Some(line) if self.is_lasting => {
                 anyhow!(
-                    "{error:#}\n  note: the state directory holds the input up to {}",
+                    "{error:#}\n  note: the state directory holds the input up to {}; {UNPRINTED}",
                     self.place(line)
                 )
             }
+            None if self.is_lasting => anyhow!("{error:#}\n  note: {UNPRINTED}"),
             _ => error,
         })?;
         Ok(())

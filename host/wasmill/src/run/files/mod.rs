@@ -61,7 +61,7 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
         loader: Arc::new(crate::sandbox::open()?),
         partitions: arguments.partitions.unwrap_or(1),
         state_dir: arguments.state_dir.as_deref(),
-        out: Box::new(std::io::stdout()),
+        out: output::standard_output()?,
     };
     let prepared = Prepared::prepare(project, setting)?;
     let job = prepared.job.clone();

@@ -1,75 +1,83 @@
 //! Prints committed sink records and dead letters as JSON Lines.
 
 use anyhow::{Context, Result};
-use std::io::{BufWriter, Write};
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::time::Duration;
-use wasmill_engine::{Blueprint, Records, WINDOW_HEADERS};
-use wasmill_formats::{Datum, Encoding, Format, PrintedRecord, headers};
-use wasmill_pipeline::TopicRole;
-use wasmill_runtime::Log;
+use wasmill_engine::{Blueprint, Record, WINDOW_HEADERS};
+use wasmill_formats::{Datum, Format, PrintedRecord, headers};
 use wasmill_runtime::embedded::EmbeddedLog;
-use wasmill_runtime::log::{Partition, Reader, Subscription};
 
 pub struct Output {
-    blueprint: Arc<Blueprint>,
     log: EmbeddedLog,
-    reader: Box<dyn Reader>,
-    /// By topic. Dead letters have none.
-    encodings: Vec<Option<Encoding>>,
-    inbox: [Records; 1],
-    out: BufWriter<Box<dyn Write>>,
+    /// It has no buffer, so what it has taken is printed.
+    out: Box<dyn Write>,
+}
+
+/// Without the buffer that Rust puts before it.
+pub fn standard_output() -> Result<Box<dyn Write>> {
+    let descriptor = io::stdout().as_fd().try_clone_to_owned();
+    Ok(Box::new(File::from(descriptor.context("cannot write the output")?)))
 }
 
 impl Output {
-    pub fn new(blueprint: Arc<Blueprint>, log: EmbeddedLog, out: Box<dyn Write>) -> Result<Output> {
-        let (layout, sinks) = (&blueprint.layout, &blueprint.pipeline.sinks);
-        let mut reader = log.reader()?;
-        for id in layout.topic_ids() {
-            let topic = layout.topic(id);
-            if matches!(topic.role, TopicRole::Sink | TopicRole::DeadLetters) {
-                let subscribe = |index| Subscription {
-                    partition: Partition::new(&topic.name, index),
-                    offset: None,
-                    inbox: 0,
-                    topic: id,
-                };
-                reader.assign(&(0..topic.partitions).map(subscribe).collect::<Vec<_>>())?;
-            }
-        }
-        let encodings = (layout.topics.iter())
-            .map(|topic| {
-                sinks.iter().find(|sink| sink.topic == topic.name).map(|sink| sink.encoding)
-            })
-            .collect();
-        let out = BufWriter::with_capacity(256 << 10, out);
-        Ok(Output { blueprint, log, reader, encodings, inbox: Default::default(), out })
+    /// Call before the first commit.
+    pub fn new(blueprint: Arc<Blueprint>, log: EmbeddedLog, out: Box<dyn Write>) -> Output {
+        log.spool_output(Box::new(move |topic, record, text| {
+            render(&blueprint, topic, record, text)
+        }));
+        Output { log, out }
     }
 
+    /// That includes what an earlier run has left.
     pub fn print_committed(&mut self) -> Result<()> {
-        while self.reader.fill(&mut self.inbox, Duration::ZERO)? > 0 {
-            for record in self.inbox[0].iter() {
-                let encoding = self.encodings[record.topic.0 as usize];
-                let (headers, window) = split_window(record.headers);
-                let printed = PrintedRecord {
-                    window,
-                    topic: &self.blueprint.layout.topic(record.topic).name,
-                    key: record
-                        .key
-                        .map(|key| datum(key, encoding.map(|it| it.key), &[Format::Text])),
-                    value: record.value.map(|value| {
-                        datum(value, encoding.map(|it| it.value), &[Format::Json, Format::Text])
-                    }),
-                    timestamp: record.time,
-                    headers,
-                };
-                printed.write_line(&mut self.out).context("cannot write the output")?;
+        loop {
+            let pieces = self.log.unprinted()?;
+            if pieces.is_empty() {
+                return Ok(());
             }
-            self.inbox[0].clear();
+            for piece in pieces {
+                let (written, outcome) = write_counting(&mut self.out, &piece.text);
+                // A line that was cut short is printed again, whole.
+                let end = piece.text[..written].iter().rposition(|&byte| byte == b'\n');
+                self.log.mark_printed(&piece, end.map_or(0, |end| end + 1))?;
+                outcome.context("cannot write the output")?;
+            }
         }
-        self.log.purge(&self.reader.positions()?)?;
-        self.out.flush().context("cannot write the output")
     }
+}
+
+/// As `write_all`, and says how far it got.
+fn write_counting(out: &mut impl Write, text: &[u8]) -> (usize, io::Result<()>) {
+    let mut written = 0;
+    while written < text.len() {
+        match out.write(&text[written..]) {
+            Ok(0) => return (written, Err(io::ErrorKind::WriteZero.into())),
+            Ok(count) => written += count,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return (written, Err(error)),
+        }
+    }
+    (written, Ok(()))
+}
+
+fn render(blueprint: &Blueprint, topic: &str, record: Record, text: &mut Vec<u8>) {
+    // Dead letters have none.
+    let encoding =
+        blueprint.pipeline.sinks.iter().find(|sink| sink.topic == topic).map(|sink| sink.encoding);
+    let (headers, window) = split_window(record.headers);
+    let printed = PrintedRecord {
+        window,
+        topic,
+        key: record.key.map(|key| datum(key, encoding.map(|it| it.key), &[Format::Text])),
+        value: (record.value)
+            .map(|value| datum(value, encoding.map(|it| it.value), &[Format::Json, Format::Text])),
+        timestamp: record.time,
+        headers,
+    };
+    // Writing to memory cannot fail.
+    let _ = printed.write_line(text);
 }
 
 /// With no format, it takes the first of `guesses` that fits.
