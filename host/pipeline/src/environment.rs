@@ -1,34 +1,48 @@
-//! Replaces `${NAME}` in the file's strings. `$${` is a literal `${`.
+//! Replaces `${NAME}` in the file's strings. `$${` is a literal `${`. The steps' configs are only
+//! checked here, and keep their references.
 
 use crate::Diagnostic;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
+pub(crate) type Lookup<'a> = &'a dyn Fn(&str) -> Option<String>;
 
-pub(crate) fn expand_table(table: &mut DeTable, variable: Lookup) -> Result<(), Diagnostic> {
-    (table.iter_mut()).try_for_each(|(_, value)| expand_value(value, variable))
+/// `path` has the keys that lead to the table.
+pub(crate) fn expand_table(
+    table: &mut DeTable,
+    path: &[&str],
+    variable: Lookup,
+) -> Result<(), Diagnostic> {
+    table.iter_mut().try_for_each(|(key, value)| {
+        expand_value(value, &[path, &[key.get_ref().as_ref()]].concat(), variable)
+    })
 }
 
-fn expand_value(value: &mut Spanned<DeValue>, variable: Lookup) -> Result<(), Diagnostic> {
+fn expand_value(
+    value: &mut Spanned<DeValue>,
+    path: &[&str],
+    variable: Lookup,
+) -> Result<(), Diagnostic> {
     let span = value.span();
     match value.get_mut() {
-        DeValue::Table(table) => expand_table(table, variable),
+        DeValue::Table(table) => expand_table(table, path, variable),
         DeValue::Array(items) => {
-            (items.iter_mut()).try_for_each(|item| expand_value(item, variable))
+            (items.iter_mut()).try_for_each(|item| expand_value(item, path, variable))
         }
         DeValue::String(text) => {
             let expanded = expand(text, variable).map_err(|message| {
                 Diagnostic::at(span, message).help("for a literal `${`, write `$${`")
             })?;
-            *text = expanded.into();
+            if !matches!(path, ["step", _, "config", ..]) {
+                *text = expanded.into();
+            }
             Ok(())
         }
         _ => Ok(()),
     }
 }
 
-fn expand(mut text: &str, variable: Lookup) -> Result<String, String> {
+pub(crate) fn expand(mut text: &str, variable: Lookup) -> Result<String, String> {
     let mut expanded = String::new();
     while let Some((before, after)) = text.split_once("${") {
         expanded.push_str(before);

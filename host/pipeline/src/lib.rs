@@ -2,6 +2,7 @@
 //! to a [`Layout`] of stages, stores and internal topics.
 
 mod check;
+mod config;
 mod decimals;
 mod diagnostic;
 mod environment;
@@ -17,6 +18,7 @@ mod values;
 mod window;
 mod words;
 
+pub use config::{Config, Variables};
 pub use diagnostic::{Diagnostic, nearest};
 pub use identity::{Identity, Keying, Provenance};
 pub use layout::*;
@@ -28,6 +30,8 @@ pub use values::{duration_text, parse_duration, parse_size};
 pub use window::*;
 
 use sha2::{Digest, Sha256};
+use std::borrow::Cow;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 impl Pipeline {
@@ -39,10 +43,20 @@ impl Pipeline {
     ) -> Result<Pipeline, Diagnostic> {
         let mut table = toml::de::DeTable::parse(text)?;
         decimals::keep_digits(table.get_mut());
-        environment::expand_table(table.get_mut(), variable)?;
+        environment::expand_table(table.get_mut(), &[], variable)?;
         let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table.clone()))?;
         let settings = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;
-        check::pipeline(file, path.parent().unwrap_or(Path::new("")), digests(settings))
+        let folder = path.parent().unwrap_or(Path::new(""));
+        let mut pipeline = check::pipeline(file, folder, digests(settings))?;
+        let names = pipeline.steps.iter().flat_map(|step| step.config.names());
+        let variables = Variables::read(names.collect::<BTreeSet<_>>(), variable);
+        pipeline.steps.iter_mut().for_each(|step| step.variables = variables.clone());
+        Ok(pipeline)
+    }
+
+    /// The text without the values that the steps' configs take from the environment.
+    pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        self.steps.first().map_or(text.into(), |step| step.variables.mask(text))
     }
 }
 

@@ -150,7 +150,9 @@ pub struct Step {
     pub logic: LogicSource,
     /// Where the file names the logic, for errors found when it is loaded.
     pub logic_span: Range<usize>,
-    pub config: serde_json::Value,
+    pub config: crate::Config,
+    /// Those of all steps, since one's output is another's input.
+    pub variables: crate::Variables,
     pub config_span: Option<Range<usize>>,
     /// Branch 0 is the main output; these are branches 1 and up.
     pub outputs: Vec<String>,

@@ -12,6 +12,9 @@ pub struct IncidentFile {
     pub logic: String,
     pub digest: Option<String>,
     pub setup: Setup,
+    /// Whether the setup's config names variables, which whoever replays it has to set.
+    #[serde(default)]
+    pub config_is_template: bool,
     pub incident: Incident,
 }
 
@@ -67,12 +70,14 @@ impl Job {
         let deploy =
             incident.fault.version.and_then(|number| control.ledger.lineage(spec).version(number));
         let build = &deploy.ok_or_else(|| Error::retry("the job is still starting"))?.build;
+        let config = spec.variables.conceal(&build.config);
         let file = IncidentFile {
             format: IncidentFile::FORMAT,
             pipeline: self.blueprint.pipeline.name.clone(),
             logic: build.name(),
             digest: build.digest().map(str::to_owned),
-            setup: Setup::new(spec, &build.config),
+            setup: Setup::new(spec, config.json()),
+            config_is_template: config.is_template(),
             incident: (*incident).clone(),
         };
         Ok(Some((rank, file)))

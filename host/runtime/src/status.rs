@@ -311,7 +311,7 @@ impl Job {
             logic: deploy.build.name(),
             digest: deploy.build.digest().map(str::to_owned),
             state_version: deploy.build.manifest.state_version,
-            config: deploy.build.config.clone(),
+            config: self.step(step).variables.conceal(&deploy.build.config).json().clone(),
             cpu_seconds: (self.meters().iter())
                 .filter_map(|meters| meters.cpu.get(&(step, *number)))
                 .sum::<Duration>()

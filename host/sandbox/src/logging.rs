@@ -4,27 +4,30 @@ use crate::abi::Level;
 use parking_lot::Mutex;
 use std::cmp::Ordering;
 use std::time::{Duration, Instant};
-use wasmill_engine::printable;
+use wasmill_engine::{Setup, printable};
+use wasmill_pipeline::Variables;
 
 const LINES_PER_SECOND_MAX: u64 = 100;
 
 /// Shared by all instances of one version of a step.
 pub struct Log {
     step: String,
+    variables: Variables,
     /// When the current second began, and its lines so far.
     second: Mutex<(Instant, u64)>,
 }
 
 impl Log {
-    pub fn new(step: &str) -> Log {
-        Log { step: step.to_owned(), second: Mutex::new((Instant::now(), 0)) }
+    pub fn new(setup: &Setup) -> Log {
+        let (step, variables) = (setup.step.clone(), setup.variables.clone());
+        Log { step, variables, second: Mutex::new((Instant::now(), 0)) }
     }
 
     pub fn write(&self, level: Level, message: &str) {
         if matches!(level, Level::Debug) && !tracing::enabled!(tracing::Level::DEBUG) {
             return;
         }
-        let step = &self.step;
+        let (step, shown) = (&self.step, || printable(&self.variables.mask(message)));
         match (self.count_line().cmp(&LINES_PER_SECOND_MAX), level) {
             (Ordering::Greater, _) => {}
             (Ordering::Equal, _) => {
@@ -32,10 +35,10 @@ impl Log {
                     "step `{step}` logs over {LINES_PER_SECOND_MAX} lines a second; the rest are left out"
                 )
             }
-            (_, Level::Debug) => tracing::debug!("step `{step}`: {}", printable(message)),
-            (_, Level::Info) => tracing::info!("step `{step}`: {}", printable(message)),
-            (_, Level::Warn) => tracing::warn!("step `{step}`: {}", printable(message)),
-            (_, Level::Error) => tracing::error!("step `{step}`: {}", printable(message)),
+            (_, Level::Debug) => tracing::debug!("step `{step}`: {}", shown()),
+            (_, Level::Info) => tracing::info!("step `{step}`: {}", shown()),
+            (_, Level::Warn) => tracing::warn!("step `{step}`: {}", shown()),
+            (_, Level::Error) => tracing::error!("step `{step}`: {}", shown()),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::runner::*;
 use crate::{abi, cache};
 use std::path::Path;
 use std::sync::Arc;
-use wasmill_engine::{LoadError, Logic, Manifest, Migrate, Program, Setup, printable};
+use wasmill_engine::{Failure, LoadError, Logic, Manifest, Migrate, Program, Setup, printable};
 use wasmill_pipeline::Op;
 use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, TypedFunc,
@@ -105,7 +105,7 @@ impl Plugin {
         let compiled = Arc::new(Compiled {
             linked,
             setup: setup.clone(),
-            log: Arc::new(Log::new(&setup.step)),
+            log: Arc::new(Log::new(setup)),
             meter,
         });
         let manifest = match setup.op {
@@ -174,7 +174,10 @@ impl Binder<'_> {
 
 impl Compiled {
     pub fn start<E: Exports>(&self, logs: bool, patience: u32) -> Result<Instance<E>, LoadError> {
-        let failed = |failure| LoadError::Logic(format!("the plugin does not start: {failure}"));
+        let variables = &self.setup.variables;
+        let failed = |failure: Failure| {
+            LoadError::Logic(format!("the plugin does not start: {}", failure.masked(variables)))
+        };
         let unlike = |error| {
             LoadError::Logic(format!(
                 "the component's exports do not match Wasmill's WIT: {error:#}"
@@ -200,7 +203,8 @@ impl Compiled {
             .map_err(unlike)?;
         let (answer,) =
             Guest::enter(&mut store, None, |store| init.call(store, (&setup,))).map_err(failed)?;
-        let manifest = answer.map_err(|reason| LoadError::Config(printable(&reason)))?.into();
+        let manifest =
+            answer.map_err(|reason| LoadError::Config(printable(&variables.mask(&reason))))?.into();
         store.data_mut().limits = self.setup.limits;
         if let Some(meter) = self.meter.clone() {
             store.call_hook(move |_, hook| {

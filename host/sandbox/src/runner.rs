@@ -99,7 +99,7 @@ impl<E: Exports> Runner<E> {
         let answer = Guest::enter(&mut instance.store, cells, |store| call(exports, store));
         let checked = answer.and_then(|(answer,)| check(answer?));
         enter(Place::Outside);
-        let checked = checked?;
+        let checked = checked.map_err(|failure| failure.masked(&self.compiled.setup.variables))?;
         self.instance = Some(instance);
         Ok(checked)
     }

@@ -75,7 +75,7 @@ impl Project {
         };
         if let Some(config) = config {
             let step = project.plugin_step(path)?;
-            (step.config, step.config_span) = (config, None);
+            (step.config, step.config_span) = (step.config.replaced_by(config), None);
         }
         Ok(project)
     }

@@ -26,6 +26,7 @@ mod time;
 mod tokens;
 mod topics;
 mod transactions;
+mod variables;
 
 use crate::support::{Job, Message, broker};
 use std::collections::BTreeMap;

@@ -1,5 +1,6 @@
 use crate::StoreError;
 use wasmill_formats::Undecoded;
+use wasmill_pipeline::Variables;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -48,6 +49,13 @@ impl Failure {
 
     pub fn malformed(what: impl std::fmt::Display) -> Failure {
         format!("the plugin's reply is malformed: {what}").into()
+    }
+
+    pub fn masked(mut self, variables: &Variables) -> Failure {
+        if let Some(cause) = self.cause_mut() {
+            cause.message = variables.mask(&cause.message).into();
+        }
+        self
     }
 
     pub fn cause_mut(&mut self) -> Option<&mut Cause> {

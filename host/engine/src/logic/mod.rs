@@ -17,7 +17,7 @@ pub use running::{Probation, Running, Sample, Stopwatch, Tap};
 use crate::{Batch, Column, State};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Windowing};
+use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Variables, Windowing};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
 pub trait Program: Send + Sync {
@@ -46,6 +46,9 @@ pub struct Setup {
     pub rekeys: bool,
     pub config: serde_json::Value,
     pub limits: Limits,
+    /// To be masked in all that the logic says.
+    #[serde(skip)]
+    pub variables: Variables,
 }
 
 impl Setup {
@@ -58,6 +61,7 @@ impl Setup {
             rekeys: step.rekeys,
             config: config.clone(),
             limits: step.limits,
+            variables: step.variables.clone(),
         }
     }
 }
@@ -69,6 +73,15 @@ pub enum LoadError {
     Logic(String),
     #[error("the config was refused: {0}")]
     Config(String),
+}
+
+impl LoadError {
+    pub fn masked(self, variables: &Variables) -> LoadError {
+        match self {
+            LoadError::Logic(reason) => LoadError::Logic(variables.mask(&reason).into()),
+            LoadError::Config(reason) => LoadError::Config(variables.mask(&reason).into()),
+        }
+    }
 }
 
 /// The control topic holds it under these names, so a new field needs a default.

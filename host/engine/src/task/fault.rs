@@ -161,7 +161,7 @@ impl Blame<'_> {
                 partition: record.partition.unwrap_or(0),
                 offset: record.offset,
             }),
-            cause: printable(&cause.message),
+            cause: printable(&pipeline.mask(&cause.message)),
             backtrace: cause.backtrace,
             fails_probation: false,
             rows_left: origin.map_or(0, |origin| origin.rows_left),

@@ -63,7 +63,8 @@ fn step(
         inputs,
         logic,
         logic_span,
-        config: json(toml::Value::Table(value_of(&table.config).unwrap_or_default())),
+        config: Config::written(json(value_of(&table.config).unwrap_or_default().into())),
+        variables: Variables::default(),
         config_span: table.config.as_ref().map(Spanned::span),
         outputs: branches_of(table),
         rekeys: value_of(&table.rekeys)

@@ -5,7 +5,7 @@ use super::{Hello, Plan};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Manifest};
-use wasmill_pipeline::{Homes, Op, Shape};
+use wasmill_pipeline::{Config, Homes, Op, Shape};
 
 const FORMAT: u8 = 1;
 const CHUNK_PREFIX: &str = "chunk/";
@@ -99,7 +99,8 @@ pub(crate) struct Deploy {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Build {
     pub logic: LogicRef,
-    pub config: serde_json::Value,
+    #[serde(flatten)]
+    pub config: Config,
     pub manifest: Manifest,
 }
 
@@ -171,7 +172,11 @@ impl Build {
     }
 
     pub fn is_same_as(&self, other: &Build) -> bool {
-        self.has_code(&other.logic) && self.config == other.config
+        // Other values for a template may make the same code store another layout.
+        self.has_code(&other.logic)
+            && self.config == other.config
+            && (!self.config.is_template()
+                || self.manifest.state_version == other.manifest.state_version)
     }
 }
 

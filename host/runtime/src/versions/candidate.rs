@@ -3,7 +3,7 @@ use crate::control::{Build, LogicRef};
 use serde_json::Value;
 use std::sync::Arc;
 use wasmill_engine::{LoadError, Loader, Program, Setup, builtin};
-use wasmill_pipeline::Step;
+use wasmill_pipeline::{Config, Step};
 
 pub const COMPONENT_BYTES_MAX: usize = 64 << 20;
 const CONFIG_BYTES_MAX: usize = 256 << 10;
@@ -25,22 +25,28 @@ pub struct Candidate {
 impl Candidate {
     pub fn load(
         code: Code,
-        config: Value,
+        config: Config,
         step: &Step,
         loader: &dyn Loader,
     ) -> Result<Candidate, LoadError> {
-        if !config.is_object()
-            || depth(&config) > CONFIG_DEPTH_MAX
-            || config.to_string().len() > CONFIG_BYTES_MAX
+        let written = config.json();
+        if !written.is_object()
+            || depth(written) > CONFIG_DEPTH_MAX
+            || written.to_string().len() > CONFIG_BYTES_MAX
         {
             let limit = CONFIG_BYTES_MAX >> 10;
             return Err(LoadError::Config(format!(
                 "it must be a JSON object of at most {limit} KiB, nested at most {CONFIG_DEPTH_MAX} deep"
             )));
         }
+        let expanded = step.expand(&config).map_err(LoadError::Config)?;
         let (program, logic) = match &code {
             Code::Builtin(name) => {
-                (builtin::load(name, step, &config)?, LogicRef::Builtin(name.clone()))
+                let program = builtin::load(name, step, &expanded);
+                (
+                    program.map_err(|error| error.masked(&step.variables))?,
+                    LogicRef::Builtin(name.clone()),
+                )
             }
             Code::Component { bytes, .. } if bytes.len() > COMPONENT_BYTES_MAX => {
                 let limit = COMPONENT_BYTES_MAX >> 20;
@@ -52,7 +58,7 @@ impl Candidate {
                     digest: digest(bytes),
                     upload: String::new(),
                 };
-                (loader.load(bytes, &Setup::new(step, &config))?, logic)
+                (loader.load(bytes, &Setup::new(step, &expanded))?, logic)
             }
         };
         program.manifest().check_fit(step)?;

@@ -5,9 +5,9 @@ use crate::control::{self, Build, Deploy, LogicRef, Message, Reason};
 use crate::{Error, Job, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use std::time::Duration;
 use wasmill_engine::{Failure, Fault, try_on_state};
+use wasmill_pipeline::Config;
 
 /// How many times in a row a step can be rolled back. Older components are deleted.
 const ROLLBACKS_MAX: usize = 3;
@@ -85,7 +85,7 @@ impl Job {
         &self,
         step: usize,
         code: Option<Code>,
-        config: Option<Value>,
+        config: Option<Config>,
         manner: Manner,
     ) -> Result<Deployed> {
         let (number, current) = self.latest(step)?;

@@ -47,7 +47,7 @@ impl Job {
             logic: deploy.build.name(),
             digest: deploy.build.digest().map(str::to_owned),
             state_version: deploy.build.manifest.state_version,
-            config: deploy.build.config.clone(),
+            config: self.step(step).variables.conceal(&deploy.build.config).json().clone(),
             probation_until: deploy.probation_until,
             took_over: Vec::new(),
         };

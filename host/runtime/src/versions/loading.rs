@@ -117,6 +117,13 @@ impl Job {
                 .map_err(|error| {
                     Error::refused(format!("{} does not load: {error}", build.name()))
                 })?;
+        let (own, stored) = (program.manifest().state_version, build.manifest.state_version);
+        if build.config.is_template() && own != stored {
+            return Err(Error::refused(format!(
+                "{} was deployed with state version {stored}, and has {own} with the values of this host's variables",
+                build.name()
+            )));
+        }
         versions.remember(build, &program);
         Ok(program)
     }
@@ -175,7 +182,8 @@ impl Job {
             lineage.pending(&deploy).is_some(),
             lineage.previous().map(|(_, it)| it.build.clone()),
         );
-        let shadow = lineage.shadow.clone().map(|shadow| Arc::new(Shadow::new(shadow)));
+        let shadow = (lineage.shadow.clone())
+            .map(|shadow| Arc::new(Shadow::new(shadow, &self.step(step).variables)));
         versions
             .programs
             .lock()

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use wasmill_engine::{Answer, Running, Sample, Tap, printable};
+use wasmill_pipeline::Variables;
 
 const QUEUED_SAMPLES_MAX: usize = 32;
 const QUEUED_BYTES_MAX: usize = 4 << 20;
@@ -78,10 +79,13 @@ pub(crate) struct Shadow {
 }
 
 impl Shadow {
-    pub(super) fn new(deploy: Deploy) -> Shadow {
+    pub(super) fn new(deploy: Deploy, variables: &Variables) -> Shadow {
         let build = &deploy.build;
-        let (logic, digest, config) =
-            (build.name(), build.digest().map(str::to_owned), build.config.clone());
+        let (logic, digest, config) = (
+            build.name(),
+            build.digest().map(str::to_owned),
+            variables.conceal(&build.config).json().clone(),
+        );
         let findings = Mutex::new(ShadowStatus {
             id: deploy.id.clone(),
             logic,
@@ -214,7 +218,7 @@ impl Trial {
         self.shadow.findings.lock().batches += 1;
         let (found, time) = match outcome {
             Ok(outcome) => outcome,
-            Err(failure) => return self.shadow.note_error(failure),
+            Err(failure) => return self.shadow.note_error(failure.masked(&setup.variables)),
         };
         self.costs.push_front(time.as_secs_f64() / live_time.as_secs_f64().max(1e-9));
         self.costs.truncate(COSTS_KEPT);
@@ -228,8 +232,8 @@ impl Trial {
         findings.results += expected.len().min(found.len()) as u64;
         findings.differing += differing.len() as u64;
         for (live, shadow) in differing.into_iter().take(DIFFERENCES_KEPT) {
-            let [key, input, live, shadow] =
-                [&live.key, &live.input, &live.output, &shadow.output].map(|text| printable(text));
+            let [key, input, live, shadow] = [&live.key, &live.input, &live.output, &shadow.output]
+                .map(|text| printable(&setup.variables.mask(text)));
             findings.differences.push_front(Difference { key, input, live, shadow });
         }
         findings.differences.truncate(DIFFERENCES_KEPT);

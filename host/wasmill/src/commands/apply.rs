@@ -27,8 +27,15 @@ pub fn run(arguments: &Apply) -> Result<()> {
             Code::Component { name, bytes } => (Some(Upload::new(name, &bytes)), None),
             Code::Builtin(name) => (None, Some(name)),
         };
-        let (config, probation_ms) = (Some(step.config.clone()), arguments.probation.millis());
-        let request = DeployRequest { component, builtin, config, shadow: false, probation_ms };
+        let config = step.config.json();
+        let request = DeployRequest {
+            component,
+            builtin,
+            config: Some(config.clone()),
+            expand: config.to_string().contains("${").then_some(step.config.is_template()),
+            shadow: false,
+            probation_ms: arguments.probation.millis(),
+        };
         let deployed = change(&client, &step.name, "deploy", &request);
         report(
             &deployed.with_context(|| format!("cannot deploy step `{}`", step.name))?,

@@ -19,6 +19,7 @@ pub fn run(arguments: &Deploy) -> Result<()> {
         component: component.map(|built| Upload::new(built.name, &built.bytes)),
         builtin: None,
         config,
+        expand: None,
         shadow: arguments.shadow,
         probation_ms: arguments.probation.millis(),
     };

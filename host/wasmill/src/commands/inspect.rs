@@ -27,7 +27,8 @@ pub fn run(arguments: &Inspect) -> Result<()> {
     let config = parse_config(arguments.config.as_deref())?;
     let mut project = Project::around(&arguments.plugin, &sandbox, config)?;
     let step = project.plugin_step(&arguments.plugin)?;
-    let manifest = match sandbox.load(&component.bytes, &Setup::new(step, &step.config)) {
+    let config = step.expand(&step.config).map_err(crate::exit::usage)?;
+    let manifest = match sandbox.load(&component.bytes, &Setup::new(step, &config)) {
         Ok(program) => Some(program.manifest().clone()),
         Err(error @ LoadError::Config(_)) => {
             tracing::warn!("{error}; to see its state version, give one with --config");

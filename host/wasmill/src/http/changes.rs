@@ -8,7 +8,7 @@ use axum::http::StatusCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_engine::printable;
-use wasmill_pipeline::OnError;
+use wasmill_pipeline::{Config, OnError};
 use wasmill_runtime::{Code, Deployed, Error, Job, Manner, Passed, Result, Skip};
 
 const WAIT_MAX: Duration = Duration::from_secs(60);
@@ -57,7 +57,7 @@ pub async fn deploy(
     Path(step): Path<String>,
     Json(request): Json<DeployRequest>,
 ) -> Answer<Deployed> {
-    let DeployRequest { component, builtin, config, shadow, probation_ms } = request;
+    let DeployRequest { component, builtin, config, expand, shadow, probation_ms } = request;
     if (component.is_some() && builtin.is_some()) || (shadow && probation_ms.is_some()) {
         let message = "give a component or a built-in, and a shadow or a probation, but not both";
         return Err(Rejection(StatusCode::BAD_REQUEST, message.into()));
@@ -72,7 +72,15 @@ pub async fn deploy(
     };
     let Json(code) = blocking(decode).await?;
     let manner = if shadow { Manner::Shadow } else { on_probation(probation_ms) };
-    change(job, step, move |job, step| job.deploy(step, code, config, manner)).await
+    change(job, step, move |job, step| {
+        let config = config.map(|json| match expand {
+            Some(true) => Config::written(json),
+            Some(false) => Config::Literal(json),
+            None => job.blueprint.pipeline.steps[step].config.replaced_by(json),
+        });
+        job.deploy(step, code, config, manner)
+    })
+    .await
 }
 
 pub async fn promote(

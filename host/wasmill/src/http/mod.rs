@@ -36,6 +36,10 @@ pub struct DeployRequest {
     pub component: Option<Upload>,
     pub builtin: Option<String>,
     pub config: Option<serde_json::Value>,
+    /// Whether `${NAME}` and `$${` in the config are read as in a pipeline file. By default they are
+    /// if it names one of the variables in that step's config in the host's file.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub expand: Option<bool>,
     #[serde(default)]
     pub shadow: bool,
     pub probation_ms: Option<u64>,

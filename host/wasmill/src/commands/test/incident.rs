@@ -9,11 +9,25 @@ use std::fs::File;
 use std::io::BufReader;
 use std::path::Path;
 use wasmill_engine::{Answer, Loader, backtrace_text, printable};
+use wasmill_pipeline::{Config, Variables};
 use wasmill_runtime::IncidentFile;
 
 pub fn replay(arguments: &Test, file: &Path) -> Result<()> {
-    let IncidentFile { mut setup, incident, .. } = read(file)?;
-    setup.config = parse_config(arguments.config.as_deref())?.unwrap_or(setup.config);
+    let IncidentFile { mut setup, config_is_template, incident, .. } = read(file)?;
+    let mut config = match config_is_template {
+        true => Config::Template(setup.config),
+        false => Config::Literal(setup.config),
+    };
+    if let Some(given) = parse_config(arguments.config.as_deref())? {
+        config = config.replaced_by(given);
+    }
+    let variable = |name: &str| std::env::var(name).ok();
+    setup.variables = Variables::read(config.names(), &variable);
+    setup.config = config.expand(&variable).map_err(|reason| {
+        usage(format!(
+            "cannot complete the config: {reason}; set it, or give another with --config"
+        ))
+    })?;
     let program =
         crate::sandbox::open()?.load(&plugin_build::component(&arguments.path)?.bytes, &setup)?;
     let answers = incident.replay(&*program, &setup).map_err(|mut failure| {
