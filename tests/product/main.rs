@@ -5,6 +5,7 @@
 mod api;
 mod authoring;
 mod batching;
+mod change_events;
 mod console;
 mod deploys;
 mod docs;
@@ -13,6 +14,7 @@ mod files;
 mod incidents;
 mod joins;
 mod kafka;
+mod keys;
 mod languages;
 mod migrations;
 mod money;

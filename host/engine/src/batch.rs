@@ -293,6 +293,13 @@ impl Batch {
         self.extras.iter_mut().for_each(|extras| extras.truncate(rows));
     }
 
+    pub(crate) fn has_spellings_or_writers(&self) -> bool {
+        let extras = self.extras.as_deref();
+        extras.is_some_and(|it| {
+            !it.spellings.data.is_empty() || it.writers.iter().any(Option::is_some)
+        })
+    }
+
     /// Rows, and bytes of keys and of values.
     pub(crate) fn size(&self) -> [usize; 3] {
         [self.len(), self.keys.data.len(), self.values.data.len()]

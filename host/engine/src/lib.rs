@@ -5,6 +5,7 @@ mod batch;
 pub mod builtin;
 mod clock;
 mod envelope;
+mod global;
 mod logic;
 pub mod pack;
 mod placing;
@@ -18,12 +19,13 @@ mod watermark;
 pub use batch::{Batch, Column, Row, Window};
 pub use clock::EdgeClock;
 pub use envelope::repartitioned_time;
+pub use global::GlobalUpdate;
 pub use logic::*;
 pub use placing::{Owner, owner_of, placing_key};
 pub use records::{Record, Records};
 pub use state::{Change, Committed, Entries, State, StoreError, Turn, stored};
 pub use steps::aggregate::query::{Keys, Selection, StoredRow, look_up};
-pub use steps::source::{event_time, global_entry};
+pub use steps::source::event_time;
 pub use steps::trial::try_on_state;
 pub use task::{
     BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tallies, Tally, Task,

@@ -1,8 +1,8 @@
 //! The keys by which records and stored entries were given their partitions.
 
+use crate::Record;
 use crate::state::stored::{self, ACCUMULATOR, GROUP, HISTORY, JOINED, LATEST, ROW, WINDOW};
 use crate::steps::source;
-use crate::{Record, TIME_MAX};
 use std::borrow::Cow;
 use wasmill_formats::Format;
 use wasmill_pipeline::Source;
@@ -11,16 +11,12 @@ use wasmill_pipeline::Source;
 /// to have this key to be in one partition. Nothing for a key that no step will see.
 #[inline]
 pub fn placing_key<'a>(source: &Source, key: &'a [u8]) -> Option<Cow<'a, [u8]>> {
-    if source.encoding.key != Format::Json {
+    let format = source.encoding.key;
+    if format != Format::Json && (format != Format::Text || source.envelope.is_none()) {
         return Some(key.into());
     }
     let record = Record { key: Some(key), ..Record::default() };
-    let as_steps_see_it = source::decode(source, &record, TIME_MAX, |row| {
-        Ok(row
-            .key
-            .map(|seen| if seen.bytes == key { key.into() } else { seen.bytes.to_vec().into() }))
-    });
-    as_steps_see_it.ok().flatten()
+    Some(source::own_key(source, &record, source.keying).ok()?.0?.into_bytes())
 }
 
 /// Whose state an entry of a store is.

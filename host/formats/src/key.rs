@@ -1,4 +1,5 @@
 use crate::datum::{Datum, Kind, unquote};
+use crate::spelling::{by_value, quoted};
 use serde::de::{self, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use std::borrow::Cow;
@@ -14,50 +15,110 @@ pub enum KeyPath {
     List(Vec<Pointer>),
 }
 
+/// When two JSON keys are one.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Keying {
+    /// Spaces, the order of fields and escapes do not count, and every digit does.
+    #[default]
+    ByValue,
+    /// As in the state that 0.1.0 stored: a topic's and a plugin's keys byte for byte, and a
+    /// field's without spaces and escapes.
+    AsSpelled,
+}
+
 pub struct Key<'a>(Kind, Cow<'a, [u8]>);
 
-impl Key<'_> {
-    pub(crate) fn into_owned(self) -> Key<'static> {
+impl<'a> From<Datum<'a>> for Key<'a> {
+    fn from(key: Datum<'a>) -> Key<'a> {
+        Key(key.kind, key.bytes.into())
+    }
+}
+
+impl<'a> Key<'a> {
+    pub fn into_bytes(self) -> Cow<'a, [u8]> {
+        self.1
+    }
+
+    pub fn into_owned(self) -> Key<'static> {
         Key(self.0, self.1.into_owned().into())
     }
 
     pub fn datum(&self) -> Datum<'_> {
         Datum { kind: self.0, bytes: &self.1 }
     }
+
+    /// As a topic with JSON keys has it: a string in quotes.
+    pub fn quoted(self) -> Self {
+        match (self.0, str::from_utf8(&self.1)) {
+            (Kind::Text, Ok(text)) => Key(Kind::Json, quoted(text).into_bytes().into()),
+            _ => self,
+        }
+    }
+}
+
+impl Keying {
+    /// A key from a topic or a plugin.
+    #[inline]
+    pub fn spell(self, key: Datum<'_>) -> Key<'_> {
+        match (self, key.kind) {
+            (Keying::ByValue, Kind::Json) => match str::from_utf8(key.bytes) {
+                Ok(json) => Key(Kind::Json, into_bytes(by_value(json))),
+                Err(_) => key.into(),
+            },
+            _ => key.into(),
+        }
+    }
+
+    /// A field as a key: a string without its quotes, and no key for JSON's `null`.
+    #[inline]
+    pub fn field(self, json: &str) -> Result<Option<Key<'_>>, String> {
+        Ok(match json {
+            "null" => None,
+            _ if json.starts_with('"') => Some(Key(Kind::Text, unquote(json)?)),
+            _ => Some(Key(Kind::Json, into_bytes(self.part(json)?))),
+        })
+    }
+
+    fn part(self, json: &str) -> Result<Cow<'_, str>, String> {
+        if self == Keying::ByValue {
+            return Ok(by_value(json));
+        }
+        if !json.starts_with(['{', '[']) && !json.contains('\\') {
+            return Ok(json.into());
+        }
+        let value = serde_json::from_str::<serde_json::Value>(json);
+        Ok(value.map_err(|error| error.to_string())?.to_string().into())
+    }
 }
 
 impl KeyPath {
-    /// A string without its quotes, anything else as written, and no key for JSON's `null`.
-    pub fn extract<'a>(&self, json: &'a str) -> Result<Option<Key<'a>>, String> {
-        Ok(match self {
-            KeyPath::One(pointer) => canonical_key(pointer.require(json)?)?,
+    /// A field that is absent is an error.
+    pub fn extract<'a>(&self, json: &'a str, keying: Keying) -> Result<Option<Key<'a>>, String> {
+        self.key_of(keying, |pointer| pointer.require(json))
+    }
+
+    /// A field that is absent is null.
+    pub fn find<'a>(&self, json: &'a str, keying: Keying) -> Result<Option<Key<'a>>, String> {
+        self.key_of(keying, |pointer| Ok(pointer.find(json)?.unwrap_or("null")))
+    }
+
+    #[inline]
+    fn key_of<'a>(
+        &self,
+        keying: Keying,
+        follow: impl Fn(&Pointer) -> Result<&'a str, wasmill_json::Error>,
+    ) -> Result<Option<Key<'a>>, String> {
+        match self {
+            KeyPath::One(pointer) => keying.field(follow(pointer)?),
             KeyPath::List(pointers) => {
                 let parts = (pointers.iter())
-                    .map(|pointer| canonical(pointer.require(json)?))
+                    .map(|pointer| keying.part(follow(pointer)?))
                     .collect::<Result<Vec<_>, _>>()?;
                 let array = format!("[{}]", parts.join(","));
-                Some(Key(Kind::Json, array.into_bytes().into()))
+                Ok(Some(Key(Kind::Json, array.into_bytes().into())))
             }
-        })
+        }
     }
-}
-
-#[inline]
-pub(crate) fn canonical_key(json: &str) -> Result<Option<Key<'_>>, String> {
-    Ok(match json {
-        "null" => None,
-        _ if json.starts_with('"') => Some(Key(Kind::Text, unquote(json)?)),
-        _ => Some(Key(Kind::Json, into_bytes(canonical(json)?))),
-    })
-}
-
-/// Spacing and escapes must not split one group in two.
-fn canonical(json: &str) -> Result<Cow<'_, str>, String> {
-    if !json.starts_with(['{', '[']) && !json.contains('\\') {
-        return Ok(json.into());
-    }
-    let value: serde_json::Value = serde_json::from_str(json).map_err(|error| error.to_string())?;
-    Ok(value.to_string().into())
 }
 
 fn into_bytes(text: Cow<'_, str>) -> Cow<'_, [u8]> {

@@ -1,18 +1,21 @@
 //! How keys, values, timestamps and headers are written, in topics and in files.
 
 mod datum;
+pub mod debezium;
+pub mod decimal;
 mod equality;
 pub mod files;
 pub mod headers;
 mod key;
 mod partitioner;
 mod record_line;
+mod spelling;
 mod time;
 mod transcoder;
 
 pub use datum::{Datum, Format, Kind};
 pub use equality::is_same_json;
-pub use key::{Key, KeyPath, partition_of};
+pub use key::{Key, KeyPath, Keying, partition_of};
 pub use partitioner::{Partitioner, Partitioners};
 pub use record_line::{
     Encoding, LineRecord, PrintedRecord, RecordLine, printed_headers, write_json,

@@ -1,7 +1,6 @@
 //! Formats that reach steps as JSON.
 
 use crate::datum::{Datum, Format, Kind};
-use crate::key::{Key, canonical_key};
 use std::fmt::Debug;
 use std::sync::Arc;
 use wasmill_json::{Number, excerpt};
@@ -27,11 +26,6 @@ impl From<String> for Undecoded {
 }
 
 impl dyn Transcoder {
-    /// As a pointer would give it, so that such keys meet in joins.
-    pub fn decode_key(&self, bytes: &[u8]) -> Result<Option<Key<'static>>, Undecoded> {
-        Ok(canonical_key(&self.decode(bytes)?)?.map(Key::into_owned))
-    }
-
     fn encode_value(&self, value: Datum) -> Result<Vec<u8>, String> {
         self.encode(Datum::raw(&Format::Json.encode(value)?).as_str()?)
     }

@@ -83,6 +83,9 @@ pub(crate) struct SourceTable {
     /// The same for keys.
     #[schemars(with = "Option<schema::SchemaSetting>")]
     pub key_schema: Setting<OrFile<SchemaTable>>,
+    /// For a topic of change events, which become rows and deletes.
+    #[schemars(with = "Option<crate::SourceEnvelope>")]
+    pub envelope: Setting<crate::SourceEnvelope>,
     /// Where in the value the key is, in place of the record's own.
     #[schemars(with = "Option<schema::Pointer>")]
     pub key: Setting<Pointer>,

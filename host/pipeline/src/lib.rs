@@ -9,6 +9,7 @@ mod environment;
 mod file;
 mod grace;
 mod identity;
+mod keying;
 mod layout;
 mod model;
 mod schema;

@@ -5,7 +5,7 @@ use crate::{Anchor, KafkaProperty, RegistrySettings, SchemaSettings, TopicSettin
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
-use wasmill_formats::{Encoding, Format, KeyPath, Partitioners, TimeField, Transcoders};
+use wasmill_formats::{Encoding, Format, KeyPath, Keying, Partitioners, TimeField, Transcoders};
 
 #[derive(Debug, Clone)]
 pub struct Pipeline {
@@ -114,7 +114,9 @@ pub struct Source {
     pub schemas: [Option<SchemaSettings>; 2],
     /// Those with a schema are missing until it has been loaded.
     pub transcoders: Transcoders,
+    pub envelope: Option<SourceEnvelope>,
     pub key: Option<KeyPath>,
+    pub keying: Keying,
     pub timestamp: Option<TimeField>,
     pub gives: Edge,
     pub max_future: Duration,
@@ -167,6 +169,9 @@ pub struct Step {
     pub ttl: Option<i64>,
     /// An aggregate's `group_by`, or a join's `on`.
     pub group_by: Option<KeyPath>,
+    pub keying: Keying,
+    /// Whether it joins or merges keys that a pointer gave with those of `key_format = "json"`.
+    pub mixes_keys: bool,
     pub emit: Emit,
     pub on_late: OnLate,
     /// How far its clock runs behind its input's, because its `grace` has been changed.
@@ -265,6 +270,7 @@ words!(JoinKind {
 });
 words!(OnLate { DeadLetter = "dead-letter", Skip = "skip" });
 words!(#[derive(Default)] SinkTime { #[default] Event = "event", Now = "now" });
+words!(SourceEnvelope { Debezium = "debezium" });
 words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
 words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit", Close = "close" });
 words!(#[derive(Default)] Guarantee {

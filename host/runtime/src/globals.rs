@@ -4,9 +4,11 @@
 use crate::log::{At, Partition, Reader, Subscription};
 use crate::shelf::{Checkpoint, Shelf};
 use crate::{Error, Job, Result, WriteBatch};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::{Failure, Records, global_entry};
+use wasmill_engine::{Failure, Fault, GlobalUpdate, Records, Tallies, Tally};
+use wasmill_formats::Keying;
 use wasmill_pipeline::{EdgeKind, OnError, TopicId};
 
 /// The partition number under which a copy's rows are kept. The real ones hold its checkpoints.
@@ -66,7 +68,7 @@ impl Job {
         let source = &self.blueprint.pipeline.sources[source];
         let transcoders = [&source.transcoders.key, &source.transcoders.value]
             .map(|it| it.as_ref().map(|it| it.fingerprint()));
-        let reading = serde_json::json!([
+        let mut reading = serde_json::json!([
             transcoders,
             source.topic,
             topic.id.map(|id| format!("{id:x}")),
@@ -74,6 +76,12 @@ impl Job {
             source.encoding.key.kind() as u8,
             source.encoding.value.kind() as u8
         ]);
+        if let Some(parts) = reading.as_array_mut() {
+            parts.extend(source.envelope.map(|envelope| envelope.to_string().into()));
+            // On files the copy is all there is, so it cannot be loaded afresh in another spelling.
+            let is_by_value = source.keying == Keying::ByValue && source.may_have_json_keys();
+            parts.extend((is_by_value && !self.parts.is_on_files).then(|| "by value".into()));
+        }
         let name = format!(
             "{}.{:.16}",
             source.name,
@@ -188,7 +196,8 @@ impl Globals {
         let count =
             if is_waiting { 0 } else { self.reader.fill(&mut self.inboxes, Duration::ZERO)? };
         let (positions, now) = (self.reader.positions()?, job.parts.clock.wall());
-        let mut batch = WriteBatch::default();
+        let is_loading = self.lanes.iter().any(|lane| !lane.is_loaded);
+        let mut has_moved = false;
         for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
             let Some(&position) =
                 positions.get(&lane.partition).filter(|&&position| position > lane.position)
@@ -196,28 +205,23 @@ impl Globals {
                 continue;
             };
             lane.check_tombstones(job, now)?;
-            let (source, rows) =
-                (&job.blueprint.pipeline.sources[lane.source], job.global_rows(lane.source));
+            let (source, rows) = (
+                &job.blueprint.pipeline.sources[lane.source],
+                Arc::new(job.global_rows(lane.source)),
+            );
+            let place = (lane.partition.index, job.blueprint.layout.topic(lane.topic).partitions);
+            let mut update = GlobalUpdate::new(source, rows.clone(), place, is_loading);
             let (mut position, mut applied) = (position, inbox.len());
             for index in 0..inbox.len() {
                 let record = inbox.get(index);
-                if let Err(failure) = global_entry(source, &record, now, |key, value| {
-                    rows.stage_entry(&mut batch, key, value)
-                }) {
-                    if matches!(failure, Failure::Waiting) {
+                match update.apply(&record, now) {
+                    Ok(None) => {}
+                    Ok(Some(fault)) => report(job, lane.source, fault, now),
+                    Err(Failure::Waiting) => {
                         (position, applied) = (record.offset, index);
                         break;
                     }
-                    let fault = format!(
-                        "source `{}` failed on {} offset {}: {failure}",
-                        source.name, lane.partition, record.offset
-                    );
-                    if source.on_error == OnError::Pause {
-                        return Err(Error::refused(format!(
-                            "{fault}; to get past it, set on_error = \"skip\" there"
-                        )));
-                    }
-                    tracing::warn!("passed over a record: {fault}");
+                    Err(failure) => return Err(Error::refused(failure.to_string())),
                 }
             }
             inbox.drop_first(applied);
@@ -226,18 +230,22 @@ impl Globals {
             }
             lane.position = position;
             lane.note_progress();
+            let mut batch = WriteBatch::default();
+            for change in update.state().changes() {
+                rows.stage_entry(&mut batch, change.key, change.value);
+            }
             let checkpoint = Checkpoint { offset: position, written_at: lane.whole_at };
             job.global_shelf(lane.source, lane.partition.index).stage(
                 &mut batch,
                 std::iter::empty(),
                 checkpoint,
             );
-        }
-        if !batch.is_empty() {
             job.parts.store.write(&batch)?;
-            if job.parts.is_on_files {
-                job.parts.log.purge(&positions)?;
-            }
+            job.global_mendings.fetch_add(update.has_mended().into(), Ordering::Release);
+            has_moved = true;
+        }
+        if has_moved && job.parts.is_on_files {
+            job.parts.log.purge(&positions)?;
         }
         let read = self.lanes.iter().map(|lane| (lane.partition.clone(), lane.position));
         job.tables_read.lock().extend(read);
@@ -246,4 +254,18 @@ impl Globals {
         }
         Ok(count > 0)
     }
+}
+
+/// It counts as skipped, with the first worker's records.
+fn report(job: &Job, source: usize, fault: Fault, now: i64) {
+    match job.blueprint.pipeline.sources[source].on_error {
+        OnError::Skip => tracing::warn!("passed over a record: {fault}"),
+        _ => tracing::warn!("{fault}; a lookup of that row fails until the topic has a good one"),
+    }
+    let total = Tally { skipped: 1, ..Tally::default() };
+    let mut parts = vec![Tally::default(); source];
+    parts.push(total);
+    let meters = &mut job.desks[0].report.lock().meters;
+    meters.tallies += &Tallies { total, parts };
+    meters.note_passed_over(&[fault], now);
 }

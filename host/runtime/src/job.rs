@@ -74,6 +74,8 @@ pub struct Job {
     pub(crate) tables_read: Mutex<Offsets>,
     /// Whether the global tables have been loaded.
     pub(crate) has_globals: AtomicBool,
+    /// Goes up when bad rows of a global table have been mended.
+    pub(crate) global_mendings: AtomicU64,
     stopping: AtomicBool,
     ids_given: AtomicU64,
 }
@@ -107,6 +109,7 @@ impl Job {
             is_leaving: AtomicBool::new(false),
             tables_read: Mutex::default(),
             has_globals: AtomicBool::new(false),
+            global_mendings: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
             ids_given,
         }))

@@ -59,13 +59,16 @@ impl Survey {
         control.iter().try_for_each(|control| roster::resolve(&mut pipeline, &control.ledger))?;
         let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
         let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
-        let layout = Layout::new(&pipeline, partitioning);
+        let mut layout = Layout::new(&pipeline, partitioning);
         for topic in layout.topics.iter().filter(|topic| !topic.role.is_internal()) {
             let info = existing.get(&topic.name);
             info.map_or(Ok(()), |info| refuse_denial(&topic.name, topic.role, info))?;
         }
         let no_ledger = Default::default();
         let ledger = control.as_ref().map_or(&no_ledger, |control| &control.ledger);
+        if pipeline.keep_stored_keying(&layout, |topic| ledger.shapes.get(topic)) {
+            layout = layout.replan(&pipeline, Homes::default());
+        }
         let found = homes::find(&pipeline, &layout, ledger, &**log)?;
         let layout = layout.replan(&pipeline, ledger.homes.narrowed_by(&found));
         // Topics first: one that another host is creating has been declared by the time it shows.

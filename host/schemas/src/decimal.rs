@@ -1,31 +1,8 @@
-//! Decimals as both formats hold them: a big-endian integer in two's complement, and a scale.
+//! Decimals on their way into a record.
 
 use apache_avro::BigDecimal;
-
-/// Past this, arithmetic on one number could stall a task.
-const DIGITS_MAX: usize = 1000;
-
-/// With every digit, as a JSON number.
-pub(crate) fn to_json(unscaled: &[u8], scale: i64) -> Result<String, String> {
-    let too_long = || format!("a decimal has more than {DIGITS_MAX} digits");
-    let whole = match unscaled.len() {
-        0 => BigDecimal::default(),
-        1..=DIGITS_MAX => BigDecimal::new(
-            apache_avro::Decimal::new(unscaled).map_err(|_| too_long())?.into(),
-            scale,
-        ),
-        _ => return Err(too_long()),
-    };
-    print(&whole)
-}
-
-pub(crate) fn print(number: &BigDecimal) -> Result<String, String> {
-    let (unscaled, scale) = number.as_bigint_and_scale();
-    if unscaled.bits() > 4 * DIGITS_MAX as u64 || scale.unsigned_abs() > DIGITS_MAX as u64 {
-        return Err(format!("a decimal has more than {DIGITS_MAX} digits"));
-    }
-    Ok(if unscaled.bits() == 0 && scale < 0 { "0".into() } else { number.to_plain_string() })
-}
+use wasmill_formats::decimal::DIGITS_MAX;
+pub(crate) use wasmill_formats::decimal::{print, to_json};
 
 /// From a JSON number, or a string that holds one.
 pub(crate) fn parse(json: &str) -> Option<BigDecimal> {

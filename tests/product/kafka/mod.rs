@@ -8,6 +8,7 @@ mod defaults;
 mod disks;
 mod exactly_once;
 mod joins;
+mod keys;
 mod mending;
 mod metrics;
 mod misdeeds;

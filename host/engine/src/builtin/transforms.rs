@@ -3,7 +3,9 @@ use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transf
 use serde::Deserialize;
 use serde_json::{Value, value::RawValue};
 use std::sync::Arc;
-use wasmill_formats::{Datum, Format, Key, KeyPath, Kind, Number, Pointer, excerpt, is_same_json};
+use wasmill_formats::{
+    Datum, Format, Key, KeyPath, Keying, Kind, Number, Pointer, excerpt, is_same_json,
+};
 use wasmill_pipeline::Step;
 
 pub(super) const NAMES: &[&str] =
@@ -23,7 +25,7 @@ pub(super) fn load(
         "rekey" if !step.rekeys => {
             return Err(LoadError::Logic("`rekey` needs rekeys = true in its step".into()));
         }
-        "rekey" => Native::Rekey(configured(config).map(|Rekey { field }| field)?),
+        "rekey" => Native::Rekey(configured(config).map(|Rekey { field }| field)?, step.keying),
         "flatten" => Native::Flatten(field()?),
         "route" => Native::Route(field()?, step.outputs.clone()),
         _ => return Ok(None),
@@ -148,7 +150,7 @@ enum Native {
     Filter(Filter),
     Extract(Pointer),
     Pick(Vec<(String, Pointer)>),
-    Rekey(KeyPath),
+    Rekey(KeyPath, Keying),
     Flatten(Pointer),
     Route(Pointer, Vec<String>),
 }
@@ -161,8 +163,8 @@ impl Native {
         mut emit: impl FnMut(Option<Datum>, u8),
     ) -> Result<(), String> {
         match (self, value) {
-            (Native::Filter(_) | Native::Flatten(_) | Native::Rekey(_), None) => {}
-            (Native::Pass | Native::Rekey(_), _) | (_, None) => emit(None, 0),
+            (Native::Filter(_) | Native::Flatten(_) | Native::Rekey(..), None) => {}
+            (Native::Pass | Native::Rekey(..), _) | (_, None) => emit(None, 0),
             (Native::Filter(filter), Some(value)) => {
                 if filter.keeps(value)? {
                     emit(None, 0);
@@ -193,8 +195,8 @@ impl Transform for Native {
         let mut out = Emitted::default();
         for origin in 0..rows.len() {
             let key = match (&*self, rows.values.get(origin)) {
-                (Native::Rekey(path), Some(value)) => {
-                    let key = value.as_str().and_then(|json| path.extract(json));
+                (Native::Rekey(path, keying), Some(value)) => {
+                    let key = value.as_str().and_then(|json| path.extract(json, *keying));
                     Some(key.map_err(|message| Failure::at(origin, message))?)
                 }
                 _ => None,

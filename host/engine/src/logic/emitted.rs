@@ -1,7 +1,7 @@
 //! What a transform or a process step emits, and the checks that it has to pass.
 
 use crate::{Column, Failure, Row, TIME_MAX};
-use wasmill_formats::headers;
+use wasmill_formats::{Keying, headers};
 
 /// As `emitted` in the WIT.
 #[derive(Debug, Default)]
@@ -41,8 +41,15 @@ impl Emitted {
     ) -> Result<Row<'a>, Failure> {
         let mut row = origin;
         if !self.keys.is_same(index) {
-            row.key = self.keys.get(index);
-            if !rekeys && row.key.map(|key| key.bytes) != origin.key.map(|key| key.bytes) {
+            let key = self.keys.get(index);
+            let is_origins = |bytes: Option<&[u8]>| bytes == origin.key.map(|key| key.bytes);
+            if is_origins(key.map(|key| key.bytes)) {
+                row.key = key;
+            } else if rekeys {
+                (row.key, row.spelling) = (key, &[]);
+            } else if !key
+                .is_some_and(|key| is_origins(Some(Keying::ByValue.spell(key).datum().bytes)))
+            {
                 let message = "the plugin changed a record's key; if it should, add `rekeys = true` \
                            to the step, so that records move to their new key's partition";
                 return Err(message.to_owned().into());

@@ -17,6 +17,9 @@ const HEADER_BYTES: usize = 5;
 
 /// Then the record key. Value: key kind, newest event time (i64), the logic's accumulator.
 pub(crate) const ACCUMULATOR: u8 = b'a';
+/// [`keyed`] by the key that a record came with: the rows that it last wrote. Value: its time (i64),
+/// then each row's branch, key kind, and key after a u32 length.
+pub(crate) const WRITTEN: u8 = b'b';
 /// Then the cell's name after a u8 length, and the plugin's key. Value: the plugin's.
 pub(crate) const CELL: u8 = b'c';
 /// Then a source's or step's stored name, `/`, and the dead-letter topic's id. Value: the offset before which its dead letters have been replayed (i64).
@@ -54,13 +57,20 @@ pub(crate) const ROW: u8 = b'r';
 pub(crate) const SUBSCRIBER: u8 = b's';
 /// Then another entry's key. Value: when that was last touched (i64).
 pub(crate) const LEASE: u8 = b't';
+/// [`keyed`]: a row's last write. Value: a hash of its key, its writer, its time, and that of its
+/// delete or -1 (64 bits each).
+pub(crate) const WRITER: u8 = b'u';
 /// Then `step/op/`, and a version (u32). Value: the offset at which that
 /// version took over (i64).
 const VERSION: u8 = b'v';
 /// [`keyed`], with a window. Value: as for [`ACCUMULATOR`].
 pub(crate) const WINDOW: u8 = b'w';
+/// Then a side, and 16 bits of a key's hash: the last such row to be deleted. Value: as for [`WRITER`].
+pub(crate) const DELETED: u8 = b'x';
 /// Alone. Value: how far values have been swept into the current layout, as JSON.
 pub(crate) const SWEEP: u8 = b'y';
+/// Alone, in the copy of a global table that has ever had one. No value.
+pub(crate) const HAS_BAD_ROWS: u8 = b'z';
 
 pub(crate) fn header(state_version: u32) -> [u8; HEADER_BYTES] {
     let [a, b, c, d] = state_version.to_le_bytes();

@@ -5,6 +5,7 @@
 
 pub(crate) mod aggregate;
 mod join;
+pub(crate) mod keys;
 pub(crate) mod newest;
 mod process;
 mod recency;
@@ -14,6 +15,7 @@ mod tables;
 mod transform;
 pub(crate) mod trial;
 mod unplaced;
+pub(crate) mod writers;
 
 pub(crate) use unplaced::Unplaced;
 

@@ -3,14 +3,14 @@
 use super::Context;
 use crate::state::stored::{self, GROUP};
 use crate::{Failure, Row};
-use wasmill_formats::{Datum, Key, Kind};
+use wasmill_formats::{Datum, Format, Key, Kind};
 use wasmill_pipeline::{EdgeKind, Op, Step};
 
 pub(super) fn group_of<'a>(step: &Step, row: Row<'a>) -> Result<Option<Key<'a>>, String> {
-    match step.group_by.as_ref().zip(row.value) {
-        Some((path, value)) => path.extract(value.as_str()?),
-        None => Ok(None),
-    }
+    let Some((path, value)) = step.group_by.as_ref().zip(row.value) else { return Ok(None) };
+    let group = path.find(value.as_str()?, step.keying)?;
+    let meets_json = step.op == Op::Join && step.takes[1].key_format == Some(Format::Json);
+    Ok(if meets_json { group.map(Key::quoted) } else { group })
 }
 
 pub(super) fn apply(cx: &mut Context, row: Row) -> Result<(), Failure> {

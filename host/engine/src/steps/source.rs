@@ -1,90 +1,220 @@
-use crate::state::stored;
-use crate::{Failure, Record, Row, TIME_MAX};
-use wasmill_formats::{Datum, Key, Undecoded};
-use wasmill_pipeline::Source;
+//! From a topic's record to a row: its value, its key and its event time.
 
-/// A record's event time. One that cannot be read is -1, and nothing means that its schema has yet to arrive.
+use super::writers::{Rekeying, Written};
+use crate::task::Emitter;
+use crate::{Failure, Record, Row, State, TIME_MAX};
+use std::borrow::Cow;
+use wasmill_formats::debezium::{self, ChangeEvent};
+use wasmill_formats::{Datum, Format, Key, Keying, Undecoded};
+use wasmill_pipeline::{EdgeKind, Source};
+
+/// A record's place in the order of event time. One that cannot be read is -1, a table's snapshot
+/// is 0, and nothing means that its schema has yet to arrive.
 pub fn event_time(source: &Source, record: &Record) -> Option<i64> {
-    let Some((field, value)) = source.timestamp.as_ref().zip(record.value) else {
+    if source.timestamp.is_none() && source.envelope.is_none() {
         return Some(record.time);
-    };
-    let time = match source.transcoders.value.as_ref().map(|it| it.decode(value)) {
-        None => str::from_utf8(value).ok().and_then(|json| field.find(json).ok()),
-        Some(Ok(json)) => field.find(&json).ok(),
-        Some(Err(Undecoded::Bad(_))) => None,
-        Some(Err(Undecoded::Waiting)) => return None,
-    };
-    Some(time.unwrap_or(-1))
+    }
+    let time = json_of(source, record).and_then(|json| {
+        let Some(json) = json else {
+            return Ok(if source.envelope.is_some() { -1 } else { record.time });
+        };
+        Ok(match (&source.timestamp, source.envelope) {
+            (Some(field), None) => field.find(&json)?,
+            _ => match ChangeEvent::read(&json)? {
+                Some(event) if is_timeless(source, &event) => 0,
+                Some(event) => time_of_change(source, &event, record)?,
+                None => -1,
+            },
+        })
+    });
+    match time {
+        Err(Undecoded::Waiting) => None,
+        time => Some(time.unwrap_or(-1)),
+    }
 }
 
-/// Hands over the entry that a global table's record sets or deletes, if it has a key.
-pub fn global_entry(
-    source: &Source,
-    record: &Record,
-    now: i64,
-    take: impl FnOnce(&[u8], Option<&[u8]>),
-) -> Result<(), Failure> {
-    decode(source, record, now, |row| {
-        if let Some(key) = row.key {
-            let value =
-                row.value.map(|_| [&stored::header(0)[..], &stored::pack_row(row)].concat());
-            take(&stored::keyed(stored::ROW, 1, key.bytes, None), value.as_deref());
-        }
-        Ok(())
-    })
-}
-
-/// Decodes one record, and finds its key and event time.
+/// Decodes one record, and finds its key and event time. `written` is the row that its Kafka key
+/// last wrote, and when. The tombstone that follows a change event's delete gives nothing.
+#[inline]
 pub(crate) fn decode<T>(
     source: &Source,
     record: &Record,
     now: i64,
+    written: Option<(Datum, i64)>,
     take: impl FnOnce(Row) -> Result<T, Failure>,
-) -> Result<T, Failure> {
+) -> Result<Option<T>, Failure> {
     let format = source.encoding.value;
     // Following a pointer checks the JSON on the way.
-    let follows_pointer = source.key.is_some() || source.timestamp.is_some();
-    let transcoded = source
-        .transcoders
-        .value
-        .as_ref()
-        .zip(record.value)
-        .map(|(it, bytes)| it.decode(bytes))
-        .transpose()?;
-    let value = match record.value {
-        _ if transcoded.is_some() => transcoded.as_deref().map(Datum::json),
-        Some(bytes) if follows_pointer => Some(Datum { kind: format.kind(), bytes }),
-        bytes => bytes.map(|bytes| format.decode(bytes)).transpose()?,
-    };
-    // A tombstone has nothing to point into, and keeps its own key and time.
-    let json = value.filter(|_| follows_pointer).map(Datum::as_str).transpose()?;
-    let extracted;
-    let key = match (&source.key, json) {
-        (Some(path), Some(json)) => {
-            extracted = path.extract(json)?;
-            extracted.as_ref().map(Key::datum)
+    let is_read = source.key.is_some() || source.timestamp.is_some() || source.envelope.is_some();
+    let text =
+        if is_read || source.transcoders.value.is_some() { json_of(source, record)? } else { None };
+    let event = text.as_deref().filter(|_| source.envelope.is_some()).map(ChangeEvent::read);
+    let event = event.transpose()?.flatten();
+    // A tombstone has nothing to point into.
+    let (json, value) = match (&event, text.as_deref()) {
+        (Some(event), _) => {
+            let row = event.row.as_deref();
+            (row, row.filter(|_| !event.is_delete).map(Datum::json))
         }
-        _ => match (record.key, &source.transcoders.key) {
-            (None, _) => None,
-            (Some(key), None) => Some(source.encoding.key.decode(key).map_err(unfit_key)?),
-            (Some(key), Some(transcoder)) => {
-                extracted = transcoder.decode_key(key).map_err(|undecoded| match undecoded {
-                    Undecoded::Bad(reason) => unfit_key(reason).into(),
-                    waiting => waiting,
-                })?;
-                extracted.as_ref().map(Key::datum)
-            }
-        },
+        (None, _) if source.envelope.is_some() && written.is_none() => return Ok(None),
+        (None, _) if source.envelope.is_some() => (None, None),
+        (None, Some(json)) => (Some(json), Some(Datum::json(json))),
+        (None, None) => (None, record.value.map(|bytes| format.decode(bytes)).transpose()?),
     };
-    let time = match (&source.timestamp, json) {
-        (Some(field), Some(json)) => field.find(json)?,
+    let deleted = written.filter(|_| value.is_none());
+    let pointed_at = match (&source.key, json, value) {
+        (Some(path), Some(json), Some(_)) => Some(path.extract(json, source.keying)?),
+        // A delete may have no more of its row than the primary key.
+        (Some(path), Some(json), None) => path.find(json, source.keying)?.map(Some),
+        _ => None,
+    };
+    let (key, spelling) = match (deleted, pointed_at) {
+        (Some((key, _)), _) => (Some(key.into()), Cow::default()),
+        (None, Some(key)) => (key, Cow::default()),
+        (None, None) => own_key(source, record, source.keying)?,
+    };
+    let time = match (&event, &source.timestamp, json) {
+        (Some(event), ..) => {
+            time_of_change(source, event, record)?.max(deleted.map_or(i64::MIN, |(_, time)| time))
+        }
+        (None, Some(field), Some(json)) => field.find(json)?,
         // With no value to take it from, a tombstone makes do with its Kafka time, or the present.
-        (Some(_), None) if !(0..=now).contains(&record.time) => now,
+        (None, Some(_), None) if !(0..=now).contains(&record.time) => now,
         _ => record.time,
     };
     check_time(source, time, now)?;
-    let headers = record.headers;
-    take(Row { key, value, headers, time, ..Row::default() })
+    let timeless = event.as_ref().is_some_and(|event| is_timeless(source, event));
+    let (key, spelling, headers) = (key.as_ref().map(Key::datum), &*spelling, record.headers);
+    take(Row { key, spelling, value, headers, time, timeless, ..Row::default() }).map(Some)
+}
+
+/// Whether it stores which row each Kafka key last wrote. For change events, that tells the
+/// tombstone after a delete from one whose delete has been compacted away.
+pub(crate) fn remembers_keys(source: &Source) -> bool {
+    source.gives.kind != EdgeKind::Stream && (source.key.is_some() || source.envelope.is_some())
+}
+
+/// Decodes a record and sends its row, unless that is a table's and has no key. `then` is shown the row.
+#[inline]
+pub(crate) fn send<T>(
+    source: &Source,
+    record: &Record,
+    cause: u32,
+    state: &mut State,
+    out: &mut Emitter,
+    then: impl FnOnce(Row, &mut Emitter) -> T,
+) -> Result<Option<T>, Failure> {
+    if !remembers_keys(source) {
+        return decode(source, record, out.now, None, |row| {
+            if row.key.is_some() || source.gives.kind != EdgeKind::Table {
+                out.push(0, Row { cause, ..row })?;
+            }
+            Ok(then(row, out))
+        });
+    }
+    let own = writer_key(source, record)?;
+    let own = own.as_ref().map(|key| key.datum().bytes);
+    let written = own.map(|own| Written::load(state, own)).transpose()?;
+    let known = written.as_ref().map_or(Ok(None), Written::only_row)?;
+    let marks = (state.mark(), out.mark());
+    let outcome = decode(source, record, out.now, known, |row| {
+        let row = Row { cause, ..row };
+        let is_spread =
+            source.key.is_some() && out.blueprint.layout.topic(record.topic).partitions > 1;
+        let rows = row.key.map(|_| (0, row));
+        let rekeying = Rekeying { input: source.gives, is_spread };
+        rekeying.send(state, out, own.zip(written.as_ref()), row, rows.as_slice())?;
+        Ok(then(row, out))
+    });
+    if outcome.is_err() {
+        state.roll_back(marks.0);
+        out.roll_back(marks.1);
+    }
+    outcome
+}
+
+fn json_of<'a>(source: &Source, record: &Record<'a>) -> Result<Option<Cow<'a, str>>, Undecoded> {
+    Ok(match (record.value, &source.transcoders.value) {
+        (None, _) => None,
+        (Some(bytes), None) => Some(Datum::raw(bytes).as_str()?.into()),
+        (Some(bytes), Some(transcoder)) => Some(transcoder.decode(bytes)?.into()),
+    })
+}
+
+fn is_timeless(source: &Source, event: &ChangeEvent) -> bool {
+    event.is_snapshot && source.gives.kind != EdgeKind::Stream
+}
+
+fn time_of_change(source: &Source, event: &ChangeEvent, record: &Record) -> Result<i64, String> {
+    match source.timestamp.as_ref().zip(event.row.as_deref()).map(|(field, row)| field.find(row)) {
+        Some(time) if time.is_ok() || !event.is_delete => time,
+        _ => Ok(event.time.unwrap_or(record.time)),
+    }
+}
+
+/// The record's own key as steps get it, and its JSON in the topic if that is spelled otherwise.
+#[inline]
+pub(crate) fn own_key<'a>(
+    source: &Source,
+    record: &Record<'a>,
+    keying: Keying,
+) -> Result<(Option<Key<'a>>, Cow<'a, [u8]>), Undecoded> {
+    let Some(bytes) = record.key else { return Ok((None, Cow::default())) };
+    let (format, is_enveloped) = (source.encoding.key, source.envelope.is_some());
+    let Some(transcoder) = &source.transcoders.key else {
+        let given = format.decode(bytes).map_err(unfit_key)?;
+        if is_enveloped
+            && format != Format::Bytes
+            && let Some(json) = debezium::key_in(given.as_str()?).map_err(unfit_key)?
+        {
+            let key = keying.field(&json).map_err(unfit_key)?.map(|key| match format {
+                Format::Json => key.quoted().into_owned(),
+                _ => Key::from(Datum { kind: given.kind, ..key.datum() }).into_owned(),
+            });
+            return Ok((key, Cow::default()));
+        }
+        let key = keying.spell(given);
+        let is_respelled = format == Format::Json && key.datum().bytes != bytes;
+        return Ok((Some(key), if is_respelled { bytes.into() } else { Cow::default() }));
+    };
+    let mut json = transcoder.decode(bytes).map_err(|undecoded| match undecoded {
+        Undecoded::Bad(reason) => unfit_key(reason).into(),
+        waiting => waiting,
+    })?;
+    if is_enveloped
+        && let Some(bare) = debezium::key_in(&json).map_err(unfit_key)?.map(Cow::into_owned)
+    {
+        json = bare;
+    }
+    // As a pointer would give it, so that such keys meet in joins.
+    let key = keying.field(&json).map_err(unfit_key)?.map(Key::into_owned);
+    let is_respelled = keying == Keying::ByValue
+        && json.starts_with(['{', '['])
+        && key.as_ref().is_some_and(|key| key.datum().bytes != json.as_bytes());
+    Ok((key, if is_respelled { json.into_bytes().into() } else { Cow::default() }))
+}
+
+/// The record's own key, where it only tells writers apart. So it need not fit `key_format`.
+pub(crate) fn writer_key<'a>(
+    source: &Source,
+    record: &Record<'a>,
+) -> Result<Option<Key<'a>>, Failure> {
+    let keying = if source.key.is_some() { Keying::ByValue } else { source.keying };
+    match own_key(source, record, keying) {
+        Ok((key, _)) => Ok(key),
+        Err(Undecoded::Bad(_)) => Ok(record.key.map(|bytes| Datum::raw(bytes).into())),
+        Err(Undecoded::Waiting) => Err(Failure::Waiting),
+    }
+}
+
+/// What the `key` pointer finds in a record that is bad for some other reason.
+pub(crate) fn pointed_key(source: &Source, record: &Record) -> Option<Key<'static>> {
+    let (path, json) = (source.key.as_ref()?, json_of(source, record).ok()??);
+    let row = match source.envelope {
+        Some(_) => ChangeEvent::read(&json).ok()??.row?,
+        None => Cow::Borrowed(&*json),
+    };
+    path.find(&row, source.keying).ok()?.map(Key::into_owned)
 }
 
 fn unfit_key(reason: String) -> String {

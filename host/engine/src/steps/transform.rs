@@ -1,6 +1,9 @@
 use super::Context;
+use super::writers::{Rekeying, Written};
 use crate::task::Emitter;
-use crate::{Batch, Emitted, Failure, Row};
+use crate::{Batch, Emitted, Failure, Row, State};
+use std::ops::Range;
+use wasmill_formats::Key;
 use wasmill_pipeline::{EdgeKind, Op, Step};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
@@ -12,11 +15,16 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
 pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Result<(), Failure> {
     let (step, out, pace) = (cx.step, &mut cx.out, &mut cx.pace);
     emitted.check_shape(rows.len(), step.outputs.len())?;
+    let rekeying = cx.node.store.filter(|_| step.remembers_keys()).map(|store| Rekeying {
+        input: step.takes[0],
+        is_spread: out.blueprint.layout.store_partitions(store) > 1,
+    });
     let mut next = 0;
     for (index, origin) in rows.rows().enumerate() {
         let origin = Row {
             input: 0,
             window: origin.window.filter(|_| step.gives.window.is_some()),
+            writer: origin.writer.filter(|_| step.gives.kind == EdgeKind::Table && !step.rekeys),
             ..origin
         };
         let count =
@@ -38,12 +46,60 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
                 }
             }
         }
-        (own.clone())
-            .try_for_each(|i| out.push(emitted.branches[i], emitted.row(i, origin, step.rekeys)?))
-            .and_then(|()| retract_elsewhere(step, origin, &emitted.branches[own], out))
-            .map_err(|failure| failure.or_at(index))?;
+        let outcome = match rekeying {
+            Some(rekeying) => replace_rows(step, rekeying, cx.state, out, origin, emitted, own),
+            None => pass_on(step, out, origin, emitted, own),
+        };
+        outcome.map_err(|failure| failure.or_at(index))?;
     }
     Ok(())
+}
+
+#[inline(always)]
+fn pass_on(
+    step: &Step,
+    out: &mut Emitter,
+    origin: Row,
+    emitted: &Emitted,
+    own: Range<usize>,
+) -> Result<(), Failure> {
+    for index in own.clone() {
+        let row = emitted.row(index, origin, step.rekeys)?;
+        match row.key.filter(|_| step.rekeys).map(|key| step.keying.spell(key)) {
+            Some(key) => {
+                out.push(emitted.branches[index], Row { key: Some(key.datum()), ..row })?
+            }
+            None => out.push(emitted.branches[index], row)?,
+        }
+    }
+    passed_by(step, origin, &emitted.branches[own])
+        .try_for_each(|branch| out.push(branch, Row { value: None, ..origin }))
+}
+
+/// In a table with new keys, what a record becomes replaces what its key's last record became.
+fn replace_rows(
+    step: &Step,
+    rekeying: Rekeying,
+    state: &mut State,
+    out: &mut Emitter,
+    origin: Row,
+    emitted: &Emitted,
+    own: Range<usize>,
+) -> Result<(), Failure> {
+    let given = own.clone().map(|index| emitted.row(index, origin, true));
+    let given = given.collect::<Result<Vec<_>, _>>()?;
+    let keys: Vec<_> = given.iter().map(|row| row.key.map(|key| step.keying.spell(key))).collect();
+    let branches = &emitted.branches[own];
+    let mut rows: Vec<_> = (branches.iter().zip(&given).zip(&keys))
+        .map(|((&branch, &row), key)| (branch, Row { key: key.as_ref().map(Key::datum), ..row }))
+        .collect();
+    let written = origin.key.map(|key| Written::load(state, key.bytes)).transpose()?;
+    // With no record of the key, the best guess is that its row has the same one.
+    if written.as_ref().and_then(Written::time).is_none() {
+        let tombstone = Row { value: None, ..origin };
+        rows.extend(passed_by(step, origin, branches).map(|branch| (branch, tombstone)));
+    }
+    rekeying.send(state, out, origin.key.map(|key| key.bytes).zip(written.as_ref()), origin, &rows)
 }
 
 /// A changed timestamp must not make this record late in a later step, nor all the others.
@@ -67,17 +123,10 @@ fn check_retiming(step: &Step, origin: Row, time: i64, out: &Emitter) -> Result<
     Ok(())
 }
 
-/// A table's row that a branch no longer gets must be deleted there.
-fn retract_elsewhere(
-    step: &Step,
-    origin: Row,
-    sent: &[u8],
-    out: &mut Emitter,
-) -> Result<(), Failure> {
-    if step.op != Op::Transform || step.gives.kind != EdgeKind::Table || origin.key.is_none() {
-        return Ok(());
-    }
-    (0..=step.outputs.len() as u8)
-        .filter(|branch| !sent.contains(branch))
-        .try_for_each(|branch| out.push(branch, Row { value: None, ..origin }))
+/// The branches that a table's row no longer goes to, where it must be deleted.
+fn passed_by<'a>(step: &Step, origin: Row, sent: &'a [u8]) -> impl Iterator<Item = u8> + use<'a> {
+    let is_row =
+        step.op == Op::Transform && step.gives.kind == EdgeKind::Table && origin.key.is_some();
+    let branches = if is_row { step.outputs.len() + 1 } else { 0 };
+    (0..branches).map(|branch| branch as u8).filter(|branch| !sent.contains(branch))
 }

@@ -28,7 +28,7 @@ pub(crate) struct Emitter<'a> {
     pub(super) buffer: Vec<u8>,
 }
 
-pub(super) struct EmitterMark {
+pub(crate) struct EmitterMark {
     branches: Vec<usize>,
     outbox: RecordsMark,
     tally: Tally,
@@ -71,8 +71,13 @@ impl Emitter<'_> {
                     Some(transcoder) => transcoder.encode_key(key).map(Into::into),
                     None => sink.encoding.key.encode(key),
                 };
+                let is_respelled = !row.spelling.is_empty();
+                let spelled = row.key.map(|key| match is_respelled {
+                    true => Datum { bytes: row.spelling, ..key },
+                    false => key,
+                });
                 key =
-                    (row.key.map(encode_key).transpose()).map_err(|reason| unfit("key", reason))?;
+                    (spelled.map(encode_key).transpose()).map_err(|reason| unfit("key", reason))?;
                 value = (row.value.map(|value| sink.encoding.value.encode(value)).transpose())
                     .map_err(|reason| unfit("value", reason))?;
                 self.tally.written += 1;
@@ -132,7 +137,7 @@ impl Emitter<'_> {
         Ok(())
     }
 
-    pub(super) fn mark(&self) -> EmitterMark {
+    pub(crate) fn mark(&self) -> EmitterMark {
         EmitterMark {
             branches: self.branches.iter().flatten().map(Batch::len).collect(),
             outbox: self.outbox.mark(),
@@ -140,7 +145,7 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn roll_back(&mut self, mark: EmitterMark) {
+    pub(crate) fn roll_back(&mut self, mark: EmitterMark) {
         for (batch, rows) in self.branches.iter_mut().flatten().zip(mark.branches) {
             batch.truncate(rows);
         }

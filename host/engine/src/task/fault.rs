@@ -48,6 +48,21 @@ pub struct Origin {
 }
 
 impl Fault {
+    /// For a record that no task reads.
+    pub(crate) fn of_source(name: &str, origin: Origin, cause: &str) -> Fault {
+        Fault {
+            step: name.into(),
+            version: None,
+            origin: Some(origin),
+            cause: printable(cause),
+            backtrace: Vec::new(),
+            fails_probation: false,
+            rows_left: 0,
+            id: None,
+            subject: Subject::default(),
+        }
+    }
+
     pub fn culprit(&self) -> String {
         match self.version {
             Some(version) => format!("step `{}` (version {version})", self.step),

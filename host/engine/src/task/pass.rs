@@ -6,7 +6,7 @@ use super::node_run::NodeRun;
 use super::pace::Pace;
 use super::{NodeState, Tally, Task, reading};
 use crate::clock::{EdgeClock, Tick};
-use crate::steps::Context;
+use crate::steps::{Context, keys};
 use crate::watermark::Watermark;
 use crate::{Batch, Blueprint, Records, Running, State};
 use std::borrow::Cow;
@@ -131,7 +131,7 @@ impl Task {
                     let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
                     let rows = match feed {
                         Feed::Letter { node, rows } if node == index => Cow::Borrowed(rows),
-                        _ => gather(blueprint, node, &outputs),
+                        _ => keys::prepare(context.step, node, gather(blueprint, node, &outputs)),
                     };
                     let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
                     let outcome = run.run(index, &rows, is_releasing);

@@ -7,7 +7,7 @@ use super::letters::Ticket;
 use super::pass::Feed;
 use crate::clock::{Ahead, EdgeClock, Tick};
 use crate::envelope::Envelope;
-use crate::steps::{newest, source};
+use crate::steps::{newest, source, writers};
 use crate::{Blueprint, Failure, Record, Row, State, StoreError};
 use wasmill_pipeline::{EdgeKind, Node, Source, Work};
 
@@ -36,7 +36,7 @@ pub(super) fn read(
         // A record that fails has reached no branch, since exits come first.
         let (outbox, tally) = (out.outbox.mark(), *out.tally);
         let outcome = match node.work {
-            Work::Source(source) => read_source(source, clocks, &record, cause, &mut out),
+            Work::Source(source) => read_source(source, clocks, state, &record, cause, &mut out),
             _ => read_repartitioned(node, clocks, state, &record, cause, &mut out),
         };
         match outcome {
@@ -85,19 +85,20 @@ const KEYLESS_ROW: &str = "it has no key, and a table's row needs one; \
 fn read_source(
     source: usize,
     clocks: &mut Clocks,
+    state: &mut State,
     record: &Record,
     cause: u32,
     out: &mut Emitter,
 ) -> Result<Read, Failure> {
     let source = &out.blueprint.pipeline.sources[source];
-    source::decode(source, record, out.now, |row| {
+    let read = source::send(source, record, cause, state, out, |row, out| {
         if source.gives.kind == EdgeKind::Table && row.key.is_none() {
             out.tally.dropped += u64::from(row.value.is_none());
-            return Ok(if row.value.is_some() { Read::Keyless } else { Read::Stays });
+            return if row.value.is_some() { Read::Keyless } else { Read::Stays };
         }
-        out.push(0, Row { cause, ..row })?;
-        Ok(Read::Moves(clock_after(source, clocks, row, out.now)))
-    })
+        Read::Moves(clock_after(source, clocks, row, out.now))
+    });
+    Ok(read?.unwrap_or(Read::Stays))
 }
 
 /// Even a record that does not move it shows that the partition is not quiet.
@@ -125,7 +126,8 @@ fn read_repartitioned(
     let envelope =
         record.value.and_then(|value| Envelope::decode(record.key.unwrap_or_default(), value));
     let Envelope { row, input, clock } = envelope.ok_or_else(|| not_ours(blueprint, record))?;
-    if let Some(row) = row {
+    let admit = |row| writers::admit(state, blueprint, node, row);
+    if let Some(row) = row.map_or(Ok(None), admit)? {
         let inputs =
             node.work.step().map_or(&[][..], |step| &blueprint.pipeline.steps[step].inputs);
         let input =

@@ -64,7 +64,8 @@ impl<'a> Seeding<'a> {
     ) -> Result<(), Failure> {
         let (key, window) =
             self.split_key(record.key.ok_or_else(|| "it has no key".to_owned())?)?;
-        source::decode(self.reading, &Record { key: Some(key), ..record }, TIME_MAX, |row| {
+        let record = Record { key: Some(key), ..record };
+        let added = source::decode(self.reading, &record, TIME_MAX, None, |row| {
             let key = row.key.ok_or_else(|| "its key is null".to_owned())?;
             let value = self.convert(Row { window, ..row })?;
             let partition = place(key.bytes);
@@ -81,7 +82,8 @@ impl<'a> Seeding<'a> {
             }
             state.forget_undo();
             Ok(())
-        })
+        });
+        added.map(drop)
     }
 
     /// A window store adds a start and a serial number to the key, and a session store an end and a start.

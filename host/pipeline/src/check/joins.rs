@@ -75,6 +75,7 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
     let is_field = [left.key_is_field || table.on.is_some(), right.key_is_field];
     let meet = |(left, right): (Format, Format)| {
         left == right
+            || (table.on.is_some() && right == Format::Json)
             || (is_field[0] && right.is_transcoded())
             || (is_field[1] && left.is_transcoded())
     };

@@ -142,6 +142,11 @@ fn source(
         return Err(Diagnostic::at(pointer.span(), "a pointer needs JSON values")
             .help("remove it, or the source's `format`"));
     }
+    if let Some(envelope) = table.envelope.as_ref().filter(|_| encoding.value.kind() != Kind::Json)
+    {
+        return Err(Diagnostic::at(envelope.span(), "change events are JSON or Avro")
+            .help("remove it, or the source's `format`"));
+    }
     let kind = value_of(&table.kind).unwrap_or(EdgeKind::Stream);
     if let Some(history) = table.history.as_ref().filter(|_| kind != EdgeKind::Table) {
         return Err(Diagnostic::at(history.span(), "only a table has a history")
@@ -172,7 +177,9 @@ fn source(
         identity: names::identity(name, &table.renamed_from, table.fresh)?,
         topic: topic.get_ref().clone(),
         encoding,
+        envelope: value_of(&table.envelope),
         key: value_of(&table.key).map(KeyPath::One),
+        keying: Default::default(),
         timestamp: time_field(table)?,
         schemas: [
             end.schema("key", encoding.key, &table.key_schema)?,

@@ -50,10 +50,20 @@ fn step(
     let time = within(&table.limits.time, |span| span.0, time_range, "10ms to 1m")?;
     let inputs = graph.inputs_of(table)?;
     let edges: Vec<_> = inputs.iter().map(|input| so_far.edge(input)).collect();
-    let takes = match (op, &edges[..]) {
+    let mut takes = match (op, &edges[..]) {
         (Op::Join, &[left, right]) => [left, right],
         _ => [merged(&edges, op, input_span(table))?; 2],
     };
+    // A `ttl` is for a table without versions, so it does without those that a transform passes on.
+    for (edge, input) in takes.iter_mut().zip(&inputs).filter(|_| table.ttl.is_some()) {
+        edge.history.take_if(|_| matches!(input.producer, Producer::Step(_)));
+    }
+    let is_regrouped = table.group_by.is_some() || table.on.is_some();
+    let mixes_keys = op.is_stateful()
+        && !is_regrouped
+        && edges.iter().any(|edge| edge.key_format == Some(Format::Json))
+        && edges.iter().any(|edge| edge.key_is_field)
+        && edges.iter().all(|edge| edge.key_is_field || edge.key_format == Some(Format::Json));
     let window =
         table.window.as_ref().map(|window| windows::check(window, op, takes)).transpose()?;
     let mut step = Step {
@@ -76,6 +86,8 @@ fn step(
         join: None,
         ttl: within(&table.ttl, |span| span.millis(), 1..=i64::MAX, "1ms up")?,
         group_by: value_of(&table.group_by).or(value_of(&table.on)),
+        keying: Default::default(),
+        mixes_keys,
         emit: value_of(&table.emit).unwrap_or_default(),
         on_late: value_of(&table.on_late).unwrap_or(match table.on_error {
             OnError::Skip => OnLate::Skip,
@@ -97,14 +109,21 @@ fn step(
     }
     step.gives.is_derived |= op.is_stateful();
     step.gives.is_preloaded |= takes[1].is_preloaded && step.gives.kind == EdgeKind::Table;
+    if step.mixes_keys {
+        (step.gives.key_format, step.gives.key_is_field) = (None, false);
+    }
     if step.rekeys {
         step.gives.key_format = None;
+        step.gives.key_is_field = step.logic == LogicSource::Builtin("rekey".into());
     }
     if let Some(kind) = &table.kind {
         if *kind.get_ref() == EdgeKind::Global {
             return Err(Diagnostic::at(kind.span(), "only a source can be global"));
         }
         step.gives.kind = *kind.get_ref();
+    }
+    if op == Op::Transform && step.gives.kind == EdgeKind::Table {
+        step.gives.history = takes[0].history;
     }
     Ok(step)
 }

@@ -5,14 +5,14 @@ use crate::{Join, JoinKind};
 impl Planner<'_> {
     pub fn add_join(&mut self, index: usize, join: Join) {
         let step = &self.pipeline.steps[index];
-        let mut left = self.port(&step.inputs[0]);
+        let mut left = self.input(index, &step.inputs[0]);
         if join.kind == JoinKind::StreamGlobal {
             let spread = self.spread_of(&[left]);
             let store = self.step_store(index, "", spread.partitions, &[]);
             self.node(Work::Step(index), vec![left], Some(store), spread);
             return;
         }
-        let mut right = self.port(&step.inputs[1]);
+        let mut right = self.input(index, &step.inputs[1]);
         if step.group_by.is_some()
             || !self.spread_of(&[left]).is_placed_like(self.spread_of(&[right]))
         {

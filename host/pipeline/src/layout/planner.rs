@@ -1,6 +1,7 @@
 use super::*;
+use crate::keying::MARK;
 use crate::{EdgeKind, Emit, Input, OnError, Op, Producer, Step};
-use wasmill_formats::{Format, Partitioners};
+use wasmill_formats::{Format, Keying, Partitioners};
 
 pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes) -> Layout {
     let is_single = matches!(partitioning, Partitioning::Single);
@@ -98,7 +99,7 @@ impl Planner<'_> {
         if let Some(join) = step.join {
             return self.add_join(index, join);
         }
-        let mut inputs: Vec<_> = step.inputs.iter().map(|input| self.port(input)).collect();
+        let mut inputs: Vec<_> = step.inputs.iter().map(|input| self.input(index, input)).collect();
         let mut store = None;
         if step.op.is_stateful() {
             if step.group_by.is_some() {
@@ -108,6 +109,16 @@ impl Planner<'_> {
             let own = self.step_store(index, "", partitions, &[&inputs]);
             inputs = self.by_key(index, "", inputs, own);
             store = Some(own);
+        } else if step.remembers_keys() && !step.retimes {
+            // A table's updates of one key must meet the record of what that key has written.
+            let partitions = self.spread_of(&inputs).partitions;
+            let is_table = step.takes[0].kind == EdgeKind::Table;
+            let sides: &[&[Port]] = if is_table { &[&inputs] } else { &[] };
+            let own = self.step_store(index, "", partitions, sides);
+            if is_table {
+                inputs = self.by_key(index, "", inputs, own);
+            }
+            store = Some(own);
         } else if step.retimes {
             store = Some(self.step_store(index, "", self.spread_of(&inputs).partitions, &[]));
         }
@@ -116,6 +127,16 @@ impl Planner<'_> {
         spread.in_source_order &=
             step.window.is_none() && step.emit == Emit::Update && step.op != Op::Process;
         self.node(Work::Step(index), inputs, store, spread);
+    }
+
+    /// Keys that get quotes on their way in then belong in other partitions.
+    pub fn input(&mut self, step: usize, input: &Input) -> Port {
+        let port = self.port(input);
+        if !self.pipeline.steps[step].quotes_keys() || !self.pipeline.edge(input).key_is_field {
+            return port;
+        }
+        let spread = Spread { by_key: false, ..self.spread_of(&[port]) };
+        self.node(Work::Forward(step), vec![port], None, spread)
     }
 
     /// A table's rows are first brought together by their own key, since the node that regroups
@@ -289,12 +310,14 @@ fn shape_of(step: &Step) -> Shape {
     let is_table = |kind: EdgeKind| kind == EdgeKind::Table && step.op != Op::Process;
     let tables = takes.iter().enumerate().filter(|(_, edge)| is_table(edge.kind));
     let table = |(side, edge): (usize, &crate::Edge)| {
-        let versioned = if edge.history.is_some() { "a versioned table" } else { "a table" };
+        let is_versioned = edge.history.is_some() && step.op != Op::Transform;
+        let versioned = if is_versioned { "a versioned table" } else { "a table" };
         (["input", "right"][side], Some(versioned.to_owned()))
     };
     let key = if step.join.is_some() { "on" } else { "group_by" };
     let entries = [
         ("op", Some(step.op.to_string())),
+        (MARK, (step.stores_keys() && step.keying == Keying::ByValue).then(|| "by value".into())),
         (key, step.group_by.as_ref().map(|path| serde_json::json!(path).to_string())),
         ("window", step.window.map(|window| window.to_string())),
         // Only then are open windows listed by their end.

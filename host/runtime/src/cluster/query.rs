@@ -10,7 +10,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Failure, Keys, Selection, StoredRow, look_up};
-use wasmill_pipeline::{Op, Work};
+use wasmill_formats::{Datum, Kind};
+use wasmill_pipeline::{Op, Step, Work};
 
 const COMMIT_WAIT_MAX: Duration = Duration::from_secs(1);
 
@@ -34,8 +35,33 @@ impl Found {
 }
 
 impl Job {
-    /// With `may_be_stale`, standbys answer where they can.
+    /// With `may_be_stale`, standbys answer where they can. A JSON key may be spelled in any way.
     pub fn query(&self, step: usize, selection: &Selection, may_be_stale: bool) -> Result<Found> {
+        // As given first, since a field's string may look like JSON.
+        let found = self.query_as_given(step, selection, may_be_stale)?;
+        let (Keys::One(given), Step { keying, gives, .. }) = (&selection.keys, self.step(step))
+        else {
+            return Ok(found);
+        };
+        let is_plain =
+            !gives.key_is_field && gives.key_format.is_some_and(|it| it.kind() != Kind::Json);
+        let key = keying.spell(Datum { kind: Kind::Json, bytes: given }).datum().bytes.to_vec();
+        if !found.rows.is_empty() || is_plain || key == *given {
+            return Ok(found);
+        }
+        self.query_as_given(
+            step,
+            &Selection { keys: Keys::One(key), ..selection.clone() },
+            may_be_stale,
+        )
+    }
+
+    fn query_as_given(
+        &self,
+        step: usize,
+        selection: &Selection,
+        may_be_stale: bool,
+    ) -> Result<Found> {
         self.refuse_if_waiting()?;
         let (name, mut sources) =
             (&self.step(step).name, self.sources_of(step, selection, may_be_stale)?);

@@ -59,8 +59,14 @@ impl Job {
 
     /// Offers a step the pipeline file's logic. It is taken if the step has no history, or with
     /// `apply`. Otherwise a restart would undo a swap, so this only warns of a difference.
-    pub fn adopt(&self, step: usize, candidate: Candidate, apply: bool) -> Result<()> {
+    pub fn adopt(&self, step: usize, mut candidate: Candidate, apply: bool) -> Result<()> {
         let spec = &self.blueprint.pipeline.steps[step];
+        // A built-in spells keys as the stored state has them, which the file does not say.
+        if let Code::Builtin(name) = &candidate.code {
+            let (code, config) = (Code::Builtin(name.clone()), candidate.build.config.clone());
+            candidate = Candidate::load(code, config, spec, &*self.parts.loader)
+                .map_err(|error| Error::refused(error.to_string()))?;
+        }
         self.versions[step].remember(&candidate.build, &candidate.program);
         let (number, current) = self.latest(step)?;
         let Some(current) = current else {

@@ -123,6 +123,7 @@ impl Worker {
                     backtrace_text(&fault.backtrace)
                 );
             }
+            self.with_shift(Shift::retry_lookups)?;
         }
         let is_busy = self.shift.is_some() && !self.job.awaits_homes();
         Ok(if is_busy { Activity::Busy } else { Activity::Idle })

@@ -11,9 +11,10 @@ use crate::status::{InputStatus, Phase, TaskStatus};
 use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use wasmill_engine::{BATCH_ROWS_MAX, Fault, Records, Task};
-use wasmill_pipeline::TopicId;
+use wasmill_pipeline::{JoinKind, TopicId};
 
 /// Slow logic gets smaller batches, so that it neither nears its time limit nor delays commits.
 const BATCH_TIME_TARGET: Duration = Duration::from_millis(20);
@@ -40,6 +41,7 @@ pub(super) struct Shift {
     /// Where the last round of the slots broke off for a commit.
     next_slot: usize,
     next_to_sweep: usize,
+    global_mendings: u64,
 }
 
 pub(super) struct Slot {
@@ -126,6 +128,7 @@ impl Shift {
             commit_at: job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval,
             next_slot: 0,
             next_to_sweep: 0,
+            global_mendings: 0,
             assignment,
             slots,
         })
@@ -274,6 +277,25 @@ impl Shift {
                 task.pardon(&pardon.fault, pardon.policy)?;
             }
             if task.switch_to(tools.running)? && task.paused().is_some() {
+                task.resume()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Has the tasks that are paused in a global join try again, if a bad row has been mended.
+    pub fn retry_lookups(&mut self, tools: &mut Tools) -> Result<()> {
+        let mendings = tools.job.global_mendings.load(Ordering::Acquire);
+        if std::mem::replace(&mut self.global_mendings, mendings) == mendings {
+            return Ok(());
+        }
+        self.follow_demand()?;
+        let is_in_lookup = |fault: &Fault| {
+            let step = tools.job.blueprint.pipeline.steps.iter().find(|it| it.name == fault.step);
+            step.and_then(|step| step.join).is_some_and(|join| join.kind == JoinKind::StreamGlobal)
+        };
+        for task in self.slots.iter_mut().filter_map(|slot| slot.task.as_mut()) {
+            if task.paused().is_some_and(is_in_lookup) {
                 task.resume()?;
             }
         }

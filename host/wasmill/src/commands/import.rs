@@ -19,7 +19,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
     let index = project.pipeline.step_named(&arguments.step).map_err(usage)?;
     let step = &project.pipeline.steps[index];
     Seeding::check_fit(step, arguments.cell.as_deref()).map_err(usage)?;
-    let import = Import {
+    let mut import = Import {
         step: index,
         from: changelog(arguments, &project, step)?,
         cell: arguments.cell.clone(),
@@ -28,6 +28,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
     let candidate = project.load(step, &*loader)?;
     let (log, clock) = (project.connect(arguments.brokers.as_deref())?, SystemClock::shared());
     let survey = Survey::take(project.pipeline.clone(), &log, &clock, false)?;
+    import.from.keying = survey.pipeline.steps[index].keying;
     let parts = Parts {
         log,
         clock,
@@ -83,6 +84,7 @@ fn changelog(arguments: &cli::Import, project: &Project, step: &Step) -> Result<
             key: transcoder(encoding.key)?,
             value: transcoder(encoding.value)?,
         },
+        envelope: None,
         key: None,
         timestamp: None,
         ..project.pipeline.sources[0].clone()

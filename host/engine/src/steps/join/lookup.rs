@@ -74,7 +74,7 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<
     found.clear();
     match (cx.global, cx.step.takes[1].history) {
         (Some(global), _) => {
-            found = global.get(&stored::keyed(stored::ROW, 1, key, None))?.unwrap_or_default();
+            found = crate::global::look_up(global, key)?;
         }
         _ if as_of::applies(cx) => {
             if let Some(behind) = as_of::get(cx, key, row.time, &mut pairs.buffers[0], &mut found)?
