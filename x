@@ -15,6 +15,8 @@ source "$root/scripts/dist.sh"
 source "$root/scripts/fuzz.sh"
 # shellcheck source=scripts/guests.sh
 source "$root/scripts/guests.sh"
+# shellcheck source=scripts/oracle.sh
+source "$root/scripts/oracle.sh"
 # shellcheck source=scripts/simulate.sh
 source "$root/scripts/simulate.sh"
 
@@ -30,6 +32,8 @@ usage: ./x COMMAND
   kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given;
                                  DIR/extra.properties may add to its settings
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
+  oracle [SEEDS] [FLAGS...]      compare random pipelines' results with SQLite's (default 300 seeds);
+                                 --wasmill FILE tries another binary, and --help lists the other flags
   fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
   bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap, recovery or queries
 TEXT
@@ -134,6 +138,7 @@ case $command in
     ;;
   kafka) run_kafka "$@" ;;
   fuzz) fuzz "$@" ;;
+  oracle) oracle "$@" ;;
   simulate) simulate "$@" ;;
   bench) run_benchmark "$@" ;;
   help | -h | --help) usage ;;

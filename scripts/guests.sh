@@ -30,7 +30,7 @@ lint_guests() (
   local file
   ruff check --quiet --no-cache .
   ruff format --quiet --check --no-cache .
-  for file in guest-sdk/python/wasmill host/wasmill/templates/python plugins/total-python; do
+  for file in guest-sdk/python/wasmill host/wasmill/templates/python plugins/total-python tests/batch; do
     MYPYPATH=guest-sdk/python mypy --strict --no-error-summary --cache-dir "$cache/mypy" "$file"
   done
   tsc --project tsconfig.json

@@ -13,6 +13,7 @@ mod mending;
 mod metrics;
 mod misdeeds;
 mod money;
+mod oracle;
 mod partitioners;
 mod refusals;
 mod renames;

@@ -1,0 +1,155 @@
+"""Runs a scenario on a broker, in topics of its own."""
+
+import time
+import uuid
+from itertools import groupby
+from pathlib import Path
+from random import Random
+
+from answer import Output, differences
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient
+from confluent_kafka.cimpl import NewTopic
+from inputs import Record
+from model import sink_of
+from scenario import Scenario
+from values import parse
+
+from host import Failed, Host
+
+# How long output must stay right, with all input read, since a duplicate may yet follow.
+SETTLED_SECONDS = 2
+# How long it may stay wrong. A partition can hold a clock back for twice `quiet`.
+PATIENCE_SECONDS = 45
+SECONDS_MAX = 300
+
+
+def run(scenario: Scenario, wasmill: Path, broker: str, folder: Path, keep: bool) -> list[str]:
+    """Returns what went wrong. With `keep`, the topics of a run that fails are left."""
+    name = f"seed-{scenario.seed}-{uuid.uuid4().hex[:8]}"
+    (folder / "kafka.toml").write_text(scenario.pipeline.toml(name))
+    topics, host = Topics(scenario, name, broker), Host(wasmill, broker, folder)
+    found = []
+    try:
+        _play(scenario, topics, host)
+        found = _await_answer(scenario, topics, host)
+    except Failed as failure:
+        found = str(failure).splitlines()
+    finally:
+        host.kill()
+        topics.close(delete=not (keep and found))
+    return found
+
+
+def _play(scenario: Scenario, topics: "Topics", host: Host) -> None:
+    for action, number in scenario.script:
+        match action:
+            case "write":
+                topics.write([record for record in scenario.records if record.burst == number])
+            case "wait":
+                time.sleep(number)
+            case "start":
+                host.start()
+            case "terminate":
+                host.terminate()
+            case "kill":
+                host.kill()
+            case "lose":
+                host.kill()
+                host.lose_state()
+
+
+def _await_answer(scenario: Scenario, topics: "Topics", host: Host) -> list[str]:
+    output, found = Output(), None
+    began = changed = time.monotonic()
+    while time.monotonic() < began + SECONDS_MAX:
+        has_read_all = host.has_read_all()
+        if topics.read(output):
+            found, changed = None, time.monotonic()
+            continue
+        if found is None:
+            found = differences(scenario.pipeline, scenario.records, output)
+        still = time.monotonic() - changed
+        if not found and has_read_all and still > SETTLED_SECONDS:
+            return []
+        if found and still > PATIENCE_SECONDS:
+            return found if has_read_all else ["the host leaves input unread", *found]
+    return [f"the host has not come to rest after {SECONDS_MAX} s", *(found or [])]
+
+
+class Topics:
+    def __init__(self, scenario: Scenario, name: str, broker: str) -> None:
+        self.name, self.random = name, Random(scenario.seed)
+        client = {"bootstrap.servers": broker, "log_level": "2"}
+        self.admin = AdminClient({**client})
+        self.producer = Producer({**client, "enable.idempotence": True})
+        self.consumer = Consumer(
+            {**client, "group.id": f"{name}-reader", "enable.auto.commit": False}
+        )
+        self.sinks = [sink_of(edge) for edge in scenario.pipeline.sinks]
+        counts = {source.name: source.partitions for source in scenario.pipeline.sources}
+        counts |= dict.fromkeys(self.sinks, 1)
+        wanted = [NewTopic(f"{name}-{topic}", count) for topic, count in counts.items()]
+        for creation in self.admin.create_topics(wanted).values():
+            creation.result()
+        # The broker serves a topic a moment after it has been created.
+        while not {topic.topic for topic in wanted} <= self.own_topics():
+            time.sleep(0.1)
+        self.is_reading = False
+
+    def own_topics(self) -> set[str]:
+        known = self.admin.list_topics(timeout=60).topics
+        return {topic for topic in known if topic.startswith(f"{self.name}-")}
+
+    def write(self, records: list[Record]) -> None:
+        """What is looked up goes first. The rest goes in time order, or a partition at a time."""
+        by_partition = self.random.random() < 0.5
+        ranks: dict[tuple[str, int], float] = {}
+
+        def turn(record: Record) -> tuple[bool, float]:
+            rank = ranks.setdefault((record.source.name, record.partition), self.random.random())
+            return not record.source.is_looked_up, rank if by_partition else 0
+
+        errors = []
+        for _, together in groupby(sorted(records, key=turn), key=turn):
+            for record in together:
+                self.producer.produce(
+                    f"{self.name}-{record.source.name}",
+                    key=record.kafka_key,
+                    value=record.payload,
+                    partition=record.partition,
+                    # 0 is the present time.
+                    timestamp=0 if record.source.has_time_pointer else record.time,
+                    on_delivery=lambda error, _: errors.append(error),
+                )
+            self.producer.flush()
+            time.sleep(0.1 if by_partition else 0)
+        for error in filter(None, errors):
+            raise KafkaException(error)
+
+    def read(self, output: Output) -> bool:
+        """Waits a moment for committed output, and returns whether there was any."""
+        if not self.is_reading:
+            topics = [f"{self.name}-{sink}" for sink in [*self.sinks, "dead-letters"]]
+            self.consumer.assign([TopicPartition(it, 0, OFFSET_BEGINNING) for it in topics])
+            self.is_reading = True
+        messages = self.consumer.consume(10_000, 0.7)
+        for message in messages:
+            if message.error():
+                raise KafkaException(message.error())
+            key, value = message.key(), message.value()
+            headers = dict(message.headers() or [])
+            output.add(
+                str(message.topic()).removeprefix(f"{self.name}-"),
+                None if key is None else key.decode(),
+                message.timestamp()[1],
+                parse(value or "null"),
+                {name: it.decode() for name, it in headers.items() if isinstance(it, bytes)},
+            )
+        return bool(messages)
+
+    def close(self, delete: bool) -> None:
+        self.consumer.close()
+        if delete:
+            for deletion in self.admin.delete_topics(list(self.own_topics())).values():
+                deletion.result()

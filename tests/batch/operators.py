@@ -1,0 +1,415 @@
+"""Each operator: what the pipeline file says, and the SQL that it must agree with.
+
+The functions that the queries call are in `answer.py`.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from model import (
+    CLOSING,
+    COLUMNS,
+    STRAGGLING,
+    Edge,
+    Pipeline,
+    Settings,
+    Source,
+    Step,
+    duration,
+)
+
+JoinType = Literal["inner", "left", "outer"]
+Emit = Literal["update", "commit", "close"]
+
+
+@dataclass(frozen=True)
+class Window:
+    type: Literal["tumbling", "hopping", "sliding", "session", "input"]
+    # For sessions, the gap.
+    size: int = 0
+    advance: int = 0
+
+    def settings(self) -> Settings:
+        return {
+            "type": self.type,
+            "gap" if self.type == "session" else "size": duration(self.size) if self.size else None,
+            "advance": duration(self.advance) if self.type == "hopping" else None,
+        }
+
+    def members(self) -> str:
+        """A query for each row of `keyed`, once for each window that it is in."""
+        size, advance = self.size, self.advance or self.size
+        match self.type:
+            case "input":
+                return f"SELECT {COLUMNS} FROM keyed"
+            case "tumbling" | "hopping":
+                hops = ", ".join(f"({hop})" for hop in range(size // advance + 1))
+                return f"""
+                    SELECT k, t, v, (t / {advance} - column1) * {advance} AS ws,
+                        (t / {advance} - column1) * {advance} + {size} AS we
+                    FROM keyed, (VALUES {hops})
+                    WHERE t < (t / {advance} - column1) * {advance} + {size}"""
+            case "sliding":
+                return f"""
+                    SELECT k, t, v, start AS ws, start + {size} AS we
+                    FROM keyed JOIN (
+                        SELECT k, t - {size} AS start FROM keyed UNION SELECT k, t + 1 FROM keyed
+                    ) USING (k)
+                    WHERE t BETWEEN start AND start + {size}"""
+            case "session":
+                return f"""
+                    SELECT k, t, v, min(t) OVER session AS ws, max(t) OVER session AS we
+                    FROM (
+                        SELECT *, total(begins) OVER (PARTITION BY k ORDER BY t) AS number
+                        FROM (
+                            SELECT *, t - lag(t) OVER (PARTITION BY k ORDER BY t) > {size} AS begins
+                            FROM keyed))
+                    WINDOW session AS (PARTITION BY k, number)"""
+
+
+def read(pipeline: Pipeline, source: Source) -> Edge:
+    records = f"records WHERE source = '{source.name}'"
+    fields = {name: f"/{name}" for name in ("id", "user", "shop", "tag", "amount")}
+    nullable = {"amount"} if source.amounts == "untidy" else set()
+    nullable |= {"user", "shop"} if source.has_nulls else set()
+    versions = None
+    if source.kind == "stream":
+        fields["items"] = "/items"
+        query = f"SELECT k, t, v, NULL, NULL FROM {records}"
+    else:
+        # Within a partition the last write wins, unless the table is versioned.
+        last = "t DESC" if source.is_versioned else "position DESC"
+        query = f"""
+            SELECT k, t, v, NULL, NULL FROM (
+                SELECT *, row_number() OVER (PARTITION BY k ORDER BY t DESC) AS newest FROM (
+                    SELECT *, row_number() OVER (PARTITION BY k, part ORDER BY {last}) AS last
+                    FROM {records})
+                WHERE last = 1)
+            WHERE newest = 1 AND v IS NOT NULL"""
+        versions = f"SELECT k, {0 if source.is_dump else 't'} AS t, v, position FROM {records}"
+    edge = Edge(
+        source.name,
+        source.kind,
+        query,
+        source.key,
+        fields,
+        frozenset(nullable),
+        source.disorder,
+        source.has_stragglers,
+        versions=versions,
+    )
+    pipeline.sources.append(source)
+    pipeline.edges.append(edge)
+    return edge
+
+
+def _name(pipeline: Pipeline, stem: str) -> str:
+    return f"{stem}{len(pipeline.steps) + 1}"
+
+
+def _add(pipeline: Pipeline, step: Step, edge: Edge) -> Edge:
+    pipeline.steps.append(step)
+    pipeline.edges.append(edge)
+    if step.settings["op"] != "transform":
+        pipeline.sinks.append(edge)
+    return edge
+
+
+def _transform(
+    pipeline: Pipeline,
+    of: Edge,
+    builtin: str,
+    config: Settings,
+    k: str = "k",
+    v: str = "v",
+    where: str = "true",
+    **changes: Any,
+) -> Edge:
+    name = _name(pipeline, builtin)
+    kind = "table" if of.kind == "table" else None
+    settings = {"op": "transform", "input": of.name, "kind": kind, "builtin": builtin}
+    query = f"SELECT {k}, t, {v}, ws, we FROM {of.table} WHERE {where}"
+    # A table's rows are given only the keys that they have in SQL already.
+    versions = of.versions and (
+        f"SELECT k, t, iif(v IS NOT NULL AND {where}, {v}, NULL) AS v, position "
+        f"FROM ({of.versions})"
+    )
+    edge = replace(of, name=name, query=query, versions=versions, **changes)
+    return _add(pipeline, Step(name, settings | {"config": config}, [of]), edge)
+
+
+def filter_by_tag(pipeline: Pipeline, of: Edge) -> Edge:
+    tag = of.fields["tag"]
+    config = {"field": tag, "equals": "a"}
+    return _transform(pipeline, of, "filter", config, where=f"key_at(v, '{tag}') = 'a'")
+
+
+def filter_by_amount(pipeline: Pipeline, of: Edge, least: int) -> Edge:
+    amount = of.fields["amount"]
+    config = {"field": amount or None, "at_least": least}
+    return _transform(pipeline, of, "filter", config, where=f"at_least(v, '{amount}', {least})")
+
+
+def rekey(pipeline: Pipeline, of: Edge, field: str) -> Edge:
+    pointer, key = of.fields[field], None if field == "id" else field
+    k = f"key_at(v, '{pointer}')"
+    return _transform(pipeline, of, "rekey", {"field": pointer}, k=k, key=key)
+
+
+def pick(pipeline: Pipeline, of: Edge) -> Edge:
+    picked = {name: pointer for name, pointer in of.fields.items() if name != "items"}
+    pairs = ", ".join(f"'{name}', value_at(v, '{pointer}')" for name, pointer in picked.items())
+    fields = {name: f"/{name}" for name in picked}
+    return _transform(pipeline, of, "pick", {"fields": picked}, v=f"object({pairs})", fields=fields)
+
+
+def extract_amount(pipeline: Pipeline, of: Edge) -> Edge:
+    """Records may then be equal, so it is not for stragglers, which are known by their values."""
+    amount = of.fields["amount"]
+    v = f"value_at(v, '{amount}')"
+    return _transform(pipeline, of, "extract", {"field": amount}, v=v, fields={"amount": ""})
+
+
+def flatten(pipeline: Pipeline, of: Edge) -> Edge:
+    name, items = _name(pipeline, "flatten"), of.fields["items"]
+    settings = {"op": "transform", "input": of.name, "builtin": "flatten"}
+    item = f"value_at(v, '{items}/' || column1)"
+    query = f"""
+        SELECT k, t, {item}, ws, we FROM {of.table}, (VALUES (0), (1), (2))
+        WHERE {item} IS NOT NULL"""
+    fields = {field: f"/{field}" for field in ("id", "user", "shop", "tag", "amount")}
+    edge = replace(of, name=name, query=query, fields=fields)
+    return _add(pipeline, Step(name, settings | {"config": {"field": items}}, [of]), edge)
+
+
+def route(pipeline: Pipeline, of: Edge) -> tuple[Edge, Edge]:
+    """Gives the branch `a` and the main output."""
+    tag = of.fields["tag"]
+    rest = _transform(pipeline, of, "route", {"field": tag}, where=f"key_at(v, '{tag}') != 'a'")
+    pipeline.steps[-1].settings["outputs"] = ["a"]
+    query = f"SELECT * FROM {of.table} WHERE key_at(v, '{tag}') = 'a'"
+    pipeline.edges.append(replace(rest, name=f"{rest.name}.a", query=query))
+    return pipeline.edges[-1], rest
+
+
+def merge(pipeline: Pipeline, a: Edge, b: Edge) -> Edge:
+    name = _name(pipeline, "merge")
+    edge = replace(
+        a,
+        name=name,
+        query=f"SELECT * FROM {a.table} UNION ALL SELECT * FROM {b.table}",
+        key=a.key if a.key == b.key else None,
+        fields=dict(item for item in a.fields.items() if item in b.fields.items()),
+        nullable=a.nullable | b.nullable,
+        disorder=max(a.disorder, b.disorder),
+        has_stragglers=a.has_stragglers or b.has_stragglers,
+        is_dense=a.is_dense or b.is_dense,
+    )
+    settings = {"op": "transform", "input": [a.name, b.name], "builtin": "pass"}
+    return _add(pipeline, Step(name, settings, [a, b]), edge)
+
+
+def dedupe(pipeline: Pipeline, of: Edge) -> Edge:
+    """For a stream in which only copies of one record share a key."""
+    name = _name(pipeline, "dedupe")
+    settings = {"op": "process", "input": of.name, "plugin": "../dedupe.wasm"}
+    edge = replace(of, name=name, query=f"SELECT DISTINCT * FROM {of.table}")
+    return _add(pipeline, Step(name, settings | {"config": {"within": "30m"}}, [of]), edge)
+
+
+def _is_late(step: str, of: Edge) -> str:
+    """Whether a straggler is late depends on how partitions interleave, so the run decides. It must
+    then be a dead letter, and be in none of the step's results."""
+    letters = f"SELECT v FROM letters WHERE step = '{step}'"
+    return f"(t = {STRAGGLING} AND v IN ({letters}))" if of.has_stragglers else "false"
+
+
+def _wait_for_close(pipeline: Pipeline, step: Step) -> None:
+    """Writes `grace` in the step and those before it, and so nowhere that has a default."""
+    if step.grace:
+        step.settings["window"]["grace"] = step.grace
+    names = {edge.name.split(".")[0] for edge in step.inputs}
+    for earlier in pipeline.steps:
+        if earlier.name in names:
+            _wait_for_close(pipeline, earlier)
+
+
+def aggregate(
+    pipeline: Pipeline,
+    of: Edge,
+    builtin: str,
+    group_by: str | list[str] | None = None,
+    window: Window | None = None,
+    emit: Emit = "update",
+) -> Edge:
+    name, amount = _name(pipeline, builtin), of.fields.get("amount", "")
+    pointers: str | list[str] | None
+    if group_by is None:
+        pointers, k, key = None, "k", of.key
+    elif isinstance(group_by, str):
+        pointers = of.fields[group_by]
+        # Its keys are text, which cannot be joined to a source's JSON keys.
+        k, key = f"key_at(v, '{pointers}')", None if pipeline.has_json_keys else group_by
+    else:
+        pointers = [of.fields[field] for field in group_by]
+        k, key = f"array_at(v, '{' '.join(pointers)}')", None
+    is_late = _is_late(name, of) if window else "false"
+    members = window.members() if window else "SELECT k, t, v, NULL AS ws, NULL AS we FROM keyed"
+    fold = f"fold('{builtin}', value_at(v, '{amount}'))"
+    query = f"""
+        WITH keyed AS (
+            SELECT {k} AS k, t, v, ws, we FROM {of.table} WHERE {k} IS NOT NULL AND NOT {is_late})
+        SELECT k, max(t), {fold}, ws, we FROM ({members}) GROUP BY k, ws, we
+        HAVING {f"max(t) < {CLOSING}" if emit == "close" else "true"}"""
+    # The result as of each record. It holds only for input that is in order for each key.
+    versions = f"""
+        SELECT k, until AS t, {fold} AS v, 0 AS position
+        FROM {of.table} JOIN (SELECT DISTINCT k, t AS until FROM {of.table}) USING (k)
+        WHERE t <= until GROUP BY k, until"""
+    settings = {
+        "op": "aggregate",
+        "input": of.name,
+        "builtin": builtin,
+        "config": {"field": amount} if amount and builtin != "count" else None,
+        "group_by": pointers,
+        "window": window and window.settings(),
+        "emit": None if emit == "update" else emit,
+    }
+    letters = f"SELECT v FROM {of.table} WHERE {k} IS NULL OR {is_late}"
+    step = Step(name, settings, [of], letters, duration(of.disorder) if window else None)
+    if emit == "close":
+        _wait_for_close(pipeline, step)
+    edge = Edge(
+        name,
+        "stream" if emit == "close" else "table",
+        query,
+        key,
+        # A mean is rounded, so nothing more is made of it.
+        {} if builtin == "mean" else {"amount": ""},
+        of.nullable & {"amount"} if builtin in ("min", "max") else frozenset(),
+        has_windows=window is not None,
+        has_empty_groups=of.kind == "table",
+        versions=None if window or group_by is not None else versions,
+    )
+    return _add(pipeline, step, edge)
+
+
+def _join(
+    pipeline: Pipeline,
+    stem: str,
+    sides: tuple[Edge, Edge],
+    type: JoinType,
+    settings: Settings,
+    query: str,
+    **changes: Any,
+) -> Edge:
+    name, (left, right) = _name(pipeline, stem), sides
+    # A pointer into a side that is null would make a bad record.
+    taken = {} if type == "outer" else dict.fromkeys(left.fields, 0)
+    if type == "inner":
+        taken |= {field: 1 for field in right.fields if field in ("amount", "tag")}
+    fields = {
+        field: ("/left", "/right")[side] + sides[side].fields[field]
+        for field, side in taken.items()
+        if field != "items"
+    }
+    nullable = frozenset(field for field, side in taken.items() if field in sides[side].nullable)
+    common = {"op": "join", "left": left.name, "right": right.name, "builtin": "pair"}
+    letters = " UNION ALL ".join(
+        f"SELECT v FROM {side.table} WHERE {_is_late(name, side)}" for side in sides
+    )
+    typed = {"type": None if type == "inner" else type}
+    query = f"""
+        WITH l AS (SELECT * FROM {left.table} WHERE NOT {_is_late(name, left)}),
+            r AS (SELECT * FROM {right.table} WHERE NOT {_is_late(name, right)})
+        {query}"""
+    edge = replace(
+        left, name=name, query=query, fields=fields, nullable=nullable, versions=None, **changes
+    )
+    return _add(pipeline, Step(name, common | typed | settings, list(sides), letters), edge)
+
+
+def _pairs(type: JoinType, on: str, windows: bool, is_closed: str = "true") -> str:
+    """`is_closed` says which rows with no partner have stopped waiting for one."""
+
+    def row(side: str, t: str, v: str) -> str:
+        return f"{side}.k, {t}, {v}, " + (f"{side}.ws, {side}.we" if windows else "NULL, NULL")
+
+    def alone(side: str, other: str, v: str) -> str:
+        return f"""
+            SELECT {row(side, "t", v)} FROM {side}
+            WHERE {is_closed} AND NOT EXISTS (SELECT * FROM {other} WHERE {on})"""
+
+    parts = [
+        f"SELECT {row('l', 'max(l.t, r.t)', 'pair(l.v, r.v)')} FROM l JOIN r ON {on}",
+        alone("l", "r", "pair(v, NULL)"),
+        alone("r", "l", "pair(NULL, v)"),
+    ]
+    return " UNION ALL ".join(parts[: 1 + ("inner", "left", "outer").index(type)])
+
+
+def join_streams(
+    pipeline: Pipeline, left: Edge, right: Edge, type: JoinType, before: int, after: int
+) -> Edge:
+    reach = {"before": duration(before), "after": duration(after)}
+    window = {"within": duration(after)} if before == after else reach
+    on = f"l.k = r.k AND r.t BETWEEN l.t - {before} AND l.t + {after}"
+    edge = _join(
+        pipeline,
+        "streams",
+        (left, right),
+        type,
+        {"window": window},
+        _pairs(type, on, False, f"(k IS NULL OR t < {CLOSING})"),
+        disorder=0,
+        has_stragglers=left.has_stragglers or right.has_stragglers,
+        has_windows=False,
+        is_dense=True,
+    )
+    pipeline.steps[-1].grace = duration(max(left.disorder, right.disorder))
+    _wait_for_close(pipeline, pipeline.steps[-1])
+    return edge
+
+
+def join_windows(pipeline: Pipeline, left: Edge, right: Edge, type: JoinType) -> Edge:
+    """Window by window: both are tables, or both are streams of closed windows."""
+    query = _pairs(type, "l.k = r.k AND l.ws = r.ws AND l.we = r.we", True)
+    edge = _join(pipeline, "windows", (left, right), type, {"window": {"type": "input"}}, query)
+    pipeline.steps[-1].grace = "0s"
+    if left.kind == "stream":
+        _wait_for_close(pipeline, pipeline.steps[-1])
+    return edge
+
+
+def _looked_for(left: Edge, on: str | None) -> tuple[str | None, str]:
+    pointer = on and left.fields[on]
+    return pointer, f"key_at(l.v, '{pointer}')" if on else "l.k"
+
+
+def join_tables(
+    pipeline: Pipeline, left: Edge, right: Edge, type: JoinType, on: str | None = None
+) -> Edge:
+    pointer, k = _looked_for(left, on)
+    query = _pairs(type, f"{k} = r.k", False)
+    stem = "foreign" if on else "tables"
+    return _join(pipeline, stem, (left, right), type, {"on": pointer}, query)
+
+
+def look_up(
+    pipeline: Pipeline, left: Edge, right: Edge, type: JoinType, on: str | None, grace: int
+) -> Edge:
+    pointer, k = _looked_for(left, on)
+    if right.kind == "global":
+        found = "SELECT v FROM r WHERE r.k = wanted"
+    else:
+        found = """
+            SELECT v FROM versions WHERE versions.k = wanted AND versions.t <= asking.t
+            ORDER BY t DESC, position DESC LIMIT 1"""
+    query = f""",
+        versions AS MATERIALIZED ({right.versions}),
+        asking AS MATERIALIZED (SELECT *, {k} AS wanted FROM l)
+        SELECT k, t, pair(v, found), ws, we FROM (SELECT *, ({found}) AS found FROM asking)
+        WHERE {"found IS NOT NULL" if type == "inner" else "true"}
+            AND {f"t < {CLOSING}" if grace else "true"}"""
+    settings = {"on": pointer, "grace": duration(grace) if grace else None}
+    return _join(pipeline, "lookup", (left, right), type, settings, query)

@@ -1,0 +1,15 @@
+//! A few seeds of the batch oracle in `tests/batch`.
+
+use crate::support::{broker, plugin, root, run};
+use std::process::Command;
+
+const SEEDS: &str = "1,5,6,7,8";
+
+#[test]
+fn final_results_equal_a_query_over_the_whole_input() {
+    let mut oracle = Command::new("python3");
+    oracle.args(["-B", "tests/batch", SEEDS, "--wasmill", env!("CARGO_BIN_EXE_wasmill")]);
+    oracle.args(["--broker", &broker().address, "--dedupe"]).arg(plugin("dedupe"));
+    let outcome = run(oracle.current_dir(root()), "");
+    assert_eq!(outcome.code, Some(0), "{}{}", outcome.stdout, outcome.stderr);
+}
