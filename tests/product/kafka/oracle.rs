@@ -3,7 +3,8 @@
 use crate::support::{broker, plugin, root, run};
 use std::process::Command;
 
-const SEEDS: &str = "1,5,6,7,8";
+/// Between them they have each kind of window and of join, a silence, and each kind of restart.
+const SEEDS: &str = "23,47,69,81,214";
 
 #[test]
 fn final_results_equal_a_query_over_the_whole_input() {
