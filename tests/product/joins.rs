@@ -233,3 +233,17 @@ fn a_record_that_comes_within_the_grace_waits_for_its_partner() {
         .map(|(key, l, r)| format!(r#"{key}={{"left":["{key}",{l}],"right":["{key}",{r}]}}"#));
     assert_eq!(pairs, [a, b, r#"c=["c",10]"#.into()]);
 }
+
+#[test]
+fn a_stream_that_waits_for_its_table_is_not_late_for_another_file() {
+    let source = "key = '/0'\ntimestamp = '/1'";
+    let job = Job::new(&format!(
+        "[source.a]\n{source}\n[source.b]\n{source}\n[source.t]\n{TABLE}\n{source}\n\
+         [step.found]\nop = 'join'\nleft = 'a'\nright = 't'\n{PAIR}\n\
+         [step.s]\nop = 'join'\nleft = 'found'\nright = 'b'\n{PAIR}\n\
+         window = {{ within = '1ms', grace = '0s' }}\n[sink.out]\ninput = 's'\n"
+    ));
+    job.write("all", "[\"k\",10]\n[\"k\",20]\n[\"k\",30]\n");
+    let flags = ["--input", "a=all", "t=all", "b=all", "--input-format", "lines"];
+    job.call("run", &flags).succeeds().says(&["3 written, 0 late"]);
+}

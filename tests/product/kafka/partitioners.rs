@@ -160,3 +160,22 @@ fn imported_state_stays_where_another_partitioner_had_it() {
     let expected: Vec<_> = keys().map(|key| format!("{key}=2")).collect();
     assert_eq!(broker().await_pairs(&job.topic("out"), KEYS), expected);
 }
+
+#[test]
+fn the_newest_row_wins_in_a_table_that_moves_for_its_partition_count() {
+    let job = Job::new(
+        "[source.l]\ntopic = 'NAME-l'\nkind = 'table'\n[source.r]\ntopic = 'NAME-r'\nkind = 'table'\n\
+         [step.s]\nop = 'join'\ntype = 'left'\nleft = 'l'\nright = 'r'\nbuiltin = 'pair'\n\
+         [sink.out]\ntopic = 'NAME-out'\ninput = 's'\n",
+    );
+    for (suffix, partitions) in [("l", 2), ("r", 4), ("out", 1)] {
+        broker().create(&job.topic(suffix), partitions, &[]);
+    }
+    let row = |partition, time: i64| (partition, "k".to_owned(), time.to_string(), time);
+    broker().place(&job.topic("l"), [row(0, 20)]);
+    let _host = job.start();
+    broker().await_messages(&job.topic("out"), 1);
+    broker().place(&job.topic("l"), [row(1, 10), row(1, 30)]);
+    let expected = [r#"k={"left":20,"right":null}"#, r#"k={"left":30,"right":null}"#];
+    assert_eq!(broker().await_pairs(&job.topic("out"), 2), expected);
+}

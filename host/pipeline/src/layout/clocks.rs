@@ -27,9 +27,8 @@ impl Planner<'_> {
     pub fn mark_gathered_tables(&mut self) {
         for reader in 0..self.nodes.len() {
             let Work::Repartitioned(step) = self.nodes[reader].work else { continue };
-            let is_scattered = |writer: &usize| {
-                self.nodes[*writer].work == Work::Forward(step) && !self.spreads[*writer].by_key
-            };
+            // Even if it moves only for its partition count, since nothing then checks its keys.
+            let is_scattered = |writer: &usize| self.nodes[*writer].work == Work::Forward(step);
             let step = &self.pipeline.steps[step];
             let taken_as = |node: &Node| node.inputs.iter().position(|port| port.node == reader);
             let side = self.nodes.iter().find_map(taken_as).unwrap_or(0).min(1);
@@ -48,6 +47,7 @@ impl Planner<'_> {
     /// if no other topic can still bring earlier ones.
     pub fn mark_clocks(&mut self) {
         let mut timed_by: Vec<BTreeSet<usize>> = Vec::new();
+        let mut follows_lookup: Vec<bool> = Vec::new();
         for index in 0..self.nodes.len() {
             let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
             let feeders = self.feeders_of(index).into_iter().take(timed_inputs);
@@ -56,9 +56,13 @@ impl Planner<'_> {
                 sources.insert(source);
             }
             let all = || sources.iter().map(|&source| &self.pipeline.sources[source]);
+            let is_held = self.feeders_of(index).into_iter().any(|it| follows_lookup[it]);
+            follows_lookup.push(is_held || self.is_lookup(index));
+            // A stream that waits for a table falls behind the files that it was merged with.
+            let is_merged_in_order = self.pipeline.input_order == InputOrder::ByLine
+                || (self.pipeline.input_order != InputOrder::Unknown && !is_held);
             let node = &mut self.nodes[index];
-            node.is_self_timed &= (sources.len() < 2
-                || self.pipeline.input_order != InputOrder::Unknown)
+            node.is_self_timed &= (sources.len() < 2 || is_merged_in_order)
                 && !all()
                     .any(|it| it.gives.kind == EdgeKind::Table && it.gives.has_untimed_deletes);
             node.patience = Patience {
