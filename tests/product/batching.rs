@@ -41,27 +41,32 @@ fn payment() -> impl Strategy<Value = String> {
     let amount = prop_oneof![
         4 => (-50..1000i64).prop_map(|n| n.to_string()),
         1 => any::<i64>().prop_map(|n| n.to_string()),
-        4 => (-1e3..1e6f64).prop_map(|n| format!("{n:?}")),
+        4 => (-1_000_000_000..1_000_000_000_000i64).prop_map(|n| decimal(n.into())),
         1 => Just("null".to_owned()),
     ];
     prop_oneof![20 => amount.prop_map(|amount| format!("{{\"amount\":{amount}}}")), 1 => Just("{oops".to_owned())]
 }
 
-/// The totals that the pipeline of [`twin`] should emit, worked out the plain way.
-fn model(input: &[Input]) -> Vec<(String, f64)> {
-    let mut totals: BTreeMap<&str, Result<i128, f64>> = BTreeMap::new();
-    let float = |number: Result<i128, f64>| number.map_or_else(|float| float, |whole| whole as f64);
+fn decimal(millionths: i128) -> String {
+    let (sign, size) = (if millionths < 0 { "-" } else { "" }, millionths.abs());
+    format!("{sign}{}.{:06}", size / 1_000_000, size % 1_000_000)
+}
+
+fn millionths(decimal: &str) -> Option<i128> {
+    let (whole, fraction) = decimal.split_once('.').unwrap_or((decimal, ""));
+    format!("{whole}{fraction:0<6}").parse().ok()
+}
+
+/// The totals that the pipeline of [`twin`] should emit, in millionths, worked out the plain way.
+fn model(input: &[Input]) -> Vec<(String, i128)> {
+    let mut totals: BTreeMap<String, i128> = BTreeMap::new();
     let total_after = |(source, key, value, _): &Input| {
-        let value: serde_json::Value = serde_json::from_str(value.as_ref()?).ok()?;
-        let amount = value["amount"].as_i64().map(i128::from).ok_or(value["amount"].as_f64()?);
-        let key = ["", "a", "aa", "b"].into_iter().find(|known| Some(*known) == key.as_deref())?;
+        let amount = value.as_ref()?.strip_prefix("{\"amount\":")?.strip_suffix('}')?;
+        let (key, amount) = (key.clone()?, millionths(amount));
         let total =
-            (*source == 1 || float(amount) >= 0.0).then(|| totals.entry(key).or_insert(Ok(0)))?;
-        *total = match (*total, amount) {
-            (Ok(a), Ok(b)) => Ok(a + b),
-            (a, b) => Err(float(a) + float(b)),
-        };
-        Some((key.to_owned(), float(*total)))
+            (*source == 1 || amount >= Some(0)).then(|| totals.entry(key.clone()).or_default())?;
+        *total += amount.unwrap_or(0);
+        Some((key, *total))
     };
     input.iter().filter_map(total_after).collect()
 }
@@ -77,7 +82,7 @@ fn a_plugin_and_its_built_in_twin_agree_at_every_batch_size() {
         let totals = expected.output.iter().filter(|result| result.topic == "totals");
         let totals: Vec<_> = totals
             .map(|result| {
-                (result.key.clone().unwrap(), result.value.as_ref().unwrap().parse().unwrap())
+                (result.key.clone().unwrap(), millionths(result.value.as_ref().unwrap()).unwrap())
             })
             .collect();
         assert_eq!(totals, model(input));

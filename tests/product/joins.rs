@@ -247,3 +247,39 @@ fn a_stream_that_waits_for_its_table_is_not_late_for_another_file() {
     let flags = ["--input", "a=all", "t=all", "b=all", "--input-format", "lines"];
     job.call("run", &flags).succeeds().says(&["3 written, 0 late"]);
 }
+
+#[test]
+fn preload_holds_for_a_dump_that_is_stored_already() {
+    let source = "key = '/0'\ntimestamp = '/1'";
+    let body = |more| joining(source, &format!("{TABLE}\n{source}\n{more}"), PAIR);
+    let job = Job::new(&body(""));
+    let run = |input: &str, line: &str| {
+        job.write(input, line);
+        let input = format!("{input}={input}");
+        let flags = ["--input", &input, "--input-format", "lines", "--state-dir", "state"];
+        job.call("run", &flags).succeeds().pairs()
+    };
+    run("r", r#"["a",900]"#);
+    assert!(run("l", r#"["a",5]"#).is_empty());
+    job.edit(&body("preload = true"));
+    assert_eq!(run("l", r#"["a",6]"#), [r#"a={"left":["a",6],"right":["a",900]}"#]);
+}
+
+#[test]
+fn a_record_that_is_out_of_order_is_not_lost_in_its_own_aggregate() {
+    let job = Job::new(
+        "[source.l]\nkey = '/0'\ntimestamp = '/1'\n[step.r]\nop = 'aggregate'\ninput = 'l'\nbuiltin = 'count'\n\
+         [step.s]\nop = 'join'\nleft = 'l'\nright = 'r'\nbuiltin = 'pair'\n[sink.out]\ninput = 's'",
+    );
+    job.write("l", "[\"k\",10]\n[\"k\",5]");
+    let rows = job.call("run", &["--input", "l", "--input-format", "lines"]).succeeds().json();
+    assert_eq!(rows.iter().map(|row| row["value"]["right"].clone()).collect::<Vec<_>>(), [1, 2]);
+}
+
+#[test]
+fn a_pair_at_the_far_edge_of_a_window_is_found() {
+    let job =
+        Job::new(&joining("", "", &format!("{PAIR}\nwindow = {{ after = '10ms', grace = '0s' }}")));
+    let outcome = job.run(&stamped(&["0 l:a 1", "10 l:b 2", "10 r:a 3"]), &[]).succeeds();
+    assert_eq!(outcome.pairs(), [r#"a={"left":1,"right":3}"#]);
+}

@@ -134,10 +134,12 @@ fn a_tombstone_deletes_the_row_that_its_kafka_key_last_wrote() {
         "9 l:3 0",
         "9 l:4 0",
     ]);
-    let expected = ["1=null", "2=null", r#"3={"id":3,"by":"d"}"#, r#"4={"id":4}"#];
+    let mut expected = ["1=null", r#"2={"id":2}"#, r#"3={"id":3,"by":"d"}"#, r#"4={"id":4}"#];
     for kind in ["table", "global"] {
         gives(&looking_up("", &format!("kind = '{kind}'\nkey = '/id'"), ""), &input, &expected);
     }
+    // Only a table's own key is known to have one value at a time.
+    expected[1] = "2=null";
     let rekeyed = "[step.by]\nop = 'transform'\ninput = 'r'\nkind = 'table'\nbuiltin = 'rekey'\n\
                    config.field = '/id'";
     let body = looking_up("", "kind = 'table'", rekeyed).replace("right = 'r'", "right = 'by'");

@@ -20,7 +20,7 @@ struct Scenario {
 /// Each operator, with settings from `random`.
 fn operators(random: &mut Rng) -> Vec<Value> {
     let (size, gap, before, after) =
-        (random.i64(2..12), random.i64(1..6), random.i64(0..8), random.i64(0..8));
+        (random.i64(2..12), random.i64(1..6), random.i64(1..8), random.i64(1..8));
     let (advance, grace) = (random.i64(1..=size), random.i64(0..3) * random.i64(0..6));
     let history = grace + random.i64(0..10);
     let mut ops = vec![

@@ -145,3 +145,23 @@ fn a_step_whose_shape_or_logic_no_longer_fits_starts_afresh_as_the_refusal_says(
     max("d", "fresh = true\nrenamed_from = 'c'").exits(2).says(&["cannot be both"]);
     max("d", "renamed_from = 'd'").exits(2).says(&["its own name"]);
 }
+
+#[test]
+fn a_table_under_a_pointer_keeps_its_rows_and_their_writers_through_a_rename() {
+    for kind in ["table", "global"] {
+        let body = |name: &str, more: &str| {
+            format!(
+                "[source.l]\n[source.{name}]\ntopic = 'r'\nkind = '{kind}'\nkey = '/id'\n{more}\n\
+                 [step.s]\nop = 'join'\nleft = 'l'\nright = '{name}'\nbuiltin = 'pair'\n[sink.out]\ninput = 's'"
+            )
+        };
+        let job = Job::new("");
+        run(&job, &body("old", ""), &[r#"1 r:a {"id":1}"#, r#"1 r:b {"id":2}"#]).succeeds();
+        if kind == "table" {
+            run(&job, &body("new", ""), &[]).exits(1).says(&["renamed_from = \"old\""]);
+        }
+        let lines = ["2 r:a null", "3 l:1 0", "3 l:2 0"];
+        let pairs = run(&job, &body("new", "renamed_from = 'old'"), &lines).succeeds().pairs();
+        assert_eq!(pairs, [r#"2={"left":0,"right":{"id":2}}"#], "{kind}");
+    }
+}

@@ -40,6 +40,12 @@ impl From<EdgeClock> for (i64, u8) {
 }
 
 impl EdgeClock {
+    /// Whether it follows records as they happen, and not a load of old ones.
+    pub(crate) fn is_live(&self, wall: i64) -> bool {
+        const DELAY_MILLIS_MAX: i64 = 60_000;
+        self.time >= wall - DELAY_MILLIS_MAX
+    }
+
     /// Takes the other's flags, and its time if that is later. Returns whether that changed it.
     pub(crate) fn follow(&mut self, other: EdgeClock) -> bool {
         let next = EdgeClock { time: self.time.max(other.time), ..other };

@@ -137,7 +137,8 @@ impl<'a> GlobalUpdate<'a> {
                 return Ok(());
             }
             let written = Written::load(&mut self.state, own.bytes)?;
-            for (_, old) in written.rows()? {
+            let replaces = row.value.is_none() || self.source.envelope.is_some();
+            for (_, old) in written.rows()?.into_iter().filter(|_| replaces) {
                 let tombstone = Row { key: Some(old), value: None, ..row };
                 if Some(old.bytes) != row.key.map(|key| key.bytes)
                     && self.wins(ROWS, tombstone, writer)?

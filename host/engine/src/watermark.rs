@@ -2,7 +2,8 @@
 //!
 //! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
 //! quiet input only up to where the others were one `quiet` ago, and only if that input has never
-//! had a record, or if the others went on while it was quiet.
+//! had a record, or if live traffic went on while it was quiet. Of a load of old records, the next
+//! part may come at any time.
 
 use crate::clock::{EdgeClock, Tick};
 use std::collections::VecDeque;
@@ -10,6 +11,9 @@ use wasmill_pipeline::Patience;
 
 /// Waits that end within this part of the patience of each other are kept as one.
 const WAITS_PER_PATIENCE: i64 = 16;
+
+/// After this long, an input is passed for old records too, or it could hold windows open for ever.
+const SILENCE_MILLIS_MAX: i64 = 3_600_000;
 
 /// It is not stored. A new one waits afresh, which is safe.
 #[derive(Debug, Clone, Default)]
@@ -24,6 +28,7 @@ pub(crate) struct Watermark {
 struct Input {
     /// The last update at which it was not quiet.
     heard: u64,
+    heard_at: i64,
     /// While it is quiet, it counts as having got this far.
     passed: i64,
 }
@@ -79,23 +84,31 @@ impl Watermark {
         patience: Patience,
     ) -> EdgeClock {
         self.updates += 1;
-        self.inputs.resize(inputs.len(), Input { heard: 0, passed: -1 });
+        self.inputs.resize(inputs.len(), Input { heard: 0, heard_at: wall, passed: -1 });
         // The last update at which any input that is quiet now was not.
         let mut last_heard = 0;
         for (own, clock) in self.inputs.iter_mut().zip(inputs) {
             match clock.quiet {
                 true => last_heard = own.heard.max(last_heard),
-                false => *own = Input { heard: self.updates, passed: -1 },
+                false => *own = Input { heard: self.updates, heard_at: wall, passed: -1 },
             }
         }
         while let Some(wait) = self.waits.pop_front_if(|wait| wait.due <= wall) {
             let silent = self.inputs.iter_mut().filter(|own| own.heard < wait.began);
             silent.for_each(|own| own.passed = own.passed.max(wait.time));
         }
-        let may_be_passed = |it: &EdgeClock| {
-            it.quiet && (has_advanced || patience.is_written || it.time < 0 || it.idle)
+        let is_live = inputs.iter().any(|it| it.is_live(wall))
+            && inputs.iter().all(|it| it.quiet || it.is_live(wall));
+        let may_be_passed = |(it, own): &(&EdgeClock, &Input)| {
+            let is_left_behind = is_live || wall - own.heard_at >= SILENCE_MILLIS_MAX;
+            it.quiet
+                && (patience.is_written
+                    || it.time < 0
+                    || it.idle
+                    || (has_advanced && is_left_behind))
         };
-        let others = inputs.iter().filter(|it| !may_be_passed(it)).map(|it| it.time);
+        let others = inputs.iter().zip(&self.inputs).filter(|it| !may_be_passed(it));
+        let others = others.map(|(it, _)| it.time);
         let (time, clock) = (others.min().unwrap_or(highest(inputs)), self.current(inputs));
         let is_awaited = |last: &Wait| last.time >= time && last.began > last_heard;
         if time <= clock.time || self.waits.back().is_some_and(is_awaited) {

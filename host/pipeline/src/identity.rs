@@ -31,7 +31,9 @@ pub struct Provenance {
 impl Step {
     /// A join with a global table stores no records.
     pub fn holds_state(&self) -> bool {
-        self.op.is_stateful() && self.join.is_none_or(|join| join.kind != JoinKind::StreamGlobal)
+        self.remembers_keys()
+            || (self.op.is_stateful()
+                && self.join.is_none_or(|join| join.kind != JoinKind::StreamGlobal))
     }
 }
 
@@ -71,9 +73,9 @@ impl Pipeline {
         self.identities().find(|(_, identity)| identity.stored == stored).map(|(name, _)| name)
     }
 
-    /// With their names. A global table has none, since it can always be loaded afresh.
+    /// With their names.
     pub fn identities(&self) -> impl Iterator<Item = (&str, &Identity)> {
-        let sources = self.sources.iter().filter(|source| source.gives.kind != EdgeKind::Global);
+        let sources = self.sources.iter();
         let steps = self.steps.iter().map(|step| (&*step.name, &step.identity));
         sources.map(|source| (&*source.name, &source.identity)).chain(steps)
     }
@@ -118,6 +120,7 @@ fn of_source(source: &Source) -> Provenance {
         (None, Format::Text | Format::Bytes) => "their own keys".into(),
         (None, format) => format!("their own keys, read as {format}"),
     };
+    let way = source.envelope.iter().fold(way, |way, it| format!("{way}, in {it}'s events"));
     let topic = source.topic.clone();
     let keying = [(topic.clone(), [way].into())].into();
     Provenance { topics: [topic].into(), keying, follows_state: false }

@@ -84,7 +84,7 @@ impl Job {
         }
         let name = format!(
             "{}.{:.16}",
-            source.name,
+            source.identity.stored,
             crate::versions::digest(reading.to_string().as_bytes())
         );
         Shelf::new(self.parts.store.clone(), &name, partition)

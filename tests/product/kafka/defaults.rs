@@ -79,6 +79,7 @@ fn a_load_after_silence_loses_nothing_whichever_partition_wakes_first() {
     assert_eq!(values(&job, 2).len(), 2);
     await_quiet(&mut host);
     load(&mut host, 0, 600..901);
+    await_quiet(&mut host);
     load(&mut host, 1, 150..901);
     let counts: Vec<_> = values(&job, 15).iter().map(|window| window["value"].clone()).collect();
     assert_eq!(counts, [120; 15]);
@@ -273,4 +274,57 @@ fn a_stream_that_is_looked_up_in_its_own_aggregate_meets_the_count_so_far() {
             );
         }
     }
+}
+
+#[test]
+fn a_backlog_meets_the_totals_of_its_time_though_they_come_from_all_partitions() {
+    let counts = |name, input| {
+        format!(
+            "[step.{name}]\nop = 'aggregate'\ninput = '{input}'\nbuiltin = 'count'\ngroup_by = ''\n"
+        )
+    };
+    let steps = format!("{LOOKUP}\n{}", counts("prices", "clicks"));
+    let (job, start) = (job(&[("orders", ""), ("clicks", "")], &steps), morning());
+    send(&job, "clicks", (0..3000).map(|n| (format!("c{n}"), json!("a"), start + n)));
+    send(&job, "orders", (0..300).map(|n| ("a".into(), json!(n * 10), start + n * 10)));
+    let _host = job.start();
+    for pair in values(&job, 300) {
+        assert_eq!(pair["right"], pair["left"].as_i64().unwrap() + 1);
+    }
+}
+
+#[test]
+fn two_streams_meet_each_others_counts() {
+    let count = |name, input| {
+        format!("[step.{name}]\nop = 'aggregate'\ninput = '{input}'\nbuiltin = 'count'\n")
+    };
+    let other = LOOKUP.replace("orders", "clicks").replace("prices", "sold");
+    let steps = format!(
+        "op = 'transform'\nbuiltin = 'pass'\ninput = ['a', 'b']\n[step.a]\n{LOOKUP}\n[step.b]\n{other}\n{}{}",
+        count("prices", "clicks"),
+        count("sold", "orders")
+    );
+    let (job, start) = (job(&[("orders", ""), ("clicks", "")], &steps), morning());
+    for (name, first) in [("orders", 0), ("clicks", 1)] {
+        send(&job, name, (first..40).step_by(2).map(|n| ("k".into(), json!(n), start + n)));
+    }
+    let _host = job.start();
+    for pair in values(&job, 40) {
+        assert_eq!(pair["right"].as_i64().unwrap_or(0), (pair["left"].as_i64().unwrap() + 1) / 2);
+    }
+}
+
+#[test]
+fn an_older_row_from_a_second_producer_does_not_replace_one_that_was_read_in_place() {
+    let (table, start) = ("kind = 'table'", morning());
+    let job = job(&[("orders", table), ("prices", table)], LOOKUP);
+    send(&job, "orders", [("k".into(), json!("newer"), start + 5)]);
+    let _host = job.start();
+    values(&job, 1);
+    let elsewhere = (partition_of(b"k", PARTITIONS as u32) as i32 + 1) % PARTITIONS;
+    let stray = |key: &str, value: &str| (elsewhere, key.to_owned(), format!("\"{value}\""), start);
+    broker().place(&job.topic("orders"), [stray("k", "older"), stray("last", "last")]);
+    let has_last = |rows: &Vec<Value>| rows.iter().any(|row| row["left"] == "last");
+    let rows = eventually(|| "the last row".into(), || Some(values(&job, 2)).filter(has_last));
+    assert!(rows.iter().all(|row| row["left"] != "older"), "{rows:?}");
 }

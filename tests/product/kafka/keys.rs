@@ -55,7 +55,7 @@ fn a_tombstone_under_a_pointer_deletes_only_its_own_row_across_partitions() {
     place(&topic, &[(2, "g", row(6, 1), 4)]);
     let mut host = job.start();
     host.await_caught_up();
-    await_table(&job, "1=0 2=0 3=5 4=7 5=1 6=1");
+    await_table(&job, "1=0 2=1 3=5 4=7 5=1 6=1");
 }
 
 #[test]

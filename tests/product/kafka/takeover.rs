@@ -51,7 +51,7 @@ fn an_unchanged_java_consumer_sees_exact_counts_across_a_takeover() {
         let (window, form) = if window.is_empty() {
             Default::default()
         } else {
-            (format!("window = {{ {window} }}"), "window = 'key'")
+            (format!("window = {{ {window}, grace = '0s' }}"), "window = 'key'")
         };
         format!(
             "[step.{name}]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\n{window}\n[sink.NAME-{name}]\ninput = '{name}'\nformat = 'long'\n{form}\n"

@@ -66,10 +66,11 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
     let [left, right] = sides;
     let (left, right) = (left?, right?);
     let mut rows = Vec::new();
+    let holds_input = cx.step.op == Op::Aggregate && cx.step.window.is_none();
     for (input, items) in [(1, &right), (0, &left)] {
         for item in items {
             rows.push(Row {
-                input,
+                input: item.order.last().copied().filter(|_| holds_input).unwrap_or(input),
                 cause: cx.pace.cause(),
                 ..stored::unpack_whole_row(&item.value)?
             });
@@ -82,6 +83,7 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
         Some(join) if join.kind == JoinKind::Streams => join::release_unmatched,
         Some(join) if join.kind == JoinKind::ForeignKey => join::answer_more,
         Some(_) => join::look_up_waiting,
+        None if holds_input => aggregate::fold_sorted,
         None => aggregate::release,
     };
     Ok((rows.into_iter().collect(), fire))

@@ -122,7 +122,8 @@ pub(crate) fn send<T>(
         let is_spread =
             source.key.is_some() && out.blueprint.layout.topic(record.topic).partitions > 1;
         let rows = row.key.map(|_| (0, row));
-        let rekeying = Rekeying { input: source.gives, is_spread };
+        let rekeying =
+            Rekeying { input: source.gives, replaces: source.envelope.is_some(), is_spread };
         rekeying.send(state, out, own.zip(written.as_ref()), row, rows.as_slice())?;
         Ok(then(row, out))
     });
@@ -146,9 +147,12 @@ fn is_timeless(source: &Source, event: &ChangeEvent) -> bool {
 }
 
 fn time_of_change(source: &Source, event: &ChangeEvent, record: &Record) -> Result<i64, String> {
+    let changed_at = event.time.unwrap_or(record.time);
     match source.timestamp.as_ref().zip(event.row.as_deref()).map(|(field, row)| field.find(row)) {
-        Some(time) if time.is_ok() || !event.is_delete => time,
-        _ => Ok(event.time.unwrap_or(record.time)),
+        // The field says when the row was last written, and it has held since then.
+        Some(written_at) if event.is_delete => Ok(written_at.unwrap_or(0).max(changed_at)),
+        Some(time) => time,
+        None => Ok(changed_at),
     }
 }
 

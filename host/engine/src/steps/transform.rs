@@ -17,6 +17,7 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
     emitted.check_shape(rows.len(), step.outputs.len())?;
     let rekeying = cx.node.store.filter(|_| step.remembers_keys()).map(|store| Rekeying {
         input: step.takes[0],
+        replaces: step.takes[0].kind == EdgeKind::Table,
         is_spread: out.blueprint.layout.store_partitions(store) > 1,
     });
     let mut next = 0;

@@ -11,7 +11,7 @@ use crate::task::Emitter;
 use crate::{Blueprint, Failure, Row, State, StoreError};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind};
-use wasmill_pipeline::{Edge, EdgeKind, Node};
+use wasmill_pipeline::{Edge, Node};
 
 const HASH_BITS: u32 = 48;
 
@@ -85,8 +85,10 @@ impl Written {
 /// What the node that gives new keys knows of its input.
 #[derive(Clone, Copy)]
 pub(crate) struct Rekeying {
-    /// In a table a key has one value at a time, so the rows that it wrote before must go.
     pub input: Edge,
+    /// Whether a key has one value at a time, so that the rows that it wrote before must go. A plain
+    /// Kafka key may stand for many rows.
+    pub replaces: bool,
     /// Whether there are writers in other partitions.
     pub is_spread: bool,
 }
@@ -102,7 +104,6 @@ impl Rekeying {
         origin: Row,
         rows: &[(u8, Row)],
     ) -> Result<(), Failure> {
-        let is_table = self.input.kind == EdgeKind::Table;
         let writer = writer(key.map(|(key, _)| key), out.partition);
         let before = key.map_or(Ok(Vec::new()), |(_, written)| written.rows())?;
         let latest = key.and_then(|(_, written)| written.time());
@@ -123,7 +124,7 @@ impl Rekeying {
             }
         };
         let tombstone = Row { value: None, spelling: &[], ..origin };
-        if origin.value.is_none() || (is_table && replaced_at.is_none()) {
+        if origin.value.is_none() || (self.replaces && replaced_at.is_none()) {
             for &old in before.iter().filter(|&&old| !keyed().any(|(new, _)| is_same(old, new))) {
                 send(state, old.0, Row { key: Some(old.1), ..tombstone })?;
             }
@@ -131,13 +132,14 @@ impl Rekeying {
         rows.iter().try_for_each(|&(branch, row)| send(state, branch, row))?;
         let now: Vec<_> = keyed().filter_map(|(key, value)| value.map(|_| key)).collect();
         match (replaced_at, key) {
+            (Some(_), _) if !self.replaces => Ok(()),
             (Some(time), _) => (now.iter())
                 .filter(|&&new| !before.iter().any(|&old| is_same(old, new)))
                 .try_for_each(|&(branch, key)| {
                     send(state, branch, Row { key: Some(key), time, ..tombstone })
                 }),
             // An event that was dropped has written nothing.
-            (None, Some(_)) if now.is_empty() && origin.value.is_some() && !is_table => Ok(()),
+            (None, Some(_)) if now.is_empty() && origin.value.is_some() && !self.replaces => Ok(()),
             (None, Some((_, written))) => written.replace(state, origin.time, &now),
             (None, None) => Ok(()),
         }

@@ -14,6 +14,7 @@ mod progress;
 mod reading;
 mod seeding;
 mod silence;
+mod sorting;
 mod strays;
 mod sweep;
 mod tally;
@@ -184,6 +185,11 @@ impl Task {
         now: i64,
     ) -> Result<usize, StoreError> {
         if self.paused.is_some() || (self.is_behind() && self.keep_time(running, now)?) {
+            return Ok(range.start);
+        }
+        let (end, is_lookup) = self.until_lookup(records, range.clone());
+        let range = range.start..end;
+        if is_lookup && self.fold_held(running, now)? {
             return Ok(range.start);
         }
         let (end, fault) = self.advance(Feed::Input(records), range.clone(), running, now)?;

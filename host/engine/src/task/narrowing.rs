@@ -113,7 +113,7 @@ impl NodeRun<'_> {
             fault.cause += "; it has done so twice for one input record, so the task pauses";
         }
         let must_pause = is_stalling || fault.fails_probation;
-        let ticket = self.ticket(row).filter(|_| is_input);
+        let ticket = self.ticket(row).filter(|_| is_input || self.cx.node.sorts_input);
         self.blame.settle(record, fault, ticket, must_pause, &mut self.cx.out)
     }
 

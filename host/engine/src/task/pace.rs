@@ -31,6 +31,8 @@ pub(crate) struct Timeline {
     pub serial: i64,
     /// A lookup's: whether its stream has begun.
     pub has_looked_up: bool,
+    /// A lookup's, once its table has `preload`: the wall time up to which it had stored rows without that, or -1.
+    pub dumped_until: Option<i64>,
     /// A lookup's: the wall time since which it has had rows and no stream record, in this task's life.
     #[serde(skip)]
     pub unused_since: Option<i64>,
@@ -49,6 +51,7 @@ impl Default for Timeline {
             newest: [-1; 2],
             serial: 0,
             has_looked_up: false,
+            dumped_until: None,
             unused_since: None,
         }
     }

@@ -133,8 +133,17 @@ fn read_repartitioned(
         let input =
             input.and_then(|name| inputs.iter().position(|input| input.stored.as_bytes() == name));
         let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
-        let gathered = node.keeps_newest_for.zip(clock);
-        if gathered.map_or(Ok(true), |(side, (from, _))| newest::admit(state, side, from, row))? {
+        let is_newest = match (node.keeps_newest_for, node.work.step(), clock) {
+            (Some(side), Some(step), Some((from, _))) => newest::admit(
+                state,
+                &blueprint.pipeline.steps[step],
+                side,
+                [from, out.partition],
+                row,
+            )?,
+            _ => true,
+        };
+        if is_newest {
             out.push(0, row)?;
         }
     }

@@ -121,7 +121,10 @@ impl Task {
         if is_needed {
             self.pass_time(None, 0, running, now)?;
         }
-        Ok(is_needed)
+        Ok(is_needed
+            || (self.paused.is_none()
+                && self.holds_in_vain(now)
+                && self.fold_held(running, now)?))
     }
 
     /// At the end of input: moves the step's clock just far enough to close all that it has open.

@@ -3,7 +3,8 @@
 
 use super::Checked;
 use super::graph::Graph;
-use crate::{Diagnostic, Emit, JoinKind, JoinType, Op, Pipeline, Producer, Step};
+use crate::{Diagnostic, Emit, Input, JoinKind, JoinType, Op, Pipeline, Producer, Step};
+use std::collections::BTreeSet;
 
 pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
     let count = pipeline.steps.len();
@@ -40,6 +41,15 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
                  Results come that much later, and a record that comes later still is a dead letter. \
                  \"0s\" is right for input that is in time order within each partition",
             ));
+    }
+    let provenances = pipeline.provenances();
+    let topics_of = |input: &Input| match input.producer {
+        Producer::Source(source) => BTreeSet::from([pipeline.sources[source].topic.clone()]),
+        Producer::Step(step) => provenances[step].topics.clone(),
+    };
+    for step in pipeline.steps.iter_mut().filter(|step| step.is_lookup()) {
+        step.looks_itself_up = step.takes[1].is_derived
+            && !topics_of(&step.inputs[0]).is_disjoint(&topics_of(&step.inputs[1]));
     }
     // A lookup needs each of a table's versions, and needs it before the stream goes on.
     for (step, is_looked_up) in pipeline.steps.iter_mut().zip(is_looked_up) {

@@ -77,7 +77,8 @@ impl Planner<'_> {
         for index in (0..self.nodes.len()).rev() {
             let feeders = self.feeders_of(index);
             let gathers = |&it: &usize| self.nodes[it].keeps_newest_for.is_some();
-            let mut keeps_time = self.nodes[index].keeps_time || feeders.iter().any(gathers);
+            let Node { keeps_time, sorts_input, .. } = self.nodes[index];
+            let mut keeps_time = keeps_time || sorts_input || feeders.iter().any(gathers);
             if let Some(step) = self.nodes[index].work.step().map(|step| &self.pipeline.steps[step])
             {
                 let has_windowed_rows = step.op.is_stateful() && step.takes[0].window.is_some();

@@ -35,10 +35,10 @@ impl Planner<'_> {
             [left, right] => left.partitions.max(right.partitions),
         };
         let store = self.step_store(index, "", partitions, &[&[left], &[right]]);
-        // In place, the stream would be waiting for rows that it has yet to make.
         if step.is_lookup()
+            && !self.layout.is_single
             && !self.must_move(&[left], partitions)
-            && self.travels_from(left, right, self.must_move(&[right], partitions))
+            && self.would_stall(left, right, self.must_move(&[right], partitions))
         {
             left = self.displaced(index, left);
         }

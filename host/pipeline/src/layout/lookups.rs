@@ -3,7 +3,7 @@
 
 use super::planner::Planner;
 use super::{Port, TopicId, Work};
-use crate::{JoinKind, Producer};
+use crate::{EdgeKind, InputOrder, JoinKind, Op, Producer};
 use std::collections::BTreeSet;
 
 /// Two topics that one stage reads, unless `table` is global. Records of `stream` are looked up in rows that come of `table`.
@@ -17,6 +17,12 @@ pub struct Lookup {
 
 impl Planner<'_> {
     pub fn lookups(&self) -> Vec<Lookup> {
+        let all = self.all_waits();
+        // Where no repartition has opened a circle of waits, the task goes by timestamps alone.
+        all.iter().filter(|lookup| !would_wait_for_itself(lookup, &all)).cloned().collect()
+    }
+
+    fn all_waits(&self) -> Vec<Lookup> {
         let mut all = Vec::new();
         for (index, node) in self.nodes.iter().enumerate() {
             let tables = match (self.global_of(index), &node.inputs[..]) {
@@ -24,27 +30,59 @@ impl Planner<'_> {
                 (None, [_, right]) if self.is_lookup(index) => self.topics_into(right.node),
                 _ => continue,
             };
-            for (stream, _) in self.topics_into(node.inputs[0].node) {
-                for (table, route) in tables.iter().cloned() {
-                    let lookup = Lookup { stream, table, route };
-                    if !all.contains(&lookup) && !would_wait_for_itself(&lookup, &all) {
-                        all.push(lookup);
-                    }
+            for lookup in self.waits(node.inputs[0], &tables) {
+                if !all.contains(&lookup) {
+                    all.push(lookup);
                 }
             }
         }
         all
     }
 
-    /// Whether a topic that feeds `stream` also reaches `table` by way of another. `table` itself
-    /// may be about to go through one.
-    pub fn travels_from(&self, stream: Port, table: Port, is_about_to: bool) -> bool {
-        let tables = self.topics_into(table.node);
-        self.topics_into(stream.node).iter().any(|(topic, _)| {
-            tables
-                .iter()
-                .any(|(near, route)| route.contains(topic) || (is_about_to && near == topic))
-        })
+    /// Rows that a stream makes within its own task are there before it is looked up.
+    fn waits(&self, stream: Port, tables: &[(TopicId, Vec<TopicId>)]) -> Vec<Lookup> {
+        let mut waits = Vec::new();
+        for (stream, _) in self.topics_into(stream.node) {
+            let others = tables.iter().filter(|(table, _)| *table != stream).cloned();
+            waits.extend(others.map(|(table, route)| Lookup { stream, table, route }));
+        }
+        waits
+    }
+
+    /// Whether a stream that stays in place would wait for rows that come only once it has gone on.
+    /// `table_moves` if that is about to go through a repartition topic.
+    pub fn would_stall(&self, stream: Port, table: Port, table_moves: bool) -> bool {
+        let (tables, others) = (self.topics_into(table.node), self.all_waits());
+        let is_table = |(topic, _): &(TopicId, _)| tables.iter().any(|(table, _)| table == topic);
+        (table_moves && self.topics_into(stream.node).iter().any(is_table))
+            || self.waits(stream, &tables).iter().any(|it| would_wait_for_itself(it, &others))
+    }
+
+    /// Finds the aggregates whose results a stream meets in their own task, and whose rows come
+    /// from several partitions. Files are fed in time order already.
+    pub fn mark_sorted_aggregates(&mut self) {
+        let is_on_kafka = self.pipeline.input_order == InputOrder::Unknown;
+        for lookup in 0..self.nodes.len() {
+            let (true, &[stream, table]) =
+                (is_on_kafka && self.is_lookup(lookup), &self.nodes[lookup].inputs[..])
+            else {
+                continue;
+            };
+            let (streams, mut pending) = (self.topics_into(stream.node), vec![table.node]);
+            let mut seen = BTreeSet::new();
+            while let Some(node) = pending.pop() {
+                let inputs = self.nodes[node].inputs.iter().map(|port| port.node);
+                pending.extend(inputs.filter(|&input| seen.insert(input)));
+                let Work::Step(step) = self.nodes[node].work else { continue };
+                let step = &self.pipeline.steps[step];
+                let is_apart = |(topic, route): &(TopicId, Vec<TopicId>)| {
+                    !route.is_empty() && streams.iter().all(|(stream, _)| stream != topic)
+                };
+                self.nodes[node].sorts_input |= step.op == Op::Aggregate
+                    && (step.window, step.takes[0].kind) == (None, EdgeKind::Stream)
+                    && self.topics_into(node).iter().all(is_apart);
+            }
+        }
     }
 
     /// The topics whose records reach the node within its stage, each with those before it.

@@ -109,6 +109,9 @@ pub struct Node {
     pub keeps_time: bool,
     /// How long its clock waits for a silent input.
     pub patience: Patience,
+    /// For an aggregate that a stream is looked up in: it folds rows from several partitions in time
+    /// order, so that each result is the one as of its time.
+    pub sorts_input: bool,
     /// For a repartition topic's reader: it brings together a table's rows from several
     /// partitions, of which the newest stands. This is the step's side that they are for.
     pub keeps_newest_for: Option<u8>,

@@ -34,6 +34,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
     planner.mark_gathered_tables();
+    planner.mark_sorted_aggregates();
     planner.mark_clocks();
     planner.mark_needs();
     planner.layout.lookups = planner.lookups();
@@ -271,6 +272,7 @@ impl Planner<'_> {
             exits: Vec::new(),
             keeps_time: false,
             patience: Default::default(),
+            sorts_input: false,
             keeps_newest_for: None,
         });
         let home = store.and_then(|store| self.layout.stores[store].home);

@@ -88,6 +88,16 @@ impl Matching<'_> {
                 dropped.join("` and `")
             ))
         });
+        let refusal = refusal.or_else(|| {
+            let is_new = part.remembers_keys && entry.is_none() && !identity.is_fresh;
+            let mut dropped = self.dropped(Kind::Source).filter(|_| is_new);
+            let (old, new) = (&dropped.find(|it| it.topics == part.topics)?.name, &part.name);
+            Some(format!(
+                "source `{new}` reads the topic of `{old}`, but would not know which rows its tombstones delete. \
+                 If that is a rename, add renamed_from = \"{old}\" to [source.{new}]; \
+                 to go on without that, add fresh = true there"
+            ))
+        });
         refusal.map_or(Ok(()), |refusal| Err(Error::refused(refusal)))
     }
 

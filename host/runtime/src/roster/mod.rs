@@ -38,6 +38,8 @@ struct Entry {
     topics: BTreeSet<String>,
     keying: Keying,
     follows_state: bool,
+    /// A source's: it stores which row each Kafka key wrote, beside its offsets.
+    remembers_keys: bool,
     /// Nothing while it is in the file that runs.
     absence: Option<Absence>,
 }
@@ -46,6 +48,8 @@ struct Entry {
 #[serde(rename_all = "kebab-case")]
 enum Kind {
     Source,
+    /// On files, its copy is the only one.
+    Global,
     Stateful,
     #[default]
     Stateless,
@@ -74,7 +78,11 @@ impl Entry {
     }
 
     fn label(&self) -> String {
-        format!("{} `{}`", if self.kind == Kind::Source { "source" } else { "step" }, self.name)
+        format!(
+            "{} `{}`",
+            if matches!(self.kind, Kind::Source | Kind::Global) { "source" } else { "step" },
+            self.name
+        )
     }
 }
 
@@ -87,9 +95,14 @@ fn parts_of(pipeline: &Pipeline) -> Vec<(Entry, &Identity)> {
         ..Entry::default()
     };
     let mut parts = Vec::new();
-    for source in pipeline.sources.iter().filter(|source| source.gives.kind != EdgeKind::Global) {
-        let part = entry(&source.name, &source.identity, Kind::Source);
-        parts.push((Entry { topics: [source.topic.clone()].into(), ..part }, &source.identity));
+    for source in &pipeline.sources {
+        let kind = if source.gives.kind == EdgeKind::Global { Kind::Global } else { Kind::Source };
+        let part = Entry {
+            topics: [source.topic.clone()].into(),
+            remembers_keys: source.gives.kind == EdgeKind::Table && source.key.is_some(),
+            ..entry(&source.name, &source.identity, kind)
+        };
+        parts.push((part, &source.identity));
     }
     for (step, origin) in pipeline.steps.iter().zip(pipeline.provenances()) {
         let mut part = entry(&step.name, &step.identity, Kind::Stateless);

@@ -15,6 +15,30 @@ use wasmill_formats::Datum;
 use wasmill_pipeline::{EdgeKind, Windowing};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    fold(cx, rows, Turn::Arriving)
+}
+
+/// For rows that have waited for their turn in time.
+pub(super) fn fold_sorted(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    fold(cx, rows, Turn::Due)
+}
+
+/// Has a row wait until the clock reaches it. The last byte of its order is its input.
+fn hold(cx: &mut Context, row: Row) -> Result<(), Failure> {
+    let time = &mut cx.pace.time;
+    (time.serial, time.all_closed_at) = (time.serial + 1, time.all_closed_at.max(row.time));
+    let order = [&time.serial.to_be_bytes()[..], &[row.input]].concat();
+    cx.state.enqueue(Queue::DueLeft, row.time, &order, &stored::pack_whole_row(row))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Turn {
+    Arriving,
+    Due,
+}
+
+fn fold<'r>(cx: &mut Context, rows: &'r Batch, turn: Turn) -> Result<usize, Failure> {
+    let sorts = cx.node.sorts_input && turn == Turn::Arriving;
     let (window, takes_table) = (cx.step.window, cx.step.takes[0].kind == EdgeKind::Table);
     let shape = window.map(|window| window.shape);
     let slots_per_row = match shape {
@@ -25,12 +49,15 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     let mut folding = Folding::new(rows, rows.len() * slots_per_row);
     // Kafka Streams gives these a null value, and drops it elsewhere.
     let takes_null = matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
-    let taken = cx.each_row(rows, |cx, index, row| {
+    let mut take = |cx: &mut Context, index, row: Row<'r>| {
         // With no event time, a tombstone belongs in no window.
         if row.value.is_none() && !takes_table && (!takes_null || cx.is_untimed(row)) {
             return cx.drop_row();
         }
         let Some(key) = row.key else { return cx.keyless(row) };
+        if sorts && row.time > cx.pace.now() && row.time <= cx.out.now {
+            return hold(cx, row);
+        }
         cx.observe(row);
         folding.begin(index, key);
         match window.zip(shape) {
@@ -45,7 +72,16 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
             }
             _ => fold_plainly(cx, &mut folding, takes_table),
         }
-    })?;
+    };
+    let taken = match turn {
+        Turn::Arriving => cx.each_row(rows, take)?,
+        Turn::Due => {
+            for (index, row) in rows.rows().enumerate() {
+                take(cx, index, row).map_err(|failure| failure.or_at(index))?;
+            }
+            rows.len()
+        }
+    };
     folding.run(cx).map(|()| taken)
 }
 

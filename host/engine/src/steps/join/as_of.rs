@@ -41,7 +41,20 @@ pub(super) fn note_stream(cx: &mut Context, row: Row) {
     }
 }
 
+/// Rows that were stored before the table was given `preload` are a dump too.
+fn note_stored_dump(cx: &mut Context) -> Result<(), Failure> {
+    if !cx.step.takes[1].is_preloaded || cx.pace.time.dumped_until.is_some() {
+        return Ok(());
+    }
+    let space = if cx.step.takes[1].history.is_some() { HISTORY } else { ROW };
+    let first = cx.state.snapshot()?.map(|it| it.scan(&[space], &[space + 1], 1)).transpose()?;
+    let has_rows = first.is_some_and(|rows| !rows.is_empty());
+    cx.pace.time.dumped_until = Some(if has_rows { cx.out.now } else { -1 });
+    Ok(())
+}
+
 pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure> {
+    note_stored_dump(cx)?;
     let (table, wall, time) = (cx.step.takes[1], cx.out.now, &mut cx.pace.time);
     if wall - *time.unused_since.get_or_insert(wall) > UNUSED_MILLIS_MAX {
         time.newest[1] = time.newest[1].max(row.time.min(wall) - UNUSED_MILLIS_MAX);
@@ -153,6 +166,7 @@ pub(super) fn get(
     buffer: &mut Vec<u8>,
     found: &mut Vec<u8>,
 ) -> Result<Option<i64>, Failure> {
+    note_stored_dump(cx)?;
     read_newest(cx, key, buffer, found)?;
     if found.is_empty() {
         return Ok(None);
@@ -162,10 +176,22 @@ pub(super) fn get(
     if since(newest) <= time || (newest.value.is_none() && newest.time + history(cx) <= clock) {
         return Ok(None);
     }
-    if time + history(cx) < clock {
+    // A record that is out of order is in a later row than its time, and a stored dump has later times.
+    let dumped_until = cx.pace.time.dumped_until.filter(|_| cx.step.takes[1].is_preloaded);
+    let first_counts_until = if cx.step.looks_itself_up { Some(i64::MAX) } else { dumped_until };
+    if time + history(cx) < clock && dumped_until < Some(newest.time) {
         return Ok(Some(clock - time));
     }
+    let newest = std::mem::take(found);
     read_version(cx, key, time, found)?;
+    if found.is_empty() && first_counts_until.is_some_and(|until| until >= 0) {
+        let prefix = stored::keyed(HISTORY, 1, key, None);
+        let oldest = cx.state.scan(&prefix, &stored::end_of(&prefix), usize::MAX)?.pop();
+        let first = oldest.map_or(newest, |(_, value)| value);
+        if Some(stored::unpack_row(key, &first)?.time) <= first_counts_until {
+            *found = first;
+        }
+    }
     if let Some(ttl) = cx.step.ttl.filter(|_| !found.is_empty())
         && stored::unpack_row(key, found)?.time + ttl <= cx.pace.now()
     {

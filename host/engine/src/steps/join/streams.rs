@@ -56,7 +56,8 @@ pub(super) fn apply(
     let is_line_by_line =
         cx.node.is_self_timed && cx.out.blueprint.pipeline.input_order == InputOrder::ByLine;
     let now = if is_line_by_line { cx.pace.time.seen } else { cx.pace.now() };
-    let retention = reach(spec, 0) + reach(spec, 1) + spec.grace;
+    // As Kafka Streams', but for the pair at a window's far edge, which that loses if its near edge is 0.
+    let retention = |side: usize| reach(spec, side) + reach(spec, 1 - side).max(1) + spec.grace;
     let due = |side, time| time + reach(spec, side) + spec.grace + 1;
     let waiting_order = |serial: i64| {
         let mut order = Vec::new();
@@ -65,7 +66,7 @@ pub(super) fn apply(
     };
 
     let oldest = if is_line_by_line {
-        cx.pace.time.newest[other] - retention + 1
+        cx.pace.time.newest[other] - retention(other) + 1
     } else {
         now - due(other, -1)
     };
@@ -128,7 +129,7 @@ pub(super) fn apply(
     let newest = &mut cx.pace.time.newest[side];
     *newest = own.max(*newest);
     let (queue, expires_at, clock) = match is_line_by_line {
-        true => (Queue::expiry(side), time + retention, *newest),
+        true => (Queue::expiry(side), time + retention(side), *newest),
         false => (Queue::Expiry, due(side, time), now),
     };
     if expires_at > clock {
