@@ -328,3 +328,19 @@ fn an_older_row_from_a_second_producer_does_not_replace_one_that_was_read_in_pla
     let rows = eventually(|| "the last row".into(), || Some(values(&job, 2)).filter(has_last));
     assert!(rows.iter().all(|row| row["left"] != "older"), "{rows:?}");
 }
+
+#[test]
+fn a_backlog_meets_the_sums_that_a_table_had_at_its_time() {
+    let sums = "[step.prices]\nop = 'aggregate'\ninput = 'rows'\nbuiltin = 'sum'\nconfig.field = '/1'\ngroup_by = '/0'";
+    let job = job(&[("orders", ""), ("rows", "kind = 'table'")], &format!("{LOOKUP}\n{sums}"));
+    let start = morning();
+    // Each of ten rows grows by one in turn. The last update is stamped too early, and stands.
+    let row = |n: i64, amount: i64, at| (format!("r{}", n % 10), json!(["a", amount]), start + at);
+    send(&job, "rows", (0..2000).map(|n| row(n, n / 10 + 1, n)).chain([row(9, 1200, 1500)]));
+    send(&job, "orders", (0..=200).map(|n| ("a".into(), json!(n * 10), start + n * 10)));
+    let _host = job.start();
+    for pair in values(&job, 201) {
+        let at = pair["left"].as_i64().unwrap();
+        assert_eq!(pair["right"], if at < 2000 { at + 1 } else { 3000 });
+    }
+}

@@ -26,6 +26,9 @@ pub(crate) const CELL: u8 = b'c';
 pub(crate) const REPLAYED: u8 = b'd';
 /// [`keyed`]: a foreign-key join has a result out for this left row. No value.
 pub(crate) const EMITTED: u8 = b'e';
+/// As [`MEMBER`]: a row's updates that wait for their turn in time. Value: when the last is due, and
+/// how many there are (i64 each).
+pub(crate) const HELD: u8 = b'f';
 /// [`keyed`]: the group that a table's row was last sent to. Value: kind and key.
 pub(crate) const GROUP: u8 = b'g';
 /// [`keyed`], then the complement of a time: a version of a table's row. Value: an envelope.

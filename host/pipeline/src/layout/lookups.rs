@@ -3,7 +3,7 @@
 
 use super::planner::Planner;
 use super::{Port, TopicId, Work};
-use crate::{EdgeKind, InputOrder, JoinKind, Op, Producer};
+use crate::{InputOrder, JoinKind, Op, Producer};
 use std::collections::BTreeSet;
 
 /// Two topics that one stage reads, unless `table` is global. Records of `stream` are looked up in rows that come of `table`.
@@ -79,7 +79,7 @@ impl Planner<'_> {
                     !route.is_empty() && streams.iter().all(|(stream, _)| stream != topic)
                 };
                 self.nodes[node].sorts_input |= step.op == Op::Aggregate
-                    && (step.window, step.takes[0].kind) == (None, EdgeKind::Stream)
+                    && step.window.is_none()
                     && self.topics_into(node).iter().all(is_apart);
             }
         }

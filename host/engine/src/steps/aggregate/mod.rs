@@ -2,6 +2,7 @@
 //! one call, decoding and encoding each accumulator once.
 
 mod folding;
+mod holding;
 pub(crate) mod query;
 mod windows;
 
@@ -23,14 +24,6 @@ pub(super) fn fold_sorted(cx: &mut Context, rows: &Batch) -> Result<usize, Failu
     fold(cx, rows, Turn::Due)
 }
 
-/// Has a row wait until the clock reaches it. The last byte of its order is its input.
-fn hold(cx: &mut Context, row: Row) -> Result<(), Failure> {
-    let time = &mut cx.pace.time;
-    (time.serial, time.all_closed_at) = (time.serial + 1, time.all_closed_at.max(row.time));
-    let order = [&time.serial.to_be_bytes()[..], &[row.input]].concat();
-    cx.state.enqueue(Queue::DueLeft, row.time, &order, &stored::pack_whole_row(row))
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Turn {
     Arriving,
@@ -38,7 +31,6 @@ enum Turn {
 }
 
 fn fold<'r>(cx: &mut Context, rows: &'r Batch, turn: Turn) -> Result<usize, Failure> {
-    let sorts = cx.node.sorts_input && turn == Turn::Arriving;
     let (window, takes_table) = (cx.step.window, cx.step.takes[0].kind == EdgeKind::Table);
     let shape = window.map(|window| window.shape);
     let slots_per_row = match shape {
@@ -55,8 +47,10 @@ fn fold<'r>(cx: &mut Context, rows: &'r Batch, turn: Turn) -> Result<usize, Fail
             return cx.drop_row();
         }
         let Some(key) = row.key else { return cx.keyless(row) };
-        if sorts && row.time > cx.pace.now() && row.time <= cx.out.now {
-            return hold(cx, row);
+        match turn {
+            Turn::Arriving if cx.node.sorts_input && holding::hold(cx, key, row)? => return Ok(()),
+            Turn::Arriving => {}
+            Turn::Due => holding::release(cx, key, row)?,
         }
         cx.observe(row);
         folding.begin(index, key);
