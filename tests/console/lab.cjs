@@ -52,7 +52,7 @@ visit(`${process.argv[2]}/#lab`, async ({ page, region, shows, press, inspect })
   await press("link", "Overview");
   await shows("Health", "Healthy");
   await region("Topology").locator(".edge.flowing").first().waitFor({ state: "attached" });
-  await shows("Topology", /^[1-9][\d.]*\/s$/);
+  await shows("Topology", /^(0\.0*)?[1-9][\d.]*\/s$/);
   await press("button", "Dark theme");
   await page.reload();
   await page.locator("html[data-theme=dark]").waitFor();

@@ -344,3 +344,22 @@ fn a_backlog_meets_the_sums_that_a_table_had_at_its_time() {
         assert_eq!(pair["right"], if at < 2000 { at + 1 } else { 3000 });
     }
 }
+
+#[test]
+fn a_backlog_meets_the_rows_that_a_join_of_tables_had_at_its_time() {
+    let joined = "[step.prices]\nop = 'join'\nleft = 'a'\nright = 'b'\nbuiltin = 'pair'";
+    let sources =
+        [("orders", ""), ("a", "kind = 'table'\nrepartition = true"), ("b", "kind = 'table'")];
+    let (job, start) = (job(&sources, &format!("{LOOKUP}\n{joined}")), morning());
+    for (name, delay) in [("a", 0), ("b", 1), ("orders", 2)] {
+        send(
+            &job,
+            name,
+            (0..500).map(|n| (format!("k{}", n % 5), json!(n), start + n * 3 + delay)),
+        );
+    }
+    let _host = job.start();
+    for pair in values(&job, 500) {
+        assert_eq!(pair["right"], json!({"left": pair["left"], "right": pair["left"]}));
+    }
+}

@@ -4,6 +4,7 @@
 //! fire what is due, as rows of their own, before it goes on.
 
 pub(crate) mod aggregate;
+mod holding;
 mod join;
 pub(crate) mod keys;
 pub(crate) mod newest;
@@ -66,7 +67,10 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
     let [left, right] = sides;
     let (left, right) = (left?, right?);
     let mut rows = Vec::new();
-    let holds_input = cx.step.op == Op::Aggregate && cx.step.window.is_none();
+    let holds_input = match cx.step.join {
+        Some(join) => join.kind == JoinKind::Tables,
+        None => cx.step.window.is_none(),
+    };
     for (input, items) in [(1, &right), (0, &left)] {
         for item in items {
             rows.push(Row {
@@ -82,6 +86,7 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
     let fire: Call = match cx.step.join {
         Some(join) if join.kind == JoinKind::Streams => join::release_unmatched,
         Some(join) if join.kind == JoinKind::ForeignKey => join::answer_more,
+        Some(_) if holds_input => join::join_sorted,
         Some(_) => join::look_up_waiting,
         None if holds_input => aggregate::fold_sorted,
         None => aggregate::release,

@@ -1,4 +1,4 @@
-//! When an aggregate that sorts its input by time folds all that it holds, though its clock has not
+//! When a step that sorts its input by time takes all that it holds, though its clock has not
 //! got there: before a lookup, which has waited for all rows that were in Kafka, and when no sender
 //! has a backlog left.
 

@@ -58,9 +58,9 @@ impl Planner<'_> {
             || self.waits(stream, &tables).iter().any(|it| would_wait_for_itself(it, &others))
     }
 
-    /// Finds the aggregates whose results a stream meets in their own task, and whose rows come
+    /// Finds the aggregates and joins of tables whose results a stream meets in their own task, and whose rows come
     /// from several partitions. Files are fed in time order already.
-    pub fn mark_sorted_aggregates(&mut self) {
+    pub fn mark_sorting_steps(&mut self) {
         let is_on_kafka = self.pipeline.input_order == InputOrder::Unknown;
         for lookup in 0..self.nodes.len() {
             let (true, &[stream, table]) =
@@ -75,12 +75,15 @@ impl Planner<'_> {
                 pending.extend(inputs.filter(|&input| seen.insert(input)));
                 let Work::Step(step) = self.nodes[node].work else { continue };
                 let step = &self.pipeline.steps[step];
-                let is_apart = |(topic, route): &(TopicId, Vec<TopicId>)| {
-                    !route.is_empty() && streams.iter().all(|(stream, _)| stream != topic)
+                let topics = self.topics_into(node);
+                let is_moved = |(_, route): &(TopicId, Vec<TopicId>)| !route.is_empty();
+                let is_mixed = match step.join {
+                    Some(join) => join.kind == JoinKind::Tables && topics.iter().any(is_moved),
+                    None => step.op == Op::Aggregate && topics.iter().all(is_moved),
                 };
-                self.nodes[node].sorts_input |= step.op == Op::Aggregate
+                self.nodes[node].sorts_input |= is_mixed
                     && step.window.is_none()
-                    && self.topics_into(node).iter().all(is_apart);
+                    && topics.iter().all(|topic| !streams.contains(topic));
             }
         }
     }

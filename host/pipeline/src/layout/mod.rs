@@ -109,7 +109,7 @@ pub struct Node {
     pub keeps_time: bool,
     /// How long its clock waits for a silent input.
     pub patience: Patience,
-    /// For an aggregate that a stream is looked up in: it folds rows from several partitions in time
+    /// For a step that a stream is looked up in: it takes rows from several partitions in time
     /// order, so that each result is the one as of its time.
     pub sorts_input: bool,
     /// For a repartition topic's reader: it brings together a table's rows from several

@@ -34,7 +34,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
     planner.mark_gathered_tables();
-    planner.mark_sorted_aggregates();
+    planner.mark_sorting_steps();
     planner.mark_clocks();
     planner.mark_needs();
     planner.layout.lookups = planner.lookups();

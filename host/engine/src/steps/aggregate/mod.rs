@@ -2,11 +2,10 @@
 //! one call, decoding and encoding each accumulator once.
 
 mod folding;
-mod holding;
 pub(crate) mod query;
 mod windows;
 
-use super::Context;
+use super::{Context, holding};
 use crate::state::Queue;
 use crate::state::stored::{self, Accumulator, MEMBER};
 use crate::{Batch, Failure, Plan, Row, StoreError, Window};

@@ -1,4 +1,4 @@
-//! Rows that wait for their turn in time, in an aggregate that sorts its input.
+//! Rows that wait for their turn in time, in an aggregate or a join of tables that sorts its input.
 
 use crate::state::Queue;
 use crate::state::stored::{self, HELD};
@@ -43,7 +43,8 @@ impl Earlier {
         if cx.step.takes[0].kind != EdgeKind::Table {
             return Ok(None);
         }
-        let mut stored_key = stored::keyed(HELD, 0, key.bytes, row.window);
+        let side = if cx.step.join.is_some() { row.input.into() } else { 0 };
+        let mut stored_key = stored::keyed(HELD, side, key.bytes, row.window);
         stored_key.extend_from_slice(row.member.unwrap_or(key).bytes);
         let [due, count] = match cx.state.get(&stored_key)?.map(stored::payload).transpose()? {
             Some(payload) => match payload.as_chunks() {
