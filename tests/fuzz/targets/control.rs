@@ -57,7 +57,7 @@ fn run(lines: &str) -> Result<()> {
     let job = Job::open(survey, parts)?;
     let count = Candidate::load(
         Code::Builtin("count".into()),
-        serde_json::json!({}),
+        pipeline.steps[0].config.clone(),
         &pipeline.steps[0],
         &*outside,
     );
