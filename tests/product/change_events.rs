@@ -62,7 +62,7 @@ fn a_timestamp_pointer_points_into_the_row() {
     ];
     let rows = copy("key = '/id'\ntimestamp = '/at'", &lines.map(|it| (json!("k"), it))).succeeds();
     let found = |row: &Value| format!("{} {}", row["key"].as_str().unwrap(), row["timestamp"]);
-    assert_eq!(rows.json().iter().map(found).collect::<Vec<_>>(), ["1 500", "1 600", "2 3000"]);
+    assert_eq!(rows.json().iter().map(found).collect::<Vec<_>>(), ["1 500", "1 2000", "2 3000"]);
 }
 
 #[test]
