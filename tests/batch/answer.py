@@ -111,6 +111,7 @@ def _database(records: list[Record], output: Output) -> sqlite3.Connection:
             for position, it in enumerate(records)
         ),
     )
+    database.execute("CREATE INDEX by_key ON records (source, k)")
     database.execute("CREATE TABLE letters (step, v, cause)")
     database.executemany("INSERT INTO letters VALUES (?, ?, ?)", output.letters)
     return database

@@ -62,6 +62,7 @@ class Picker:
         # A long stream takes several batches, but joins of streams and sliding windows multiply it.
         windows = [step.settings.get("window") or {} for step in pipeline.steps]
         is_costly = any(window and window.get("type") in (None, "sliding") for window in windows)
+        is_costly |= any(source.is_sorted for source in pipeline.sources)
         self.lengths = [20, 150, 400] * 4 + [2500] * (not is_costly)
 
     def time(self) -> int:
@@ -135,12 +136,20 @@ class Picker:
         if source.has_stragglers:
             arrivals += [(self.time(), self.value(source, STRAGGLING)) for _ in range(4)]
         arrivals.sort(key=lambda pair: pair[0])
-        return [self.record(source, value, self.burst_at(at)) for at, value in arrivals]
+
+        def burst_of(at: int, value: Value) -> int:
+            """What is looked up is written no later than the stream records that should find it."""
+            if source.is_sorted and not source.is_early:
+                return self.burst_at(value["at"])
+            return self.burst_at(at) - source.is_early
+
+        records = [self.record(source, value, burst_of(at, value)) for at, value in arrivals]
+        return sorted(records, key=lambda record: record.burst)
 
     def table(self, source: Source, closing_keys: list[str]) -> list[Record]:
         """A row is written no later than the stream records that should find it."""
         is_loaded_first = source.kind == "global" or source.is_dump
-        is_all_early = self.random.random() < 0.3
+        is_all_early = self.random.random() < 0.3 and not source.is_sorted
         # A global table's times are early, since a run on files merges its inputs by time.
         shift = -self.span - 5 * HOUR if source.kind == "global" else 0
         shift = self.span if source.is_dump else shift
@@ -167,8 +176,15 @@ class Picker:
                     records.append(replace(record, value=None, deleted=value))
                 records.append(replace(record, value=None))
 
+        # Where a key's last row is not its newest, it is open what a step or a tombstone meant then.
+        keeps_order = source.is_sorted and not source.is_versioned
+        keeps_order |= source.is_looked_up and source.has_deletes and source.key_from != "record"
+        arrivals: dict[str | None, int] = {}
+
         def order(record: Record) -> tuple[int, str | None, int]:
             arrival = record.time + self.random.randint(0, source.disorder)
+            if keeps_order:
+                arrival = arrivals[record.key] = max(arrival, arrivals.get(record.key, 0))
             return record.burst, record.key if source.is_in_key_order else "", arrival
 
         return sorted(records, key=order)

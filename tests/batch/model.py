@@ -6,6 +6,7 @@ stream has every record, and that of a table has the final rows.
 
 import json
 import time
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -53,6 +54,10 @@ class Source:
     is_dump: bool = False
     is_debezium: bool = False
     is_looked_up: bool = False
+    # What is looked up is a table that a stateful step makes of it.
+    is_sorted: bool = False
+    # A stream that is written a burst ahead of its lookups, so that its disorder can span bursts.
+    is_early: bool = False
 
     @property
     def scatters_keys(self) -> bool:
@@ -91,8 +96,8 @@ class Edge:
     is_dense: bool = False
     # A group that has lost all its rows stays as a zero, where SQL has no group.
     has_empty_groups: bool = False
-    # For a table that can be looked up: a query for `k, t, v, position` of every update.
-    versions: str | None = None
+    # For a table that can be looked up: from SQL for a key and a time, SQL for its value then.
+    as_of: Callable[[str, str], str] | None = None
 
     @property
     def table(self) -> str:

@@ -83,6 +83,7 @@ class Topics:
         client = {"bootstrap.servers": broker, "log_level": "2"}
         self.admin = AdminClient({**client})
         self.producer = Producer({**client, "enable.idempotence": True})
+        self.client = client
         self.consumer = Consumer(
             {**client, "group.id": f"{name}-reader", "enable.auto.commit": False}
         )
@@ -103,6 +104,14 @@ class Topics:
 
     def write(self, records: list[Record]) -> None:
         """What is looked up goes first. The rest goes in time order, or a partition at a time."""
+        if at_once := [record for record in records if record.source.is_sorted]:
+            # A step that has taken one row cannot wait for an earlier one that is yet to be written.
+            producer = Producer({**self.client, "transactional.id": self.name})
+            producer.init_transactions(60)
+            producer.begin_transaction()
+            self.send(producer, [record for record in records if record.source.is_looked_up])
+            producer.commit_transaction(60)
+        records = [record for record in records if not (at_once and record.source.is_looked_up)]
         by_partition = self.random.random() < 0.5
         ranks: dict[tuple[str, int], float] = {}
 
@@ -110,20 +119,23 @@ class Topics:
             rank = ranks.setdefault((record.source.name, record.partition), self.random.random())
             return not record.source.is_looked_up, rank if by_partition else 0
 
-        errors = []
         for _, together in groupby(sorted(records, key=turn), key=turn):
-            for record in together:
-                self.producer.produce(
-                    f"{self.name}-{record.source.name}",
-                    key=record.kafka_key,
-                    value=record.payload,
-                    partition=record.partition,
-                    # 0 is the present time.
-                    timestamp=0 if record.source.has_time_pointer else record.time,
-                    on_delivery=lambda error, _: errors.append(error),
-                )
-            self.producer.flush()
+            self.send(self.producer, list(together))
             time.sleep(0.1 if by_partition else 0)
+
+    def send(self, producer: Producer, records: list[Record]) -> None:
+        errors = []
+        for record in records:
+            producer.produce(
+                f"{self.name}-{record.source.name}",
+                key=record.kafka_key,
+                value=record.payload,
+                partition=record.partition,
+                # 0 is the present time.
+                timestamp=0 if record.source.has_time_pointer else record.time,
+                on_delivery=lambda error, _: errors.append(error),
+            )
+        producer.flush()
         for error in filter(None, errors):
             raise KafkaException(error)
 

@@ -72,7 +72,13 @@ def read(pipeline: Pipeline, source: Source) -> Edge:
     fields = {name: f"/{name}" for name in ("id", "user", "shop", "tag", "amount")}
     nullable = {"amount"} if source.amounts == "untidy" else set()
     nullable |= {"user", "shop"} if source.has_nulls else set()
-    versions = None
+
+    def as_of(k: str, t: str) -> str:
+        since = "0" if source.is_dump else "records.t"
+        return f"""(
+            SELECT records.v FROM {records} AND records.k = {k} AND {since} <= {t}
+            ORDER BY records.t DESC, position DESC LIMIT 1)"""
+
     if source.kind == "stream":
         fields["items"] = "/items"
         query = f"SELECT k, t, v, NULL, NULL FROM {records}"
@@ -86,7 +92,6 @@ def read(pipeline: Pipeline, source: Source) -> Edge:
                     FROM {records})
                 WHERE last = 1)
             WHERE newest = 1 AND v IS NOT NULL"""
-        versions = f"SELECT k, {0 if source.is_dump else 't'} AS t, v, position FROM {records}"
     edge = Edge(
         source.name,
         source.kind,
@@ -96,11 +101,16 @@ def read(pipeline: Pipeline, source: Source) -> Edge:
         frozenset(nullable),
         source.disorder,
         source.has_stragglers,
-        versions=versions,
+        as_of=as_of,
     )
     pipeline.sources.append(source)
     pipeline.edges.append(edge)
     return edge
+
+
+def _at(table: Edge, k: str, t: str) -> str:
+    assert table.as_of
+    return table.as_of(k, t)
 
 
 def _name(pipeline: Pipeline, stem: str) -> str:
@@ -129,12 +139,12 @@ def _transform(
     kind = "table" if of.kind == "table" else None
     settings = {"op": "transform", "input": of.name, "kind": kind, "builtin": builtin}
     query = f"SELECT {k}, t, {v}, ws, we FROM {of.table} WHERE {where}"
-    # A table's rows are given only the keys that they have in SQL already.
-    versions = of.versions and (
-        f"SELECT k, t, iif(v IS NOT NULL AND {where}, {v}, NULL) AS v, position "
-        f"FROM ({of.versions})"
-    )
-    edge = replace(of, name=name, query=query, versions=versions, **changes)
+
+    def as_of(key: str, t: str) -> str:
+        """A table's rows are given only the keys that they have in SQL already."""
+        return f"(SELECT {v} FROM (SELECT {_at(of, key, t)} AS v) WHERE iif(v NOTNULL, {where}, 0))"
+
+    edge = replace(of, name=name, query=query, as_of=as_of, **changes)
     return _add(pipeline, Step(name, settings | {"config": config}, [of]), edge)
 
 
@@ -261,11 +271,15 @@ def aggregate(
             SELECT {k} AS k, t, v, ws, we FROM {of.table} WHERE {k} IS NOT NULL AND NOT {is_late})
         SELECT k, max(t), {fold}, ws, we FROM ({members}) GROUP BY k, ws, we
         HAVING {f"max(t) < {CLOSING}" if emit == "close" else "true"}"""
-    # The result as of each record. It holds only for input that is in order for each key.
-    versions = f"""
-        SELECT k, until AS t, {fold} AS v, 0 AS position
-        FROM {of.table} JOIN (SELECT DISTINCT k, t AS until FROM {of.table}) USING (k)
-        WHERE t <= until GROUP BY k, until"""
+
+    def as_of(wanted: str, t: str) -> str:
+        rows = f"SELECT k, v FROM {of.table} AS {name} WHERE {name}.t <= {t}"
+        if of.kind == "table":
+            keys = f"(SELECT DISTINCT k FROM records) AS {name}"
+            rows = f"SELECT {name}.k, {_at(of, f'{name}.k', t)} AS v FROM {keys}"
+        return f"""(
+            SELECT {fold} FROM ({rows}) WHERE v IS NOT NULL AND {k} = {wanted} GROUP BY NULL)"""
+
     settings = {
         "op": "aggregate",
         "input": of.name,
@@ -289,7 +303,7 @@ def aggregate(
         of.nullable & {"amount"} if builtin in ("min", "max") else frozenset(),
         has_windows=window is not None,
         has_empty_groups=of.kind == "table",
-        versions=None if window or group_by is not None else versions,
+        as_of=as_of,
     )
     return _add(pipeline, step, edge)
 
@@ -323,9 +337,7 @@ def _join(
         WITH l AS (SELECT * FROM {left.table} WHERE NOT {_is_late(name, left)}),
             r AS (SELECT * FROM {right.table} WHERE NOT {_is_late(name, right)})
         {query}"""
-    edge = replace(
-        left, name=name, query=query, fields=fields, nullable=nullable, versions=None, **changes
-    )
+    edge = replace(left, name=name, query=query, fields=fields, nullable=nullable, **changes)
     return _add(pipeline, Step(name, common | typed | settings, list(sides), letters), edge)
 
 
@@ -392,7 +404,18 @@ def join_tables(
     pointer, k = _looked_for(left, on)
     query = _pairs(type, f"{k} = r.k", False)
     stem = "foreign" if on else "tables"
-    return _join(pipeline, stem, (left, right), type, {"on": pointer}, query)
+    own = _name(pipeline, stem)
+
+    def as_of(key: str, t: str) -> str:
+        referred_to = f"key_at({own}.v, '{pointer}')" if on else key
+        is_kept = {"inner": "v NOTNULL AND r NOTNULL", "left": "v NOTNULL"}.get(type)
+        return f"""(
+            SELECT pair(v, r) FROM (
+                SELECT v, {_at(right, referred_to, t)} AS r
+                FROM (SELECT {_at(left, key, t)} AS v LIMIT 1) AS {own} LIMIT 1)
+            WHERE {is_kept or "coalesce(v, r) NOTNULL"})"""
+
+    return _join(pipeline, stem, (left, right), type, {"on": pointer}, query, as_of=as_of)
 
 
 def look_up(
@@ -402,13 +425,11 @@ def look_up(
     if right.kind == "global":
         found = "SELECT v FROM r WHERE r.k = wanted"
     else:
-        found = """
-            SELECT v FROM versions WHERE versions.k = wanted AND versions.t <= asking.t
-            ORDER BY t DESC, position DESC LIMIT 1"""
+        found = _at(right, "asking.wanted", "asking.t")
     query = f""",
-        versions AS MATERIALIZED ({right.versions}),
-        asking AS MATERIALIZED (SELECT *, {k} AS wanted FROM l)
-        SELECT k, t, pair(v, found), ws, we FROM (SELECT *, ({found}) AS found FROM asking)
+        asking AS MATERIALIZED (SELECT *, {k} AS wanted FROM l),
+        answered AS MATERIALIZED (SELECT *, ({found}) AS found FROM asking)
+        SELECT k, t, pair(v, found), ws, we FROM answered
         WHERE {"found IS NOT NULL" if type == "inner" else "true"}
             AND {f"t < {CLOSING}" if grace else "true"}"""
     settings = {"on": pointer, "grace": duration(grace) if grace else None}

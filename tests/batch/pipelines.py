@@ -12,7 +12,7 @@ def pick(random: Random) -> Pipeline:
     picker = Picker(random)
     last = random.choice(
         [picker.stream_aggregate] * 4
-        + [picker.table_aggregate] * 2
+        + [picker.table_aggregate, picker.looked_up] * 2
         + [picker.stream, picker.table, picker.windows_joined, picker.windows_regrouped]
     )(random.choice([1, 1, 2, 2, 3]))
     if last not in picker.pipeline.sinks:
@@ -28,6 +28,8 @@ class Picker:
         self.pipeline = Pipeline(random.choice([10_000, 10_000, 360_000]), self.chance(0.15))
         # Topics with one count of partitions may be joined in place, which is a path of its own.
         self.usual_partitions = random.choice([1, 2, 3, 4])
+        # Whether the edges that are being added make a table for a lookup.
+        self.is_sorting = False
 
     def chance(self, probability: float) -> bool:
         return self.random.random() < probability
@@ -46,6 +48,8 @@ class Picker:
             "amounts": choice(["whole", "whole", "cents", "cents", "large", "untidy"]),
             "has_time_pointer": self.chance(0.4),
         }
+        if self.is_sorting:
+            habits |= {"is_looked_up": True, "is_sorted": True}
         name = f"{kind}-{len(self.pipeline.sources) + 1}"
         return Source(name, kind, key, has_json_keys=has_json_keys, **habits | fixed)
 
@@ -55,7 +59,7 @@ class Picker:
             key,
             disorder=self.random.choice([0, self.pipeline.unit // 5, self.pipeline.unit * 2]),
             has_nulls=self.chance(0.4),
-            has_stragglers=self.chance(0.4),
+            has_stragglers=self.chance(0.4) and not self.is_sorting,
             has_duplicates=self.chance(0.08),
         )
         edge = op.read(self.pipeline, source)
@@ -67,7 +71,8 @@ class Picker:
     def table_source(self, kind: Kind, key: str, **fixed: Any) -> Edge:
         source = self.source(kind, key, has_deletes=self.chance(0.7), **fixed)
         source.is_in_key_order = self.chance(0.3)
-        source.is_dump = kind == "table" and source.is_looked_up and self.chance(0.15)
+        may_be_dump = kind == "table" and source.is_looked_up and not source.is_sorted
+        source.is_dump = may_be_dump and self.chance(0.15)
         source.is_versioned = kind == "table" and not source.is_dump and self.chance(0.25)
         # Among partitions the newest row wins, and within one the last, which must not conflict.
         if not source.scatters_keys and self.chance(0.4):
@@ -127,21 +132,56 @@ class Picker:
         return self.random.choice(types)
 
     def looked_up(self, depth: int, left: Edge | None = None) -> Edge:
+        if not left and self.chance(0.1) and not self.pipeline.has_json_keys:
+            return self.looked_up_in_itself()
         left = left or self.stream(depth)
         on = self.key() if "user" in left.fields and (not left.key or self.chance(0.4)) else None
         key, grace = on or left.key or "", 0
         if self.chance(0.25):
             right = self.table_source("global", key, is_looked_up=True)
-        elif self.chance(0.15) and not self.pipeline.has_json_keys:
-            in_order = self.source(
-                "stream", key, key_from="record", partitioner="java", is_looked_up=True
-            )
-            right = op.aggregate(self.pipeline, op.read(self.pipeline, in_order), "sum")
+        elif self.chance(0.45):
+            self.is_sorting = True
+            right = self.made_table(key)
+            self.is_sorting = False
         else:
             right = self.table_source("table", key, is_looked_up=True)
             if self.pipeline.sources[-1].is_versioned and self.chance(0.3):
                 grace = self.span()
         return op.look_up(self.pipeline, left, right, self.join_type(), on, grace)
+
+    def made_table(self, key: str) -> Edge:
+        pipeline, shape = self.pipeline, self.random.choice(["join", "join", "total", "count"])
+        if shape == "join" or pipeline.has_json_keys:
+            edge = self.table(self.random.choice([1, 1, 2]), key)
+            if self.chance(0.3) and edge.fields.get("tag") and "tag" not in edge.nullable:
+                edge = op.filter_by_tag(pipeline, edge)
+            # Half of the time, only the lookup sees it.
+            if self.chance(0.5) and edge in pipeline.sinks:
+                pipeline.sinks.remove(edge)
+            return edge
+        if shape == "total":
+            edge = self.total(key)
+            pipeline.sources[-1].is_early = True
+            return edge
+        rows = self.table(self.random.choice([0, 0, 1]), "user")
+        if key not in rows.fields or key in rows.nullable:
+            rows = self.table_source("table", "user")
+        # The filter takes away the groups that have lost all their rows.
+        return op.filter_by_amount(pipeline, op.aggregate(pipeline, rows, "count", key), 1)
+
+    def looked_up_in_itself(self) -> Edge:
+        self.is_sorting = True
+        stream, key = self.stream(0), self.key()
+        self.is_sorting = False
+        on = key if key != stream.key or self.chance(0.3) else None
+        totals = op.aggregate(self.pipeline, stream, self.random.choice(["sum", "count"]), on)
+        return op.look_up(self.pipeline, stream, totals, self.join_type(), on, 0)
+
+    def total(self, key: str) -> Edge:
+        builtin = self.random.choice(["sum", "count"])
+        if self.chance(0.5):
+            return op.aggregate(self.pipeline, self.stream(0, key), builtin)
+        return op.aggregate(self.pipeline, self.stream(0), builtin, key)
 
     def streams_joined(self, depth: int, *more: JoinType) -> Edge:
         left = self.stream(depth, "user")
@@ -225,10 +265,7 @@ class Picker:
             shapes = ["tables", "foreign"] if key == "user" else ["tables"]
         match self.random.choice(shapes):
             case "total" if not self.pipeline.has_json_keys:
-                builtin = self.random.choice(["sum", "count"])
-                if self.chance(0.5):
-                    return op.aggregate(self.pipeline, self.stream(0, key), builtin)
-                return op.aggregate(self.pipeline, self.stream(0), builtin, key)
+                return self.total(key)
             case "tables":
                 left, right = self.table(depth - 1, key), self.table(0, key)
                 return op.join_tables(self.pipeline, left, right, self.join_type("outer"))

@@ -266,14 +266,14 @@ fn preload_holds_for_a_dump_that_is_stored_already() {
 }
 
 #[test]
-fn a_record_that_is_out_of_order_is_not_lost_in_its_own_aggregate() {
+fn records_that_are_out_of_order_meet_their_own_aggregate_as_of_their_times() {
     let job = Job::new(
         "[source.l]\nkey = '/0'\ntimestamp = '/1'\n[step.r]\nop = 'aggregate'\ninput = 'l'\nbuiltin = 'count'\n\
          [step.s]\nop = 'join'\nleft = 'l'\nright = 'r'\nbuiltin = 'pair'\n[sink.out]\ninput = 's'",
     );
     job.write("l", "[\"k\",10]\n[\"k\",5]");
     let rows = job.call("run", &["--input", "l", "--input-format", "lines"]).succeeds().json();
-    assert_eq!(rows.iter().map(|row| row["value"]["right"].clone()).collect::<Vec<_>>(), [1, 2]);
+    assert_eq!(rows.iter().map(|row| row["value"]["right"].clone()).collect::<Vec<_>>(), [2, 1]);
 }
 
 #[test]

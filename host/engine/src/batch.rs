@@ -136,15 +136,51 @@ pub struct Row<'a> {
     pub member: Option<Datum<'a>>,
     /// The key as its topic has it, if steps get it spelled otherwise. Else empty.
     pub spelling: &'a [u8],
-    /// In a table whose keys come from its values: a hash of the key that the record had before.
+    /// The partition and the key that a table's row has come from, where its own key does not tell.
     pub writer: Option<NonZeroU64>,
-    /// Whether it is from a table's snapshot, and so has held since before any record's time.
-    pub timeless: bool,
+    pub dating: Dating,
     /// Which of the receiving step's inputs it came from.
     pub input: u8,
     /// The number of the task's input record that caused it. Merging by it makes the output the
     /// same wherever batches are cut.
     pub cause: u32,
+}
+
+/// What a row's time means. Envelopes hold these numbers.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Dating {
+    #[default]
+    Event = 0,
+    /// It is from a table's snapshot, and so has held since before any record's time.
+    Snapshot = 1,
+    /// It comes of a tombstone, which has no value to take an event time from.
+    Unknown = 2,
+    /// It revises what a table's row was at that time, and leaves the present row as it is.
+    Past = 3,
+}
+
+impl Row<'_> {
+    /// Whether it is a tombstone whose time says nothing of event time.
+    #[inline]
+    pub(crate) fn is_untimed(&self) -> bool {
+        self.dating == Dating::Unknown && self.value.is_none()
+    }
+
+    /// From when a table's row applies.
+    #[inline]
+    pub(crate) fn since(&self) -> i64 {
+        if self.dating == Dating::Snapshot { 0 } else { self.time }
+    }
+
+    /// The row, dated as the result of joining it to `other`.
+    pub(crate) fn dated_with(self, other: Option<Row>) -> Self {
+        let Some(other) = other else { return self };
+        match (self.dating, other.dating) {
+            (Dating::Snapshot, Dating::Snapshot) => Row { time: self.time.max(other.time), ..self },
+            (Dating::Snapshot, _) => Row { time: other.time, dating: Dating::Event, ..self },
+            _ => Row { time: self.time.max(other.since()), ..self },
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default)]
@@ -166,26 +202,26 @@ struct Extras {
     members: Column,
     spellings: Column,
     writers: Vec<Option<NonZeroU64>>,
-    timeless: Vec<bool>,
+    datings: Vec<Dating>,
 }
 
 impl Extras {
     fn len(&self) -> usize {
-        self.timeless.len()
+        self.datings.len()
     }
 
     fn push(&mut self, row: &Row) {
         self.members.push(row.member);
         self.spellings.push(Some(Datum::raw(row.spelling)));
         self.writers.push(row.writer);
-        self.timeless.push(row.timeless);
+        self.datings.push(row.dating);
     }
 
     fn truncate(&mut self, rows: usize) {
         self.members.truncate(rows);
         self.spellings.truncate(rows);
         self.writers.truncate(rows);
-        self.timeless.truncate(rows);
+        self.datings.truncate(rows);
     }
 }
 
@@ -224,7 +260,7 @@ impl Batch {
             member: extras.and_then(|it| it.members.get(index)),
             spelling: extras.and_then(|it| it.spellings.get(index)).map_or(&[], |key| key.bytes),
             writer: extras.and_then(|it| it.writers[index]),
-            timeless: extras.is_some_and(|it| it.timeless[index]),
+            dating: extras.map_or(Dating::Event, |it| it.datings[index]),
             input: self.inputs[index],
             cause: self.causes[index],
         }
@@ -240,7 +276,10 @@ impl Batch {
             self.windows.resize(self.len(), [-1; 2]);
             self.windows.push([window.start, window.end]);
         }
-        if row.member.is_some() || !row.spelling.is_empty() || row.writer.is_some() || row.timeless
+        if row.member.is_some()
+            || !row.spelling.is_empty()
+            || row.writer.is_some()
+            || row.dating != Dating::Event
         {
             let extras = self.extras.get_or_insert_default();
             (extras.len()..self.times.len()).for_each(|_| extras.push(&Row::default()));
@@ -300,19 +339,23 @@ impl Batch {
         })
     }
 
+    pub(crate) fn has_past_rows(&self) -> bool {
+        self.extras.as_deref().is_some_and(|it| it.datings.contains(&Dating::Past))
+    }
+
     /// Rows, and bytes of keys and of values.
     pub(crate) fn size(&self) -> [usize; 3] {
         [self.len(), self.keys.data.len(), self.values.data.len()]
     }
 
-    /// Interleaves a step's inputs by cause, ties in the order of the inputs or in its reverse.
-    pub(crate) fn merge(inputs: &[&Batch], is_last_first: bool) -> Batch {
+    /// Interleaves a step's inputs by cause, ties in the order of the inputs.
+    pub(crate) fn merge(inputs: &[&Batch]) -> Batch {
         let mut order: Vec<(u32, u8, usize)> = Vec::new();
         for (batch, input) in inputs.iter().zip(0..=u8::MAX) {
             let causes = batch.causes.iter().enumerate();
             order.extend(causes.map(|(index, &cause)| (cause, input, index)));
         }
-        order.sort_by_key(|&(cause, input, _)| (cause, if is_last_first { !input } else { input }));
+        order.sort_by_key(|&(cause, input, _)| (cause, input));
         let mut merged =
             Batch::with_room([0, 1, 2].map(|part| inputs.iter().map(|it| it.size()[part]).sum()));
         for (_, input, index) in order {

@@ -4,7 +4,7 @@
 //! in their order, then the value. Numbers are little-endian. Event time is in here so that no
 //! broker setting can change or reject it.
 
-use crate::{EdgeClock, Record, Row, Window};
+use crate::{Dating, EdgeClock, Record, Row, Window};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind, headers};
 
@@ -21,8 +21,8 @@ const HAS_MEMBER: u8 = 8;
 const HAS_CLOCK: u8 = 16;
 /// There is no row, only a clock.
 const IS_MARKER: u8 = 32;
-/// The row is from a table's snapshot.
-const IS_TIMELESS: u8 = 64;
+/// Its [`Dating`] (u8).
+const HAS_DATING: u8 = 64;
 /// The row's writer (u64).
 const HAS_WRITER: u8 = 128;
 
@@ -48,7 +48,7 @@ impl<'a> Envelope<'a> {
             (row.member.is_some(), HAS_MEMBER),
             (self.clock.is_some(), HAS_CLOCK),
             (self.row.is_none(), IS_MARKER),
-            (row.timeless, IS_TIMELESS),
+            (row.dating != Dating::Event, HAS_DATING),
             (row.writer.is_some(), HAS_WRITER),
         ];
         let flags =
@@ -74,6 +74,9 @@ impl<'a> Envelope<'a> {
             out.extend(partition.to_le_bytes());
             out.extend(time.to_le_bytes());
             out.push(flags);
+        }
+        if row.dating != Dating::Event {
+            out.push(row.dating as u8);
         }
         if let Some(writer) = row.writer {
             out.extend(writer.get().to_le_bytes());
@@ -109,10 +112,13 @@ impl<'a> Envelope<'a> {
             let time = i64::from_le_bytes(time).clamp(-1, crate::TIME_MAX);
             envelope.clock = Some((u32::from_le_bytes(partition), (time, flags).into()));
         }
+        if flags & HAS_DATING != 0 {
+            let all = [Dating::Event, Dating::Snapshot, Dating::Unknown, Dating::Past];
+            row.dating = *all.get(usize::from(u8::from_le_bytes(take(rest)?)))?;
+        }
         if flags & HAS_WRITER != 0 {
             row.writer = NonZeroU64::new(u64::from_le_bytes(take(rest)?));
         }
-        row.timeless = flags & IS_TIMELESS != 0;
         (row.key, row.value) = (datum(key_kind, key), datum(value_kind, rest));
         envelope.row = (flags & IS_MARKER == 0).then_some(row);
         Some(envelope)

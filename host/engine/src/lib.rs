@@ -11,18 +11,20 @@ pub mod pack;
 mod placing;
 mod records;
 mod saved;
+mod sorter;
 mod state;
 mod steps;
 mod task;
 mod watermark;
 
-pub use batch::{Batch, Column, Row, Window};
+pub use batch::{Batch, Column, Dating, Row, Window};
 pub use clock::EdgeClock;
 pub use envelope::repartitioned_time;
 pub use global::GlobalUpdate;
 pub use logic::*;
 pub use placing::{Owner, owner_of, placing_key};
 pub use records::{Record, Records};
+pub use sorter::{Position, SorterProgress};
 pub use state::{Change, Committed, Entries, State, StoreError, Turn, stored};
 pub use steps::aggregate::query::{Keys, Selection, StoredRow, look_up};
 pub use steps::source::event_time;
@@ -31,7 +33,7 @@ pub use task::{
     BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tallies, Tally, Task,
     WINDOW_HEADERS, backtrace_text, printable,
 };
-pub use task::{Decision, SkipOutcome};
+pub use task::{Decision, Holding, SkipOutcome};
 
 use wasmill_pipeline::{Layout, Pipeline, TopicId};
 

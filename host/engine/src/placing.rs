@@ -12,10 +12,16 @@ use wasmill_pipeline::Source;
 #[inline]
 pub fn placing_key<'a>(source: &Source, key: &'a [u8]) -> Option<Cow<'a, [u8]>> {
     let format = source.encoding.key;
-    if format != Format::Json && (format != Format::Text || source.envelope.is_none()) {
+    let is_respelled =
+        format == Format::Json || (format == Format::Text && source.envelope.is_some());
+    let record = Record { key: Some(key), ..Record::default() };
+    // Under a pointer, a tombstone must meet the rows of its Kafka key however that is spelled.
+    if source.key.is_some() && format == Format::Json && source.envelope.is_none() {
+        return Some(source::writer_key(source, &record).ok()??.into_bytes());
+    }
+    if source.key.is_some() || !is_respelled {
         return Some(key.into());
     }
-    let record = Record { key: Some(key), ..Record::default() };
     Some(source::own_key(source, &record, source.keying).ok()?.0?.into_bytes())
 }
 

@@ -59,10 +59,10 @@ pub(crate) fn offsets(
     let found = ask(log, &action, |client| {
         ffi::group_offsets(client, group, wanted.as_ref(), SHORT_TIMEOUT)
     })?;
-    let offset = |(partition, offset, metadata): (_, _, Vec<u8>)| GroupOffset {
-        partition,
-        offset,
-        ours: metadata == OFFSET_MARK.as_bytes(),
+    let offset = |(partition, offset, metadata): (_, _, Vec<u8>)| {
+        let metadata = String::from_utf8_lossy(&metadata);
+        let (mark, note) = metadata.split_once(' ').unwrap_or((&metadata, ""));
+        GroupOffset { partition, offset, ours: mark == OFFSET_MARK, note: note.to_owned() }
     };
     Ok(found.into_iter().map(offset).collect())
 }

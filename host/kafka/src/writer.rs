@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::time::Instant;
 use wasmill_engine::{Blueprint, Record, Records};
 use wasmill_pipeline::{Guarantee, TopicRole};
-use wasmill_runtime::log::{Generation, Offsets, Receipt, Writer};
+use wasmill_runtime::log::{Generation, Notes, Offsets, Receipt, Writer};
 use wasmill_runtime::{Error, Result};
 
 const ATTEMPTS_MAX: usize = 3;
@@ -89,7 +89,12 @@ impl KafkaWriter {
         Ok(())
     }
 
-    fn try_send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+    fn try_send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()> {
         let token = generation.token.downcast_ref::<Token>();
         // With no offsets librdkafka sends nothing, and the commit would not be fenced.
         let token = token
@@ -98,7 +103,12 @@ impl KafkaWriter {
         let list = partition_list(
             offsets.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
         )?;
-        list.elements().iter_mut().for_each(|entry| entry.set_metadata(OFFSET_MARK));
+        for (entry, partition) in list.elements().iter_mut().zip(offsets.keys()) {
+            match notes.get(partition) {
+                Some(note) => entry.set_metadata(format!("{OFFSET_MARK} {note}")),
+                None => entry.set_metadata(OFFSET_MARK),
+            }
+        }
         if !self.transactional {
             self.offsets = Some((list, token.member.clone()));
             return Ok(());
@@ -168,8 +178,13 @@ impl Writer for KafkaWriter {
         self.producer.drain().map_err(or_restart)
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
-        self.try_send_offsets(offsets, generation).map_err(or_restart)
+    fn send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()> {
+        self.try_send_offsets(offsets, notes, generation).map_err(or_restart)
     }
 
     fn commit(&mut self) -> Result<Receipt> {

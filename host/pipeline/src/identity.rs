@@ -58,7 +58,7 @@ impl Pipeline {
     /// As [`name_of`](Self::name_of), but the stored name.
     pub fn stored_name_of(&self, work: Work) -> &str {
         match work {
-            Work::Source(source) => &self.sources[source].identity.stored,
+            Work::Source(source) | Work::Gathered(source) => &self.sources[source].identity.stored,
             _ => work.step().map_or("", |step| &self.steps[step].identity.stored),
         }
     }

@@ -177,8 +177,6 @@ pub struct Step {
     /// How far its clock runs behind its input's, because its `grace` has been changed.
     /// See [`Step::keep_stored_grace`].
     pub clock_lag: i64,
-    /// For a lookup: whether its table is made of the very records that are looked up.
-    pub looks_itself_up: bool,
     pub limits: Limits,
     pub on_error: OnError,
 }

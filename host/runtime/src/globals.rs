@@ -248,7 +248,7 @@ impl Globals {
             job.parts.log.purge(&positions)?;
         }
         let read = self.lanes.iter().map(|lane| (lane.partition.clone(), lane.position));
-        job.tables_read.lock().extend(read);
+        job.read_until.lock().extend(read);
         if self.lanes.iter().all(|lane| lane.is_loaded) {
             job.has_globals.store(true, Ordering::Release);
         }

@@ -70,8 +70,8 @@ pub struct Job {
     /// By topic, as they were at the start.
     pub(crate) topics: Vec<TopicInfo>,
     pub(crate) is_leaving: AtomicBool,
-    /// How far this host has read the tables that streams wait for, committed or not.
-    pub(crate) tables_read: Mutex<Offsets>,
+    /// How far this host has read the partitions that barriers wait for, and found no stray, committed or not.
+    pub(crate) read_until: Mutex<Offsets>,
     /// Whether the global tables have been loaded.
     pub(crate) has_globals: AtomicBool,
     /// Goes up when bad rows of a global table have been mended.
@@ -107,7 +107,7 @@ impl Job {
             copies: Mutex::default(),
             replays: Mutex::default(),
             is_leaving: AtomicBool::new(false),
-            tables_read: Mutex::default(),
+            read_until: Mutex::default(),
             has_globals: AtomicBool::new(false),
             global_mendings: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
@@ -165,6 +165,11 @@ impl Job {
 
     pub(crate) fn partition(&self, topic: TopicId, index: u32) -> Partition {
         Partition::new(&self.blueprint.layout.topic(topic).name, index)
+    }
+
+    pub(crate) fn partitions(&self, topic: TopicId) -> Vec<Partition> {
+        let count = self.blueprint.layout.topic(topic).partitions;
+        (0..count).map(|index| self.partition(topic, index)).collect()
     }
 
     /// Call before reading a shelf that a worker owns.

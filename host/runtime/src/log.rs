@@ -73,7 +73,12 @@ pub struct GroupOffset {
     pub offset: i64,
     /// Whether Wasmill committed it.
     pub ours: bool,
+    /// What was committed with it, if it is ours.
+    pub note: String,
 }
+
+/// Some text to go with each of these offsets.
+pub type Notes = BTreeMap<Partition, String>;
 
 #[derive(Debug, Clone)]
 pub struct Member {
@@ -158,7 +163,12 @@ pub trait Writer: Send {
 
     /// Adds offsets to the transaction, unless `generation` has been superseded. From then on
     /// they are pending, and hold up whoever would start from them.
-    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()>;
+    fn send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()>;
 
     /// A task calls it after `send_offsets`. After an error, it may or may not have committed.
     fn commit(&mut self) -> Result<Receipt>;

@@ -146,6 +146,9 @@ pub struct TaskStatus {
     #[serde(default)]
     pub skips: Vec<Decision>,
     pub notices: Vec<Notice>,
+    /// Rows that it has read, and keeps in its state until their turn comes.
+    #[serde(default)]
+    pub held: u64,
     /// By step.
     #[serde(skip)]
     pub(crate) sweeps: BTreeMap<usize, Sweep>,

@@ -85,7 +85,7 @@ interface Task {
   inputs: Input[];
   restore: { offsets_read: number; offsets_total: number };
   error: Fault | null;
-  notices: { type: "late" | "partly-late"; step: string; grace_needed: number }[];
+  notices: ({ type: "late" | "partly-late"; step: string; grace_needed: number } | { type: "overtaken"; step: string })[];
 }
 
 interface Input {

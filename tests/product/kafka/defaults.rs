@@ -1,26 +1,27 @@
 //! Event time and lookups with the settings that nobody touched, against the answer over the whole input.
 
+use super::keys::place;
 use super::*;
-use crate::support::{Host, eventually};
+use crate::support::{Host, TIMEOUT, eventually};
 use rdkafka::producer::{BaseRecord, Producer};
 use serde_json::{Value, json};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use wasmill_formats::partition_of;
 
-const PARTITIONS: i32 = 3;
-const MINUTE: i64 = 60_000;
+pub(super) const PARTITIONS: i32 = 3;
+pub(super) const MINUTE: i64 = 60_000;
 
 fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
 }
 
 /// A whole minute, some hours ago.
-fn morning() -> i64 {
+pub(super) fn morning() -> i64 {
     now() / MINUTE * MINUTE - 300 * MINUTE
 }
 
 /// Each source reads a topic of its own name, and the sink `out` reads the step `s`.
-fn job(sources: &[(&str, &str)], steps: &str) -> Job {
+pub(super) fn job(sources: &[(&str, &str)], steps: &str) -> Job {
     let source =
         |(name, rest): &(&str, &str)| format!("[source.{name}]\ntopic = 'NAME-{name}'\n{rest}\n");
     let body: String = sources.iter().map(source).collect();
@@ -32,11 +33,26 @@ fn job(sources: &[(&str, &str)], steps: &str) -> Job {
 }
 
 /// Each record is a key, a value and a time.
-fn send(job: &Job, name: &str, records: impl IntoIterator<Item = (String, Value, i64)>) {
-    let place = |(key, value, time): (String, Value, i64)| {
-        (partition_of(key.as_bytes(), PARTITIONS as u32) as i32, key, value.to_string(), time)
-    };
+pub(super) fn send(job: &Job, name: &str, records: impl IntoIterator<Item = (String, Value, i64)>) {
+    let place =
+        |(key, value, time): (String, Value, i64)| (home_of(&key), key, value.to_string(), time);
     broker().place(&job.topic(name), records.into_iter().map(place));
+}
+
+pub(super) fn home_of(key: &str) -> i32 {
+    partition_of(key.as_bytes(), PARTITIONS as u32) as i32
+}
+
+/// Writes a 1 to a partition that is not its key's. No reader gets past it until it is committed.
+pub(super) fn begin_stray(topic: &str, key: &str, time: i64) -> rdkafka::producer::BaseProducer {
+    let elsewhere = (0..PARTITIONS).find(|&it| it != home_of(key)).unwrap();
+    let producer: rdkafka::producer::BaseProducer = broker().client(&[("transactional.id", topic)]);
+    producer.init_transactions(TIMEOUT).unwrap();
+    producer.begin_transaction().unwrap();
+    let stray = BaseRecord::to(topic).partition(elsewhere).key(key).payload("1").timestamp(time);
+    producer.send(stray).unwrap();
+    producer.flush(TIMEOUT).unwrap();
+    producer
 }
 
 /// A key for each partition.
@@ -47,7 +63,7 @@ fn closing_keys() -> impl Iterator<Item = String> {
     })
 }
 
-fn values(job: &Job, count: usize) -> Vec<Value> {
+pub(super) fn values(job: &Job, count: usize) -> Vec<Value> {
     let messages = broker().await_messages(&job.topic("out"), count);
     messages.iter().map(|message| serde_json::from_str(message.value_text()).unwrap()).collect()
 }
@@ -99,7 +115,7 @@ fn a_record_from_the_future_makes_no_other_late() {
     host.stop().says(&[" 0 late"]);
 }
 
-const LOOKUP: &str =
+pub(super) const LOOKUP: &str =
     "op = 'join'\ntype = 'left'\nleft = 'orders'\nright = 'prices'\nbuiltin = 'pair'";
 
 #[test]
@@ -257,109 +273,52 @@ fn a_lookup_misses_no_row_that_was_written_just_before_it() {
 }
 
 #[test]
-fn a_stream_that_is_looked_up_in_its_own_aggregate_meets_the_count_so_far() {
-    for (key, group_by) in [("", ""), ("key = '/0'", ""), ("", "group_by = '/0'")] {
-        let counts = format!(
-            "[step.prices]\nop = 'aggregate'\ninput = 'orders'\nbuiltin = 'count'\n{group_by}"
-        );
-        let (job, start) = (job(&[("orders", key)], &format!("{LOOKUP}\n{counts}")), morning());
-        let order = |n: i64| (format!("u{}", n % 7), json!([format!("u{}", n % 7), n]), start + n);
-        send(&job, "orders", (0..700).map(order));
-        let _host = job.start();
-        for pair in values(&job, 700) {
-            assert_eq!(
-                pair["right"],
-                pair["left"][1].as_i64().unwrap() / 7 + 1,
-                "{key} {group_by}"
-            );
-        }
-    }
-}
-
-#[test]
-fn a_backlog_meets_the_totals_of_its_time_though_they_come_from_all_partitions() {
-    let counts = |name, input| {
-        format!(
-            "[step.{name}]\nop = 'aggregate'\ninput = '{input}'\nbuiltin = 'count'\ngroup_by = ''\n"
-        )
-    };
-    let steps = format!("{LOOKUP}\n{}", counts("prices", "clicks"));
-    let (job, start) = (job(&[("orders", ""), ("clicks", "")], &steps), morning());
-    send(&job, "clicks", (0..3000).map(|n| (format!("c{n}"), json!("a"), start + n)));
-    send(&job, "orders", (0..300).map(|n| ("a".into(), json!(n * 10), start + n * 10)));
-    let _host = job.start();
-    for pair in values(&job, 300) {
-        assert_eq!(pair["right"], pair["left"].as_i64().unwrap() + 1);
-    }
-}
-
-#[test]
-fn two_streams_meet_each_others_counts() {
-    let count = |name, input| {
-        format!("[step.{name}]\nop = 'aggregate'\ninput = '{input}'\nbuiltin = 'count'\n")
-    };
-    let other = LOOKUP.replace("orders", "clicks").replace("prices", "sold");
-    let steps = format!(
-        "op = 'transform'\nbuiltin = 'pass'\ninput = ['a', 'b']\n[step.a]\n{LOOKUP}\n[step.b]\n{other}\n{}{}",
-        count("prices", "clicks"),
-        count("sold", "orders")
-    );
-    let (job, start) = (job(&[("orders", ""), ("clicks", "")], &steps), morning());
-    for (name, first) in [("orders", 0), ("clicks", 1)] {
-        send(&job, name, (first..40).step_by(2).map(|n| ("k".into(), json!(n), start + n)));
-    }
-    let _host = job.start();
-    for pair in values(&job, 40) {
-        assert_eq!(pair["right"].as_i64().unwrap_or(0), (pair["left"].as_i64().unwrap() + 1) / 2);
-    }
-}
-
-#[test]
-fn an_older_row_from_a_second_producer_does_not_replace_one_that_was_read_in_place() {
+fn an_older_row_from_a_second_producer_neither_replaces_nor_restores_one_that_was_read_in_place() {
     let (table, start) = ("kind = 'table'", morning());
-    let job = job(&[("orders", table), ("prices", table)], LOOKUP);
-    send(&job, "orders", [("k".into(), json!("newer"), start + 5)]);
-    let _host = job.start();
-    values(&job, 1);
-    let elsewhere = (partition_of(b"k", PARTITIONS as u32) as i32 + 1) % PARTITIONS;
-    let stray = |key: &str, value: &str| (elsewhere, key.to_owned(), format!("\"{value}\""), start);
-    broker().place(&job.topic("orders"), [stray("k", "older"), stray("last", "last")]);
-    let has_last = |rows: &Vec<Value>| rows.iter().any(|row| row["left"] == "last");
-    let rows = eventually(|| "the last row".into(), || Some(values(&job, 2)).filter(has_last));
-    assert!(rows.iter().all(|row| row["left"] != "older"), "{rows:?}");
-}
-
-#[test]
-fn a_backlog_meets_the_sums_that_a_table_had_at_its_time() {
-    let sums = "[step.prices]\nop = 'aggregate'\ninput = 'rows'\nbuiltin = 'sum'\nconfig.field = '/1'\ngroup_by = '/0'";
-    let job = job(&[("orders", ""), ("rows", "kind = 'table'")], &format!("{LOOKUP}\n{sums}"));
-    let start = morning();
-    // Each of ten rows grows by one in turn. The last update is stamped too early, and stands.
-    let row = |n: i64, amount: i64, at| (format!("r{}", n % 10), json!(["a", amount]), start + at);
-    send(&job, "rows", (0..2000).map(|n| row(n, n / 10 + 1, n)).chain([row(9, 1200, 1500)]));
-    send(&job, "orders", (0..=200).map(|n| ("a".into(), json!(n * 10), start + n * 10)));
-    let _host = job.start();
-    for pair in values(&job, 201) {
-        let at = pair["left"].as_i64().unwrap();
-        assert_eq!(pair["right"], if at < 2000 { at + 1 } else { 3000 });
-    }
-}
-
-#[test]
-fn a_backlog_meets_the_rows_that_a_join_of_tables_had_at_its_time() {
-    let joined = "[step.prices]\nop = 'join'\nleft = 'a'\nright = 'b'\nbuiltin = 'pair'";
-    let sources =
-        [("orders", ""), ("a", "kind = 'table'\nrepartition = true"), ("b", "kind = 'table'")];
-    let (job, start) = (job(&sources, &format!("{LOOKUP}\n{joined}")), morning());
-    for (name, delay) in [("a", 0), ("b", 1), ("orders", 2)] {
-        send(
-            &job,
-            name,
-            (0..500).map(|n| (format!("k{}", n % 5), json!(n), start + n * 3 + delay)),
+    let count = "op = 'aggregate'\ninput = 'orders'\nbuiltin = 'count'\ngroup_by = ''";
+    for step in [LOOKUP, count] {
+        let job = job(
+            &[("orders", table), ("prices", table)],
+            &format!("{step}\n[sink.NAME-rows]\ninput = 'prices'"),
         );
+        broker().create(&job.topic("rows"), 1, &[]);
+        let row = |key: &'static str, value, at| (home_of(key), key, value, start + at);
+        let newer = Some("\"newer\"");
+        place(
+            &job.topic("orders"),
+            &[row("k", newer, 5), row("gone", newer, 1), row("gone", None, 5)],
+        );
+        let mut host = job.start();
+        broker().await_messages(&job.topic("out"), 3);
+        let stray = |key: &'static str, value| {
+            ((home_of(key) + 1) % PARTITIONS, key, Some(value), start + 3)
+        };
+        place(
+            &job.topic("orders"),
+            &[stray("k", "\"older\""), stray("gone", "\"older\""), stray("last", "1")],
+        );
+        host.await_log("keys have come in other partitions");
+        broker().await_messages(&job.topic("out"), 4);
+        host.await_caught_up();
+        let messages = broker().consume(&job.topic("out"));
+        let has_older = |it: &&Message| {
+            let mut parts = it.key.iter().chain(&it.value);
+            parts.any(|part| String::from_utf8_lossy(part).contains("older"))
+        };
+        assert_eq!(messages.iter().filter(has_older).count(), 0, "{step}");
     }
-    let _host = job.start();
-    for pair in values(&job, 500) {
-        assert_eq!(pair["right"], json!({"left": pair["left"], "right": pair["left"]}));
-    }
+}
+
+#[test]
+fn a_second_producers_records_are_not_late_though_their_windows_partition_is_read_first() {
+    let step = MINUTES.replace("group_by = []\n", "");
+    let (job, start) = (job(&[("in", "")], &step), morning());
+    let mut host = job.start();
+    let producer = begin_stray(&job.topic("in"), "k", start);
+    send(&job, "in", [0, 5 * MINUTE].map(|at| ("k".into(), json!(1), start + at)));
+    std::thread::sleep(Duration::from_secs(1));
+    producer.commit_transaction(TIMEOUT).unwrap();
+    host.await_log("keys have come in other partitions");
+    send(&job, "in", closing_keys().map(|key| (key, json!(1), start + 5 * MINUTE)));
+    assert_eq!(values(&job, 1)[0]["value"], 2);
 }

@@ -5,7 +5,7 @@ use crate::support::{TIMEOUT, eventually};
 use rdkafka::producer::{BaseRecord, Producer};
 
 /// Each record is a partition, a key, a value unless it is a tombstone, and a timestamp.
-fn place<V: AsRef<[u8]>>(topic: &str, records: &[(i32, &str, Option<V>, i64)]) {
+pub(super) fn place<V: AsRef<[u8]>>(topic: &str, records: &[(i32, &str, Option<V>, i64)]) {
     let producer = broker().producer();
     for (partition, key, value, time) in records {
         let mut record = BaseRecord::to(topic).partition(*partition).key(*key).timestamp(*time);
@@ -24,6 +24,46 @@ fn await_table(job: &Job, expected: &str) {
         latest.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
     };
     eventually(|| format!("{expected}, not {}", table()), || (table() == expected).then_some(()));
+}
+
+#[test]
+fn a_tombstone_under_a_pointer_finds_its_row_from_another_partition() {
+    let step = "builtin = 'sum'\nconfig.field = '/n'\ngroup_by = '/id'";
+    let job = with_topics(&pipeline("", "kind = 'table'\nkey = '/id'", step), 3);
+    let row = |id: u8, n: u8| Some(format!(r#"{{"id":{id},"n":{n}}}"#));
+    let (topic, home) = (job.topic("in"), super::defaults::home_of);
+    place(&topic, &[(home("a"), "a", row(1, 1), 1), (home("b"), "b", row(2, 1), 5)]);
+    let host = job.start();
+    await_table(&job, "1=1 2=1");
+    place(&topic, &[((home("a") + 1) % 3, "a", None, 2), ((home("b") + 1) % 3, "b", row(2, 9), 4)]);
+    await_table(&job, "1=0 2=1");
+    // In a backlog, whichever partition is read first.
+    host.stop();
+    for (partition, key, id) in [(0, "c", 3), (1, "d", 4), (2, "e", 5)] {
+        place(&topic, &[(partition, key, row(id, 1), 6), ((partition + 1) % 3, key, None, 7)]);
+    }
+    let _host = job.start();
+    await_table(&job, "1=0 2=1 3=0 4=0 5=0");
+}
+
+#[test]
+fn a_tombstone_under_a_pointer_finds_its_row_under_another_spelling_of_its_key() {
+    let (source, step) = (
+        "kind = 'table'\nkey = '/id'\nkey_format = 'json'",
+        "builtin = 'count'\ngroup_by = '/all'",
+    );
+    let job = with_topics(&pipeline("", source, step), 3);
+    let home = super::defaults::home_of;
+    let keys: Vec<_> =
+        (0..9).map(|n| [format!(r#"{{"k": {n}}}"#), format!(r#"{{"k":{n}}}"#)]).collect();
+    let row = |n| Some(format!(r#"{{"id":{n},"all":1}}"#));
+    let rows = keys.iter().zip(0..).map(|([key, _], n)| (home(key), &**key, row(n), 1));
+    place(&job.topic("in"), &rows.collect::<Vec<_>>());
+    let _host = job.start();
+    await_table(&job, "1=9");
+    let deletes = keys.iter().map(|[_, key]| (home(key), &**key, None::<&str>, 2));
+    place(&job.topic("in"), &deletes.collect::<Vec<_>>());
+    await_table(&job, "1=0");
 }
 
 #[test]

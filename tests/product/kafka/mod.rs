@@ -9,6 +9,7 @@ mod disks;
 mod exactly_once;
 mod joins;
 mod keys;
+mod lookups;
 mod mending;
 mod metrics;
 mod misdeeds;

@@ -3,8 +3,8 @@
 use crate::support::{broker, plugin, root, run};
 use std::process::Command;
 
-/// Between them they have each kind of window and of join, a silence, and each kind of restart.
-const SEEDS: &str = "23,47,69,81,214";
+/// Between them they have each kind of window and of join, a lookup in a step's table, a silence, and each kind of restart.
+const SEEDS: &str = "21,246,282";
 
 #[test]
 fn final_results_equal_a_query_over_the_whole_input() {

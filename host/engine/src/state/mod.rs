@@ -16,7 +16,7 @@ mod table;
 mod turn;
 
 pub(crate) use plugin_value::PluginValue;
-pub(crate) use queue::{DUE_MAX, Queue};
+pub(crate) use queue::{DUE_MAX, Item, Queue};
 pub(crate) use table::Id;
 pub use turn::Turn;
 

@@ -17,9 +17,11 @@ pub(crate) enum Queue {
     /// By the newest timestamp on that side.
     ExpiryLeft,
     ExpiryRight,
+    /// A sorter's rows, which go on in rounds.
+    Held,
 }
 
-pub(super) const QUEUES: usize = 6;
+pub(super) const QUEUES: usize = 7;
 /// Beyond any timestamp plus durations. A clock must stay short of `i64::MAX`, when an empty queue is due.
 pub(crate) const DUE_MAX: i64 = 1 << 62;
 
@@ -31,6 +33,7 @@ impl Queue {
         Queue::Expiry,
         Queue::ExpiryLeft,
         Queue::ExpiryRight,
+        Queue::Held,
     ];
 
     pub fn due(side: usize) -> Queue {

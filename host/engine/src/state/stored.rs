@@ -26,13 +26,17 @@ pub(crate) const CELL: u8 = b'c';
 pub(crate) const REPLAYED: u8 = b'd';
 /// [`keyed`]: a foreign-key join has a result out for this left row. No value.
 pub(crate) const EMITTED: u8 = b'e';
-/// As [`MEMBER`]: a row's updates that wait for their turn in time. Value: when the last is due, and
-/// how many there are (i64 each).
+/// [`keyed`] by input, then a writer (u64) and a member: the last of a row's updates that a sorter
+/// holds. Value: when it is due, its number, and when the one before it is due (i64 each).
+/// Alone, it has the stored names of the sorter's inputs, as JSON.
 pub(crate) const HELD: u8 = b'f';
-/// [`keyed`]: the group that a table's row was last sent to. Value: kind and key.
+/// [`keyed`]: the group that a table's row was last sent to. Value: kind and key, or
+/// [`TIMED_GROUP`], the row's time (i64), kind and key.
 pub(crate) const GROUP: u8 = b'g';
 /// [`keyed`], then the complement of a time: a version of a table's row. Value: an envelope.
 pub(crate) const HISTORY: u8 = b'h';
+/// [`keyed`]: a row that has been deleted while its table stayed in place. Value: when (i64).
+pub(crate) const GONE: u8 = b'i';
 /// [`keyed`], then a time and a serial number: a record in a join's window. Value: an envelope.
 pub(crate) const JOINED: u8 = b'j';
 /// Then the topic that the node reads, if any. Value: its clocks, as JSON.
@@ -42,8 +46,8 @@ pub(crate) const TIMELINE: u8 = b'k';
 pub(crate) const LATEST: u8 = b'l';
 /// [`keyed`] by group, then the row's own key: what an aggregate has added. Value: an envelope.
 pub(crate) const MEMBER: u8 = b'm';
-/// [`keyed`]: where a gathered table's row came from. Value: the input and the partition as one
-/// number, the row's time, and whether it was a delete (i64 each).
+/// [`keyed`]: where a row came from, in a table with several partitions or inputs. Value: the input and
+/// the partition as one number, the row's time, and when this entry expires or 0 (i64 each).
 pub(crate) const ORIGIN: u8 = b'n';
 /// Then a topic. Value: the next offset to read (i64), and if that is a pack that has been begun,
 /// how many of its rows are left (i64).
@@ -66,7 +70,7 @@ pub(crate) const WRITER: u8 = b'u';
 /// Then `step/op/`, and a version (u32). Value: the offset at which that
 /// version took over (i64).
 const VERSION: u8 = b'v';
-/// [`keyed`], with a window. Value: as for [`ACCUMULATOR`].
+/// [`keyed`], with a window, or with the span for which an earlier accumulator held. Value: as for [`ACCUMULATOR`].
 pub(crate) const WINDOW: u8 = b'w';
 /// Then a side, and 16 bits of a key's hash: the last such row to be deleted. Value: as for [`WRITER`].
 pub(crate) const DELETED: u8 = b'x';
@@ -74,6 +78,9 @@ pub(crate) const DELETED: u8 = b'x';
 pub(crate) const SWEEP: u8 = b'y';
 /// Alone, in the copy of a global table that has ever had one. No value.
 pub(crate) const HAS_BAD_ROWS: u8 = b'z';
+
+/// It is no kind's code.
+pub(crate) const TIMED_GROUP: u8 = 0x80;
 
 pub(crate) fn header(state_version: u32) -> [u8; HEADER_BYTES] {
     let [a, b, c, d] = state_version.to_le_bytes();

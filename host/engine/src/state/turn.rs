@@ -16,6 +16,7 @@ pub enum Turn {
     /// Before the deletions: a replay must find a closed window late, not start it afresh.
     Clocks,
     Delete,
+    /// A sorter's rows too, so that a replay takes again those whose deletions are missing.
     DequeueExpiry,
     /// How far input or dead letters have been read, or values swept. It vouches for other stores too.
     Progress,

@@ -1,67 +1,43 @@
-//! Rows that wait for their turn in time, in an aggregate or a join of tables that sorts its input.
+//! When each row of a sorter's input is due.
 
+use super::{Context, regroup};
 use crate::state::Queue;
-use crate::state::stored::{self, HELD};
-use crate::steps::Context;
-use crate::{Failure, Row};
-use wasmill_formats::Datum;
-use wasmill_pipeline::EdgeKind;
+use crate::{Batch, Failure, Row, SorterProgress, sorter};
+use wasmill_formats::Key;
+use wasmill_pipeline::{EdgeKind, JoinKind, Sorting, Work};
 
-/// Has the row wait until the clock reaches it, unless its turn has come. The updates of a table's
-/// row keep their order, whatever their times. The last byte of a queue entry's order is its input.
-pub(super) fn hold(cx: &mut Context, key: Datum, row: Row) -> Result<bool, Failure> {
-    let earlier = Earlier::load(cx, key, row)?;
-    let own_due = if row.time <= cx.out.now { row.time } else { 0 };
-    let due = earlier.as_ref().map_or(own_due, |earlier| earlier.due.max(own_due));
-    if due <= cx.pace.now() && earlier.as_ref().is_none_or(|earlier| earlier.count == 0) {
-        return Ok(false);
+pub(crate) fn hold(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let inputs = sorter::Inputs::of(cx.step, cx.state)?;
+    for (index, row) in rows.rows().enumerate() {
+        let row = inputs.to_held(cx.step, row);
+        hold_row(cx, row).map_err(|failure| failure.or_at(index))?;
     }
-    earlier.map_or(Ok(()), |it| Earlier { due, count: it.count + 1, ..it }.store(cx))?;
-    let time = &mut cx.pace.time;
-    (time.serial, time.all_closed_at) = (time.serial + 1, time.all_closed_at.max(due));
-    let order = [&time.serial.to_be_bytes()[..], &[row.input]].concat();
-    cx.state.enqueue(Queue::DueLeft, due, &order, &stored::pack_whole_row(row)).map(|()| true)
+    cx.pace.first_held = cx.state.next_due(Queue::Held);
+    Ok(rows.len())
 }
 
-/// Notes that a row no longer waits.
-pub(super) fn release(cx: &mut Context, key: Datum, row: Row) -> Result<(), Failure> {
-    Earlier::load(cx, key, row)?
-        .map_or(Ok(()), |it| Earlier { count: it.count - 1, ..it }.store(cx))
-}
-
-/// The updates of one row of a table that are waiting.
-struct Earlier {
-    stored_key: Vec<u8>,
-    /// When the last is due.
-    due: i64,
-    count: i64,
-}
-
-impl Earlier {
-    /// Nothing for a stream.
-    fn load(cx: &mut Context, key: Datum, row: Row) -> Result<Option<Earlier>, Failure> {
-        if cx.step.takes[0].kind != EdgeKind::Table {
-            return Ok(None);
+fn hold_row(cx: &mut Context, row: Row) -> Result<(), Failure> {
+    let edge = cx.step.takes[cx.side_of(row)];
+    let (due, input_time) = (sorter::due(row, cx.out.now), cx.pace.input_time());
+    let sorter = &mut cx.pace.time.sorter;
+    if cx.node.sorting == Some(Sorting::Stream) {
+        return sorter.hold(cx.state, row, input_time.max(sorter.until));
+    }
+    // A versioned table's own rows go by their times alone.
+    if edge.kind != EdgeKind::Table || (edge.history.is_some() && row.member.is_none()) {
+        return sorter.hold(cx.state, row, due);
+    }
+    let delayed_to = sorter.hold_update(cx.state, row, due)?;
+    let is_left_row = matches!(cx.node.work, Work::Step(_))
+        && cx.step.join.is_some_and(|join| join.kind == JoinKind::ForeignKey)
+        && row.input == 0;
+    if is_left_row && delayed_to > due {
+        // Its answer has the row's own time, and would be discarded if it came first.
+        let refers_to = regroup::group_of(cx.step, row).unwrap_or_default();
+        if let Some(member) = refers_to.as_ref().map(Key::datum) {
+            let answer = Row { input: 1, member: Some(member), writer: None, ..row };
+            SorterProgress::delay(cx.state, answer, delayed_to)?;
         }
-        let side = if cx.step.join.is_some() { row.input.into() } else { 0 };
-        let mut stored_key = stored::keyed(HELD, side, key.bytes, row.window);
-        stored_key.extend_from_slice(row.member.unwrap_or(key).bytes);
-        let [due, count] = match cx.state.get(&stored_key)?.map(stored::payload).transpose()? {
-            Some(payload) => match payload.as_chunks() {
-                (&[due, count], []) => [due, count].map(i64::from_le_bytes),
-                _ => return Err(stored::unreadable().into()),
-            },
-            None => [0, 0],
-        };
-        Ok(Some(Earlier { stored_key, due, count }))
     }
-
-    fn store(self, cx: &mut Context) -> Result<(), Failure> {
-        if self.count <= 0 {
-            cx.state.delete(&self.stored_key);
-            return Ok(());
-        }
-        cx.state
-            .put_own(&self.stored_key, [self.due, self.count].map(i64::to_le_bytes).as_flattened())
-    }
+    Ok(())
 }

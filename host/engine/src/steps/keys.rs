@@ -1,5 +1,6 @@
 //! Keys as a step stores and compares them.
 
+use super::newest;
 use crate::{Batch, Row};
 use std::borrow::Cow;
 use wasmill_formats::{Key, Kind};
@@ -18,7 +19,12 @@ pub(crate) fn prepare<'a>(step: &Step, node: &Node, rows: Cow<'a, Batch>) -> Cow
         let text = row.key.filter(|key| quotes && key.kind == Kind::Text);
         let quoted = text.map(|key| Key::from(key).quoted());
         let key = quoted.as_ref().map(Key::datum).or(row.key);
-        prepared.push(Row { key, spelling: &[], writer: row.writer.filter(|_| passes_on), ..row });
+        prepared.push(Row {
+            key,
+            spelling: &[],
+            writer: row.writer.filter(|&it| passes_on || newest::is_origin(it)),
+            ..row
+        });
     }
     Cow::Owned(prepared)
 }

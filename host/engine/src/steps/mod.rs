@@ -18,12 +18,16 @@ pub(crate) mod trial;
 mod unplaced;
 pub(crate) mod writers;
 
+pub(crate) use holding::hold;
 pub(crate) use unplaced::Unplaced;
 
 use crate::state::{Queue, stored};
 use crate::task::{Emitter, Notices, Owed, Pace};
 use crate::{Batch, Committed, Failure, Row, Running, State, StoreError};
 use wasmill_pipeline::{JoinKind, Node, Op, Step, Work};
+
+/// How far out of order a lookup, or an update that lookups must see, may be by default.
+const HISTORY_MILLIS: i64 = 3_600_000;
 
 /// What a step's node works with.
 pub(crate) struct Context<'a> {
@@ -67,14 +71,10 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
     let [left, right] = sides;
     let (left, right) = (left?, right?);
     let mut rows = Vec::new();
-    let holds_input = match cx.step.join {
-        Some(join) => join.kind == JoinKind::Tables,
-        None => cx.step.window.is_none(),
-    };
     for (input, items) in [(1, &right), (0, &left)] {
         for item in items {
             rows.push(Row {
-                input: item.order.last().copied().filter(|_| holds_input).unwrap_or(input),
+                input,
                 cause: cx.pace.cause(),
                 ..stored::unpack_whole_row(&item.value)?
             });
@@ -86,9 +86,7 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
     let fire: Call = match cx.step.join {
         Some(join) if join.kind == JoinKind::Streams => join::release_unmatched,
         Some(join) if join.kind == JoinKind::ForeignKey => join::answer_more,
-        Some(_) if holds_input => join::join_sorted,
         Some(_) => join::look_up_waiting,
-        None if holds_input => aggregate::fold_sorted,
         None => aggregate::release,
     };
     Ok((rows.into_iter().collect(), fire))
@@ -121,15 +119,15 @@ impl Context<'_> {
         Ok(rows.len())
     }
 
-    /// Whether it is a tombstone whose time says nothing of event time.
+    /// Which of the step's `takes` the row is of.
     #[inline]
-    fn is_untimed(&self, row: Row) -> bool {
-        row.value.is_none() && self.step.takes[usize::from(row.input).min(1)].has_untimed_deletes
+    pub(crate) fn side_of(&self, row: Row) -> usize {
+        if self.step.join.is_some() { row.input.into() } else { 0 }
     }
 
     #[inline]
     fn observe(&mut self, row: Row) {
-        if !self.is_untimed(row) {
+        if !row.is_untimed() {
             self.pace.observe(row.time);
         }
     }

@@ -1,65 +1,108 @@
 //! A table whose rows for one key come from several partitions. Within a partition the last row
-//! stands, and among partitions the newest, in whatever order they arrive.
+//! stands, and among partitions that of the one with the newest row, in whatever order they arrive.
 
+use super::writers::Written;
+use super::{regroup, writers};
 use crate::state::Queue;
-use crate::state::stored::{self, MEMBER, ORIGIN, ROW};
+use crate::state::stored::{self, GONE, GROUP, MEMBER, ORIGIN, ROW};
 use crate::{Failure, Row, State};
-use wasmill_pipeline::Step;
+use std::num::NonZeroU64;
+use wasmill_pipeline::{Node, Op, Step};
 
 /// How long in event time a delete keeps an older row from another partition out.
 const DELETE_MILLIS: i64 = 7 * 24 * 3_600_000;
+const IS_ORIGIN: NonZeroU64 = NonZeroU64::new(1 << 63).unwrap();
 
-/// Whether this row, which the task of partition `sender` has sent to that of `own`, replaces the
-/// one before it.
+/// The input and the partition that a row has come from, which the task of `sender` has sent on.
+pub(crate) fn origin(row: Row, sender: u32) -> NonZeroU64 {
+    IS_ORIGIN
+        | u64::from(row.input) << 32
+        | u64::from(row.writer.map_or(sender, writers::partition_of))
+}
+
+/// Whether a row's writer is its [`origin`], with which it waits in a sorter to be admitted.
+pub(crate) fn is_origin(writer: NonZeroU64) -> bool {
+    writer.get() & IS_ORIGIN.get() != 0
+}
+
+/// Whether this row replaces the one before it, in the task of partition `own`.
 pub(crate) fn admit(
     state: &mut State,
     step: &Step,
-    side: u8,
-    [sender, own]: [u32; 2],
+    side: usize,
+    (origin, own): (NonZeroU64, u32),
     row: Row,
 ) -> Result<bool, Failure> {
-    // Such a delete follows the row that it finds, and says nothing of those that come after it.
-    let is_untimed = row.value.is_none() && step.takes[usize::from(side)].has_untimed_deletes;
     let Some(key) = row.key else { return Ok(true) };
-    let (row_key, key) = (key.bytes, stored::keyed(ORIGIN, side.into(), key.bytes, None));
-    let origin = i64::from(row.input) << 32 | i64::from(sender);
-    let mut time = if is_untimed { 0 } else { row.time };
+    let (row_key, key) = (key.bytes, stored::keyed(ORIGIN, side, key.bytes, None));
+    let origin = (origin.get() ^ IS_ORIGIN.get()) as i64;
+    // Such a delete follows the row that it finds, and says nothing of those that come after it.
+    let mut time = if row.is_untimed() { 0 } else { row.time };
     if let Some(known) = state.get(&key)? {
-        let &[known_origin, known_time, is_deleted] = stored::payload(known)?.as_chunks().0 else {
+        let &[known_origin, known_time, expires] = stored::payload(known)?.as_chunks().0 else {
             return Err(stored::unreadable().into());
         };
-        let known_time = i64::from_le_bytes(known_time);
-        if i64::from_le_bytes(known_origin) != origin && row.time < known_time {
+        let [known_origin, known_time, expires] =
+            [known_origin, known_time, expires].map(i64::from_le_bytes);
+        if known_origin != origin && row.time < known_time {
             return Ok(false);
         }
-        if is_deleted != [0; 8] {
-            state.dequeue(Queue::Expiry, known_time + DELETE_MILLIS, &key)?;
+        if expires != 0 {
+            state.dequeue(Queue::Expiry, expires, &key)?;
         }
-        if row.value.is_none() {
-            time = time.max(known_time);
-        }
-    } else if sender != own && time_in_place(state, step, side, row_key)? > Some(row.time) {
+        time = time.max(known_time);
+    } else if origin as u32 != own && time_in_place(state, step, side, row_key)? > Some(row.time) {
         return Ok(false);
     }
-    let entry = [origin, time, row.value.is_none().into()].map(i64::to_le_bytes);
-    state.put_own(&key, entry.as_flattened())?;
-    if row.value.is_none() {
-        state.expire_at(Queue::Expiry, time + DELETE_MILLIS, &key)?;
-    }
+    let life = row.value.map_or(Some(DELETE_MILLIS), |_| step.ttl.map(|it| it.max(DELETE_MILLIS)));
+    let expires = life.map(|life| time + life);
+    state
+        .put_own(&key, [origin, time, expires.unwrap_or(0)].map(i64::to_le_bytes).as_flattened())?;
+    expires.map_or(Ok(()), |due| state.expire_at(Queue::Expiry, due, &key))?;
     Ok(true)
 }
 
-/// The time of a row that the step took from its own partition, before the table was repartitioned.
+/// A table that stays in place may yet have to be repartitioned, for an older row in another
+/// partition. So its deletes are kept too, until the side's `newest` one is far enough past them.
+#[inline]
+pub(super) fn note_delete(
+    state: &mut State,
+    newest: &mut i64,
+    (step, node): (&Step, &Node),
+    side: usize,
+    row: Row,
+) -> Result<(), Failure> {
+    let (true, None, Some(key)) = (node.takes_in_place[side], row.value, row.key) else {
+        return Ok(());
+    };
+    let time = match row.is_untimed() {
+        true => time_in_place(state, step, side, key.bytes)?,
+        false => Some(row.time),
+    };
+    let Some(time) = time else { return Ok(()) };
+    *newest = time.max(*newest);
+    let id = state.load(&stored::keyed(GONE, side, key.bytes, None))?;
+    state.set(id, &[&stored::header(0), &time.to_le_bytes()])?;
+    state.doom(id, Queue::expiry(side), time + DELETE_MILLIS)
+}
+
+/// The time of a row or a delete that the step took from its own partition, before the table was
+/// repartitioned.
 fn time_in_place(
     state: &mut State,
     step: &Step,
-    side: u8,
+    side: usize,
     key: &[u8],
 ) -> Result<Option<i64>, Failure> {
-    let stored_key = match step.join {
-        Some(_) => stored::keyed(ROW, side.into(), key, None),
-        None => [&stored::keyed(MEMBER, 0, key, None), key].concat(),
+    let keyed = |space| stored::keyed(space, side, key, None);
+    let time_of_row = |value: &[u8]| stored::unpack_row(key, value).map(|row| row.time);
+    let grouped = state.get(&keyed(GROUP))?.map(regroup::read_group).transpose()?;
+    let written = match (grouped.and_then(|(_, time)| time), step.op) {
+        (Some(time), _) => Some(time),
+        (_, Op::Join) => state.get(&keyed(ROW))?.map(time_of_row).transpose()?,
+        (_, Op::Transform) => Written::load(state, key)?.time(),
+        _ => state.get(&[&keyed(MEMBER), key].concat())?.map(time_of_row).transpose()?,
     };
-    let row = state.get(&stored_key)?.map(|value| stored::unpack_row(key, value)).transpose()?;
-    Ok(row.map(|row| row.time))
+    let deleted = state.get(&keyed(GONE))?.map(stored::payload).transpose()?;
+    Ok(written.or(deleted.and_then(<[u8]>::first_chunk).copied().map(i64::from_le_bytes)))
 }

@@ -60,7 +60,7 @@ impl Context<'_> {
         row: Row,
         history: i64,
     ) -> Result<Recency, Failure> {
-        let is_untimed = self.is_untimed(row);
+        let is_untimed = row.is_untimed();
         let newest = &mut self.pace.time.newest[side];
         if !is_untimed && row.time <= self.out.now {
             *newest = row.time.max(*newest);

@@ -1,8 +1,8 @@
 //! Gives rows the key that a step groups or looks up by. A row's own key goes along as its member.
 
 use super::Context;
-use crate::state::stored::{self, GROUP};
-use crate::{Failure, Row};
+use crate::state::stored::{self, GROUP, TIMED_GROUP};
+use crate::{Failure, Row, StoreError};
 use wasmill_formats::{Datum, Format, Key, Kind};
 use wasmill_pipeline::{EdgeKind, Op, Step};
 
@@ -37,13 +37,21 @@ fn move_row(cx: &mut Context, row: Row, group: Option<Datum>) -> Result<(), Fail
     }
     let stored_key = stored::keyed(GROUP, 0, member.bytes, row.window);
     let before = cx.state.get_owned(&stored_key)?;
-    let before = before.as_deref().map(read_group).transpose()?;
+    let before = before.as_deref().map(read_group).transpose()?.map(|(group, _)| group);
     let row = Row { member: Some(member), ..row };
-    if before.map(|key| key.bytes) != group.map(|key| key.bytes) {
-        if before.is_some() {
-            cx.out.push(0, Row { key: before, value: None, ..row })?;
-        }
-        let payload = group.map(|key| [&[key.kind as u8], key.bytes].concat());
+    let has_moved = before.map(|key| key.bytes) != group.map(|key| key.bytes);
+    if has_moved && before.is_some() {
+        cx.out.push(0, Row { key: before, value: None, ..row })?;
+    }
+    // Nothing else here would know the row's time, if an older one came from another partition.
+    let is_timed = cx.node.takes_in_place[0];
+    if is_timed && group.is_none() && row.value.is_some() {
+        cx.note_delete(0, Row { value: None, ..row })?;
+    }
+    if has_moved || is_timed {
+        let time = is_timed.then(|| [&[TIMED_GROUP], &row.time.to_le_bytes()[..]].concat());
+        let payload =
+            group.map(|key| [&time.unwrap_or_default()[..], &[key.kind as u8], key.bytes].concat());
         cx.set_entry(&stored_key, payload.as_deref(), row)?;
     }
     // A foreign-key join's left value stays where it is.
@@ -51,9 +59,16 @@ fn move_row(cx: &mut Context, row: Row, group: Option<Datum>) -> Result<(), Fail
     group.map_or(Ok(()), |_| cx.out.push(0, Row { key: group, value, ..row }))
 }
 
-fn read_group(value: &[u8]) -> Result<Datum<'_>, Failure> {
-    let group = stored::payload(value)?.split_first();
+/// The group, and the row's time if that is kept.
+pub(super) fn read_group(value: &[u8]) -> Result<(Datum<'_>, Option<i64>), StoreError> {
+    let payload = stored::payload(value)?;
+    let (time, rest) =
+        match payload.strip_prefix(&[TIMED_GROUP]).and_then(<[u8]>::split_first_chunk) {
+            Some((time, rest)) => (Some(i64::from_le_bytes(*time)), rest),
+            None => (None, payload),
+        };
+    let group = rest.split_first();
     let group =
         group.and_then(|(&kind, bytes)| Some(Datum { kind: Kind::from_code(kind)?, bytes }));
-    Ok(group.ok_or_else(stored::unreadable)?)
+    Ok((group.ok_or_else(stored::unreadable)?, time))
 }

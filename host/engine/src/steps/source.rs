@@ -2,7 +2,7 @@
 
 use super::writers::{Rekeying, Written};
 use crate::task::Emitter;
-use crate::{Failure, Record, Row, State, TIME_MAX};
+use crate::{Dating, Failure, Record, Row, State, TIME_MAX, placing_key};
 use std::borrow::Cow;
 use wasmill_formats::debezium::{self, ChangeEvent};
 use wasmill_formats::{Datum, Format, Key, Keying, Undecoded};
@@ -83,9 +83,13 @@ pub(crate) fn decode<T>(
         _ => record.time,
     };
     check_time(source, time, now)?;
-    let timeless = event.as_ref().is_some_and(|event| is_timeless(source, event));
+    let dating = match &event {
+        Some(event) if is_timeless(source, event) => Dating::Snapshot,
+        _ if value.is_none() && source.gives.has_untimed_deletes => Dating::Unknown,
+        _ => Dating::Event,
+    };
     let (key, spelling, headers) = (key.as_ref().map(Key::datum), &*spelling, record.headers);
-    take(Row { key, spelling, value, headers, time, timeless, ..Row::default() }).map(Some)
+    take(Row { key, spelling, value, headers, time, dating, ..Row::default() }).map(Some)
 }
 
 /// Whether it stores which row each Kafka key last wrote. For change events, that tells the
@@ -94,7 +98,8 @@ pub(crate) fn remembers_keys(source: &Source) -> bool {
     source.gives.kind != EdgeKind::Stream && (source.key.is_some() || source.envelope.is_some())
 }
 
-/// Decodes a record and sends its row, unless that is a table's and has no key. `then` is shown the row.
+/// Decodes a record and sends its row, unless that is a table's and has no key. `then` is shown the
+/// row. The record's partition may be any number that stands for one.
 #[inline]
 pub(crate) fn send<T>(
     source: &Source,
@@ -122,8 +127,12 @@ pub(crate) fn send<T>(
         let is_spread =
             source.key.is_some() && out.blueprint.layout.topic(record.topic).partitions > 1;
         let rows = row.key.map(|_| (0, row));
-        let rekeying =
-            Rekeying { input: source.gives, replaces: source.envelope.is_some(), is_spread };
+        let rekeying = Rekeying {
+            input: source.gives,
+            replaces: source.envelope.is_some(),
+            is_spread,
+            partition: record.partition.unwrap_or(out.partition),
+        };
         rekeying.send(state, out, own.zip(written.as_ref()), row, rows.as_slice())?;
         Ok(then(row, out))
     });
@@ -132,6 +141,32 @@ pub(crate) fn send<T>(
         out.roll_back(marks.1);
     }
     outcome
+}
+
+/// Sends a record undecoded to the partition of its Kafka key, with its event time, unless it is bad
+/// or its row has no key. `then` is shown the row.
+pub(crate) fn gather<T>(
+    source: &Source,
+    record: &Record,
+    cause: u32,
+    out: &mut Emitter,
+    then: impl FnOnce(Row, &mut Emitter) -> T,
+) -> Result<Option<T>, Failure> {
+    let key = record.key.and_then(|key| placing_key(source, key));
+    let [key, value] = [key.as_deref(), record.value].map(|bytes| bytes.map(Datum::raw));
+    let whole =
+        Row { key, value, headers: record.headers, time: record.time, cause, ..Row::default() };
+    if source.envelope.is_some() && value.is_none() {
+        // It follows a change event's delete, and must do so at once.
+        return out.push(0, Row { dating: Dating::Snapshot, ..whole }).map(|()| None);
+    }
+    // Which row a tombstone deletes is found out later.
+    decode(source, record, out.now, key.map(|key| (key, 0)), |row| {
+        if row.key.is_some() {
+            out.push(0, Row { time: row.time, dating: row.dating, ..whole })?;
+        }
+        Ok(then(row, out))
+    })
 }
 
 fn json_of<'a>(source: &Source, record: &Record<'a>) -> Result<Option<Cow<'a, str>>, Undecoded> {

@@ -1,7 +1,7 @@
 //! What the steps that take a table have in common.
 
-use super::Context;
 use super::recency::Recency;
+use super::{Context, newest};
 use crate::state::Queue;
 use crate::state::stored::{self, ROW};
 use crate::{Failure, Row};
@@ -15,12 +15,18 @@ impl Context<'_> {
         row: Row,
     ) -> Result<bool, Failure> {
         let Some(history) = self.step.takes[side].history else {
-            return Ok(true);
+            return self.note_delete(side, row).map(|()| true);
         };
         Ok(matches!(
             self.note_version(side, key, row, history)?,
             Recency::Latest | Recency::Erasing
         ))
+    }
+
+    #[inline]
+    pub(super) fn note_delete(&mut self, side: usize, row: Row) -> Result<(), Failure> {
+        let newest = &mut self.pace.time.newest[side];
+        newest::note_delete(self.state, newest, (self.step, self.node), side, row)
     }
 
     /// Sets or deletes an entry that belongs to a table's row. One for a row with a window goes

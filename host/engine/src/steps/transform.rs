@@ -1,5 +1,5 @@
-use super::Context;
 use super::writers::{Rekeying, Written};
+use super::{Context, newest};
 use crate::task::Emitter;
 use crate::{Batch, Emitted, Failure, Row, State};
 use std::ops::Range;
@@ -19,6 +19,7 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
         input: step.takes[0],
         replaces: step.takes[0].kind == EdgeKind::Table,
         is_spread: out.blueprint.layout.store_partitions(store) > 1,
+        partition: out.partition,
     });
     let mut next = 0;
     for (index, origin) in rows.rows().enumerate() {
@@ -34,9 +35,7 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
         next += count;
         if cx.node.keeps_time {
             pace.catch_up(origin.cause);
-            if step.op == Op::Process
-                && (origin.value.is_some() || !step.takes[0].has_untimed_deletes)
-            {
+            if step.op == Op::Process && !origin.is_untimed() {
                 pace.observe(origin.time);
             }
             for &time in &emitted.times[own.clone()] {
@@ -46,6 +45,11 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
                     pace.stamp(time);
                 }
             }
+        }
+        if rekeying.is_some_and(|it| it.replaces) {
+            let newest = &mut pace.time.newest[0];
+            newest::note_delete(cx.state, newest, (step, cx.node), 0, origin)
+                .map_err(|failure| failure.or_at(index))?;
         }
         let outcome = match rekeying {
             Some(rekeying) => replace_rows(step, rekeying, cx.state, out, origin, emitted, own),

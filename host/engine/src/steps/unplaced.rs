@@ -56,6 +56,16 @@ impl Context<'_> {
         self.notices.partly_late(&self.step.name, self.step.grace() + by);
     }
 
+    /// For an update that a sorter takes after one of its key from a later time. Lookups between the
+    /// two do not see it.
+    pub(super) fn note_if_overtaken(&mut self, row: Row, by: Option<Row>) {
+        let is_overtaken = by.is_some_and(|by| by.since() > row.since() && !row.is_untimed());
+        if is_overtaken && self.node.sorting.is_some() {
+            self.out.tally.partly_late += 1;
+            self.notices.overtaken(&self.step.name);
+        }
+    }
+
     /// For a record that an aggregate or a table needs a key for. A tombstone has nothing to lose.
     pub(super) fn keyless(&mut self, row: Row) -> Result<(), Failure> {
         if row.value.is_some() && self.step.on_error != OnError::Skip {

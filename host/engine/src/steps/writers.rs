@@ -14,6 +14,8 @@ use wasmill_formats::{Datum, Kind};
 use wasmill_pipeline::{Edge, Node};
 
 const HASH_BITS: u32 = 48;
+/// It leaves the top bit to [`origin`](super::newest::origin).
+const PARTITION_MASK: u32 = (1 << 15) - 1;
 
 /// FNV-1a, which is short enough to pin here: these hashes are stored.
 fn hash(bytes: &[u8]) -> u64 {
@@ -26,7 +28,11 @@ fn hash(bytes: &[u8]) -> u64 {
 /// The partition, then a hash of the key.
 pub(crate) fn writer(key: Option<&[u8]>, partition: u32) -> NonZeroU64 {
     let hash = key.map_or(0, hash) & ((1 << HASH_BITS) - 1);
-    NonZeroU64::MIN | (u64::from(partition) << HASH_BITS) | hash
+    NonZeroU64::MIN | (u64::from(partition & PARTITION_MASK) << HASH_BITS) | hash
+}
+
+pub(crate) fn partition_of(writer: NonZeroU64) -> u32 {
+    (writer.get() >> HASH_BITS) as u32
 }
 
 /// The rows that a key last wrote, each with its branch.
@@ -91,6 +97,8 @@ pub(crate) struct Rekeying {
     pub replaces: bool,
     /// Whether there are writers in other partitions.
     pub is_spread: bool,
+    /// The number that stands for the partition which the record has come from.
+    pub partition: u32,
 }
 
 impl Rekeying {
@@ -104,11 +112,11 @@ impl Rekeying {
         origin: Row,
         rows: &[(u8, Row)],
     ) -> Result<(), Failure> {
-        let writer = writer(key.map(|(key, _)| key), out.partition);
+        let writer = writer(key.map(|(key, _)| key), self.partition);
         let before = key.map_or(Ok(Vec::new()), |(_, written)| written.rows())?;
         let latest = key.and_then(|(_, written)| written.time());
         // An old version is passed on for lookups into the past, and leaves the present as it is.
-        let is_timed = origin.value.is_some() || !self.input.has_untimed_deletes;
+        let is_timed = !origin.is_untimed();
         let replaced_at =
             latest.filter(|&time| is_timed && self.input.history.is_some() && origin.time < time);
         let is_same = |a: (u8, Datum), b: (u8, Datum)| (a.0, a.1.bytes) == (b.0, b.1.bytes);
@@ -138,6 +146,8 @@ impl Rekeying {
                 .try_for_each(|&(branch, key)| {
                     send(state, branch, Row { key: Some(key), time, ..tombstone })
                 }),
+            // A delete from before the row's time leaves that row to lookups, and to the next delete.
+            (None, _) if origin.value.is_none() && is_timed && Some(origin.time) < latest => Ok(()),
             // An event that was dropped has written nothing.
             (None, Some(_)) if now.is_empty() && origin.value.is_some() && !self.replaces => Ok(()),
             (None, Some((_, written))) => written.replace(state, origin.time, &now),
@@ -218,10 +228,13 @@ pub(crate) fn judge(
     let last = last.filter(|last| last.row_hash == own.row_hash);
     if let Some(last) = last {
         let is_same_key = (last.writer ^ own.writer) << (64 - HASH_BITS) == 0;
+        let is_same_partition = (last.writer ^ own.writer) >> HASH_BITS == 0;
         if row.value.is_none() && !is_same_key {
-            return Ok(Standing::Foreign);
+            // A lookup from before that write still needs it.
+            let is_older = !is_same_partition && !row.is_untimed() && row.time < last.time;
+            return Ok(if is_older { Standing::Older } else { Standing::Foreign });
         }
-        if (last.writer ^ own.writer) >> HASH_BITS != 0 {
+        if !is_same_partition {
             if row.time < last.time || (is_same_key && row.time < last.deleted_at) {
                 return Ok(Standing::Older);
             }

@@ -3,7 +3,7 @@
 use super::Tally;
 use crate::envelope::Envelope;
 use crate::records::RecordsMark;
-use crate::{Batch, Blueprint, EdgeClock, Failure, Record, Records, Row, Window};
+use crate::{Batch, Blueprint, Dating, EdgeClock, Failure, Record, Records, Row, Window};
 use wasmill_formats::{Datum, headers, partition_of};
 use wasmill_pipeline::{Anchor, Destination, Exit, Sink, SinkTime, WindowForm};
 
@@ -62,6 +62,7 @@ impl Emitter<'_> {
         let (key, value, transcoded);
         let (topic, offset) = (exit.topic, i64::from(row.cause));
         let record = match exit.to {
+            Destination::Sink(_) if row.dating == Dating::Past => return Ok(()),
             Destination::Sink(sink) => {
                 let sink = &self.blueprint.pipeline.sinks[sink];
                 let unfit = |part, reason| {
@@ -109,18 +110,24 @@ impl Emitter<'_> {
                     None => record,
                 }
             }
-            Destination::Repartition(step) => {
+            Destination::Repartition(_) | Destination::Gathering(_) => {
                 self.buffer.clear();
-                let step = &self.blueprint.pipeline.steps[step];
-                let is_merged = step.inputs.len() > 1 && step.join.is_none();
+                let input = match exit.to {
+                    Destination::Repartition(step) => Some(&self.blueprint.pipeline.steps[step]),
+                    _ => None,
+                };
+                let merger = input.filter(|step| step.inputs.len() > 1 && step.join.is_none());
                 let input =
-                    is_merged.then(|| step.inputs[usize::from(row.input)].stored.as_bytes());
+                    merger.map(|step| step.inputs[usize::from(row.input)].stored.as_bytes());
                 let clock =
                     self.clock.map(|clock| (self.partition, EdgeClock { quiet: false, ..clock }));
                 Envelope { row: Some(*row), input, clock }.encode(&mut self.buffer);
                 let key = row.key.map(|key| key.bytes);
                 let partitions = self.blueprint.layout.topic(topic).partitions;
-                let partition = Some(exit.home.partition_of(key.unwrap_or_default(), partitions));
+                let partition = Some(match (key, exit.to) {
+                    (None, Destination::Gathering(_)) => self.partition,
+                    _ => exit.home.partition_of(key.unwrap_or_default(), partitions),
+                });
                 Record {
                     topic,
                     partition,

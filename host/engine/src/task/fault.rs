@@ -195,7 +195,7 @@ impl Blame<'_> {
         out: &mut Emitter,
     ) -> Result<(), Halt> {
         let pipeline = &out.blueprint.pipeline;
-        if matches!(self.work, Work::Source(it) if pipeline.sources[it].on_error == OnError::Skip) {
+        if self.work.source().is_some_and(|it| pipeline.sources[it].on_error == OnError::Skip) {
             return Ok(());
         }
         let mut fault =
@@ -220,7 +220,7 @@ impl Blame<'_> {
         let (pipeline, cause) = (&out.blueprint.pipeline, record.offset as u32);
         let policy = match self.work {
             _ if must_pause => OnError::Pause,
-            Work::Source(source) => pipeline.sources[source].on_error,
+            Work::Source(source) | Work::Gathered(source) => pipeline.sources[source].on_error,
             work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
         };
         let pardons = &mut self.casebook.pardons;

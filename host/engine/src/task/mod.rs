@@ -30,13 +30,15 @@ pub(crate) use owed::Owed;
 pub(crate) use pace::Pace;
 pub use pardons::{Decision, SkipOutcome};
 pub use seeding::Seeding;
+pub use sorting::Holding;
 pub use sweep::Sweep;
 pub use tally::{Tallies, Tally};
 
 use crate::records::RecordsMark;
 use crate::state::StateMark;
 use crate::{
-    Blueprint, Committed, EdgeClock, Failure, Incident, Records, Running, State, StoreError,
+    Blueprint, Committed, EdgeClock, Failure, Incident, Position, Records, Running, State,
+    StoreError,
 };
 use fault::{Casebook, Halt};
 use pass::Feed;
@@ -87,6 +89,8 @@ struct NodeState {
     /// Whether `idle` moves its clock on while no record comes.
     may_idle: bool,
     sweep: Option<Sweep>,
+    /// For a sorter: the end of the round that it is passing on.
+    releases_until: Option<Position>,
 }
 
 /// Committed state that a task reads.
@@ -172,6 +176,7 @@ impl Task {
         task.load_clocks()?;
         task.load_owed()?;
         task.load_sweeps()?;
+        task.release_leftovers();
         Ok(task)
     }
 
@@ -184,13 +189,8 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<usize, StoreError> {
-        if self.paused.is_some() || (self.is_behind() && self.keep_time(running, now)?) {
-            return Ok(range.start);
-        }
-        let (end, is_lookup) = self.until_lookup(records, range.clone());
-        let range = range.start..end;
-        if is_lookup && self.fold_held(running, now)? {
-            return Ok(range.start);
+        if self.paused.is_some() || self.is_behind() {
+            return self.keep_time(running, now).map(|_| range.start);
         }
         let (end, fault) = self.advance(Feed::Input(records), range.clone(), running, now)?;
         self.pause_on(fault);

@@ -26,7 +26,7 @@ fn attempt(cx: &mut Context, rows: &Batch, call: Call, keeps: bool) -> Result<us
 }
 
 /// Its offset is the row's cause.
-fn record_of(row: Row) -> Record {
+pub(super) fn record_of(row: Row) -> Record {
     Record {
         offset: row.cause.into(),
         time: row.time,
@@ -113,7 +113,7 @@ impl NodeRun<'_> {
             fault.cause += "; it has done so twice for one input record, so the task pauses";
         }
         let must_pause = is_stalling || fault.fails_probation;
-        let ticket = self.ticket(row).filter(|_| is_input || self.cx.node.sorts_input);
+        let ticket = self.ticket(row).filter(|_| is_input);
         self.blame.settle(record, fault, ticket, must_pause, &mut self.cx.out)
     }
 

@@ -7,7 +7,7 @@ use crate::clock::{EdgeClock, Tick};
 use crate::state::Queue;
 use crate::steps::{self, Context};
 use crate::{BATCH_ROWS_MAX, Batch};
-use wasmill_pipeline::{Emit, Op, Work};
+use wasmill_pipeline::{Emit, Op, Sorting, Work};
 
 pub(super) struct NodeRun<'a> {
     pub cx: Context<'a>,
@@ -24,6 +24,7 @@ impl NodeRun<'_> {
         index: usize,
         rows: &Batch,
         is_releasing: bool,
+        is_for_sorter: bool,
     ) -> Result<(Timeline, Vec<Tick>), Halt> {
         if let Feed::Owed { node, rows } = self.blame.feed
             && node == index
@@ -34,12 +35,21 @@ impl NodeRun<'_> {
                 false,
             )?;
         }
-        self.narrowing(rows, steps::apply, true)?;
+        match self.cx.node.sorting.filter(|_| is_for_sorter) {
+            None => self.narrowing(rows, steps::apply, true)?,
+            Some(Sorting::ByTime) => self.narrowing(rows, steps::hold, true)?,
+            Some(Sorting::Stream) => {
+                let [stream, table] =
+                    [0, 1].map(|side| rows.rows().filter(|it| it.input == side).collect());
+                self.narrowing(&stream, steps::hold, true)?;
+                self.narrowing(&table, steps::apply, true)?;
+            }
+        }
         self.fire_before(None)?;
         if let Feed::Time { finishes, .. } = self.blame.feed {
             let finishes = finishes.is_some_and(|step| self.cx.node.work == Work::Step(step));
             let end = if finishes { self.end_of_all_open()? } else { -1 };
-            // Even to no later: the output's clock may have been held back.
+            // Also where the clock does not move, since the output's may have been held back.
             self.cx.pace.advance_to(end);
             self.fire_before(None)?;
             self.fire_wall_timers()?;

@@ -2,7 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -10,6 +10,7 @@ use std::fmt;
 pub enum Notice {
     Late { step: String, grace_needed: i64 },
     PartlyLate { step: String, grace_needed: i64 },
+    Overtaken { step: String },
 }
 
 impl Notice {
@@ -21,7 +22,7 @@ impl Notice {
             | (PartlyLate { step, grace_needed: own }, PartlyLate { step: of, grace_needed }) => {
                 step == of && (grace_needed == own || *grace_needed < times * own)
             }
-            _ => false,
+            _ => self == other,
         }
     }
 }
@@ -43,6 +44,11 @@ impl fmt::Display for Notice {
                     "step `{step}` had records that were too late for some of their windows; grace = \"{grace}\" would have put them in all"
                 )
             }
+            Notice::Overtaken { step } => write!(
+                f,
+                "step `{step}` had updates that were written after it had taken later ones for their keys; \
+                 lookups find them only from that later time on"
+            ),
         }
     }
 }
@@ -51,6 +57,7 @@ impl fmt::Display for Notice {
 pub(crate) struct Notices {
     /// By step, and whether the records were only partly late.
     grace_needed: BTreeMap<(String, bool), i64>,
+    overtaken: BTreeSet<String>,
 }
 
 impl Notices {
@@ -60,6 +67,10 @@ impl Notices {
 
     pub fn partly_late(&mut self, step: &str, grace_needed: i64) {
         self.note(step, true, grace_needed);
+    }
+
+    pub fn overtaken(&mut self, step: &str) {
+        self.overtaken.insert(step.to_owned());
     }
 
     fn note(&mut self, step: &str, is_partly: bool, grace_needed: i64) {
@@ -73,6 +84,7 @@ impl Notices {
                 true => Notice::PartlyLate { step: step.clone(), grace_needed },
                 false => Notice::Late { step: step.clone(), grace_needed },
             });
-        late.collect()
+        late.chain(self.overtaken.iter().map(|step| Notice::Overtaken { step: step.clone() }))
+            .collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A node's event time, and how it moves through a batch.
 
 use crate::clock::{EdgeClock, Tick};
+use crate::sorter::{SorterProgress, held_back};
 use crate::state::{DUE_MAX, Queue, State};
 use serde::{Deserialize, Serialize};
 
@@ -29,13 +30,21 @@ pub(crate) struct Timeline {
     pub newest: [i64; 2],
     /// Numbers stored records in the order of their arrival.
     pub serial: i64,
+    #[serde(skip_serializing_if = "is_unused")]
+    pub sorter: SorterProgress,
     /// A lookup's: whether its stream has begun.
     pub has_looked_up: bool,
+    /// A lookup's: the newest time at which its table has lost a row.
+    pub deleted_at: i64,
     /// A lookup's, once its table has `preload`: the wall time up to which it had stored rows without that, or -1.
     pub dumped_until: Option<i64>,
     /// A lookup's: the wall time since which it has had rows and no stream record, in this task's life.
     #[serde(skip)]
     pub unused_since: Option<i64>,
+}
+
+fn is_unused(sorter: &SorterProgress) -> bool {
+    sorter.held == 0
 }
 
 impl Default for Timeline {
@@ -50,7 +59,9 @@ impl Default for Timeline {
             seen: -1,
             newest: [-1; 2],
             serial: 0,
+            sorter: SorterProgress::default(),
             has_looked_up: false,
+            deleted_at: -1,
             dumped_until: None,
             unused_since: None,
         }
@@ -59,7 +70,7 @@ impl Default for Timeline {
 
 impl Timeline {
     pub fn is_sound(&self) -> bool {
-        [self.now, self.all_closed_at, self.seen]
+        [self.now, self.all_closed_at, self.seen, self.sorter.held, self.sorter.until]
             .iter()
             .chain(&self.newest)
             .all(|&it| it <= DUE_MAX)
@@ -77,6 +88,8 @@ pub(super) struct Advance {
 
 pub(crate) struct Pace<'a> {
     pub time: Timeline,
+    /// When the first row is due that the node holds as a sorter.
+    pub first_held: i64,
     place: Place<'a>,
     is_self_timed: bool,
     wall: i64,
@@ -109,6 +122,7 @@ impl<'a> Pace<'a> {
         let place = Place { ticks, input, cause, firings_left: FIRINGS_PER_CAUSE_MAX };
         Pace {
             time,
+            first_held: i64::MAX,
             place,
             is_self_timed: node.is_self_timed,
             wall,
@@ -120,6 +134,16 @@ impl<'a> Pace<'a> {
     #[inline]
     pub fn now(&self) -> i64 {
         self.time.now
+    }
+
+    /// That of its input's clock, whatever the node holds.
+    pub fn input_time(&self) -> i64 {
+        self.place.input.time
+    }
+
+    #[inline]
+    fn input(&self) -> EdgeClock {
+        held_back(self.place.input, self.first_held)
     }
 
     pub fn cause(&self) -> u32 {
@@ -155,7 +179,7 @@ impl<'a> Pace<'a> {
             self.enter(tick.cause);
             self.place.input = tick.clock;
             let follows = !self.is_self_timed || tick.clock.idle || tick.clock.deferred;
-            self.advance_to(if follows { self.lagged(tick.clock.time) } else { -1 });
+            self.advance_to(if follows { self.lagged(self.input().time) } else { -1 });
         }
     }
 
@@ -167,7 +191,7 @@ impl<'a> Pace<'a> {
     /// How far a record with this timestamp may move the node's time. One from the future says nothing.
     #[inline]
     pub fn time_by(&self, timestamp: i64) -> i64 {
-        self.lagged(if timestamp > self.wall { self.place.input.time } else { timestamp })
+        self.lagged(if timestamp > self.wall { self.input().time } else { timestamp })
     }
 
     /// A record has come that counts for time.
@@ -187,13 +211,14 @@ impl<'a> Pace<'a> {
     }
 
     pub(super) fn advance_to(&mut self, time: i64) {
+        let input = self.input();
         if let Some(advances) = &mut self.advances {
             self.time.now = time.min(DUE_MAX).max(self.time.now);
             advances.push(Advance {
                 cause: self.place.cause,
                 now: self.time.now,
                 stamped: self.time.stamped,
-                input: self.place.input,
+                input,
             });
         }
     }

@@ -52,6 +52,7 @@ enum Pass {
     Input,
     Owed(usize),
     Letter(usize),
+    Held(usize),
     Time(usize),
 }
 
@@ -61,6 +62,7 @@ impl Pass {
             Feed::Input(_) => Pass::Input,
             Feed::Owed { node, .. } => Pass::Owed(node),
             Feed::Letter { node, .. } => Pass::Letter(node),
+            Feed::Held { node, .. } => Pass::Held(node),
             Feed::Time { first_node, .. } => Pass::Time(first_node),
         }
     }

@@ -4,14 +4,15 @@ use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
 use super::fault::{Blame, Halt};
 use super::node_run::NodeRun;
 use super::pace::Pace;
-use super::{NodeState, Tally, Task, reading};
+use super::{NodeState, Tally, Task, reading, sorting};
 use crate::clock::{EdgeClock, Tick};
+use crate::state::Queue;
 use crate::steps::{Context, keys};
 use crate::watermark::Watermark;
-use crate::{Batch, Blueprint, Records, Running, State};
+use crate::{Batch, Blueprint, Dating, Records, Row, Running, State};
 use std::borrow::Cow;
 use std::ops::Range;
-use wasmill_pipeline::{InputOrder, Node, Port, Work};
+use wasmill_pipeline::{Node, Port, Work};
 
 /// What starts a pass. A row's cause is its index here.
 #[derive(Clone, Copy)]
@@ -27,6 +28,12 @@ pub(super) enum Feed<'a> {
         node: usize,
         rows: &'a Batch,
     },
+    /// What a sorter has held, and when each row is due.
+    Held {
+        node: usize,
+        rows: &'a Batch,
+        dues: &'a [i64],
+    },
     /// No rows: clocks move, and what is due fires. The step that `finishes` closes all it has open.
     Time {
         finishes: Option<usize>,
@@ -35,12 +42,13 @@ pub(super) enum Feed<'a> {
 }
 
 impl Feed<'_> {
-    /// Nodes before it sit the pass out. At a commit, they would run up debts that come too late.
+    /// Nodes before it sit the pass out. At a commit, they would hold back results that it has no more chance to send.
     fn first_node(self) -> usize {
         match self {
             Feed::Input(_) => 0,
             Feed::Owed { node, .. }
             | Feed::Letter { node, .. }
+            | Feed::Held { node, .. }
             | Feed::Time { first_node: node, .. } => node,
         }
     }
@@ -106,21 +114,41 @@ impl Task {
                 _ if index < feed.first_node() => Vec::new(),
                 None => {
                     let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
-                    reading::read(node, clocks, state, blame, out)?
+                    reading::read(index, node, clocks, state, blame, out)?
                 }
                 Some(step) => {
                     let (watermark, cause) = (&mut clocks.watermark, causes.start as u32);
-                    let (input, ticks) =
+                    let (mut input, mut ticks) =
                         input_clock(blueprint, node, &outputs, watermark, cause, now);
+                    let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
+                    let first_held = state.next_due(Queue::Held);
+                    let step_spec = &blueprint.pipeline.steps[step];
+                    let (rows, is_for_sorter) = match feed {
+                        Feed::Letter { node, rows } if node == index => {
+                            (Cow::Borrowed(rows), false)
+                        }
+                        Feed::Held { node, rows, dues } if node == index => {
+                            let clock = ticks.last().map_or(input, |tick| tick.clock);
+                            (input, ticks) = sorting::clocks_of_round(clock, dues, causes.len());
+                            let rows = rows.part(causes.clone());
+                            (
+                                sorting::admit(state, step_spec, self.partition, &rows)
+                                    .map(Cow::Owned)?,
+                                false,
+                            )
+                        }
+                        _ => (gather(blueprint, node, &outputs), node.sorting.is_some()),
+                    };
+                    let rows = keys::prepare(step_spec, node, rows);
                     // Only a step's own node has its grace.
                     let is_own = node.work == Work::Step(step);
                     let lag = if is_own { blueprint.pipeline.steps[step].clock_lag } else { 0 };
                     let began = running[step].cpu.start();
-                    let context = Context {
-                        step: &blueprint.pipeline.steps[step],
+                    let mut context = Context {
+                        step: step_spec,
                         node,
                         running: &mut running[step],
-                        state: state.map_or(&mut no_state, |state| &mut self.states[state].1),
+                        state,
                         global: global.as_deref(),
                         pace: Pace::new(clocks.time, node, input, &ticks, cause, now, lag),
                         unplaced: Default::default(),
@@ -129,15 +157,17 @@ impl Task {
                         out,
                     };
                     let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
-                    let rows = match feed {
-                        Feed::Letter { node, rows } if node == index => Cow::Borrowed(rows),
-                        _ => keys::prepare(context.step, node, gather(blueprint, node, &outputs)),
-                    };
+                    context.pace.first_held = first_held;
                     let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
-                    let outcome = run.run(index, &rows, is_releasing);
+                    let outcome = run.run(index, &rows, is_releasing, is_for_sorter);
                     running[step].cpu.stop(began);
                     let (time, ticks) = outcome?;
-                    (clocks.time, given) = (time, rows.len());
+                    clocks.time = time;
+                    given = if matches!(feed, Feed::Held { node, .. } if node == index) {
+                        0
+                    } else {
+                        rows.len()
+                    };
                     ticks
                 }
             };
@@ -157,7 +187,7 @@ fn gather<'a>(blueprint: &Blueprint, node: &Node, outputs: &'a [Output]) -> Cow<
     let inputs: Vec<_> = (node.inputs.iter())
         .filter_map(|port| outputs[port.node].branches[usize::from(port.branch)].as_ref())
         .collect();
-    match inputs[..] {
+    let rows = match inputs[..] {
         [first, ref others @ ..]
             if others.is_empty()
                 || (others.iter().all(|it| it.is_empty())
@@ -165,12 +195,15 @@ fn gather<'a>(blueprint: &Blueprint, node: &Node, outputs: &'a [Output]) -> Cow<
         {
             Cow::Borrowed(first)
         }
-        // A row that a record has made is in the table as of that record's time.
-        _ => Cow::Owned(Batch::merge(
-            &inputs,
-            is_lookup(blueprint, node) && blueprint.pipeline.input_order != InputOrder::ByLine,
-        )),
+        _ => Cow::Owned(Batch::merge(&inputs)),
+    };
+    let passes_past_rows = node.gives_past_rows && node.store.is_none();
+    if passes_past_rows || !rows.has_past_rows() {
+        return rows;
     }
+    let is_taken =
+        |row: &Row| row.dating != Dating::Past || (row.input == 1 && is_lookup(blueprint, node));
+    Cow::Owned(rows.rows().filter(is_taken).collect())
 }
 
 /// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.

@@ -4,14 +4,18 @@ use super::Clocks;
 use super::emitter::Emitter;
 use super::fault::{Blame, Halt};
 use super::letters::Ticket;
+use super::narrowing::record_of;
 use super::pass::Feed;
 use crate::clock::{Ahead, EdgeClock, Tick};
 use crate::envelope::Envelope;
+use crate::sorter::{self, held_back};
+use crate::state::Queue;
 use crate::steps::{newest, source, writers};
-use crate::{Blueprint, Failure, Record, Row, State, StoreError};
-use wasmill_pipeline::{EdgeKind, Node, Source, Work};
+use crate::{Batch, Blueprint, Failure, Record, Row, State, StoreError};
+use wasmill_pipeline::{Destination, EdgeKind, Node, Source, Work};
 
 pub(super) fn read(
+    index: usize,
     node: &Node,
     clocks: &mut Clocks,
     state: &mut State,
@@ -19,14 +23,18 @@ pub(super) fn read(
     mut out: Emitter,
 ) -> Result<Vec<Tick>, Halt> {
     let mut ticks = Vec::new();
-    let Feed::Input(records) = blame.feed else {
-        if let Some(clock) = clocks.resting.take().filter(|&clock| clocks.time.out.follow(clock)) {
-            ticks.push(Tick {
-                cause: blame.causes.start as u32,
-                clock: EdgeClock { time: clocks.time.out.time, ..clock },
-            });
+    let records = match blame.feed {
+        Feed::Input(records) => records,
+        Feed::Held { node: own, rows, dues } if own == index => {
+            return read_held(node, clocks, state, (rows, dues), blame, out);
         }
-        return Ok(ticks);
+        _ => {
+            let resting = clocks.resting.take().map(|it| held_back(it, first_held(node, state)));
+            if resting.is_some_and(|clock| clocks.time.out.follow(clock)) {
+                ticks.push(Tick { cause: blame.causes.start as u32, clock: clocks.time.out });
+            }
+            return Ok(ticks);
+        }
     };
     for cause in blame.causes.clone() {
         let (record, cause) = (records.get(cause), cause as u32);
@@ -36,7 +44,9 @@ pub(super) fn read(
         // A record that fails has reached no branch, since exits come first.
         let (outbox, tally) = (out.outbox.mark(), *out.tally);
         let outcome = match node.work {
-            Work::Source(source) => read_source(source, clocks, state, &record, cause, &mut out),
+            Work::Source(source) => {
+                read_source(source, node, clocks, state, &record, cause, &mut out)
+            }
             _ => read_repartitioned(node, clocks, state, &record, cause, &mut out),
         };
         match outcome {
@@ -47,7 +57,7 @@ pub(super) fn read(
             }
             Ok(Read::Moves(clock)) if node.keeps_time => {
                 (clocks.time.now, clocks.resting) = (clocks.time.now.max(clock.time), None);
-                if clocks.time.out.follow(clock) {
+                if clocks.time.out.follow(held_back(clock, first_held(node, state))) {
                     ticks.push(Tick { cause, clock: clocks.time.out });
                 }
             }
@@ -71,6 +81,61 @@ pub(super) fn read(
     Ok(ticks)
 }
 
+/// A store's held rows are those of its last node.
+#[inline]
+fn first_held(node: &Node, state: &State) -> i64 {
+    if matches!(node.work, Work::Gathered(_)) { state.next_due(Queue::Held) } else { i64::MAX }
+}
+
+/// Decodes the gathered records whose turn has come.
+fn read_held(
+    node: &Node,
+    clocks: &mut Clocks,
+    state: &mut State,
+    (rows, dues): (&Batch, &[i64]),
+    mut blame: Blame,
+    mut out: Emitter,
+) -> Result<Vec<Tick>, Halt> {
+    for cause in blame.causes.clone() {
+        let (row, outbox) = (rows.row(cause), out.outbox.mark());
+        match send_gathered(node, state, row, &mut out) {
+            Ok(()) => {}
+            Err(Failure::Waiting) => return Err(Halt::Cut { end: cause }),
+            Err(failure) => {
+                out.outbox.cut_back(outbox);
+                let record = record_of(row);
+                let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.blueprint);
+                blame.settle(record, fault, None, false, &mut out)?;
+            }
+        }
+    }
+    let end = blame.causes.end;
+    let first_due = dues.get(end).copied().unwrap_or(first_held(node, state));
+    let clock = held_back(clocks.watermark.current(&clocks.upstream), first_due);
+    let has_moved = node.keeps_time && clocks.time.out.follow(clock);
+    Ok(has_moved
+        .then_some(Tick { cause: end as u32 - 1, clock: clocks.time.out })
+        .into_iter()
+        .collect())
+}
+
+/// The row is a source's record as it was, and its writer is where it has come from.
+fn send_gathered(
+    node: &Node,
+    state: &mut State,
+    row: Row,
+    out: &mut Emitter,
+) -> Result<(), Failure> {
+    let Some((source, topic)) = node.work.source().zip(node.topic) else { return Ok(()) };
+    let (origin, count) =
+        (row.writer.map_or(0, |it| it.get() as u32), out.blueprint.layout.topic(topic).partitions);
+    // Records keep their order only if they share both partitions. One that has stayed keeps its number.
+    let partition = origin % count + count * ((out.partition + count - origin % count) % count);
+    let record = Record { topic, partition: Some(partition), ..record_of(row) };
+    let source = &out.blueprint.pipeline.sources[source];
+    source::send(source, &record, row.cause, state, out, |_, _| ()).map(drop)
+}
+
 /// What a record does to the reader's clock.
 enum Read {
     Moves(EdgeClock),
@@ -84,6 +149,7 @@ const KEYLESS_ROW: &str = "it has no key, and a table's row needs one; \
 
 fn read_source(
     source: usize,
+    node: &Node,
     clocks: &mut Clocks,
     state: &mut State,
     record: &Record,
@@ -91,19 +157,23 @@ fn read_source(
     out: &mut Emitter,
 ) -> Result<Read, Failure> {
     let source = &out.blueprint.pipeline.sources[source];
-    let read = source::send(source, record, cause, state, out, |row, out| {
+    let then = |row: Row, out: &mut Emitter| {
         if source.gives.kind == EdgeKind::Table && row.key.is_none() {
             out.tally.dropped += u64::from(row.value.is_none());
             return if row.value.is_some() { Read::Keyless } else { Read::Stays };
         }
         Read::Moves(clock_after(source, clocks, row, out.now))
-    });
+    };
+    let read = match node.exits.first().map(|exit| exit.to) {
+        Some(Destination::Gathering(_)) => source::gather(source, record, cause, out, then),
+        _ => source::send(source, record, cause, state, out, then),
+    };
     Ok(read?.unwrap_or(Read::Stays))
 }
 
 /// Even a record that does not move it shows that the partition is not quiet.
 fn clock_after(source: &Source, clocks: &mut Clocks, row: Row, wall: i64) -> EdgeClock {
-    if row.value.is_none() && source.gives.has_untimed_deletes {
+    if row.is_untimed() {
         return EdgeClock::default();
     }
     if row.time <= wall {
@@ -126,26 +196,13 @@ fn read_repartitioned(
     let envelope =
         record.value.and_then(|value| Envelope::decode(record.key.unwrap_or_default(), value));
     let Envelope { row, input, clock } = envelope.ok_or_else(|| not_ours(blueprint, record))?;
-    let admit = |row| writers::admit(state, blueprint, node, row);
-    if let Some(row) = row.map_or(Ok(None), admit)? {
+    if let Some(row) = row {
         let inputs =
             node.work.step().map_or(&[][..], |step| &blueprint.pipeline.steps[step].inputs);
         let input =
             input.and_then(|name| inputs.iter().position(|input| input.stored.as_bytes() == name));
         let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
-        let is_newest = match (node.keeps_newest_for, node.work.step(), clock) {
-            (Some(side), Some(step), Some((from, _))) => newest::admit(
-                state,
-                &blueprint.pipeline.steps[step],
-                side,
-                [from, out.partition],
-                row,
-            )?,
-            _ => true,
-        };
-        if is_newest {
-            out.push(0, row)?;
-        }
+        take_row(node, clocks, state, row, clock.map(|(from, _)| from), out)?;
     }
     let sender =
         clock.and_then(|(from, clock)| Some((clocks.upstream.get_mut(from as usize)?, clock)));
@@ -157,6 +214,40 @@ fn read_repartitioned(
     // By when it was sent, since a sender that has woken may have said so further on.
     let sent_at = record.time.min(out.now);
     Ok(Read::Moves(clocks.watermark.update(&clocks.upstream, has_advanced, sent_at, node.patience)))
+}
+
+/// `sender` is the partition of the task that has sent it.
+#[inline]
+fn take_row(
+    node: &Node,
+    clocks: &mut Clocks,
+    state: &mut State,
+    row: Row,
+    sender: Option<u32>,
+    out: &mut Emitter,
+) -> Result<(), Failure> {
+    let origin = sender.map(|sender| newest::origin(row, sender));
+    let Some(step) = node.work.step() else {
+        let row = Row { writer: origin, ..row };
+        return match node.sorting {
+            Some(_) => {
+                clocks.time.sorter.hold_update(state, row, sorter::due(row, out.now)).map(drop)
+            }
+            None => send_gathered(node, state, row, out),
+        };
+    };
+    let Some(row) = writers::admit(state, out.blueprint, node, row)? else { return Ok(()) };
+    let step = &out.blueprint.pipeline.steps[step];
+    match node.keeps_newest_for.zip(origin) {
+        // A sorter needs the older rows too, and weighs each when its turn comes.
+        Some(_) if node.feeds_sorter => out.push(0, Row { writer: origin, ..row }),
+        Some((side, origin))
+            if !newest::admit(state, step, side.into(), (origin, out.partition), row)? =>
+        {
+            Ok(())
+        }
+        _ => out.push(0, row),
+    }
 }
 
 fn not_ours(blueprint: &Blueprint, record: &Record) -> StoreError {

@@ -1,54 +1,142 @@
-//! When a step that sorts its input by time takes all that it holds, though its clock has not
-//! got there: before a lookup, which has waited for all rows that were in Kafka, and when no sender
-//! has a backlog left.
+//! A sorter's rounds. Whoever drives the task notes where a round is to end, waits for all that
+//! was in Kafka then, and has the task release it. Input waits until that is done.
 
-use super::Task;
-use super::pace::next_due;
-use crate::{Records, Running, StoreError};
-use std::ops::Range;
-use wasmill_pipeline::{TopicId, Work};
+use super::pass::Feed;
+use super::{BATCH_ROWS_MAX, NodeState, Task};
+use crate::clock::Tick;
+use crate::sorter::{Held, Inputs, held_back};
+use crate::state::Queue;
+use crate::steps::newest;
+use crate::{Batch, EdgeClock, Failure, Position, Row, Running, SorterProgress, State, StoreError};
+use std::borrow::Cow;
+use wasmill_pipeline::Step;
+
+/// What a sorter holds.
+#[derive(Debug, Clone, Copy)]
+pub struct Holding {
+    /// When its first row is due.
+    pub since: i64,
+    /// Where a round ends that has all of its rows.
+    pub last: Position,
+}
 
 impl Task {
-    /// A step that holds rows for their turn.
-    fn holding_step(&self) -> Option<usize> {
-        self.nodes.iter().zip(self.specs()).find_map(|(node, spec)| {
-            let Work::Step(step) = spec.work else { return None };
-            let holds = next_due(&self.states[node.state?].1) < i64::MAX;
-            (spec.sorts_input && holds).then_some(step)
-        })
+    /// The node that can hold rows in this store, and its state.
+    fn sorter_in(&self, store: usize) -> Option<(usize, usize)> {
+        let node = self.specs().iter().rposition(|spec| spec.store == Some(store))?;
+        Some((node, self.nodes[node].state?))
     }
 
-    /// Folds some or all of what one step holds. Returns whether there was any.
-    pub(super) fn fold_held(
+    pub fn sorter_progress(&self, store: usize) -> Option<SorterProgress> {
+        self.sorter_in(store).map(|(node, _)| self.nodes[node].clocks.time.sorter)
+    }
+
+    /// How many rows its sorters hold, give or take those of a round that is under way.
+    pub fn held_rows(&self) -> u64 {
+        let sorters = self.nodes.iter().map(|node| node.clocks.time.sorter);
+        sorters.map(|sorter| (sorter.held - sorter.released) as u64).sum()
+    }
+
+    /// Nothing if the sorter needs no round, or is in the midst of one.
+    pub fn holding(&self, store: usize) -> Option<Holding> {
+        let (node, state) = self.sorter_in(store)?;
+        let (NodeState { clocks, releases_until, .. }, state) =
+            (&self.nodes[node], &self.states[state].1);
+        let last = clocks.time.sorter.round(state).filter(|_| releases_until.is_none())?;
+        Some(Holding { since: state.next_due(Queue::Held), last })
+    }
+
+    /// From now on, [`keep_time`](Self::keep_time) passes on the sorter's rows as far as `last`.
+    pub fn release(&mut self, store: usize, last: Position) {
+        if let Some((node, _)) = self.sorter_in(store) {
+            self.nodes[node].releases_until = Some(last);
+        }
+    }
+
+    /// After an edit, a step may have rows left that it would no longer hold.
+    pub(super) fn release_leftovers(&mut self) {
+        let sorters = &self.blueprint.layout.sorters;
+        let stores = self.states.iter().map(|&(store, _)| store);
+        for store in
+            stores.filter(|&it| sorters.iter().all(|sorter| sorter.store != it)).collect::<Vec<_>>()
+        {
+            if self.holding(store).is_some() {
+                self.release(store, Position::END);
+            }
+        }
+    }
+
+    pub(super) fn is_releasing(&self) -> bool {
+        self.nodes.iter().any(|node| node.releases_until.is_some())
+    }
+
+    /// Passes on one batch of a round. Returns false if that has to wait for a schema.
+    pub(super) fn release_batch(
         &mut self,
         running: &mut [Running],
         now: i64,
-    ) -> Result<bool, StoreError> {
-        let Some(step) = self.holding_step() else { return Ok(false) };
-        self.pass_time(Some(step), 0, running, now).map(|()| true)
-    }
-
-    /// The longest start of `range` in which no lookup comes after a row that may be held, and
-    /// whether it begins with a lookup.
-    pub(super) fn until_lookup(&self, records: &Records, range: Range<usize>) -> (usize, bool) {
-        if range.is_empty() || !self.specs().iter().any(|node| node.sorts_input) {
-            return (range.end, false);
+    ) -> Result<bool, Failure> {
+        let round = |(node, it): (usize, &NodeState)| Some((node, it.state?, it.releases_until?));
+        let Some((node, state, last)) = self.nodes.iter().enumerate().find_map(round) else {
+            return Ok(false);
+        };
+        let limit = if self.to_take_singly > 0 { 1 } else { BATCH_ROWS_MAX };
+        let held = Held::take(&mut self.states[state].1, last, limit)?;
+        if held.is_empty() {
+            self.nodes[node].clocks.time.sorter.end_round(&self.states[state].1, last);
+            self.nodes[node].releases_until = None;
+            self.states[state].1.forget_undo();
+            return Ok(true);
         }
-        let topic = |index: usize| records.get(index).topic;
-        let is_stream = |it: TopicId| self.blueprint.layout.lookups.iter().any(|l| l.stream == it);
-        let first = topic(range.start);
-        let end = range.clone().find(|&index| topic(index) != first && is_stream(topic(index)));
-        (end.unwrap_or(range.end), is_stream(first))
+        let numbered = held.iter().zip(0..).map(|(it, cause)| Ok(Row { cause, ..it.row()? }));
+        let mut rows = numbered.collect::<Result<Vec<_>, StoreError>>()?;
+        if let Some(step) = self.specs()[node].work.step() {
+            let step = &self.blueprint.pipeline.steps[step];
+            let inputs = Inputs::of(step, &mut self.states[state].1)?;
+            rows.iter_mut().for_each(|row| *row = inputs.to_step(step, *row));
+        }
+        let rows: Batch = rows.into_iter().collect();
+        let dues: Vec<_> = held.iter().map(Held::due).collect();
+        let feed = Feed::Held { node, rows: &rows, dues: &dues };
+        let (done, fault) = self.advance(feed, 0..rows.len(), running, now)?;
+        let state = &mut self.states[state].1;
+        held[..done].iter().try_for_each(|it| it.finish(state))?;
+        held[done..].iter().try_for_each(|it| it.put_back(state))?;
+        state.forget_undo();
+        self.pause_on(fault);
+        Ok(done > 0)
     }
+}
 
-    /// Whether it holds rows though all that send to it are quiet or have reached the present.
-    pub(super) fn holds_in_vain(&self, wall: i64) -> bool {
-        let tables = self.nodes.iter().zip(self.specs()).filter(|(_, spec)| {
-            self.blueprint.layout.lookups.iter().any(|lookup| Some(lookup.table) == spec.topic)
-        });
-        self.holding_step().is_some()
-            && tables
-                .flat_map(|(node, _)| &node.clocks.upstream)
-                .all(|it| it.quiet || it.is_live(wall))
+/// A sorter's input clock before the first `count` of its rows that are due then, and after each.
+pub(super) fn clocks_of_round(
+    clock: EdgeClock,
+    dues: &[i64],
+    count: usize,
+) -> (EdgeClock, Cow<'static, [Tick]>) {
+    let before = |row: usize| held_back(clock, dues.get(row).copied().unwrap_or(i64::MAX));
+    let ticks = (0..count).map(|row| Tick { cause: row as u32, clock: before(row + 1) });
+    (before(0), ticks.collect())
+}
+
+/// Leaves out the rows that newer ones from other partitions have replaced in an earlier round.
+pub(super) fn admit(
+    state: &mut State,
+    step: &Step,
+    partition: u32,
+    rows: &Batch,
+) -> Result<Batch, StoreError> {
+    let mut admitted = Batch::with_room(rows.size());
+    for row in rows.rows() {
+        let side = if step.join.is_some() { row.input.into() } else { 0 };
+        let is_newest = match row.writer.filter(|&writer| newest::is_origin(writer)) {
+            Some(origin) => newest::admit(state, step, side, (origin, partition), row),
+            None => Ok(true),
+        };
+        // Its entry is smaller than the one in which the row was held.
+        if is_newest.map_err(|failure| StoreError(failure.to_string()))? {
+            admitted.push(Row { writer: None, ..row });
+        }
     }
+    Ok(admitted)
 }

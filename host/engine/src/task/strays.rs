@@ -12,6 +12,8 @@ pub(super) struct KeyCheck {
     expected: Partitioners,
     /// Those of them that the records on offer have fitted.
     found: Partitioners,
+    /// The offset before which it has checked them all.
+    checked_until: i64,
 }
 
 impl KeyCheck {
@@ -19,15 +21,20 @@ impl KeyCheck {
         let checks = blueprint.layout.stages[stage].nodes.iter().filter_map(|node| {
             let Work::Source(source) = node.work else { return None };
             let expected = blueprint.layout.source_fits[source];
-            (!expected.is_empty()).then_some(KeyCheck { source, expected, found: expected })
+            (!expected.is_empty()).then_some(KeyCheck {
+                source,
+                expected,
+                found: expected,
+                checked_until: 0,
+            })
         });
         checks.collect()
     }
 }
 
 impl Task {
-    /// Where the first stray among these records is, or else their end.
-    pub(super) fn first_stray(&mut self, records: &Records, range: Range<usize>) -> usize {
+    /// Where the first stray among these records is, or else their end. They follow those checked before.
+    pub fn first_stray(&mut self, records: &Records, range: Range<usize>) -> usize {
         let (Blueprint { pipeline, layout, .. }, mut first) = (&*self.blueprint, range.end);
         for check in self.key_checks.iter_mut().filter(|check| !check.expected.is_empty()) {
             let (source, topic) =
@@ -35,11 +42,16 @@ impl Task {
             let partitions = layout.topic(topic).partitions;
             for index in range.clone() {
                 let record = records.get(index);
-                let key = record.key.filter(|_| record.topic == topic);
-                let Some(key) = key.and_then(|key| placing_key(source, key)) else { continue };
-                let fits = check.expected.fitting(&key, self.partition, partitions);
+                if record.topic != topic || record.offset < check.checked_until {
+                    continue;
+                }
+                let key = record.key.and_then(|key| placing_key(source, key));
+                let fitting = |key: &[u8]| check.expected.fitting(key, self.partition, partitions);
+                let fits = key.as_deref().map_or(check.expected, fitting);
                 if fits != check.expected {
                     (first, check.found) = (first.min(index), check.found.and(fits));
+                } else if index < first {
+                    check.checked_until = record.offset + 1;
                 }
             }
         }

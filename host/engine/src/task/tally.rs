@@ -66,6 +66,7 @@ impl Tallies {
         self.parts.resize(first_sink + pipeline.sinks.len(), Tally::default());
         let (part, read) = match node.work {
             Work::Source(source) => (source, tally.read),
+            Work::Gathered(source) => (source, 0),
             Work::Step(step) => (first_step + step, rows as u64),
             Work::Regroup(step)
             | Work::Forward(step)

@@ -9,7 +9,7 @@ use crate::state::{Queue, stored};
 use crate::watermark::Watermark;
 use crate::{EdgeClock, Failure, Record, Running, State, StoreError};
 use serde::{Deserialize, Serialize};
-use wasmill_pipeline::{Destination, Guarantee, Node, TopicId, Work};
+use wasmill_pipeline::{Exit, Guarantee, Node, TopicId, Work};
 
 /// At the least, for each store at each commit.
 const EXPIRIES_PER_COMMIT: usize = 8192;
@@ -102,29 +102,36 @@ impl Task {
         nodes.filter_map(|(node, _)| Some((&node.clocks.time, &self.states[node.state?].1)))
     }
 
-    /// Whether a jump of the clock has left more to fire than one pass could.
+    /// Whether a jump of the clock or a sorter's round has left more to do than one pass could.
     pub fn is_behind(&self) -> bool {
+        self.has_overdue() || self.is_releasing()
+    }
+
+    fn has_overdue(&self) -> bool {
         self.timed_states().any(|(time, state)| next_due(state) <= time.now)
     }
 
-    /// Does a bounded part of what time alone calls for, and returns whether there was any.
+    /// Does a bounded part of what needs no input, and returns whether there was any.
     pub fn keep_time(&mut self, running: &mut [Running], now: i64) -> Result<bool, StoreError> {
-        let is_needed = self.paused.is_none()
-            && (self.is_behind()
-                || self.nodes.iter().zip(self.specs()).any(|(NodeState { clocks, .. }, spec)| {
-                    clocks.resting.is_some()
-                        || (spec.keeps_time
-                            && timed_inputs(&self.blueprint, spec).len() > 1
-                            && clocks.watermark.is_due(now))
-                })
-                || self.timed_states().any(|(_, state)| state.next_due(Queue::DueWall) <= now));
+        if self.paused.is_some() {
+            return Ok(false);
+        }
+        let is_needed = self.has_overdue()
+            || self.nodes.iter().zip(self.specs()).any(|(NodeState { clocks, .. }, spec)| {
+                clocks.resting.is_some()
+                    || (spec.keeps_time
+                        && timed_inputs(&self.blueprint, spec).len() > 1
+                        && clocks.watermark.is_due(now))
+            })
+            || self.timed_states().any(|(_, state)| state.next_due(Queue::DueWall) <= now);
         if is_needed {
             self.pass_time(None, 0, running, now)?;
         }
-        Ok(is_needed
-            || (self.paused.is_none()
-                && self.holds_in_vain(now)
-                && self.fold_held(running, now)?))
+        if self.paused.is_some() || self.has_overdue() {
+            return Ok(is_needed);
+        }
+        let has_released = self.release_batch(running, now);
+        Ok(has_released.map_err(|failure| StoreError(failure.to_string()))? || is_needed)
     }
 
     /// At the end of input: moves the step's clock just far enough to close all that it has open.
@@ -156,9 +163,7 @@ impl Task {
 
     /// Each node that writes a repartition topic whose readers have yet to hear its clock.
     fn unannounced(&self) -> impl Iterator<Item = usize> {
-        let repartitions = |spec: &Node| {
-            spec.exits.iter().any(|exit| matches!(exit.to, Destination::Repartition(_)))
-        };
+        let repartitions = |spec: &Node| spec.exits.iter().any(Exit::repartitions);
         (self.nodes.iter().zip(self.specs()).enumerate())
             .filter(move |(_, (node, spec))| {
                 spec.keeps_time && repartitions(spec) && node.clocks.time.out != node.announced
@@ -216,7 +221,7 @@ impl Task {
 
     /// A window that has yet to be emitted must stay.
     fn may_expire(&self) -> bool {
-        self.paused.is_none() && !self.is_behind()
+        self.paused.is_none() && !self.has_overdue()
     }
 
     pub(super) fn store_time(&mut self) -> Result<(), Failure> {

@@ -94,7 +94,6 @@ fn step(
             OnError::Pause | OnError::DeadLetter => OnLate::DeadLetter,
         }),
         clock_lag: 0,
-        looks_itself_up: false,
         limits: Limits {
             memory: memory.unwrap_or(64 << 20),
             time: time.unwrap_or(Duration::from_secs(1)),

@@ -2,9 +2,8 @@
 //! from a lookup.
 
 use super::Checked;
-use super::graph::Graph;
-use crate::{Diagnostic, Emit, Input, JoinKind, JoinType, Op, Pipeline, Producer, Step};
-use std::collections::BTreeSet;
+use super::graph::{Graph, input_span};
+use crate::{Diagnostic, Emit, JoinKind, JoinType, Op, Pipeline, Producer, Step};
 
 pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
     let count = pipeline.steps.len();
@@ -42,19 +41,38 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
                  \"0s\" is right for input that is in time order within each partition",
             ));
     }
-    let provenances = pipeline.provenances();
-    let topics_of = |input: &Input| match input.producer {
-        Producer::Source(source) => BTreeSet::from([pipeline.sources[source].topic.clone()]),
-        Producer::Step(step) => provenances[step].topics.clone(),
-    };
-    for step in pipeline.steps.iter_mut().filter(|step| step.is_lookup()) {
-        step.looks_itself_up = step.takes[1].is_derived
-            && !topics_of(&step.inputs[0]).is_disjoint(&topics_of(&step.inputs[1]));
-    }
+    refuse_partial_preloads(graph, pipeline, &is_looked_up)?;
     // A lookup needs each of a table's versions, and needs it before the stream goes on.
     for (step, is_looked_up) in pipeline.steps.iter_mut().zip(is_looked_up) {
         if is_looked_up && step.emit == Emit::Commit {
             step.emit = Emit::Update;
+        }
+    }
+    Ok(())
+}
+
+/// A lookup takes all of a preloaded table as a dump, which would undo the other input's history.
+fn refuse_partial_preloads(
+    graph: &Graph,
+    pipeline: &Pipeline,
+    is_looked_up: &[bool],
+) -> Checked<()> {
+    for (index, (step, (_, table))) in pipeline.steps.iter().zip(&graph.steps).enumerate() {
+        let with = |is_preloaded: bool| {
+            step.inputs.iter().find(|input| pipeline.edge(input).is_preloaded == is_preloaded)
+        };
+        if let Some((dump, other)) = with(true).zip(with(false))
+            && is_looked_up[index]
+            && !step.is_lookup()
+        {
+            return Err(Diagnostic::at(
+                input_span(table),
+                format!(
+                    "a stream is looked up in this table, and `{}` has `preload` but `{}` has not",
+                    dump.name, other.name
+                ),
+            )
+            .help("give both sources `preload`, or look the stream up in each of them in turn"));
         }
     }
     Ok(())

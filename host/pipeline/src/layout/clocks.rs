@@ -22,27 +22,6 @@ impl Planner<'_> {
         matches!(self.nodes[index].work, Work::Step(step) if self.pipeline.steps[step].is_lookup())
     }
 
-    /// Finds the readers that bring together a table whose rows for one key may lie in several
-    /// partitions. A lookup and a versioned table go by timestamps anyway.
-    pub fn mark_gathered_tables(&mut self) {
-        for reader in 0..self.nodes.len() {
-            let Work::Repartitioned(step) = self.nodes[reader].work else { continue };
-            // Even if it moves only for its partition count, since nothing then checks its keys.
-            let is_scattered = |writer: &usize| self.nodes[*writer].work == Work::Forward(step);
-            let step = &self.pipeline.steps[step];
-            let taken_as = |node: &Node| node.inputs.iter().position(|port| port.node == reader);
-            let side = self.nodes.iter().find_map(taken_as).unwrap_or(0).min(1);
-            let edge = step.takes[side];
-            if self.feeders_of(reader).iter().any(is_scattered)
-                && (edge.kind, edge.window, edge.history) == (EdgeKind::Table, None, None)
-                && step.op != Op::Process
-                && !step.is_lookup()
-            {
-                self.nodes[reader].keeps_newest_for = Some(side as u8);
-            }
-        }
-    }
-
     /// The timestamps that a node sees say how far its input is only if they are event times, and
     /// if no other topic can still bring earlier ones.
     pub fn mark_clocks(&mut self) {
@@ -75,10 +54,11 @@ impl Planner<'_> {
 
     pub fn mark_needs(&mut self) {
         for index in (0..self.nodes.len()).rev() {
+            // A gathered record names its partition only beside its sender's clock.
+            self.nodes[index].keeps_time |= matches!(self.nodes[index].work, Work::Gathered(_));
             let feeders = self.feeders_of(index);
             let gathers = |&it: &usize| self.nodes[it].keeps_newest_for.is_some();
-            let Node { keeps_time, sorts_input, .. } = self.nodes[index];
-            let mut keeps_time = keeps_time || sorts_input || feeders.iter().any(gathers);
+            let mut keeps_time = self.nodes[index].keeps_time || feeders.iter().any(gathers);
             if let Some(step) = self.nodes[index].work.step().map(|step| &self.pipeline.steps[step])
             {
                 let has_windowed_rows = step.op.is_stateful() && step.takes[0].window.is_some();

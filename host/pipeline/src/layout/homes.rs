@@ -6,7 +6,7 @@
 
 use super::planner::Planner;
 use super::{Exit, Layout, Partitioning, Port, Work};
-use crate::Pipeline;
+use crate::{Op, Pipeline, Step};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -84,6 +84,19 @@ impl Layout {
     fn routes(&self) -> impl Iterator<Item = (&str, Home)> {
         let exits = self.stages.iter().flat_map(|stage| &stage.nodes).flat_map(|node| &node.exits);
         exits.map(|&Exit { topic, home, .. }| (self.topic(topic).name.as_str(), home))
+    }
+
+    /// Whether the source's records move the clock of a step that closes windows or fires timers, and
+    /// that would have to take a stray from another partition.
+    pub fn is_timed_in_place(&self, pipeline: &Pipeline, source: usize) -> bool {
+        let relies_on_it = |store: usize| self.stores[store].sources_in_place.contains(&source);
+        let is_timed = |step: &Step| step.window.is_some() || step.op == Op::Process;
+        let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
+        !self.source_fits[source].is_empty()
+            && nodes.any(|node| {
+                node.store.is_some_and(relies_on_it)
+                    && node.work.step().is_some_and(|step| is_timed(&pipeline.steps[step]))
+            })
     }
 
     /// What [`Homes`] calls a store.

@@ -35,13 +35,6 @@ impl Planner<'_> {
             [left, right] => left.partitions.max(right.partitions),
         };
         let store = self.step_store(index, "", partitions, &[&[left], &[right]]);
-        if step.is_lookup()
-            && !self.layout.is_single
-            && !self.must_move(&[left], partitions)
-            && self.would_stall(left, right, self.must_move(&[right], partitions))
-        {
-            left = self.displaced(index, left);
-        }
         let left = self.by_key(index, ".left", vec![left], store)[0];
         let right = self.by_key(index, ".right", vec![right], store)[0];
         let mut spread = self.spread_of(&[left, right]);
@@ -59,13 +52,10 @@ impl Planner<'_> {
     /// What Wasmill moves cannot meet a side that was placed by other bytes, so that moves too.
     fn unplaced(&mut self, index: usize, side: Port) -> Port {
         let spread = self.spread_of(&[side]);
-        if spread.by_key && spread.hashed_as.is_some() { self.displaced(index, side) } else { side }
-    }
-
-    /// The same records, as ones that have to be repartitioned.
-    fn displaced(&mut self, index: usize, side: Port) -> Port {
-        let spread = Spread { by_key: false, ..self.spread_of(&[side]) };
-        self.node(Work::Forward(index), vec![side], None, spread)
+        if !spread.by_key || spread.hashed_as.is_none() {
+            return side;
+        }
+        self.node(Work::Forward(index), vec![side], None, Spread { by_key: false, ..spread })
     }
 
     /// Each left row's lookup travels to the right row's partition, and the answer travels back.

@@ -1,37 +1,63 @@
-//! Which topics a task must read before which, so that a stream record meets every row that was
-//! in Kafka when it was fetched.
+//! What a task waits for, so that a stream record meets every row that was in Kafka when it was
+//! fetched, and so that a sorter has all such rows before it lets any go.
 
 use super::planner::Planner;
-use super::{Port, TopicId, Work};
-use crate::{InputOrder, JoinKind, Op, Producer};
+use super::{TopicId, Work};
+use crate::{JoinKind, Producer};
 use std::collections::BTreeSet;
 
-/// Two topics that one stage reads, unless `table` is global. Records of `stream` are looked up in rows that come of `table`.
+/// Records of `stream` stay unread until the rows of `table` have come.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Lookup {
     pub stream: TopicId,
-    pub table: TopicId,
-    /// The topics by which the rows reach `table`, each after those that feed it.
-    pub route: Vec<TopicId>,
+    pub table: Wait,
+}
+
+/// The way by which rows come to a node.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Wait {
+    pub inflows: Vec<Inflow>,
+    /// The stores of the sorters between those topics and the node, in order.
+    pub sorters: Vec<usize>,
+}
+
+/// A topic that the node's own task reads, or a global table's.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Inflow {
+    pub topic: TopicId,
+    /// All that its rows have passed before, each after those that feed it.
+    pub route: Vec<Leg>,
+}
+
+/// A place where rows queue.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Leg {
+    Topic(TopicId),
+    /// By its store.
+    Sorter(usize),
+}
+
+impl Wait {
+    /// Every topic on the way.
+    pub fn topics(&self) -> impl Iterator<Item = TopicId> {
+        self.inflows.iter().flat_map(|inflow| {
+            let before = inflow.route.iter().filter_map(|leg| match *leg {
+                Leg::Topic(topic) => Some(topic),
+                Leg::Sorter(_) => None,
+            });
+            before.chain([inflow.topic])
+        })
+    }
 }
 
 impl Planner<'_> {
+    /// The waits of the lookups that leave their streams unread meanwhile.
     pub fn lookups(&self) -> Vec<Lookup> {
-        let all = self.all_waits();
-        // Where no repartition has opened a circle of waits, the task goes by timestamps alone.
-        all.iter().filter(|lookup| !would_wait_for_itself(lookup, &all)).cloned().collect()
-    }
-
-    fn all_waits(&self) -> Vec<Lookup> {
         let mut all = Vec::new();
-        for (index, node) in self.nodes.iter().enumerate() {
-            let tables = match (self.global_of(index), &node.inputs[..]) {
-                (Some(global), _) => vec![(global, Vec::new())],
-                (None, [_, right]) if self.is_lookup(index) => self.topics_into(right.node),
-                _ => continue,
-            };
-            for lookup in self.waits(node.inputs[0], &tables) {
-                if !all.contains(&lookup) {
+        for index in (0..self.nodes.len()).filter(|&index| self.nodes[index].sorting.is_none()) {
+            for lookup in self.lookups_of(index) {
+                // A file of whole records goes line by line, whatever would wait for itself.
+                if !all.contains(&lookup) && !lookup.would_wait_for_itself(&all) {
                     all.push(lookup);
                 }
             }
@@ -39,71 +65,48 @@ impl Planner<'_> {
         all
     }
 
-    /// Rows that a stream makes within its own task are there before it is looked up.
-    fn waits(&self, stream: Port, tables: &[(TopicId, Vec<TopicId>)]) -> Vec<Lookup> {
-        let mut waits = Vec::new();
-        for (stream, _) in self.topics_into(stream.node) {
-            let others = tables.iter().filter(|(table, _)| *table != stream).cloned();
-            waits.extend(others.map(|(table, route)| Lookup { stream, table, route }));
-        }
-        waits
-    }
-
-    /// Whether a stream that stays in place would wait for rows that come only once it has gone on.
-    /// `table_moves` if that is about to go through a repartition topic.
-    pub fn would_stall(&self, stream: Port, table: Port, table_moves: bool) -> bool {
-        let (tables, others) = (self.topics_into(table.node), self.all_waits());
-        let is_table = |(topic, _): &(TopicId, _)| tables.iter().any(|(table, _)| table == topic);
-        (table_moves && self.topics_into(stream.node).iter().any(is_table))
-            || self.waits(stream, &tables).iter().any(|it| would_wait_for_itself(it, &others))
-    }
-
-    /// Finds the aggregates and joins of tables whose results a stream meets in their own task, and whose rows come
-    /// from several partitions. Files are fed in time order already.
-    pub fn mark_sorting_steps(&mut self) {
-        let is_on_kafka = self.pipeline.input_order == InputOrder::Unknown;
-        for lookup in 0..self.nodes.len() {
-            let (true, &[stream, table]) =
-                (is_on_kafka && self.is_lookup(lookup), &self.nodes[lookup].inputs[..])
-            else {
-                continue;
-            };
-            let (streams, mut pending) = (self.topics_into(stream.node), vec![table.node]);
-            let mut seen = BTreeSet::new();
-            while let Some(node) = pending.pop() {
-                let inputs = self.nodes[node].inputs.iter().map(|port| port.node);
-                pending.extend(inputs.filter(|&input| seen.insert(input)));
-                let Work::Step(step) = self.nodes[node].work else { continue };
-                let step = &self.pipeline.steps[step];
-                let topics = self.topics_into(node);
-                let is_moved = |(_, route): &(TopicId, Vec<TopicId>)| !route.is_empty();
-                let is_mixed = match step.join {
-                    Some(join) => join.kind == JoinKind::Tables && topics.iter().any(is_moved),
-                    None => step.op == Op::Aggregate && topics.iter().all(is_moved),
-                };
-                self.nodes[node].sorts_input |= is_mixed
-                    && step.window.is_none()
-                    && topics.iter().all(|topic| !streams.contains(topic));
+    /// One for each topic that brings the node's stream. None if it is no lookup.
+    pub fn lookups_of(&self, index: usize) -> Vec<Lookup> {
+        let table = match (self.global_of(index), &self.nodes[index].inputs[..]) {
+            (Some(topic), _) => {
+                Wait { inflows: vec![Inflow { topic, route: Vec::new() }], sorters: Vec::new() }
             }
+            (None, [_, right]) if self.is_lookup(index) => self.wait_for(right.node),
+            _ => return Vec::new(),
+        };
+        let streams = self.wait_for(self.nodes[index].inputs[0].node).inflows;
+        streams.iter().map(|it| Lookup { stream: it.topic, table: table.clone() }).collect()
+    }
+
+    /// The way of the rows that the node gives.
+    pub fn wait_for(&self, node: usize) -> Wait {
+        let sorter = |&it: &usize| self.nodes[it].sorting.and(self.nodes[it].store);
+        let legs = |it: usize| {
+            self.nodes[it].topic.map(Leg::Topic).into_iter().chain(sorter(&it).map(Leg::Sorter))
+        };
+        let inflow = |&reader: &usize| {
+            let before = self.upstream_nodes(reader, true).into_iter().filter(|&it| it != reader);
+            Some(Inflow {
+                topic: self.nodes[reader].topic?,
+                route: before.flat_map(legs).collect(),
+            })
+        };
+        let own = self.upstream_nodes(node, false);
+        Wait {
+            inflows: own.iter().filter_map(inflow).collect(),
+            sorters: own.iter().filter_map(sorter).collect(),
         }
     }
 
-    /// The topics whose records reach the node within its stage, each with those before it.
-    fn topics_into(&self, node: usize) -> Vec<(TopicId, Vec<TopicId>)> {
-        let readers = |node: usize, crosses_topics: bool| {
-            let (mut pending, mut seen) = (vec![node], BTreeSet::new());
-            while let Some(node) = pending.pop() {
-                if seen.insert(node) && (crosses_topics || self.nodes[node].topic.is_none()) {
-                    pending.extend(self.feeders_of(node));
-                }
+    /// The node, and those whose rows reach it.
+    pub fn upstream_nodes(&self, node: usize, crosses_topics: bool) -> BTreeSet<usize> {
+        let (mut pending, mut seen) = (vec![node], BTreeSet::new());
+        while let Some(node) = pending.pop() {
+            if seen.insert(node) && (crosses_topics || self.nodes[node].topic.is_none()) {
+                pending.extend(self.feeders_of(node));
             }
-            seen.into_iter().filter_map(|node: usize| Some((node, self.nodes[node].topic?)))
-        };
-        let with_route = |(reader, topic)| {
-            let before = readers(reader, true).map(|(_, it)| it).filter(|&it| it != topic);
-            (topic, before.collect())
-        };
-        readers(node, false).map(with_route).collect()
+        }
+        seen
     }
 
     /// The topic of the global table that the node looks its input up in.
@@ -117,13 +120,15 @@ impl Planner<'_> {
     }
 }
 
-/// Whether the table can be whole only once the stream has gone on.
-fn would_wait_for_itself(lookup: &Lookup, others: &[Lookup]) -> bool {
-    let (mut pending, mut awaited) = (vec![lookup], BTreeSet::new());
-    while let Some(Lookup { table, route, .. }) = pending.pop() {
-        for &topic in route.iter().chain([table]).filter(|&&topic| awaited.insert(topic)) {
-            pending.extend(others.iter().filter(|other| other.stream == topic));
+impl Lookup {
+    /// Whether the table can be whole only once the stream has gone on.
+    pub(super) fn would_wait_for_itself(&self, others: &[Lookup]) -> bool {
+        let (mut pending, mut awaited) = (vec![self], BTreeSet::new());
+        while let Some(lookup) = pending.pop() {
+            for topic in lookup.table.topics().filter(|&topic| awaited.insert(topic)) {
+                pending.extend(others.iter().filter(|other| other.stream == topic));
+            }
         }
+        awaited.contains(&self.stream)
     }
-    awaited.contains(&lookup.stream)
 }

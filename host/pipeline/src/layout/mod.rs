@@ -7,10 +7,13 @@ mod homes;
 mod joins;
 mod lookups;
 mod planner;
+mod sorters;
 mod stages;
+mod tables;
 
 pub use homes::{Home, Homes};
-pub use lookups::Lookup;
+pub use lookups::{Inflow, Leg, Lookup, Wait};
+pub use sorters::{Sorter, Sorting};
 
 use crate::words::words;
 use crate::{Patience, Pipeline};
@@ -26,6 +29,8 @@ pub struct Layout {
     pub source_topics: Vec<TopicId>,
     pub dead_letters: Option<TopicId>,
     pub lookups: Vec<Lookup>,
+    /// Each comes after those that feed it.
+    pub sorters: Vec<Sorter>,
     /// What it was planned with, and what that has led to.
     pub homes: Homes,
     /// For each source, what all of its keys must fit. Empty if nothing relies on their partitions.
@@ -109,18 +114,26 @@ pub struct Node {
     pub keeps_time: bool,
     /// How long its clock waits for a silent input.
     pub patience: Patience,
-    /// For a step that a stream is looked up in: it takes rows from several partitions in time
-    /// order, so that each result is the one as of its time.
-    pub sorts_input: bool,
+    /// If it is a [`Sorter`].
+    pub sorting: Option<Sorting>,
+    /// Whether it makes or passes on revisions of a table's past, which only a lookup takes.
+    pub gives_past_rows: bool,
     /// For a repartition topic's reader: it brings together a table's rows from several
     /// partitions, of which the newest stands. This is the step's side that they are for.
     pub keeps_newest_for: Option<u8>,
+    /// For such a reader: whether its rows are sorted before they are taken.
+    pub feeds_sorter: bool,
+    /// By side: whether it takes a table from the partitions that it was written to, which may yet
+    /// turn out to need bringing together.
+    pub takes_in_place: [bool; 2],
 }
 
 /// The numbers index the pipeline's sources and steps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Work {
     Source(usize),
+    /// Reads a source's records once each Kafka key's are in one partition.
+    Gathered(usize),
     /// Gives records the key that the step groups them by.
     Regroup(usize),
     /// Passes a step's input to a repartition topic as it is.
@@ -133,9 +146,16 @@ pub enum Work {
 }
 
 impl Work {
+    pub fn source(self) -> Option<usize> {
+        match self {
+            Work::Source(source) | Work::Gathered(source) => Some(source),
+            _ => None,
+        }
+    }
+
     pub fn step(self) -> Option<usize> {
         match self {
-            Work::Source(_) => None,
+            Work::Source(_) | Work::Gathered(_) => None,
             Work::Regroup(step)
             | Work::Forward(step)
             | Work::Repartitioned(step)
@@ -165,6 +185,14 @@ pub struct Exit {
 pub enum Destination {
     Sink(usize),
     Repartition(usize),
+    /// The repartition topic of this source; see [`Work::Gathered`].
+    Gathering(usize),
+}
+
+impl Exit {
+    pub fn repartitions(&self) -> bool {
+        !matches!(self.to, Destination::Sink(_))
+    }
 }
 
 /// The partition counts of the topics that a pipeline names.
@@ -248,11 +276,13 @@ impl Layout {
 
     /// Whether a later stage goes by this one's clock.
     pub fn sends_time(&self, stage: usize) -> bool {
-        let is_repartition = |exit: &Exit| matches!(exit.to, Destination::Repartition(_));
-        self.stages[stage]
-            .nodes
-            .iter()
-            .any(|node| node.keeps_time && node.exits.iter().any(is_repartition))
+        let mut nodes = self.stages[stage].nodes.iter();
+        nodes.any(|node| node.keeps_time && node.exits.iter().any(Exit::repartitions))
+    }
+
+    /// The stage whose tasks have this store.
+    pub fn stage_of(&self, store: usize) -> Option<usize> {
+        self.stages.iter().position(|stage| stage.nodes.iter().any(|it| it.store == Some(store)))
     }
 
     /// The stage that runs a step's logic, and the step's node in it.
@@ -280,7 +310,7 @@ impl Pipeline {
     /// The source or step that a node works for.
     pub fn name_of(&self, work: Work) -> &str {
         match work {
-            Work::Source(source) => &self.sources[source].name,
+            Work::Source(source) | Work::Gathered(source) => &self.sources[source].name,
             Work::Regroup(step)
             | Work::Forward(step)
             | Work::Repartitioned(step)

@@ -15,6 +15,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
             source_topics: Vec::new(),
             dead_letters: None,
             lookups: Vec::new(),
+            sorters: Vec::new(),
             homes,
             source_fits: vec![Partitioners::NONE; pipeline.sources.len()],
             is_single,
@@ -33,11 +34,13 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
         let name = pipeline.dead_letter_topic();
         planner.layout.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
-    planner.mark_gathered_tables();
-    planner.mark_sorting_steps();
+    planner.mark_tables_from_several_partitions();
+    planner.mark_sorters();
+    planner.mark_tables_in_place();
     planner.mark_clocks();
     planner.mark_needs();
     planner.layout.lookups = planner.lookups();
+    planner.layout.sorters = planner.sorters();
     planner.cut_into_stages()
 }
 
@@ -92,6 +95,26 @@ impl Planner<'_> {
         let fits = self.source_fits(index, store);
         let spread = Spread { partitions, by_key, hashed_as, fits, in_source_order: true };
         let port = self.node(Work::Source(index), Vec::new(), Some(store), spread);
+        self.nodes[port.node].topic = Some(topic);
+        if source.key.is_some() && source.gives.kind == EdgeKind::Table {
+            self.gather(index, port, store);
+        }
+    }
+
+    /// Under a `key` pointer, a tombstone must meet the record of what its Kafka key last wrote. So
+    /// where a Kafka key can be in several partitions, records are first brought together by it.
+    fn gather(&mut self, source: usize, port: Port, store: usize) {
+        let of_rows = self.spreads[port.node];
+        self.spreads[port.node] = Spread { by_key: true, hashed_as: None, ..of_rows };
+        self.choose_home(store, &[&[port]]);
+        let home = self.destination(&[port], store, "");
+        self.spreads[port.node] = of_rows;
+        let Some(home) = home else { return };
+        let name = format!("{}-{}-repartition", self.pipeline.name, self.layout.stores[store].name);
+        let topic = self.topic(name, TopicRole::Repartition, of_rows.partitions);
+        self.exit(port, topic, Destination::Gathering(source), home);
+        let spread = Spread { in_source_order: false, ..of_rows };
+        let port = self.node(Work::Gathered(source), Vec::new(), Some(store), spread);
         self.nodes[port.node].topic = Some(topic);
     }
 
@@ -248,11 +271,10 @@ impl Planner<'_> {
     }
 
     pub fn port(&self, input: &Input) -> Port {
-        let work = match input.producer {
-            Producer::Source(source) => Work::Source(source),
-            Producer::Step(step) => Work::Step(step),
-        };
-        let node = self.nodes.iter().position(|node| node.work == work);
+        let node = self.nodes.iter().rposition(|node| match input.producer {
+            Producer::Source(source) => node.work.source() == Some(source),
+            Producer::Step(step) => node.work == Work::Step(step),
+        });
         Port { node: node.expect("a checked pipeline lists inputs first"), branch: input.branch }
     }
 
@@ -272,8 +294,11 @@ impl Planner<'_> {
             exits: Vec::new(),
             keeps_time: false,
             patience: Default::default(),
-            sorts_input: false,
+            sorting: None,
+            gives_past_rows: false,
             keeps_newest_for: None,
+            feeds_sorter: false,
+            takes_in_place: [false; 2],
         });
         let home = store.and_then(|store| self.layout.stores[store].home);
         self.spreads.push(Spread { fits: home.map_or(spread.fits, |home| home.fits), ..spread });

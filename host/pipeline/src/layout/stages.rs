@@ -4,12 +4,14 @@ use super::planner::Planner;
 use super::*;
 
 impl Planner<'_> {
-    /// A stage is a set of nodes that are connected without a topic in between.
+    /// A stage is a set of nodes that are connected without a topic in between, or share a store.
     pub fn cut_into_stages(mut self) -> Layout {
         let mut first_of: Vec<usize> = (0..self.nodes.len()).collect();
         for (index, node) in self.nodes.iter().enumerate() {
-            for port in &node.inputs {
-                let (a, b) = (first_of[index], first_of[port.node]);
+            let shares_store = |it: &Node| it.store.is_some() && it.store == node.store;
+            let inputs = node.inputs.iter().map(|port| port.node);
+            for other in inputs.chain(self.nodes.iter().position(shares_store)) {
+                let (a, b) = (first_of[index], first_of[other]);
                 let joined = first_of.iter_mut().filter(|first| **first == a.max(b));
                 joined.for_each(|first| *first = a.min(b));
             }

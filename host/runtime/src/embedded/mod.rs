@@ -20,7 +20,7 @@ use group::Group;
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use topics::{Entry, Topics};
+use topics::{Entry, PartitionLog, Topics};
 use wasmill_engine::{Blueprint, Record, TopicLimits};
 use wasmill_pipeline::{Topic, TopicRole};
 
@@ -96,6 +96,10 @@ impl EmbeddedLog {
     }
 }
 
+fn group_offset(partition: Partition, log: &PartitionLog) -> Option<GroupOffset> {
+    Some(GroupOffset { partition, offset: log.committed?, ours: true, note: log.note.clone() })
+}
+
 impl Log for EmbeddedLog {
     fn describe(&self, names: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
         let inner = self.0.lock();
@@ -166,18 +170,15 @@ impl Log for EmbeddedLog {
                 return Err(Error::retry("waiting for the last owner's transaction to end"));
             }
             let committed = |partition: &Partition| {
-                let offset = inner.topics
-                    [inner.topics.place(&partition.topic, partition.index).ok()?]
-                .committed?;
-                Some(GroupOffset { partition: partition.clone(), offset, ours: true })
+                let log =
+                    &inner.topics[inner.topics.place(&partition.topic, partition.index).ok()?];
+                group_offset(partition.clone(), log)
             };
             return Ok(partitions.iter().filter_map(committed).collect());
         }
         let all = inner.topics.list.iter().flat_map(|topic| {
-            (topic.partitions.iter().zip(0..)).filter_map(|(log, index)| {
-                let partition = Partition::new(&topic.name, index);
-                Some(GroupOffset { partition, offset: log.committed?, ours: true })
-            })
+            (topic.partitions.iter().zip(0..))
+                .filter_map(|(log, index)| group_offset(Partition::new(&topic.name, index), log))
         });
         Ok(all.collect())
     }

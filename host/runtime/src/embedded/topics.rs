@@ -35,6 +35,9 @@ pub(super) struct PartitionLog {
     pub end: i64,
     /// The group's offset.
     pub committed: Option<i64>,
+    /// What came with it. Only hosts on Kafka read that.
+    #[serde(skip)]
+    pub note: String,
     /// From `start` to `end`. A compacted topic's are in the archive instead.
     #[serde(skip)]
     pub entries: VecDeque<Entry>,

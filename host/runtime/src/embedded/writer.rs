@@ -1,6 +1,6 @@
 use super::topics::{Entry, Fate, Place, Topics};
 use super::{EmbeddedLog, Inner};
-use crate::log::{Generation, Offsets, Receipt, Writer};
+use crate::log::{Generation, Notes, Offsets, Receipt, Writer};
 use crate::{Error, Result, WriteBatch};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -21,6 +21,7 @@ pub(super) struct Transaction {
     entries: Vec<(Place, i64)>,
     changelog: Records,
     pub offsets: Offsets,
+    notes: Notes,
 }
 
 impl Transaction {
@@ -98,13 +99,18 @@ impl Writer for EmbeddedWriter {
         Ok(())
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+    fn send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()> {
         let Inner { writers, group, .. } = &mut *self.log.0.lock();
         let transaction = self.own(writers)?;
         if !group.is_current(generation) {
             return Err(Error::restart("the group has moved on to a new generation"));
         }
-        transaction.offsets = offsets.clone();
+        (transaction.offsets, transaction.notes) = (offsets.clone(), notes.clone());
         Ok(())
     }
 
@@ -154,6 +160,7 @@ impl Writer for EmbeddedWriter {
         for (partition, offset) in offsets {
             let place = topics.place(&partition.topic, partition.index)?;
             topics[place].committed = Some(offset);
+            topics[place].note = transaction.notes.remove(&partition).unwrap_or_default();
             topics[place].purge(offset);
         }
         archive.save(batch, topics)?;

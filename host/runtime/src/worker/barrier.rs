@@ -1,24 +1,22 @@
-//! Finds the offset in a table's partition by which every row has arrived that was in Kafka when a
-//! stream record was fetched. Clocks cannot say: rows come in any order, and a quiet sender may just
-//! have woken.
+//! Finds the offset in a task's partition by which every row has arrived that was in Kafka when the
+//! barrier began. Clocks cannot say: rows come in any order, and a quiet sender may just have woken.
 
-use crate::log::{At, Offsets, Partition};
+use super::progress::{self, Progress};
+use crate::log::{At, GroupOffset, Offsets, Partition};
 use crate::{Job, Result};
 use std::time::Duration;
-use wasmill_pipeline::{Lookup, TopicId, TopicRole};
+use wasmill_pipeline::{Inflow, Leg, TopicRole};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(10);
-/// How long a stream waits for a task of its own stage that makes no progress. That is long enough
+const WARN_INTERVAL: Duration = Duration::from_secs(60);
+/// How long a task waits for another of its stage that makes no progress. That is long enough
 /// to hear of a misplaced row, and keeps a paused task from holding up the others.
-const SIBLING_PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const SIBLING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Barrier {
-    /// The partitions of each topic on the rows' way, in order.
-    route: Vec<Vec<Partition>>,
+    route: Vec<Leg>,
     own: Partition,
     whereabouts: Whereabouts,
-    /// The stream's offset before which this barrier holds for its records.
-    pub covers: i64,
     leg: usize,
     /// What the job has to read of the current leg.
     targets: Option<Offsets>,
@@ -28,6 +26,7 @@ pub(super) struct Barrier {
     given_up: Offsets,
     end: Option<i64>,
     poll_at: Duration,
+    warn_at: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,24 +41,23 @@ enum Whereabouts {
 }
 
 impl Barrier {
-    pub fn new(job: &Job, lookup: &Lookup, partition: u32) -> Barrier {
+    /// Nothing if the topic has no partition for this task.
+    pub fn new(job: &Job, inflow: &Inflow, partition: u32) -> Option<Barrier> {
         let layout = &job.blueprint.layout;
-        let partitions = |&id: &TopicId| {
-            (0..layout.topic(id).partitions).map(|number| job.partition(id, number)).collect()
-        };
         let mut nodes = layout.stages.iter().flat_map(|stage| &stage.nodes);
-        let (whereabouts, route) = match layout.topic(lookup.table).role {
-            TopicRole::Repartition => (Whereabouts::Moved, lookup.route.clone()),
-            _ if nodes.any(|it| it.topic == Some(lookup.table)) => {
-                (Whereabouts::InPlace, vec![lookup.table])
+        let whole_topic = || vec![Leg::Topic(inflow.topic)];
+        let (whereabouts, route) = match layout.topic(inflow.topic).role {
+            TopicRole::Repartition => (Whereabouts::Moved, inflow.route.clone()),
+            _ if nodes.any(|it| it.topic == Some(inflow.topic)) => {
+                (Whereabouts::InPlace, whole_topic())
             }
-            _ => (Whereabouts::Global, vec![lookup.table]),
+            _ => (Whereabouts::Global, whole_topic()),
         };
-        Barrier {
-            route: route.iter().map(partitions).collect(),
-            own: job.partition(lookup.table, partition),
+        let has_partition = partition < layout.topic(inflow.topic).partitions;
+        (has_partition || whereabouts == Whereabouts::Global).then(|| Barrier {
+            route,
+            own: job.partition(inflow.topic, partition),
             whereabouts,
-            covers: 0,
             leg: 0,
             targets: None,
             reached: Offsets::new(),
@@ -67,11 +65,12 @@ impl Barrier {
             given_up: Offsets::new(),
             end: None,
             poll_at: Duration::ZERO,
-        }
+            warn_at: Duration::ZERO,
+        })
     }
 
-    pub fn restart(&mut self, covers: i64) {
-        (self.covers, self.leg, self.targets, self.end) = (covers, 0, None, None);
+    pub fn restart(&mut self) {
+        (self.leg, self.targets, self.end) = (0, None, None);
     }
 
     /// The offset, once the tasks before have committed all that they had to.
@@ -89,21 +88,34 @@ impl Barrier {
 
     fn follow_route(&mut self, job: &Job) -> Result<Option<i64>> {
         let log = &job.parts.log;
-        while let Some(partitions) = self.route.get(self.leg) {
-            if self.targets.is_none() {
-                self.targets = Some(log.offsets(partitions, At::End)?);
-            }
-            if !self.is_through(job)? {
+        while let Some(&leg) = self.route.get(self.leg) {
+            let is_through = match leg {
+                Leg::Topic(topic) => {
+                    if self.targets.is_none() {
+                        self.targets = Some(log.offsets(&job.partitions(topic), At::End)?);
+                    }
+                    self.is_through(job)?
+                }
+                Leg::Sorter(_) => {
+                    let Progress { ends, reached } = Progress::of(job, leg)?;
+                    let ends = self.targets.get_or_insert(ends).clone();
+                    !Progress { ends, reached }.has_backlog()
+                }
+            };
+            if !is_through {
                 return Ok(None);
             }
             if self.whereabouts != Whereabouts::Moved {
-                return Ok(Some(
-                    self.targets.iter().find_map(|it| it.get(&self.own)).map_or(0, |end| *end),
-                ));
+                return Ok(Some(self.own_target().unwrap_or(0)));
             }
             (self.leg, self.targets) = (self.leg + 1, None);
         }
         log.offset(&self.own, At::End).map(Some)
+    }
+
+    /// For a source: where the task's own partition ended when the barrier began.
+    pub fn own_target(&self) -> Option<i64> {
+        self.targets.as_ref()?.get(&self.own).copied()
     }
 
     /// The partitions of the current leg that have yet to be read as far as they must.
@@ -127,22 +139,31 @@ impl Barrier {
     fn is_through(&mut self, job: &Job) -> Result<bool> {
         // Rows that have to travel are through only once they are committed.
         if self.whereabouts != Whereabouts::Moved {
-            let read = job.tables_read.lock();
+            let read = job.read_until.lock();
             self.note(self.awaited().into_iter().filter_map(|it| Some((*read.get(&it)?, it))));
         }
         let (awaited, now) = (self.awaited(), job.parts.clock.elapsed());
         if !awaited.is_empty() && self.whereabouts != Whereabouts::Global {
             let found =
                 job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&awaited))?;
-            self.note(found.into_iter().map(|found| (found.offset, found.partition)));
+            let is_in_place = self.whereabouts == Whereabouts::InPlace;
+            let reached = |it: &GroupOffset| {
+                progress::checked_in(it).filter(|_| is_in_place).unwrap_or(it.offset)
+            };
+            self.note(found.into_iter().map(|found| (reached(&found), found.partition)));
         }
         let reached = |partition: &Partition| self.reached.get(partition).copied().unwrap_or(0);
         let mut awaited = self.awaited();
         awaited.retain(|partition| self.given_up.get(partition) != Some(&reached(partition)));
-        if self.whereabouts == Whereabouts::InPlace
-            && now >= *self.stalled_since.get_or_insert(now) + SIBLING_PATIENCE
-        {
-            self.given_up.extend(awaited.drain(..).map(|it| (it.clone(), reached(&it))));
+        let stalled = now - *self.stalled_since.get_or_insert(now);
+        if let Some(first) = awaited.first().filter(|_| stalled >= SIBLING_PATIENCE) {
+            if self.whereabouts == Whereabouts::InPlace {
+                tracing::warn!("{first} is not being read; {} goes on without its keys", self.own);
+                self.given_up.extend(awaited.drain(..).map(|it| (it.clone(), reached(&it))));
+            } else if now >= self.warn_at {
+                tracing::warn!("lookups wait for the rows of {first}, which is not being read");
+                self.warn_at = now + WARN_INTERVAL;
+            }
         }
         if awaited.is_empty() {
             self.stalled_since = None;

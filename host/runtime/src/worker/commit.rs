@@ -1,10 +1,10 @@
 //! Output, changelog and offsets go to the log in one transaction. Only with its receipt is the
 //! local store written, so that the store holds committed state alone and knows how much.
 
-use super::Tools;
 use super::shift::{Shift, Slot, send_outbox};
 use super::throttle::Throttle;
-use crate::log::{Offsets, Receipt};
+use super::{Tools, progress};
+use crate::log::{Notes, Offsets, Receipt};
 use crate::shelf::Checkpoint;
 use crate::status::Phase;
 use crate::{Error, Job, Result};
@@ -49,7 +49,7 @@ impl Shift {
             let widest = job.blueprint.layout.stages.iter().map(|stage| stage.partitions).max();
             self.announce_at = now + MARKER_DELAY_PER_PARTITION * widest.unwrap_or(1);
         }
-        let mut offsets = Offsets::new();
+        let (mut offsets, mut notes) = (Offsets::new(), Notes::new());
         for slot in &mut self.slots {
             let owes_offsets = std::mem::take(&mut slot.owes_offsets);
             let Some(task) =
@@ -60,10 +60,16 @@ impl Shift {
             task.prepare_commit(tools.running, job.parts.clock.wall())?;
             send_outbox(task, tools)?;
             // All of its offsets, moved or not: they are what fences this commit.
-            let known = task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)));
-            offsets.extend(
-                known.map(|(topic, offset)| (job.partition(topic, slot.partition), offset)),
-            );
+            for (topic, offset) in
+                task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)))
+            {
+                let partition = job.partition(topic, slot.partition);
+                let checked = slot.intake.checked_until(topic).filter(|&it| it > offset);
+                notes.extend(
+                    progress::note(job, task, checked).map(|note| (partition.clone(), note)),
+                );
+                offsets.insert(partition, offset);
+            }
         }
         if !offsets.is_empty() {
             match job.blueprint.pipeline.guarantee {
@@ -72,7 +78,7 @@ impl Shift {
             }
             // Before the commit: a worker may be frozen for any time after it.
             let written_at = job.parts.clock.wall();
-            tools.writer.send_offsets(&offsets, &self.assignment.generation)?;
+            tools.writer.send_offsets(&offsets, &notes, &self.assignment.generation)?;
             let mut is_behind_log = tools.desk.is_behind_log.lock();
             *is_behind_log = true;
             let receipt = tools.writer.commit()?;
@@ -227,7 +233,7 @@ impl Shift {
             status.error = task.paused().cloned();
             status.skips = task.decisions();
             status.phase = if status.error.is_some() { Phase::Paused } else { Phase::Running };
-            status.notices = task.notices();
+            (status.notices, status.held) = (task.notices(), task.held_rows());
             status.sweeps = task.sweeps().map(|(step, sweep)| (step, sweep.clone())).collect();
             let layout = &tools.job.blueprint.layout;
             for (input, (topic, offset)) in status.inputs.iter_mut().zip(task.offsets()) {

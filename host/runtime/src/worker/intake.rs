@@ -4,15 +4,17 @@
 //! while an input that it has nothing from still has records on the log, so then it waits. A stream
 //! that is looked up in a table waits for all of that table's rows, wherever they stand.
 
-use super::barrier::Barrier;
+use super::gate::Gate;
+use super::lookout::Lookout;
 use crate::log::{At, Offsets, Partition, Reader, Subscription};
 use crate::{ErrorKind, Job, Result};
+use std::ops::Range;
 use std::time::Duration;
 use wasmill_engine::{Record, Records, Task, event_time, pack, repartitioned_time};
 use wasmill_pipeline::{TopicId, Work};
 
 /// An input that has this much waiting for the others is not read further for now.
-const QUEUE_BYTES_MAX: usize = 8 << 20;
+pub(super) const QUEUE_BYTES_MAX: usize = 8 << 20;
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The inbox in which packs wait to be opened.
@@ -44,8 +46,13 @@ pub(super) struct Lane {
     pub ahead_since: Option<i64>,
     /// A stream waits for it, in this task or another, so it goes on while other lanes wait.
     is_awaited: bool,
-    /// The tables that its records are looked up in, each with its lane unless it is global.
-    tables: Vec<(Option<usize>, Barrier)>,
+    /// For the tables that its records are looked up in.
+    gates: Vec<Gate>,
+    /// The offset before which its records were fetched when the gates were last shut.
+    gated_until: i64,
+    lookout: Option<Lookout>,
+    /// The offset before which it has been read, with no stray among the records.
+    checked_until: i64,
     /// All that the log had at the last probe. Records queued by then may go once every other
     /// input has reached its own end, or has a later record.
     probed_end: i64,
@@ -67,8 +74,10 @@ impl Intake {
         };
         let inbox = add_inbox();
         // Files are fed in the order in which they are to be taken.
-        let waits = layout.lookups.iter().any(|lookup| topics.contains(&lookup.stream));
-        let merges = (topics.len() > 1 || waits) && !job.parts.is_on_files;
+        let has_gates = layout.lookups.iter().any(|lookup| topics.contains(&lookup.stream));
+        let merges = (topics.len() > 1 || has_gates) && !job.parts.is_on_files;
+        let tables = layout.lookups.iter().map(|lookup| &lookup.table);
+        let waits = tables.chain(layout.sorters.iter().map(|sorter| &sorter.input));
         let nodes = layout.stages[stage].nodes.iter();
         let lanes = nodes.filter_map(|node| {
             let topic = node.topic.filter(|topic| topics.contains(topic))?;
@@ -85,14 +94,13 @@ impl Intake {
                 is_read: false,
                 is_held: false,
                 ahead_since: None,
-                is_awaited: (layout.lookups.iter())
-                    .any(|lookup| lookup.table == topic || lookup.route.contains(&topic)),
-                tables: (layout.lookups.iter().filter(|lookup| lookup.stream == topic))
-                    .map(|lookup| {
-                        let lane = topics.iter().position(|&it| it == lookup.table);
-                        (lane, Barrier::new(job, lookup, partition))
-                    })
+                is_awaited: waits.clone().any(|wait| wait.topics().any(|it| it == topic)),
+                gates: (layout.lookups.iter().filter(|lookup| lookup.stream == topic))
+                    .map(|lookup| Gate::new(job, &lookup.table, partition))
                     .collect(),
+                gated_until: 0,
+                lookout: source.and_then(|source| Lookout::new(job, source, partition)),
+                checked_until: 0,
                 probed_end: 0,
                 probed_queue_end: 0,
                 next: 0,
@@ -134,6 +142,7 @@ impl Intake {
             if is_paused {
                 inboxes[lane.queue].clear();
                 (lane.taken, lane.head_time) = (0, None);
+                lane.lookout.iter_mut().for_each(Lookout::stop);
             }
             let is_full = lane.queue != self.inbox && inboxes[lane.queue].bytes() > QUEUE_BYTES_MAX;
             let is_wanted = !is_paused && !lane.is_held && !is_full;
@@ -150,10 +159,76 @@ impl Intake {
                 }])?;
                 lane.begun = offset.zip(task.rows_left(lane.topic));
                 (lane.is_read, lane.next, lane.probed_queue_end) = (true, offset.unwrap_or(0), 0);
-                lane.tables.iter_mut().for_each(|(_, barrier)| barrier.restart(0));
+                lane.gated_until = 0;
             }
         }
         Ok(())
+    }
+
+    /// Looks for strays among the records that have been fetched, where other tasks may be waiting
+    /// for that. Returns whether it has got further.
+    pub fn check_keys(
+        &mut self,
+        job: &Job,
+        task: &mut Task,
+        positions: &Offsets,
+        inboxes: &[Records],
+    ) -> bool {
+        let mut has_moved = false;
+        let is_watched =
+            |lane: &&mut Lane| lane.source.is_some() && (lane.is_awaited || lane.lookout.is_some());
+        for lane in self.lanes.iter_mut().filter(is_watched) {
+            let queue = &inboxes[lane.queue];
+            let new = queue.iter().rev().take_while(|it| it.offset >= lane.checked_until).count();
+            let stray = task.first_stray(queue, queue.len() - new..queue.len());
+            let reached = match stray < queue.len() {
+                true => Some(queue.get(stray).offset),
+                false => (queue.iter().next_back().map(|last| last.offset + 1))
+                    .max(positions.get(&lane.partition).copied().filter(|_| lane.is_read))
+                    .max(task.offsets().find(|it| it.0 == lane.topic).and_then(|it| it.1)),
+            };
+            if let Some(reached) = reached.filter(|&it| it > lane.checked_until) {
+                (lane.checked_until, has_moved) = (reached, true);
+                job.read_until.lock().insert(lane.partition.clone(), reached);
+            }
+        }
+        has_moved
+    }
+
+    pub fn checked_until(&self, topic: TopicId) -> Option<i64> {
+        self.lanes.iter().find(|lane| lane.topic == topic).map(|lane| lane.checked_until)
+    }
+
+    /// Whether its inbox has records that wait for other tasks to check their keys.
+    pub fn is_on_lookout(&self) -> bool {
+        self.lanes.iter().flat_map(|lane| &lane.lookout).any(Lookout::is_waiting)
+    }
+
+    /// The end of those of these records of its inbox that the task may take now.
+    pub fn clear(
+        &mut self,
+        job: &Job,
+        inbox: &Records,
+        mut range: Range<usize>,
+        has_room: bool,
+    ) -> Result<usize> {
+        for Lane { topic, lookout, checked_until, .. } in &mut self.lanes {
+            let Some(lookout) = lookout.as_mut().filter(|it| it.cleared_until < *checked_until)
+            else {
+                continue;
+            };
+            for index in range.clone() {
+                let record = inbox.get(index);
+                if record.topic == *topic && record.offset >= lookout.cleared_until {
+                    lookout.advance(job, &record, *checked_until, has_room)?;
+                    if lookout.is_waiting() {
+                        range.end = index;
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(range.end)
     }
 
     /// Moves offsets past markers and aborted records. Else a job that has read all would show
@@ -170,7 +245,13 @@ impl Intake {
     }
 
     /// Moves to the inbox, in timestamp order, what is sure to come next.
-    pub fn merge(&mut self, job: &Job, reader: &dyn Reader, inboxes: &mut [Records]) -> Result<()> {
+    pub fn merge(
+        &mut self,
+        job: &Job,
+        task: &Task,
+        reader: &dyn Reader,
+        inboxes: &mut [Records],
+    ) -> Result<()> {
         let is_queued = |lane: &Lane| lane.queue != self.inbox && !inboxes[lane.queue].is_empty();
         if !self.lanes.iter().any(is_queued) {
             return Ok(());
@@ -182,7 +263,7 @@ impl Intake {
                 lane.next.max(queued.max(positions.get(&lane.partition).copied()).unwrap_or(0));
         }
         let mut inbox = std::mem::take(&mut inboxes[self.inbox]);
-        let outcome = self.fill(job, inboxes, &mut inbox);
+        let outcome = self.fill(job, task, inboxes, &mut inbox);
         inboxes[self.inbox] = inbox;
         for lane in &mut self.lanes {
             let queue = &mut inboxes[lane.queue];
@@ -196,10 +277,16 @@ impl Intake {
         outcome.or_else(|error| if error.kind == ErrorKind::Retry { Ok(()) } else { Err(error) })
     }
 
-    fn fill(&mut self, job: &Job, queues: &[Records], inbox: &mut Records) -> Result<()> {
+    fn fill(
+        &mut self,
+        job: &Job,
+        task: &Task,
+        queues: &[Records],
+        inbox: &mut Records,
+    ) -> Result<()> {
         let wall = job.parts.clock.wall();
         while self.read_heads(job, queues, wall).is_some()
-            && let Some(next) = self.next_lane(job, queues)?
+            && let Some(next) = self.next_lane(job, task, queues)?
         {
             let lane = &mut self.lanes[next];
             inbox.push(queues[lane.queue].get(lane.taken));
@@ -210,7 +297,7 @@ impl Intake {
 
     /// The lane with the earliest record. While that waits for a table, the earliest of those that
     /// streams wait for.
-    fn next_lane(&mut self, job: &Job, queues: &[Records]) -> Result<Option<usize>> {
+    fn next_lane(&mut self, job: &Job, task: &Task, queues: &[Records]) -> Result<Option<usize>> {
         let mut after = None;
         loop {
             let heads = self.lanes.iter().enumerate().filter_map(|(index, lane)| {
@@ -218,7 +305,7 @@ impl Intake {
                 (after.is_none() || (lane.is_awaited && Some(turn) > after)).then_some(turn)
             });
             let Some(turn @ (.., next)) = heads.min() else { return Ok(None) };
-            if self.has_its_tables(next, job, queues)? {
+            if self.has_its_tables(next, job, task, queues)? {
                 let is_sure = after.is_some() || self.is_earliest(next, job, queues)?;
                 return Ok(is_sure.then_some(next));
             }
@@ -230,7 +317,7 @@ impl Intake {
     fn is_earliest(&mut self, next: usize, job: &Job, queues: &[Records]) -> Result<bool> {
         let is_unknown = |lanes: &[Lane], index: usize| {
             lanes[index].head_time.is_none()
-                && lanes[next].tables.iter().all(|it| it.0 != Some(index))
+                && !lanes[next].gates.iter().any(|gate| gate.waits_for(lanes[index].topic))
         };
         let all = 0..self.lanes.len();
         if self.lanes[next].position(queues) >= self.lanes[next].probed_queue_end
@@ -243,24 +330,29 @@ impl Intake {
     }
 
     /// Whether every row has been taken that was in Kafka when the lane's first record was fetched.
-    fn has_its_tables(&mut self, stream: usize, job: &Job, queues: &[Records]) -> Result<bool> {
-        let (offset, fetched) = (self.lanes[stream].position(queues), self.lanes[stream].next);
-        for index in 0..self.lanes[stream].tables.len() {
-            let table = self.lanes[stream].tables[index].0;
-            let reached = table.map_or(i64::MAX, |table| self.lanes[table].position(queues));
-            let barrier = &mut self.lanes[stream].tables[index].1;
-            if barrier.covers <= offset {
-                barrier.restart(fetched);
-            }
-            let end = barrier.end(job).or_else(|error| match error.kind {
-                ErrorKind::Retry => Ok(None),
-                _ => Err(error),
-            });
-            if end?.is_none_or(|end| reached < end) {
-                return Ok(false);
-            }
+    fn has_its_tables(
+        &mut self,
+        stream: usize,
+        job: &Job,
+        task: &Task,
+        queues: &[Records],
+    ) -> Result<bool> {
+        let lane = &mut self.lanes[stream];
+        if lane.gates.is_empty() {
+            return Ok(true);
         }
-        Ok(true)
+        if lane.gated_until <= lane.position(queues) {
+            lane.gated_until = lane.next;
+            lane.gates.iter_mut().for_each(Gate::shut);
+        }
+        let mut gates = std::mem::take(&mut lane.gates);
+        let queued = |topic| Some(self.lanes.iter().find(|it| it.topic == topic)?.position(queues));
+        let shut = gates
+            .iter_mut()
+            .map(|gate| gate.is_open(job, task, queued))
+            .find(|it| !matches!(it, Ok(true)));
+        self.lanes[stream].gates = gates;
+        shut.unwrap_or(Ok(true))
     }
 
     /// Finds the time of each lane's first record. Nothing if one has to wait for its schema.
@@ -300,9 +392,6 @@ impl Intake {
         for (lane, (_, offset)) in self.lanes.iter_mut().zip(task.offsets().collect::<Vec<_>>()) {
             if lane.heard.0 != offset {
                 lane.heard = (offset, now);
-                let read =
-                    offset.filter(|_| lane.is_awaited).map(|it| (lane.partition.clone(), it));
-                job.tables_read.lock().extend(read);
             }
             let silent = (now - lane.heard.1).as_millis() as i64;
             // Until a file ends, any partition may be about to get its next line.

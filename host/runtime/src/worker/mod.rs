@@ -2,9 +2,13 @@
 
 mod barrier;
 mod commit;
+mod gate;
 mod intake;
+mod lookout;
 mod packing;
+mod progress;
 mod replay;
+mod rounds;
 mod shift;
 mod start;
 mod throttle;
@@ -24,6 +28,9 @@ use wasmill_engine::{Fault, Running, Task, backtrace_text};
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
 const WARN_INTERVAL: Duration = Duration::from_secs(10);
+
+/// Records that are stamped no longer ago than this are live, and no part of a load of old ones.
+const LIVE_MILLIS: i64 = 60_000;
 
 /// A sweep gets one part in so many of a worker's time. Committing its writes costs about as much again.
 const SWEEP_SHARE: u32 = 10;
@@ -230,7 +237,17 @@ impl Worker {
         self.with_shift(|shift, tools| shift.with_tasks(tools, finish)).map(drop)
     }
 
-    /// Whether a jump of the clock has left a task with more to fire.
+    /// On files, where nothing else ends a round: has the sorter with this store let go of all that it holds.
+    pub fn release(&mut self, store: usize) {
+        let slots = self.shift.iter_mut().flat_map(|shift| &mut shift.slots);
+        for task in slots.filter_map(|slot| slot.task.as_mut()) {
+            if let Some(holding) = task.holding(store) {
+                task.release(store, holding.last);
+            }
+        }
+    }
+
+    /// Whether a task has more to fire after a jump of its clock, or a round to finish.
     pub fn is_behind(&self) -> bool {
         let mut tasks =
             self.shift.iter().flat_map(|shift| &shift.slots).filter_map(|slot| slot.task.as_ref());

@@ -1,7 +1,7 @@
 //! A writer that gathers each repartition partition's records into [packs](pack).
 
 use crate::Result;
-use crate::log::{Generation, Offsets, Receipt, Writer};
+use crate::log::{Generation, Notes, Offsets, Receipt, Writer};
 use std::sync::Arc;
 use wasmill_engine::{Blueprint, Record, Records, pack};
 use wasmill_pipeline::{Guarantee, TopicId, TopicRole};
@@ -100,9 +100,14 @@ impl Writer for Packing {
         self.writer.flush()
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+    fn send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()> {
         self.send_all()?;
-        self.writer.send_offsets(offsets, generation)
+        self.writer.send_offsets(offsets, notes, generation)
     }
 
     fn commit(&mut self) -> Result<Receipt> {

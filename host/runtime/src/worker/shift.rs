@@ -1,8 +1,9 @@
 //! A worker's tasks, from their start until a rebalance or an abort ends them.
 
 use super::Tools;
-use super::intake::{Intake, PACKS};
+use super::intake::{Intake, PACKS, QUEUE_BYTES_MAX};
 use super::replay::Replay;
+use super::rounds::Rounds;
 use crate::control::Replays;
 use crate::log::{Offsets, Reader};
 use crate::orders::{Assignment, Pardon};
@@ -54,6 +55,7 @@ pub(super) struct Slot {
     pub owes_offsets: bool,
     pub status: TaskStatus,
     pub intake: Intake,
+    rounds: Vec<Rounds>,
     /// The last request to replay dead letters that it has met in full.
     pub replayed: Option<Arc<Replays>>,
     batch_rows: usize,
@@ -75,6 +77,7 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
         error: None,
         skips: Vec::new(),
         notices: Vec::new(),
+        held: 0,
         sweeps: Default::default(),
     };
     assignment.tasks.iter().map(status).collect()
@@ -101,6 +104,7 @@ impl Shift {
                 owes_offsets: false,
                 status: TaskStatus { phase: Phase::Restoring, ..status },
                 intake: Intake::new(job, stage, partition, &mut inboxes),
+                rounds: Rounds::of_task(job, stage, partition),
                 replayed: None,
                 batch_rows: FIRST_BATCH_ROWS,
             })
@@ -153,8 +157,15 @@ impl Shift {
         };
         let is_hurried =
             self.restorer.is_active() || self.replay.is_some() || self.slots.iter().any(has_work);
-        if self.slots.iter().all(|slot| self.inboxes[slot.intake.inbox].is_empty()) {
+        let has_room = self.has_room();
+        let wants_more = |Slot { intake, .. }: &Slot| {
+            self.inboxes[intake.inbox].is_empty() || (intake.is_on_lookout() && has_room)
+        };
+        if self.slots.iter().all(wants_more) {
             busy |= self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
+        }
+        if self.find_stray(tools.job)? {
+            return Ok(true);
         }
         for _ in 0..self.slots.len() {
             let worked = self.run_slot(self.next_slot, tools)?;
@@ -166,6 +177,26 @@ impl Shift {
             }
         }
         Ok(busy)
+    }
+
+    /// Whether tasks that are on the lookout can go on reading ahead.
+    fn has_room(&self) -> bool {
+        self.inboxes.iter().map(Records::bytes).sum::<usize>() < QUEUE_BYTES_MAX
+    }
+
+    /// Has every task check what has been fetched, before any takes it.
+    fn find_stray(&mut self, job: &Job) -> Result<bool> {
+        let is_awaited = self.slots.iter().any(|slot| slot.intake.is_on_lookout());
+        let positions = if is_awaited { self.reader.positions()? } else { Offsets::new() };
+        let mut has_found = false;
+        for Slot { task, intake, owes_offsets, .. } in
+            self.slots.iter_mut().filter(|_| !job.parts.is_on_files)
+        {
+            let Some(task) = task else { continue };
+            *owes_offsets |= intake.check_keys(job, task, &positions, &self.inboxes);
+            has_found |= task.has_met_stray();
+        }
+        Ok(has_found)
     }
 
     /// Returns whether anything came.
@@ -187,15 +218,20 @@ impl Shift {
     /// Processes until the inbox is empty or a commit is due, but at least one batch.
     fn run_slot(&mut self, index: usize, tools: &mut Tools) -> Result<bool> {
         let (job, clock) = (tools.job, &tools.job.parts.clock);
-        let Slot { task: Some(task), intake, .. } = &mut self.slots[index] else {
+        let Slot { task: Some(task), intake, rounds, .. } = &mut self.slots[index] else {
             return Ok(false);
         };
         if self.inboxes[intake.inbox].is_empty() && task.paused().is_none() {
-            intake.merge(job, &*self.reader, &mut self.inboxes)?;
+            if rounds.iter().any(Rounds::has_begun) {
+                intake.pass_gaps(task, &self.reader.positions()?, &self.inboxes);
+            }
+            rounds.iter_mut().try_for_each(|rounds| rounds.advance(job, task))?;
+            intake.merge(job, task, &*self.reader, &mut self.inboxes)?;
             intake.listen(job, task);
         }
         let mut worked = task.keep_time(tools.running, clock.wall())?;
         send_outbox(task, tools)?;
+        let has_room = !self.slots[index].intake.is_on_lookout() || self.has_room();
         loop {
             let Slot { task: Some(task), intake, batch_rows, .. } = &mut self.slots[index] else {
                 return Ok(worked);
@@ -204,14 +240,16 @@ impl Shift {
                 intake.empty_inbox(&mut self.inboxes);
                 return Ok(worked);
             }
-            let (inbox, taken) = (&mut self.inboxes[intake.inbox], &mut intake.processed);
-            let (start, began) = (*taken, clock.elapsed());
-            *taken = task.process(
-                inbox,
-                start..inbox.len().min(start + tools.throttle.room().clamp(1, *batch_rows)),
-                tools.running,
-                clock.wall(),
-            )?;
+            let inbox = &mut self.inboxes[intake.inbox];
+            let (start, began) = (intake.processed, clock.elapsed());
+            let end = inbox.len().min(start + tools.throttle.room().clamp(1, *batch_rows));
+            let end = intake.clear(job, inbox, start..end, has_room)?;
+            let taken = &mut intake.processed;
+            if end == start {
+                inbox.drop_first(std::mem::take(taken));
+                return Ok(worked);
+            }
+            *taken = task.process(inbox, start..end, tools.running, clock.wall())?;
             tools.throttle.take(*taken - start);
             let per_row = (clock.elapsed() - began) / (*taken - start).max(1) as u32;
             let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::{Record, Records};
 use wasmill_runtime::Result;
-use wasmill_runtime::log::{Generation, Offsets, Receipt, Writer};
+use wasmill_runtime::log::{Generation, Notes, Offsets, Receipt, Writer};
 
 /// When it ends, the log keeps all that was flushed, and some start of each partition's other records.
 pub struct Untransacted {
@@ -26,9 +26,14 @@ impl Writer for Untransacted {
         self.writer.send(&std::mem::take(&mut self.in_flight))
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
+    fn send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()> {
         self.flush()?;
-        self.writer.send_offsets(offsets, generation)
+        self.writer.send_offsets(offsets, notes, generation)
     }
 
     fn commit(&mut self) -> Result<Receipt> {

@@ -143,8 +143,13 @@ impl Writer for Mortal<Box<dyn Writer>> {
         self.call(RESTART, |writer| writer.flush())
     }
 
-    fn send_offsets(&mut self, offsets: &Offsets, generation: &Generation) -> Result<()> {
-        self.call(RESTART, |writer| writer.send_offsets(offsets, generation))?;
+    fn send_offsets(
+        &mut self,
+        offsets: &Offsets,
+        notes: &Notes,
+        generation: &Generation,
+    ) -> Result<()> {
+        self.call(RESTART, |writer| writer.send_offsets(offsets, notes, generation))?;
         let ran = *self
             .1
             .world

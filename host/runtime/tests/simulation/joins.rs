@@ -16,6 +16,7 @@ const ITEMS: usize = 5;
 const PAID_WITHIN: i64 = 4;
 
 /// Orders meet prices as of their time, and then their payments. Prices are joined to their makers.
+/// Orders also meet their item's depot, by a join of tables, and how often the item has been ordered.
 fn pipeline(seed: u64) -> String {
     let prices = ["", "key = '/item'"][seed as usize % 2];
     format!(
@@ -26,7 +27,12 @@ fn pipeline(seed: u64) -> String {
          [step.paid]\nop = 'join'\ntype = 'left'\nleft = 'priced'\nright = 'payments'\nbuiltin = 'pair'\n\
          window = {{ after = '{PAID_WITHIN}ms', grace = '0s' }}\n\
          [step.made]\nop = 'join'\nleft = 'prices'\nright = 'makers'\non = '/maker'\nbuiltin = 'pair'\n\
-         [sink.paid]\ninput = 'paid'\n[sink.made]\ninput = 'made'"
+         [source.stock]\nkind = 'table'\n[source.depots]\nkind = 'table'\n\
+         [step.stocked]\nop = 'join'\nleft = 'stock'\nright = 'depots'\non = ''\nbuiltin = 'pair'\n\
+         [step.placed]\nop = 'join'\ntype = 'left'\nleft = 'orders'\nright = 'stocked'\non = '/item'\nbuiltin = 'pair'\n\
+         [step.ordered]\nop = 'aggregate'\ninput = 'orders'\ngroup_by = '/item'\nbuiltin = 'count'\n\
+         [step.ranked]\nop = 'join'\nleft = 'placed'\nright = 'ordered'\non = '/left/item'\nbuiltin = 'pair'\n\
+         [sink.ranked]\ninput = 'ranked'\n[sink.paid]\ninput = 'paid'\n[sink.made]\ninput = 'made'"
     )
 }
 
@@ -40,6 +46,10 @@ struct Shop {
     makers: BTreeMap<String, Value>,
     /// By id: the order, and its payment if that came in time.
     orders: BTreeMap<i64, (Value, Value)>,
+    /// Each item's depot and each depot's row, under their keys.
+    stock: BTreeMap<String, Value>,
+    /// By order: the item's depot with its row, and how many orders the item has had.
+    ranks: BTreeMap<i64, (Value, usize)>,
 }
 
 impl Shop {
@@ -55,7 +65,7 @@ impl Shop {
         let below = |end| self.world.below(end);
         let (item, anywhere) = (below(ITEMS), Some(below(PARTITIONS as usize) as u32));
         let (name, maker, choice, lead) =
-            (format!("i{item}"), format!("m{}", below(2)), below(8), below(30));
+            (format!("i{item}"), format!("m{}", below(2)), below(10), below(30));
         self.time += 1;
         let time = self.time;
         match choice {
@@ -80,7 +90,23 @@ impl Shop {
                     self.orders.entry(id).and_modify(|order| order.1 = payment);
                 }
             }
+            5 | 6 => {
+                let depot = format!("d{}", lead % 3);
+                let (topic, key, row) = if choice == 5 {
+                    ("stock", name, json!(depot))
+                } else {
+                    ("depots", depot, json!(time))
+                };
+                self.feed(topic, &key, None, &row, time);
+                self.stock.insert(key, row);
+            }
             _ => {
+                let depot = self.stock.get(&name).and_then(|depot| {
+                    Some(json!({"left": depot, "right": self.stock.get(depot.as_str()?)?}))
+                });
+                let earlier =
+                    self.orders.values().filter(|it| it.0["left"]["item"] == name).count();
+                self.ranks.insert(time, (json!(depot), earlier + 1));
                 let order = json!({"id": time, "item": name});
                 self.feed("orders", "any", anywhere, &order, time);
                 let price = self.prices[item].range(..=time).next_back().map(|(_, price)| price);
@@ -116,6 +142,16 @@ impl Shop {
             let (order, payment) = due.remove(&id.parse().unwrap()).expect("each order once");
             assert_eq!(pair.unwrap(), json!({"left": order, "right": payment}));
         }
+        let mut unranked = self.ranks.clone();
+        for (id, pair) in self.results("ranked").into_iter().filter(|(id, _)| id != "end") {
+            let (depot, rank) = unranked.remove(&id.parse().unwrap()).expect("each order once");
+            let pair = pair.unwrap();
+            assert_eq!(
+                (&pair["left"]["right"], &pair["right"]),
+                (&depot, &json!(rank)),
+                "order {id}"
+            );
+        }
         let row = |(item, versions): (usize, &BTreeMap<i64, Value>)| {
             let (_, price) = versions.last_key_value()?;
             let maker = self.makers.get(price["maker"].as_str()?)?;
@@ -123,7 +159,9 @@ impl Shop {
         };
         let mut made: BTreeMap<_, _> = self.results("made").into_iter().collect();
         made.retain(|_, row| row.is_some());
-        due.is_empty() && made == self.prices.iter().enumerate().filter_map(row).collect()
+        due.is_empty()
+            && unranked.is_empty()
+            && made == self.prices.iter().enumerate().filter_map(row).collect()
     }
 }
 
@@ -136,6 +174,8 @@ pub fn run(seed: u64) {
         prices: Default::default(),
         makers: BTreeMap::new(),
         orders: BTreeMap::new(),
+        stock: BTreeMap::new(),
+        ranks: BTreeMap::new(),
     };
     let start_all = || {
         (0..MACHINES).filter(|&it| world.is_off(it)).for_each(|it| world.start(it, 0, 2));

@@ -47,8 +47,9 @@ const letterRow = ({ timestamp, step, cause, key, value, state }) =>
 function notices({ tasks }) {
   const all = tasks.flatMap((task) => task.notices);
   /** @param {string} step */
-  const grace = (step) => Math.max(...all.flatMap((it) => (it.step === step ? it.grace_needed : [])));
-  return [...new Set(all.map((it) =>
+  const grace = (step) => Math.max(...all.flatMap((it) => (it.step === step && it.type !== "overtaken" ? it.grace_needed : [])));
+  return [...new Set(all.map((it) => it.type === "overtaken" ?
+    `Step ${it.step} has had updates that were written after it had taken later ones for their keys. Lookups find them only from that later time on.` :
     `Step ${it.step} has had records that were too late for ${it.type === "late" ? "all" : "some"} of their windows. A grace of about ${span(grace(it.step))} would have kept them.`))];
 }
 

@@ -3,8 +3,8 @@
 use super::add_slot;
 use crate::state::stored::{self, Accumulator};
 use crate::state::{Id, Queue};
-use crate::steps::Context;
-use crate::{Batch, Failure, Plan, Row, Window};
+use crate::steps::{Context, HISTORY_MILLIS};
+use crate::{Batch, Dating, Failure, Plan, Row, Window};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 use wasmill_pipeline::{Emit, WindowSpec, Windowing};
@@ -38,7 +38,14 @@ struct Update {
     row: usize,
     window: Option<Window>,
     time: i64,
-    is_retraction: bool,
+    sort: Sort,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sort {
+    Result,
+    Retraction,
+    Revision,
 }
 
 impl<'r> Folding<'r> {
@@ -78,7 +85,7 @@ impl<'r> Folding<'r> {
         }
         *cx.state.note(id) = self.slots.len() as u32;
         let value = cx.state.value(id);
-        let newest_time = add_slot(&mut self.plan, key, window, value)?;
+        let newest_time = add_slot(&mut self.plan, key, cx.step.window.and(window), value)?;
         self.slots.push(Slot {
             id,
             key,
@@ -123,6 +130,38 @@ impl<'r> Folding<'r> {
         self.found.iter().map(with_time).collect()
     }
 
+    /// Nothing if the slot has had no row.
+    pub fn newest_time(&self, slot: usize) -> Option<i64> {
+        Some(self.slots[slot].newest_time).filter(|_| self.slots[slot].exists)
+    }
+
+    /// Stores the slot as an earlier version of the key's accumulator; see [`super::revisions`].
+    pub fn keep_version(&mut self, cx: &mut Context, number: usize) -> Result<(), Failure> {
+        let slot = &mut self.slots[number];
+        slot.last_changed_by = Some(self.current.0);
+        let Some(span) = slot.window.filter(|_| !slot.exists) else { return Ok(()) };
+        slot.exists = true;
+        // So that later rows of this batch find it. The reply fills it in.
+        Accumulator { key_kind: slot.key.kind, time: 0, bytes: &[] }.write(cx.state, slot.id, 0)?;
+        cx.pace.time.stored_until = span.end.max(cx.pace.time.stored_until);
+        cx.state.doom(slot.id, Queue::ExpiryLeft, span.end + HISTORY_MILLIS)
+    }
+
+    /// Emits an earlier version that has been changed, as a past row.
+    pub fn emit_version(&mut self, cx: &mut Context, number: usize) -> Result<(), Failure> {
+        let (row, time) = (self.current.0, self.slots[number].window.map_or(0, |span| span.start));
+        self.plan.push(Plan::RESULT, number, 0);
+        self.updates.push(Update { row, window: None, time, sort: Sort::Revision });
+        self.keep_version(cx, number)
+    }
+
+    /// Takes a window or a version out of the store. Its slot keeps the accumulator.
+    pub fn forget(&mut self, cx: &mut Context, slot: usize) {
+        self.slots[slot].exists = false;
+        *cx.state.note(self.slots[slot].id) = u32::MAX;
+        cx.state.unset(self.slots[slot].id);
+    }
+
     pub fn reset(&mut self, slot: usize) {
         self.plan.push(Plan::EMPTY, slot, 0);
         self.slots[slot].newest_time = 0;
@@ -139,9 +178,16 @@ impl<'r> Folding<'r> {
             self.slots[slot].newest_time.max(self.slots[later].newest_time);
     }
 
-    pub fn subtract(&mut self, slot: usize, row: Row) {
-        self.plan.push(Plan::SUBTRACT, slot, self.rows.len() + self.subtracted.len());
-        self.subtracted.push(row);
+    /// Takes off the table's row that the current one `replaces`, and adds that unless it is a tombstone.
+    #[inline]
+    pub fn change(&mut self, slot: usize, replaces: Option<Row>) {
+        if let Some(row) = replaces {
+            self.plan.push(Plan::SUBTRACT, slot, self.rows.len() + self.subtracted.len());
+            self.subtracted.push(row);
+        }
+        if self.rows.values.get(self.current.0).is_some() {
+            self.plan.push(Plan::FOLD, slot, self.current.0);
+        }
     }
 
     /// How many have been planned so far.
@@ -173,7 +219,7 @@ impl<'r> Folding<'r> {
         }
         if cx.step.emit == Emit::Update {
             self.plan.push(Plan::RESULT, number, 0);
-            self.updates.push(Update { row: self.current.0, window, time, is_retraction: false });
+            self.updates.push(Update { row: self.current.0, window, time, sort: Sort::Result });
         }
         Ok(())
     }
@@ -214,9 +260,7 @@ impl<'r> Folding<'r> {
         retracts: bool,
     ) -> Result<usize, Failure> {
         let (key, slot) = (self.key(), self.slot(cx, Some(window))?);
-        self.slots[slot].exists = false;
-        *cx.state.note(self.slots[slot].id) = u32::MAX;
-        cx.state.unset(self.slots[slot].id);
+        self.forget(cx, slot);
         let (row, time) = (self.current.0, window.end);
         match cx.step.emit {
             Emit::Close => {
@@ -224,9 +268,12 @@ impl<'r> Folding<'r> {
                 cx.state.dequeue(Queue::DueLeft, closes_at, &closing_order(key, window))?;
             }
             _ if !retracts => {}
-            Emit::Update => {
-                self.updates.push(Update { row, window: Some(window), time, is_retraction: true })
-            }
+            Emit::Update => self.updates.push(Update {
+                row,
+                window: Some(window),
+                time,
+                sort: Sort::Retraction,
+            }),
             Emit::Commit => self.owe(cx, row, slot),
         }
         Ok(slot)
@@ -258,9 +305,13 @@ impl<'r> Folding<'r> {
         let reply = cx.running.aggregate(&rows, &self.plan, cx.state)?;
 
         let mut results = (0..reply.results.len()).map(|index| reply.results.get(index));
-        for &Update { row, window, time, is_retraction } in &self.updates {
-            let value = if is_retraction { None } else { results.next().flatten() };
-            let update = Row { value, time, window, input: 0, member: None, ..self.rows.row(row) };
+        for &Update { row, window, time, sort } in &self.updates {
+            let value = if sort == Sort::Retraction { None } else { results.next().flatten() };
+            let mut update =
+                Row { value, time, window, input: 0, member: None, ..self.rows.row(row) };
+            if sort == Sort::Revision {
+                update.dating = Dating::Past;
+            }
             cx.out.push(0, update).map_err(|failure| failure.or_at(row))?;
         }
         for (index, &(_, number)) in kept.iter().enumerate() {

@@ -3,33 +3,19 @@
 
 mod folding;
 pub(crate) mod query;
+mod revisions;
 mod windows;
 
-use super::{Context, holding};
+use super::Context;
 use crate::state::Queue;
 use crate::state::stored::{self, Accumulator, MEMBER};
-use crate::{Batch, Failure, Plan, Row, StoreError, Window};
+use crate::{Batch, Dating, Failure, Plan, Row, StoreError, Window};
 use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};
 use wasmill_formats::Datum;
 use wasmill_pipeline::{EdgeKind, Windowing};
 
-pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-    fold(cx, rows, Turn::Arriving)
-}
-
-/// For rows that have waited for their turn in time.
-pub(super) fn fold_sorted(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-    fold(cx, rows, Turn::Due)
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Turn {
-    Arriving,
-    Due,
-}
-
-fn fold<'r>(cx: &mut Context, rows: &'r Batch, turn: Turn) -> Result<usize, Failure> {
+pub(super) fn apply<'r>(cx: &mut Context, rows: &'r Batch) -> Result<usize, Failure> {
     let (window, takes_table) = (cx.step.window, cx.step.takes[0].kind == EdgeKind::Table);
     let shape = window.map(|window| window.shape);
     let slots_per_row = match shape {
@@ -40,17 +26,12 @@ fn fold<'r>(cx: &mut Context, rows: &'r Batch, turn: Turn) -> Result<usize, Fail
     let mut folding = Folding::new(rows, rows.len() * slots_per_row);
     // Kafka Streams gives these a null value, and drops it elsewhere.
     let takes_null = matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
-    let mut take = |cx: &mut Context, index, row: Row<'r>| {
+    let take = |cx: &mut Context, index, row: Row<'r>| {
         // With no event time, a tombstone belongs in no window.
-        if row.value.is_none() && !takes_table && (!takes_null || cx.is_untimed(row)) {
+        if row.value.is_none() && !takes_table && (!takes_null || row.is_untimed()) {
             return cx.drop_row();
         }
         let Some(key) = row.key else { return cx.keyless(row) };
-        match turn {
-            Turn::Arriving if cx.node.sorts_input && holding::hold(cx, key, row)? => return Ok(()),
-            Turn::Arriving => {}
-            Turn::Due => holding::release(cx, key, row)?,
-        }
         cx.observe(row);
         folding.begin(index, key);
         match window.zip(shape) {
@@ -66,15 +47,7 @@ fn fold<'r>(cx: &mut Context, rows: &'r Batch, turn: Turn) -> Result<usize, Fail
             _ => fold_plainly(cx, &mut folding, takes_table),
         }
     };
-    let taken = match turn {
-        Turn::Arriving => cx.each_row(rows, take)?,
-        Turn::Due => {
-            for (index, row) in rows.rows().enumerate() {
-                take(cx, index, row).map_err(|failure| failure.or_at(index))?;
-            }
-            rows.len()
-        }
-    };
+    let taken = cx.each_row(rows, take)?;
     folding.run(cx).map(|()| taken)
 }
 
@@ -95,26 +68,35 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
         }
         cx.state.renew(Queue::Expiry, &stored_key, row.time.max(cx.pace.now()), ttl)?;
     }
-    if !takes_table {
-        return folding.fold_and_emit(cx, slot);
+    let (mut added, mut member_key) = (None, Vec::new());
+    if takes_table {
+        if row.member.is_none() && !cx.is_current(0, key.bytes, row)? {
+            return Ok(());
+        }
+        // What was added is stored here, so that exactly that is subtracted, whatever changed upstream.
+        member_key = stored::keyed(MEMBER, 0, key.bytes, row.window);
+        member_key.extend_from_slice(row.member.unwrap_or(key).bytes);
+        added = cx.state.get_owned(&member_key)?;
+        cx.set_entry(&member_key, row.value.map(|_| stored::pack_row(row)).as_deref(), row)?;
+        if row.value.is_none() && added.is_none() {
+            return Ok(());
+        }
     }
-    if row.member.is_none() && !cx.is_current(0, key.bytes, row)? {
+    let replaced =
+        added.as_deref().map(|added| stored::unpack_row(key.bytes, added)).transpose()?;
+    if cx.node.gives_past_rows && row.dating != Dating::Snapshot {
+        if !revisions::apply(cx, folding, slot, replaced)? && takes_table && row.value.is_some() {
+            // So that its next update does not subtract it from versions that never had it.
+            let marked = stored::pack_row(Row { dating: Dating::Past, ..row });
+            cx.set_entry(&member_key, Some(&marked), row)?;
+        }
         return Ok(());
     }
-    // What was added is stored here, so that exactly that is subtracted, whatever changed upstream.
-    let member = row.member.unwrap_or(key);
-    let mut member_key = stored::keyed(MEMBER, 0, key.bytes, row.window);
-    member_key.extend_from_slice(member.bytes);
-    let added = cx.state.get_owned(&member_key)?;
-    if let Some(added) = &added {
-        folding.subtract(slot, stored::unpack_row(key.bytes, added)?);
+    if cx.node.sorting.is_some() {
+        cx.note_if_overtaken(row, folding.newest_time(slot).map(|time| Row { time, ..row }));
     }
-    cx.set_entry(&member_key, row.value.map(|_| stored::pack_row(row)).as_deref(), row)?;
-    match (row.value, added) {
-        (Some(_), _) => folding.fold_and_emit(cx, slot),
-        (None, Some(_)) => folding.changed(cx, slot),
-        (None, None) => Ok(()),
-    }
+    folding.change(slot, replaced);
+    folding.changed(cx, slot)
 }
 
 /// Emits the current result for each row's key and window, or a tombstone if there is none.

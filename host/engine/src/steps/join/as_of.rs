@@ -7,12 +7,10 @@
 
 use super::versions::{self, QUEUE, key_at};
 use crate::state::stored::{self, HISTORY, ROW};
-use crate::steps::Context;
-use crate::{Failure, Row};
+use crate::steps::{Context, HISTORY_MILLIS};
+use crate::{Dating, Failure, Row};
 use wasmill_pipeline::InputOrder;
 
-/// How far a stream record may be behind the stream's clock, unless the table has a `history`.
-const HISTORY_MILLIS: i64 = 3_600_000;
 /// With no stream record for this long, versions that are older than this go all the same.
 const UNUSED_MILLIS_MAX: i64 = 24 * 3_600_000;
 
@@ -59,29 +57,39 @@ pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure>
     if wall - *time.unused_since.get_or_insert(wall) > UNUSED_MILLIS_MAX {
         time.newest[1] = time.newest[1].max(row.time.min(wall) - UNUSED_MILLIS_MAX);
     }
-    let timeless = row.timeless || (table.is_preloaded && !time.has_looked_up);
-    let row = Row { timeless, ..row };
+    if row.value.is_none() {
+        time.deleted_at = time.deleted_at.max(row.since());
+    }
+    let is_dumped = table.is_preloaded && !time.has_looked_up && row.dating != Dating::Past;
+    let row = if is_dumped { Row { dating: Dating::Snapshot, ..row } } else { row };
     let (prefix, mut newest) = (stored::keyed(HISTORY, 1, key, None), Vec::new());
     read_newest(cx, key, &mut Vec::new(), &mut newest)?;
     let newest = (!newest.is_empty()).then(|| stored::unpack_row(key, &newest)).transpose()?;
     let row = newest.map_or(row, |newest| dated_after(cx, row, newest));
+    // A snapshot has no past.
+    if row.dating == Dating::Past && newest.is_some_and(|it| it.dating == Dating::Snapshot) {
+        return Ok(());
+    }
     // Of a dump's rows for one key, the newest stands.
-    if table.is_preloaded && row.timeless && newest.is_some_and(|newest| row.time < newest.time) {
+    if table.is_preloaded
+        && row.dating == Dating::Snapshot
+        && newest.is_some_and(|newest| row.time < newest.time)
+    {
         return Ok(());
     }
     let undated =
-        newest.filter(|&it| cx.is_untimed(it) && row.value.is_some() && since(row) < since(it));
+        newest.filter(|it| it.is_untimed() && row.value.is_some() && row.since() < it.since());
     if table.history.is_some() {
         if let Some(tombstone) = undated {
             let own = key_at(&prefix, tombstone.time);
             cx.state.dequeue(QUEUE, tombstone.time + history(cx) + 1, &own)?;
             cx.state.delete(&own);
         }
-        return versions::insert(cx, key, Row { time: since(row), ..row }, history(cx));
+        return versions::insert(cx, key, Row { time: row.since(), ..row }, history(cx));
     }
     match newest.filter(|_| undated.is_none()) {
-        Some(newest) if since(row) < since(newest) => return keep_old(cx, &prefix, row, newest),
-        Some(newest) if since(row) > since(newest) => keep_old(cx, &prefix, newest, row)?,
+        Some(newest) if row.since() < newest.since() => return keep_old(cx, &prefix, row, newest),
+        Some(newest) if row.since() > newest.since() => keep_old(cx, &prefix, newest, row)?,
         _ => {}
     }
     replace(cx, key, row)?;
@@ -104,27 +112,27 @@ pub(super) fn replace(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Fail
     cx.set_row(1, key, row)
 }
 
-/// From when a row applies.
-#[inline]
-fn since(row: Row) -> i64 {
-    if row.timeless { 0 } else { row.time }
-}
-
 /// The row as it takes its place beside the key's newest one.
 fn dated_after<'a>(cx: &Context, row: Row<'a>, newest: Row) -> Row<'a> {
-    // A snapshot that is taken again says nothing of the time before it.
-    let timeless = row.timeless && newest.timeless;
-    let follows = cx.step.takes[1].is_derived || cx.is_untimed(row);
-    let earliest = if timeless { newest.time } else { since(newest) };
-    Row { timeless, time: if follows { row.time.max(earliest) } else { row.time }, ..row }
+    let follows = match row.dating {
+        Dating::Past => false,
+        _ => cx.step.takes[1].is_derived || row.is_untimed(),
+    };
+    let (dating, earliest) = match (row.dating, newest.dating) {
+        (Dating::Snapshot, Dating::Snapshot) => (Dating::Snapshot, newest.time),
+        // A snapshot that is taken again says nothing of the time before it.
+        (Dating::Snapshot, _) => (Dating::Event, newest.since()),
+        (own, _) => (own, newest.since()),
+    };
+    Row { dating, time: if follows { row.time.max(earliest) } else { row.time }, ..row }
 }
 
 fn keep_old(cx: &mut Context, prefix: &[u8], old: Row, newer: Row) -> Result<(), Failure> {
-    let due = since(newer) + HISTORY_MILLIS;
+    let due = newer.since() + HISTORY_MILLIS;
     if due <= cx.pace.time.newest[1] {
         return Ok(());
     }
-    let id = cx.state.load(&key_at(prefix, since(old)))?;
+    let id = cx.state.load(&key_at(prefix, old.since()))?;
     cx.state.set(id, &[&stored::header(0), &stored::pack_row(old)])?;
     cx.state.doom(id, QUEUE, due)
 }
@@ -168,27 +176,30 @@ pub(super) fn get(
 ) -> Result<Option<i64>, Failure> {
     note_stored_dump(cx)?;
     read_newest(cx, key, buffer, found)?;
-    if found.is_empty() {
-        return Ok(None);
-    }
-    let (newest, clock) = (stored::unpack_row(key, found)?, cx.pace.time.newest[1]);
+    let newest = (!found.is_empty()).then(|| stored::unpack_row(key, found)).transpose()?;
+    let clock = cx.pace.time.newest[1];
+    let is_too_old = time + history(cx) < clock;
     // A tombstone from before the history counts for nothing, whether or not it has expired yet.
-    if since(newest) <= time || (newest.value.is_none() && newest.time + history(cx) <= clock) {
+    let Some(newest) = newest.filter(|it| it.value.is_some() || it.time + history(cx) > clock)
+    else {
+        let may_have_had_row = is_too_old && time < cx.pace.time.deleted_at;
+        return Ok(may_have_had_row.then_some(clock - time));
+    };
+    if newest.since() <= time {
         return Ok(None);
     }
-    // A record that is out of order is in a later row than its time, and a stored dump has later times.
+    // A dump that was stored without `preload` has later times.
     let dumped_until = cx.pace.time.dumped_until.filter(|_| cx.step.takes[1].is_preloaded);
-    let first_counts_until = if cx.step.looks_itself_up { Some(i64::MAX) } else { dumped_until };
-    if time + history(cx) < clock && dumped_until < Some(newest.time) {
+    if is_too_old && dumped_until < Some(newest.time) {
         return Ok(Some(clock - time));
     }
     let newest = std::mem::take(found);
     read_version(cx, key, time, found)?;
-    if found.is_empty() && first_counts_until.is_some_and(|until| until >= 0) {
+    if found.is_empty() && dumped_until.is_some_and(|until| until >= 0) {
         let prefix = stored::keyed(HISTORY, 1, key, None);
         let oldest = cx.state.scan(&prefix, &stored::end_of(&prefix), usize::MAX)?.pop();
         let first = oldest.map_or(newest, |(_, value)| value);
-        if Some(stored::unpack_row(key, &first)?.time) <= first_counts_until {
+        if Some(stored::unpack_row(key, &first)?.time) <= dumped_until {
             *found = first;
         }
     }

@@ -33,9 +33,9 @@ pub(crate) fn answer(cx: &mut Context, row: Row) -> Result<(), Failure> {
         }
         let right = cx.row(1, right_key.bytes, row)?;
         let right = right.as_deref().map(|right| stored::unpack_row(&[], right)).transpose()?;
-        let (value, time) =
-            right.map_or((None, row.time), |right| (right.value, right.time.max(row.time)));
-        return cx.out.push(0, Row { key: Some(left_key), value, time, ..answer });
+        cx.note_if_overtaken(row, right);
+        let value = right.and_then(|right| right.value);
+        return cx.out.push(0, Row { key: Some(left_key), value, ..answer.dated_with(right) });
     }
     if !cx.is_current(1, right_key.bytes, row)? {
         return Ok(());
@@ -128,7 +128,8 @@ pub(super) fn apply(
         }
         (Some(left), row.value.map(|_| Row { key: row.member, ..row }))
     };
-    let result = Row { time: row.time.max(left.map_or(0, |left| left.time)), ..row };
+    cx.note_if_overtaken(row, left);
+    let result = row.dated_with(left);
     let emitted = stored::keyed(EMITTED, 0, key.bytes, None);
     let had_result = cx.state.get(&emitted)?.is_some();
     let has_result = left.is_some() && (right.is_some() || join.keeps.keeps(0));

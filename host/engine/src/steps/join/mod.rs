@@ -11,7 +11,7 @@ pub(super) use foreign_key::{answer, answer_more};
 pub(super) use lookup::look_up_waiting;
 pub(super) use streams::release_unmatched;
 
-use super::{Context, holding};
+use super::Context;
 use crate::state::stored;
 use crate::{Batch, Failure, Row};
 use pairs::Pairs;
@@ -35,27 +35,13 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
             JoinKind::StreamTable | JoinKind::StreamGlobal => {
                 lookup::apply(cx, &mut pairs, join, row)
             }
-            JoinKind::Tables => match row.key.filter(|_| cx.node.sorts_input) {
-                Some(key) if holding::hold(cx, key, row).map_err(|it| it.or_at(taken))? => Ok(()),
-                _ => join_tables(cx, &mut pairs, join, row),
-            },
+            JoinKind::Tables => join_tables(cx, &mut pairs, join, row),
             JoinKind::ForeignKey => foreign_key::apply(cx, &mut pairs, join, row),
         };
         outcome.map_err(|failure| failure.or_at(taken))?;
         taken += 1;
     }
     pairs.flush(cx).map(|()| taken)
-}
-
-/// For tables' rows that have waited for their turn in time.
-pub(super) fn join_sorted(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-    let (join, mut pairs) = (cx.step.join.ok_or_else(super::other_op)?, Pairs::for_rows(rows));
-    for (index, row) in rows.rows().enumerate() {
-        pairs.begin(index);
-        row.key.map_or(Ok(()), |key| holding::release(cx, key, row))?;
-        join_tables(cx, &mut pairs, join, row).map_err(|failure| failure.or_at(index))?;
-    }
-    pairs.flush(cx).map(|()| rows.len())
 }
 
 pub(super) fn output_time(step: &Step, join: Join, now: i64) -> Option<i64> {
@@ -84,7 +70,8 @@ fn join_tables(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Res
     cx.set_row(side, key.bytes, row)?;
     let other = cx.row(1 - side, key.bytes, row)?;
     let other = other.as_deref().map(|other| stored::unpack_row(key.bytes, other)).transpose()?;
-    let result = Row { time: row.time.max(other.map_or(0, |other| other.time)), ..row };
+    cx.note_if_overtaken(row, other);
+    let result = row.dated_with(other);
     let own = row.value.map(|_| row);
     match (own, other) {
         (Some(_), Some(_)) => pairs.add(cx, side, own, other, result),

@@ -22,7 +22,7 @@ pub(super) fn reach(window: WindowSpec, side: usize) -> i64 {
 
 /// Waiting records go out before the record that ends their wait. Returns false while they must.
 pub(super) fn admit(cx: &mut Context, row: Row) -> bool {
-    let own = if cx.is_untimed(row) { -1 } else { cx.pace.time_by(row.time) };
+    let own = if row.is_untimed() { -1 } else { cx.pace.time_by(row.time) };
     let time = &mut cx.pace.time;
     time.seen = time.seen.max(time.now).max(own);
     if own == time.seen && row.key.is_some() && row.value.is_some() {
@@ -101,8 +101,10 @@ pub(super) fn apply(
 
     // Partners that it would have met have been let go.
     let too_late_by = oldest - (time - reach(spec, other)).max(0);
-    if too_late_by > 0 && !is_line_by_line {
-        if !has_matched && due(side, time) <= now {
+    if too_late_by > 0 {
+        let is_stored = time + retention(side) > cx.pace.time.newest[side];
+        let has_a_use = is_line_by_line && (is_stored || join.keeps.keeps(side));
+        if !has_matched && due(side, time) <= now && !has_a_use {
             pairs.buffers = [from, upto];
             return cx.late(row, Lateness::Grace(too_late_by));
         }

@@ -172,6 +172,10 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
         for exit in &node.exits {
             match exit.to {
                 Destination::Sink(sink) => sinks.push(sink),
+                Destination::Gathering(source) => {
+                    let inputs = vec![pipeline.sources[source].name.clone()];
+                    parts.push(part(&layout.topic(exit.topic).name, "repartition", inputs, None));
+                }
                 Destination::Repartition(step) => {
                     parts.push(part(
                         &layout.topic(exit.topic).name,

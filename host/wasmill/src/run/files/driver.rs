@@ -9,15 +9,17 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use wasmill_engine::{Fault, Record, Tally, backtrace_text};
-use wasmill_pipeline::{OnError, TopicRole};
+use wasmill_pipeline::{OnError, Sorter, TopicRole};
 use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::{Offsets, Partition};
 use wasmill_runtime::{Host, Job, Log, Worker};
 
 const UNCOMMITTED_BYTES_MAX: usize = 4 << 20;
 const WAIT: Duration = Duration::from_millis(10);
+/// How long sorters hold their rows, if the input may have no end to wait for.
+const LIVE_ROUND: Duration = Duration::from_secs(1);
 const WARNINGS_MAX: usize = 20;
 const UNPRINTED: &str =
     "the next run with this --state-dir first prints what is still to be printed";
@@ -91,8 +93,10 @@ impl Driver {
         input: &Receiver<Arrival>,
         stop: &AtomicBool,
         keeps_open: bool,
+        is_live: bool,
     ) -> Result<()> {
         self.commit()?;
+        let mut round_began = Instant::now();
         while !stop.load(Ordering::Relaxed) {
             match input.recv_timeout(self.worker.sweep()?.map_or(WAIT, |wait| wait.min(WAIT))) {
                 Ok(Arrival::Chunk(chunk)) => self.take(&chunk)?,
@@ -110,12 +114,17 @@ impl Driver {
                 }
             }
             self.host.step(Duration::ZERO)?;
+            if is_live && round_began.elapsed() >= LIVE_ROUND {
+                self.release_all()?;
+                round_began = Instant::now();
+            }
             let is_full = self.uncommitted.records.bytes() > UNCOMMITTED_BYTES_MAX;
             if is_full || self.worker.is_commit_due() || self.worker.has_orders() {
                 self.commit()?;
                 self.worker.obey()?;
             }
         }
+        self.release_all()?;
         self.commit()?;
         if let Some(line) = self.last_line {
             tracing::info!("stopped after {}", self.place(line));
@@ -128,9 +137,11 @@ impl Driver {
         self.commit()?;
         let blueprint = self.job.blueprint.clone();
         for step in (0..blueprint.pipeline.steps.len()).filter(|_| !keeps_open) {
+            self.release(|sorter| sorter.work.step() <= Some(step))?;
             self.worker.finish(step)?;
             self.commit()?;
         }
+        self.release_all()?;
         // So that the next run is free to bring another layout.
         while self.is_lasting && self.worker.sweep_now()? {
             if self.worker.is_commit_due() {
@@ -141,6 +152,21 @@ impl Driver {
         self.host.step(Duration::ZERO)?;
         self.monitor.warn_of_notices(&self.job.tasks(), true);
         Ok(())
+    }
+
+    /// Has these sorters pass on all that they hold, each after those that feed it.
+    fn release(&mut self, is_wanted: impl Fn(&Sorter) -> bool) -> Result<()> {
+        let blueprint = self.job.blueprint.clone();
+        for sorter in blueprint.layout.sorters.iter().filter(|it| is_wanted(it)) {
+            self.commit()?;
+            self.worker.release(sorter.store);
+            self.settle()?;
+        }
+        Ok(())
+    }
+
+    fn release_all(&mut self) -> Result<()> {
+        self.release(|_| true)
     }
 
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
@@ -283,7 +309,7 @@ impl Driver {
 
     /// Commits what came before the line, and says so.
     fn fail_at(&mut self, line: Line, reason: &str, help: Option<&str>) -> anyhow::Error {
-        if let Err(earlier) = self.commit() {
+        if let Err(earlier) = self.release_all().and_then(|()| self.commit()) {
             return earlier;
         }
         let mut message = format!("{}: {}", self.place(line), wasmill_engine::printable(reason));

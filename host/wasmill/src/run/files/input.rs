@@ -12,7 +12,7 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use wasmill_engine::{Blueprint, Record, Records, placing_key};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
 use wasmill_formats::{KeyPath, Kind, Partitioner, Partitioners, RecordLine, partition_of};
-use wasmill_pipeline::{Layout, Partitioning, Pipeline, Source, TopicId, nearest};
+use wasmill_pipeline::{Layout, Lookup, Partitioning, Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
@@ -101,6 +101,11 @@ impl Input {
 
     pub fn names(&self) -> Vec<String> {
         self.files.iter().map(|file| file.hints.name.clone()).collect()
+    }
+
+    /// Whether any of it may have no end.
+    pub fn is_live(&self) -> bool {
+        self.files.iter().any(|file| file.hints.is_live)
     }
 
     /// Whether each record must pass through the whole pipeline before the next.
@@ -302,8 +307,10 @@ impl Feed {
         // With no repartitions, it names the sources themselves.
         let lookups = Layout::new(&blueprint.pipeline, Partitioning::Single).lookups;
         let goes_before = |table: &Head, stream: &Head| {
-            let topics = [stream, table].map(|it| blueprint.layout.source_topics[it.source]);
-            table.has_end && lookups.iter().any(|it| [it.stream, it.table] == topics)
+            let [from, to] = [table, stream].map(|it| blueprint.layout.source_topics[it.source]);
+            let waits =
+                |it: &Lookup| it.stream == to && it.table.topics().any(|topic| topic == from);
+            table.has_end && lookups.iter().any(waits)
         };
         while let Some(next) = (0..heads.len())
             .filter(|&index| !heads.iter().any(|other| goes_before(other, &heads[index])))

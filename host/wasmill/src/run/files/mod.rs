@@ -161,8 +161,10 @@ impl Prepared {
 
     /// `users` of the job are dropped before its state directory is.
     pub fn run(mut self, keeps_open: bool, users: impl Sized) -> (Tally, Result<()>) {
+        let is_live = self.input.is_live();
         let input = self.input.read_in_background(self.job.blueprint.clone());
-        let outcome = input.and_then(|input| self.driver.run(&input, &self.stop, keeps_open));
+        let outcome =
+            input.and_then(|input| self.driver.run(&input, &self.stop, keeps_open, is_live));
         self.job.stop();
         drop(users);
         (self.driver.records(), outcome)
