@@ -166,6 +166,12 @@ impl Row<'_> {
         self.dating == Dating::Unknown && self.value.is_none()
     }
 
+    /// See [`crate::steps::gaps`].
+    #[inline]
+    pub(crate) fn is_gap(&self) -> bool {
+        self.dating == Dating::Past && self.window.is_some()
+    }
+
     /// From when a table's row applies.
     #[inline]
     pub(crate) fn since(&self) -> i64 {

@@ -159,6 +159,9 @@ pub(crate) struct StepTable {
     /// How long a stream waits for a versioned table.
     #[schemars(with = "Option<Span>")]
     pub grace: Setting<Span>,
+    /// How far out of order a stream may be that is looked up in a step's table.
+    #[schemars(with = "Option<Span>")]
+    pub history: Setting<Span>,
     /// For an aggregate, or a join of streams.
     #[schemars(with = "Option<WindowTable>")]
     pub window: Setting<WindowTable>,

@@ -273,3 +273,78 @@ fn a_join_of_a_dump_and_a_changing_table_is_refused_for_a_lookup() {
     job.fail_to_start()
         .says(&["`makers` has `preload` but `items` has not", "in each of them in turn"]);
 }
+
+#[test]
+fn a_lookup_that_an_overtaken_update_would_have_changed_is_late_and_never_wrong() {
+    let step = |name: &str, rest: &str| format!("[step.{name}]\n{rest}\n");
+    let sums = |name| step(name, "op = 'aggregate'\ninput = 'rows'\nbuiltin = 'sum'");
+    let joined = |left| {
+        step(
+            "prices",
+            &format!(
+                "op = 'join'\ntype = 'left'\nleft = '{left}'\nright = 'more'\nbuiltin = 'pair'"
+            ),
+        )
+    };
+    let regrouped =
+        step("prices", "op = 'aggregate'\ninput = 'sums'\nbuiltin = 'sum'\ngroup_by = []");
+    for (steps, rows, overtaken, key) in [
+        (sums("prices"), "", "rows", "k"),
+        (joined("rows"), TABLE, "more", "k"),
+        (sums("sums") + &joined("sums"), "", "rows", "k"),
+        (sums("sums") + &regrouped, "", "rows", "[]"),
+    ] {
+        let sources = [("orders", ""), ("rows", rows), ("more", TABLE)];
+        let sources = &sources[..if steps.contains("more") { 3 } else { 2 }];
+        let (job, start) = (job(sources, &format!("{LOOKUP}\n{steps}")), morning());
+        let order = |minutes: i64| (key.into(), json!(minutes), start + minutes * MINUTE);
+        send(&job, "rows", [0, 120, 240].map(|at| ("k".into(), json!(1), start + at * MINUTE)));
+        send(&job, "orders", [order(1)]);
+        let _host = job.start();
+        values(&job, 1);
+        send(&job, overtaken, [("k".into(), json!(100), start + 30 * MINUTE)]);
+        send(&job, "orders", [20, 60, 200, 250].map(order));
+        let found: Vec<_> = values(&job, 3)
+            .iter()
+            .map(|it| (it["left"].clone(), it["right"].to_string()))
+            .collect();
+        assert_eq!(found.iter().map(|(at, _)| at).collect::<Vec<_>>(), [1, 20, 250], "{steps}");
+        assert!(!found[1].1.contains("10") && found[2].1.contains("10"), "{found:?}");
+        let letters = broker().await_messages(&job.topic("dead-letters"), 2);
+        assert_eq!(letters.iter().map(Message::value_text).collect::<Vec<_>>(), ["60", "200"]);
+    }
+}
+
+#[test]
+fn history_on_the_join_keeps_a_steps_table_for_a_stream_that_is_hours_out_of_order() {
+    let counts = "[step.prices]\nop = 'aggregate'\ninput = 'rows'\nbuiltin = 'count'";
+    for (history, found) in [("", json!([5, 4])), ("history = '4h'", json!([5, 2, 4]))] {
+        let steps = format!("{LOOKUP}\n{history}\n{counts}");
+        let (job, start) = (job(&[("orders", ""), ("rows", "")], &steps), morning());
+        let at = |hour: i64| ("k".into(), json!(hour), start + hour * 60 * MINUTE);
+        send(&job, "rows", (0..5).map(at));
+        send(&job, "orders", [4, 1, 3].map(at));
+        let _host = job.start();
+        assert_eq!(json!(rights(&job, found.as_array().unwrap().len())), found);
+        if history.is_empty() {
+            let letter = broker().await_messages(&job.topic("dead-letters"), 1).remove(0);
+            let said =
+                letter.headers.iter().filter_map(|(_, it)| String::from_utf8(it.clone()?).ok());
+            assert!(said.collect::<String>().contains(r#"history = "3h" on this join"#));
+        }
+    }
+}
+
+#[test]
+fn the_first_stray_of_a_regrouped_table_counts_from_its_time_though_a_newer_row_came_before() {
+    let counts =
+        "[step.prices]\nop = 'aggregate'\ninput = 'rows'\nbuiltin = 'count'\ngroup_by = ''";
+    let sources = [("orders", ""), ("rows", "kind = 'table'\nquiet = '5m'")];
+    let (job, start) = (job(&sources, &format!("{LOOKUP}\n{counts}")), morning());
+    let mut host = job.start();
+    place(&job.topic("rows"), &[(home_of("k"), "k", Some("\"a\""), start + 30)]);
+    host.await_caught_up();
+    place(&job.topic("rows"), &[((home_of("k") + 1) % 3, "k", Some("\"a\""), start + 10)]);
+    send(&job, "orders", [5, 20, 40].map(|at| ("a".into(), json!(at), start + at)));
+    assert_eq!(json!(rights(&job, 3)), json!([null, 1, 1]));
+}

@@ -34,6 +34,7 @@ pub(crate) const HELD: u8 = b'f';
 /// [`TIMED_GROUP`], the row's time (i64), kind and key.
 pub(crate) const GROUP: u8 = b'g';
 /// [`keyed`], then the complement of a time: a version of a table's row. Value: an envelope.
+/// On side 0 the end and the start of a gap follow, and there is no value.
 pub(crate) const HISTORY: u8 = b'h';
 /// [`keyed`]: a row that has been deleted while its table stayed in place. Value: when (i64).
 pub(crate) const GONE: u8 = b'i';

@@ -4,6 +4,7 @@
 //! fire what is due, as rows of their own, before it goes on.
 
 pub(crate) mod aggregate;
+pub(crate) mod gaps;
 mod holding;
 mod join;
 pub(crate) mod keys;
@@ -41,6 +42,8 @@ pub(crate) struct Context<'a> {
     pub owed: &'a mut Owed,
     pub notices: &'a mut Notices,
     pub unplaced: Unplaced,
+    /// Those that the current call has found.
+    pub gaps: Batch,
     pub out: Emitter<'a>,
 }
 
@@ -48,6 +51,16 @@ pub(crate) struct Context<'a> {
 pub(crate) type Call = fn(&mut Context, &Batch) -> Result<usize, Failure>;
 
 pub(crate) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let outcome = apply_work(cx, rows);
+    match outcome {
+        Ok(taken @ 1..) if !cx.gaps.is_empty() => cx.send_gaps(rows.row(taken - 1).cause)?,
+        Err(_) => cx.gaps = Batch::default(),
+        Ok(_) => {}
+    }
+    outcome
+}
+
+fn apply_work(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     match (cx.node.work, cx.step.op) {
         (Work::Regroup(_), _) => cx.each_row(rows, |cx, _, row| regroup::apply(cx, row)),
         (Work::Forward(_), _) => cx.each_row(rows, |cx, _, row| cx.out.push(0, row)),

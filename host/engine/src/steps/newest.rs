@@ -25,15 +25,15 @@ pub(crate) fn is_origin(writer: NonZeroU64) -> bool {
     writer.get() & IS_ORIGIN.get() != 0
 }
 
-/// Whether this row replaces the one before it, in the task of partition `own`.
-pub(crate) fn admit(
+/// Nothing if this row replaces the one before it, in the task of partition `own`. Else that one's time.
+pub(crate) fn outdone_at(
     state: &mut State,
     step: &Step,
     side: usize,
     (origin, own): (NonZeroU64, u32),
     row: Row,
-) -> Result<bool, Failure> {
-    let Some(key) = row.key else { return Ok(true) };
+) -> Result<Option<i64>, Failure> {
+    let Some(key) = row.key else { return Ok(None) };
     let (row_key, key) = (key.bytes, stored::keyed(ORIGIN, side, key.bytes, None));
     let origin = (origin.get() ^ IS_ORIGIN.get()) as i64;
     // Such a delete follows the row that it finds, and says nothing of those that come after it.
@@ -45,21 +45,23 @@ pub(crate) fn admit(
         let [known_origin, known_time, expires] =
             [known_origin, known_time, expires].map(i64::from_le_bytes);
         if known_origin != origin && row.time < known_time {
-            return Ok(false);
+            return Ok(Some(known_time));
         }
         if expires != 0 {
             state.dequeue(Queue::Expiry, expires, &key)?;
         }
         time = time.max(known_time);
-    } else if origin as u32 != own && time_in_place(state, step, side, row_key)? > Some(row.time) {
-        return Ok(false);
+    } else if origin as u32 != own
+        && let Some(newer) = time_in_place(state, step, side, row_key)?.filter(|&it| it > row.time)
+    {
+        return Ok(Some(newer));
     }
     let life = row.value.map_or(Some(DELETE_MILLIS), |_| step.ttl.map(|it| it.max(DELETE_MILLIS)));
     let expires = life.map(|life| time + life);
     state
         .put_own(&key, [origin, time, expires.unwrap_or(0)].map(i64::to_le_bytes).as_flattened())?;
     expires.map_or(Ok(()), |due| state.expire_at(Queue::Expiry, due, &key))?;
-    Ok(true)
+    Ok(None)
 }
 
 /// A table that stays in place may yet have to be repartitioned, for an older row in another

@@ -21,6 +21,8 @@ pub(super) enum Lateness {
     Grace(i64),
     /// This far behind the newest, which is more than the table keeps versions for.
     History(i64),
+    /// It falls into a [gap](super::gaps) of the table.
+    Gap,
 }
 
 impl Context<'_> {
@@ -33,10 +35,14 @@ impl Context<'_> {
                 self.notices.late(&self.step.name, needed);
                 format!("grace = \"{}\" would have kept it", duration_text(needed))
             }
-            Lateness::History(needed) => format!(
-                "history = \"{}\" on the table's source would have kept it",
-                duration_text(needed)
-            ),
+            Lateness::History(needed) => {
+                let place = if self.step.takes[1].is_derived { "this join" } else { "the table's source" };
+                format!("history = \"{}\" on {place} would have kept it", duration_text(needed))
+            }
+            Lateness::Gap => "its row's value at that time is not known, since an update for then came after \
+                 later ones had been taken. A `quiet` on the table's sources that outlasts the pauses in \
+                 their load would have kept it"
+                .into(),
         };
         if self.step.has_late_branch() && self.out.is_read(LATE_BRANCH) {
             // A record that a join's `on` has moved gets its own key back.
@@ -54,16 +60,6 @@ impl Context<'_> {
     pub(super) fn partly_late(&mut self, by: i64) {
         self.out.tally.partly_late += 1;
         self.notices.partly_late(&self.step.name, self.step.grace() + by);
-    }
-
-    /// For an update that a sorter takes after one of its key from a later time. Lookups between the
-    /// two do not see it.
-    pub(super) fn note_if_overtaken(&mut self, row: Row, by: Option<Row>) {
-        let is_overtaken = by.is_some_and(|by| by.since() > row.since() && !row.is_untimed());
-        if is_overtaken && self.node.sorting.is_some() {
-            self.out.tally.partly_late += 1;
-            self.notices.overtaken(&self.step.name);
-        }
     }
 
     /// For a record that an aggregate or a table needs a key for. A tombstone has nothing to lose.

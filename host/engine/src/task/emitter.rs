@@ -128,7 +128,7 @@ impl Emitter<'_> {
                     (None, Destination::Gathering(_)) => self.partition,
                     _ => exit.home.partition_of(key.unwrap_or_default(), partitions),
                 });
-                Record {
+                let record = Record {
                     topic,
                     partition,
                     offset,
@@ -136,7 +136,12 @@ impl Emitter<'_> {
                     key,
                     value: Some(&self.buffer),
                     ..Record::default()
+                };
+                if key.is_none() && row.is_gap() {
+                    let others = (0..partitions).map(Some).filter(|&other| other != partition);
+                    others.for_each(|partition| self.outbox.push(Record { partition, ..record }));
                 }
+                record
             }
         };
         check_accepted(self.blueprint, &record, self.now)?;

@@ -23,9 +23,13 @@ impl NodeRun<'_> {
         mut self,
         index: usize,
         rows: &Batch,
+        gaps: &Batch,
         is_releasing: bool,
         is_for_sorter: bool,
     ) -> Result<(Timeline, Vec<Tick>), Halt> {
+        if !gaps.is_empty() {
+            self.narrowing(gaps, steps::gaps::pass_on, false)?;
+        }
         if let Feed::Owed { node, rows } = self.blame.feed
             && node == index
         {

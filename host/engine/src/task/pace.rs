@@ -36,6 +36,11 @@ pub(crate) struct Timeline {
     pub has_looked_up: bool,
     /// A lookup's: the newest time at which its table has lost a row.
     pub deleted_at: i64,
+    /// A lookup's: the last end of its table's gaps, and the start and end of those that hold for every row.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gaps_until: Option<i64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub gap_of_all: Option<[i64; 2]>,
     /// A lookup's, once its table has `preload`: the wall time up to which it had stored rows without that, or -1.
     pub dumped_until: Option<i64>,
     /// A lookup's: the wall time since which it has had rows and no stream record, in this task's life.
@@ -62,6 +67,8 @@ impl Default for Timeline {
             sorter: SorterProgress::default(),
             has_looked_up: false,
             deleted_at: -1,
+            gaps_until: None,
+            gap_of_all: None,
             dumped_until: None,
             unused_since: None,
         }

@@ -123,6 +123,7 @@ impl Task {
                     let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
                     let first_held = state.next_due(Queue::Held);
                     let step_spec = &blueprint.pipeline.steps[step];
+                    let mut gaps = Batch::default();
                     let (rows, is_for_sorter) = match feed {
                         Feed::Letter { node, rows } if node == index => {
                             (Cow::Borrowed(rows), false)
@@ -132,12 +133,15 @@ impl Task {
                             (input, ticks) = sorting::clocks_of_round(clock, dues, causes.len());
                             let rows = rows.part(causes.clone());
                             (
-                                sorting::admit(state, step_spec, self.partition, &rows)
+                                sorting::admit(state, step_spec, self.partition, &rows, &mut gaps)
                                     .map(Cow::Owned)?,
                                 false,
                             )
                         }
-                        _ => (gather(blueprint, node, &outputs), node.sorting.is_some()),
+                        _ => (
+                            gather(blueprint, node, &outputs, cause, &mut gaps),
+                            node.sorting.is_some(),
+                        ),
                     };
                     let rows = keys::prepare(step_spec, node, rows);
                     // Only a step's own node has its grace.
@@ -152,14 +156,19 @@ impl Task {
                         global: global.as_deref(),
                         pace: Pace::new(clocks.time, node, input, &ticks, cause, now, lag),
                         unplaced: Default::default(),
+                        gaps: Batch::default(),
                         owed,
                         notices: &mut self.notices,
                         out,
                     };
+                    if matches!(feed, Feed::Held { node, .. } if node == index) && !gaps.is_empty()
+                    {
+                        context.count_overtaken(gaps.len());
+                    }
                     let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
                     context.pace.first_held = first_held;
                     let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
-                    let outcome = run.run(index, &rows, is_releasing, is_for_sorter);
+                    let outcome = run.run(index, &rows, &gaps, is_releasing, is_for_sorter);
                     running[step].cpu.stop(began);
                     let (time, ticks) = outcome?;
                     clocks.time = time;
@@ -183,7 +192,14 @@ impl Task {
     }
 }
 
-fn gather<'a>(blueprint: &Blueprint, node: &Node, outputs: &'a [Output]) -> Cow<'a, Batch> {
+/// Gaps are set apart, with the pass's first cause. No logic sees them, and no sorter holds them.
+fn gather<'a>(
+    blueprint: &Blueprint,
+    node: &Node,
+    outputs: &'a [Output],
+    cause: u32,
+    gaps: &mut Batch,
+) -> Cow<'a, Batch> {
     let inputs: Vec<_> = (node.inputs.iter())
         .filter_map(|port| outputs[port.node].branches[usize::from(port.branch)].as_ref())
         .collect();
@@ -197,12 +213,16 @@ fn gather<'a>(blueprint: &Blueprint, node: &Node, outputs: &'a [Output]) -> Cow<
         }
         _ => Cow::Owned(Batch::merge(&inputs)),
     };
-    let passes_past_rows = node.gives_past_rows && node.store.is_none();
-    if passes_past_rows || !rows.has_past_rows() {
+    if !rows.has_past_rows() {
         return rows;
     }
-    let is_taken =
-        |row: &Row| row.dating != Dating::Past || (row.input == 1 && is_lookup(blueprint, node));
+    *gaps = rows.rows().filter(Row::is_gap).map(|gap| Row { cause, ..gap }).collect();
+    let passes_past_rows = node.gives_past_rows && node.store.is_none();
+    let is_taken = |row: &Row| match row.dating {
+        Dating::Past if row.is_gap() => false,
+        Dating::Past => passes_past_rows || (row.input == 1 && is_lookup(blueprint, node)),
+        _ => true,
+    };
     Cow::Owned(rows.rows().filter(is_taken).collect())
 }
 

@@ -226,6 +226,9 @@ fn take_row(
     sender: Option<u32>,
     out: &mut Emitter,
 ) -> Result<(), Failure> {
+    if row.is_gap() {
+        return out.push(0, row);
+    }
     let origin = sender.map(|sender| newest::origin(row, sender));
     let Some(step) = node.work.step() else {
         let row = Row { writer: origin, ..row };
@@ -242,7 +245,8 @@ fn take_row(
         // A sorter needs the older rows too, and weighs each when its turn comes.
         Some(_) if node.feeds_sorter => out.push(0, Row { writer: origin, ..row }),
         Some((side, origin))
-            if !newest::admit(state, step, side.into(), (origin, out.partition), row)? =>
+            if newest::outdone_at(state, step, side.into(), (origin, out.partition), row)?
+                .is_some() =>
         {
             Ok(())
         }

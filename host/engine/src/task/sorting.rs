@@ -6,7 +6,7 @@ use super::{BATCH_ROWS_MAX, NodeState, Task};
 use crate::clock::Tick;
 use crate::sorter::{Held, Inputs, held_back};
 use crate::state::Queue;
-use crate::steps::newest;
+use crate::steps::{gaps, newest};
 use crate::{Batch, EdgeClock, Failure, Position, Row, Running, SorterProgress, State, StoreError};
 use std::borrow::Cow;
 use wasmill_pipeline::Step;
@@ -120,22 +120,28 @@ pub(super) fn clocks_of_round(
 }
 
 /// Leaves out the rows that newer ones from other partitions have replaced in an earlier round.
+/// Each leaves a gap.
 pub(super) fn admit(
     state: &mut State,
     step: &Step,
     partition: u32,
     rows: &Batch,
+    gaps: &mut Batch,
 ) -> Result<Batch, StoreError> {
     let mut admitted = Batch::with_room(rows.size());
     for row in rows.rows() {
         let side = if step.join.is_some() { row.input.into() } else { 0 };
-        let is_newest = match row.writer.filter(|&writer| newest::is_origin(writer)) {
-            Some(origin) => newest::admit(state, step, side, (origin, partition), row),
-            None => Ok(true),
+        let newer = match row.writer.filter(|&writer| newest::is_origin(writer)) {
+            Some(origin) => newest::outdone_at(state, step, side, (origin, partition), row),
+            None => Ok(None),
         };
         // Its entry is smaller than the one in which the row was held.
-        if is_newest.map_err(|failure| StoreError(failure.to_string()))? {
-            admitted.push(Row { writer: None, ..row });
+        match newer.map_err(|failure| StoreError(failure.to_string()))? {
+            None => admitted.push(Row { writer: None, ..row }),
+            Some(_) if row.is_untimed() => {}
+            Some(end) => {
+                gaps.push(Row { input: row.input, cause: rows.row(0).cause, ..gaps::of(row, end) })
+            }
         }
     }
     Ok(admitted)

@@ -8,6 +8,17 @@ use wasmill_formats::Format;
 
 pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
     use {EdgeKind::*, JoinKind::*};
+    if let Some(history) = &table.history {
+        let [left, right] = &mut step.takes;
+        if (left.kind, right.kind, right.is_derived, right.window) != (Stream, Table, true, None) {
+            return Err(Diagnostic::at(
+                history.span(),
+                "`history` here is for a lookup in a step's table",
+            )
+            .help("remove it, or move it to the table's source"));
+        }
+        right.history = Some(history.get_ref().millis());
+    }
     let [left, right] = step.takes;
     let at_inputs = |message: &str| Diagnostic::at(input_span(table), message);
     let kind = match (left.kind, right.kind) {
@@ -69,7 +80,10 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
             written.span(),
             "a stream can wait only as long as the table keeps versions",
         )
-        .help("give the table's source a `history` of at least this"));
+        .help(match right.is_derived {
+            true => "give this join a `history` of at least this",
+            false => "give the table's source a `history` of at least this",
+        }));
     }
     let left_format = if table.on.is_some() { Some(Format::Text) } else { left.key_format };
     let is_field = [left.key_is_field || table.on.is_some(), right.key_is_field];

@@ -207,7 +207,7 @@ fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {
         window: "window" for [Aggregate, Join], ttl: "ttl" for [Aggregate, Join],
         on_late: "on_late" for [Aggregate, Join],
         left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join],
-        on: "on" for [Join], grace: "grace" for [Join]
+        on: "on" for [Join], grace: "grace" for [Join], history: "history" for [Join]
     ];
     for (span, key, owners) in keys {
         if let Some(span) = span.filter(|_| !owners.contains(&op)) {

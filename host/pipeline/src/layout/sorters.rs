@@ -77,7 +77,11 @@ impl Planner<'_> {
         let is_stateless = node.store.is_none() || node.topic.is_some();
         let takes_table = step.takes[0].kind == EdgeKind::Table;
         // What makes new keys goes row by row, and needs time order only to tell which row stands.
+        // A table that is in place may yet be repartitioned, for an older row in another partition.
+        let is_in_place = node.store.is_some_and(|it| self.layout.stores[it].home.is_some())
+            && feeders.iter().any(|&it| self.is_straight_from_a_source(it));
         let weighs_times = step.takes[0].history.is_some()
+            || is_in_place
             || feeders.iter().any(|&it| self.nodes[it].keeps_newest_for.is_some());
         let sorts = match (node.work, step.op) {
             _ if is_stateless || step.window.is_some() => false,

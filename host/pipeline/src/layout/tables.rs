@@ -54,7 +54,7 @@ impl Planner<'_> {
     }
 
     /// Whether any of the node's rows reach it with no topic and no state in between.
-    fn is_straight_from_a_source(&self, index: usize) -> bool {
+    pub fn is_straight_from_a_source(&self, index: usize) -> bool {
         let own = self.upstream_nodes(index, false);
         let mut is_straight = vec![false; index + 1];
         for node in own {

@@ -8,7 +8,7 @@
 use super::versions::{self, QUEUE, key_at};
 use crate::state::stored::{self, HISTORY, ROW};
 use crate::steps::{Context, HISTORY_MILLIS};
-use crate::{Dating, Failure, Row};
+use crate::{Dating, Failure, Row, Window};
 use wasmill_pipeline::InputOrder;
 
 /// With no stream record for this long, versions that are older than this go all the same.
@@ -100,6 +100,42 @@ pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure>
         cx.state.expire_at(QUEUE, row.time + HISTORY_MILLIS, &own)?;
     }
     Ok(())
+}
+
+pub(crate) fn store_gap(cx: &mut Context, gap: Row) -> Result<(), Failure> {
+    let Some(Window { start, end }) = gap.window else { return Ok(()) };
+    let (history, time) = (history(cx), &mut cx.pace.time);
+    time.gaps_until = time.gaps_until.max(Some(end));
+    let Some(key) = gap.key else {
+        let open = time.gap_of_all.filter(|[_, end]| end + history >= time.newest[1]);
+        time.gap_of_all =
+            Some(open.map_or([start, end], |[from, to]| [from.min(start), to.max(end)]));
+        return Ok(());
+    };
+    let own = stored::with_number(&stored::with_number(&gap_prefix(key.bytes), end), start);
+    cx.state.put_own(&own, &[])?;
+    cx.state.expire_at(QUEUE, end + history + 1, &own)
+}
+
+fn gap_prefix(key: &[u8]) -> Vec<u8> {
+    stored::keyed(HISTORY, 0, key, None)
+}
+
+#[inline]
+pub(super) fn is_in_gap(cx: &mut Context, key: &[u8], time: i64) -> Result<bool, Failure> {
+    if cx.pace.time.gaps_until <= Some(time) {
+        return Ok(false);
+    }
+    let (prefix, of_all) = (gap_prefix(key), cx.pace.time.gap_of_all);
+    let later = cx.state.scan(
+        &stored::with_number(&prefix, time + 1),
+        &stored::end_of(&prefix),
+        usize::MAX,
+    )?;
+    let spans =
+        later.iter().map(|(own, _)| stored::last_numbers(own).map(|[end, start]| [start, end]));
+    let spans = spans.collect::<Result<Vec<_>, _>>()?;
+    Ok(spans.into_iter().chain(of_all).any(|[start, end]| (start..end).contains(&time)))
 }
 
 /// Makes this an unversioned table's row, whatever its time.

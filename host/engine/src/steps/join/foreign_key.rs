@@ -33,7 +33,7 @@ pub(crate) fn answer(cx: &mut Context, row: Row) -> Result<(), Failure> {
         }
         let right = cx.row(1, right_key.bytes, row)?;
         let right = right.as_deref().map(|right| stored::unpack_row(&[], right)).transpose()?;
-        cx.note_if_overtaken(row, right);
+        cx.note_if_overtaken(Row { key: Some(left_key), ..row }, right);
         let value = right.and_then(|right| right.value);
         return cx.out.push(0, Row { key: Some(left_key), value, ..answer.dated_with(right) });
     }

@@ -77,6 +77,9 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Result<
             found = crate::global::look_up(global, key)?;
         }
         _ if as_of::applies(cx) => {
+            if as_of::is_in_gap(cx, key, row.time)? {
+                return cx.late(given, Lateness::Gap);
+            }
             if let Some(behind) = as_of::get(cx, key, row.time, &mut pairs.buffers[0], &mut found)?
             {
                 return cx.late(given, Lateness::History(behind));

@@ -7,6 +7,7 @@ mod pairs;
 mod streams;
 mod versions;
 
+pub(super) use as_of::store_gap;
 pub(super) use foreign_key::{answer, answer_more};
 pub(super) use lookup::look_up_waiting;
 pub(super) use streams::release_unmatched;

@@ -1,0 +1,69 @@
+//! A **gap** is a span of time for which a step's table is not known, because an update came after
+//! the step had taken much later ones. It travels to the lookups as a past row with a window, and
+//! a stream record that falls into it is late. With no key, it holds for every row.
+
+use super::{Context, join};
+use crate::{Batch, Dating, Failure, Row, Window};
+use wasmill_pipeline::{EdgeKind, Op, Work};
+
+/// Live updates pass each other by less than this all the time. A gap for each would cost the
+/// lookups of every busy key.
+const GAP_MILLIS_MIN: i64 = 60_000;
+
+/// From the row's time to `end`.
+pub(crate) fn of(row: Row, end: i64) -> Row {
+    let window = Some(Window { start: row.since(), end });
+    Row { key: row.key, window, time: row.time, dating: Dating::Past, ..Row::default() }
+}
+
+fn is_wide(gap: &Row) -> bool {
+    gap.window.is_some_and(|span| span.end - span.start > GAP_MILLIS_MIN)
+}
+
+impl Context<'_> {
+    /// For an update that a sorter takes after one from a later time. `row` has its result's key.
+    pub(super) fn note_if_overtaken(&mut self, row: Row, by: Option<Row>) {
+        let by = by.filter(|by| by.since() > row.since() && !row.is_untimed());
+        let Some(by) = by.filter(|_| self.node.sorting.is_some()) else { return };
+        self.count_overtaken(1);
+        self.gaps.push(of(row, by.since()));
+    }
+
+    pub(crate) fn count_overtaken(&mut self, count: usize) {
+        self.out.tally.partly_late += count as u64;
+        self.notices.overtaken(&self.step.name);
+    }
+
+    /// Sends those that a call has found, after its results.
+    pub(super) fn send_gaps(&mut self, cause: u32) -> Result<(), Failure> {
+        std::mem::take(&mut self.gaps)
+            .rows()
+            .filter(is_wide)
+            .try_for_each(|gap| self.out.push(0, Row { cause, ..gap }))
+    }
+}
+
+/// Nothing says which new keys a row had at the time, so a gap loses its own where they change.
+pub(crate) fn pass_on(cx: &mut Context, gaps: &Batch) -> Result<usize, Failure> {
+    let step = cx.step;
+    for gap in gaps.rows().filter(is_wide) {
+        let is_of_table = step.takes[cx.side_of(gap)].kind == EdgeKind::Table;
+        let (keeps_key, branches) = match cx.node.work {
+            Work::Forward(_) => (true, 1),
+            Work::Regroup(_) if is_of_table && step.op == Op::Aggregate => (false, 1),
+            Work::Answer(_) if gap.input == 1 => (false, 1),
+            Work::Step(_) if is_of_table && step.is_lookup() => {
+                join::store_gap(cx, gap)?;
+                continue;
+            }
+            Work::Step(_) if is_of_table && step.gives.kind == EdgeKind::Table => {
+                (!step.rekeys, step.outputs.len() + 1)
+            }
+            _ => continue,
+        };
+        let input = if matches!(cx.node.work, Work::Forward(_)) { gap.input } else { 0 };
+        let gap = Row { key: gap.key.filter(|_| keeps_key), input, ..gap };
+        (0..branches).try_for_each(|branch| cx.out.push(branch as u8, gap))?;
+    }
+    Ok(gaps.len())
+}
