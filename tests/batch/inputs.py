@@ -176,7 +176,7 @@ class Picker:
                     records.append(replace(record, value=None, deleted=value))
                 records.append(replace(record, value=None))
 
-        # Where a key's last row is not its newest, it is open what a step or a tombstone meant then.
+        # Where a key's last row is not its newest, what a step or a tombstone meant is open.
         keeps_order = source.is_sorted and not source.is_versioned
         keeps_order |= source.is_looked_up and source.has_deletes and source.key_from != "record"
         arrivals: dict[str | None, int] = {}

@@ -34,7 +34,9 @@ def with_records(scenario: Scenario, wasmill: Path, folder: Path) -> list[str]:
     if any(source.is_looked_up and source.kind != "global" for source in sources):
         return []
     # As in Kafka Streams, a side that a join keeps comes out alone there, however late it is.
-    if any("window" in step.settings and step.settings.get("type") for step in scenario.pipeline.steps):
+    if any(
+        "window" in step.settings and step.settings.get("type") for step in scenario.pipeline.steps
+    ):
         records = [record for record in records if record.time != STRAGGLING]
     (folder / "records.toml").write_text(scenario.pipeline.toml(NAME))
     topics = ([record for record in records if record.source is source] for source in sources)

@@ -105,7 +105,7 @@ class Topics:
     def write(self, records: list[Record]) -> None:
         """What is looked up goes first. The rest goes in time order, or a partition at a time."""
         if at_once := [record for record in records if record.source.is_sorted]:
-            # A step that has taken one row cannot wait for an earlier one that is yet to be written.
+            # A step that has taken one row cannot wait for an earlier one that is unwritten.
             producer = Producer({**self.client, "transactional.id": self.name})
             producer.init_transactions(60)
             producer.begin_transaction()

@@ -1,9 +1,10 @@
 //! The entries of a host's copy of a global table.
 //!
 //! A row's entry is that of a join's right side. One whose latest record is bad has the byte 0xff,
-//! which begins no envelope, and then what is wrong with it.
+//! which begins no envelope, and then what is wrong with it. Under [`GONE`], a partition and a
+//! byte of its hash is the Kafka key of a recent change event that deletes a row.
 
-use crate::state::stored::{self, HAS_BAD_ROWS, ROW};
+use crate::state::stored::{self, GONE, HAS_BAD_ROWS, ROW};
 use crate::steps::source;
 use crate::steps::writers::{self, Deletes, Standing, Written};
 use crate::{Committed, Failure, Fault, Origin, Record, Row, State};
@@ -80,9 +81,25 @@ impl<'a> GlobalUpdate<'a> {
         let own = source::remembers_keys(source).then(|| source::writer_key(source, record));
         let own = own.transpose()?.flatten();
         let own = own.as_ref().map(Key::datum);
+        if let Some(slot) =
+            own.filter(|_| record.value.is_none()).and_then(|own| self.delete_slot(own))
+            && self.state.get(&slot)?.map(stored::payload).transpose()? == own.map(|own| own.bytes)
+        {
+            // Its delete has been weighed by its time. Any row that is left is another partition's, and newer.
+            self.state.delete(&slot);
+            return Ok(None);
+        }
         let written = own.map(|own| Written::load(&mut self.state, own.bytes)).transpose()?;
         let known = written.as_ref().map_or(Ok(None), Written::only_row)?;
-        let outcome = source::decode(source, record, now, known, |row| {
+        // That row may be another partition's, and then a delete must not take its time.
+        let is_spread = self.deletes != Deletes::Forget;
+        let replaced = known.map(|(key, time)| (key, if is_spread { 0 } else { time }));
+        let outcome = source::decode(source, record, now, replaced, |row| {
+            if let Some(own) = own.filter(|_| row.value.is_none() && record.value.is_some())
+                && let Some(slot) = self.delete_slot(own)
+            {
+                self.state.put_own(&slot, own.bytes)?;
+            }
             self.write(own, row, row.value.map(|_| stored::pack_row(row)).as_deref())
         });
         let Err(Failure::Record { cause, .. }) = outcome else { return outcome.map(|_| None) };
@@ -96,6 +113,13 @@ impl<'a> GlobalUpdate<'a> {
             self.mark_bad(record, own, known.map(|(key, _)| key), now, &fault)?;
         }
         Ok(Some(fault))
+    }
+
+    /// Where a change event's delete is noted for the tombstone that follows it, if there are other partitions.
+    fn delete_slot(&self, own: Datum) -> Option<Vec<u8>> {
+        let hash = || wasmill_formats::partition_of(own.bytes, 256) as u8;
+        (self.source.envelope.is_some() && self.deletes != Deletes::Forget)
+            .then(|| [&[GONE][..], &self.partition.to_be_bytes(), &[hash()]].concat())
     }
 
     /// Where the record does not say which row it is for, that is the one which its Kafka key last

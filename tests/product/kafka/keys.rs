@@ -178,3 +178,27 @@ fn a_global_table_has_the_newest_rows_and_a_good_row_mends_a_paused_lookup() {
     place(&table, &[(0, "d", Some("3"), 3)]);
     await_table(&job, "a=2 b=2 c=null d=3");
 }
+
+#[test]
+fn the_tombstone_after_an_older_delete_leaves_a_global_tables_newer_row_in_another_partition() {
+    use super::defaults::{LOOKUP, job, morning, send, values};
+    let (job, start) = (
+        job(&[("orders", ""), ("prices", "kind = 'global'\nenvelope = 'debezium'")], LOOKUP),
+        morning(),
+    );
+    let event = |op: &str, at: i64| {
+        let (before, after) = if op == "d" { ("{}", "null") } else { ("null", r#"{"price":7}"#) };
+        Some(format!(
+            r#"{{"op":"{op}","before":{before},"after":{after},"source":{{"ts_ms":{}}}}}"#,
+            start + at
+        ))
+    };
+    place(&job.topic("prices"), &[(0, "k", event("c", 20), start + 99)]);
+    let _host = job.start();
+    place(
+        &job.topic("prices"),
+        &[(1, "k", event("d", 10), start + 99), (1, "k", None, start + 99)],
+    );
+    send(&job, "orders", [("k".into(), 1.into(), start)]);
+    assert_eq!(values(&job, 1)[0]["right"]["price"], 7);
+}
