@@ -9,7 +9,8 @@ RUN /source/x dist /dist && mkdir /wasmill && tar --extract --strip-components 1
 FROM debian:12-slim
 RUN apt-get update && apt-get install --yes --no-install-recommends ca-certificates tzdata && rm -rf /var/lib/apt/lists
 COPY --from=build /wasmill /opt/wasmill
-RUN ln -s /opt/wasmill/bin/wasmill /usr/local/bin/ && useradd --create-home wasmill
-USER wasmill
+RUN ln -s /opt/wasmill/bin/wasmill /usr/local/bin/ && useradd --create-home --uid 1000 --user-group wasmill
+# By number, so that Kubernetes can tell that it is not root.
+USER 1000:1000
 EXPOSE 7070
 ENTRYPOINT ["wasmill"]

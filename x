@@ -30,7 +30,10 @@ usage: ./x COMMAND
   wasmill ARGS...                build the release binary if it is stale, and run it
   dist [FOLDER]                  make a release archive that needs no Rust, conda or RocksDB (default: dist)
   kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given;
-                                 DIR/extra.properties may add to its settings
+                                 it also takes DIR/extra.properties, DIR/classes and DIR/krb5.conf;
+                                 --nodes 3 runs a cluster on the ports from N, and --node ID only that node of it;
+                                 --release 3.9 runs that Kafka in place of 4.2
+  faults [COUNT]                 run three hosts on three brokers that fail (default 200 times)
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
   oracle [SEEDS] [FLAGS...]      compare random pipelines' results with SQLite's (default 300 seeds);
                                  --wasmill FILE tries another binary, and --help lists the other flags
@@ -63,7 +66,9 @@ run_tests() {
   use_toolchain
   use_guest_toolchains
   use_console_tools
+  need krb5kdc krb5-kdc kadmin.local krb5-admin-server kinit krb5-user
   fetch_jars broker
+  fetch_jars old-broker
   fetch_jars registry
   export WASMILL_REGISTRY_ARCHIVES=$jars
   fetch_jars oracle
@@ -99,17 +104,26 @@ run_benchmark() {
 }
 
 run_kafka() {
-  local port=9092 folder=
+  local port=9092 folder='' nodes=1 node='' release=4.2
   while (($#)); do
     case $1 in
       --port) port=${2-} ;;
       --data) folder=${2-} ;;
-      *) misuse "kafka takes only --port N and --data DIR" ;;
+      --nodes) nodes=${2-} ;;
+      --node) node=${2-} ;;
+      --release) release=${2-} ;;
+      *) misuse "kafka takes only --port N, --data DIR, --nodes COUNT, --node ID and --release VERSION" ;;
     esac
     shift 2 || misuse "$1 needs a value"
   done
-  [[ $port =~ ^[1-9][0-9]{0,4}$ && $port -lt 65536 ]] || misuse "--port takes a number from 1 to 65535"
-  run_broker "$port" "$folder"
+  [[ $nodes =~ ^[1-9]$ ]] || misuse "--nodes takes a number from 1 to 9"
+  [[ $port =~ ^[1-9][0-9]{0,4}$ && $((port + nodes)) -le 65536 ]] || misuse "--port takes a number from 1 to 65535"
+  [[ -z $node || ($node =~ ^[1-$nodes]$ && $folder) ]] || misuse "--node takes a number from 1 to $nodes, and needs --data"
+  case $release in
+    4.2) run_broker "$port" "$folder" "$nodes" broker "$node" ;;
+    3.9) run_broker "$port" "$folder" "$nodes" old-broker "$node" ;;
+    *) misuse "--release takes 4.2 or 3.9" ;;
+  esac
 }
 
 misuse() {
@@ -137,6 +151,10 @@ case $command in
     make_archive "$target/release/wasmill" "${1:-$root/dist}"
     ;;
   kafka) run_kafka "$@" ;;
+  faults)
+    [[ ${1-200} =~ ^[1-9][0-9]*$ ]] || misuse "faults takes a number"
+    WASMILL_TEST_FAULTS=${1-200} run_tests brokers::faults --nocapture
+    ;;
   fuzz) fuzz "$@" ;;
   oracle) oracle "$@" ;;
   simulate) simulate "$@" ;;

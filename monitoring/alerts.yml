@@ -16,6 +16,13 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} is paused on a record that {{ $labels.name }} fails on"
           description: "The console shows its place and the cause. Deploy a fix, or run `wasmill skip`."
+      - alert: WasmillTaskStopped
+        expr: sum by (pipeline) (wasmill_tasks{phase="stopped"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.pipeline }} needs records that a broker has lost or damaged"
+          description: "`wasmill status` gives the offsets and the remedy."
       - alert: WasmillNotCommitting
         expr: max by (pipeline, instance) (wasmill_commit_age_seconds) > 60
         for: 1m

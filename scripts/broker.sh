@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Fetches Kafka's jars, and runs a one-node broker. Expects scripts/toolchain.sh.
+# Fetches Kafka's jars, and runs brokers. Expects scripts/toolchain.sh.
 
 has_java_17() {
   command -v javac >/dev/null && [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
@@ -27,18 +27,58 @@ is_listening() {
   (exec 3<>"/dev/tcp/127.0.0.1/$1") 2>/dev/null
 }
 
-# run_broker PORT [FOLDER]
-run_broker() {
-  local port=$1 controller_port fate="stopping it deletes its data"
-  fetch_jars broker
-  if is_listening "$port"; then
-    say "port $port is taken; pass another with --port"
-    exit 1
-  fi
-  # Below the range from which the system hands out ports.
-  until controller_port=$((20000 + RANDOM % 10000)) && ((controller_port != port)) && ! is_listening "$controller_port"; do :; done
+# Below the range from which the system hands out ports.
+unused_port() {
+  local port
+  until port=$((20000 + RANDOM % 10000)) && ! is_listening "$port"; do :; done
+  echo "$port"
+}
 
-  data=${2-} throwaway='' broker=''
+# start_node FOLDER ID PORT: one node of $cluster_id, whose $voters are all brokers too.
+start_node() {
+  local folder=$1 id=$2 port=$3 count=${#voters[@]} controller_port=${voters[$2 - 1]##*:}
+  mkdir -p "$folder"
+  cat >"$folder/server.properties" <<PROPERTIES
+process.roles=broker,controller
+node.id=$id
+controller.quorum.voters=$(IFS=, && echo "${voters[*]}")
+listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port
+advertised.listeners=PLAINTEXT://127.0.0.1:$port
+controller.listener.names=CONTROLLER
+log.dirs=$folder/log
+offsets.topic.replication.factor=$((count < 3 ? count : 3))
+offsets.topic.num.partitions=$((count + 1))
+transaction.state.log.replication.factor=$((count < 3 ? count : 3))
+transaction.state.log.min.isr=$((count < 3 ? 1 : 2))
+transaction.state.log.num.partitions=$((count + 1))
+group.initial.rebalance.delay.ms=0
+log.cleaner.backoff.ms=2000
+PROPERTIES
+  [[ ! -e $data/extra.properties ]] || sed "s/CONTROLLER_PORT/$controller_port/" "$data/extra.properties" >>"$folder/server.properties"
+  local java=(java -Xmx1g -XX:+UseParallelGC -cp "$jars/*:$data/classes" -Dorg.slf4j.simpleLogger.defaultLogLevel=error)
+  [[ ! -e $data/krb5.conf ]] || java+=("-Djava.security.krb5.conf=$data/krb5.conf")
+  # Several that share a machine would spend their first minutes compiling.
+  ((count == 1)) || java+=(-XX:TieredStopAtLevel=1)
+  [[ -e $folder/log/meta.properties ]] || "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
+    --cluster-id "$cluster_id" --config "$folder/server.properties" >/dev/null
+  "${java[@]}" kafka.Kafka "$folder/server.properties" >&2 &
+  brokers+=($!)
+  echo $! >"$folder/pid"
+}
+
+# run_broker PORT [FOLDER [NODES [JARS [ID]]]]: with an ID, only that node of the cluster in the folder.
+run_broker() {
+  local port=$1 count=${3:-1} fate="stopping it deletes its data" ids id voters=() cluster_id addresses=()
+  fetch_jars "${4:-broker}"
+  read -ra ids <<<"${5:-$(seq -s ' ' "$count")}"
+  for id in "${ids[@]}"; do
+    addresses+=("127.0.0.1:$((port + id - 1))")
+    if is_listening $((port + id - 1)); then
+      say "port $((port + id - 1)) is taken; pass another with --port"
+      exit 1
+    fi
+  done
+  data=${2-} throwaway='' brokers=()
   if [[ $data ]]; then
     mkdir -p "$data"
     fate="its data stays in $data"
@@ -46,35 +86,33 @@ run_broker() {
     data=$(mktemp -d "${TMPDIR:-/tmp}/wasmill-kafka.XXXXXX")
     throwaway=$data
   fi
-  trap '[[ -z $broker ]] || kill -KILL "$broker" 2>/dev/null; wait 2>/dev/null; rm -rf "$throwaway"' EXIT
+  trap '((${#brokers[@]} == 0)) || kill -KILL "${brokers[@]}" 2>/dev/null; wait 2>/dev/null; rm -rf "$throwaway"' EXIT
   trap 'exit 0' INT TERM HUP
-  cat >"$data/server.properties" <<PROPERTIES
-process.roles=broker,controller
-node.id=1
-controller.quorum.voters=1@127.0.0.1:$controller_port
-listeners=PLAINTEXT://127.0.0.1:$port,CONTROLLER://127.0.0.1:$controller_port
-advertised.listeners=PLAINTEXT://127.0.0.1:$port
-controller.listener.names=CONTROLLER
-log.dirs=$data/log
-offsets.topic.replication.factor=1
-offsets.topic.num.partitions=2
-transaction.state.log.replication.factor=1
-transaction.state.log.min.isr=1
-transaction.state.log.num.partitions=2
-group.initial.rebalance.delay.ms=0
-log.cleaner.backoff.ms=2000
-log.retention.ms=-1
-PROPERTIES
-  [[ ! -e $data/extra.properties ]] || sed "s/CONTROLLER_PORT/$controller_port/" "$data/extra.properties" >>"$data/server.properties"
-  local java=(java -Xmx1g -XX:+UseParallelGC -cp "$jars/*" -Dorg.slf4j.simpleLogger.defaultLogLevel=error)
-  [[ -e $data/log/meta.properties ]] || "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
-    --cluster-id "wasmill$(printf %05d $RANDOM $RANDOM)AAAAA" --config "$data/server.properties" >/dev/null
-  "${java[@]}" kafka.Kafka "$data/server.properties" >&2 &
-  broker=$!
-  until is_listening "$port"; do
-    kill -0 "$broker" 2>/dev/null || exit 1
-    sleep 0.1
+  for id in $(seq "$count"); do
+    voters+=("$id@127.0.0.1:$(unused_port)")
   done
-  say "Kafka is listening on 127.0.0.1:$port; $fate"
-  wait "$broker"
+  cluster_id=wasmill$(printf %05d $RANDOM $RANDOM)AAAAA
+  if ((count > 1)); then
+    # Its nodes must agree on these, whichever starts first.
+    ln -s "$cluster_id ${voters[*]}" "$data/cluster" 2>/dev/null || true
+    read -r cluster_id id < <(readlink "$data/cluster")
+    read -ra voters <<<"$id"
+    if ((${#voters[@]} != count)); then
+      say "$data holds a cluster of ${#voters[@]} nodes"
+      exit 1
+    fi
+  fi
+  for id in "${ids[@]}"; do
+    start_node "$data$( ((count == 1)) || echo "/node-$id")" "$id" $((port + id - 1))
+  done
+  for id in "${!ids[@]}"; do
+    until is_listening "${addresses[id]#*:}"; do
+      kill -0 "${brokers[id]}" 2>/dev/null || exit 1
+      sleep 0.1
+    done
+  done
+  say "Kafka is listening on $(IFS=, && echo "${addresses[*]}"); $fate"
+  for id in "${brokers[@]}"; do
+    wait "$id" || ((${#brokers[@]} > 1))
+  done
 }

@@ -3,7 +3,7 @@
 
 # make_archive BINARY FOLDER
 make_archive() {
-  local binary=$1 folder=$2 name work library
+  local binary=$1 folder=$2 name work library kinit plugin
   [[ $(uname) == Linux ]] || misuse "dist makes archives for Linux only"
   if ! command -v patchelf >/dev/null; then
     command -v micromamba >/dev/null || give_up patchelf
@@ -12,14 +12,23 @@ make_archive() {
   fi
   name=$("$binary" --version | tr ' ' -)-$(uname -m)-linux
   work=$(mktemp -d)
-  mkdir -p "$work/$name"/{bin,lib,completions} "$folder"
+  mkdir -p "$work/$name"/{bin,lib/sasl2,libexec,completions} "$folder"
   strip -o "$work/$name/bin/wasmill" "$binary"
   # shellcheck disable=SC2016 # The loader expands it.
   patchelf --set-rpath '$ORIGIN/../lib' "$work/$name/bin/wasmill"
+  # Kerberos needs a program and a plugin beside the libraries.
+  need kinit krb5-user
+  kinit=$(command -v kinit)
+  plugin=$(dirname "$(ldd "$binary" | awk '$1 ~ /^libsasl2/ { print $3 }')")/sasl2/libgssapiv2.so
+  [[ -e $plugin ]] || give_up libsasl2-modules-gssapi-mit
+  cp --dereference "$kinit" "$work/$name/libexec"
+  cp --dereference "$plugin" "$work/$name/lib/sasl2"
   # The C library's parts are the system's.
-  ldd "$binary" | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread)\.so/ { print $3 }' | while read -r library; do
+  ldd "$binary" "$kinit" "$plugin" | awk '$3 ~ /^\// && $1 !~ /^lib(c|m|dl|rt|pthread|resolv)\.so/ { print $3 }' | while read -r library; do
     cp --dereference "$library" "$work/$name/lib"
   done
+  # shellcheck disable=SC2016 # The loader expands it.
+  patchelf --set-rpath '$ORIGIN/../lib:$ORIGIN/..' "$work/$name"/{libexec/kinit,lib/sasl2/*}
   for library in bash zsh fish; do
     "$binary" completions "$library" >"$work/$name/completions/wasmill.$library"
   done

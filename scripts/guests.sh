@@ -2,7 +2,7 @@
 # The toolchains, linters and test tools for Python and JavaScript. Expects scripts/toolchain.sh.
 
 python_packages=(componentize-py==0.25.1 check-jsonschema==0.40.0 mypy==2.5.0 ruff==0.17.8
-  'confluent-kafka[avro,protobuf]==2.16.2' grpcio-tools==1.86.0 schemathesis==4.32.5)
+  'confluent-kafka[avro,json,protobuf]==2.16.2' botocore==1.45.11 grpcio-tools==1.86.0 schemathesis==4.32.5)
 node_packages=(@bytecodealliance/jco@1.42.0 typescript@5.9.3 eslint@9.39.5 @eslint/js@9.39.5 typescript-eslint@8.77.0
   playwright-core@1.66.1 axe-core@4.14.1)
 

@@ -1,11 +1,11 @@
 # shellcheck shell=bash
-# Finds or fetches Rust with its Wasm target, RocksDB and libclang. Expects $root.
+# Finds or fetches Rust with its Wasm target, RocksDB, Cyrus SASL and libclang. Expects $root.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/wasmill
 target=$cache/target
 wasm_target=wasm32-unknown-unknown
 rust_version=1.96.0
-conda_packages=("rust=$rust_version" "rust-std-$wasm_target=$rust_version" rocksdb=11.8.1 libclang=21 openssl=3 pkg-config shellcheck)
+conda_packages=("rust=$rust_version" "rust-std-$wasm_target=$rust_version" rocksdb=11.8.1 libclang=21 openssl=3 cyrus-sasl=2.1.28 krb5 pkg-config shellcheck)
 
 say() {
   printf 'x: %s\n' "$*" >&2
@@ -18,6 +18,7 @@ give_up() {
     packages=${packages/build-essential/gcc-c++ make}
     packages=${packages/libclang-dev/clang-devel}
     packages=${packages/libssl-dev/openssl-devel}
+    packages=${packages/libsasl2-dev/cyrus-sasl-devel}
     line="sudo dnf install ${packages/default-jdk-headless/java-latest-openjdk-devel}"
   elif command -v brew >/dev/null; then
     packages=${packages/build-essential/make}
@@ -55,7 +56,7 @@ conda_environment() {
 use_conda_toolchain() {
   local folder=$cache/toolchain triple
   conda_environment "$folder" "${conda_packages[@]}"
-  export PATH=$folder/bin:$PATH LIBCLANG_PATH=$folder/lib ROCKSDB_LIB_DIR=$folder/lib OPENSSL_DIR=$folder
+  export PATH=$folder/bin:$PATH:$folder/sbin LIBCLANG_PATH=$folder/lib ROCKSDB_LIB_DIR=$folder/lib OPENSSL_DIR=$folder SASL2_DIR=$folder
   BINDGEN_EXTRA_CLANG_ARGS="-isystem $(cc -print-file-name=include)"
   export BINDGEN_EXTRA_CLANG_ARGS
   # For the host's target alone, since plugins are built in this environment too.
@@ -72,6 +73,7 @@ use_rustup_toolchain() {
       compgen -G '/usr/lib/llvm-*/lib/libclang*.so*' >/dev/null ||
       compgen -G '/usr/lib*/libclang.so*' >/dev/null || give_up libclang-dev
     [[ $(uname) == Darwin || -e /usr/include/openssl/ssl.h ]] || give_up libssl-dev pkg-config
+    [[ $(uname) == Darwin || -e /usr/include/sasl/sasl.h ]] || give_up libsasl2-dev
     say "fetching Rust $rust_version"
     rustup toolchain install "$rust_version" --no-self-update --profile minimal \
       --component clippy --component rustfmt --target "$wasm_target" >&2

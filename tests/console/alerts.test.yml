@@ -24,6 +24,7 @@ tests:
       - { series: 'wasmill_broker_up{pipeline="p"}', values: 0x30 }
       - { series: 'wasmill_generation{pipeline="p"}', values: 3+1x30 }
       - { series: 'wasmill_task_paused{pipeline="p",name="s"}', values: 1x30 }
+      - { series: 'wasmill_tasks{pipeline="p",phase="stopped"}', values: 1x30 }
       - { series: 'wasmill_commit_age_seconds{pipeline="p"}', values: 0+60x30 }
       - { series: 'wasmill_lag_records{pipeline="p"}', values: 0+20000x30 }
       - { series: 'wasmill_event_time_lag_seconds{pipeline="p"}', values: 0+60x30 }
@@ -31,7 +32,7 @@ tests:
       - { series: 'wasmill_late_records_total{pipeline="p",name="s"}', values: 0+20x30 }
       - { series: 'wasmill_failed_records_total{pipeline="p",name="s"}', values: 0+1x30 }
     promql_expr_test:
-      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{ labels: "{}", value: 10 }] }
+      - { expr: 'count(ALERTS{alertstate="firing"})', eval_time: 30m, exp_samples: [{ labels: "{}", value: 11 }] }
   - name: a job that is gone, beside one that stands still, raises those two
     interval: 1m
     input_series:

@@ -232,6 +232,7 @@ impl Rig {
                 host: "host".into(),
                 threads_max: 1,
                 skips_removed_input: false,
+                accepts_loss: false,
                 is_on_files: true,
                 cluster: None,
             };
@@ -263,6 +264,7 @@ impl Rig {
             .assign(&[Subscription {
                 partition: Partition::new("out", 0),
                 offset: None,
+                epoch: None,
                 inbox: 0,
                 topic: Default::default(),
             }])

@@ -83,3 +83,57 @@ fn java_numbers_are_checked_and_a_schema_must_come_from_somewhere() {
     job.edit("[source.in]\nformat = 'avro'");
     job.call("check", &[]).exits(2).says(&["add a [registry]"]);
 }
+
+#[test]
+fn avro_schemas_that_confluents_clients_take_are_taken() {
+    let schema = r#"// A comment.
+        {"type":"record","name":"R","namespace":"my-db.public.orders", /* and another */ "fields":[
+        {"name":"name","type":"string","default":null},{"name":"count","type":["null","int"],"default":"null"},
+        {"name":"flag","type":"bytes","default":"\u00ff"},{"name":"until","type":{"type":"int","logicalType":"date"}},
+        {"name":"at","type":{"type":"long","logicalType":"timestamp-millis"},"default":253402300799999}]}"#;
+    assert_eq!(
+        through("avro", schema, &[r#"{"name":"a","until":"9999-12-31"}"#]).succeeds().pairs(),
+        [
+            r#"k={"name":"a","count":null,"flag":"/w==","until":"9999-12-31","at":"9999-12-31T23:59:59.999Z"}"#
+        ]
+    );
+    through("avro", schema, &[r#"{"until":"9999-12-31"}"#])
+        .exits(1)
+        .says(&["/name", "its default is no string"]);
+}
+
+#[test]
+fn protobuf_has_the_registrys_files_required_fields_and_any_type() {
+    let types = "calendar_period color date datetime dayofweek decimal expr fraction interval latlng localized_text \
+        money month phone_number postal_address quaternion timeofday";
+    let imports: String =
+        types.split(' ').map(|name| format!("import 'google/type/{name}.proto';")).collect();
+    let schema = format!(
+        "syntax = 'proto2'; {imports} import 'confluent/type/variant.proto'; import 'google/protobuf/any.proto';
+         message M {{ required int32 id = 1; required int32 size = 2 [default = 7];
+         optional google.type.Month month = 3; optional google.protobuf.Any more = 4; }}"
+    );
+    let more = r#""more":{"@type":"type.googleapis.com/wasmill.Opaque","type_url":"a/shop.Unknown","value":"CAE="}"#;
+    assert_eq!(
+        through("protobuf", &schema, &[&format!(r#"{{"id":0,"month":"MAY",{more}}}"#)])
+            .succeeds()
+            .pairs(),
+        [format!(r#"k={{"id":0,"size":7,"month":"MAY",{more}}}"#)]
+    );
+    through("protobuf", &schema, &["{}"]).exits(1).says(&["lacks the required field M.id"]);
+}
+
+#[test]
+fn json_schema_keeps_every_digit_and_names_what_does_not_fit() {
+    let schema = r#"{"properties":{"price":{"oneOf":[{"type":"null"},{"type":"number","multipleOf":0.01}]}},"required":["price"]}"#;
+    let values = [r#"{"price":19.99}"#, r#"{"price":0.10,"id":12345678901234567890123}"#];
+    assert_eq!(
+        through("json-schema", schema, &values).succeeds().pairs(),
+        values.map(|it| format!("k={it}"))
+    );
+    through("json-schema", schema, &[r#"{"price":19.999}"#]).exits(1).says(&["at /price"]);
+    through("json-schema", schema, &["{}"]).exits(1).says(&["price"]);
+    through("json-schema", r#"{"$ref":"other.json"}"#, &["{}"])
+        .exits(2)
+        .says(&["other.json", "references"]);
+}

@@ -1,8 +1,9 @@
-"""Does what a cluster's administrator would with the output of `wasmill check --json`."""
+"""Does what a cluster's administrator would, in part with the output of `wasmill check --json`."""
 
 import json
 import sys
 
+from confluent_kafka import ElectionType
 from confluent_kafka import admin as kafka
 
 brokers, action, *rest = sys.argv[1:]
@@ -29,6 +30,9 @@ if action == "user":
     futures = client.alter_user_scram_credentials([user])
 elif action == "grant":
     futures = client.create_acls(list(bindings(rest[0], json.load(sys.stdin))))
+elif action == "elect":
+    client.elect_leaders(ElectionType[rest[0]]).result()
+    futures = {}
 else:
     topics = [topic for topic in json.load(sys.stdin) if topic["settings"]]
     futures = client.create_topics(

@@ -4,33 +4,46 @@ use rdkafka::admin::{AdminClient, AdminOptions, NewTopic, ResourceSpecifier, Top
 use rdkafka::client::DefaultClientContext;
 use rdkafka::config::FromClientConfig;
 use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::error::KafkaError;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::Headers;
 use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
 use rdkafka::{ClientConfig, Message as _, Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::net::{TcpListener, TcpStream};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, OnceLock};
 use std::time::Duration;
 use tempfile::TempDir;
 
 pub const TIMEOUT: Duration = Duration::from_secs(60);
+/// The settings of a topic whose records are stamped long ago.
+pub const FOR_EVER: &[(&str, &str)] = &[("retention.ms", "-1")];
+pub const RELEASE: &str = "4.2";
 
 /// A real broker, shared by all tests of the process.
 pub struct Broker {
     pub address: String,
     keeper: Mutex<Option<Child>>,
     data: Option<TempDir>,
+    release: &'static str,
 }
 
 /// `WASMILL_TEST_BROKER` names a running `./x kafka`, which saves starting one.
 pub fn broker() -> &'static Broker {
     static BROKER: OnceLock<Broker> = OnceLock::new();
     BROKER.get_or_init(|| match std::env::var("WASMILL_TEST_BROKER") {
-        Ok(address) => Broker { address, keeper: Mutex::default(), data: None },
+        Ok(address) => Broker::at(address),
         Err(_) => Broker::start_in(None),
     })
+}
+
+/// Runs `./x kafka` until its standard input is closed, as it is when this process ends.
+pub(super) fn keep(arguments: &[&str], data: Option<&Path>) -> Child {
+    let mut keeper = Command::new("sh");
+    keeper.args(["-c", r#"./x kafka "$@" & cat; kill $! 2>/dev/null; wait"#, "sh"]).args(arguments);
+    keeper.args(data.into_iter().flat_map(|data| ["--data".as_ref(), data]));
+    keeper.current_dir(root()).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap()
 }
 
 /// Below the range from which the system hands them out.
@@ -64,25 +77,46 @@ impl Broker {
         Broker::start_in(Some(TempDir::new().unwrap()))
     }
 
-    /// `settings` makes more of its properties from its port.
-    pub fn start_with(settings: impl FnOnce(u16) -> String) -> Broker {
+    /// Brokers that something else looks after.
+    pub fn at(address: String) -> Broker {
+        Broker { address, keeper: Mutex::default(), data: None, release: RELEASE }
+    }
+
+    /// `settings` makes more of its properties from its port and its folder.
+    pub fn start_release(
+        release: &'static str,
+        settings: impl FnOnce(u16, &Path) -> String,
+    ) -> Broker {
         let (data, port) = (TempDir::new().unwrap(), free_port());
-        std::fs::write(data.path().join("extra.properties"), settings(port)).unwrap();
-        Broker::start_on(port, Some(data))
+        std::fs::write(data.path().join("extra.properties"), settings(port, data.path())).unwrap();
+        Broker::start_on(port, Some(data), release)
     }
 
     fn start_in(data: Option<TempDir>) -> Broker {
-        Broker::start_on(free_port(), data)
+        Broker::start_on(free_port(), data, RELEASE)
     }
 
-    fn start_on(port: u16, data: Option<TempDir>) -> Broker {
-        let broker =
-            Broker { address: format!("127.0.0.1:{port}"), keeper: Mutex::default(), data };
+    fn start_on(port: u16, data: Option<TempDir>, release: &'static str) -> Broker {
+        let broker = Broker {
+            address: format!("127.0.0.1:{port}"),
+            keeper: Mutex::default(),
+            data,
+            release,
+        };
         broker.restart();
         broker
     }
 
-    fn kill(&self) {
+    pub fn path(&self, file: &str) -> PathBuf {
+        self.data.as_ref().unwrap().path().join(file)
+    }
+
+    /// The file with the first records of the topic's partition 0.
+    pub fn segment(&self, topic: &str) -> PathBuf {
+        self.path(&format!("log/{topic}-0/00000000000000000000.log"))
+    }
+
+    pub fn kill(&self) {
         // Waiting closes its standard input first.
         if let Some(mut keeper) = self.keeper.lock().unwrap().take() {
             keeper.wait().unwrap();
@@ -92,20 +126,10 @@ impl Broker {
     /// With `kill -9`, if it is running.
     pub fn restart(&self) {
         self.kill();
-        // The pipe closes when the process ends too, and that stops the broker.
-        let mut keeper = Command::new("sh");
-        keeper.args([
-            "-c",
-            r#"./x kafka "$@" & cat; kill $!; wait"#,
-            "sh",
-            "--port",
-            self.address.rsplit(':').next().unwrap(),
-        ]);
-        if let Some(data) = &self.data {
-            keeper.arg("--data").arg(data.path());
-        }
-        keeper.current_dir(root()).stdin(Stdio::piped()).stdout(Stdio::null());
-        *self.keeper.lock().unwrap() = Some(keeper.spawn().unwrap());
+        let port = self.address.rsplit(':').next().unwrap();
+        let data = self.data.as_ref().map(TempDir::path);
+        *self.keeper.lock().unwrap() =
+            Some(keep(&["--port", port, "--release", self.release], data));
         eventually(|| "the broker".into(), || TcpStream::connect(&self.address).ok());
     }
 
@@ -136,7 +160,17 @@ impl Broker {
     }
 
     pub fn create(&self, topic: &str, partitions: i32, settings: &[(&str, &str)]) {
-        let request = NewTopic::new(topic, partitions, TopicReplication::Fixed(1));
+        self.create_on(TopicReplication::Fixed(1), topic, partitions, settings);
+    }
+
+    pub fn create_on(
+        &self,
+        replicas: TopicReplication,
+        topic: &str,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) {
+        let request = NewTopic::new(topic, partitions, replicas);
         let request =
             settings.iter().fold(request, |request, (name, value)| request.set(name, value));
         block_on(self.admin().create_topics([&request], &AdminOptions::new()))
@@ -253,6 +287,10 @@ impl Broker {
 
     /// All that a `read_committed` consumer sees now.
     pub fn consume(&self, topic: &str) -> Vec<Message> {
+        self.consume_from(topic, Offset::Beginning)
+    }
+
+    pub fn consume_from(&self, topic: &str, start: Offset) -> Vec<Message> {
         let consumer: BaseConsumer = self.client(&[
             ("group.id", "test-reader"),
             ("enable.auto.commit", "false"),
@@ -264,7 +302,7 @@ impl Broker {
         let mut list = TopicPartitionList::new();
         let mut open: Vec<_> = (0..self.partitions(topic)).collect();
         for &partition in &open {
-            list.add_partition_offset(topic, partition, Offset::Beginning).unwrap();
+            list.add_partition_offset(topic, partition, start).unwrap();
         }
         consumer.assign(&list).unwrap();
         let mut messages = Vec::new();
@@ -273,6 +311,8 @@ impl Broker {
                 Err(KafkaError::PartitionEOF(partition)) => {
                     open.retain(|&other| other != partition)
                 }
+                // One of several brokers may be down.
+                Err(KafkaError::MessageConsumption(RDKafkaErrorCode::BrokerTransportFailure)) => {}
                 Err(error) => panic!("{error}"),
                 Ok(message) => messages.push(Message {
                     partition: message.partition(),

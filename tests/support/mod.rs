@@ -4,17 +4,19 @@
 
 mod api;
 mod broker;
+mod cluster;
 mod host;
 mod job;
 mod proxy;
 mod services;
 
 pub use api::{Api, DEPLOY_TOKEN, READ_TOKEN, Reply, with_tokens};
-pub use broker::{Broker, Message, TIMEOUT, broker, free_port};
+pub use broker::{Broker, FOR_EVER, Message, RELEASE, TIMEOUT, broker, free_port};
+pub use cluster::Cluster;
 pub use host::Host;
 pub use job::Job;
-pub use proxy::{Link, Proxy, Request};
-pub use services::{certificates, registry, serve, shop_client};
+pub use proxy::{Link, Network, Proxy, Request};
+pub use services::{Realm, certificates, registry, serve, shop_client};
 
 use serde_json::Value;
 use std::collections::BTreeMap;

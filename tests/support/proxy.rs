@@ -1,7 +1,7 @@
-//! Stands between one host and a test's broker, and can cut or slow the connections, or
+//! Stands between hosts and a test's broker, and can cut or slow the connections, or
 //! change an answer into an error.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
@@ -14,6 +14,10 @@ pub enum Link {
     Sound,
     /// Connections are closed as soon as they are used.
     Cut,
+    /// Connections stay open, and nothing gets through.
+    Silent,
+    /// Connections are closed at this request.
+    CutAt(Request),
     /// Requests arrive, and the connection is closed in place of the answer.
     LosingAnswers,
     Delayed(Duration),
@@ -21,16 +25,18 @@ pub enum Link {
     Narrow(u32),
 }
 
-/// The requests that a transaction or a member makes, by their API keys.
-#[derive(Debug, Clone, Copy)]
+/// By their API keys.
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Request {
     Produce = 0,
     Heartbeat = 12,
+    SaslHandshake = 17,
     InitProducerId = 22,
     AddPartitionsToTxn = 24,
     AddOffsetsToTxn = 25,
     EndTxn = 26,
     TxnOffsetCommit = 28,
+    DescribeConfigs = 32,
 }
 
 impl Request {
@@ -39,6 +45,7 @@ impl Request {
         match self {
             Request::Produce => 15 + usize::from(answer[10]),
             Request::InitProducerId => 13,
+            Request::DescribeConfigs => 16,
             Request::TxnOffsetCommit => answer.len() - 5,
             _ => answer.len() - 2,
         }
@@ -60,25 +67,35 @@ pub struct Proxy {
     shared: Arc<Mutex<Shared>>,
 }
 
+/// By each broker's port, the one at which hosts are told to reach it.
+#[derive(Clone, Default)]
+pub struct Network(Arc<Mutex<BTreeMap<u16, u16>>>);
+
 impl Proxy {
     pub fn to(broker: &str) -> Proxy {
+        Proxy::within(&Network::default(), broker)
+    }
+
+    /// From now on, all proxies of the network give this one's address for that broker.
+    pub fn within(network: &Network, broker: &str) -> Proxy {
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let (own, broker): (SocketAddr, SocketAddr) =
             (listener.local_addr().unwrap(), broker.parse().unwrap());
+        network.0.lock().unwrap().insert(broker.port(), own.port());
+        let network = network.clone();
         let shared = Arc::new(Mutex::new(Shared::default()));
         let for_relays = shared.clone();
         spawn(move || {
             for client in listener.incoming().flatten() {
                 let Ok(server) = TcpStream::connect(broker) else { continue };
                 let doomed = Arc::new(Doomed::default());
-                for (from, to, ports) in [
-                    (&client, &server, None),
-                    (&server, &client, Some([broker.port(), own.port()])),
-                ] {
+                for (from, to, network) in
+                    [(&client, &server, None), (&server, &client, Some(network.clone()))]
+                {
                     let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
                     let (shared, doomed) = (for_relays.clone(), doomed.clone());
                     spawn(move || {
-                        let _ = relay(&from, &to, ports, &shared, &doomed);
+                        let _ = relay(&from, &to, network.as_ref(), &shared, &doomed);
                         let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
                     });
                 }
@@ -105,11 +122,11 @@ impl Proxy {
     }
 }
 
-/// Answers name the broker's address, and `ports` puts the proxy's in its place.
+/// Answers name the brokers' addresses, and are given the `network` to put the proxies' in their place.
 fn relay(
     mut from: &TcpStream,
     mut to: &TcpStream,
-    ports: Option<[u16; 2]>,
+    network: Option<&Network>,
     shared: &Mutex<Shared>,
     doomed: &Doomed,
 ) -> io::Result<()> {
@@ -121,7 +138,7 @@ fn relay(
         frame.resize(4 + u32::from_be_bytes(length) as usize, 0);
         from.read_exact(&mut frame[4..])?;
         let mut doomed = doomed.lock().unwrap();
-        if ports.is_none() {
+        if network.is_none() {
             let is_this = |(request, _): &mut (Request, i16)| frame[4..6] == [0, *request as u8];
             if let Some((request, code)) = shared.lock().unwrap().planted.pop_front_if(is_this) {
                 *doomed = Some((frame[8..12].to_vec(), request, code));
@@ -131,19 +148,27 @@ fn relay(
             frame[offset..offset + 2].copy_from_slice(&code.to_be_bytes());
         }
         drop(doomed);
-        shared.lock().unwrap().bytes_answered += ports.map_or(0, |_| frame.len());
+        shared.lock().unwrap().bytes_answered += network.map_or(0, |_| frame.len());
+        while shared.lock().unwrap().link == Link::Silent {
+            sleep(Duration::from_millis(100));
+        }
         let link = shared.lock().unwrap().link;
-        match (link, ports) {
+        match (link, network) {
+            (Link::CutAt(request), None) if frame[4..6] == [0, request as u8] => return Ok(()),
             (Link::Cut, _) | (Link::LosingAnswers, Some(_)) => return Ok(()),
             (Link::Delayed(delay), _) => sleep(delay),
             (Link::Narrow(rate), None) => sleep(Duration::from_secs(frame.len() as u64) / rate),
             _ => {}
         }
-        if let Some([old, new]) = ports
-            .map(|ports| ports.map(|port| [&b"127.0.0.1\0\0"[..], &port.to_be_bytes()].concat()))
-        {
-            for start in memchr::memmem::find_iter(&frame, &old).collect::<Vec<_>>() {
-                frame[start..start + new.len()].copy_from_slice(&new);
+        if let Some(Network(ports)) = network {
+            const HOST: &[u8] = b"127.0.0.1\0\0";
+            for start in memchr::memmem::find_iter(&frame, HOST).collect::<Vec<_>>() {
+                let Some(port) = frame[start + HOST.len()..].first_chunk_mut() else { continue };
+                *port = ports
+                    .lock()
+                    .unwrap()
+                    .get(&u16::from_be_bytes(*port))
+                    .map_or(*port, |new| new.to_be_bytes());
             }
         }
         to.write_all(&frame)?;

@@ -88,3 +88,37 @@ pub fn shop_client(script: &str, arguments: &[&str], input: &str) -> Outcome {
         .env("NO_PROXY", "*");
     run(&mut python, input).succeeds()
 }
+
+/// A real KDC for the realm `SHOP`, with `broker.keytab` and `root.keytab` in its folder.
+pub struct Realm {
+    pub folder: tempfile::TempDir,
+    _keeper: Child,
+}
+
+impl Realm {
+    pub fn start() -> Realm {
+        let (folder, port) = (tempfile::TempDir::new().unwrap(), free_port());
+        let home = folder.path().display();
+        let config = format!(
+            "[libdefaults]\ndefault_realm = SHOP\ndns_canonicalize_hostname = false\nrdns = false\nqualify_shortname = \"\"\n\
+             [realms]\nSHOP = {{\nkdc = 127.0.0.1:{port}\nkdc_listen = 127.0.0.1:{port}\nkdc_tcp_listen = 127.0.0.1:{port}\n\
+             database_name = {home}/principals\nkey_stash_file = {home}/stash\n}}\n"
+        );
+        std::fs::write(folder.path().join("krb5.conf"), config).unwrap();
+        let script = r#"export KRB5_CONFIG=$PWD/krb5.conf KRB5_KDC_PROFILE=$PWD/krb5.conf
+            exec >log 2>&1
+            kdb5_util create -s -P secret
+            add() { kadmin.local -q "addprinc -randkey $1"; kadmin.local -q "ktadd -k $2 $1"; }
+            add kafka/127.0.0.1 broker.keytab; add root root.keytab
+            krb5kdc -n & cat; kill $!"#;
+        let mut shell = Command::new("sh");
+        let keeper =
+            shell.args(["-ec", script]).current_dir(&folder).stdin(Stdio::piped()).spawn().unwrap();
+        let log = || std::fs::read_to_string(folder.path().join("log")).unwrap();
+        eventually(
+            || format!("the KDC:\n{}", log()),
+            || std::net::TcpStream::connect(("127.0.0.1", port)).ok(),
+        );
+        Realm { folder, _keeper: keeper }
+    }
+}

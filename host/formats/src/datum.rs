@@ -64,6 +64,8 @@ pub enum Format {
     Bytes,
     Avro,
     Protobuf,
+    #[serde(rename = "json-schema")]
+    JsonSchema,
     Int,
     Long,
     Double,
@@ -71,13 +73,16 @@ pub enum Format {
 
 impl std::fmt::Display for Format {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(&format!("{self:?}").to_lowercase())
+        match self {
+            Format::JsonSchema => f.pad("json-schema"),
+            _ => f.pad(&format!("{self:?}").to_lowercase()),
+        }
     }
 }
 
 impl Format {
     pub fn has_schema(self) -> bool {
-        matches!(self, Format::Avro | Format::Protobuf)
+        matches!(self, Format::Avro | Format::Protobuf | Format::JsonSchema)
     }
 
     /// Whether steps get other bytes than the topic has: see [`Transcoder`](crate::Transcoder).

@@ -21,5 +21,8 @@ pub use record_line::{
     Encoding, LineRecord, PrintedRecord, RecordLine, printed_headers, write_json,
 };
 pub use time::{Spelling, TimeField, TimeUnit, parse_time};
-pub use transcoder::{Transcoder, Transcoders, Undecoded, float_in, float_to_json, whole_in};
+pub use transcoder::{
+    KEY_SCHEMA_HEADER, Transcoder, Transcoders, Undecoded, VALUE_SCHEMA_HEADER, float_in,
+    float_to_json, whole_in,
+};
 pub use wasmill_json::{Number, Pointer, excerpt};

@@ -1,15 +1,25 @@
 //! Formats that reach steps as JSON.
 
 use crate::datum::{Datum, Format, Kind};
+use crate::headers;
 use std::fmt::Debug;
 use std::sync::Arc;
 use wasmill_json::{Number, excerpt};
+
+/// Confluent's serializers may put there what would otherwise be the first bytes of the key or value.
+pub const KEY_SCHEMA_HEADER: &str = "__key_schema_id";
+pub const VALUE_SCHEMA_HEADER: &str = "__value_schema_id";
 
 pub trait Transcoder: Debug + Send + Sync {
     fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded>;
     fn encode(&self, json: &str) -> Result<Vec<u8>, String>;
     /// It differs between two that may decode a record differently.
     fn fingerprint(&self) -> String;
+
+    /// Whether its bytes begin with a schema's id.
+    fn is_framed(&self) -> bool {
+        false
+    }
 }
 
 #[derive(Debug)]
@@ -26,6 +36,19 @@ impl From<String> for Undecoded {
 }
 
 impl dyn Transcoder {
+    /// Decodes a record's key or value, whose schema's id may be in the header with this name.
+    pub fn decode_part(
+        &self,
+        bytes: &[u8],
+        packed: &[u8],
+        header: &str,
+    ) -> Result<String, Undecoded> {
+        match headers::iter(packed).filter(|(name, _)| *name == header).last() {
+            Some((_, Some(frame))) if self.is_framed() => self.decode(&[frame, bytes].concat()),
+            _ => self.decode(bytes),
+        }
+    }
+
     fn encode_value(&self, value: Datum) -> Result<Vec<u8>, String> {
         self.encode(Datum::raw(&Format::Json.encode(value)?).as_str()?)
     }

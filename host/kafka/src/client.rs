@@ -1,21 +1,26 @@
-//! A librdkafka client that is handed each new token for as long as it lives. An idle one needs it
-//! too, since it logs in again by itself before its session ends.
+//! A librdkafka client that is handed each new token for as long as it lives, and is closed without
+//! a wait. An idle one needs tokens too, since it logs in again by itself before its session ends.
 
 use crate::context::Context;
-use crate::tokens::Tokens;
+use crate::login::Tokens;
 use rdkafka::admin::AdminClient;
 use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::producer::{BaseProducer, Producer};
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
-pub(crate) type AdminHandle = Handle<AdminClient<Context>>;
+const EVENTS_MAX: usize = 16;
+
 pub(crate) type ConsumerHandle = Handle<BaseConsumer<Context>>;
 pub(crate) type ProducerHandle = Handle<BaseProducer<Context>>;
 
 pub(crate) trait Client: Send + Sync + 'static {
     fn base(&self) -> &rdkafka::client::Client<Context>;
+
+    /// Empties its queue of connection errors. Not for one that has records or a group to look after.
+    fn serve_events(&self) {}
 }
 
 impl Client for AdminClient<Context> {
@@ -28,6 +33,11 @@ impl Client for BaseConsumer<Context> {
     fn base(&self) -> &rdkafka::client::Client<Context> {
         self.client()
     }
+
+    fn serve_events(&self) {
+        // A poll gives nothing for a line of its log too, so there is no telling when it is empty.
+        (0..EVENTS_MAX).for_each(|_| drop(self.poll(Duration::ZERO)));
+    }
 }
 
 impl Client for BaseProducer<Context> {
@@ -38,8 +48,13 @@ impl Client for BaseProducer<Context> {
 
 pub(crate) struct Handle<T: Client> {
     client: Arc<T>,
+    /// After the client, so that it has the last reference.
+    closer: Closer<T>,
     tokens: Option<Arc<Tokens>>,
 }
+
+/// Closing waits for brokers and for name lookups, so it gets a thread of its own.
+struct Closer<T: Client>(Option<Arc<T>>);
 
 impl<T: Client + FromClientConfigAndContext<Context>> Handle<T> {
     pub fn create(
@@ -50,7 +65,7 @@ impl<T: Client + FromClientConfigAndContext<Context>> Handle<T> {
         if let Some(tokens) = &tokens {
             tokens.supply(client.clone());
         }
-        Ok(Handle { client, tokens })
+        Ok(Handle { closer: Closer(Some(client.clone())), client, tokens })
     }
 }
 
@@ -64,8 +79,16 @@ impl<T: Client> Deref for Handle<T> {
 
 impl<T: Client> Drop for Handle<T> {
     fn drop(&mut self) {
-        if let Some(tokens) = &self.tokens {
-            tokens.forget(&*self.client);
+        if let Some((tokens, client)) = self.tokens.as_ref().zip(self.closer.0.as_deref()) {
+            tokens.forget(client);
         }
+    }
+}
+
+impl<T: Client> Drop for Closer<T> {
+    fn drop(&mut self) {
+        let client = self.0.take();
+        let _or_closed_here =
+            std::thread::Builder::new().name("closing".into()).spawn(|| drop(client));
     }
 }

@@ -9,7 +9,7 @@ use rdkafka::producer::ProducerContext;
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 use std::collections::BTreeMap;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use wasmill_pipeline::TopicId;
 
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub(crate) struct Context {
     pub changelog_ends: Mutex<BTreeMap<(TopicId, u32), i64>>,
     /// The topic and cause of the first delivery that failed.
     pub undelivered: Mutex<Option<(String, KafkaError)>>,
+    /// How many records have had their reports.
+    pub reports: AtomicU64,
     pub rebalance: Mutex<Option<Rebalance>>,
     /// Once set, nobody is left to answer a rebalance, so the callback does.
     pub closing: AtomicBool,
@@ -34,8 +36,11 @@ pub(crate) fn tracking(changelog: TopicId) -> usize {
     changelog.0 as usize + 1
 }
 
-pub(crate) fn is_refusal(code: Option<RDKafkaErrorCode>) -> bool {
+/// librdkafka has the same codes for a handshake that is refused and one that breaks off. Only its words differ.
+pub(crate) fn is_refusal(code: Option<RDKafkaErrorCode>, reason: &str) -> bool {
+    const BREAKS: [&str; 5] = ["Local: ", "Disconnected", "reset by peer", "Broken pipe", "EOF"];
     matches!(code, Some(RDKafkaErrorCode::Authentication | RDKafkaErrorCode::SSL))
+        && !BREAKS.iter().any(|words| reason.contains(words))
 }
 
 impl ClientContext for Context {
@@ -48,8 +53,8 @@ impl ClientContext for Context {
         let code = error.rdkafka_error_code();
         let mut last = self.last_error.lock();
         // A refusal says more than the closed connection that follows it.
-        let says_less =
-            !is_refusal(code) && last.as_ref().is_some_and(|(known, _)| is_refusal(*known));
+        let says_less = !is_refusal(code, reason)
+            && last.as_ref().is_some_and(|(code, it)| is_refusal(*code, it));
         if code != Some(RDKafkaErrorCode::AllBrokersDown) && !says_less {
             *last = Some((code, reason.to_owned()));
         }
@@ -60,6 +65,7 @@ impl ProducerContext for Context {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, tracking: usize) {
+        self.reports.fetch_add(1, Ordering::Relaxed);
         match (result, tracking.checked_sub(1)) {
             (Ok(_), None) => {}
             (Ok(message), Some(topic)) => {

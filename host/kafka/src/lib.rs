@@ -1,65 +1,66 @@
 //! The runtime's [`Log`] on Apache Kafka, through librdkafka.
 
 mod client;
+mod contact;
 mod context;
-mod errors;
+mod creation;
 mod ffi;
 mod groups;
+mod login;
 mod membership;
+mod offsets;
+mod policy;
 mod producer;
 mod reader;
 mod settings;
-mod tokens;
 mod topics;
 mod writer;
 
+pub use creation::settings_for;
 pub use settings::{Settings, check_property};
-pub use topics::settings_for;
 
-use client::{AdminHandle, ConsumerHandle};
-use errors::failed_to;
+use context::Context;
+use offsets::Inspector;
 use parking_lot::Mutex;
+use policy::{CHANGE_DEADLINE, Renewable, code_of, failed_to};
 use producer::Producer;
-use rdkafka::admin::AdminOptions;
-use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::admin::{AdminClient, AdminOptions};
+use rdkafka::consumer::BaseConsumer;
 use rdkafka::{Offset, TopicPartitionList};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 use wasmill_engine::Blueprint;
 use wasmill_pipeline::Topic;
+use wasmill_runtime::Result;
 use wasmill_runtime::log::*;
-use wasmill_runtime::{Error, Result};
-
-const REQUEST_TIMEOUT: Duration = Duration::from_secs(10);
-/// For questions that are asked again soon anyway.
-const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The metadata of every offset that Wasmill commits, by which it knows its own.
 const OFFSET_MARK: &str = "wasmill/1";
 
 pub struct KafkaLog {
     settings: Settings,
-    admin: AdminHandle,
-    /// Reads uncommitted, so that it sees the very end of a partition.
-    inspector: ConsumerHandle,
+    inspector: Arc<Inspector>,
+    admin: Renewable<AdminClient<Context>>,
+    group_client: Renewable<BaseConsumer<Context>>,
     appender: Mutex<Option<Producer>>,
-    group_client: Mutex<Option<ConsumerHandle>>,
+    /// The topics that it has just created, of which a broker may have yet to hear.
+    created: Mutex<BTreeSet<String>>,
 }
 
 impl KafkaLog {
-    /// Returns once a broker has answered.
+    /// Returns once a broker has answered. It answers `Retry` if none can be reached.
     pub fn connect(mut settings: Settings) -> Result<KafkaLog> {
         settings.log_in()?;
-        let inspector = settings.inspector()?;
-        errors::await_broker(&inspector, &settings.brokers)?;
+        let inspector = Arc::new(Inspector::new(&settings));
+        contact::await_broker(&*inspector.client.client()?, &settings.brokers)?;
+        let (for_admin, for_groups) = (settings.clone(), settings.clone());
         Ok(KafkaLog {
-            admin: settings.admin()?,
             inspector,
+            admin: Renewable::new(move || for_admin.admin()),
+            group_client: Renewable::new(move || for_groups.group_client()),
             // Now, since it takes half a second to get its producer id.
             appender: Mutex::new(Some(Producer::new(settings.appender()?))),
-            group_client: Mutex::new(None),
+            created: Mutex::default(),
             settings,
         })
     }
@@ -67,8 +68,8 @@ impl KafkaLog {
 
 fn admin_options() -> AdminOptions {
     AdminOptions::new()
-        .request_timeout(Some(REQUEST_TIMEOUT))
-        .operation_timeout(Some(REQUEST_TIMEOUT))
+        .request_timeout(Some(CHANGE_DEADLINE))
+        .operation_timeout(Some(CHANGE_DEADLINE))
 }
 
 fn partition_list<'a>(
@@ -82,16 +83,8 @@ fn partition_list<'a>(
     Ok(list)
 }
 
-/// The entries that hold a real offset.
-fn offsets_in(list: &TopicPartitionList) -> Offsets {
-    (list.elements().iter())
-        .filter_map(|entry| match entry.offset() {
-            Offset::Offset(offset) => {
-                Some((Partition::new(entry.topic(), entry.partition() as u32), offset))
-            }
-            _ => None,
-        })
-        .collect()
+fn without_epochs(positions: Positions) -> Offsets {
+    positions.into_iter().map(|(partition, position)| (partition, position.offset)).collect()
 }
 
 impl Log for KafkaLog {
@@ -99,59 +92,32 @@ impl Log for KafkaLog {
         topics::describe(self, topics)
     }
 
+    fn confirms_absence(&self, topic: &str) -> Result<bool> {
+        Ok(!topics::appears(self, topic)?)
+    }
+
     fn create(&self, topic: &Topic) -> Result<()> {
-        topics::create(self, topic)
+        creation::create(self, topic)
     }
 
     fn delete(&self, topics: &[&str]) -> Result<()> {
-        topics::delete(self, topics)
+        creation::delete(self, topics)
     }
 
     fn offsets(&self, partitions: &[Partition], at: At) -> Result<Offsets> {
-        if partitions.is_empty() {
-            return Ok(Offsets::new());
-        }
-        // Nobody else serves its queue of connection errors.
-        while self.inspector.poll(Duration::ZERO).is_some() {}
-        let wanted = match at {
-            At::Start => Offset::Beginning,
-            At::End => Offset::End,
-            At::Time(time) => Offset::Offset(time),
-        };
-        let question = partition_list(partitions.iter().map(|partition| (partition, wanted)))?;
-        let began = Instant::now();
-        let answer = loop {
-            let answer = self
-                .inspector
-                .offsets_for_times(question.clone(), SHORT_TIMEOUT)
-                .and_then(|answer| {
-                    answer.elements().iter().try_for_each(|entry| entry.error())?;
-                    Ok(answer)
-                });
-            match answer.as_ref().err().and_then(KafkaError::rdkafka_error_code) {
-                // A new partition shows in the metadata just before its leader serves it.
-                Some(Code::NotLeaderForPartition | Code::LeaderNotAvailable)
-                    if began.elapsed() < SHORT_TIMEOUT =>
-                {
-                    std::thread::sleep(Duration::from_millis(50));
-                }
-                _ => break answer.map_err(failed_to("look up offsets"))?,
-            }
-        };
-        let mut offsets = offsets_in(&answer);
-        let unanswered: Vec<_> = partitions
-            .iter()
-            .filter(|&partition| !offsets.contains_key(partition))
-            .cloned()
-            .collect();
-        match (at, unanswered.first()) {
-            (_, None) => {}
-            (At::Time(_), _) => offsets.extend(self.offsets(&unanswered, At::End)?),
-            (_, Some(partition)) => {
-                return Err(Error::retry(format!("{partition} has no leader yet")));
-            }
-        }
-        Ok(offsets)
+        self.inspector.positions(partitions, at).map(without_epochs)
+    }
+
+    fn ends(&self, partitions: &[Partition]) -> Result<Positions> {
+        self.inspector.positions(partitions, At::End)
+    }
+
+    fn ask_for_ends(&self, partitions: Vec<Partition>) -> Pending<Positions> {
+        self.inspector.in_background(move |inspector| inspector.positions(&partitions, At::End))
+    }
+
+    fn divergences(&self, known: &Positions) -> Result<Offsets> {
+        self.inspector.divergences(known)
     }
 
     fn purge(&self, before: &Offsets) -> Result<()> {
@@ -161,18 +127,19 @@ impl Log for KafkaLog {
         let list = partition_list(
             before.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
         )?;
-        let answer = futures_executor::block_on(self.admin.delete_records(&list, &admin_options()));
-        (answer.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error())))
-            .map_err(failed_to("delete records"))
+        self.admin.ask("delete records", |admin| {
+            let answer = futures_executor::block_on(admin.delete_records(&list, &admin_options()));
+            (answer.and_then(|list| list.elements().iter().try_for_each(|entry| entry.error())))
+                .map_err(code_of)
+        })
     }
 
     fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
-        let mut appender = self.appender.lock();
         // Kept only if all goes well, so that no failed delivery is left for the next caller.
-        let mut producer =
-            appender.take().map_or_else(|| self.settings.appender().map(Producer::new), Ok)?;
+        let idle = self.appender.lock().take();
+        let mut producer = idle.map_or_else(|| self.settings.appender().map(Producer::new), Ok)?;
         producer.append(topic, records)?;
-        *appender = Some(producer);
+        *self.appender.lock() = Some(producer);
         Ok(())
     }
 
@@ -193,7 +160,7 @@ impl Log for KafkaLog {
     }
 
     fn reader(&self) -> Result<Box<dyn Reader>> {
-        Ok(Box::new(reader::KafkaReader::new(self.settings.reader()?)))
+        Ok(Box::new(reader::KafkaReader::new(&self.settings, self.inspector.clone())?))
     }
 
     fn fence(&self, ids: &[String]) -> Result<()> {

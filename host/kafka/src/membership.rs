@@ -2,8 +2,8 @@
 
 use crate::client::ConsumerHandle;
 use crate::context::Rebalance;
-use crate::errors::{classify, failed_to};
-use crate::{SHORT_TIMEOUT, Settings, ffi};
+use crate::policy::{DEADLINE, classify, failed_to};
+use crate::{Settings, ffi};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
@@ -44,7 +44,9 @@ pub(crate) struct KafkaMembership {
     settings: Settings,
     host: String,
     /// The consumer is of no more use, and is replaced once the workers have let go.
-    is_fenced: bool,
+    is_spent: bool,
+    /// Since when it has been waiting for a generation.
+    joining_since: Option<Instant>,
     fenced_at: Vec<Instant>,
     broken_at: Option<Instant>,
     warn_at: Instant,
@@ -67,7 +69,8 @@ impl KafkaMembership {
             host: host.to_owned(),
             fenced_at: Vec::new(),
             broken_at: None,
-            is_fenced: false,
+            is_spent: false,
+            joining_since: Some(Instant::now()),
             topics: std::iter::once(pipeline.control_topic())
                 .chain(inputs.map(|topic| topic.name.clone()))
                 .collect(),
@@ -92,7 +95,7 @@ impl KafkaMembership {
         let metadata = self.consumer.group_metadata();
         let identity = ffi::identity(self.consumer.client());
         self.consumer.assign(&TopicPartitionList::new()).map_err(failed_to("join the group"))?;
-        self.assigned = true;
+        (self.assigned, self.joining_since) = (true, None);
         let (metadata, (number, member)) =
             metadata.zip(identity).ok_or_else(|| Error::refused("the group has no metadata"))?;
         let plans = self.topics.first().is_some_and(|first| firsts.contains(first));
@@ -113,7 +116,7 @@ impl KafkaMembership {
             let unexcused = self.fenced_at.iter().filter(|&&at| Some(at) > self.broken_at).count();
             if unexcused < FENCINGS_MAX && self.fenced_at.len() < EXCUSED_FENCINGS_MAX {
                 tracing::warn!("the group has fenced this host; joining again");
-                self.is_fenced = true;
+                self.is_spent = true;
                 return Ok(());
             }
             return Err(Error::refused(
@@ -124,9 +127,10 @@ impl KafkaMembership {
             self.broken_at = Some(Instant::now());
         }
         let error = classify(&format!("take part in group `{}`", self.settings.group), code);
-        if fatal.is_some() || error.kind == ErrorKind::Refused {
-            return Err(Error::refused(error.message));
+        if error.kind == ErrorKind::Refused {
+            return Err(error);
         }
+        self.is_spent |= fatal.is_some();
         if Instant::now() >= self.warn_at {
             let reason = self.consumer.context().last_error.lock().take();
             tracing::warn!(
@@ -147,14 +151,22 @@ impl Membership for KafkaMembership {
             if let Some(error) = self.consumer.poll(Duration::ZERO).and_then(Result::err) {
                 self.report(&error)?;
             }
-            if self.is_fenced || self.consumer.context().rebalance.lock().is_some() {
+            if self.is_spent || self.consumer.context().rebalance.lock().is_some() {
                 break;
             }
         }
-        if self.is_fenced {
+        let rebalance = self.consumer.context().rebalance.lock().take();
+        // A rebalance may wait out the session of a member that has died.
+        let patience = self.settings.session_timeout() + DEADLINE;
+        if rebalance.is_none() && self.joining_since.is_some_and(|it| it.elapsed() > patience) {
+            // Its request may yet reach the coordinator, and fence its successor.
+            (self.is_spent, self.broken_at) = (true, Some(Instant::now()));
+            tracing::debug!("the group has not answered; joining with a new client");
+        }
+        if self.is_spent {
+            self.revoking |= rebalance.is_some();
             return Ok(Some(GroupEvent::Lost));
         }
-        let rebalance = self.consumer.context().rebalance.lock().take();
         Ok(match rebalance {
             None => None,
             Some(Rebalance::Assigned(firsts)) => {
@@ -162,31 +174,34 @@ impl Membership for KafkaMembership {
             }
             Some(Rebalance::Revoked) => {
                 self.revoking = true;
-                Some(if self.consumer.assignment_lost() {
-                    GroupEvent::Lost
-                } else {
-                    GroupEvent::Revoked
-                })
+                // It may have lost its coordinator for good.
+                self.is_spent = self.consumer.assignment_lost();
+                Some(if self.is_spent { GroupEvent::Lost } else { GroupEvent::Revoked })
             }
         })
     }
 
     fn acknowledge(&mut self) -> Result<()> {
-        if self.is_fenced {
+        if self.is_spent {
             let old =
                 std::mem::replace(&mut self.consumer, Arc::new(self.settings.member(&self.host)?));
             old.context().closing.store(true, Ordering::Relaxed);
-            self.is_fenced = false;
+            // It cannot close while a rebalance waits for its answer.
+            if self.revoking {
+                let _ = old.unassign();
+            }
+            self.is_spent = false;
             self.subscribe()?;
         } else {
             self.consumer.unassign().map_err(failed_to("rejoin the group"))?;
         }
-        (self.revoking, self.assigned) = (false, false);
+        (self.revoking, self.assigned, self.joining_since) = (false, false, Some(Instant::now()));
         Ok(())
     }
 
     fn rebalance(&mut self) -> Result<()> {
         self.has_extra_topic = !self.has_extra_topic;
+        self.joining_since.get_or_insert_with(Instant::now);
         self.subscribe()
     }
 }
@@ -203,7 +218,12 @@ impl Drop for KafkaMembership {
         let began = Instant::now();
         let is_member =
             || ffi::identity(self.consumer.client()).is_some_and(|(_, member)| !member.is_empty());
-        while self.assigned && is_member() && began.elapsed() < SHORT_TIMEOUT {
+        while self.assigned && is_member() && began.elapsed() < DEADLINE {
+            self.consumer.poll(Duration::from_millis(10));
+        }
+        // The process may end next, and its request to leave must have gone out.
+        let is_closing = self.consumer.close_queue().is_ok();
+        while is_closing && !self.consumer.closed() && began.elapsed() < DEADLINE {
             self.consumer.poll(Duration::from_millis(10));
         }
     }

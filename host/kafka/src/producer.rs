@@ -2,28 +2,29 @@
 
 use crate::client::ProducerHandle;
 use crate::context;
-use crate::errors::{classify, failed_to};
 use crate::ffi::Outlet;
+use crate::policy::{STALL_MAX, classify, explain, failed_to};
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::Producer as _;
+use rdkafka::producer::{Producer as _, PurgeConfig};
 use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records};
 use wasmill_runtime::Result;
 
 /// rdkafka's own flush waits in steps of 100 ms, and its poll spins through the last millisecond.
 const PAUSE: Duration = Duration::from_micros(500);
-const DELIVERY_WAIT_MAX: Duration = Duration::from_secs(30);
 
 pub(crate) struct Producer {
     outlets: Vec<(String, Outlet)>,
     /// Last, so that it outlives the outlets.
-    pub client: ProducerHandle,
+    pub client: Arc<ProducerHandle>,
 }
 
 impl Producer {
     pub fn new(client: ProducerHandle) -> Producer {
-        Producer { outlets: Vec::new(), client }
+        Producer { outlets: Vec::new(), client: Arc::new(client) }
     }
 
     /// The number by which to send to the topic.
@@ -77,7 +78,7 @@ impl Producer {
     fn await_room(&self, topic: &str, code: Code, full_since: &mut Option<Instant>) -> Result<()> {
         self.check_deliveries()?;
         if code != Code::QueueFull
-            || full_since.get_or_insert_with(Instant::now).elapsed() > DELIVERY_WAIT_MAX
+            || full_since.get_or_insert_with(Instant::now).elapsed() > STALL_MAX
         {
             return Err(classify(&format!("write to `{topic}`"), code));
         }
@@ -88,12 +89,13 @@ impl Producer {
     /// Serves the delivery reports that have come, and returns whether any had.
     pub fn serve(&self) -> bool {
         let in_flight = || self.client.in_flight_count();
-        let (first, mut before) = (in_flight(), i32::MAX);
+        let reports = || self.client.context().reports.load(Ordering::Relaxed);
+        let (first, mut before) = (reports(), i32::MAX);
         while in_flight() < before {
             before = in_flight();
             self.client.poll(Duration::ZERO);
         }
-        in_flight() < first
+        reports() > first
     }
 
     pub fn serve_or_pause(&self) {
@@ -103,13 +105,17 @@ impl Producer {
     }
 
     pub fn drain(&self) -> Result<()> {
-        let began = Instant::now();
+        let mut served_at = Instant::now();
         while self.client.in_flight_count() > 0 {
-            self.serve_or_pause();
-            self.check_deliveries()?;
-            if began.elapsed() > DELIVERY_WAIT_MAX {
-                return Err(classify("deliver records to the broker", Code::RequestTimedOut));
+            if self.serve() {
+                served_at = Instant::now();
+            } else if served_at.elapsed() > STALL_MAX {
+                let reason = self.client.context().last_error.lock().take().map(|(_, it)| it);
+                return Err(explain("deliver records", Code::RequestTimedOut, reason.as_deref()));
+            } else {
+                std::thread::sleep(PAUSE);
             }
+            self.check_deliveries()?;
         }
         self.check_deliveries()
     }
@@ -119,5 +125,12 @@ impl Producer {
             Some((topic, error)) => Err(failed_to(&format!("write to `{topic}`"))(error)),
             None => Ok(()),
         }
+    }
+}
+
+impl Drop for Producer {
+    /// Its client is closed some time later, and must not write after its successor has.
+    fn drop(&mut self) {
+        self.client.purge(PurgeConfig::default().queue().inflight().non_blocking());
     }
 }

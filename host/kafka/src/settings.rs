@@ -1,8 +1,11 @@
 //! Client properties: our defaults, then the pipeline's `[kafka]` table, then what correctness needs.
 
-use crate::client::{AdminHandle, Client, ConsumerHandle, Handle, ProducerHandle};
+use crate::client::{Client, ConsumerHandle, Handle, ProducerHandle};
 use crate::context::Context;
-use crate::tokens::{self, Tokens};
+use crate::login::{self, Login};
+use crate::policy::{CONNECTIONS, SILENCE};
+use parking_lot::Mutex;
+use rdkafka::admin::AdminClient;
 use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
 use rdkafka::error::KafkaError;
 use std::sync::Arc;
@@ -12,6 +15,7 @@ use wasmill_pipeline::{Guarantee, KafkaProperty, Pipeline, TopicRole, TopicSetti
 use wasmill_runtime::{Error, Result};
 
 const BROKERS: &str = "bootstrap.servers";
+const SESSION: (&str, &str) = ("session.timeout.ms", "10000");
 const MEMBER_PREFIX: &str = "wasmill-host-";
 /// Each topic's own limit is checked in the step, so the client's only has to stay out of the way.
 pub(crate) const MESSAGE_BYTES_MAX: usize = 96 << 20;
@@ -40,7 +44,7 @@ pub fn check_property(name: &str, value: &str) -> Result<(), String> {
     if MANAGED.contains(&name) {
         return Err(format!("Wasmill sets `{name}` itself; remove it"));
     }
-    if tokens::PROPERTIES.contains(&name) {
+    if login::is_own(name) {
         return Ok(());
     }
     match ClientConfig::new().set(name, value).create_native_config() {
@@ -59,9 +63,13 @@ pub(crate) fn host_of(client_id: &str) -> Option<String> {
 #[derive(Clone)]
 pub struct Settings {
     pub brokers: String,
+    /// Whether readers pass over damaged records.
+    pub accepts_loss: bool,
+    /// The addresses of those that were last seen. The ones that the user named may all be down.
+    pub(crate) known_brokers: Arc<Mutex<Vec<String>>>,
     pub(crate) group: String,
     pub(crate) topics: TopicSettings,
-    tokens: Option<Arc<Tokens>>,
+    login: Login,
     is_transactional: bool,
     properties: Vec<KafkaProperty>,
     /// For each reader's and each writer's queue.
@@ -84,7 +92,9 @@ impl Settings {
             is_transactional: pipeline.guarantee == Guarantee::ExactlyOnce,
             properties: pipeline.kafka.clone(),
             topics: pipeline.topics.clone(),
-            tokens: None,
+            login: Login::default(),
+            accepts_loss: false,
+            known_brokers: Arc::default(),
             // A quarter of `memory`, shared by a reader and a writer for each thread.
             queue_kib: (pipeline.memory / 8 / threads.max(1) / 1024).clamp(1024, 65536),
             transaction_timeout: Duration::from_secs(10).max(pipeline.commit_interval * 2 + stall),
@@ -92,8 +102,13 @@ impl Settings {
     }
 
     pub(crate) fn log_in(&mut self) -> Result<()> {
-        self.tokens = Tokens::start(&self.properties).map_err(Error::refused)?;
+        self.login = Login::start(&self.properties, &self.brokers)?;
         Ok(())
+    }
+
+    pub(crate) fn session_timeout(&self) -> Duration {
+        let written = self.properties.iter().rfind(|it| it.name == SESSION.0);
+        Duration::from_millis(written.map_or(SESSION.1, |it| &it.value.0).parse().unwrap_or(0))
     }
 
     /// librdkafka counts only a record's own bytes, and takes about this many more for each.
@@ -110,30 +125,28 @@ impl Settings {
         fixed: Properties,
     ) -> Result<Handle<T>> {
         let mut config = ClientConfig::new();
-        let common = [
-            ("client.id", "wasmill"),
-            ("reconnect.backoff.max.ms", "1000"),
-            // A client that bootstraps anew after an outage can lose its coordinator for good.
-            ("metadata.recovery.strategy", "none"),
-        ];
         let own = self.properties.iter().map(|it| (it.name.as_str(), it.value.0.as_str()));
-        let own = own.filter(|(name, _)| !tokens::PROPERTIES.contains(name));
+        let own = own.filter(|(name, _)| !login::is_own(name));
         // OpenSSL's own idea of where the system's authorities are is that of the building machine.
         if own.clone().all(|(name, _)| !name.starts_with("ssl.ca."))
             && std::env::var_os("SSL_CERT_FILE").is_none()
         {
             config.set("ssl.ca.location", "probe");
         }
-        for (name, value) in common
+        for (name, value) in CONNECTIONS
             .into_iter()
             .chain(defaults.iter().copied())
             .chain(own)
+            .chain(self.login.overrides.iter().copied())
             .chain(fixed.iter().copied())
         {
             config.set(name, value);
         }
-        config.set(BROKERS, &self.brokers).set_log_level(RDKafkaLogLevel::Info);
-        Handle::create(&config, self.tokens.clone()).map_err(|error| {
+        let known = self.known_brokers.lock().clone();
+        let others = known.iter().filter(|it| !self.brokers.split(',').any(|named| named == *it));
+        let brokers = others.fold(self.brokers.clone(), |all, next| all + "," + next);
+        config.set(BROKERS, brokers).set_log_level(RDKafkaLogLevel::Info);
+        Handle::create(&config, self.login.tokens.clone()).map_err(|error| {
             let reason = match error {
                 KafkaError::ClientConfig(_, reason, ..) | KafkaError::ClientCreation(reason) => {
                     reason
@@ -144,17 +157,18 @@ impl Settings {
         })
     }
 
-    pub(crate) fn admin(&self) -> Result<AdminHandle> {
-        self.create(&[], &[("allow.auto.create.topics", "false")])
+    pub(crate) fn admin(&self) -> Result<Handle<AdminClient<Context>>> {
+        self.create(&[SILENCE], &[("allow.auto.create.topics", "false")])
     }
 
-    pub(crate) fn inspector(&self) -> Result<ConsumerHandle> {
-        self.create(&[], &[("isolation.level", "read_uncommitted")])
+    /// With `read_uncommitted`, it sees the very end of a partition.
+    pub(crate) fn inspector(&self, isolation: &str) -> Result<ConsumerHandle> {
+        self.create(&[SILENCE], &[("isolation.level", isolation)])
     }
 
     /// With no group named, librdkafka 2.16 crashes when told that a broker is not the coordinator.
     pub(crate) fn group_client(&self) -> Result<ConsumerHandle> {
-        self.create(&[], &[("group.id", &self.group), ("enable.auto.commit", "false")])
+        self.create(&[SILENCE], &[("group.id", &self.group), ("enable.auto.commit", "false")])
     }
 
     /// It joins no group and commits nothing, but librdkafka wants a group named.
@@ -164,6 +178,8 @@ impl Settings {
         let (queue_kib, fetch_bytes) = (self.queue_kib.to_string(), fetch_bytes.to_string());
         self.create(
             &[
+                SILENCE,
+                ("check.crcs", "true"),
                 ("fetch.wait.max.ms", "100"),
                 ("fetch.queue.backoff.ms", "5"),
                 ("fetch.error.backoff.ms", "100"),
@@ -188,7 +204,7 @@ impl Settings {
     pub(crate) fn member(&self, host: &str) -> Result<ConsumerHandle> {
         let name = format!("{MEMBER_PREFIX}{host}");
         self.create(
-            &[("session.timeout.ms", "10000"), ("heartbeat.interval.ms", "500")],
+            &[SILENCE, SESSION, ("heartbeat.interval.ms", "500")],
             &[
                 ("group.id", &self.group),
                 ("client.id", &name),
@@ -201,8 +217,12 @@ impl Settings {
     }
 
     pub(crate) fn appender(&self) -> Result<ProducerHandle> {
-        let defaults =
-            [("compression.type", "lz4"), ("linger.ms", "0"), ("message.timeout.ms", "30000")];
+        let defaults = [
+            SILENCE,
+            ("compression.type", "lz4"),
+            ("linger.ms", "0"),
+            ("message.timeout.ms", "30000"),
+        ];
         self.create(&defaults, &[("enable.idempotence", "true")])
     }
 

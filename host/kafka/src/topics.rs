@@ -1,61 +1,96 @@
-use crate::errors::{classify, failed_to};
+//! What a topic is like.
+
+use crate::context::Context;
+use crate::creation::{CLEAN_ELECTION, IN_SYNC, REPLICAS};
+use crate::policy::{DEADLINE, code_of, soon};
 use crate::settings::MESSAGE_BYTES_MAX;
-use crate::{KafkaLog, REQUEST_TIMEOUT, admin_options, ffi};
-use futures_executor::block_on;
-use rdkafka::admin::{ConfigResource, NewTopic, ResourceSpecifier, TopicReplication};
+use crate::{KafkaLog, ffi};
 use rdkafka::client::Client;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
-use rdkafka::producer::Producer;
 use std::collections::BTreeMap;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use wasmill_engine::TopicLimits;
-use wasmill_pipeline::{Topic, TopicRole, TopicSettings};
-use wasmill_runtime::log::{Denied, INTERNAL_RECORD_BYTES_MAX, TOMBSTONE_RETENTION, TopicInfo};
-use wasmill_runtime::{Error, Result};
+use wasmill_runtime::Result;
+use wasmill_runtime::log::{Denied, TOMBSTONE_RETENTION, TopicInfo};
 
 /// A batch's header and one record's framing.
 const FRAMING_BYTES: usize = 128;
 /// Allows for the time until a record reaches the broker, and for the broker's clock.
 const CLOCK_MARGIN_MILLIS: i64 = 60_000;
 const DEFAULT_RETENTION_MILLIS: i64 = 7 * 86_400_000;
-/// Compaction and purging work on whole segments.
-const SEGMENT_BYTES: usize = 50 << 20;
+/// How long a broker is given to hear of a new topic.
+pub(crate) const NEWS_DELAY_MAX: Duration = Duration::from_secs(3);
 
-fn partitions(client: &Client<crate::context::Context>, topic: &str) -> Result<Option<u32>> {
-    let action = format!("look up topic `{topic}`");
-    let metadata =
-        client.fetch_metadata(Some(topic), REQUEST_TIMEOUT).map_err(failed_to(&action))?;
-    let Some(found) = metadata.topics().first() else {
-        return Ok(None);
+/// What one broker says of a topic.
+#[derive(Clone, Copy)]
+pub(crate) struct Spread {
+    /// That broker, which is so known to be up.
+    pub witness: i32,
+    /// 0 if it knows of no such topic.
+    pub partitions: u32,
+    replicas: usize,
+}
+
+pub(crate) fn spread(
+    log: &KafkaLog,
+    client: &Client<Context>,
+    topic: &str,
+) -> Result<Spread, Code> {
+    let metadata = client.fetch_metadata(Some(topic), DEADLINE).map_err(code_of)?;
+    let address = |broker: &rdkafka::metadata::MetadataBroker| match broker.host() {
+        host if host.contains(':') => format!("[{host}]:{}", broker.port()),
+        host => format!("{host}:{}", broker.port()),
     };
-    match found.error().map(Code::from) {
-        None => Ok(Some(found.partitions().len() as u32).filter(|&count| count > 0)),
-        Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::LeaderNotAvailable) => {
-            Ok(None)
-        }
-        Some(code) => Err(classify(&action, code)),
+    if !metadata.brokers().is_empty() {
+        *log.settings.known_brokers.lock() = metadata.brokers().iter().map(address).collect();
     }
+    let partitions = match metadata.topics().first().map(|it| (it, it.error().map(Code::from))) {
+        Some((found, None)) => found.partitions(),
+        None
+        | Some((
+            _,
+            Some(Code::UnknownTopicOrPartition | Code::UnknownTopic | Code::LeaderNotAvailable),
+        )) => &[],
+        Some((_, Some(code))) => return Err(code),
+    };
+    Ok(Spread {
+        witness: metadata.orig_broker_id(),
+        partitions: partitions.len() as u32,
+        replicas: partitions.first().map_or(0, |first| first.replicas().len()),
+    })
+}
+
+pub(crate) fn exists(log: &KafkaLog, topic: &str) -> Result<bool> {
+    let action = format!("look up topic `{topic}`");
+    Ok(log.inspector.client.ask(&action, |it| spread(log, it.client(), topic))?.partitions > 0)
+}
+
+pub(crate) fn appears(log: &KafkaLog, topic: &str) -> Result<bool> {
+    soon(NEWS_DELAY_MAX, || exists(log, topic))
 }
 
 pub(crate) fn describe(log: &KafkaLog, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
     let mut found = BTreeMap::new();
     for &topic in topics {
-        let Some(partitions) = partitions(log.inspector.client(), topic)? else {
-            continue;
-        };
-        let action = format!("read the settings of topic `{topic}`");
-        let (id, denied) = ffi::topic_id_and_rights(log.admin.inner(), topic, REQUEST_TIMEOUT)
-            .map_err(|code| classify(&action, code))?;
-        let mut config = None;
-        if !denied.describe_configs {
-            let answer = block_on(
-                log.admin.describe_configs(&[ResourceSpecifier::Topic(topic)], &admin_options()),
-            );
-            let answer = answer.map_err(failed_to(&action))?.pop().unwrap_or(Err(Code::Unknown));
-            config = Some(answer.map_err(|code| classify(&action, code))?);
-        }
-        found.insert(topic.to_owned(), info(id, denied, partitions, config.as_ref()));
+        let is_new = log.created.lock().remove(topic);
+        let info = log.inspector.client.ask(&format!("look up topic `{topic}`"), |client| {
+            let (client, spread) = (client.client(), spread(log, client.client(), topic)?);
+            if spread.partitions == 0 {
+                return if is_new { Err(Code::UnknownTopicOrPartition) } else { Ok(None) };
+            }
+            let (id, denied) = ffi::topic_id_and_rights(client, spread.witness, topic, DEADLINE)?;
+            let config = (!denied.describe_configs)
+                .then(|| ffi::topic_config(client, spread.witness, topic, DEADLINE));
+            Ok(Some(match config.transpose() {
+                // Not every broker says beforehand what it denies.
+                Err(Code::TopicAuthorizationFailed) => {
+                    info(id, Denied { describe_configs: true, ..denied }, spread, None)
+                }
+                config => info(id, denied, spread, config?.as_ref()),
+            }))
+        })?;
+        found.extend(info.map(|info| (topic.to_owned(), info)));
     }
     Ok(found)
 }
@@ -64,13 +99,16 @@ pub(crate) fn describe(log: &KafkaLog, topics: &[&str]) -> Result<BTreeMap<Strin
 fn info(
     id: Option<u128>,
     denied: Denied,
-    partitions: u32,
-    config: Option<&ConfigResource>,
+    Spread { partitions, replicas, .. }: Spread,
+    config: Option<&BTreeMap<String, String>>,
 ) -> TopicInfo {
-    let text = |name| config?.get(name).and_then(|entry| entry.value.as_deref());
-    let number = |name| text(name).and_then(|value| value.parse::<i64>().ok());
+    let text = |name: &str| config?.get(name).map(String::as_str);
+    let number = |name: &str| text(name).and_then(|value| value.parse::<i64>().ok());
     let keeps_our_time = text("message.timestamp.type") != Some("LogAppendTime");
-    let time_bound = |name| match number(name).filter(|_| keeps_our_time) {
+    // Brokers before 3.6 have one bound for both directions.
+    let bound =
+        |name| number(name).into_iter().chain(number("message.timestamp.difference.max.ms")).min();
+    let time_bound = |name| match bound(name).filter(|_| keeps_our_time) {
         Some(millis) => millis - CLOCK_MARGIN_MILLIS.min(millis / 10),
         None => i64::MAX,
     };
@@ -94,107 +132,11 @@ fn info(
         tombstone_millis: number("delete.retention.ms")
             .filter(|_| policy.contains("compact"))
             .unwrap_or(TOMBSTONE_RETENTION.as_millis() as i64),
+        unsafe_setting: match (text(CLEAN_ELECTION.0), number(IN_SYNC.0)) {
+            (Some("true"), _) if replicas > 1 => Some(CLEAN_ELECTION),
+            (_, Some(1)) if replicas >= REPLICAS.into() => Some(IN_SYNC),
+            _ => None,
+        },
         expires: policy.contains("delete") && has_retention,
     }
-}
-
-/// What an internal topic is created with.
-pub fn settings_for(role: TopicRole, wishes: &TopicSettings) -> BTreeMap<String, String> {
-    let mut settings = vec![
-        ("max.message.bytes", INTERNAL_RECORD_BYTES_MAX.to_string()),
-        ("message.timestamp.type", "CreateTime".into()),
-        ("segment.bytes", SEGMENT_BYTES.to_string()),
-    ];
-    if role.is_compacted() {
-        settings.push(("cleanup.policy", "compact".into()));
-        settings.push(("delete.retention.ms", TOMBSTONE_RETENTION.as_millis().to_string()));
-    } else {
-        settings.push(("cleanup.policy", "delete".into()));
-        settings.extend(["retention.ms", "retention.bytes"].map(|name| (name, "-1".into())));
-    }
-    settings
-        .into_iter()
-        .map(|(name, value)| (name.to_owned(), value))
-        .chain(wishes.settings.clone())
-        .collect()
-}
-
-pub(crate) fn create(log: &KafkaLog, topic: &Topic) -> Result<()> {
-    let name = topic.name.as_str();
-    if !topic.role.is_internal() {
-        return create_by_first_use(log, name);
-    }
-    let settings = settings_for(topic.role, &log.settings.topics);
-    // -1 is the broker's default.
-    let replication =
-        TopicReplication::Fixed(log.settings.topics.replication_factor.map_or(-1, i32::from));
-    let request = (settings.iter()).fold(
-        NewTopic::new(name, topic.partitions as i32, replication),
-        |request, (key, value)| request.set(key, value),
-    );
-    let action = format!("create topic `{name}`");
-    match block_on(log.admin.create_topics([&request], &admin_options()))
-        .map_err(failed_to(&action))?
-        .pop()
-    {
-        Some(Err((
-            _,
-            code @ (Code::TopicAuthorizationFailed
-            | Code::ClusterAuthorizationFailed
-            | Code::PolicyViolation),
-        ))) => {
-            return Err(Error::refused(format!(
-                "cannot {action}: {code}; grant this client the ACL for Create, or set create = false under [topics] \
-                 and have the topics created that `wasmill check --brokers` lists"
-            )));
-        }
-        Some(Err((_, code))) if code != Code::TopicAlreadyExists => {
-            return Err(classify(&action, code));
-        }
-        _ => {}
-    }
-    let appeared =
-        soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector.client(), name)?.is_some()))?;
-    appeared
-        .then_some(())
-        .ok_or_else(|| Error::retry(format!("topic `{name}` was created, but has not appeared")))
-}
-
-/// A sink is the user's topic, so the broker's policy decides, as it does for any producer.
-fn create_by_first_use(log: &KafkaLog, name: &str) -> Result<()> {
-    let producer = log.settings.appender()?;
-    if !soon(Duration::from_secs(3), || Ok(partitions(producer.client(), name)?.is_some()))? {
-        return Err(Error::refused(format!(
-            "topic `{name}` does not exist; create it, or correct the sink's `topic`"
-        )));
-    }
-    tracing::warn!("topic `{name}` did not exist; the broker has created it with its defaults");
-    soon(REQUEST_TIMEOUT, || Ok(partitions(log.inspector.client(), name)?.is_some())).map(drop)
-}
-
-pub(crate) fn delete(log: &KafkaLog, topics: &[&str]) -> Result<()> {
-    for result in block_on(log.admin.delete_topics(topics, &admin_options()))
-        .map_err(failed_to("delete topics"))?
-    {
-        match result {
-            Ok(name) => drop(soon(REQUEST_TIMEOUT, || {
-                Ok(partitions(log.inspector.client(), &name)?.is_none())
-            })?),
-            Err((_, Code::UnknownTopicOrPartition)) => {}
-            Err((name, code)) => return Err(classify(&format!("delete topic `{name}`"), code)),
-        }
-    }
-    Ok(())
-}
-
-/// Brokers learn of a change a moment after the controller has made it.
-fn soon(patience: Duration, mut holds: impl FnMut() -> Result<bool>) -> Result<bool> {
-    let began = Instant::now();
-    while !holds()? {
-        if began.elapsed() > patience {
-            return Ok(false);
-        }
-        std::thread::sleep(Duration::from_millis(20));
-    }
-    Ok(true)
 }

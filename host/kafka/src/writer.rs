@@ -1,21 +1,23 @@
 use crate::client::ConsumerHandle;
-use crate::errors::{failed_to, or_restart};
 use crate::membership::Token;
+use crate::policy::{
+    COURTESY_DEADLINE, DEADLINE, STALL_MAX, classify, failed_to, or_restart, within,
+};
 use crate::producer::Producer;
-use crate::{OFFSET_MARK, REQUEST_TIMEOUT, SHORT_TIMEOUT, Settings, partition_list};
+use crate::{OFFSET_MARK, Settings, ffi, partition_list};
 use rdkafka::Offset;
 use rdkafka::TopicPartitionList;
-use rdkafka::consumer::{CommitMode, Consumer};
+use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{Producer as _, PurgeConfig};
 use std::sync::Arc;
 use std::time::Instant;
 use wasmill_engine::{Blueprint, Record, Records};
 use wasmill_pipeline::{Guarantee, TopicRole};
-use wasmill_runtime::log::{Generation, Notes, Offsets, Receipt, Writer};
+use wasmill_runtime::log::{Generation, Notes, Positions, Receipt, Writer};
 use wasmill_runtime::{Error, Result};
 
-const ATTEMPTS_MAX: usize = 3;
+const ATTEMPTS_MAX: usize = 2;
 
 pub(crate) struct KafkaWriter {
     producer: Producer,
@@ -35,9 +37,10 @@ impl KafkaWriter {
         if transactional {
             producer
                 .client
-                .init_transactions(REQUEST_TIMEOUT)
+                .init_transactions(STALL_MAX)
                 .map_err(failed_to(&format!("start transactions with the id `{id}`")))?;
         }
+        let mut is_answered = true;
         let mut outlets = vec![usize::MAX; blueprint.layout.topics.len()];
         for (outlet, topic) in outlets
             .iter_mut()
@@ -46,7 +49,12 @@ impl KafkaWriter {
         {
             *outlet = producer.outlet(&topic.name)?;
             // Else librdkafka may leave a topic's first records waiting for its next scan, a second away.
-            let _ = producer.client.client().fetch_metadata(Some(&topic.name), SHORT_TIMEOUT);
+            is_answered = is_answered
+                && producer
+                    .client
+                    .client()
+                    .fetch_metadata(Some(&topic.name), COURTESY_DEADLINE)
+                    .is_ok();
         }
         Ok(KafkaWriter {
             producer,
@@ -91,18 +99,19 @@ impl KafkaWriter {
 
     fn try_send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()> {
-        let token = generation.token.downcast_ref::<Token>();
+        let token = generation.token.clone().downcast::<Token>().ok();
         // With no offsets librdkafka sends nothing, and the commit would not be fenced.
         let token = token
             .filter(|_| !offsets.is_empty())
             .ok_or_else(|| Error::refused("a commit lacks its fence"))?;
-        let list = partition_list(
-            offsets.iter().map(|(partition, &offset)| (partition, Offset::Offset(offset))),
+        let mut list = partition_list(
+            offsets.iter().map(|(partition, it)| (partition, Offset::Offset(it.offset))),
         )?;
+        ffi::set_epochs(&mut list, offsets.values().map(|position| position.epoch));
         for (entry, partition) in list.elements().iter_mut().zip(offsets.keys()) {
             match notes.get(partition) {
                 Some(note) => entry.set_metadata(format!("{OFFSET_MARK} {note}")),
@@ -114,12 +123,10 @@ impl KafkaWriter {
             return Ok(());
         }
         self.begin()?;
-        insist(|| {
-            self.producer.client.send_offsets_to_transaction(
-                &list,
-                &token.metadata,
-                REQUEST_TIMEOUT,
-            )
+        // It does not keep to its timeout while a coordinator is away.
+        let client = self.producer.client.clone();
+        within(STALL_MAX, "commit a transaction", move || {
+            insist(|| client.send_offsets_to_transaction(&list, &token.metadata, DEADLINE))
         })
     }
 
@@ -127,11 +134,10 @@ impl KafkaWriter {
         let producer = &self.producer.client;
         self.producer.drain()?;
         match self.offsets.take() {
-            Some((list, member)) => {
-                member.commit(&list, CommitMode::Sync).map_err(failed_to("commit offsets"))?
-            }
+            Some((list, member)) => ffi::commit(member.client(), &list, STALL_MAX)
+                .map_err(|code| classify("commit offsets", code))?,
             None if !self.transactional => {}
-            None => insist(|| producer.commit_transaction(REQUEST_TIMEOUT))?,
+            None => insist(|| producer.commit_transaction(DEADLINE))?,
         }
         self.in_transaction = false;
         Ok(Receipt {
@@ -144,7 +150,7 @@ pub(crate) fn fence(settings: &Settings, ids: &[String]) -> Result<()> {
     const AT_ONCE: usize = 16;
     let fence = |id: &String| {
         let outcome =
-            settings.fencer(id)?.map_or(Ok(()), |fencer| fencer.init_transactions(SHORT_TIMEOUT));
+            settings.fencer(id)?.map_or(Ok(()), |fencer| fencer.init_transactions(DEADLINE));
         outcome.map_err(failed_to("abort a transaction"))
     };
     ids.chunks(AT_ONCE).try_for_each(|ids| {
@@ -180,7 +186,7 @@ impl Writer for KafkaWriter {
 
     fn send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()> {
@@ -202,10 +208,10 @@ impl Drop for KafkaWriter {
         producer.purge(PurgeConfig::default().queue().non_blocking());
         // An abort waits for delivery reports, but does not serve them.
         let began = Instant::now();
-        while producer.in_flight_count() > 0 && began.elapsed() < SHORT_TIMEOUT {
+        while producer.in_flight_count() > 0 && began.elapsed() < COURTESY_DEADLINE {
             self.producer.serve_or_pause();
         }
-        if let Err(error) = producer.abort_transaction(SHORT_TIMEOUT) {
+        if let Err(error) = producer.abort_transaction(COURTESY_DEADLINE) {
             tracing::debug!("cannot abort the transaction: {error}");
         }
     }

@@ -77,7 +77,7 @@ pub(crate) struct SourceTable {
     pub format: Option<Format>,
     /// By default text.
     pub key_format: Option<Format>,
-    /// For avro or protobuf: a schema file, or a table with more.
+    /// For avro, protobuf or json-schema: a schema file, or a table with more.
     #[schemars(with = "Option<schema::SchemaSetting>")]
     pub schema: Setting<OrFile<SchemaTable>>,
     /// The same for keys.
@@ -253,7 +253,7 @@ pub(crate) struct SinkTable {
     pub format: Option<Format>,
     /// By default text.
     pub key_format: Option<Format>,
-    /// For avro or protobuf: a schema file, or a table with more.
+    /// For avro, protobuf or json-schema: a schema file, or a table with more.
     #[schemars(with = "Option<schema::SchemaSetting>")]
     pub schema: Setting<OrFile<SchemaTable>>,
     /// The same for keys.
@@ -279,6 +279,11 @@ pub(crate) struct RegistryTable {
     /// A bearer token.
     #[schemars(with = "Option<String>")]
     pub token: Option<Secret>,
+    /// Where to get bearer tokens, which are renewed.
+    pub oauth: Option<OauthTable>,
+    /// More headers for each request.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub headers: Option<BTreeMap<String, Secret>>,
     /// A PEM file of the authorities to trust. By default the system's.
     pub ca: Option<PathBuf>,
     /// A PEM file of this client's certificate.
@@ -287,14 +292,25 @@ pub(crate) struct RegistryTable {
     pub key: Option<PathBuf>,
 }
 
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with a `url`")]
+pub(crate) struct OauthTable {
+    /// The token endpoint, or file:// and the path of a file that something else keeps fresh.
+    pub url: String,
+    pub client_id: Option<String>,
+    #[schemars(with = "Option<String>")]
+    pub client_secret: Option<Secret>,
+    pub scope: Option<String>,
+}
+
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct SchemaTable {
-    /// An .avsc or .proto file.
+    /// An .avsc, .proto or .json file.
     pub file: Option<PathBuf>,
     /// Which Protobuf message. By default the first.
     pub message: Option<String>,
-    /// A sink's subject in the registry. By default TOPIC-value or TOPIC-key.
+    /// The subject in the registry, as `:.CONTEXT:NAME` if it is in a context. By default TOPIC-value or TOPIC-key.
     pub subject: Option<String>,
     /// The id that a sink writes, which is then not registered.
     pub id: Option<u32>,

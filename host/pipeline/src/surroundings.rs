@@ -26,10 +26,20 @@ pub struct RegistrySettings {
     /// With no user or password, and no slash at the end.
     pub urls: Vec<String>,
     pub login: Option<Login>,
+    pub oauth: Option<Oauth>,
+    pub headers: BTreeMap<String, Secret>,
     pub ca: Option<PathBuf>,
     /// A certificate and its key.
     pub identity: Option<[PathBuf; 2]>,
     pub span: Range<usize>,
+}
+
+/// Where bearer tokens come from.
+#[derive(Debug, Clone)]
+pub struct Oauth {
+    pub url: String,
+    pub login: Option<Login>,
+    pub scope: Option<String>,
 }
 
 #[derive(Debug, Clone)]

@@ -1,9 +1,10 @@
 //! This host's copy of each global table. It follows the topic with no regard to time, and no task
 //! starts before it has caught up once.
 
-use crate::log::{At, Partition, Reader, Subscription};
+use crate::log::{At, Partition, Pending, Position, Positions, Reader, Subscription};
+use crate::service::Work;
 use crate::shelf::{Checkpoint, Shelf};
-use crate::{Error, Job, Result, WriteBatch};
+use crate::{Error, Job, Result, WriteBatch, truncation};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -18,10 +19,13 @@ const AIM_INTERVAL: Duration = Duration::from_secs(60);
 const LAG_ALLOWED_MILLIS: i64 = 600_000;
 
 pub(crate) struct Globals {
-    reader: Box<dyn Reader>,
+    /// Nothing after it has failed.
+    reader: Option<Box<dyn Reader>>,
     lanes: Vec<Lane>,
     inboxes: Vec<Records>,
     aim_at: Duration,
+    /// The partitions' ends, and when they were asked for by the wall clock.
+    asked: Option<(Pending<Positions>, i64)>,
 }
 
 struct Lane {
@@ -29,6 +33,7 @@ struct Lane {
     topic: TopicId,
     partition: Partition,
     position: i64,
+    epoch: Option<i32>,
     /// Where the partition ended at `aimed_at`, by the wall clock.
     target: i64,
     aimed_at: i64,
@@ -44,21 +49,17 @@ impl Lane {
         }
     }
 
-    fn check_tombstones(&self, job: &Job, now: i64) -> Result<()> {
+    fn may_have_missed_deletes(&self, job: &Job, now: i64) -> bool {
         let oldest = job.tombstones_since(self.topic).min(now - LAG_ALLOWED_MILLIS);
-        if self.whole_at >= oldest || job.parts.is_on_files {
-            return Ok(());
-        }
-        let remedy = match self.is_loaded {
-            true => "start the host again, and it loads the table afresh",
-            false => "raise that above the time that a load takes, and start the host again",
-        };
-        Err(Error::refused(format!(
-            "this host's copy of {} has been behind for longer than that topic's delete.retention.ms, \
-             and may have missed deletes; {remedy}",
-            self.partition
-        )))
+        self.whole_at < oldest && !job.parts.is_on_files
     }
+}
+
+/// Its tasks must not read a copy while that is wiped, so the whole job is opened again.
+fn load_afresh(job: &Job, cause: String) -> bool {
+    tracing::warn!("{cause}; loading that global table afresh");
+    job.outdate();
+    false
 }
 
 impl Job {
@@ -93,41 +94,71 @@ impl Job {
     pub(crate) fn global_rows(&self, source: usize) -> Shelf {
         self.global_shelf(source, ROWS)
     }
+
+    fn global_sources(&self) -> impl Iterator<Item = usize> {
+        let sources = &self.blueprint.pipeline.sources;
+        (0..sources.len()).filter(|&source| sources[source].gives.kind == EdgeKind::Global)
+    }
+
+    pub(crate) fn global_shelves(&self) -> impl Iterator<Item = Shelf> {
+        self.global_sources().flat_map(move |source| {
+            let layout = &self.blueprint.layout;
+            let partitions = 0..layout.topic(layout.source_topics[source]).partitions;
+            partitions.chain([ROWS]).map(move |index| self.global_shelf(source, index))
+        })
+    }
+}
+
+impl Work for Globals {
+    fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
+        if self.reader.is_none() {
+            let position = |it: &Lane| Position { offset: it.position, epoch: it.epoch };
+            let known = self.lanes.iter().map(|it| (it.partition.clone(), position(it))).collect();
+            if let Some(lost) = truncation::find_now(&*job.parts.log, &known)?.first() {
+                return Ok(load_afresh(job, lost.cause()));
+            }
+            let partitions: Vec<_> = known.into_keys().collect();
+            let starts = job.parts.log.offsets(&partitions, At::Start)?;
+            if let Some(lane) = self.lanes.iter().find(|it| it.position < starts[&it.partition]) {
+                return Ok(load_afresh(
+                    job,
+                    format!("retention has removed unread rows of {}", lane.partition),
+                ));
+            }
+            self.start_reading(job)?;
+        }
+        self.aim_again(job);
+        // A reader that has failed cannot be trusted to have handed over all.
+        let is_busy = self.follow(job, wait).inspect_err(|_| self.reader = None)?;
+        // Lookups wait for the partition meanwhile.
+        let damage = self.reader.as_ref().and_then(|reader| reader.damage().pop_first());
+        damage.map_or(Ok(is_busy), |(_, cause)| Err(Error::retry(cause)))
+    }
 }
 
 impl Globals {
-    pub fn shelves(&self, job: &Job) -> impl Iterator<Item = Shelf> {
-        self.lanes.iter().flat_map(|lane| {
-            [job.global_shelf(lane.source, lane.partition.index), job.global_rows(lane.source)]
-        })
-    }
-
     /// Nothing if the pipeline has no global table.
     pub fn start(job: &Job) -> Result<Option<Globals>> {
-        let (pipeline, layout, log) =
-            (&job.blueprint.pipeline, &job.blueprint.layout, &job.parts.log);
-        let (mut lanes, mut subscriptions) = (Vec::new(), Vec::new());
-        for source in (0..pipeline.sources.len())
-            .filter(|&source| pipeline.sources[source].gives.kind == EdgeKind::Global)
-        {
+        let (layout, log, mut lanes) = (&job.blueprint.layout, &job.parts.log, Vec::new());
+        for source in job.global_sources() {
             let topic = layout.source_topics[source];
             let partitions: Vec<_> = (0..layout.topic(topic).partitions)
                 .map(|index| job.partition(topic, index))
                 .collect();
             let aimed_at = job.parts.clock.wall();
-            let (starts, ends) =
-                (log.offsets(&partitions, At::Start)?, log.offsets(&partitions, At::End)?);
+            let (starts, ends) = (log.offsets(&partitions, At::Start)?, log.ends(&partitions)?);
             let checkpoint =
                 |partition: &Partition| job.global_shelf(source, partition.index).checkpoint();
             let mut known = partitions.iter().map(checkpoint).collect::<Result<Vec<_>, _>>()?;
-            let has_gap = partitions.iter().zip(&known).any(|(partition, known)| {
-                // Unlike a changelog's checkpoint, this one is past its commit's marker.
-                known.is_some_and(|known| {
-                    !(starts[partition]..=ends[partition]).contains(&known.offset)
-                        || (known.offset < ends[partition]
-                            && known.written_at < job.tombstones_since(topic))
-                })
-            });
+            let stored = || partitions.iter().zip(&known).filter_map(|(at, it)| Some((at, (*it)?)));
+            let verified = stored().map(|(at, it)| (at.clone(), it.verified)).collect();
+            let has_gap = !truncation::find(&**log, &verified, &ends)?.is_empty()
+                || stored().any(|(partition, known)| {
+                    // Unlike a changelog's checkpoint, this one is past its commit's marker.
+                    let end = ends[partition].offset;
+                    !(starts[partition]..=end).contains(&known.offset)
+                        || (known.offset < end && known.written_at < job.tombstones_since(topic))
+                });
             // On files the copy is all that is left of earlier runs, and each brings its own input.
             if has_gap && !job.parts.is_on_files {
                 partitions
@@ -140,13 +171,7 @@ impl Globals {
             }
             for (partition, known) in partitions.into_iter().zip(known) {
                 let position = known.map_or(starts[&partition], |known| known.offset);
-                subscriptions.push(Subscription {
-                    partition: partition.clone(),
-                    offset: Some(position),
-                    inbox: lanes.len(),
-                    topic,
-                });
-                let target = ends[&partition];
+                let Position { offset: target, epoch } = ends[&partition];
                 let whole_at =
                     known.filter(|_| position < target).map_or(aimed_at, |known| known.written_at);
                 lanes.push(Lane {
@@ -154,6 +179,7 @@ impl Globals {
                     topic,
                     partition,
                     position,
+                    epoch,
                     target,
                     aimed_at,
                     whole_at,
@@ -165,37 +191,53 @@ impl Globals {
         if lanes.is_empty() {
             return Ok(None);
         }
-        let mut reader = log.reader()?;
-        reader.assign(&subscriptions)?;
-        let aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
-        Ok(Some(Globals { reader, inboxes: vec![Records::default(); lanes.len()], lanes, aim_at }))
+        let (inboxes, aim_at) =
+            (vec![Records::default(); lanes.len()], job.parts.clock.elapsed() + AIM_INTERVAL);
+        let mut globals = Globals { reader: None, inboxes, lanes, aim_at, asked: None };
+        globals.start_reading(job).map(|()| Some(globals))
+    }
+
+    fn start_reading(&mut self, job: &Job) -> Result<()> {
+        let subscribe = |(inbox, lane): (usize, &Lane)| Subscription {
+            partition: lane.partition.clone(),
+            offset: Some(lane.position),
+            epoch: lane.epoch,
+            inbox,
+            topic: lane.topic,
+        };
+        let mut reader = job.parts.log.reader()?;
+        reader.assign(&self.lanes.iter().enumerate().map(subscribe).collect::<Vec<_>>())?;
+        self.inboxes.iter_mut().for_each(Records::clear);
+        self.reader = Some(reader);
+        Ok(())
     }
 
     /// Gives the partitions' present ends to the lanes that have reached their targets.
     fn aim_again(&mut self, job: &Job) {
-        self.aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
-        for lanes in self.lanes.chunk_by_mut(|a, b| a.topic == b.topic) {
-            let partitions: Vec<_> = lanes.iter().map(|lane| lane.partition.clone()).collect();
+        if self.asked.is_none() && job.parts.clock.elapsed() >= self.aim_at {
+            self.aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
+            let partitions = self.lanes.iter().map(|lane| lane.partition.clone()).collect();
             let now = job.parts.clock.wall();
-            // While the log does not answer, the copy ages.
-            let Ok(ends) = job.parts.log.offsets(&partitions, At::End) else { continue };
-            for lane in lanes.iter_mut().filter(|lane| lane.position >= lane.target) {
-                (lane.target, lane.aimed_at) = (ends[&lane.partition], now);
-                lane.note_progress();
-            }
+            self.asked = Some((job.parts.log.ask_for_ends(partitions), now));
+        }
+        let answer = self.asked.as_ref().and_then(|(it, at)| Some((it.try_recv().ok()?, *at)));
+        self.asked.take_if(|_| answer.is_some());
+        // While the log does not answer, the copy ages.
+        let Some((Ok(ends), asked_at)) = answer else { return };
+        for lane in self.lanes.iter_mut().filter(|lane| lane.position >= lane.target) {
+            (lane.target, lane.aimed_at) = (ends[&lane.partition].offset, asked_at);
+            lane.note_progress();
         }
     }
 
     /// Returns whether anything came.
-    pub fn follow(&mut self, job: &Job) -> Result<bool> {
-        if job.parts.clock.elapsed() >= self.aim_at {
-            self.aim_again(job);
-        }
+    fn follow(&mut self, job: &Job, wait: Duration) -> Result<bool> {
+        let Some(reader) = &mut self.reader else { return Ok(false) };
         // What is left over waits for its schema.
         let is_waiting = self.inboxes.iter().any(|inbox| !inbox.is_empty());
-        let count =
-            if is_waiting { 0 } else { self.reader.fill(&mut self.inboxes, Duration::ZERO)? };
-        let (positions, now) = (self.reader.positions()?, job.parts.clock.wall());
+        let count = if is_waiting { 0 } else { reader.fill(&mut self.inboxes, wait)? };
+        let (positions, epochs) = (reader.positions()?, reader.epochs()?);
+        let now = job.parts.clock.wall();
         let is_loading = self.lanes.iter().any(|lane| !lane.is_loaded);
         let mut has_moved = false;
         for (lane, inbox) in self.lanes.iter_mut().zip(&mut self.inboxes) {
@@ -204,7 +246,19 @@ impl Globals {
             else {
                 continue;
             };
-            lane.check_tombstones(job, now)?;
+            if lane.may_have_missed_deletes(job, now) {
+                let cause = format!(
+                    "this host's copy of {} has been behind for longer than that topic's \
+                     delete.retention.ms, and may have missed deletes",
+                    lane.partition
+                );
+                return match lane.is_loaded {
+                    true => Ok(load_afresh(job, cause)),
+                    false => Err(Error::refused(format!(
+                        "{cause}; raise that above the time that a load takes, and start the host again"
+                    ))),
+                };
+            }
             let (source, rows) = (
                 &job.blueprint.pipeline.sources[lane.source],
                 Arc::new(job.global_rows(lane.source)),
@@ -228,13 +282,15 @@ impl Globals {
             if position == lane.position {
                 continue;
             }
-            lane.position = position;
+            (lane.position, lane.epoch) =
+                (position, lane.epoch.max(epochs.get(&lane.partition).copied()));
             lane.note_progress();
             let mut batch = WriteBatch::default();
             for change in update.state().changes() {
                 rows.stage_entry(&mut batch, change.key, change.value);
             }
-            let checkpoint = Checkpoint { offset: position, written_at: lane.whole_at };
+            let verified = Position { offset: position, epoch: lane.epoch };
+            let checkpoint = Checkpoint { offset: position, written_at: lane.whole_at, verified };
             job.global_shelf(lane.source, lane.partition.index).stage(
                 &mut batch,
                 std::iter::empty(),
@@ -252,7 +308,7 @@ impl Globals {
         if self.lanes.iter().all(|lane| lane.is_loaded) {
             job.has_globals.store(true, Ordering::Release);
         }
-        Ok(count > 0)
+        Ok(count > 0 || !(wait.is_zero() || is_waiting))
     }
 }
 

@@ -35,11 +35,11 @@ struct Target<'a> {
 
 impl Job {
     pub(crate) fn refuse_unfinished_import(&self) -> Result<()> {
-        let control = self.control.lock();
-        let unfinished =
-            control.ledger.imports.iter().find_map(|(step, topic)| {
-                Some((self.blueprint.pipeline.name_of_stored(step)?, topic))
-            });
+        let ledger = self.control.ledger();
+        let unfinished = ledger
+            .imports
+            .iter()
+            .find_map(|(step, topic)| Some((self.blueprint.pipeline.name_of_stored(step)?, topic)));
         unfinished.map_or(Ok(()), |(step, topic)| {
             Err(Error::refused(format!("the import of `{topic}` into step `{step}` has not finished; run it again, or `wasmill reset`")))
         })
@@ -80,9 +80,9 @@ impl Job {
                 is_done,
                 offsets: offsets.clone(),
             };
-            self.control.lock().post(&[message.posting(&self.new_id())])
+            self.control.post(&[message.posting(&self.new_id())])
         };
-        self.enter_roster(&mut self.control.lock())?;
+        self.enter_roster()?;
         post(false)?;
         self.check_import(import, &target)?;
         target.home = self.settle_home(&target)?;
@@ -168,8 +168,8 @@ impl Job {
         let fits = if staying.is_empty() { moving } else { staying };
         let stores = [(layout.name_in_homes(target.store).to_owned(), fits)].into();
         let found = Homes { stores, ..Homes::default() };
-        let planned =
-            homes::settle(&mut self.control.lock(), pipeline, layout, &found, || self.new_id())?;
+        let (planned, _) =
+            homes::settle(&self.control, pipeline, layout, &found, || self.new_id())?;
         Ok(planned.stores[target.store].home.unwrap_or(target.home))
     }
 
@@ -198,7 +198,7 @@ impl Job {
         let own: Vec<_> =
             (0..target.partitions).map(|index| self.partition(target.changelog, index)).collect();
         let stored = &self.step(import.step).identity.stored;
-        let is_repeat = self.control.lock().ledger.imports.get(stored) == Some(topic);
+        let is_repeat = self.control.ledger().imports.get(stored) == Some(topic);
         if !is_repeat && log.offsets(&own, At::End)?.values().any(|&end| end > 0) {
             return refuse(format!(
                 "step `{step}` has state already; give it a new name and fresh = true, or start over with `wasmill reset`"

@@ -66,9 +66,8 @@ impl Job {
             .into_iter()
             .map(|(at, incident)| ((is_paused_on(&incident.fault), at), incident));
         let Some((rank, incident)) = ranked.max_by_key(|(rank, _)| *rank) else { return Ok(None) };
-        let control = self.control.lock();
-        let deploy =
-            incident.fault.version.and_then(|number| control.ledger.lineage(spec).version(number));
+        let ledger = self.control.ledger();
+        let deploy = incident.fault.version.and_then(|number| ledger.lineage(spec).version(number));
         let build = &deploy.ok_or_else(|| Error::retry("the job is still starting"))?.build;
         let config = spec.variables.conceal(&build.config);
         let file = IncidentFile {

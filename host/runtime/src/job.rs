@@ -1,6 +1,6 @@
 //! What a host's threads share.
 
-use crate::control::{Contact, Control, Replays, Share, TaskId};
+use crate::control::{Contact, Control, Hello, Replays, Share, TaskId};
 use crate::homes::Fits;
 use crate::log::{Offsets, Partition, TopicInfo};
 use crate::orders::Desk;
@@ -28,6 +28,8 @@ pub struct Parts {
     pub threads_max: usize,
     /// Go on from the oldest record left, where retention has removed unread input.
     pub skips_removed_input: bool,
+    /// Go on from what is left, where a partition has been truncated.
+    pub accepts_loss: bool,
     /// The log is embedded: on the same disk as the store, and fed in the order to be kept.
     pub is_on_files: bool,
     /// Nothing for a host that is always alone.
@@ -55,7 +57,7 @@ pub struct Job {
     pub(crate) starts: BTreeMap<String, i64>,
     pub(crate) imported_offsets: Offsets,
     pub(crate) replays_before: BTreeMap<String, Arc<Replays>>,
-    pub(crate) control: Mutex<Control>,
+    pub(crate) control: Control,
     pub(crate) fits: Mutex<Fits>,
     pub(crate) watch: Mutex<Watch>,
     /// By step.
@@ -65,8 +67,14 @@ pub struct Job {
     pub(crate) placement: Mutex<Option<Arc<Placement>>>,
     /// When each followed task's copy was last known to be complete.
     pub(crate) copies: Mutex<BTreeMap<TaskId, Option<Duration>>>,
-    /// As the ledger has them, for the workers, which must not wait for its lock.
-    pub(crate) replays: Mutex<Arc<Replays>>,
+    /// Held while a standby writes its stores, and while its tasks are taken back.
+    pub(crate) standby_writes: Mutex<()>,
+    /// What the host has to say of itself, until that is posted.
+    pub(crate) next_hello: Mutex<Option<Hello>>,
+    /// Writers that are gone, and whose open transactions hold up every reader behind them.
+    pub(crate) to_fence: Mutex<Vec<String>>,
+    /// By the part of the host: its last failure to reach the log, and when that was.
+    pub(crate) waits: Mutex<BTreeMap<&'static str, (Duration, String)>>,
     /// By topic, as they were at the start.
     pub(crate) topics: Vec<TopicInfo>,
     pub(crate) is_leaving: AtomicBool,
@@ -86,7 +94,11 @@ impl Job {
         let ids_given = AtomicU64::new(0);
         let (blueprint, control, watch) =
             survey.provision(&parts.log, &parts.clock, || new_id(&parts, &ids_given))?;
-        shelf::claim(&*parts.store, control.ledger.job_id.as_deref().unwrap_or_default())?;
+        let ledger = control.ledger();
+        let (starts, imported_offsets) = (ledger.starts.clone(), ledger.imported_offsets.clone());
+        let (job_id, replays_before) = (ledger.job_id.clone(), ledger.replays_before.clone());
+        drop(ledger);
+        shelf::claim(&*parts.store, job_id.as_deref().unwrap_or_default())?;
         let tasks: usize =
             blueprint.layout.stages.iter().map(|stage| stage.partitions as usize).sum();
         Ok(Arc::new(Job {
@@ -94,10 +106,10 @@ impl Job {
             topics: watch.at_start(),
             fits: Mutex::new(Fits::new(&blueprint.layout)),
             blueprint: Arc::new(blueprint),
-            starts: control.ledger.starts.clone(),
-            imported_offsets: control.ledger.imported_offsets.clone(),
-            replays_before: control.ledger.replays_before.clone(),
-            control: Mutex::new(control),
+            starts,
+            imported_offsets,
+            replays_before,
+            control,
             watch: Mutex::new(watch),
             desks: (0..parts.threads_max.clamp(1, tasks))
                 .map(|_| Desk::new(parts.store.clone()))
@@ -105,7 +117,10 @@ impl Job {
             parts,
             placement: Mutex::new(None),
             copies: Mutex::default(),
-            replays: Mutex::default(),
+            standby_writes: Mutex::default(),
+            next_hello: Mutex::default(),
+            to_fence: Mutex::default(),
+            waits: Mutex::default(),
             is_leaving: AtomicBool::new(false),
             read_until: Mutex::default(),
             has_globals: AtomicBool::new(false),
@@ -128,6 +143,11 @@ impl Job {
     /// Has the host stop once others are ready to take its tasks.
     pub fn hand_over(&self) {
         self.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    /// The requests to replay dead letters.
+    pub(crate) fn replays(&self) -> Arc<Replays> {
+        self.control.ledger().replays.clone()
     }
 
     pub(crate) fn placement(&self) -> Option<Arc<Placement>> {

@@ -30,9 +30,22 @@ pub(crate) fn replay_name(step: &str, topic_id: &str) -> String {
     format!("{step}/{topic_id}")
 }
 
-/// Nothing if it does not exist.
-pub(crate) fn topic_id(log: &dyn Log, topic: &str) -> Result<Option<String>> {
-    Ok(log.describe(&[topic])?.get(topic).map(|info| format!("{:x}", info.id.unwrap_or(0))))
+/// Nothing if it does not exist. A topic that had no id at its first replay goes on without one.
+pub(crate) fn topic_id(log: &dyn Log, topic: &str, replays: &Replays) -> Result<Option<String>> {
+    let Some(info) = log.describe(&[topic])?.remove(topic) else { return Ok(None) };
+    let [own, none] = [info.id.unwrap_or(0), 0].map(|id| format!("{id:x}"));
+    let asked_until = |id: &str| {
+        replays
+            .iter()
+            .filter(|(name, _)| name.ends_with(&replay_name("", id)))
+            .map(|it| *it.1)
+            .max()
+    };
+    let has_gained_id = match asked_until(&none).filter(|_| asked_until(&own).is_none()) {
+        Some(until) => log.offset(&Partition::new(topic, 0), At::End)? >= until,
+        None => false,
+    };
+    Ok(Some(if has_gained_id { none } else { own }))
 }
 
 fn is_replayed(letter: &Letter, replays: &Replays, topic_id: &str) -> bool {
@@ -44,9 +57,8 @@ impl Job {
     /// The topic's last few, each with whether its replay has been asked for.
     pub fn latest_letters(&self, mut take: impl FnMut(&Letter, bool)) -> Result<()> {
         let (log, topic) = (&*self.parts.log, self.blueprint.pipeline.dead_letter_topic());
-        let Some(id) = topic_id(log, &topic)? else { return Ok(()) };
-        let (end, replays) =
-            (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.replays.lock().clone());
+        let Some(id) = topic_id(log, &topic, &self.replays())? else { return Ok(()) };
+        let (end, replays) = (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.replays());
         read_last(log, &*self.parts.clock, &end, Some(LATEST_OFFSETS), LATEST_WAIT_MAX, |record| {
             Letter::read(record).inspect(|letter| take(letter, is_replayed(letter, &replays, &id)));
             Ok(())
@@ -65,9 +77,10 @@ impl DeadLetters {
         let control = control.ok_or_else(|| {
             Error::refused(format!("`{}` has never run on these brokers", pipeline.name))
         })?;
-        roster::resolve(pipeline, &control.ledger)?;
+        roster::resolve(pipeline, &control.ledger())?;
         let topic = pipeline.dead_letter_topic();
-        let id = topic_id(&*log, &topic)?;
+        let replays = control.ledger().replays.clone();
+        let id = topic_id(&*log, &topic, &replays)?;
         let end =
             log.offsets(id.as_ref().map(|_| Partition::new(&topic, 0)).as_slice(), At::End)?;
         Ok(DeadLetters { end, topic_id: id.unwrap_or_default(), log, clock, control })
@@ -78,9 +91,10 @@ impl DeadLetters {
         &self,
         mut take: impl FnMut(&Letter, bool) -> Result<(), E>,
     ) -> Result<(), E> {
+        let replays = self.control.ledger().replays.clone();
         read_through(&*self.log, &*self.clock, &self.end, |record| {
             let Some(letter) = Letter::read(record) else { return Ok(()) };
-            take(&letter, is_replayed(&letter, &self.control.ledger.replays, &self.topic_id))
+            take(&letter, is_replayed(&letter, &replays, &self.topic_id))
         })
     }
 

@@ -1,6 +1,6 @@
 //! Runs a job over a [`Log`], a [`Store`] and a [`Clock`], all three handed in.
 //!
-//! A [`Host`] and its [`Worker`]s are step functions. They start no threads: the binary drives each
+//! A [`Host`], its [`Service`]s and its [`Worker`]s are step functions. They start no threads: the binary drives each
 //! from one, and tests drive them all from a seed.
 
 mod backlog;
@@ -25,10 +25,12 @@ mod reading;
 mod remains;
 mod restore;
 mod roster;
+mod service;
 mod shelf;
 mod skipping;
 pub mod status;
 mod store;
+mod truncation;
 mod versions;
 mod watch;
 mod worker;
@@ -47,6 +49,7 @@ pub use log::Log;
 pub use meters::{Latencies, Meters};
 pub use provision::{Survey, control_topic};
 pub use remains::Remains;
+pub use service::Service;
 pub use skipping::{Passed, Passing, Skip};
 pub use store::{MemoryStore, Store};
 pub use versions::{

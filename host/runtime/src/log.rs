@@ -4,7 +4,7 @@ use crate::{Error, Result};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
 use std::time::Duration;
 use wasmill_engine::{Blueprint, Records, TopicLimits};
 use wasmill_pipeline::{Topic, TopicId};
@@ -36,6 +36,20 @@ impl fmt::Display for Partition {
 
 pub type Offsets = BTreeMap<Partition, i64>;
 
+/// An offset that a partition is known to have reached by the end of a leader's epoch. A log that
+/// has lost records and grown again has the offset too, but not that early.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    pub offset: i64,
+    /// Not every log has epochs.
+    pub epoch: Option<i32>,
+}
+
+pub type Positions = BTreeMap<Partition, Position>;
+
+/// An answer that may have yet to come.
+pub type Pending<T> = mpsc::Receiver<Result<T>>;
+
 #[derive(Debug, Clone, Copy)]
 pub struct TopicInfo {
     /// Differs once a topic has been deleted and created again. Not every log has one.
@@ -47,6 +61,8 @@ pub struct TopicInfo {
     /// How long compaction keeps a tombstone.
     pub tombstone_millis: i64,
     pub denied: Denied,
+    /// The setting by which it can lose committed records when a broker fails, and a safe value.
+    pub unsafe_setting: Option<(&'static str, &'static str)>,
 }
 
 /// What a topic's ACLs keep this client from doing.
@@ -71,6 +87,7 @@ pub enum At {
 pub struct GroupOffset {
     pub partition: Partition,
     pub offset: i64,
+    pub epoch: Option<i32>,
     /// Whether Wasmill committed it.
     pub ours: bool,
     /// What was committed with it, if it is ours.
@@ -88,9 +105,15 @@ pub struct Member {
     pub host: Option<String>,
 }
 
+/// Every call has a deadline, past which it answers `Retry`.
 pub trait Log: Send + Sync {
     /// Of these topics, those that exist.
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>>;
+
+    /// Whether a topic that [`describe`](Self::describe) has left out is not just too new for it.
+    fn confirms_absence(&self, topic: &str) -> Result<bool> {
+        Ok(self.describe(&[topic])?.is_empty())
+    }
 
     /// Returns once the topic exists. A sink is created only if the log does so on first use.
     fn create(&self, topic: &Topic) -> Result<()>;
@@ -102,6 +125,25 @@ pub trait Log: Send + Sync {
     fn offset(&self, partition: &Partition, at: At) -> Result<i64> {
         let found = self.offsets(std::slice::from_ref(partition), at)?.remove(partition);
         found.ok_or_else(|| Error::retry(format!("{partition} has no leader yet")))
+    }
+
+    /// The offsets [`At::End`], each with its leader's epoch.
+    fn ends(&self, partitions: &[Partition]) -> Result<Positions> {
+        let ends = self.offsets(partitions, At::End)?.into_iter();
+        Ok(ends.map(|(partition, offset)| (partition, Position { offset, epoch: None })).collect())
+    }
+
+    /// As [`ends`](Self::ends), for a caller that must not wait.
+    fn ask_for_ends(&self, partitions: Vec<Partition>) -> Pending<Positions> {
+        let (sender, pending) = mpsc::channel();
+        let _has_a_receiver = sender.send(self.ends(&partitions));
+        pending
+    }
+
+    /// Of these positions from earlier epochs, those that are not in the log any more, each with
+    /// the offset at which its epoch now ends.
+    fn divergences(&self, _: &Positions) -> Result<Offsets> {
+        Ok(Offsets::new())
     }
 
     /// Drops the records before these offsets.
@@ -135,11 +177,14 @@ pub struct Subscription {
     pub partition: Partition,
     /// `None` is the beginning.
     pub offset: Option<i64>,
+    /// With it, the offset is checked as a [`Position`] before any record is handed over.
+    pub epoch: Option<i32>,
     pub inbox: usize,
     pub topic: TopicId,
 }
 
-/// Reads committed records.
+/// Reads committed records. It answers `Restart` if a partition has been truncated, or if it has
+/// stalled where a new reader would not. After an error, drop it with what it has just handed over.
 pub trait Reader: Send {
     fn assign(&mut self, subscriptions: &[Subscription]) -> Result<()>;
 
@@ -151,6 +196,17 @@ pub trait Reader: Send {
     /// Where known, the offset before which all has been handed over. It passes aborted records
     /// and transaction markers too.
     fn positions(&self) -> Result<Offsets>;
+
+    /// The leader epochs that go with its [`positions`](Self::positions).
+    fn epochs(&self) -> Result<BTreeMap<Partition, i32>> {
+        Ok(BTreeMap::new())
+    }
+
+    /// The partitions in which it stands before damaged records, each with the cause and a remedy.
+    /// It tries those again now and then.
+    fn damage(&self) -> BTreeMap<Partition, String> {
+        BTreeMap::new()
+    }
 }
 
 /// After an error, drop it: that aborts its transaction.
@@ -165,7 +221,7 @@ pub trait Writer: Send {
     /// they are pending, and hold up whoever would start from them.
     fn send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()>;

@@ -111,7 +111,7 @@ impl Job {
         self.desks.iter().map(|desk| desk.report.lock().meters.committed_at.map(age)).collect()
     }
 
-    /// What keeps workers from committing.
+    /// What keeps workers from committing, tasks from running, and the host from the log.
     pub(crate) fn troubles(&self) -> Vec<String> {
         let overdue = COMMIT_DELAY_MAX + self.blueprint.pipeline.commit_interval;
         let trouble = |(index, (meters, age)): (usize, (Meters, Option<Duration>))| {
@@ -120,7 +120,9 @@ impl Job {
                 .map(|age| format!("it has not committed for {} s", age.as_secs()));
             Some(format!("thread {index}: {}", meters.error.or(stuck)?))
         };
-        self.meters().into_iter().zip(self.commit_ages()).enumerate().filter_map(trouble).collect()
+        let workers = self.meters().into_iter().zip(self.commit_ages()).enumerate();
+        let stopped = self.tasks().into_iter().filter_map(|task| task.stoppage());
+        workers.filter_map(trouble).chain(stopped).chain(self.waits()).collect()
     }
 
     pub(crate) fn passed_over(&self) -> Vec<PassedOver> {

@@ -40,6 +40,9 @@ impl Survey {
         if let Some(source) =
             pipeline.sources.iter().find(|source| !existing.contains_key(&source.topic))
         {
+            if !log.confirms_absence(&source.topic)? {
+                return Err(Error::retry(format!("topic `{}` is not ready yet", source.topic)));
+            }
             return Err(Error::refused(format!(
                 "topic `{}` does not exist; create it, or correct the `topic` of source `{}`",
                 source.topic, source.name
@@ -56,7 +59,7 @@ impl Survey {
             }
         }
         let control = open_control(&pipeline, log, clock)?;
-        control.iter().try_for_each(|control| roster::resolve(&mut pipeline, &control.ledger))?;
+        control.iter().try_for_each(|control| roster::resolve(&mut pipeline, &control.ledger()))?;
         let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
         let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
         let mut layout = Layout::new(&pipeline, partitioning);
@@ -64,13 +67,15 @@ impl Survey {
             let info = existing.get(&topic.name);
             info.map_or(Ok(()), |info| refuse_denial(&topic.name, topic.role, info))?;
         }
-        let no_ledger = Default::default();
-        let ledger = control.as_ref().map_or(&no_ledger, |control| &control.ledger);
+        // No other thread has the control topic yet, so its ledger may be held over calls to the log.
+        let (held, no_ledger) = (control.as_ref().map(Control::ledger), Default::default());
+        let ledger = held.as_deref().unwrap_or(&no_ledger);
         if pipeline.keep_stored_keying(&layout, |topic| ledger.shapes.get(topic)) {
             layout = layout.replan(&pipeline, Homes::default());
         }
         let found = homes::find(&pipeline, &layout, ledger, &**log)?;
         let layout = layout.replan(&pipeline, ledger.homes.narrowed_by(&found));
+        drop(held);
         // Topics first: one that another host is creating has been declared by the time it shows.
         let internal = layout.topics.iter().filter(|topic| topic.role.is_internal());
         existing
@@ -92,14 +97,14 @@ impl Survey {
             }
         }
         let control = match control {
-            Some(mut control) => control.catch_up().map(|()| Some(control))?,
+            Some(control) => control.catch_up().map(|()| Some(control))?,
             None => open_control(&pipeline, log, clock)?,
         };
         let mut survey = Survey { pipeline, layout, existing, empty, control, found };
         survey.keep_stored_graces();
         survey.layout.topic_ids().try_for_each(|id| survey.check_internal(id, &**log))?;
         if let Survey { pipeline, layout, existing, control: Some(control), .. } = &survey {
-            let (ledger, log, clock) = (&control.ledger, &**log, &**clock);
+            let (ledger, log, clock) = (&*control.ledger(), &**log, &**clock);
             Inspection { pipeline, layout, existing, ledger, log, clock }.check()?;
         }
         Ok(survey)
@@ -111,7 +116,7 @@ impl Survey {
             let Some((step, store)) = node.work.step().zip(node.store) else { continue };
             let store = &mut self.layout.stores[store];
             let changelog = &self.layout.topics[store.changelog.0 as usize].name;
-            if let Some(stored) = control.ledger.shapes.get(changelog) {
+            if let Some(stored) = control.ledger().shapes.get(changelog) {
                 self.pipeline.steps[step].keep_stored_grace(stored, &mut store.shape);
             }
         }
@@ -127,7 +132,7 @@ impl Survey {
         let step = &self.pipeline.steps[step];
         self.control
             .as_ref()
-            .is_some_and(|control| control.ledger.lineage(step).current().is_some())
+            .is_some_and(|control| control.ledger().lineage(step).current().is_some())
     }
 
     fn shape_of(&self, id: TopicId) -> Shape {
@@ -154,7 +159,8 @@ impl Survey {
         if !role.is_internal() {
             return Ok(());
         }
-        let ledger = self.control.as_ref().map(|control| &control.ledger);
+        let ledger = self.control.as_ref().map(Control::ledger);
+        let ledger = ledger.as_deref();
         let Some(stored) = ledger.and_then(|ledger| ledger.shapes.get(name)) else {
             return match self.existing.get(name) {
                 None => Ok(()),
@@ -180,11 +186,9 @@ impl Survey {
         }
         let was_created = ledger.is_some_and(|ledger| ledger.created.contains(name));
         match self.existing.get(name) {
-            None if was_created && log.describe(&[name])?.is_empty() => {
-                Err(Error::refused(format!(
-                    "topic `{name}` has been deleted, and the job's state with it; start over with `wasmill reset`"
-                )))
-            }
+            None if was_created && log.confirms_absence(name)? => Err(Error::refused(format!(
+                "topic `{name}` has been deleted, and the job's state with it; start over with `wasmill reset`"
+            ))),
             Some(info) if info.partitions != *partitions => Err(Error::refused(format!(
                 "topic `{name}` has {} partitions, but Wasmill created it with {partitions}; \
                  start over with `wasmill reset`",
@@ -209,6 +213,7 @@ impl Survey {
                     if role.is_compacted() { "compact" } else { "delete" }
                 )
             }
+            () if let Some(safe) = unaccepted_hazard(&self.pipeline, info) => safe,
             () if *role == TopicRole::DeadLetters => return Ok(()),
             () => return refuse_expiry(name, info),
         };
@@ -238,7 +243,7 @@ impl Survey {
             )));
         }
         sinks.into_iter().try_for_each(|topic| log.create(topic))?;
-        let mut control = match self.control.take() {
+        let control = match self.control.take() {
             Some(control) => control,
             None => {
                 log.create(&control_topic(&self.pipeline))?;
@@ -246,24 +251,24 @@ impl Survey {
             }
         };
         let (mut before, mut after) = (Vec::new(), Vec::new());
-        if control.ledger.job_id.is_none() {
+        if control.ledger().job_id.is_none() {
             before.push(Message::Job { name: self.pipeline.name.clone() }.posting(&new_id()));
         }
-        let layout =
-            homes::settle(&mut control, &self.pipeline, &self.layout, &self.found, &new_id)?;
+        let (layout, _) =
+            homes::settle(&control, &self.pipeline, &self.layout, &self.found, &new_id)?;
         if !layout.runs_like(&self.layout) {
             return Err(Error::restart(
                 "another host has just found that an input must be repartitioned",
             ));
         }
-        if control.ledger.roster.is_none() {
+        if control.ledger().roster.is_none() {
             // Before this file's topics are declared, which it would take for those of a run.
-            let roster = Roster::of(&control.ledger, &self.pipeline);
+            let roster = Roster::of(&control.ledger(), &self.pipeline);
             before.push(Message::Roster(roster).posting(&new_id()));
         }
         for id in self.layout.topic_ids().filter(|&id| self.layout.topic(id).role.is_internal()) {
             let topic = self.layout.topic(id).name.clone();
-            if !control.ledger.created.contains(&topic) {
+            if !control.ledger().created.contains(&topic) {
                 let shape = self.shape_of(id);
                 before.push(Message::Topic { topic: topic.clone(), shape }.posting(&new_id()));
                 after.push(Message::Created { topic }.posting(&new_id()));
@@ -280,6 +285,7 @@ impl Survey {
             Ok(info.ok_or_else(|| Error::retry(format!("topic `{name}` is not ready yet")))?.limits)
         });
         let limits = limits.collect::<Result<_>>()?;
+        warn_of_hazards(&self.pipeline, &self.layout, &self.existing);
         let watch = Watch::new(&self.layout, self.existing);
         Ok((Blueprint { pipeline: self.pipeline, layout: self.layout, limits }, control, watch))
     }
@@ -292,8 +298,12 @@ fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
     let has_crossed = old.zip(new).is_some_and(|(old, new)| {
         (old.0 == new.1 && old.1 != new.1) || (old.1 == new.0 && old.0 != new.0)
     });
-    let differs =
-        |&key: &&String| stored.get(key) != wanted.get(key) && (key != "sides" || has_crossed);
+    // A cluster that begins to give topics ids has not recreated them.
+    let differs = |&key: &&String| match (key.as_str(), stored.get(key), wanted.get(key)) {
+        ("sides", ..) => has_crossed,
+        ("topic id", None, _) | ("topic id", _, None) => false,
+        (_, was, now) => was != now,
+    };
     let key = stored.keys().chain(wanted.keys()).find(differs)?;
     let [was, now] = [stored, wanted].map(|shape| shape.get(key).map_or("not set", String::as_str));
     Some(format!("`{key}` was {was} and is now {now}"))
@@ -313,6 +323,21 @@ fn refuse_denial(topic: &str, role: TopicRole, info: &TopicInfo) -> Result<()> {
     lacks.into_iter().find(|(_, lacks)| *lacks).map_or(Ok(()), |(operation, _)| {
         Err(Error::refused(format!("this client lacks the ACL for {operation} on topic `{topic}`; `wasmill check` lists all that it needs")))
     })
+}
+
+/// What a topic must have so as not to lose records, unless the pipeline file has that setting itself.
+fn unaccepted_hazard(pipeline: &Pipeline, info: &TopicInfo) -> Option<String> {
+    let (name, safe) = info.unsafe_setting?;
+    (!pipeline.topics.settings.contains_key(name)).then(|| format!("have {name}={safe}"))
+}
+
+/// Those that are in use must still open. What they lose stops a task.
+fn warn_of_hazards(pipeline: &Pipeline, layout: &Layout, existing: &BTreeMap<String, TopicInfo>) {
+    for Topic { name, .. } in layout.topics.iter().filter(|topic| topic.role.is_internal()) {
+        if let Some(safe) = existing.get(name).and_then(|it| unaccepted_hazard(pipeline, it)) {
+            tracing::warn!("topic `{name}` should {safe}, or a broker's failure can truncate it");
+        }
+    }
 }
 
 fn not_ours(topic: &str) -> Error {
@@ -354,7 +379,13 @@ pub(crate) fn open_control(
         }
         Some(info) if info.partitions != 1 || !info.limits.compacted => Err(not_ours(&topic)),
         Some(info) => {
-            refuse_expiry(&topic, info).and_then(|()| Control::open(log, clock, &topic).map(Some))
+            refuse_expiry(&topic, info)?;
+            let control = Control::open(log, clock, &topic)?;
+            let is_new = pipeline.topics.are_provided && control.ledger().job_id.is_none();
+            match unaccepted_hazard(pipeline, info).filter(|_| is_new) {
+                Some(safe) => Err(Error::refused(format!("topic `{topic}` must {safe}"))),
+                None => Ok(Some(control)),
+            }
         }
     }
 }

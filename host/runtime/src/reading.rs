@@ -31,7 +31,7 @@ pub(crate) fn read_last<E: From<Error>>(
     let subscribe = |partition: Partition| {
         let offset = span.zip(ends.get(&partition)).map(|(span, end)| end - span);
         let offset = offset.filter(|offset| Some(offset) > positions.get(&partition));
-        Subscription { partition, offset, inbox: 0, topic: Default::default() }
+        Subscription { partition, offset, epoch: None, inbox: 0, topic: Default::default() }
     };
     let (mut reader, mut inbox, mut advanced_at) =
         (log.reader()?, [Records::default()], clock.elapsed());

@@ -20,9 +20,10 @@ impl Remains {
         let mut topics = Vec::new();
         let control = open_control(pipeline, &log, clock)?;
         if let Some(control) =
-            control.filter(|it| !pipeline.topics.are_provided || it.ledger.job_id.is_some())
+            control.filter(|it| !pipeline.topics.are_provided || it.ledger().job_id.is_some())
         {
-            let declared: Vec<_> = control.ledger.shapes.keys().map(String::as_str).collect();
+            let declared: Vec<_> = control.ledger().shapes.keys().cloned().collect();
+            let declared: Vec<_> = declared.iter().map(String::as_str).collect();
             topics.extend(log.describe(&declared)?.into_keys());
             topics.push(pipeline.control_topic());
         }

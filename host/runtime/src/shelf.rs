@@ -1,8 +1,10 @@
 //! One partition of one store, within the host's single [`Store`].
 //!
 //! Its keys begin with the store's name after a u8 length, and the partition (u32, big-endian).
-//! That prefix alone holds the checkpoint. The host's own keys begin with a zero byte.
+//! That prefix alone holds the checkpoint: its offset, when it was written, and if that is known the
+//! offset and epoch of a position (i64 each, little-endian). The host's own keys begin with a zero byte.
 
+use crate::log::Position;
 use crate::{Store, WriteBatch};
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +22,8 @@ pub(crate) struct Shelf<S: ?Sized = dyn Store> {
 pub(crate) struct Checkpoint {
     pub offset: i64,
     pub written_at: i64,
+    /// The latest that has an epoch. It may be a commit behind `offset`.
+    pub verified: Position,
 }
 
 impl Checkpoint {
@@ -61,9 +65,16 @@ impl Shelf {
     pub fn checkpoint(&self) -> Result<Option<Checkpoint>, StoreError> {
         let value = self.store.get(&self.prefix)?;
         Ok(match value.as_deref().map(<[u8]>::as_chunks) {
-            Some((&[offset, written_at], [])) => Some(Checkpoint {
+            Some((&[offset, written_at, ref rest @ ..], [])) => Some(Checkpoint {
                 offset: i64::from_le_bytes(offset),
                 written_at: i64::from_le_bytes(written_at),
+                verified: match *rest {
+                    [offset, epoch] => Position {
+                        offset: i64::from_le_bytes(offset),
+                        epoch: Some(i64::from_le_bytes(epoch) as i32),
+                    },
+                    _ => Position::default(),
+                },
             }),
             _ => None,
         })
@@ -76,7 +87,9 @@ impl Shelf {
         checkpoint: Checkpoint,
     ) {
         changes.for_each(|change| batch.apply(&self.prefix, change));
-        let value = [checkpoint.offset, checkpoint.written_at].map(i64::to_le_bytes);
+        let Checkpoint { offset, written_at, verified } = checkpoint;
+        let numbers = [offset, written_at, verified.offset, verified.epoch.unwrap_or(0).into()];
+        let value = &numbers.map(i64::to_le_bytes)[..if verified.epoch.is_some() { 4 } else { 2 }];
         batch.set(&[&self.prefix], Some(value.as_flattened()));
     }
 

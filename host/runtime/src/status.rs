@@ -1,10 +1,10 @@
 //! What a host says of itself. These types are also the JSON of `status --json`.
 
 use crate::control::{Deploy, Role, TaskId};
-use crate::log::{At, Partition};
+use crate::log::Partition;
 use crate::orders::Desk;
 use crate::versions::Version;
-use crate::{Job, Result, ShadowStatus};
+use crate::{Error, Job, Result, ShadowStatus};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,6 +12,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Decision, Fault, Notice, Sweep, Tally};
 use wasmill_pipeline::{Guarantee, Op, PartKind};
+
+/// A status matters most while a broker is away, so it does not wait for that.
+const LAG_WAIT_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
@@ -142,6 +145,9 @@ pub struct TaskStatus {
     pub versions: BTreeMap<String, u32>,
     pub restore: RestoreStatus,
     pub error: Option<Fault>,
+    /// Why it is stopped, with a remedy.
+    #[serde(default)]
+    pub trouble: Option<String>,
     /// The latest few requests to skip a record, since the task started.
     #[serde(default)]
     pub skips: Vec<Decision>,
@@ -161,6 +167,8 @@ pub enum Phase {
     Restoring,
     Running,
     Paused,
+    /// A partition that it needs has been truncated, or has a damaged record.
+    Stopped,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
@@ -188,6 +196,17 @@ pub struct RestoreStatus {
 impl RestoreStatus {
     pub fn is_done(&self) -> bool {
         self.offsets_done >= self.offsets_total
+    }
+}
+
+impl TaskStatus {
+    pub fn stoppage(&self) -> Option<String> {
+        Some(format!(
+            "task {}/{} is stopped: {}",
+            self.stage,
+            self.partition,
+            self.trouble.as_ref()?
+        ))
     }
 }
 
@@ -278,11 +297,11 @@ impl Job {
         step: usize,
         deploy: &Deploy,
     ) -> Option<(SweepStatus, BTreeSet<u32>)> {
-        let control = self.control.lock();
-        let lineage = control.ledger.lineage(self.step(step));
+        let ledger = self.control.ledger();
+        let lineage = ledger.lineage(self.step(step));
         let migration = lineage.pending(deploy)?;
         let swept = lineage.swept_partitions(migration.since);
-        drop(control);
+        drop(ledger);
         let (layout, tasks) = (&self.blueprint.layout, self.tasks());
         let own = tasks.iter().filter_map(|task| Some((task.partition, task.sweeps.get(&step)?)));
         let own = own.filter(|(_, sweep)| sweep.since == migration.since);
@@ -328,7 +347,7 @@ impl Job {
     }
 
     /// Asks the log for the inputs' ends.
-    pub fn fill_in_lag(&self, tasks: &mut [TaskStatus]) -> Result<()> {
+    pub fn fill_in_lag(&self, tasks: &mut [TaskStatus], wait: Duration) -> Result<()> {
         let partitions: Vec<_> = (tasks.iter())
             .flat_map(|task| {
                 task.inputs.iter().map(|input| Partition::new(&input.topic, task.partition))
@@ -336,11 +355,13 @@ impl Job {
             // So that a host with no tasks also learns whether the log answers.
             .chain([Partition::new(&self.blueprint.pipeline.control_topic(), 0)])
             .collect();
-        let ends = self.parts.log.offsets(&partitions, At::End)?;
+        let answer = self.parts.log.ask_for_ends(partitions).recv_timeout(wait);
+        let ends =
+            answer.map_err(|_| Error::retry("the leaders of its inputs do not all answer"))??;
         for task in tasks {
             for input in &mut task.inputs {
                 let end = ends.get(&Partition::new(&input.topic, task.partition));
-                input.lag = end.zip(input.offset).map(|(end, offset)| (end - offset).max(0));
+                input.lag = end.zip(input.offset).map(|(end, offset)| (end.offset - offset).max(0));
             }
         }
         Ok(())
@@ -350,7 +371,7 @@ impl Job {
     pub fn local_status(&self) -> Status {
         let (ready, at, mut tasks) = (self.is_ready(), self.parts.clock.wall(), self.tasks());
         let (records, parts) = (self.records(), self.part_statuses());
-        let unreachable = self.fill_in_lag(&mut tasks).err();
+        let unreachable = self.fill_in_lag(&mut tasks, LAG_WAIT_MAX).err();
         let mut host = self.host_status();
         host.troubles.extend(unreachable.map(|error| error.message));
         let steps = self.versions.iter().enumerate();

@@ -40,9 +40,13 @@ impl Watch {
             // A broker that has just started may not know of a topic yet, so once is not enough.
             let is_gone = std::mem::replace(was_missing, !found.contains_key(name)) && *was_missing;
             let holds_progress = !matches!(role, TopicRole::Sink | TopicRole::DeadLetters);
+            // A cluster that begins to give topics ids has not recreated them.
+            at_start.id = at_start.id.or(found.get(name).and_then(|now| now.id));
             let change = match found.get(name).filter(|_| holds_progress) {
                 _ if is_gone => "does not exist any more".into(),
-                Some(now) if now.id != at_start.id => "has been deleted and created again".into(),
+                Some(now) if now.id.is_some() && now.id != at_start.id => {
+                    "has been deleted and created again".into()
+                }
                 Some(now) if now.partitions != at_start.partitions => {
                     format!("now has {} partitions", now.partitions)
                 }

@@ -1,7 +1,8 @@
 //! Schemas by id. A thread fetches them, so that a slow registry cannot hold up a commit.
 
+use crate::registry::SchemaId;
 use crate::schema::Schema;
-use crate::{Error, Registry};
+use crate::{Error, Purpose, Registry};
 use parking_lot::{Condvar, Mutex};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -17,13 +18,15 @@ const REFUSAL_LIFE: Duration = Duration::from_secs(10);
 
 pub(crate) struct Catalog {
     registry: Arc<Registry>,
+    /// It tells the registry in which context an id is meant.
+    subject: String,
     shelf: Mutex<Shelf>,
     arrived: Condvar,
 }
 
 #[derive(Default)]
 struct Shelf {
-    entries: HashMap<u32, Entry>,
+    entries: HashMap<SchemaId, Entry>,
     warned_at: Option<Instant>,
 }
 
@@ -34,11 +37,11 @@ enum Entry {
 }
 
 impl Catalog {
-    pub fn new(registry: Arc<Registry>) -> Arc<Catalog> {
-        Arc::new(Catalog { registry, shelf: Mutex::default(), arrived: Condvar::new() })
+    pub fn new(registry: Arc<Registry>, subject: String) -> Arc<Catalog> {
+        Arc::new(Catalog { registry, subject, shelf: Mutex::default(), arrived: Condvar::new() })
     }
 
-    pub fn get(self: &Arc<Self>, id: u32) -> Result<Arc<Schema>, Undecoded> {
+    pub fn get(self: &Arc<Self>, id: SchemaId) -> Result<Arc<Schema>, Undecoded> {
         let mut shelf = self.shelf.lock();
         match shelf.entries.get(&id) {
             Some(Entry::Found(schema)) => return Ok(schema.clone()),
@@ -62,13 +65,14 @@ impl Catalog {
         Err(Undecoded::Waiting)
     }
 
-    fn fetch(&self, id: u32) {
+    fn fetch(&self, id: SchemaId) {
         let compile = |sources: crate::schema::Sources| {
             Ok(sources
-                .compile(None)
+                .compile_for_reading()
                 .map_err(|reason| format!("schema {id} cannot be used: {reason}"))?)
         };
-        let entry = match self.registry.by_id(id).and_then(compile) {
+        let entry = match self.registry.by_id(id, &self.subject, Purpose::Reading).and_then(compile)
+        {
             Ok(schema) => Some(Entry::Found(schema.into())),
             Err(Error::Invalid(reason)) => Some(Entry::Refused(reason, Instant::now())),
             Err(error) => {
@@ -97,7 +101,7 @@ impl Shelf {
         if self.entries.len() < ENTRIES_MAX {
             return;
         }
-        let age = |(&id, entry): (&u32, &Entry)| match entry {
+        let age = |(&id, entry): (&SchemaId, &Entry)| match entry {
             Entry::Fetching => None,
             Entry::Refused(_, at) => Some((at.elapsed(), id)),
             Entry::Found(_) => Some((Duration::ZERO, id)),

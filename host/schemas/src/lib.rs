@@ -1,8 +1,9 @@
-//! Avro and Protobuf as JSON, with schemas from files or from a registry with Confluent's API.
+//! Avro, Protobuf and JSON Schema as JSON, with schemas from files or from a registry with Confluent's API.
 
 mod avro;
 mod catalog;
 mod decimal;
+mod json_schema;
 mod protobuf;
 mod registry;
 mod schema;
@@ -19,15 +20,20 @@ const DECODED_BYTES_MAX: usize = 64 << 20;
 pub enum Error {
     /// Mend the schema or the pipeline.
     Invalid(String),
-    /// Mend the login, or the rights that it has.
+    /// Mend the login.
     Denied(String),
+    /// Mend the rights that the login has.
+    Forbidden(String),
     /// Try again later.
     Unavailable(String),
 }
 
 impl std::fmt::Display for Error {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let (Error::Invalid(text) | Error::Denied(text) | Error::Unavailable(text)) = self;
+        let (Error::Invalid(text)
+        | Error::Denied(text)
+        | Error::Forbidden(text)
+        | Error::Unavailable(text)) = self;
         f.write_str(text)
     }
 }

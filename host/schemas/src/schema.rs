@@ -1,6 +1,7 @@
-//! A schema of either format, as text and compiled.
+//! A schema of any format, as text and compiled.
 
 use crate::avro::Avro;
+use crate::json_schema::JsonSchema;
 use crate::protobuf::{self, Protobuf};
 use std::path::Path;
 use wasmill_formats::Format;
@@ -23,6 +24,8 @@ pub(crate) struct Sources {
 pub(crate) enum Schema {
     Avro(Box<Avro>),
     Protobuf(Protobuf),
+    /// JSON is read without its schema.
+    Json(Option<JsonSchema>),
 }
 
 impl Sources {
@@ -37,8 +40,13 @@ impl Sources {
     pub fn compile(&self, message: Option<&str>) -> Result<Schema, String> {
         Ok(match self.format {
             Format::Protobuf => Schema::Protobuf(Protobuf::compile(self, message)?),
+            Format::JsonSchema => Schema::Json(Some(JsonSchema::compile(self)?)),
             _ => Schema::Avro(Avro::parse(self)?.into()),
         })
+    }
+
+    pub fn compile_for_reading(&self) -> Result<Schema, String> {
+        if self.format == Format::JsonSchema { Ok(Schema::Json(None)) } else { self.compile(None) }
     }
 }
 

@@ -1,11 +1,13 @@
-//! Confluent's wire format: a zero byte and the schema's id, then for Protobuf which of its messages.
+//! Confluent's wire format: a zero byte and the schema's id, or a one and its GUID, then for Protobuf
+//! which of its messages.
 
 use crate::catalog::Catalog;
+use crate::registry::SchemaId;
 use crate::schema::{Schema, Sources};
 use crate::{Error, Registry};
 use std::fmt;
 use std::sync::Arc;
-use wasmill_formats::{Format, Transcoder, Undecoded};
+use wasmill_formats::{Datum, Format, Transcoder, Undecoded};
 use wasmill_pipeline::SchemaSettings;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -38,13 +40,14 @@ pub fn transcoder(
     let to_write = registry.filter(|_| purpose == Purpose::Writing);
     let (mut id, mut sources) =
         (settings.id, file.as_ref().map(|file| Sources::read(format, file)).transpose()?);
-    if let Some(registry) = to_write.filter(|_| sources.is_none()) {
-        let (number, found) =
-            id.map_or_else(|| registry.latest(subject), |id| Ok((id, registry.by_id(id)?)))?;
+    // Even with a file, since the registry may have rules for that id.
+    if let Some(registry) = to_write.filter(|_| sources.is_none() || id.is_some()) {
+        let by_id = |id| Ok((id, registry.by_id(SchemaId::Number(id), subject, purpose)?));
+        let (number, found) = id.map_or_else(|| registry.latest(subject), by_id)?;
         if found.format != format {
             return Err(format!("schema {number} is {}, not {format}", found.format).into());
         }
-        (id, sources) = (Some(number), Some(found));
+        (id, sources) = (Some(number), sources.or(Some(found)));
     }
     let own = sources.as_ref().map(|sources| sources.compile(message.as_deref())).transpose()?;
     if let (Some(registry), Some(sources), None) = (to_write, &sources, id) {
@@ -61,7 +64,9 @@ pub fn transcoder(
         is_framed: *is_framed,
         own: own.map(Arc::new),
         id: id.unwrap_or(0),
-        catalog: registry.filter(|_| purpose == Purpose::Reading).cloned().map(Catalog::new),
+        catalog: registry
+            .filter(|_| purpose == Purpose::Reading)
+            .map(|it| Catalog::new(it.clone(), subject.clone())),
     }))
 }
 
@@ -76,12 +81,18 @@ impl Transcoder for Wire {
         self.fingerprint.clone()
     }
 
+    fn is_framed(&self) -> bool {
+        self.is_framed
+    }
+
     fn decode(&self, bytes: &[u8]) -> Result<String, Undecoded> {
-        let (written, body) = match (bytes, self.is_framed) {
+        let (id, body) = match (bytes, self.is_framed) {
             (_, false) => (None, bytes),
             (&[0, a, b, c, d, ref body @ ..], _) if a < 0x80 => {
-                let id = u32::from_be_bytes([a, b, c, d]);
-                (self.catalog.as_ref().map(|catalog| catalog.get(id)).transpose()?, body)
+                (Some(SchemaId::Number(u32::from_be_bytes([a, b, c, d]))), body)
+            }
+            ([1, rest @ ..], _) if let Some((guid, body)) = rest.split_first_chunk() => {
+                (Some(SchemaId::Guid(u128::from_be_bytes(*guid))), body)
             }
             _ => {
                 let remedy = "if the topic's records have none, give its schema `framed = false`";
@@ -92,17 +103,26 @@ impl Transcoder for Wire {
                 .into());
             }
         };
+        let written =
+            self.catalog.as_ref().zip(id).map(|(catalog, id)| catalog.get(id)).transpose()?;
         let json = match (written.as_deref(), self.own.as_deref(), self.format) {
             (Some(Schema::Avro(written)), Some(Schema::Avro(own)), _) => {
-                written.read(body, Some(own))
+                written.read(body, self.is_framed, Some(own))
             }
             (Some(Schema::Avro(only)), None, Format::Avro)
-            | (None, Some(Schema::Avro(only)), _) => only.read(body, None),
+            | (None, Some(Schema::Avro(only)), _) => only.read(body, self.is_framed, None),
             (Some(Schema::Protobuf(written)), Some(Schema::Protobuf(own)), _) => {
                 written.read_framed(body, Some(own))
             }
             (Some(Schema::Protobuf(only)), None, Format::Protobuf) => only.read_framed(body, None),
             (None, Some(Schema::Protobuf(own)), _) => own.read_own(body, self.is_framed),
+            (None | Some(Schema::Json(_)), own, Format::JsonSchema) => {
+                let json = Format::Json.decode(body).and_then(Datum::as_str)?;
+                match own {
+                    Some(Schema::Json(Some(own))) => own.check(json).map(|()| json.to_owned()),
+                    _ => Ok(json.to_owned()),
+                }
+            }
             _ => Err(format!("its schema is not {}", self.format)),
         };
         Ok(json?)
@@ -115,7 +135,11 @@ impl Transcoder for Wire {
             bytes.extend(self.id.to_be_bytes());
         }
         match self.own.as_deref().ok_or("there is no schema to write it in")? {
-            Schema::Avro(schema) => schema.write(json, &mut bytes)?,
+            Schema::Avro(schema) => schema.write(json, self.is_framed, &mut bytes)?,
+            Schema::Json(schema) => {
+                schema.iter().try_for_each(|schema| schema.check(json))?;
+                bytes.extend(json.bytes());
+            }
             Schema::Protobuf(schema) => schema.write(json, self.is_framed, &mut bytes)?,
         }
         Ok(bytes)

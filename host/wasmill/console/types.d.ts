@@ -81,7 +81,7 @@ interface Task {
   partition: number;
   host: string;
   worker: number;
-  phase: "starting" | "restoring" | "running" | "paused";
+  phase: "starting" | "restoring" | "running" | "paused" | "stopped";
   inputs: Input[];
   restore: { offsets_read: number; offsets_total: number };
   error: Fault | null;

@@ -1,15 +1,11 @@
-//! Gives a pipeline's Avro and Protobuf sources and sinks their transcoders.
+//! Gives a pipeline's sources and sinks the transcoders that need a schema.
 
 use crate::project::Project;
 use anyhow::{Result, bail};
 use std::sync::Arc;
-use std::time::Duration;
 use wasmill_formats::{Encoding, Format, Transcoder, Transcoders, Undecoded};
 use wasmill_pipeline::{Diagnostic, Pipeline, SchemaSettings};
 use wasmill_schemas::{Error, Purpose, Registry, transcoder};
-
-const RETRY_DELAY: Duration = Duration::from_secs(1);
-const TRIES_PER_WARNING: usize = 30;
 
 type Slot = Option<Arc<dyn Transcoder>>;
 
@@ -53,7 +49,7 @@ impl Project {
         self.pipeline.registry.as_ref().map(open).transpose()
     }
 
-    /// Registers the sinks' schemas. While the registry is away, it waits.
+    /// Registers the sinks' schemas. While the registry is away, it answers `Retry`.
     pub fn pipeline_on_kafka(&self) -> Result<Pipeline> {
         let (mut pipeline, registry) = (self.pipeline.clone(), self.registry()?);
         // Better to hear of a wrong login now than with the first record.
@@ -64,19 +60,11 @@ impl Project {
             let purpose = end.purpose;
             for (format, settings, slot) in end.parts() {
                 let Some(settings) = settings else { continue };
-                for tries in 0.. {
-                    match transcoder(format, settings, purpose, registry.as_ref()) {
-                        Err(Error::Unavailable(reason)) if tries % TRIES_PER_WARNING == 0 => {
-                            tracing::warn!("{reason}; waiting")
-                        }
-                        Err(Error::Unavailable(_)) => {}
-                        outcome => {
-                            *slot = Some(self.usable(outcome, settings)?);
-                            break;
-                        }
-                    }
-                    std::thread::sleep(RETRY_DELAY);
-                }
+                *slot =
+                    Some(self.usable(
+                        transcoder(format, settings, purpose, registry.as_ref()),
+                        settings,
+                    )?);
             }
         }
         Ok(pipeline)
@@ -111,6 +99,7 @@ impl Project {
                 settings.span.clone(),
                 format!("this schema cannot be used: {reason}"),
             )),
+            Error::Unavailable(reason) => wasmill_runtime::Error::retry(reason).into(),
             other => anyhow::anyhow!("{other}"),
         })
     }

@@ -1,5 +1,9 @@
 //! Asks a service for JSON, over HTTP or TLS.
 
+mod issuer;
+
+pub use issuer::{Issuer, NoToken, Token};
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::Value;
 use std::path::{Path, PathBuf};
@@ -7,14 +11,16 @@ use std::time::Duration;
 use ureq::tls::{
     Certificate, ClientCert, PemItem, PrivateKey, RootCerts, TlsConfig, TlsProvider, parse_pem,
 };
-use ureq::{Agent, RequestBuilder};
+use ureq::{Agent, Proxy, RequestBuilder, http};
 use wasmill_pipeline::{Login, Secret};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 const ANSWER_BYTES_MAX: u64 = 16 << 20;
 
 pub struct Service {
-    agent: Agent,
+    plain: Agent,
+    /// It goes through the proxy that HTTPS_PROXY names, except to the hosts in NO_PROXY.
+    secure: Agent,
     authorization: Option<Secret>,
 }
 
@@ -66,41 +72,74 @@ impl Service {
         ca: Option<&Path>,
         identity: Option<&[PathBuf; 2]>,
     ) -> Result<Service, String> {
-        let config = Agent::config_builder()
-            .tls_config(tls(ca, identity)?)
-            .http_status_as_error(false)
-            .proxy(None)
-            .max_redirects(0)
-            .timeout_global(Some(TIMEOUT));
+        let tls = tls(ca, identity)?;
+        let is_proxied =
+            ["HTTPS_PROXY", "https_proxy"].iter().any(|it| std::env::var_os(it).is_some());
+        let [plain, secure] = [None, Proxy::try_from_env().filter(|_| is_proxied)].map(|proxy| {
+            let config =
+                Agent::config_builder().tls_config(tls.clone()).http_status_as_error(false);
+            config.proxy(proxy).max_redirects(0).timeout_global(Some(TIMEOUT)).build().into()
+        });
         let authorization = login.map(|login| match login {
             Login::Basic(Secret(pair)) => Secret(format!("Basic {}", BASE64_STANDARD.encode(pair))),
             Login::Bearer(Secret(token)) => Secret(format!("Bearer {token}")),
         });
-        Ok(Service { agent: config.build().into(), authorization })
+        Ok(Service { plain, secure, authorization })
+    }
+
+    fn agent(&self, url: &str) -> &Agent {
+        if url.starts_with("https:") { &self.secure } else { &self.plain }
     }
 
     /// An error says why there was no answer.
-    pub fn ask(&self, url: &str, request: &Request) -> Result<Answer, String> {
+    pub fn ask(
+        &self,
+        url: &str,
+        request: &Request,
+        headers: &[(&str, &str)],
+    ) -> Result<Answer, String> {
+        let agent = self.agent(url);
         let response = match request {
-            Request::Get => self.logged_in(self.agent.get(url)).call(),
+            Request::Get => self.with(headers, agent.get(url)).call(),
             Request::Post(kind, body) => {
-                self.logged_in(self.agent.post(url)).content_type(*kind).send(body.to_string())
+                self.with(headers, agent.post(url)).content_type(*kind).send(body.to_string())
             }
             Request::Form(pairs) => {
-                self.logged_in(self.agent.post(url)).send_form(pairs.iter().copied())
+                self.with(headers, agent.post(url)).send_form(pairs.iter().copied())
             }
         };
-        let mut response = response.map_err(|error| error.to_string())?;
-        let body = response.body_mut().with_config().limit(ANSWER_BYTES_MAX).read_to_vec();
-        let body =
-            serde_json::from_slice(&body.map_err(|error| error.to_string())?).unwrap_or_default();
+        let response = read_whole(response)?;
+        let body = serde_json::from_slice(response.body()).unwrap_or_default();
         Ok(Answer { status: response.status().as_u16(), body })
     }
 
-    fn logged_in<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {
-        match &self.authorization {
-            Some(Secret(value)) => request.header("authorization", value),
-            None => request,
-        }
+    /// For a library that makes its own requests.
+    pub fn exchange(
+        &self,
+        request: http::Request<Vec<u8>>,
+    ) -> Result<http::Response<Vec<u8>>, String> {
+        let agent = self.agent(&request.uri().to_string());
+        read_whole(match request.method() {
+            &http::Method::GET => agent.run(request.map(drop)),
+            _ => agent.run(request),
+        })
     }
+
+    fn with<B>(&self, headers: &[(&str, &str)], request: RequestBuilder<B>) -> RequestBuilder<B> {
+        let login =
+            self.authorization.as_ref().map(|Secret(value)| ("authorization", value.as_str()));
+        headers
+            .iter()
+            .copied()
+            .chain(login)
+            .fold(request, |request, (name, value)| request.header(name, value))
+    }
+}
+
+fn read_whole(
+    response: Result<http::Response<ureq::Body>, ureq::Error>,
+) -> Result<http::Response<Vec<u8>>, String> {
+    let (head, body) = response.map_err(|error| error.to_string())?.into_parts();
+    let body = body.into_with_config().limit(ANSWER_BYTES_MAX).read_to_vec();
+    Ok(http::Response::from_parts(head, body.map_err(|error| error.to_string())?))
 }

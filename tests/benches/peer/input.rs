@@ -27,7 +27,9 @@ impl<'a> Input<'a> {
         let prefix = format!("input{:08x}", fastrand::u32(..));
         let topics: Vec<_> =
             workload.sources.iter().map(|source| format!("{prefix}-{source}")).collect();
-        topics.iter().for_each(|topic| broker().create(topic, PARTITIONS, &[]));
+        topics
+            .iter()
+            .for_each(|topic| broker().create(topic, PARTITIONS, crate::support::FOR_EVER));
         let (tail, producer) = (Tail::from_end(&topics), broker().producer());
         for topic in &topics {
             producer.client().fetch_metadata(Some(topic), TIMEOUT).unwrap();

@@ -44,7 +44,7 @@ impl Side {
     pub fn start(engine: &Engine, workload: &Workload, input: &Input) -> Side {
         let job = Job::new("");
         let out = job.topic("out");
-        broker().create(&out, PARTITIONS, &[]);
+        broker().create(&out, PARTITIONS, crate::support::FOR_EVER);
         let (mut command, is_ready) = match engine {
             Engine::Wasmill { pipeline, threads } => {
                 job.edit(&with_topics(pipeline, *threads, workload, input));

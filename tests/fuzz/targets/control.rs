@@ -51,6 +51,7 @@ fn run(lines: &str) -> Result<()> {
         host: "h".into(),
         threads_max: 1,
         skips_removed_input: false,
+        accepts_loss: false,
         is_on_files: false,
         cluster: None,
     };

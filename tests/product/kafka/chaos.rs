@@ -220,7 +220,7 @@ fn three_hosts_under_random_faults_lose_no_record_and_double_none() {
     );
     let (broker, job, is_over) = (Broker::start(), Job::new(PIPELINE), AtomicBool::new(false));
     for topic in ["payments", "profiles", "totals", "seconds"] {
-        broker.create(topic, PARTITIONS, &[("retention.ms", "-1")]);
+        broker.create(topic, PARTITIONS, FOR_EVER);
     }
     let profile = |user: String| {
         (

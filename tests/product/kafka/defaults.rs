@@ -176,6 +176,7 @@ fn the_enrichment_example_gives_on_kafka_what_it_gives_on_files() {
             .fold(body, named)
             .replace("sink.enriched-orders", "sink.NAME-out"),
     );
+    broker().create(&job.topic("out"), 1, FOR_EVER);
     for name in ["orders", "profiles"] {
         broker().create(&job.topic(name), PARTITIONS, &[]);
         broker().produce(

@@ -29,7 +29,7 @@ fn await_table(job: &Job, expected: &str) {
 #[test]
 fn a_tombstone_under_a_pointer_finds_its_row_from_another_partition() {
     let step = "builtin = 'sum'\nconfig.field = '/n'\ngroup_by = '/id'";
-    let job = with_topics(&pipeline("", "kind = 'table'\nkey = '/id'", step), 3);
+    let job = with_old_records(&pipeline("", "kind = 'table'\nkey = '/id'", step), 3);
     let row = |id: u8, n: u8| Some(format!(r#"{{"id":{id},"n":{n}}}"#));
     let (topic, home) = (job.topic("in"), super::defaults::home_of);
     place(&topic, &[(home("a"), "a", row(1, 1), 1), (home("b"), "b", row(2, 1), 5)]);
@@ -52,7 +52,7 @@ fn a_tombstone_under_a_pointer_finds_its_row_under_another_spelling_of_its_key()
         "kind = 'table'\nkey = '/id'\nkey_format = 'json'",
         "builtin = 'count'\ngroup_by = '/all'",
     );
-    let job = with_topics(&pipeline("", source, step), 3);
+    let job = with_old_records(&pipeline("", source, step), 3);
     let home = super::defaults::home_of;
     let keys: Vec<_> =
         (0..9).map(|n| [format!(r#"{{"k": {n}}}"#), format!(r#"{{"k":{n}}}"#)]).collect();
@@ -69,7 +69,7 @@ fn a_tombstone_under_a_pointer_finds_its_row_under_another_spelling_of_its_key()
 #[test]
 fn a_tombstone_under_a_pointer_deletes_only_its_own_row_across_partitions() {
     let step = "builtin = 'sum'\nconfig.field = '/n'\ngroup_by = '/id'";
-    let job = with_topics(&pipeline("", "kind = 'table'\nkey = '/id'", step), 3);
+    let job = with_old_records(&pipeline("", "kind = 'table'\nkey = '/id'", step), 3);
     let row = |id: u8, n: u8| Some(format!(r#"{{"id":{id},"n":{n}}}"#));
     let topic = job.topic("in");
     place(
@@ -124,7 +124,7 @@ fn change_events_in_json_and_avro_sum_exactly() {
         let event = |op, id| if format.is_empty() { json(op, id) } else { avro(op, id) };
         let source = format!("kind = 'table'\nenvelope = 'debezium'\nkey = '/id'\n{format}");
         let step = "builtin = 'sum'\nconfig.field = '/price'\ngroup_by = ['/tax']";
-        let job = with_topics(&pipeline("", &source, step), 2);
+        let job = with_old_records(&pipeline("", &source, step), 2);
         job.write("events.avsc", SCHEMA);
         let mut events: Vec<_> = ["k0", "k1", "k2", "k3"]
             .into_iter()
@@ -142,7 +142,7 @@ fn change_events_in_json_and_avro_sum_exactly() {
 
 #[test]
 fn a_global_table_has_the_newest_rows_and_a_good_row_mends_a_paused_lookup() {
-    let job = with_topics(
+    let job = with_old_records(
         "[source.in]\ntopic = 'NAME-in'\n[source.r]\ntopic = 'NAME-r'\nkind = 'global'\n\
          [step.s]\nop = 'join'\ntype = 'left'\nleft = 'in'\nright = 'r'\nbuiltin = 'pair'\n\
          [step.found]\nop = 'transform'\ninput = 's'\nbuiltin = 'extract'\nconfig.field = '/right'\n\
@@ -150,7 +150,7 @@ fn a_global_table_has_the_newest_rows_and_a_good_row_mends_a_paused_lookup() {
         1,
     );
     let table = job.topic("r");
-    broker().create(&table, 2, &[]);
+    broker().create(&table, 2, FOR_EVER);
     place(
         &table,
         &[

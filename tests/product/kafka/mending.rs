@@ -105,7 +105,7 @@ fn letters_are_not_replayed_again_under_a_renamed_source() {
 
 #[test]
 fn a_reset_to_a_time_has_the_next_run_begin_there() {
-    let job = aggregating(COUNT, 1);
+    let job = with_old_records(&pipeline("", "", COUNT), 1);
     broker()
         .place(&job.topic("in"), (1..=5).map(|second| (0, "a".into(), "1".into(), second * 1000)));
     let mut host = job.start();

@@ -32,7 +32,7 @@ fn metrics_count_what_happened_and_are_those_that_rules_dashboard_and_manual_nam
         &format!("{TOTAL}\n{window}"),
     );
     let job = with_topics(&format!("{body}[sink.late]\ntopic = 'NAME-late'\ninput = 's.late'"), 1);
-    broker().create(&job.topic("late"), 1, &[]);
+    broker().create(&job.topic("late"), 1, FOR_EVER);
     let hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
     let payment = |key: usize, amount: Value, at: i64| {
         (format!("u{key}"), json!({ "amount": amount, "at": at }).to_string())
@@ -158,7 +158,7 @@ fn a_host_that_has_lost_its_broker_says_so() {
         Some(api.get("/metrics")).filter(|it| it.metric("tasks", &[]) == Some(0.0))
     });
     assert_eq!([scrape, api.get("/metrics")].map(|it| it.metric("broker_up", &[])), [Some(0.0); 2]);
-    assert!(host.call(&["status"]).succeeds().stdout.contains("look up offsets"));
+    assert!(host.call(&["status"]).succeeds().stdout.contains("do not all answer"));
     proxy.set(Link::Sound);
     host.await_status("no trouble", |status| {
         status["ready"] == true && status["hosts"][0]["troubles"] == json!([])

@@ -1,5 +1,6 @@
 //! On a real broker.
 
+mod brokers;
 mod capacity;
 mod chaos;
 mod cluster;
@@ -10,13 +11,17 @@ mod exactly_once;
 mod joins;
 mod keys;
 mod lookups;
+mod losses;
+mod managed;
 mod mending;
 mod metrics;
 mod misdeeds;
 mod money;
 mod oracle;
+mod outages;
 mod partitioners;
 mod refusals;
+mod registries;
 mod renames;
 mod restores;
 mod schemas;
@@ -31,7 +36,7 @@ mod topics;
 mod transactions;
 mod variables;
 
-use crate::support::{Job, Message, broker};
+use crate::support::{FOR_EVER, Job, Message, broker};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -44,9 +49,18 @@ fn pipeline(top: &str, source: &str, step: &str) -> String {
 }
 
 fn with_topics(body: &str, partitions: i32) -> Job {
+    with_settings(body, partitions, &[])
+}
+
+/// For records that are stamped further back than Kafka's 7 days.
+fn with_old_records(body: &str, partitions: i32) -> Job {
+    with_settings(body, partitions, FOR_EVER)
+}
+
+fn with_settings(body: &str, partitions: i32, settings: &[(&str, &str)]) -> Job {
     let job = Job::new(body);
     for suffix in ["in", "out"] {
-        broker().create(&job.topic(suffix), partitions, &[]);
+        broker().create(&job.topic(suffix), partitions, settings);
     }
     job
 }

@@ -169,7 +169,7 @@ fn the_newest_row_wins_in_a_table_that_moves_for_its_partition_count() {
          [sink.out]\ntopic = 'NAME-out'\ninput = 's'\n",
     );
     for (suffix, partitions) in [("l", 2), ("r", 4), ("out", 1)] {
-        broker().create(&job.topic(suffix), partitions, &[]);
+        broker().create(&job.topic(suffix), partitions, FOR_EVER);
     }
     let row = |partition, time: i64| (partition, "k".to_owned(), time.to_string(), time);
     broker().place(&job.topic("l"), [row(0, 20)]);

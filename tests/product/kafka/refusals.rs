@@ -162,7 +162,9 @@ fn a_changelog_that_has_lost_its_records_does_not_cost_the_local_state() {
     broker().delete(&job.topic("s-changelog"));
     broker().create(&job.topic("s-changelog"), 1, &[("cleanup.policy", "compact")]);
     for _ in 0..2 {
-        job.fail_to_start().exits(1).says(&["has lost committed state"]);
+        let mut host = job.spawn("state", &[]);
+        host.await_log("has lost committed state");
+        host.stop();
     }
 }
 

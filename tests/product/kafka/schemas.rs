@@ -10,8 +10,10 @@ fn copying(registry: &str, source: &str, sink: &str) -> Job {
     let body = format!(
         "[registry]\n{registry}\n[source.NAME-in]\ntimestamp = '/at'\n{source}\n[sink.NAME-out]\ninput = 'NAME-in'\n{sink}\n[sink.NAME-json]\ninput = 'NAME-in'"
     );
-    let job = with_topics(&body.replace("SHOP", root().join("tests/shop").to_str().unwrap()), 3);
-    broker().create(&job.topic("json"), 1, &[]);
+    let job = Job::new(&body.replace("SHOP", root().join("tests/shop").to_str().unwrap()));
+    for (suffix, partitions) in [("in", 3), ("out", 3), ("json", 1), ("again", 1)] {
+        broker().create(&job.topic(suffix), partitions, FOR_EVER);
+    }
     job
 }
 
@@ -119,7 +121,7 @@ fn protobuf_goes_both_ways() {
         registry().url,
         job.topic("out")
     );
-    let reader = with_topics(&body, 1);
+    let reader = with_old_records(&body, 1);
     let _host = reader.start();
     assert_eq!(broker().await_pairs(&reader.topic("out"), 2)[1], expected[1]);
 }
@@ -137,7 +139,7 @@ fn an_outage_makes_records_wait_and_only_an_unknown_id_is_bad() {
     let (status, asked) = (Arc::new(AtomicU16::new(503)), Arc::new(AtomicU16::new(0)));
     let (shown, counted) = (status.clone(), asked.clone());
     let url = serve(move |head, _| {
-        match (shown.load(Ordering::Relaxed), head.split(' ').nth(1).unwrap()) {
+        match (shown.load(Ordering::Relaxed), head.split([' ', '?']).nth(1).unwrap()) {
             _ if !head.contains("Basic bWU6aHVudGVyMg==") => (401, String::new()),
             (200, "/schemas/ids/7") => (
                 200,
@@ -159,8 +161,8 @@ fn an_outage_makes_records_wait_and_only_an_unknown_id_is_bad() {
              [step.s]\nop = 'transform'\nbuiltin = 'pass'\ninput = ['NAME-in', 'NAME-more']\n[sink.NAME-out]\ninput = 's'"
         )
     };
-    let job = with_topics(&body("wrong"), 1);
-    broker().create(&job.topic("more"), 1, &[]);
+    let job = with_old_records(&body("wrong"), 1);
+    broker().create(&job.topic("more"), 1, FOR_EVER);
     job.fail_to_start().exits(1).says(&["refuses this client (401)"]);
     job.edit(&body("hunter2"));
     broker().produce(

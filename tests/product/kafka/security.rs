@@ -1,7 +1,9 @@
 //! A broker with TLS, SASL and ACLs, that creates no topics by itself.
 
 use super::*;
-use crate::support::{Broker, Host, Outcome, certificates, free_port, run, serve, shop_client};
+use crate::support::{
+    Broker, Host, Outcome, RELEASE, Realm, certificates, free_port, run, serve, shop_client,
+};
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use serde_json::{Value, json};
 use std::sync::LazyLock;
@@ -14,6 +16,7 @@ struct Shop {
     broker: Broker,
     sasl: String,
     mutual: String,
+    realm: Realm,
 }
 
 static SHOP: LazyLock<Shop> = LazyLock::new(|| {
@@ -21,7 +24,10 @@ static SHOP: LazyLock<Shop> = LazyLock::new(|| {
         [free_port(), free_port()].map(|port| format!("127.0.0.1:{port}")),
         certificates().display(),
     );
-    let broker = Broker::start_with(|port| {
+    let realm = Realm::start();
+    let keytab = realm.folder.path().join("broker.keytab");
+    let broker = Broker::start_release(RELEASE, |port, folder| {
+        std::fs::copy(realm.folder.path().join("krb5.conf"), folder.join("krb5.conf")).unwrap();
         let listeners = format!("PLAINTEXT://127.0.0.1:{port},SASL_SSL://{sasl},SSL://{mutual}");
         let jaas = |name: &str, module: &str| {
             format!(
@@ -32,7 +38,10 @@ static SHOP: LazyLock<Shop> = LazyLock::new(|| {
             format!("listeners={listeners},CONTROLLER://127.0.0.1:CONTROLLER_PORT\nadvertised.listeners={listeners}"),
             "listener.security.protocol.map=PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL".into(),
             format!("ssl.keystore.type=PEM\nssl.keystore.location={keys}/server.both\nssl.truststore.type=PEM\nssl.truststore.location={keys}/ca.pem"),
-            "listener.name.ssl.ssl.client.auth=required\nsasl.enabled.mechanisms=SCRAM-SHA-512,PLAIN,OAUTHBEARER".into(),
+            "listener.name.ssl.ssl.client.auth=required\nsasl.enabled.mechanisms=SCRAM-SHA-512,PLAIN,OAUTHBEARER,GSSAPI".into(),
+            "sasl.kerberos.service.name=kafka\nsasl.kerberos.principal.to.local.rules=RULE:[1:$1]".into(),
+            format!("listener.name.sasl_ssl.gssapi.sasl.jaas.config=com.sun.security.auth.module.Krb5LoginModule required \
+                useKeyTab=true storeKey=true isInitiator=false keyTab={keytab:?} principal=\"kafka/127.0.0.1@SHOP\";"),
             jaas("scram-sha-512", "scram.ScramLoginModule required"),
             jaas("plain", &format!("plain.PlainLoginModule required user_root=\"{PASSWORD}\"")),
             jaas("oauthbearer", "oauthbearer.OAuthBearerLoginModule required unsecuredLoginStringClaim_sub=\"root\""),
@@ -42,7 +51,7 @@ static SHOP: LazyLock<Shop> = LazyLock::new(|| {
         ]
         .join("\n")
     });
-    Shop { broker, sasl, mutual }
+    Shop { broker, sasl, mutual, realm }
 });
 
 fn body(top: &str, kafka: &str) -> String {
@@ -191,6 +200,74 @@ fn plain_and_mutual_tls_log_in_too() {
 }
 
 #[test]
+fn kerberos_logs_in_from_a_keytab_with_a_release_archive_too() {
+    let realm = SHOP.realm.folder.path();
+    let kafka = |principal| {
+        format!(
+            "security.protocol = 'SASL_SSL'\nsasl.mechanism = 'GSSAPI'\n\
+             sasl.kerberos = {{ keytab = 'root.keytab', principal = '{principal}' }}"
+        )
+    };
+    let job = job("", &kafka("nobody"));
+    std::fs::copy(realm.join("root.keytab"), job.path("root.keytab")).unwrap();
+    let environment =
+        [("KRB5_CONFIG", realm.join("krb5.conf")), ("KRB5CCNAME", job.path("tickets"))];
+    let start = || Host::spawn(job.on(&SHOP.sasl, "state").envs(environment.clone()));
+    start().wait().exits(1).says(&[
+        "cannot get a Kerberos ticket",
+        "nobody@SHOP",
+        "sasl.kerberos.principal",
+    ]);
+    job.edit(&body("", &kafka("root")));
+    pay_and_await(&job, &mut start(), 1);
+
+    let script = r#"root=$PWD; source scripts/toolchain.sh; source scripts/dist.sh
+        tar --extract --strip-components 1 --directory "$2" --file "$(GZIP=-1 make_archive "$1" "$2")""#;
+    let mut packing = std::process::Command::new("bash");
+    packing.args(["-ec", script, "bash", env!("CARGO_BIN_EXE_wasmill")]).arg(job.path("archive"));
+    std::fs::create_dir(job.path("archive")).unwrap();
+    run(packing.current_dir(crate::support::root()), "").succeeds();
+    std::fs::remove_file(job.path("tickets")).unwrap();
+    let mut packed = std::process::Command::new(job.path("archive/bin/wasmill"));
+    packed.args(job.on(&SHOP.sasl, "state").get_args()).current_dir(job.path("")).env_clear();
+    let mut host = Host::spawn(packed.env("PATH", "/nowhere").envs(environment));
+    pay_and_await(&job, &mut host, 2);
+    let maps = std::fs::read_to_string(format!("/proc/{}/maps", host.id())).unwrap();
+    let mut libraries =
+        maps.lines().filter(|line| ["sasl", "krb5", "rocksdb"].iter().any(|it| line.contains(it)));
+    assert!(
+        maps.contains("libgssapiv2") && libraries.all(|it| it.contains("/archive/lib/")),
+        "{maps}"
+    );
+}
+
+fn token_for(seconds: u64) -> String {
+    let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
+    let [header, claims] =
+        [json!({"alg": "none"}), json!({"sub": "root", "iat": now, "exp": now + seconds})]
+            .map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));
+    format!("{header}.{claims}.")
+}
+
+#[test]
+fn a_token_that_expires_is_an_outage_until_there_is_another() {
+    let job = job(
+        "",
+        "security.protocol = 'SASL_SSL'\nsasl.mechanism = 'OAUTHBEARER'\nsasl.oauthbearer.token.endpoint.url = 'file://token'",
+    );
+    job.write("token", token_for(600));
+    let mut host = Host::spawn(&mut job.on(&SHOP.sasl, "state"));
+    host.await_ready();
+    host.stop();
+    job.write("token", token_for(8));
+    let mut host = Host::spawn(&mut job.on(&SHOP.sasl, "state"));
+    host.await_log("it has expired");
+    host.await_log("SASL authentication error");
+    job.write("token", token_for(600));
+    pay_and_await(&job, &mut host, 1);
+}
+
+#[test]
 fn oauth_tokens_are_renewed_while_the_job_runs() {
     let url = serve(|head, body| {
         if !head.contains("Basic bWU6aHVudGVyMg==")
@@ -198,11 +275,7 @@ fn oauth_tokens_are_renewed_while_the_job_runs() {
         {
             return (401, r#"{"error":"invalid_client"}"#.into());
         }
-        let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs();
-        let [header, claims] =
-            [json!({"alg": "none"}), json!({"sub": "root", "iat": now, "exp": now + 10})]
-                .map(|it| BASE64_URL_SAFE_NO_PAD.encode(it.to_string()));
-        (200, json!({ "access_token": format!("{header}.{claims}.") }).to_string())
+        (200, json!({ "access_token": token_for(10) }).to_string())
     });
     let kafka = |secret| {
         format!(

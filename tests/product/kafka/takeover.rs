@@ -68,7 +68,7 @@ fn an_unchanged_java_consumer_sees_exact_counts_across_a_takeover() {
     ));
     ["in", "counts", "windows", "sessions"]
         .iter()
-        .for_each(|suffix| broker().create(&job.topic(suffix), PARTITIONS as i32, &[]));
+        .for_each(|suffix| broker().create(&job.topic(suffix), PARTITIONS as i32, FOR_EVER));
     click(&job, 0..15);
     let old = Host::spawn(&mut old_job(&job, "run"));
     let has_counted = || {
@@ -166,9 +166,9 @@ fn a_plugin_converts_values_and_keys_go_to_their_new_partitions() {
 #[test]
 fn only_windows_that_the_old_job_had_left_open_are_emitted_on_closing() {
     let step = "builtin = 'count'\nemit = 'close'\nwindow = { type = 'tumbling', size = '10ms', grace = '0s' }";
-    let job = aggregating(step, 1);
+    let job = with_old_records(&pipeline("", "", step), 1);
     let changelog = format!("old-{}-s-changelog", job.name);
-    broker().create(&changelog, 1, &[]);
+    broker().create(&changelog, 1, FOR_EVER);
     let window = |start: u8, time| {
         (0, format!("a\0\0\0\0\0\0\0{}\0\0\0\0", char::from(start)), "7".into(), time)
     };

@@ -3,11 +3,14 @@
 use super::*;
 use crate::support::Host;
 use serde_json::Value;
+use std::sync::LazyLock;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 const MINUTE: i64 = 60_000;
 const HOUR: i64 = 60 * MINUTE;
-const MIDNIGHT: i64 = 19_000 * 24 * HOUR;
+/// Some days ago, and within Kafka's retention.
+static MIDNIGHT: LazyLock<i64> =
+    LazyLock::new(|| (jiff::Timestamp::now().as_millisecond() / (24 * HOUR) - 4) * 24 * HOUR);
 /// Records in a day, by partition. Each is in time order, and the last is empty.
 const VOLUMES: [i64; 8] = [20_000, 3000, 500, 100, 24, 5, 1, 0];
 
@@ -15,7 +18,7 @@ const VOLUMES: [i64; 8] = [20_000, 3000, 500, 100, 24, 5, 1, 0];
 fn day(volumes: [i64; 8]) -> Vec<(i32, String, i64)> {
     let of_partition = |(volume, partition): (i64, i32)| {
         (0..volume).map(move |n| {
-            let time = MIDNIGHT + n * 24 * HOUR / volume + i64::from(partition);
+            let time = *MIDNIGHT + n * 24 * HOUR / volume + i64::from(partition);
             (partition, format!("u{}", n * 7 % 5), time)
         })
     };
@@ -25,13 +28,13 @@ fn day(volumes: [i64; 8]) -> Vec<(i32, String, i64)> {
 }
 
 fn fill(job: &Job, suffix: &str, partitions: i32, day: &[(i32, String, i64)]) {
-    broker().create(&job.topic(suffix), partitions, &[("retention.ms", "-1")]);
+    broker().create(&job.topic(suffix), partitions, FOR_EVER);
     place(job, suffix, partitions, day);
 }
 
 /// A record two days on, in the first partition alone, moves the clock past the day.
 fn place(job: &Job, suffix: &str, partitions: i32, day: &[(i32, String, i64)]) {
-    let end = [(0, "end".to_owned(), MIDNIGHT + 48 * HOUR)];
+    let end = [(0, "end".to_owned(), *MIDNIGHT + 48 * HOUR)];
     let record = |(partition, user, time): &(i32, String, i64)| {
         (partition % partitions, "any".to_owned(), format!("\"{user}\""), *time)
     };
@@ -134,11 +137,11 @@ fn a_window_after_a_left_join_loses_nothing_at_any_partition_count() {
 #[test]
 fn idle_closes_the_last_window_for_good_and_then_the_job_stops_writing() {
     let step = "builtin = 'count'\ngroup_by = []\nwindow = { type = 'tumbling', size = '1s', grace = '0s' }\nemit = 'close'";
-    let job = with_topics(&pipeline("", "idle = '300ms'", step), 3);
-    let record = || [(1, "a".to_owned(), "0".to_owned(), MIDNIGHT)];
+    let job = with_old_records(&pipeline("", "idle = '300ms'", step), 3);
+    let record = || [(1, "a".to_owned(), "0".to_owned(), *MIDNIGHT)];
     broker().place(&job.topic("in"), record());
     let mut host = job.start();
-    assert_closed(&job, "out", &BTreeMap::from([(("[]".into(), MIDNIGHT), 1)]));
+    assert_closed(&job, "out", &BTreeMap::from([(("[]".into(), *MIDNIGHT), 1)]));
     await_silence(&job, &mut host, &["in-changelog", "s-changelog"]);
     host.stop();
     std::fs::remove_dir_all(job.path("state")).unwrap();
@@ -150,8 +153,8 @@ fn idle_closes_the_last_window_for_good_and_then_the_job_stops_writing() {
 #[test]
 fn status_names_the_paused_task_that_holds_the_clock() {
     let step = "builtin = 'count'\nwindow = { type = 'tumbling', size = '1s', grace = '0s' }";
-    let job = with_topics(&pipeline("", "key = '/user'\nquiet = '100ms'", step), 2);
-    let record = |partition, value: &str| (partition, "k".to_owned(), value.to_owned(), MIDNIGHT);
+    let job = with_old_records(&pipeline("", "key = '/user'\nquiet = '100ms'", step), 2);
+    let record = |partition, value: &str| (partition, "k".to_owned(), value.to_owned(), *MIDNIGHT);
     broker().place(&job.topic("in"), [record(0, r#"{"user":"a"}"#)]);
     let mut host = job.start();
     broker().await_messages(&job.topic("out"), 1);
@@ -172,7 +175,7 @@ fn a_windowed_sink_has_three_forms_and_expiry_reaches_the_changelog() {
         )
     };
     let job = Job::new(&body(""));
-    broker().create(&job.topic("in"), 1, &[]);
+    ["in", "value", "headers"].iter().for_each(|it| broker().create(&job.topic(it), 1, FOR_EVER));
     broker().create(
         &job.topic("key"),
         1,
@@ -217,7 +220,7 @@ fn a_windowed_sink_has_three_forms_and_expiry_reaches_the_changelog() {
 fn a_partition_that_was_quiet_before_a_restart_holds_the_clock_after_it() {
     let step = "builtin = 'count'\ngroup_by = []\nwindow = { type = 'tumbling', size = '1m', grace = '0s' }\nemit = 'close'";
     let job = Job::new(&pipeline("threads = 1", "quiet = '2s'", step));
-    broker().create(&job.topic("in"), 8, &[("retention.ms", "-1")]);
+    broker().create(&job.topic("in"), 8, FOR_EVER);
     let mut host = job.start();
     host.await_status("quiet", |status| status["tasks"][8]["inputs"][0]["quiet"] == true);
     host.await_caught_up();
@@ -241,7 +244,7 @@ fn a_quiet_partition_whose_windows_idle_will_close_holds_the_clock_until_then() 
     let day = day([1, 2, 3, 4, 0, 0, 0, 0]);
     fill(&job, "in", 4, &day);
     let host = job.start();
-    let times = day.iter().map(|(.., time)| *time).chain([MIDNIGHT + 48 * HOUR]);
+    let times = day.iter().map(|(.., time)| *time).chain([*MIDNIGHT + 48 * HOUR]);
     assert_closed(&job, "out", &counts(times.map(|time| ("[]".into(), time)), HOUR));
     host.stop().says(&[" 0 late"]);
 }
@@ -250,7 +253,7 @@ fn a_quiet_partition_whose_windows_idle_will_close_holds_the_clock_until_then() 
 fn idle_fires_the_last_timer_and_then_the_job_stops_writing() {
     let body =
         pipeline("", "idle = '200ms'", "plugin = \"@alarm\"").replace("aggregate", "process");
-    let job = with_topics(&body, 1);
+    let job = with_old_records(&body, 1);
     let mut host = job.start();
     let at = SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() + 1500;
     broker().produce(&job.topic("in"), [("a", format!("{{\"set\":{at}}}"))]);

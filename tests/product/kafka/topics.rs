@@ -80,7 +80,7 @@ fn merged_topics_of_unlike_partition_counts_are_repartitioned() {
 
 #[test]
 fn null_empty_and_json_null_pass_through_unchanged() {
-    let job = with_topics(
+    let job = with_old_records(
         "[source.NAME-in]\nformat = 'bytes'\nkey_format = 'bytes'\n[sink.NAME-out]\ninput = 'NAME-in'\nformat = 'bytes'\nkey_format = 'bytes'",
         1,
     );

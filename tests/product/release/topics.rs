@@ -86,6 +86,9 @@ fn remove_leftovers(job: &Job) {
 fn create(topics: &[Topic]) {
     let requests = topics.iter().map(|Topic { name, settings, partitions, .. }| {
         let request = NewTopic::new(name, partitions.len() as i32, TopicReplication::Fixed(1));
+        // Their records grow older each day.
+        let is_kept = settings.contains_key("retention.ms");
+        let request = if is_kept { request } else { request.set("retention.ms", "-1") };
         settings.iter().fold(request, |request, (name, value)| request.set(name, value))
     });
     let (admin, requests) = (broker().admin(), requests.collect::<Vec<_>>());

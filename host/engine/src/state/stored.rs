@@ -50,8 +50,8 @@ pub(crate) const MEMBER: u8 = b'm';
 /// [`keyed`]: where a row came from, in a table with several partitions or inputs. Value: the input and
 /// the partition as one number, the row's time, and when this entry expires or 0 (i64 each).
 pub(crate) const ORIGIN: u8 = b'n';
-/// Then a topic. Value: the next offset to read (i64), and if that is a pack that has been begun,
-/// how many of its rows are left (i64).
+/// Then a topic. Value: the next offset to read, how many rows are left if that is a pack that has
+/// been begun, and the leader's epoch (i64 each). The last one or two may be missing.
 pub(crate) const OFFSET: u8 = b'o';
 /// Then a serial number: a result that is still owed. Value: a whole row.
 pub(crate) const OWED: u8 = b'p';

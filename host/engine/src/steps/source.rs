@@ -5,7 +5,9 @@ use crate::task::Emitter;
 use crate::{Dating, Failure, Record, Row, State, TIME_MAX, placing_key};
 use std::borrow::Cow;
 use wasmill_formats::debezium::{self, ChangeEvent};
-use wasmill_formats::{Datum, Format, Key, Keying, Undecoded};
+use wasmill_formats::{
+    Datum, Format, KEY_SCHEMA_HEADER, Key, Keying, Undecoded, VALUE_SCHEMA_HEADER,
+};
 use wasmill_pipeline::{EdgeKind, Source};
 
 /// A record's place in the order of event time. One that cannot be read is -1, a table's snapshot
@@ -44,6 +46,7 @@ pub(crate) fn decode<T>(
     take: impl FnOnce(Row) -> Result<T, Failure>,
 ) -> Result<Option<T>, Failure> {
     let format = source.encoding.value;
+    refuse_frame(format, record.value, "format")?;
     // Following a pointer checks the JSON on the way.
     let is_read = source.key.is_some() || source.timestamp.is_some() || source.envelope.is_some();
     let text =
@@ -169,11 +172,29 @@ pub(crate) fn gather<T>(
     })
 }
 
+#[inline]
+fn refuse_frame(format: Format, bytes: Option<&[u8]>, setting: &str) -> Result<(), String> {
+    let fitting = match bytes {
+        Some([0, 0..0x80, _, _, _, body @ ..]) if format == Format::Json => {
+            match format.decode(body) {
+                Ok(_) => r#""json-schema""#,
+                Err(_) => r#""avro" or "protobuf""#,
+            }
+        }
+        _ => return Ok(()),
+    };
+    Err(format!(
+        "it is not JSON, but begins with a schema registry's header; give the source {setting} = {fitting}"
+    ))
+}
+
 fn json_of<'a>(source: &Source, record: &Record<'a>) -> Result<Option<Cow<'a, str>>, Undecoded> {
     Ok(match (record.value, &source.transcoders.value) {
         (None, _) => None,
         (Some(bytes), None) => Some(Datum::raw(bytes).as_str()?.into()),
-        (Some(bytes), Some(transcoder)) => Some(transcoder.decode(bytes)?.into()),
+        (Some(bytes), Some(transcoder)) => {
+            Some(transcoder.decode_part(bytes, record.headers, VALUE_SCHEMA_HEADER)?.into())
+        }
     })
 }
 
@@ -201,6 +222,7 @@ pub(crate) fn own_key<'a>(
     let Some(bytes) = record.key else { return Ok((None, Cow::default())) };
     let (format, is_enveloped) = (source.encoding.key, source.envelope.is_some());
     let Some(transcoder) = &source.transcoders.key else {
+        refuse_frame(format, record.key, "key_format").map_err(unfit_key)?;
         let given = format.decode(bytes).map_err(unfit_key)?;
         if is_enveloped
             && format != Format::Bytes
@@ -216,10 +238,13 @@ pub(crate) fn own_key<'a>(
         let is_respelled = format == Format::Json && key.datum().bytes != bytes;
         return Ok((Some(key), if is_respelled { bytes.into() } else { Cow::default() }));
     };
-    let mut json = transcoder.decode(bytes).map_err(|undecoded| match undecoded {
-        Undecoded::Bad(reason) => unfit_key(reason).into(),
-        waiting => waiting,
-    })?;
+    let mut json =
+        transcoder.decode_part(bytes, record.headers, KEY_SCHEMA_HEADER).map_err(|undecoded| {
+            match undecoded {
+                Undecoded::Bad(reason) => unfit_key(reason).into(),
+                waiting => waiting,
+            }
+        })?;
     if is_enveloped
         && let Some(bare) = debezium::key_in(&json).map_err(unfit_key)?.map(Cow::into_owned)
     {

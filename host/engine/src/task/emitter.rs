@@ -4,7 +4,9 @@ use super::Tally;
 use crate::envelope::Envelope;
 use crate::records::RecordsMark;
 use crate::{Batch, Blueprint, Dating, EdgeClock, Failure, Record, Records, Row, Window};
-use wasmill_formats::{Datum, headers, partition_of};
+use wasmill_formats::{
+    Datum, Format, KEY_SCHEMA_HEADER, Kind, VALUE_SCHEMA_HEADER, headers, partition_of,
+};
 use wasmill_pipeline::{Anchor, Destination, Exit, Sink, SinkTime, WindowForm};
 
 /// Where a sink with `window = "headers"` puts the bounds, as decimal milliseconds.
@@ -59,7 +61,7 @@ impl Emitter<'_> {
     }
 
     fn send(&mut self, exit: &Exit, row: &Row) -> Result<(), String> {
-        let (key, value, transcoded);
+        let (key, value, transcoded, own_headers);
         let (topic, offset) = (exit.topic, i64::from(row.cause));
         let record = match exit.to {
             Destination::Sink(_) if row.dating == Dating::Past => return Ok(()),
@@ -82,6 +84,7 @@ impl Emitter<'_> {
                 value = (row.value.map(|value| sink.encoding.value.encode(value)).transpose())
                     .map_err(|reason| unfit("value", reason))?;
                 self.tally.written += 1;
+                own_headers = without_schema_ids(sink, row);
                 let (key, value) = (key.as_deref(), value.as_deref());
                 let record = Record {
                     topic,
@@ -90,7 +93,7 @@ impl Emitter<'_> {
                     time: if sink.timestamp == SinkTime::Now { self.now } else { row.time },
                     key,
                     value,
-                    headers: row.headers,
+                    headers: own_headers.as_deref().unwrap_or(row.headers),
                     rows_left: 0,
                 };
                 let record = match row.window {
@@ -164,6 +167,25 @@ impl Emitter<'_> {
         self.outbox.cut_back(mark.outbox);
         *self.tally = mark.tally;
     }
+}
+
+/// Nothing if the row has none to lose. An id holds only for bytes that have not been decoded, and
+/// Confluent's deserializers would prefer it to the sink's.
+fn without_schema_ids(sink: &Sink, row: &Row) -> Option<Vec<u8>> {
+    let is_raw = |format, datum: Option<Datum>| {
+        format == Format::Bytes && datum.is_none_or(|it| it.kind == Kind::Bytes)
+    };
+    let is_stale = |name| match name {
+        KEY_SCHEMA_HEADER => !is_raw(sink.encoding.key, row.key),
+        VALUE_SCHEMA_HEADER => !is_raw(sink.encoding.value, row.value),
+        _ => false,
+    };
+    headers::iter(row.headers).any(|(name, _)| is_stale(name)).then(|| {
+        let (mut packed, kept) =
+            (Vec::new(), headers::iter(row.headers).filter(|(name, _)| !is_stale(name)));
+        kept.for_each(|(name, value)| headers::push(&mut packed, name, value));
+        packed
+    })
 }
 
 fn with_window<'a>(

@@ -197,7 +197,7 @@ impl Task {
         for lane in &mut self.lanes {
             let mut taken = (range.start..end).rev().map(|index| records.get(index));
             if let Some(last) = taken.find(|record| record.topic == lane.topic) {
-                lane.place = Some(Place::after(&last));
+                lane.place = Some(Place::after(&last, lane.place));
             }
         }
         Ok(end)

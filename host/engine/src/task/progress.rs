@@ -21,13 +21,16 @@ pub(super) struct Place {
     offset: i64,
     /// If the record there is a pack that has been begun. Else 0.
     rows_left: u32,
+    /// The epoch of a leader under which the partition had reached the offset.
+    epoch: Option<i32>,
 }
 
 impl Place {
-    pub fn after(record: &Record) -> Place {
+    pub fn after(record: &Record, before: Option<Place>) -> Place {
         Place {
             offset: record.offset + i64::from(record.rows_left == 0),
             rows_left: record.rows_left,
+            epoch: before.and_then(|before| before.epoch),
         }
     }
 
@@ -36,6 +39,7 @@ impl Place {
             ([offset, rest @ ..], []) => Ok(Place {
                 offset: i64::from_le_bytes(*offset),
                 rows_left: rest.first().map_or(0, |rows| i64::from_le_bytes(*rows) as u32),
+                epoch: rest.get(1).map(|epoch| i64::from_le_bytes(*epoch) as i32),
             }),
             _ => Err(stored::unreadable()),
         }
@@ -81,8 +85,26 @@ impl Task {
         for lane in
             self.lanes.iter_mut().filter(|lane| lane.topic == topic && lane.offset() < Some(offset))
         {
-            lane.place = Some(Place { offset, rows_left: 0 });
+            let epoch = lane.place.and_then(|place| place.epoch);
+            lane.place = Some(Place { offset, rows_left: 0, epoch });
         }
+    }
+
+    /// Moves an input back, to where its partition has been truncated.
+    pub fn rewind(&mut self, topic: TopicId, offset: i64) {
+        for lane in self.lanes.iter_mut().filter(|lane| lane.topic == topic) {
+            lane.place = Some(Place { offset, rows_left: 0, epoch: None });
+        }
+    }
+
+    /// The leader epoch that is stored with an input's offset.
+    pub fn epoch(&self, topic: TopicId) -> Option<i32> {
+        self.lanes.iter().find(|lane| lane.topic == topic)?.place?.epoch
+    }
+
+    pub fn set_epoch(&mut self, topic: TopicId, epoch: Option<i32>) {
+        let lanes = self.lanes.iter_mut().filter(|lane| lane.topic == topic);
+        lanes.filter_map(|lane| lane.place.as_mut()).for_each(|place| place.epoch = epoch);
     }
 
     /// The version of each step that the task last recorded.
@@ -126,13 +148,10 @@ impl Task {
     pub(super) fn store_offsets(&mut self) -> Result<(), StoreError> {
         for lane in self.lanes.iter_mut().filter(|lane| lane.place != lane.stored_place) {
             let key = stored::offset_key(&self.blueprint.layout.topic(lane.topic).name);
-            let Some(Place { offset, rows_left }) = lane.place else { continue };
-            let numbers = [offset, rows_left.into()];
-            put_numbers(
-                &mut self.states[lane.state].1,
-                &key,
-                &numbers[..1 + usize::from(rows_left > 0)],
-            )?;
+            let Some(Place { offset, rows_left, epoch }) = lane.place else { continue };
+            let numbers = [offset, rows_left.into(), epoch.unwrap_or(0).into()];
+            let count = if epoch.is_some() { 3 } else { 1 + usize::from(rows_left > 0) };
+            put_numbers(&mut self.states[lane.state].1, &key, &numbers[..count])?;
             lane.stored_place = lane.place;
         }
         Ok(())

@@ -10,6 +10,7 @@ use std::ptr;
 use std::time::Duration;
 use wasmill_engine::Record;
 use wasmill_formats::headers;
+use wasmill_runtime::log::Partition;
 
 /// A consumer, and the records that it last handed over.
 pub(crate) struct Fetched {
@@ -125,7 +126,22 @@ impl Message {
         (self.fields().rkt.addr(), self.fields().partition as u32)
     }
 
-    pub fn topic(&self) -> String {
+    pub fn partition(&self) -> Partition {
+        Partition { topic: self.topic(), index: self.origin().1 }
+    }
+
+    /// For an error in a batch of records, that batch's first.
+    pub fn offset(&self) -> i64 {
+        self.fields().offset
+    }
+
+    /// librdkafka's words for its error.
+    pub fn reason(&self) -> String {
+        // SAFETY: the text belongs to the message.
+        unsafe { string(rd_kafka_message_errstr(self.fields())) }
+    }
+
+    fn topic(&self) -> String {
         let topic = self.fields().rkt;
         // SAFETY: the message holds a reference to its topic.
         if topic.is_null() { String::new() } else { unsafe { string(rd_kafka_topic_name(topic)) } }

@@ -48,7 +48,8 @@ fn flatten(
 pub(super) fn kafka(table: &Tables<toml::Value>, folder: &Path) -> Checked<Vec<KafkaProperty>> {
     let mut all = properties(table)?;
     for KafkaProperty { name, value: Secret(value), .. } in &mut all {
-        if name.ends_with(".location") && !["", "probe"].contains(&value.as_str()) {
+        let is_path = name.ends_with(".location") || name.ends_with(".keytab");
+        if is_path && !["", "probe"].contains(&value.as_str()) {
             *value = folder.join(&value).to_string_lossy().into_owned();
         }
     }
@@ -104,6 +105,34 @@ pub(super) fn registry(
         (None, None, Some(token)) => Some(Login::Bearer(token.clone())),
         _ => return Err(refuse("give `username` and `password`, or a `token`")),
     };
+    if login.is_some() && table.oauth.is_some() {
+        return Err(refuse("`oauth` takes the place of `username`, `password` and `token`"));
+    }
+    let oauth = table.oauth.as_ref().map(|oauth| {
+        let client = oauth.client_id.as_ref().zip(oauth.client_secret.as_ref());
+        if client.is_none() && !oauth.url.starts_with("file://") {
+            return Err(refuse(
+                "a token endpoint needs `oauth.client_id` and `oauth.client_secret`",
+            ));
+        }
+        let login =
+            client.map(|(id, Secret(secret))| Login::Basic(Secret(format!("{id}:{secret}"))));
+        Ok(Oauth { url: oauth.url.clone(), login, scope: oauth.scope.clone() })
+    });
+    let (oauth, headers) = (oauth.transpose()?, table.headers.clone().unwrap_or_default());
+    let is_name = |name: &str| {
+        !name.is_empty()
+            && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+    };
+    if let Some((name, _)) = headers
+        .iter()
+        .find(|(name, Secret(value))| !is_name(name) || value.contains(char::is_control))
+    {
+        return Err(refuse(&format!(
+            "`{}` and its value cannot be an HTTP header",
+            name.escape_debug()
+        )));
+    }
     let [ca, certificate, key] =
         [&table.ca, &table.certificate, &table.key].map(|it| Some(folder.join(it.as_ref()?)));
     if certificate.is_some() != key.is_some() {
@@ -113,7 +142,7 @@ pub(super) fn registry(
         table.url.split(',').map(url).collect::<Checked<_>>()?,
         certificate.zip(key).map(Into::into),
     );
-    Ok(RegistrySettings { urls, login, ca, identity, span: spanned.span() })
+    Ok(RegistrySettings { urls, login, oauth, headers, ca, identity, span: spanned.span() })
 }
 
 /// A source or a sink.
@@ -140,15 +169,16 @@ impl End<'_> {
         let fault = match table {
             _ if !format.has_schema() && setting.is_none() => return Ok(None),
             _ if !format.has_schema() => {
-                format!("a schema needs {prefix}format = \"avro\" or \"protobuf\"")
+                format!("a schema needs {prefix}format = \"avro\", \"protobuf\" or \"json-schema\"")
             }
-            SchemaTable { message: Some(_), .. } if format == Format::Avro => {
+            SchemaTable { message: Some(_), .. } if format != Format::Protobuf => {
                 "only Protobuf has a `message`".into()
             }
-            SchemaTable { id: Some(_), .. } | SchemaTable { subject: Some(_), .. }
-                if !self.is_sink || !is_framed =>
-            {
-                "`id` and `subject` are for a sink that writes Confluent's header".into()
+            SchemaTable { id: Some(_), .. } if !self.is_sink || !is_framed => {
+                "`id` is for a sink that writes Confluent's header".into()
+            }
+            SchemaTable { subject: Some(_), .. } if !is_framed => {
+                "records with no header have no `subject`".into()
             }
             SchemaTable { file: None, .. } if !is_framed => {
                 "records with no header need the schema's `file`".into()

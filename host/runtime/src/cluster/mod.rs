@@ -6,7 +6,6 @@ mod query;
 pub use query::Found;
 
 use crate::control::{Contact, Role};
-use crate::log::{At, Partition};
 use crate::{Error, Job, Result, Skip};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -43,7 +42,7 @@ impl Job {
         Ok(match question {
             Question::Status => json!(self.local_status()),
             Question::IsLive { step: name, version } => {
-                self.catch_up()?;
+                self.control.catch_up()?;
                 json!(
                     self.has_loaded_latest(step(name)?) && self.is_live_here(step(name)?, *version)
                 )
@@ -59,24 +58,17 @@ impl Job {
         })
     }
 
-    /// It waits for the broker outside the lock, so that requests cannot hold up the host's thread.
-    fn catch_up(&self) -> Result<()> {
-        let partition = Partition::new(&self.blueprint.pipeline.control_topic(), 0);
-        let end = self.parts.log.offset(&partition, At::End)?;
-        self.control.lock().catch_up_to(end)
-    }
-
     /// Asks each of these hosts, this one among them or not.
     pub(crate) fn ask<T: DeserializeOwned>(
         &self,
         questions: Vec<(String, Question)>,
     ) -> Vec<Result<T>> {
-        let control = self.control.lock();
+        let ledger = self.control.ledger();
         let contact = |host: &String| {
-            control.ledger.hello(host).filter(|_| *host != self.parts.host)?.contact.clone()
+            ledger.hello(host).filter(|_| *host != self.parts.host)?.contact.clone()
         };
         let contacts: Vec<_> = questions.iter().map(|(host, _)| contact(host)).collect();
-        drop(control);
+        drop(ledger);
         let remote: Vec<_> = (contacts.iter().zip(&questions))
             .filter_map(|(contact, (_, question))| Some((contact.clone()?, question.clone())))
             .collect();
@@ -107,8 +99,7 @@ impl Job {
             return Ok(());
         }
         let working = self.hosts(|role| role == Role::Working).pop().unwrap_or_default();
-        let contact =
-            self.control.lock().ledger.hello(&working).and_then(|hello| hello.contact.clone());
+        let contact = self.control.ledger().hello(&working).and_then(|hello| hello.contact.clone());
         let url = contact.map(|contact| contact.url).unwrap_or_default();
         Err(Error::retry(format!(
             "this host waits, with another pipeline file than the one that runs; ask the host at {url}"
@@ -117,8 +108,8 @@ impl Job {
 
     /// This one first.
     fn hosts(&self, is_wanted: fn(Role) -> bool) -> Vec<String> {
-        let control = self.control.lock();
-        let shares = control.ledger.last_plan().into_iter().flat_map(|plan| &plan.shares);
+        let ledger = self.control.ledger();
+        let shares = ledger.last_plan().into_iter().flat_map(|plan| &plan.shares);
         let others = shares.filter(|share| share.host != self.parts.host && is_wanted(share.role));
         std::iter::once(&self.parts.host).chain(others.map(|share| &share.host)).cloned().collect()
     }

@@ -25,8 +25,8 @@ impl Job {
         let other = match answer {
             Ok(other) => other,
             Err(error) => {
-                let control = self.control.lock();
-                let hello = control.ledger.hello(host);
+                let ledger = self.control.ledger();
+                let hello = ledger.hello(host);
                 status.ready = false;
                 return status.hosts.push(HostStatus {
                     host: host.to_owned(),

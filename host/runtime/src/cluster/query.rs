@@ -129,8 +129,8 @@ impl Job {
             // Even for one key: the input's producer may use any partitioner.
             _ => (0..count).map(|partition| (partition, Vec::new())).collect(),
         };
-        let control = self.control.lock();
-        let Some(plan) = control.ledger.last_plan() else { return Ok(sources) };
+        let ledger = self.control.ledger();
+        let Some(plan) = ledger.last_plan() else { return Ok(sources) };
         if plan.topology != plan::topology(&self.blueprint) {
             return Err(Error::retry(
                 "this host has another pipeline file than those that run; ask one of them",
@@ -149,7 +149,7 @@ impl Job {
         shares.sort_by_key(|share| share.host == self.parts.host);
         for share in shares {
             let is_warm = |task: &TaskId| {
-                control.ledger.hello(&share.host).is_some_and(|hello| hello.warm.contains(task))
+                ledger.hello(&share.host).is_some_and(|hello| hello.warm.contains(task))
             };
             offer(share, &mut share.followed().filter(is_warm));
         }
@@ -186,8 +186,8 @@ impl Job {
         let is_same = self.placement().is_some_and(|now| Arc::ptr_eq(&now, &placement))
             && self.are_whole(stage, partitions);
         let is_outdated = || {
-            let _unreachable = self.catch_up();
-            self.control.lock().ledger.lineage(spec).number() != version.number
+            let _unreachable = self.control.catch_up();
+            self.control.ledger().lineage(spec).number() != version.number
         };
         match outcome {
             _ if !is_same => Err(moving()),
@@ -236,16 +236,16 @@ impl Job {
         }
         let Some(&first) = owned.first() else { return Ok(staleness) };
         // A host that has been cut off or frozen does not know that its tasks have moved.
-        self.catch_up()?;
-        let control = self.control.lock();
+        self.control.catch_up()?;
+        let ledger = self.control.ledger();
         let is_ours = |plan: &Plan| {
             plan.generation == placement.generation
                 && plan.shares.iter().any(|latest| latest.member == share.member)
         };
-        if !control.ledger.last_plan().is_some_and(is_ours) {
+        if !ledger.last_plan().is_some_and(is_ours) {
             return Err(unavailable(step, first, "has moved"));
         }
-        drop(control);
+        drop(ledger);
         let mut desks = self.desks.iter();
         if !desks.all(|desk| {
             desk.is_behind_log.try_lock_for(COMMIT_WAIT_MAX).is_some_and(|is_behind| !*is_behind)

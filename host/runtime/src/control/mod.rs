@@ -12,55 +12,108 @@ pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, 
 pub use placement::{Contact, Role};
 pub(crate) use placement::{Hello, Plan, Share, TaskId};
 
-use crate::log::{At, Partition, Reader, Subscription};
-use crate::{Clock, Error, Log, Result};
+use crate::log::{At, Partition, Position, Reader, Subscription};
+use crate::{Clock, Error, ErrorKind, Log, Result, truncation};
 use messages::Unreadable;
+use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::Records;
 
 const STALL_MAX: Duration = Duration::from_secs(15);
+const POLL_WAIT: Duration = Duration::from_millis(20);
 
+/// Any thread may use it. No lock is held while it waits for the log to answer.
 pub(crate) struct Control {
     log: Arc<dyn Log>,
     clock: Arc<dyn Clock>,
     partition: Partition,
-    reader: Box<dyn Reader>,
+    follower: Mutex<Follower>,
+    ledger: Mutex<Ledger>,
+}
+
+struct Follower {
+    /// Nothing after it has failed, until the control is [mended](Control::mend).
+    reader: Option<Box<dyn Reader>>,
+    /// The ledger has all before it.
+    position: Position,
+    /// After such an error the ledger may have a gap, and must decide nothing more.
     health: Result<()>,
-    pub ledger: Ledger,
 }
 
 impl Control {
     /// Reads the topic, which must exist, to its end.
     pub fn open(log: &Arc<dyn Log>, clock: &Arc<dyn Clock>, topic: &str) -> Result<Control> {
-        let partition = Partition::new(topic, 0);
-        let mut reader = log.reader()?;
-        reader.assign(&[Subscription {
-            partition: partition.clone(),
-            offset: None,
-            inbox: 0,
-            topic: Default::default(),
-        }])?;
-        let (log, clock, ledger) = (log.clone(), clock.clone(), Ledger::default());
-        let mut control = Control { log, clock, partition, reader, health: Ok(()), ledger };
+        let follower = Follower { reader: None, position: Position::default(), health: Ok(()) };
+        let control = Control {
+            log: log.clone(),
+            clock: clock.clone(),
+            partition: Partition::new(topic, 0),
+            follower: Mutex::new(follower),
+            ledger: Mutex::default(),
+        };
         control.catch_up()?;
         Ok(control)
     }
 
-    /// Applies the messages that have arrived, and returns how many.
-    pub fn poll(&mut self, wait: Duration) -> Result<usize> {
-        // After an error the ledger may have a gap, and must decide nothing more.
-        self.health.clone()?;
-        let outcome = self.read(wait).map_err(|error| Error::refused(error.message));
-        self.health = outcome.clone().map(drop);
-        outcome
+    /// Let go of it before any call to the log.
+    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        self.ledger.lock()
     }
 
-    fn read(&mut self, wait: Duration) -> Result<usize> {
-        let mut inbox = [Records::default()];
-        let count = self.reader.fill(&mut inbox, wait)?;
-        for record in inbox[0].iter() {
-            self.ledger.apply(&record).map_err(|why| {
+    /// Applies the messages that have arrived, unless another thread is doing so.
+    pub fn poll(&self) -> Result<()> {
+        self.follower.try_lock().map_or(Ok(()), |mut it| self.read(&mut it, Duration::ZERO))
+    }
+
+    /// Starts a new reader if there is none.
+    pub fn mend(&self) -> Result<()> {
+        let position = match &*self.follower.lock() {
+            Follower { reader: None, position, .. } => *position,
+            _ => return Ok(()),
+        };
+        let (partition, has_read) = (self.partition.clone(), position.offset > 0);
+        let known = [(partition.clone(), position)].into();
+        let lost = has_read.then(|| truncation::find_now(&*self.log, &known)).transpose()?;
+        if let Some(lost) = lost.into_iter().flatten().next() {
+            return Err(Error::refused(format!(
+                "{}. Deploys may be among what is lost: start the hosts again, see `wasmill history`, \
+                 and repeat those that it lacks",
+                lost.cause()
+            )));
+        }
+        let mut reader = self.log.reader()?;
+        // It has just been checked, and the reader's own check would wait for the log in a poll.
+        let (offset, epoch) = (has_read.then_some(position.offset), None);
+        let topic = Default::default();
+        reader.assign(&[Subscription { partition, offset, epoch, inbox: 0, topic }])?;
+        let mut follower = self.follower.lock();
+        if follower.reader.is_none() && follower.position == position {
+            follower.reader = Some(reader);
+        }
+        Ok(())
+    }
+
+    fn read(&self, follower: &mut Follower, wait: Duration) -> Result<()> {
+        follower.health.clone()?;
+        let (Some(mut reader), mut inbox) = (follower.reader.take(), [Records::default()]) else {
+            return Ok(());
+        };
+        reader.fill(&mut inbox, wait)?;
+        let offset = reader.positions()?.remove(&self.partition);
+        if let Some(offset) = offset.filter(|&offset| offset > follower.position.offset) {
+            let epoch = reader.epochs()?.remove(&self.partition);
+            follower.health = self.apply(&inbox[0]);
+            follower.position = Position { offset, epoch };
+        }
+        follower.reader = Some(reader);
+        follower.health.clone()
+    }
+
+    fn apply(&self, records: &Records) -> Result<()> {
+        let mut ledger = self.ledger();
+        records.iter().try_for_each(|record| {
+            ledger.apply(&record).map_err(|why| {
                 let (topic, offset) = (&self.partition.topic, record.offset);
                 Error::refused(match why {
                     Unreadable::Foreign => format!(
@@ -72,30 +125,36 @@ impl Control {
                          upgrade this one"
                     ),
                 })
-            })?;
-        }
-        Ok(count)
+            })
+        })
     }
 
     /// Applies all that had been posted when this was called.
-    pub fn catch_up(&mut self) -> Result<()> {
-        self.catch_up_to(self.log.offset(&self.partition, At::End)?)
-    }
-
-    pub fn catch_up_to(&mut self, end: i64) -> Result<()> {
-        let mut last_progress = self.clock.elapsed();
-        while self.reader.positions()?.get(&self.partition).copied().unwrap_or(0) < end {
-            if self.poll(Duration::from_millis(20))? > 0 {
-                last_progress = self.clock.elapsed();
+    pub fn catch_up(&self) -> Result<()> {
+        let end = self.log.offset(&self.partition, At::End)?;
+        let (mut reached, mut last_progress) = (-1, self.clock.elapsed());
+        loop {
+            self.mend()?;
+            let mut follower = self.follower.lock();
+            if follower.position.offset >= end {
+                return follower.health.clone();
+            }
+            if follower.position.offset > reached {
+                (reached, last_progress) = (follower.position.offset, self.clock.elapsed());
             } else if self.clock.elapsed() - last_progress > STALL_MAX {
-                return Err(Error::retry(format!("cannot read {} to its end", self.partition)));
+                let damage = follower.reader.as_ref().and_then(|it| it.damage().pop_first());
+                let stalled = || format!("cannot read {} to its end", self.partition);
+                return Err(Error::retry(damage.map_or_else(stalled, |(_, cause)| cause)));
+            }
+            match self.read(&mut follower, POLL_WAIT) {
+                Err(error) if error.kind != ErrorKind::Restart => return Err(error),
+                _ => MutexGuard::unlock_fair(follower),
             }
         }
-        Ok(())
     }
 
     /// Posts in order, then catches up, so that the ledger shows how they fared.
-    pub fn post(&mut self, postings: &[Posting]) -> Result<()> {
+    pub fn post(&self, postings: &[Posting]) -> Result<()> {
         if postings.is_empty() {
             return Ok(());
         }
@@ -111,12 +170,12 @@ impl Control {
         self.catch_up()
     }
 
-    pub fn tidy(&mut self, new_id: impl Fn() -> String) -> Result<()> {
-        let orphans = self.ledger.orphans(self.clock.wall()).into_iter();
-        let abandoned: Vec<_> = orphans
+    pub fn tidy(&self, new_id: impl Fn() -> String) -> Result<()> {
+        let abandoned: Vec<_> = (self.ledger().orphans(self.clock.wall()).into_iter())
             .map(|upload| Message::Abandon { upload: upload.to_owned() }.posting(&new_id()))
             .collect();
         self.post(&abandoned)?;
-        self.post(&self.ledger.litter(self.clock.wall()))
+        let litter = self.ledger().litter(self.clock.wall());
+        self.post(&litter)
     }
 }

@@ -97,7 +97,8 @@ impl EmbeddedLog {
 }
 
 fn group_offset(partition: Partition, log: &PartitionLog) -> Option<GroupOffset> {
-    Some(GroupOffset { partition, offset: log.committed?, ours: true, note: log.note.clone() })
+    let note = log.note.clone();
+    Some(GroupOffset { partition, offset: log.committed?, epoch: None, ours: true, note })
 }
 
 impl Log for EmbeddedLog {
@@ -117,6 +118,7 @@ impl Log for EmbeddedLog {
             expires: false,
             tombstone_millis: TOMBSTONE_RETENTION.as_millis() as i64,
             denied: Default::default(),
+            unsafe_setting: None,
         };
         Ok(named.map(|topic| (topic.name.clone(), describe(topic))).collect())
     }

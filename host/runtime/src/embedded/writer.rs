@@ -1,6 +1,6 @@
 use super::topics::{Entry, Fate, Place, Topics};
 use super::{EmbeddedLog, Inner};
-use crate::log::{Generation, Notes, Offsets, Receipt, Writer};
+use crate::log::{Generation, Notes, Offsets, Positions, Receipt, Writer};
 use crate::{Error, Result, WriteBatch};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -101,7 +101,7 @@ impl Writer for EmbeddedWriter {
 
     fn send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()> {
@@ -110,7 +110,8 @@ impl Writer for EmbeddedWriter {
         if !group.is_current(generation) {
             return Err(Error::restart("the group has moved on to a new generation"));
         }
-        (transaction.offsets, transaction.notes) = (offsets.clone(), notes.clone());
+        transaction.offsets = offsets.iter().map(|(at, it)| (at.clone(), it.offset)).collect();
+        transaction.notes = notes.clone();
         Ok(())
     }
 

@@ -9,7 +9,7 @@ mod sampling;
 
 pub(crate) use sampling::find;
 
-use crate::control::{Control, Message};
+use crate::control::{Control, Ledger, Message};
 use crate::{Error, Job, Result, Survey};
 use std::sync::Arc;
 use wasmill_engine::Task;
@@ -44,27 +44,37 @@ impl Fits {
     }
 }
 
-/// Adds what was `found` to the control topic, and returns the layout that all hosts now come to.
+/// Adds what was `found` to the control topic, and returns the layout that all hosts now come to,
+/// with the revision of its homes.
 pub(crate) fn settle(
-    control: &mut Control,
+    control: &Control,
     pipeline: &Pipeline,
     layout: &Layout,
     found: &Homes,
     new_id: impl Fn() -> String,
-) -> Result<Layout> {
+) -> Result<(Layout, u32)> {
     for _ in 0..POSTS_MAX {
-        let planned = layout.replan(pipeline, control.ledger.homes.narrowed_by(found));
-        if planned.homes == control.ledger.homes {
-            return Ok(planned);
+        let ledger = control.ledger();
+        let planned = layout.replan(pipeline, ledger.homes.narrowed_by(found));
+        if planned.homes == ledger.homes {
+            return Ok((planned, ledger.homes_revision));
         }
-        let revision = control.ledger.homes_revision + 1;
+        let revision = ledger.homes_revision + 1;
+        drop(ledger);
         control.post(&[Message::Homes { revision, homes: planned.homes }.posting(&new_id())])?;
     }
     Err(Error::retry("other hosts keep changing how the job's inputs are partitioned"))
 }
 
 impl Job {
-    /// Whether it has stopped because an input now has to be repartitioned. See [`Job::reopen`].
+    /// Has it stop, to be opened again.
+    pub(crate) fn outdate(&self) {
+        self.fits.lock().is_outdated = true;
+        self.stop();
+    }
+
+    /// Whether it has stopped because an input now has to be repartitioned, or a global table be
+    /// loaded afresh. See [`Job::reopen`].
     pub fn is_outdated(&self) -> bool {
         self.fits.lock().is_outdated
     }
@@ -98,25 +108,26 @@ impl Job {
     }
 
     /// Whether the job has yet to act on all that the control topic says of homes.
-    pub(crate) fn is_behind_homes(&self, control: &Control) -> bool {
-        self.fits.lock().revision != control.ledger.homes_revision
+    pub(crate) fn is_behind_homes(&self, ledger: &Ledger) -> bool {
+        self.fits.lock().revision != ledger.homes_revision
     }
 
-    /// On the host's thread: posts what the workers have found, and acts on what any host has posted.
+    /// Posts what the workers have found, and acts on what any host has posted.
     pub(crate) fn follow_homes(&self) -> Result<()> {
         let (pipeline, layout) = (&self.blueprint.pipeline, &self.blueprint.layout);
-        let mut control = self.control.lock();
-        if self.is_stopping() || !(self.is_behind_homes(&control) || self.awaits_homes()) {
+        let is_behind = self.is_behind_homes(&self.control.ledger());
+        if self.is_stopping() || !(is_behind || self.awaits_homes()) {
             return Ok(());
         }
         let found = self.fits.lock().found.clone();
         let named = (found.into_iter().enumerate())
             .filter_map(|(source, fits)| Some((layout.source_in_homes(source)?.to_owned(), fits)));
         let found = Homes { sources: named.collect(), ..Homes::default() };
-        let planned = settle(&mut control, pipeline, layout, &found, || self.new_id())?;
+        let (planned, revision) =
+            settle(&self.control, pipeline, layout, &found, || self.new_id())?;
         let mut fits = self.fits.lock();
         if planned.runs_like(layout) {
-            (fits.expected, fits.revision) = (planned.source_fits, control.ledger.homes_revision);
+            (fits.expected, fits.revision) = (planned.source_fits, revision);
             return Ok(());
         }
         let added = planned.topics.iter().filter(|topic| {
@@ -127,8 +138,8 @@ impl Job {
             "keys have come in other partitions than their state is in, so they go through `{}` from now on",
             added.map(|topic| topic.name.as_str()).collect::<Vec<_>>().join("` and `")
         );
-        fits.is_outdated = true;
-        self.stop();
+        drop(fits);
+        self.outdate();
         Ok(())
     }
 }

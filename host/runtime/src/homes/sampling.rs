@@ -177,6 +177,7 @@ impl Sampler<'_> {
             let subscribe = |(partition, part): &(&Partition, Range<i64>)| Subscription {
                 partition: (*partition).clone(),
                 offset: Some(part.start),
+                epoch: None,
                 inbox: 0,
                 topic: Default::default(),
             };

@@ -2,6 +2,7 @@
 
 use crate::control::Plan;
 use crate::log::{Offsets, Partition};
+use crate::service::Work;
 use crate::{Error, Job, Result};
 use std::time::Duration;
 use wasmill_pipeline::TopicRole;
@@ -13,46 +14,55 @@ pub(super) struct Chores {
     watch_at: Duration,
     purge_at: Duration,
     purged: Offsets,
-    /// Writers that are gone, and whose open transactions hold up every reader behind them.
-    to_fence: Vec<String>,
 }
 
-impl Chores {
-    pub fn new(job: &Job) -> Chores {
-        let (now, host) = (job.parts.clock.elapsed(), &job.parts.host);
-        let workers_before = job.control.lock().ledger.hello(host).map_or(0, |hello| hello.workers);
-        Chores {
-            watch_at: now + WATCH_INTERVAL,
-            purge_at: now + PURGE_INTERVAL,
-            purged: Offsets::new(),
-            to_fence: (job.workers()..workers_before)
-                .map(|worker| job.writer_id(host, worker))
-                .collect(),
-        }
+pub(super) fn note_departures(job: &Job, before: Option<&Plan>, plan: &Plan) {
+    let shares = before.iter().flat_map(|before| &before.shares);
+    for gone in shares.filter(|old| plan.shares.iter().all(|share| share.host != old.host)) {
+        let busy = gone.workers.min(gone.tasks.len());
+        job.to_fence.lock().extend((0..busy).map(|worker| job.writer_id(&gone.host, worker)));
     }
+}
 
-    pub fn note_departures(&mut self, job: &Job, before: Option<&Plan>, plan: &Plan) {
-        let shares = before.iter().flat_map(|before| &before.shares);
-        for gone in shares.filter(|old| plan.shares.iter().all(|share| share.host != old.host)) {
-            let busy = gone.workers.min(gone.tasks.len());
-            self.to_fence.extend((0..busy).map(|worker| job.writer_id(&gone.host, worker)));
-        }
-    }
+/// Apart from the other chores, since readers are waiting for it.
+pub(super) struct Fencing;
 
-    pub fn carry_out(&mut self, job: &Job) -> Result<()> {
-        if !self.to_fence.is_empty() {
+impl Work for Fencing {
+    fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
+        let to_fence = std::mem::take(&mut *job.to_fence.lock());
+        if !to_fence.is_empty() {
             // Once is enough: the transactions' timeouts do the same, later.
             let not_fatal =
                 |error| Error::retry(format!("cannot end a departed host's transactions: {error}"));
-            job.parts.log.fence(&std::mem::take(&mut self.to_fence)).map_err(not_fatal)?;
+            job.parts.log.fence(&to_fence).map_err(not_fatal)?;
         }
+        Ok(false)
+    }
+}
+
+impl Work for Chores {
+    fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
         self.purge_repartitions(job)?;
         if job.parts.clock.elapsed() >= self.watch_at {
             let outcome = job.watch.lock().check(&*job.parts.log);
             self.watch_at = job.parts.clock.elapsed() + WATCH_INTERVAL;
             outcome?;
         }
-        Ok(())
+        Ok(false)
+    }
+}
+
+impl Chores {
+    pub fn new(job: &Job) -> Chores {
+        let (now, host) = (job.parts.clock.elapsed(), &job.parts.host);
+        let workers_before = job.control.ledger().hello(host).map_or(0, |hello| hello.workers);
+        let gone = (job.workers()..workers_before).map(|worker| job.writer_id(host, worker));
+        job.to_fence.lock().extend(gone);
+        Chores {
+            watch_at: now + WATCH_INTERVAL,
+            purge_at: now + PURGE_INTERVAL,
+            purged: Offsets::new(),
+        }
     }
 
     /// Repartition topics keep records for ever, so drop those whose effects are committed.

@@ -1,7 +1,6 @@
 //! Deletes the local state of tasks that have left this host, and of steps that have left the pipeline.
 
 use crate::control::Role;
-use crate::globals::Globals;
 use crate::shelf::Shelf;
 use crate::{Job, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -18,7 +17,7 @@ pub(super) struct Cleanup {
 
 impl Cleanup {
     /// Returns whether it deleted anything.
-    pub fn carry_out(&mut self, job: &Job, globals: Option<&Globals>) -> Result<bool> {
+    pub fn carry_out(&mut self, job: &Job) -> Result<bool> {
         let now = job.parts.clock.elapsed();
         // A host that waits for its topology to run will need what it has.
         let placement = job
@@ -29,10 +28,8 @@ impl Cleanup {
         };
         self.at = now + INTERVAL_MIN.max(cluster.keeps_unused / 10);
         let held = placement.share.held().flat_map(|task| job.shelves(task));
-        let used: BTreeSet<_> = held
-            .chain(globals.iter().flat_map(|globals| globals.shelves(job)))
-            .map(|shelf| shelf.bounds().start)
-            .collect();
+        let used: BTreeSet<_> =
+            held.chain(job.global_shelves()).map(|shelf| shelf.bounds().start).collect();
         let (known, mut deleted) = (std::mem::take(&mut self.unused_since), Vec::new());
         for shelf in Shelf::all(&job.parts.store)?
             .into_iter()

@@ -3,10 +3,13 @@
 //! The group gives membership and fencing only; tasks come from one plan per generation. A commit
 //! carries its generation, so an old owner's is either rejected or already pending, and a pending
 //! one holds up the new owner's start.
+//!
+//! Only planning waits for the log here. All else that does is a [`Service`].
 
 mod chores;
 mod cleanup;
 mod presence;
+mod reporter;
 mod standbys;
 
 use crate::control::{Message, Role, Share, Verdict};
@@ -14,11 +17,13 @@ use crate::globals::Globals;
 use crate::job::Placement;
 use crate::log::{Generation, GroupEvent, Membership};
 use crate::orders::{Assignment, Duty};
-use crate::versions::{Duties, Version, Versions};
-use crate::{Activity, Error, ErrorKind, Job, Result, plan};
-use chores::Chores;
+use crate::service::Waiting;
+use crate::versions::{Version, Versions};
+use crate::{Activity, Job, Result, Service, plan};
+use chores::{Chores, Fencing};
 use cleanup::Cleanup;
 use presence::{Presence, Wish};
+use reporter::Reporter;
 use standbys::Standbys;
 use std::sync::Arc;
 use std::time::Duration;
@@ -28,16 +33,15 @@ const PLAN_WAIT_MAX: Duration = Duration::from_secs(5);
 pub struct Host {
     job: Arc<Job>,
     membership: Option<Box<dyn Membership>>,
-    globals: Option<Globals>,
     phase: Phase,
     /// What the workers have been given.
     versions: Vec<Arc<Version>>,
-    duties: Duties,
     presence: Presence,
-    /// Only between one plan and the next rebalance, so that no worker writes the same stores.
-    standbys: Option<Standbys>,
-    chores: Chores,
     cleanup: Cleanup,
+    waiting: Waiting,
+    /// Those that it steps itself.
+    globals: Option<Service>,
+    services: Vec<Service>,
 }
 
 enum Phase {
@@ -68,21 +72,31 @@ impl Host {
         job.refuse_unfinished_import()?;
         let mut host = Host {
             membership: None,
-            globals: Globals::start(&job)?,
+            globals: Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it)),
+            services: vec![
+                Service::new(&job, "standbys", Standbys::default()),
+                Service::new(&job, "reports", Reporter::default()),
+                Service::new(&job, "fencing", Fencing),
+                Service::new(&job, "maintenance", Chores::new(&job)),
+            ],
             phase: Phase::Joining,
             versions: Vec::new(),
-            duties: Duties::default(),
-            chores: Chores::new(&job),
             presence: Presence::new(&job)?,
-            standbys: None,
             cleanup: Cleanup::default(),
+            waiting: Waiting::new("membership"),
             job: job.clone(),
         };
         (0..job.versions.len()).try_for_each(|step| job.follow_lineage(step).map(drop))?;
         host.pass_on_versions();
-        host.presence.update(&job)?;
+        host.presence.update(&job);
+        reporter::post_hello(&job)?;
         host.membership = Some(job.parts.log.join(&job.blueprint, &job.parts.host)?);
         Ok(host)
+    }
+
+    /// Hands over its services, for a caller that has a thread for each. Else it steps them itself.
+    pub fn take_services(&mut self) -> Vec<Service> {
+        self.globals.take().into_iter().chain(self.services.drain(..)).collect()
     }
 
     pub fn stop(&self) {
@@ -91,23 +105,18 @@ impl Host {
 
     /// Waits up to `wait` for news. After an error, stop and step on until `Stopped`.
     pub fn step(&mut self, wait: Duration) -> Result<Activity> {
-        match self.try_step(wait) {
-            Err(error) if matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => {
-                tracing::warn!("{error}; trying again");
-                Ok(Activity::Idle)
-            }
-            outcome => outcome,
+        let outcome = self.try_step(wait);
+        let activity = self.waiting.absorb(&self.job, outcome)?;
+        for service in self.globals.iter_mut().chain(&mut self.services) {
+            service.step(Duration::ZERO)?;
         }
+        Ok(activity.unwrap_or(Activity::Idle))
     }
 
     fn try_step(&mut self, wait: Duration) -> Result<Activity> {
         if self.job.is_stopping() && !matches!(self.phase, Phase::Stopping) {
             self.take_tasks_back(Duty::Stop, Phase::Stopping);
         }
-        let is_following =
-            self.standbys.as_mut().map_or(Ok(false), |standbys| standbys.follow(&self.job))?;
-        let is_loading = (!self.job.is_stopping() && self.follow_globals()?) || is_following;
-        let wait = if is_loading { Duration::ZERO } else { wait };
         let all_obeyed = self.job.desks.iter().all(|desk| desk.has_obeyed());
         let Some(membership) = &mut self.membership else {
             return Ok(Activity::Stopped);
@@ -136,31 +145,27 @@ impl Host {
             }
             None => {}
         }
-        self.job.control.lock().poll(Duration::ZERO)?;
-        self.job.follow_homes()?;
+        self.job.control.poll()?;
         self.pass_on_versions();
-        let replays = self.job.control.lock().ledger.replays.clone();
-        *self.job.replays.lock() = replays;
         self.follow_plan()?;
-        self.chores.carry_out(&self.job)?;
-        self.duties.carry_out(&self.job, &self.versions)?;
         self.follow_presence()?;
-        if self.cleanup.carry_out(&self.job, self.globals.as_ref())? {
+        if self.cleanup.carry_out(&self.job)? {
             self.presence.survey(&self.job)?;
         }
         Ok(Activity::Busy)
     }
 
-    /// Applies what has come for the global tables, and returns whether anything had.
+    /// If it has its services: applies what has come for the global tables, and returns whether anything had.
     pub fn follow_globals(&mut self) -> Result<bool> {
-        // A reader that has failed cannot be trusted to have handed over all.
-        let outcome = self.globals.as_mut().map_or(Ok(false), |globals| globals.follow(&self.job));
-        outcome.map_err(|error| Error::refused(error.message))
+        let activity = self.globals.as_mut().map(|globals| globals.step(Duration::ZERO));
+        Ok(activity.transpose()? == Some(Activity::Busy))
     }
 
     fn take_tasks_back(&mut self, duty: Duty, phase: Phase) {
+        // From here on no standby writes a store, which a worker may be given next.
+        let standby_writes = self.job.standby_writes.lock();
         *self.job.placement.lock() = None;
-        self.standbys = None;
+        drop(standby_writes);
         for desk in &self.job.desks {
             desk.order(|orders| orders.duty = duty.clone());
         }
@@ -194,30 +199,34 @@ impl Host {
             return Ok(());
         };
         let job = self.job.clone();
-        let mut control = job.control.lock();
         if generation.plans && !*posted {
             let members = job.parts.log.members(&job.blueprint.pipeline.name)?;
-            control.catch_up()?;
-            let plan = plan::make(generation.number, members, &control.ledger);
-            self.chores.note_departures(&job, control.ledger.last_plan(), &plan);
+            job.control.catch_up()?;
+            let ledger = job.control.ledger();
+            let plan = plan::make(generation.number, members, &ledger);
+            chores::note_departures(&job, ledger.last_plan(), &plan);
+            drop(ledger);
             *posted = true;
-            control.post(&[Message::Plan(plan).posting(&job.new_id())])?;
-            control.tidy(|| job.new_id())?;
+            job.control.post(&[Message::Plan(plan).posting(&job.new_id())])?;
+            job.control.tidy(|| job.new_id())?;
         }
+        let ledger = job.control.ledger();
         // Else a layout might run again after its successor has.
-        if job.is_behind_homes(&control) {
+        if job.is_behind_homes(&ledger) {
             return Ok(());
         }
-        match control.ledger.verdict(generation) {
+        match ledger.verdict(generation) {
             Verdict::Run(plan, share) if self.presence.fits(plan, share) => {
                 let (generation, share) = (generation.clone(), share.clone());
+                drop(ledger);
                 if matches!(share.role, Role::Working | Role::Leaving) {
-                    job.enter_roster(&mut control)?;
+                    job.enter_roster()?;
                 }
                 self.take_up(generation, share);
             }
             Verdict::Unplanned if job.parts.clock.elapsed() - *since < PLAN_WAIT_MAX => {}
             _ => {
+                drop(ledger);
                 self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
                 self.phase = Phase::Joining;
             }
@@ -232,7 +241,7 @@ impl Host {
                 "more hosts run this pipeline with another guarantee, sources, steps or sinks; this one waits until most have its file"
             );
         }
-        self.standbys = Some(Standbys::new(job, share.followed().collect()));
+        *job.copies.lock() = share.followed().map(|task| (task, None)).collect();
         for (index, desk) in job.desks.iter().enumerate() {
             let tasks = share.tasks.iter().copied().skip(index).step_by(job.desks.len());
             let assignment = Assignment { generation: generation.clone(), tasks: tasks.collect() };
@@ -243,7 +252,7 @@ impl Host {
     }
 
     fn follow_presence(&mut self) -> Result<()> {
-        match (self.presence.update(&self.job)?, &mut self.phase) {
+        match (self.presence.update(&self.job), &mut self.phase) {
             (Wish::Stop, _) => self.job.stop(),
             (Wish::Rebalance, Phase::Working { has_asked }) if !*has_asked => {
                 self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;

@@ -1,6 +1,6 @@
 //! Keeps a host's hello true, and says when that calls for a new plan.
 
-use crate::control::{Hello, Ledger, Message, Plan, Role, Share, TaskId};
+use crate::control::{Hello, Ledger, Plan, Role, Share, TaskId};
 use crate::status::Phase;
 use crate::{Job, Result, plan};
 use std::collections::{BTreeMap, BTreeSet};
@@ -78,32 +78,32 @@ impl Presence {
             && (plan.topology == self.hello.topology) == (share.role != Role::Waiting)
     }
 
-    pub fn update(&mut self, job: &Job) -> Result<Wish> {
+    pub fn update(&mut self, job: &Job) -> Wish {
         let now = job.parts.clock.elapsed();
         if now < self.look_at {
-            return Ok(Wish::Nothing);
+            return Wish::Nothing;
         }
         self.look_at = now + LOOK_INTERVAL;
         let placement = job.placement();
         let share = placement.as_ref().map(|placement| &placement.share);
         share.iter().for_each(|share| self.take_stock(job, share));
         self.hello.is_leaving = job.is_leaving.load(Ordering::Relaxed);
-        let mut control = job.control.lock();
-        if self.hello.is_leaving && self.may_go(&control.ledger) {
-            return Ok(Wish::Stop);
+        let ledger = job.control.ledger();
+        if self.hello.is_leaving && self.may_go(&ledger) {
+            return Wish::Stop;
         }
         let is_complete =
             share.is_none_or(|share| share.held().all(|task| self.hello.warm.contains(&task)));
-        let posted = control.ledger.hello(&self.hello.host);
+        let posted = ledger.hello(&self.hello.host);
         if posted != Some(&self.hello) {
-            if !is_complete
+            let can_wait = !is_complete
                 && now < self.post_at
-                && posted.is_some_and(|posted| posted.is_leaving == self.hello.is_leaving)
-            {
-                return Ok(Wish::Nothing);
+                && posted.is_some_and(|posted| posted.is_leaving == self.hello.is_leaving);
+            if !can_wait {
+                self.post_at = now + POST_INTERVAL;
+                *job.next_hello.lock() = Some(self.hello.clone());
             }
-            self.post_at = now + POST_INTERVAL;
-            control.post(&[Message::Hello(self.hello.clone()).posting(&self.hello.host)])?;
+            return Wish::Nothing;
         }
         let is_outdated = |share: &Share| match self.hello.is_leaving {
             true => share.role == Role::Working,
@@ -112,7 +112,7 @@ impl Presence {
                     && share.warming.iter().all(|task| self.hello.warm.contains(task))
             }
         };
-        Ok(if share.is_some_and(is_outdated) { Wish::Rebalance } else { Wish::Nothing })
+        if share.is_some_and(is_outdated) { Wish::Rebalance } else { Wish::Nothing }
     }
 
     fn take_stock(&mut self, job: &Job, share: &Share) {

@@ -1,79 +1,115 @@
-//! Follows the changelogs of tasks that run elsewhere.
+//! Follows the changelogs of tasks that run elsewhere, from one plan until the next rebalance.
 
 use crate::control::TaskId;
-use crate::restore::Restorer;
-use crate::{ErrorKind, Job, Result};
+use crate::job::Placement;
+use crate::log::{Pending, Positions};
+use crate::restore::{Bounds, Restorer};
+use crate::service::Work;
+use crate::{Job, Result};
+use std::sync::Arc;
 use std::time::Duration;
 
 const AIM_INTERVAL: Duration = Duration::from_millis(500);
+/// How often it looks again at a copy whose changelog has been truncated.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 
-pub(super) struct Standbys {
+#[derive(Default)]
+pub(super) struct Standbys(Option<Following>);
+
+struct Following {
+    placement: Arc<Placement>,
     tasks: Vec<TaskId>,
-    restorer: Option<Restorer>,
+    restorer: Restorer,
+    began: Duration,
     /// By task: when its changelogs ended at the restorer's targets.
     aimed_at: Vec<Duration>,
     aim_at: Duration,
-    /// Since it last got further.
-    has_warned: bool,
+    /// The changelogs' ends, with when they were asked for by both clocks.
+    asked: Option<(Pending<Positions>, Duration, i64)>,
 }
 
-impl Standbys {
-    pub fn new(job: &Job, tasks: Vec<TaskId>) -> Standbys {
-        *job.copies.lock() = tasks.iter().map(|&task| (task, None)).collect();
-        Standbys {
-            tasks,
-            restorer: None,
-            aimed_at: Vec::new(),
-            aim_at: Duration::ZERO,
-            has_warned: false,
-        }
-    }
+/// Runs `write`, unless the tasks have been taken back. That waits for it, so it must not wait for the log.
+fn while_placed<T>(
+    job: &Job,
+    placement: &Arc<Placement>,
+    write: impl FnOnce() -> Result<T>,
+) -> Result<Option<T>> {
+    let _standby_writes = job.standby_writes.lock();
+    job.placement().filter(|now| Arc::ptr_eq(now, placement)).map(|_| write()).transpose()
+}
 
-    /// Returns whether anything came. It recovers from what it can; an error is final.
-    pub fn follow(&mut self, job: &Job) -> Result<bool> {
-        match self.try_follow(job) {
-            Err(error) if matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => {
-                if !std::mem::replace(&mut self.has_warned, true) {
-                    tracing::warn!("standbys: {error}; trying again");
-                }
-                if error.kind == ErrorKind::Restart {
-                    self.restorer = None;
-                }
-                self.aim_at = job.parts.clock.elapsed() + AIM_INTERVAL;
-                Ok(false)
-            }
-            outcome => outcome,
-        }
-    }
-
-    fn try_follow(&mut self, job: &Job) -> Result<bool> {
-        let now = job.parts.clock.elapsed();
-        let restorer = match &mut self.restorer {
-            Some(restorer) => restorer,
-            None if self.tasks.is_empty() || now < self.aim_at => return Ok(false),
-            None => {
-                // Starting may wipe a copy.
-                job.copies.lock().values_mut().for_each(|complete_at| *complete_at = None);
-                self.aimed_at = vec![now; self.tasks.len()];
-                self.restorer.insert(Restorer::start(job, &self.tasks, true)?)
-            }
+impl Work for Standbys {
+    fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
+        let Some(mut following) = self.0.take() else {
+            self.0 = job.placement().map_or(Ok(None), |it| Following::start(job, it))?;
+            return Ok(self.0.is_some());
         };
-        let has_advanced =
-            restorer.advance(job, Duration::ZERO).map_err(|error| match error.kind {
-                // What it had been handed is lost.
-                ErrorKind::Retry => crate::Error::restart(error.message),
-                _ => error,
-            })?;
-        let is_done: Vec<_> =
-            (0..self.tasks.len()).map(|task| restorer.progress(task).is_done()).collect();
-        let done = || (0..self.tasks.len()).filter(|&task| is_done[task]);
-        job.copies.lock().extend(done().map(|task| (self.tasks[task], Some(self.aimed_at[task]))));
-        if now >= self.aim_at {
-            restorer.aim_again(job, |task| is_done[task])?;
-            done().for_each(|task| self.aimed_at[task] = now);
-            self.aim_at = now + AIM_INTERVAL;
+        let has_fetched = following.restorer.fetch(wait)?;
+        let placement = following.placement.clone();
+        let Some(has_advanced) = while_placed(job, &placement, || following.advance(job))? else {
+            return Ok(false);
+        };
+        let is_recent = job.parts.clock.elapsed() < following.began + RECHECK_INTERVAL;
+        let outcome = following.aim(job);
+        self.0 = (is_recent || !following.restorer.has_losses()).then_some(following);
+        outcome.map(|()| has_fetched || has_advanced)
+    }
+}
+
+impl Following {
+    fn start(job: &Job, placement: Arc<Placement>) -> Result<Option<Following>> {
+        let (tasks, now): (Vec<_>, _) =
+            (placement.share.followed().collect(), job.parts.clock.elapsed());
+        if tasks.is_empty() {
+            return Ok(None);
         }
-        self.has_warned &= !has_advanced;
+        let committed = job.parts.log.group_offsets(&job.blueprint.pipeline.name, None)?;
+        let bounds = Bounds::find(job, &tasks, &committed)?;
+        let restorer = while_placed(job, &placement, || {
+            // Starting may wipe a copy.
+            job.copies.lock().values_mut().for_each(|complete_at| *complete_at = None);
+            Restorer::prepare(job, bounds, true)
+        })?;
+        let Some(mut restorer) = restorer else { return Ok(None) };
+        restorer.start(job)?;
+        let aimed_at = vec![now; tasks.len()];
+        Ok(Some(Following {
+            placement,
+            tasks,
+            restorer,
+            began: now,
+            aimed_at,
+            aim_at: now,
+            asked: None,
+        }))
+    }
+
+    fn is_done(&self, task: usize) -> bool {
+        self.restorer.progress(task).is_done() && self.restorer.loss(task).is_none()
+    }
+
+    fn advance(&mut self, job: &Job) -> Result<bool> {
+        let has_advanced = self.restorer.apply(job)?;
+        let done = (0..self.tasks.len()).filter(|&task| self.is_done(task));
+        job.copies.lock().extend(done.map(|task| (self.tasks[task], Some(self.aimed_at[task]))));
         Ok(has_advanced)
+    }
+
+    /// Gives the changelogs' present ends to the tasks that have reached their targets.
+    fn aim(&mut self, job: &Job) -> Result<()> {
+        let now = job.parts.clock.elapsed();
+        if self.asked.is_none() && now >= self.aim_at {
+            let wall = job.parts.clock.wall();
+            self.asked = Some((job.parts.log.ask_for_ends(self.restorer.partitions()), now, wall));
+        }
+        let Some((pending, asked_at, wall)) = &self.asked else { return Ok(()) };
+        let (Ok(answer), asked_at, wall) = (pending.try_recv(), *asked_at, *wall) else {
+            return Ok(());
+        };
+        (self.asked, self.aim_at) = (None, asked_at + AIM_INTERVAL);
+        let is_done: Vec<_> = (0..self.tasks.len()).map(|task| self.is_done(task)).collect();
+        self.restorer.aim_again(&answer?, wall, |task| is_done[task]);
+        (0..is_done.len()).filter(|&it| is_done[it]).for_each(|it| self.aimed_at[it] = asked_at);
+        Ok(())
     }
 }

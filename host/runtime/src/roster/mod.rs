@@ -10,7 +10,7 @@ mod refusals;
 pub(crate) use matching::resolve;
 pub(crate) use refusals::Inspection;
 
-use crate::control::{Control, Ledger, Message};
+use crate::control::{Ledger, Message};
 use crate::log::Offsets;
 use crate::{Error, Job, Log, Result};
 use serde::{Deserialize, Serialize};
@@ -246,10 +246,13 @@ impl Roster {
 
 impl Job {
     /// Records that this host's file is the one that runs. Call before any task takes a record.
-    pub(crate) fn enter_roster(&self, control: &mut Control) -> Result<()> {
+    pub(crate) fn enter_roster(&self) -> Result<()> {
         let pipeline = &self.blueprint.pipeline;
-        let next = Roster::of(&control.ledger, pipeline).next(pipeline, &*self.parts.log)?;
+        let roster = Roster::of(&self.control.ledger(), pipeline);
+        let next = roster.next(pipeline, &*self.parts.log)?;
         // Should another host's land first, it is of the same topology.
-        next.map_or(Ok(()), |next| control.post(&[Message::Roster(next).posting(&self.new_id())]))
+        next.map_or(Ok(()), |next| {
+            self.control.post(&[Message::Roster(next).posting(&self.new_id())])
+        })
     }
 }

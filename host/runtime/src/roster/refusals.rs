@@ -125,7 +125,7 @@ impl Inspection<'_> {
         let changelog = self.pipeline.changelog_topic(&last.stored);
         let Some(shape) = self.ledger.shapes.get(&changelog) else { return Ok(()) };
         let is_same_topic =
-            shape.get("topic id") == info.id.map(|id| format!("{id:032x}")).as_ref();
+            shape.get("topic id").zip(info.id).is_none_or(|(was, id)| *was == format!("{id:032x}"));
         let read = shape.get("partitions").and_then(|count| count.parse().ok()).unwrap_or(0);
         let is_known = |index| offsets.contains_key(&Partition::new(topic, index));
         if !is_same_topic || (0..info.partitions.min(read)).all(is_known) {

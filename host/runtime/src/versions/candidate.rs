@@ -9,12 +9,14 @@ pub const COMPONENT_BYTES_MAX: usize = 64 << 20;
 const CONFIG_BYTES_MAX: usize = 256 << 10;
 const CONFIG_DEPTH_MAX: usize = 64;
 
+#[derive(Clone)]
 pub enum Code {
     Builtin(String),
     Component { name: String, bytes: Vec<u8> },
 }
 
 /// Logic that has loaded with its config.
+#[derive(Clone)]
 pub struct Candidate {
     pub code: Code,
     pub program: Arc<dyn Program>,

@@ -51,9 +51,9 @@ impl Job {
 
     /// The step's current version, by all that has been posted.
     fn latest(&self, step: usize) -> Result<(u32, Option<Deploy>)> {
-        let mut control = self.control.lock();
-        control.catch_up()?;
-        let lineage = control.ledger.lineage(self.step(step));
+        self.control.catch_up()?;
+        let ledger = self.control.ledger();
+        let lineage = ledger.lineage(self.step(step));
         Ok((lineage.number(), lineage.current().cloned()))
     }
 
@@ -166,8 +166,8 @@ impl Job {
     }
 
     fn back(&self, step: usize, reason: impl FnOnce(u32) -> Reason) -> Result<Change<'static>> {
-        let (name, control) = (self.step_name(step), self.control.lock());
-        let lineage = control.ledger.lineage(self.step(step));
+        let (name, ledger) = (self.step_name(step), self.control.ledger());
+        let lineage = ledger.lineage(self.step(step));
         let (to, previous) = lineage.previous().ok_or_else(|| {
             Error::refused(format!("step `{name}` has no earlier version left to go back to; deploy the plugin that you want"))
         })?;
@@ -182,9 +182,9 @@ impl Job {
     }
 
     fn shadow_of(&self, step: usize) -> Result<(u32, Deploy)> {
-        let (name, mut control) = (self.step_name(step), self.control.lock());
-        control.catch_up()?;
-        let lineage = control.ledger.lineage(self.step(step));
+        self.control.catch_up()?;
+        let (name, ledger) = (self.step_name(step), self.control.ledger());
+        let lineage = ledger.lineage(self.step(step));
         let missing = || {
             Error::refused(format!(
                 "step `{name}` has no shadow; start one with `wasmill deploy --shadow`"
@@ -206,11 +206,9 @@ impl Job {
 
     pub fn discard(&self, step: usize) -> Result<Deployed> {
         let (version, Deploy { id, step: stored, op, build, .. }) = self.shadow_of(step)?;
-        let mut control = self.control.lock();
-        control
+        self.control
             .post(&[Message::Discard { step: stored, op, shadow: id }.posting(&self.new_id())])?;
-        control.tidy(|| self.new_id())?;
-        drop(control);
+        self.control.tidy(|| self.new_id())?;
         self.follow_lineage(step)?;
         Ok(Deployed {
             step: self.step_name(step).to_owned(),
@@ -250,13 +248,14 @@ impl Job {
         postings.push(
             if is_shadow { Message::Shadow(deploy) } else { Message::Deploy(deploy) }.posting(&id),
         );
-        let mut control = self.control.lock();
-        control.post(&postings)?;
+        self.control.post(&postings)?;
+        let ledger = self.control.ledger();
         let (lineage, number) =
-            (control.ledger.lineage(self.step(step)), change.parent + u32::from(!is_shadow));
+            (ledger.lineage(self.step(step)), change.parent + u32::from(!is_shadow));
         let landed = if is_shadow { lineage.shadow.as_ref() } else { lineage.version(number) };
         let has_landed = landed.is_some_and(|landed| landed.id == id);
-        if let Err(error) = control.tidy(|| self.new_id()) {
+        drop(ledger);
+        if let Err(error) = self.control.tidy(|| self.new_id()) {
             tracing::warn!("cannot delete old components yet: {error}");
         }
         Ok(has_landed.then_some(number))
@@ -266,8 +265,8 @@ impl Job {
     fn draft(&self, change: &Change) -> Result<Option<(Deploy, Option<Build>)>> {
         let (spec, id, at) =
             (&self.blueprint.pipeline.steps[change.step], self.new_id(), self.parts.clock.wall());
-        let control = self.control.lock();
-        let lineage = control.ledger.lineage(spec);
+        let ledger = self.control.ledger();
+        let lineage = ledger.lineage(spec);
         if lineage.number() != change.parent {
             return Ok(None);
         }
@@ -277,7 +276,7 @@ impl Job {
             change
                 .bytes
                 .zip(kept.upload())
-                .is_none_or(|(bytes, upload)| control.ledger.component(upload) == bytes)
+                .is_none_or(|(bytes, upload)| ledger.component(upload) == bytes)
         };
         let kept = lineage
             .kept()

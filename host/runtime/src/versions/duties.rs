@@ -60,5 +60,5 @@ fn report_sweep(job: &Job, step: usize, version: &Version) -> Result<()> {
         partitions,
         of: sweep.partitions,
     };
-    job.control.lock().post(&[message.posting(&job.new_id())])
+    job.control.post(&[message.posting(&job.new_id())])
 }

@@ -25,7 +25,7 @@ impl DeployFollower {
             return Activity::Stopped;
         }
         for (step, failure) in self.failures.iter_mut().enumerate() {
-            let number = job.control.lock().ledger.lineage(job.step(step)).number();
+            let number = job.control.ledger().lineage(job.step(step)).number();
             if failure
                 .is_some_and(|(failed, at)| failed == number && job.parts.clock.elapsed() < at)
             {

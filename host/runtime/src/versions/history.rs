@@ -51,11 +51,11 @@ impl Job {
             probation_until: deploy.probation_until,
             took_over: Vec::new(),
         };
-        let mut control = self.control.lock();
-        control.catch_up()?;
+        self.control.catch_up()?;
+        let ledger = self.control.ledger();
         let mut versions: Vec<_> =
-            control.ledger.lineage(self.step(step)).deploys.iter().zip(1..).map(describe).collect();
-        drop(control);
+            ledger.lineage(self.step(step)).deploys.iter().zip(1..).map(describe).collect();
+        drop(ledger);
         let answers =
             self.ask_all::<Vec<(u32, Takeover)>>(&Question::Takeovers { step: name.clone() });
         let is_complete = answers.iter().all(Result::is_ok);

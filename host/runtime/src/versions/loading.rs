@@ -97,7 +97,7 @@ impl Job {
             LogicRef::Builtin(name) => return Ok(Code::Builtin(name.clone())),
             LogicRef::Component { name, digest, upload } => (name.clone(), digest, upload),
         };
-        let bytes = self.control.lock().ledger.component(upload);
+        let bytes = self.control.ledger().component(upload);
         if digest(&bytes) != *expected {
             return Err(Error::damaged(format!("the control topic does not hold all of `{name}`")));
         }
@@ -159,17 +159,17 @@ impl Job {
     }
 
     pub(crate) fn has_loaded_latest(&self, step: usize) -> bool {
-        self.versions[step].current().is_some_and(|known| {
-            known.is_latest_of(self.control.lock().ledger.lineage(self.step(step)))
-        })
+        self.versions[step]
+            .current()
+            .is_some_and(|known| known.is_latest_of(self.control.ledger().lineage(self.step(step))))
     }
 
     /// The step's current version, compiled now if it is new to this host.
     pub(crate) fn follow_lineage(&self, step: usize) -> Result<Arc<Version>> {
         let (name, versions) = (&self.blueprint.pipeline.steps[step].name, &self.versions[step]);
         let _loading = versions.loading.lock();
-        let control = self.control.lock();
-        let lineage = control.ledger.lineage(self.step(step));
+        let ledger = self.control.ledger();
+        let lineage = ledger.lineage(self.step(step));
         let number = lineage.number();
         if let Some(known) = versions.current().filter(|known| known.is_latest_of(lineage)) {
             return Ok(known);
@@ -188,10 +188,10 @@ impl Job {
             .programs
             .lock()
             .retain(|(known, _)| lineage.kept().any(|kept| kept.is_same_as(known)));
-        drop(control);
+        drop(ledger);
         let version = self.load_version(step, number, deploy, parent).map_err(|error| {
             // Its component may have been deleted for a newer version's sake.
-            if self.control.lock().ledger.lineage(self.step(step)).number() != number {
+            if self.control.ledger().lineage(self.step(step)).number() != number {
                 return Error::retry(format!("step `{name}` has changed again"));
             }
             Error::refused(format!(

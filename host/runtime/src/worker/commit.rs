@@ -4,7 +4,7 @@
 use super::shift::{Shift, Slot, send_outbox};
 use super::throttle::Throttle;
 use super::{Tools, progress};
-use crate::log::{Notes, Offsets, Receipt};
+use crate::log::{Notes, Position, Positions, Receipt};
 use crate::shelf::Checkpoint;
 use crate::status::Phase;
 use crate::{Error, Job, Result};
@@ -44,12 +44,13 @@ impl Shift {
     pub fn commit(&mut self, tools: &mut Tools) -> Result<Vec<Fault>> {
         let job = tools.job;
         self.pass_gaps()?;
+        self.follow_epochs(job)?;
         let now = job.parts.clock.elapsed();
         if now >= self.announce_at && self.announce_time(tools)? {
             let widest = job.blueprint.layout.stages.iter().map(|stage| stage.partitions).max();
             self.announce_at = now + MARKER_DELAY_PER_PARTITION * widest.unwrap_or(1);
         }
-        let (mut offsets, mut notes) = (Offsets::new(), Notes::new());
+        let (mut offsets, mut notes) = (Positions::new(), Notes::new());
         for slot in &mut self.slots {
             let owes_offsets = std::mem::take(&mut slot.owes_offsets);
             let Some(task) =
@@ -59,16 +60,16 @@ impl Shift {
             };
             task.prepare_commit(tools.running, job.parts.clock.wall())?;
             send_outbox(task, tools)?;
+            let mut positions = progress::positions(job, task, slot.partition, &self.tails);
             // All of its offsets, moved or not: they are what fences this commit.
             for (topic, offset) in
                 task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)))
             {
                 let partition = job.partition(topic, slot.partition);
                 let checked = slot.intake.checked_until(topic).filter(|&it| it > offset);
-                notes.extend(
-                    progress::note(job, task, checked).map(|note| (partition.clone(), note)),
-                );
-                offsets.insert(partition, offset);
+                let note = progress::note(job, task, checked, std::mem::take(&mut positions));
+                notes.extend(note.map(|note| (partition.clone(), note)));
+                offsets.insert(partition, Position { offset, epoch: task.epoch(topic) });
             }
         }
         if !offsets.is_empty() {
@@ -87,12 +88,30 @@ impl Shift {
             drop(is_behind_log);
             tools.desk.report.lock().meters.commits.note(job.parts.clock.elapsed() - now);
         }
+        self.tails.ask(job);
         tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.close_books(tools);
         self.limit_leads(job);
         self.make_room(tools)?;
         self.commit_at = job.parts.clock.elapsed() + job.blueprint.pipeline.commit_interval;
         Ok(noted)
+    }
+
+    /// Gives the tasks their inputs' epochs, and has them commit their changelogs' new positions.
+    fn follow_epochs(&mut self, job: &Job) -> Result<()> {
+        let (layout, epochs) = (&job.blueprint.layout, self.reader.epochs()?);
+        let moved = self.tails.follow(job)?;
+        for Slot { task, intake, owes_offsets, partition, .. } in &mut self.slots {
+            let Some(task) = task else { continue };
+            for lane in &intake.lanes {
+                let epoch = epochs.get(&lane.partition).copied();
+                task.set_epoch(lane.topic, epoch.max(task.epoch(lane.topic)));
+            }
+            *owes_offsets |= task.states().any(|(store, _)| {
+                moved.contains(&job.partition(layout.stores[store].changelog, *partition))
+            });
+        }
+        Ok(())
     }
 
     /// Stores the backlog if it is large or old, or if the caches have to shrink.
@@ -164,7 +183,7 @@ impl Shift {
 
     fn add_to_backlog(&mut self, tools: &Tools, receipt: &Receipt, written_at: i64) -> Result<()> {
         let (job, mut changed) = (tools.job, Vec::new());
-        for (slot, task) in self.tasks() {
+        for (slot, task) in self.slots.iter().filter_map(|it| Some((it, it.task.as_ref()?))) {
             for (store, state) in
                 task.states().filter(|(_, state)| state.changes().next().is_some())
             {
@@ -172,10 +191,13 @@ impl Shift {
                 let end = receipt.changelog_ends.get(&(changelog, slot.partition));
                 let offset = *end
                     .ok_or_else(|| Error::restart("the log did not say where a changelog ends"))?;
+                let changelog = job.partition(changelog, slot.partition);
+                let verified = self.tails.verified(&changelog);
+                self.tails.note_commit(changelog, offset);
                 changed.push((
                     job.shelf(store, slot.partition),
                     state,
-                    Checkpoint { offset, written_at },
+                    Checkpoint { offset, written_at, verified },
                 ));
             }
         }
@@ -217,8 +239,8 @@ impl Shift {
 
     /// Reports what is now committed.
     fn close_books(&mut self, tools: &mut Tools) -> Vec<Fault> {
-        let mut all_noted = Vec::new();
-        for Slot { task, status, partition, .. } in &mut self.slots {
+        let (mut all_noted, mut damage) = (Vec::new(), self.reader.damage());
+        for Slot { task, status, partition, intake, .. } in &mut self.slots {
             let Some(task) = task else { continue };
             let (tallies, noted) = task.mark_committed();
             let (mut report, now) = (tools.desk.report.lock(), tools.job.parts.clock.wall());
@@ -232,7 +254,12 @@ impl Shift {
             all_noted.extend(noted);
             status.error = task.paused().cloned();
             status.skips = task.decisions();
-            status.phase = if status.error.is_some() { Phase::Paused } else { Phase::Running };
+            status.trouble = intake.lanes.iter().find_map(|lane| damage.remove(&lane.partition));
+            status.phase = match (&status.trouble, &status.error) {
+                (Some(_), _) => Phase::Stopped,
+                (None, Some(_)) => Phase::Paused,
+                (None, None) => Phase::Running,
+            };
             (status.notices, status.held) = (task.notices(), task.held_rows());
             status.sweeps = task.sweeps().map(|(step, sweep)| (step, sweep.clone())).collect();
             let layout = &tools.job.blueprint.layout;

@@ -154,6 +154,7 @@ impl Intake {
                 reader.assign(&[Subscription {
                     partition,
                     offset,
+                    epoch: task.epoch(lane.topic),
                     inbox: if lane.is_packed { PACKS } else { lane.queue },
                     topic: lane.topic,
                 }])?;

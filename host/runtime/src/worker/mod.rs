@@ -11,7 +11,10 @@ mod replay;
 mod rounds;
 mod shift;
 mod start;
+mod tails;
 mod throttle;
+
+pub(crate) use progress::noted_position;
 
 use crate::control::TaskId;
 use crate::log::Writer;
@@ -189,6 +192,11 @@ impl Worker {
                 true => writer,
                 false => Box::new(Packing::new(writer, self.job.blueprint.clone())),
             });
+        }
+        if self.shift.as_ref().is_some_and(|shift| shift.is_due_for_recheck(&self.job)) {
+            self.commit()?;
+            self.job.desks[self.index].backlog.store()?;
+            self.shift = None;
         }
         if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
             && !assignment.tasks.is_empty()

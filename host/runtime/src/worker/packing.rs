@@ -1,7 +1,7 @@
 //! A writer that gathers each repartition partition's records into [packs](pack).
 
 use crate::Result;
-use crate::log::{Generation, Notes, Offsets, Receipt, Writer};
+use crate::log::{Generation, Notes, Positions, Receipt, Writer};
 use std::sync::Arc;
 use wasmill_engine::{Blueprint, Record, Records, pack};
 use wasmill_pipeline::{Guarantee, TopicId, TopicRole};
@@ -102,7 +102,7 @@ impl Writer for Packing {
 
     fn send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()> {

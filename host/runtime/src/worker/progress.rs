@@ -1,14 +1,45 @@
 //! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
 //! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
-//! its sorters, and `@OFFSET` if it has checked that partition's keys further than it has got.
+//! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, and
+//! `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
 
-use crate::log::{At, GroupOffset, Offsets, Partition};
+use super::tails::Tails;
+use crate::log::{At, GroupOffset, Offsets, Partition, Position};
 use crate::{Job, Result};
 use wasmill_engine::Task;
 use wasmill_pipeline::Leg;
 
+/// Brokers take 4,096 bytes of metadata with an offset.
+const NOTED_POSITIONS_MAX: usize = 64;
+
+fn label(changelog: &Partition) -> String {
+    format!("#{:.8}=", crate::versions::digest(changelog.topic.as_bytes()))
+}
+
+/// The entries for the changelogs of one task, by which a host with no copy finds a truncation.
+pub(super) fn positions(job: &Job, task: &Task, index: u32, tails: &Tails) -> Vec<String> {
+    let entry = |(store, _): (usize, _)| {
+        let changelog = job.partition(job.blueprint.layout.stores[store].changelog, index);
+        let Position { offset, epoch } = tails.verified(&changelog);
+        epoch.map(|epoch| format!("{}{offset}/{epoch}", label(&changelog)))
+    };
+    task.states().filter_map(entry).take(NOTED_POSITIONS_MAX).collect()
+}
+
+pub(crate) fn noted_position(offset: &GroupOffset, changelog: &Partition) -> Option<Position> {
+    let label = label(changelog);
+    let entry = offset.note.split(' ').find_map(|entry| entry.strip_prefix(&label))?;
+    let (offset, epoch) = entry.split_once('/')?;
+    Some(Position { offset: offset.parse().ok()?, epoch: Some(epoch.parse().ok()?) })
+}
+
 /// Nothing if there is nothing to say.
-pub(super) fn note(job: &Job, task: &Task, checked_until: Option<i64>) -> Option<String> {
+pub(super) fn note(
+    job: &Job,
+    task: &Task,
+    checked_until: Option<i64>,
+    positions: Vec<String>,
+) -> Option<String> {
     let layout = &job.blueprint.layout;
     let entries = layout.sorters.iter().filter_map(|sorter| {
         let own = task.sorter_progress(sorter.store).filter(|it| it.held > 0)?;
@@ -16,6 +47,7 @@ pub(super) fn note(job: &Job, task: &Task, checked_until: Option<i64>) -> Option
     });
     entries
         .chain(checked_until.map(|offset| format!("@{offset}")))
+        .chain(positions)
         .reduce(|all, next| all + " " + &next)
 }
 

@@ -71,7 +71,7 @@ impl Shift {
     }
 
     fn begin_replay(&mut self, job: &Job) -> Result<Option<Replay>> {
-        let asked = job.replays.lock().clone();
+        let asked = job.replays();
         let is_due = |slot: &Slot| {
             !slot.replayed.as_ref().is_some_and(|met| Arc::ptr_eq(met, &asked))
                 && slot.task.as_ref().is_some_and(|task| task.paused().is_none())
@@ -83,7 +83,7 @@ impl Shift {
             .filter(|_| !asked.is_empty() && self.slots.iter().any(is_due));
         let Some(topic) = topic else { return Ok(None) };
         let partition = job.partition(topic, 0);
-        let topic_id = topic_id(&*job.parts.log, &partition.topic)?.unwrap_or_default();
+        let topic_id = topic_id(&*job.parts.log, &partition.topic, &asked)?.unwrap_or_default();
         let mut request = (*asked).clone();
         request.retain(|name, _| name.ends_with(&replay_name("", &topic_id)));
         let (mut slots, mut position) = (BTreeSet::new(), i64::MAX);
@@ -104,6 +104,7 @@ impl Shift {
         reader.assign(&[Subscription {
             partition: partition.clone(),
             offset: Some(position),
+            epoch: None,
             inbox: 0,
             topic,
         }])?;

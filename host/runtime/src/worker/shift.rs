@@ -4,10 +4,11 @@ use super::Tools;
 use super::intake::{Intake, PACKS, QUEUE_BYTES_MAX};
 use super::replay::Replay;
 use super::rounds::Rounds;
+use super::tails::Tails;
 use crate::control::Replays;
-use crate::log::{Offsets, Reader};
+use crate::log::{Offsets, Position, Positions, Reader};
 use crate::orders::{Assignment, Pardon};
-use crate::restore::Restorer;
+use crate::restore::{Bounds, Restorer};
 use crate::status::{InputStatus, Phase, TaskStatus};
 use crate::{Job, Result};
 use std::collections::BTreeMap;
@@ -21,6 +22,8 @@ use wasmill_pipeline::{JoinKind, TopicId};
 const BATCH_TIME_TARGET: Duration = Duration::from_millis(20);
 const FIRST_BATCH_ROWS: usize = 4;
 const RESTORE_WAIT_MAX: Duration = Duration::from_millis(1);
+/// How often the tasks start again while one is stopped by a truncation, in case that has been mended.
+const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct Shift {
     pub assignment: Arc<Assignment>,
@@ -30,7 +33,9 @@ pub(super) struct Shift {
     pub reader: Box<dyn Reader>,
     pub restorer: Restorer,
     /// What the group had committed when the shift began.
-    pub group_offsets: Offsets,
+    pub group_offsets: Positions,
+    pub tails: Tails,
+    began: Duration,
     pub commit_at: Duration,
     pub announce_at: Duration,
     /// When the backlog is next stored, and what has been added to it since the last time.
@@ -51,6 +56,8 @@ pub(super) struct Slot {
     /// Once its stores are restored.
     pub task: Option<Task>,
     pub open_at: Duration,
+    /// What a truncation has cost it. It is then not opened.
+    pub loss: Option<String>,
     /// The group lacks offsets that the task has, and other tasks may be waiting to see them.
     pub owes_offsets: bool,
     pub status: TaskStatus,
@@ -75,6 +82,7 @@ pub(super) fn starting(job: &Job, worker: usize, assignment: &Assignment) -> Vec
         versions: Default::default(),
         restore: Default::default(),
         error: None,
+        trouble: None,
         skips: Vec::new(),
         notices: Vec::new(),
         held: 0,
@@ -101,6 +109,7 @@ impl Shift {
                 partition,
                 task: None,
                 open_at: Duration::ZERO,
+                loss: None,
                 owes_offsets: false,
                 status: TaskStatus { phase: Phase::Restoring, ..status },
                 intake: Intake::new(job, stage, partition, &mut inboxes),
@@ -116,12 +125,18 @@ impl Shift {
             .collect();
         // First, since it waits out the last owner's transaction, which may extend the changelogs.
         let committed = job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&inputs))?;
+        let bounds = Bounds::find(job, &assignment.tasks, &committed)?;
+        let tails = Tails::new(bounds.ends());
+        let mut restorer = Restorer::prepare(job, bounds, false)?;
+        restorer.start(job)?;
         Ok(Shift {
-            restorer: Restorer::start(job, &assignment.tasks, false)?,
+            restorer,
+            tails,
+            began: job.parts.clock.elapsed(),
             reader: job.parts.log.reader()?,
             group_offsets: (committed.into_iter())
                 .filter(|committed| committed.ours)
-                .map(|committed| (committed.partition, committed.offset))
+                .map(|it| (it.partition, Position { offset: it.offset, epoch: it.epoch }))
                 .collect(),
             inboxes,
             packed_lanes: packed_lanes(&slots),
@@ -138,6 +153,12 @@ impl Shift {
         })
     }
 
+    pub fn is_due_for_recheck(&self, job: &Job) -> bool {
+        self.slots.iter().any(|slot| slot.loss.is_some())
+            && !self.restorer.is_active()
+            && job.parts.clock.elapsed() >= self.began + RECHECK_INTERVAL
+    }
+
     pub fn work(&mut self, tools: &mut Tools, wait: Duration) -> Result<bool> {
         let wait = wait.min(self.commit_at.saturating_sub(tools.job.parts.clock.elapsed()));
         let mut busy = false;
@@ -145,7 +166,8 @@ impl Shift {
             if self.restorer.is_active() {
                 let is_running = self.slots.iter().any(|slot| slot.intake.is_reading());
                 let wait = if is_running { wait.min(RESTORE_WAIT_MAX) } else { wait };
-                busy = self.restorer.advance(tools.job, wait)?;
+                self.restorer.fetch(wait)?;
+                busy = self.restorer.apply(tools.job)?;
             }
             busy |= self.open_restored(tools)?;
             self.report(tools);

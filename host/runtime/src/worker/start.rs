@@ -2,8 +2,9 @@
 
 use super::Tools;
 use super::shift::{Shift, Slot};
-use crate::log::{At, Partition};
-use crate::{Error, ErrorKind, Job, Result};
+use crate::log::{At, Partition, Position, Positions};
+use crate::status::Phase;
+use crate::{Error, ErrorKind, Job, Result, truncation};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -16,13 +17,18 @@ impl Shift {
     /// Returns whether any task was opened.
     pub fn open_restored(&mut self, tools: &mut Tools) -> Result<bool> {
         let job = tools.job;
-        let mut opened = false;
+        let (mut opened, mut damage) = (false, self.restorer.damage());
         for (index, slot) in
             self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.task.is_none())
         {
             let progress = self.restorer.progress(index);
             slot.status.restore = progress;
+            slot.loss = slot.loss.take().or_else(|| self.restorer.loss(index).map(str::to_owned));
+            slot.status.trouble = slot.loss.clone().or(damage.remove(&index));
+            slot.status.phase =
+                if slot.status.trouble.is_some() { Phase::Stopped } else { Phase::Restoring };
             if !progress.is_done()
+                || slot.loss.is_some()
                 || !job.has_globals.load(Ordering::Acquire)
                 || job.parts.clock.elapsed() < slot.open_at
             {
@@ -42,20 +48,17 @@ impl Shift {
                 slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
                 continue;
             }
-            let start = |(topic, stored): (_, Option<i64>)| {
-                let partition = job.partition(topic, slot.partition);
-                let known = stored.max(self.group_offsets.get(&partition).copied());
-                Ok((topic, first_offset(job, partition, known)?))
-            };
-            match task.offsets().map(start).collect::<Result<Vec<_>>>() {
-                Ok(starts) => {
-                    starts.into_iter().for_each(|(topic, offset)| task.skip_to(topic, offset))
+            match find_starts(job, &mut task, slot.partition, &self.group_offsets) {
+                Ok(None) => {}
+                Ok(loss) => {
+                    slot.loss = loss;
+                    continue;
                 }
                 // One partition without a leader must not hold up the worker's other tasks.
                 Err(error) if error.kind == ErrorKind::Retry => {
                     tracing::warn!("{error}; trying again");
                     slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
-                    continue;
+                    break;
                 }
                 // After a long stall, what is gone from its input may be what its successor has read.
                 Err(_) if has_been_overtaken(job, slot)? => {
@@ -63,9 +66,12 @@ impl Shift {
                 }
                 Err(error) => return Err(error),
             }
-            slot.owes_offsets = task.offsets().any(|(topic, offset)| {
-                offset > self.group_offsets.get(&job.partition(topic, slot.partition)).copied()
-            });
+            // After a loss, what the group has is the evidence of it.
+            slot.owes_offsets = job.parts.accepts_loss
+                || task.offsets().any(|(topic, offset)| {
+                    let committed = self.group_offsets.get(&job.partition(topic, slot.partition));
+                    offset > committed.map(|it| it.offset)
+                });
             if tools.fresh_tasks.contains(&(slot.stage, slot.partition)) {
                 task.forget_quiet();
             }
@@ -106,50 +112,81 @@ fn has_been_overtaken(job: &Job, slot: &Slot) -> Result<bool> {
     Ok(false)
 }
 
-fn first_offset(job: &Job, partition: Partition, known: Option<i64>) -> Result<i64> {
-    let partitions = std::slice::from_ref(&partition);
-    let offset_at = |at| job.parts.log.offset(&partition, at);
+/// Moves the task's inputs to where they begin. Returns what a truncation has cost it, if it may not.
+fn find_starts(
+    job: &Job,
+    task: &mut Task,
+    index: u32,
+    group: &Positions,
+) -> Result<Option<String>> {
+    let log = &*job.parts.log;
+    for (topic, stored) in task.offsets().collect::<Vec<_>>() {
+        let partition = job.partition(topic, index);
+        let stored = stored.map(|offset| Position { offset, epoch: task.epoch(topic) });
+        let known = stored.max(group.get(&partition).copied());
+        let mut position = first_position(job, &partition, known)?;
+        let ends = log.ends(std::slice::from_ref(&partition))?;
+        if let Some(lost) =
+            truncation::find(log, &[(partition.clone(), position)].into(), &ends)?.pop()
+        {
+            if !job.parts.accepts_loss {
+                return Ok(Some(lost.of_input()));
+            }
+            tracing::warn!("{}; reading on from offset {}", lost.cause(), lost.from);
+            position.offset = lost.from;
+            task.rewind(topic, lost.from);
+        }
+        task.skip_to(topic, past_retention(job, &partition, position.offset)?);
+        task.set_epoch(topic, ends[&partition].epoch);
+    }
+    Ok(None)
+}
+
+fn first_position(job: &Job, partition: &Partition, known: Option<Position>) -> Result<Position> {
+    let partitions = std::slice::from_ref(partition);
+    let bare = |offset| Position { offset, epoch: None };
+    let offset_at = |at| job.parts.log.offset(partition, at).map(bare);
     let source =
         job.blueprint.pipeline.sources.iter().find(|source| source.topic == partition.topic);
-    let known = known.or(job.imported_offsets.get(&partition).copied());
+    let known = known.or(job.imported_offsets.get(partition).copied().map(bare));
     let reset = job.starts.get(&partition.topic).map(|&time| Start::Time(time));
-    let offset = match (
-        known,
-        reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest),
-    ) {
-        (Some(known), _) => known,
-        (None, Start::Earliest) => return offset_at(At::Start),
-        (None, Start::Latest) => return offset_at(At::End),
-        (None, Start::Time(time)) => return offset_at(At::Time(*time)),
-        (None, Start::Group(group)) => {
-            match job.parts.log.group_offsets(group, Some(partitions))?.pop() {
-                Some(committed) => committed.offset,
-                // A group commits nothing for a partition that it has never had a record from.
-                None if job
-                    .parts
-                    .log
-                    .group_offsets(group, None)?
-                    .iter()
-                    .any(|other| other.partition.topic == partition.topic) =>
-                {
-                    return offset_at(At::Start);
-                }
-                None => {
-                    return Err(Error::refused(format!(
-                        "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
-                        partition.topic
-                    )));
+    Ok(
+        match (
+            known,
+            reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest),
+        ) {
+            (Some(known), _) => known,
+            (None, Start::Earliest) => return offset_at(At::Start),
+            (None, Start::Latest) => return offset_at(At::End),
+            (None, Start::Time(time)) => return offset_at(At::Time(*time)),
+            (None, Start::Group(group)) => {
+                match job.parts.log.group_offsets(group, Some(partitions))?.pop() {
+                    // Not every client commits a true epoch.
+                    Some(it) => bare(it.offset),
+                    // A group commits nothing for a partition that it has never had a record from.
+                    None if job
+                        .parts
+                        .log
+                        .group_offsets(group, None)?
+                        .iter()
+                        .any(|other| other.partition.topic == partition.topic) =>
+                    {
+                        return offset_at(At::Start);
+                    }
+                    None => {
+                        return Err(Error::refused(format!(
+                            "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
+                            partition.topic
+                        )));
+                    }
                 }
             }
-        }
-    };
-    let (start, end) = (offset_at(At::Start)?, offset_at(At::End)?);
-    if offset > end {
-        return Err(Error::refused(format!(
-            "the job has read {partition} up to offset {offset}, but it ends at {end}: the topic has \
-             been recreated or cut short. Start over with `wasmill reset`"
-        )));
-    }
+        },
+    )
+}
+
+fn past_retention(job: &Job, partition: &Partition, offset: i64) -> Result<i64> {
+    let start = job.parts.log.offset(partition, At::Start)?;
     if offset < start {
         let loss = format!(
             "retention has removed offsets {offset} to {} of {partition} before the job read them",

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::{Record, Records};
 use wasmill_runtime::Result;
-use wasmill_runtime::log::{Generation, Notes, Offsets, Receipt, Writer};
+use wasmill_runtime::log::{Generation, Notes, Positions, Receipt, Writer};
 
 /// When it ends, the log keeps all that was flushed, and some start of each partition's other records.
 pub struct Untransacted {
@@ -28,7 +28,7 @@ impl Writer for Untransacted {
 
     fn send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()> {

@@ -145,7 +145,7 @@ impl Writer for Mortal<Box<dyn Writer>> {
 
     fn send_offsets(
         &mut self,
-        offsets: &Offsets,
+        offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
     ) -> Result<()> {

@@ -82,10 +82,10 @@ fn a_copy_that_keeps_up_never_gets_old() {
 }
 
 #[test]
-#[should_panic(expected = "may have missed deletes")]
-fn a_host_that_is_cut_off_for_longer_than_tombstones_last_does_not_read_on() {
+fn a_host_that_is_cut_off_for_longer_than_tombstones_last_loads_its_copy_afresh() {
     let world = joining(0..1000);
     feed(&world, 1000..1001);
     pass_hours(&world, 25);
     world.step_every_thread();
+    assert!(world.process(0).unwrap().job.is_outdated());
 }

@@ -40,6 +40,7 @@ impl Model {
             let subscribe = |index| Subscription {
                 partition: Partition::new(topic, index),
                 offset: None,
+                epoch: None,
                 inbox,
                 topic: TopicId(0),
             };

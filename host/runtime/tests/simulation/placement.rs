@@ -37,7 +37,13 @@ pub fn read(world: &World, topic: &str, index: u32, take: impl FnMut(Record)) {
     let (mut reader, mut records) = (world.log.reader().unwrap(), [Records::default()]);
     let partition = Partition::new(topic, index);
     reader
-        .assign(&[Subscription { partition, offset: None, inbox: 0, topic: Default::default() }])
+        .assign(&[Subscription {
+            partition,
+            offset: None,
+            epoch: None,
+            inbox: 0,
+            topic: Default::default(),
+        }])
         .unwrap();
     while reader.fill(&mut records, Duration::ZERO).unwrap() > 0 {}
     records[0].iter().for_each(take);

@@ -42,6 +42,7 @@ pub struct Machine {
 }
 
 enum Thread {
+    Service(wasmill_runtime::Service),
     Host(Box<Host>),
     Worker(Box<Worker>),
     Deploys(DeployFollower),
@@ -76,6 +77,7 @@ impl Process {
         self.frozen.lock().push(matches!(thread, Thread::Worker(_)));
         let outcome = match thread {
             Thread::Host(host) => host.step(Duration::ZERO),
+            Thread::Service(service) => service.step(Duration::ZERO),
             Thread::Worker(worker) => worker.step(Duration::ZERO),
             Thread::Deploys(_) if self.is_compiling.load(Ordering::Relaxed) => Ok(Activity::Idle),
             Thread::Deploys(deploys) => Ok(deploys.step()),
@@ -212,6 +214,7 @@ impl World {
             host,
             threads_max,
             skips_removed_input: false,
+            accepts_loss: false,
             is_on_files: false,
         };
         machine.is_starting = true;
@@ -263,10 +266,9 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
             false,
         )?;
     }
-    let mut threads = vec![
-        Thread::Host(Host::join(job.clone())?.into()),
-        Thread::Deploys(DeployFollower::new(job.clone())),
-    ];
+    let mut host = Host::join(job.clone())?;
+    let mut threads: Vec<_> = host.take_services().into_iter().map(Thread::Service).collect();
+    threads.extend([Thread::Host(host.into()), Thread::Deploys(DeployFollower::new(job.clone()))]);
     threads.extend(
         (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),
     );

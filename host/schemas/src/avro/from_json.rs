@@ -139,8 +139,9 @@ impl<'a> Reader<'a> {
     }
 
     fn absent(&mut self, field: &'a RecordField) -> Result<Value, Misfit> {
-        let null =
-            field.default.is_none().then(|| self.value("null", &field.schema).ok()).flatten();
+        let null = (!super::lenience::has_default(field))
+            .then(|| self.value("null", &field.schema).ok())
+            .flatten();
         null.map_or_else(|| default_of(field, self.names).map_err(misfit), Ok)
     }
 

@@ -2,15 +2,17 @@
 
 mod evolve;
 mod from_json;
+mod lenience;
 mod times;
 mod to_json;
 
 use crate::schema::Sources;
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::schema::{NamesRef, RecordField, ResolvedSchema, SchemaKind};
+use apache_avro::schema::{NamesRef, ResolvedSchema, SchemaKind};
 use apache_avro::types::Value;
 use apache_avro::writer::datum::GenericDatumWriter;
+use lenience::default_of;
 
 /// A union counts as a level.
 const DEPTH_MAX: usize = 64;
@@ -61,22 +63,34 @@ impl Avro {
     pub fn parse(sources: &Sources) -> Result<Avro, String> {
         apache_avro::util::max_allocation_bytes(crate::DECODED_BYTES_MAX);
         apache_avro::util::max_decode_recursion_depth(DEPTH_MAX);
-        let parsed = Schema::parse_str_with_list(
-            &sources.root.text,
-            sources.imported.iter().map(|it| &it.text),
-        );
+        let imported = sources.imported.iter().map(|it| lenience::prepare(&it.text));
+        let imported = imported.collect::<Result<Vec<_>, _>>()?;
+        let parsed = Schema::parse_str_with_list(&lenience::prepare(&sources.root.text)?, imported);
         (parsed
             .and_then(|(root, imported)| Avro::try_new(Parsed { root, imported }, Parsed::prepare)))
         .map_err(|error| format!("it is not an Avro schema: {}", brief(error)))
     }
 
+    /// In Confluent's format, a value that is only bytes has no length before it.
+    fn is_bare(&self, is_framed: bool) -> bool {
+        is_framed && matches!(self.borrow_owner().root, Schema::Bytes)
+    }
+
     /// With a `reader`'s schema, the JSON has that one's fields and defaults.
-    pub fn read(&self, mut body: &[u8], reader: Option<&Avro>) -> Result<String, String> {
+    pub fn read(
+        &self,
+        mut body: &[u8],
+        is_framed: bool,
+        reader: Option<&Avro>,
+    ) -> Result<String, String> {
         let (root, Prepared { names, reader: decoder, .. }) =
             (&self.borrow_owner().root, self.borrow_dependent());
-        let value = decoder
-            .read_value(&mut body)
-            .map_err(|error| format!("it does not fit its Avro schema: {}", brief(error)))?;
+        let value = match self.is_bare(is_framed) {
+            true => Ok(Value::Bytes(std::mem::take(&mut body).into())),
+            false => decoder.read_value(&mut body),
+        };
+        let value =
+            value.map_err(|error| format!("it does not fit its Avro schema: {}", brief(error)))?;
         if !body.is_empty() {
             return Err(format!(
                 "it does not fit its Avro schema: {} bytes are left over",
@@ -93,10 +107,14 @@ impl Avro {
         )
     }
 
-    pub fn write(&self, json: &str, out: &mut Vec<u8>) -> Result<(), String> {
+    pub fn write(&self, json: &str, is_framed: bool, out: &mut Vec<u8>) -> Result<(), String> {
         let Prepared { names, writer, .. } = self.borrow_dependent();
         let value = from_json::read(json, &self.borrow_owner().root, names)?;
-        writer.write_value_ref(out, &value).map(drop).map_err(brief)
+        match value {
+            Value::Bytes(bytes) if self.is_bare(is_framed) => out.extend(bytes),
+            value => drop(writer.write_value_ref(out, &value).map_err(brief)?),
+        }
+        Ok(())
     }
 }
 
@@ -118,10 +136,4 @@ fn type_name(schema: &Schema) -> String {
             ToString::to_string,
         ),
     }
-}
-
-fn default_of(field: &RecordField, names: &NamesRef) -> Result<Value, String> {
-    let default = field.default.clone().ok_or("the field is missing, and has no default")?;
-    let value = Value::try_from(default).and_then(|it| it.resolve_with_names(&field.schema, names));
-    value.map_err(|error| format!("its default cannot be used: {}", brief(error)))
 }

@@ -2,10 +2,12 @@
 
 use apache_avro::Schema;
 use apache_avro::types::Value;
-use jiff::Timestamp;
+use jiff::SignedDuration;
 use jiff::civil::{Date, DateTime, Time};
-use jiff::tz::TimeZone;
+use jiff::fmt::temporal::Pieces;
 
+/// Times are reckoned from it, since jiff's instants end a day before its calendar does.
+const EPOCH: DateTime = DateTime::constant(1970, 1, 1, 0, 0, 0, 0);
 const DAY_NANOS: i128 = 86_400_000_000_000;
 
 #[derive(Clone, Copy)]
@@ -36,11 +38,9 @@ fn shape_of(schema: &Schema) -> Option<(Shape, i128)> {
 pub(super) fn to_text(number: i64, schema: &Schema) -> Option<String> {
     let (shape, unit) = shape_of(schema)?;
     let nanos = i128::from(number) * unit;
-    let range = Timestamp::MIN.as_nanosecond()..=Timestamp::MAX.as_nanosecond();
-    let instant = Timestamp::from_nanosecond(range.contains(&nanos).then_some(nanos)?).ok()?;
-    let local = TimeZone::UTC.to_datetime(instant);
+    let local = EPOCH.checked_add(SignedDuration::try_from_nanos_i128(nanos)?).ok()?;
     Some(match shape {
-        Shape::Instant => instant.to_string(),
+        Shape::Instant => format!("{local}Z"),
         Shape::Local => local.to_string(),
         Shape::Date => local.date().to_string(),
         Shape::Time => (0..DAY_NANOS).contains(&nanos).then(|| local.time().to_string())?,
@@ -53,19 +53,18 @@ pub(super) fn from_json(json: &str, schema: &Schema) -> Option<Value> {
     let number = match serde_json::from_str::<String>(json) {
         Ok(text) => {
             let local = match shape {
-                Shape::Instant => TimeZone::UTC.to_datetime(text.parse().ok()?),
+                Shape::Instant => {
+                    let pieces = Pieces::parse(&text).ok()?;
+                    let offset =
+                        SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into());
+                    pieces.date().to_datetime(pieces.time()?).checked_sub(offset).ok()?
+                }
                 Shape::Local => text.parse::<DateTime>().ok()?,
                 // It would take a whole time too, and drop the rest.
                 Shape::Date => text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.into(),
                 Shape::Time => Date::constant(1970, 1, 1).to_datetime(text.parse::<Time>().ok()?),
             };
-            TimeZone::UTC
-                .to_timestamp(local)
-                .ok()?
-                .as_nanosecond()
-                .div_euclid(unit)
-                .try_into()
-                .ok()?
+            local.duration_since(EPOCH).as_nanos().div_euclid(unit).try_into().ok()?
         }
         Err(_) => wasmill_formats::whole_in(json)?,
     };

@@ -1,12 +1,15 @@
 //! Protobuf in its usual JSON, but with fields named as in the schema, defaults shown, and 64-bit
 //! numbers and Confluent's decimals as numbers.
 
+mod completion;
 mod decimals;
 mod files;
+mod granted;
 
 pub(crate) use files::read_files;
 
 use crate::schema::Sources;
+use completion::{Towards, complete};
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};
 use prost_reflect::{DynamicMessage, FileDescriptor, MessageDescriptor, SerializeOptions};
@@ -23,6 +26,7 @@ pub(crate) struct Protobuf {
     indexes: Vec<u8>,
     /// Whether any of its messages has a decimal, or a map, whose order must not be left to chance.
     needs_rewriting: bool,
+    needs_completing: bool,
 }
 
 fn indexes_of(message: &MessageDescriptor) -> Vec<u8> {
@@ -66,7 +70,13 @@ impl Protobuf {
         })?;
         let needs_rewriting =
             all().any(|it| it.is_map_entry() || it.full_name() == decimals::DECIMAL);
-        Ok(Protobuf { indexes: indexes_of(&message), message, needs_rewriting, file: file.clone() })
+        Ok(Protobuf {
+            indexes: indexes_of(&message),
+            message,
+            needs_rewriting,
+            needs_completing: completion::is_needed(file.parent_pool()),
+            file: file.clone(),
+        })
     }
 
     /// With a `reader`'s schema, the JSON has that one's fields.
@@ -108,8 +118,11 @@ impl Protobuf {
     fn print(&self, descriptor: MessageDescriptor, body: &[u8]) -> Result<String, String> {
         let unfit =
             |error: &dyn std::fmt::Display| format!("it does not fit its Protobuf schema: {error}");
-        let message =
+        let mut message =
             DynamicMessage::decode(descriptor.clone(), body).map_err(|error| unfit(&error))?;
+        if self.needs_completing {
+            complete(&mut message, Towards::Json, 0).map_err(|error| unfit(&error))?;
+        }
         let mut json = serde_json::Serializer::new(Capped(Vec::with_capacity(body.len() * 4)));
         message.serialize_with_options(&mut json, &JSON).map_err(|error| unfit(&error))?;
         let json = String::from_utf8(json.into_inner().0).map_err(|error| unfit(&error))?;
@@ -120,10 +133,13 @@ impl Protobuf {
         let rewritten =
             self.needs_rewriting.then(|| decimals::to_messages(json, &self.message)).transpose()?;
         let mut json = serde_json::Deserializer::from_str(rewritten.as_deref().unwrap_or(json));
-        let message =
+        let mut message =
             DynamicMessage::deserialize(self.message.clone(), &mut json).map_err(|error| {
                 format!("it is not a {}: {:.300}", self.message.full_name(), error.to_string())
             })?;
+        if self.needs_completing {
+            complete(&mut message, Towards::Binary, 0)?;
+        }
         out.extend(self.indexes.iter().filter(|_| is_framed));
         message.encode(out).map_err(|error| error.to_string())
     }

@@ -38,7 +38,7 @@ function hostRow({ host, url, role, threads, standbys, error }, all) {
 function taskRow(task) {
   const { phase, restore, inputs } = task;
   const state = h("span.row", {},
-    badge(phase === "running" ? "good" : phase === "paused" ? "bad" : "busy", phase),
+    badge(phase === "running" ? "good" : phase === "paused" || phase === "stopped" ? "bad" : "busy", phase),
     phase === "restoring" && progress("Restored", restore.offsets_read / Math.max(restore.offsets_total, 1)));
   const clocks = inputs.flatMap(({ event_time, quiet, held_by }) =>
     event_time === null ? [] : (event_time < 0 ? "none yet" : moment(event_time)) + (quiet ? " (quiet)" : held_by ? ` (held by ${held_by})` : ""));

@@ -31,7 +31,7 @@ pub struct Import {
     /// The Kafka Streams store's changelog
     #[arg(long)]
     pub topic: String,
-    /// How its values are written: json, text, bytes, int, long, double, avro or protobuf
+    /// How its values are written: json, text, bytes, int, long, double, avro, protobuf or json-schema
     #[arg(long, value_parser = format)]
     pub format: Format,
     /// How its keys are written [default: as those of the step's input]

@@ -172,6 +172,12 @@ pub struct Run {
     /// Go on even though retention has removed input that the job had not read
     #[arg(long, conflicts_with = "files")]
     pub skip_removed_input: bool,
+    /// Go on with what is left, where a broker has lost or damaged records
+    #[arg(long, conflicts_with = "files")]
+    pub accept_loss: bool,
+    /// How long a thread may be stuck before /v1/live fails [default: 5m, and three times the longest `limits.time`]
+    #[arg(long, value_name = "DURATION", conflicts_with = "files", value_parser = wasmill_pipeline::parse_duration)]
+    pub stall_limit: Option<Duration>,
     #[command(flatten)]
     pub serving: Serving,
 }

@@ -37,6 +37,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
         host: "import".into(),
         threads_max: 1,
         skips_removed_input: false,
+        accepts_loss: false,
         is_on_files: false,
         cluster: None,
     };

@@ -137,6 +137,7 @@ fn task_row(task: &TaskStatus) -> [String; 6] {
         ),
         Phase::Running => "running".into(),
         Phase::Paused => "paused".into(),
+        Phase::Stopped => "stopped".into(),
     };
     let shown = |number: Option<i64>| number.map_or("-".into(), |number| number.to_string());
     let offsets: Vec<_> = task.inputs.iter().map(|input| shown(input.offset)).collect();

@@ -66,13 +66,7 @@ impl FromRequestParts<Arc<Api>> for Live {
     type Rejection = Rejection;
 
     async fn from_request_parts(_: &mut Parts, api: &Arc<Api>) -> Result<Live, Rejection> {
-        let down = || {
-            Rejection(
-                StatusCode::SERVICE_UNAVAILABLE,
-                "the node is down; start it in the lab".into(),
-            )
-        };
-        api.subject.job().map(Live).ok_or_else(down)
+        api.subject.job().map(Live).map_err(|why| Rejection(StatusCode::SERVICE_UNAVAILABLE, why))
     }
 }
 

@@ -45,7 +45,7 @@ async fn tasks_with_lag(api: &Api, job: Arc<Job>) -> Option<Vec<TaskStatus>> {
         let place = api.lag_lookups.clone().acquire_owned().await.ok()?;
         let look_up = move || {
             let (_place, mut tasks) = (place, job.tasks());
-            job.fill_in_lag(&mut tasks).ok().map(|()| tasks)
+            job.fill_in_lag(&mut tasks, LAG_WAIT_MAX).ok().map(|()| tasks)
         };
         tokio::task::spawn_blocking(look_up).await.ok()?
     };
@@ -149,6 +149,7 @@ impl Sheet<'_> {
             (Phase::Restoring, "restoring"),
             (Phase::Running, "running"),
             (Phase::Paused, "paused"),
+            (Phase::Stopped, "stopped"),
         ];
         let count = |(phase, word): (Phase, &str)| {
             ([("phase", word.into())], tasks.iter().filter(|it| it.phase == phase).count() as f64)

@@ -22,7 +22,7 @@ pub use client::{Client, Postponed};
 pub use letters::DeadLetter;
 pub use peers::{HttpPeers, contact};
 pub use routes::Subject;
-pub use server::Listener;
+pub use server::{Listener, Server};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use schemars::JsonSchema;

@@ -1,7 +1,7 @@
 //! The routes that tell of the job.
 
 use super::answers::{Answer, Live, Rejection, blocking, step_named};
-use super::routes::Api;
+use super::routes::{Api, Subject};
 use axum::Json;
 use axum::extract::{Path, Query, State};
 use schemars::JsonSchema;
@@ -13,6 +13,15 @@ use wasmill_runtime::{Error, History, IncidentFile};
 
 pub async fn description(State(api): State<Arc<Api>>) -> Json<Value> {
     Json(api.description.clone())
+}
+
+pub async fn live(State(api): State<Arc<Api>>) -> Result<(), Rejection> {
+    match &api.subject {
+        Subject::Host { vitals, .. } => {
+            vitals.stall().map_or(Ok(()), |it| Err(Error::retry(it).into()))
+        }
+        Subject::Job(_) | Subject::Lab(_) => Ok(()),
+    }
 }
 
 pub async fn ready(Live(job): Live) -> Result<(), Rejection> {

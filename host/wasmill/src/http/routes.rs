@@ -4,6 +4,7 @@ use super::admission::{self, BODY_BYTES_MAX, Class, Gate};
 use super::openapi::{Description, Gives, Schema};
 use super::*;
 use crate::lab::Lab;
+use crate::run::Vitals;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::handler::Handler;
@@ -11,7 +12,6 @@ use axum::http::{HeaderName, HeaderValue, Method, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use axum::routing::{MethodRouter, get, post};
-use parking_lot::Mutex;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmill_runtime::status::Status;
@@ -22,20 +22,24 @@ type AnyObject = serde_json::Map<String, serde_json::Value>;
 pub enum Subject {
     /// A run on files, which answers no other host.
     Job(Arc<Job>),
-    /// Its job is replaced when the layout changes.
     Host {
-        job: Arc<Mutex<Arc<Job>>>,
+        vitals: Arc<Vitals>,
         secret: String,
     },
     Lab(Arc<Lab>),
 }
 
 impl Subject {
-    pub(super) fn job(&self) -> Option<Arc<Job>> {
+    /// Or why there is none.
+    pub(super) fn job(&self) -> Result<Arc<Job>, String> {
         match self {
-            Subject::Job(job) => Some(job.clone()),
-            Subject::Host { job, .. } => Some(job.lock().clone()),
-            Subject::Lab(lab) => lab.job(),
+            Subject::Job(job) => Ok(job.clone()),
+            Subject::Host { vitals, .. } => {
+                vitals.job.lock().clone().map_err(|cause| format!("the host is waiting: {cause}"))
+            }
+            Subject::Lab(lab) => {
+                lab.job().ok_or_else(|| "the node is down; start it in the lab".into())
+            }
         }
     }
 
@@ -112,7 +116,7 @@ fn table(is_lab: bool) -> Vec<Route> {
     let deploy = Route::new(Change, route, changes::deploy, deployed,
         "Swaps a step's logic or config, and answers once every task runs it").body::<DeployRequest>();
     let mut routes = vec![
-        Route::new(Open, "/v1/live", async || (), Gives::Nothing, "Whether the process answers"),
+        Route::new(Open, "/v1/live", reads::live, Gives::Nothing, "Fails only if a restart would help"),
         Route::new(Open, "/v1/ready", reads::ready, Gives::Nothing, "Whether this host's tasks have arrived and run"),
         Route::new(Open, "/v1/openapi.json", reads::description, json::<AnyObject>(), "This description"),
         Route::new(Read, "/metrics", metrics::scrape, Gives::Text, "This host's metrics, for Prometheus"),

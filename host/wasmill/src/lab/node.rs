@@ -43,6 +43,7 @@ impl Node {
             host: "lab-node".into(),
             threads_max: 1,
             skips_removed_input: false,
+            accepts_loss: false,
             is_on_files: false,
             cluster: None,
         };

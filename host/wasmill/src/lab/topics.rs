@@ -52,6 +52,7 @@ impl LabLog {
             let subscribe = |index| Subscription {
                 partition: Partition::new(&layout.topic(id).name, index),
                 offset: None,
+                epoch: None,
                 inbox,
                 topic: id,
             };

@@ -1,198 +1,206 @@
-//! One thread for the host, one for each worker, and this one to watch them.
+//! A host on Kafka, from its start to its stop. It waits out whatever may pass.
 
 use super::monitor::Monitor;
-use super::{sidelines, stop_signal, summary};
+use super::threads::{IDLE, Threads, WAIT};
+use super::{Vitals, sidelines, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::exit::usage;
 use crate::http;
 use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
-use anyhow::{Result, anyhow};
-use parking_lot::Mutex;
+use anyhow::{Result, bail};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::{Activity, Cluster, ErrorKind, Host, Job, Log, Parts, Survey, Worker};
-use wasmill_sandbox::THREAD_STACK_BYTES;
+use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, Survey};
 use wasmill_store::RocksStore;
 
-/// The longest that a thread waits before it looks for orders again.
-const WAIT: Duration = Duration::from_millis(20);
-const IDLE: Duration = Duration::from_millis(2);
-const REOPEN_DELAY: Duration = Duration::from_millis(250);
+const RETRY_DELAY: Duration = Duration::from_millis(500);
+const WARN_INTERVAL: Duration = Duration::from_secs(10);
+const STALL_LIMIT: Duration = Duration::from_secs(300);
+
+/// The process around the job.
+struct Process<'a> {
+    arguments: &'a Run,
+    stop: Arc<AtomicBool>,
+    vitals: Arc<Vitals>,
+    secret: String,
+    /// Until it serves. Callers queue there, so that a quick start turns none away.
+    listener: Option<http::Listener>,
+    _server: Option<http::Server>,
+}
+
+/// A signal has come while it was waiting.
+#[derive(Debug)]
+struct Interrupted;
+
+impl std::fmt::Display for Interrupted {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("stopped while waiting")
+    }
+}
+
+impl std::error::Error for Interrupted {}
 
 pub fn run(arguments: &Run, project: &Project) -> Result<()> {
-    let name = &project.pipeline.name;
-    let settings = project.kafka(arguments.brokers.as_deref()).ok_or_else(|| {
+    let (name, steps) = (&project.pipeline.name, &project.pipeline.steps);
+    let mut settings = project.kafka(arguments.brokers.as_deref()).ok_or_else(|| {
         usage("say where to run: --brokers HOST:PORT for Kafka, or --input or --records for files")
     })?;
+    settings.accepts_loss = arguments.accept_loss;
     let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
     let mut state_dir = StateDir::lock(&path, name)?;
     let listener = http::Listener::bind(&arguments.serving)?;
     let contact = http::contact(&listener, arguments.advertise.as_deref())?;
     let peers = Arc::new(http::HttpPeers::new(&listener, arguments.serving.tls_ca.as_deref())?);
-    let secret = contact.secret.clone();
+    // A record that hits a time limit does so twice before it is blamed.
+    let slowest_call = steps.iter().map(|step| step.limits.time).max().unwrap_or_default();
+    let mut process = Process {
+        arguments,
+        stop: stop_signal()?,
+        vitals: Arc::new(Vitals::new(
+            arguments.stall_limit.unwrap_or(STALL_LIMIT + slowest_call * 3),
+        )),
+        secret: contact.secret.clone(),
+        listener: Some(listener),
+        _server: None,
+    };
     let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused };
-    let log: Arc<dyn Log> = Arc::new(KafkaLog::connect(settings)?);
-    let mut job = open_job(arguments, project, log, cluster, &mut state_dir)?;
-
-    let stop = stop_signal()?;
-    let mut host = Host::join(job.clone())?;
-    let served = Arc::new(Mutex::new(job.clone()));
-    let _server = listener.serve(http::Subject::Host { job: served.clone(), secret })?;
-    let mut records = Tally::default();
-    let outcome = loop {
-        let outcome = run_job(arguments, &job, host, &stop);
-        records += job.records();
-        if outcome.is_err() || !job.is_outdated() {
-            break outcome;
-        }
-        match reopen(&job, &stop) {
-            Ok(Some(next)) => (job, host) = next,
-            stopped => break stopped.map(drop),
-        }
-        *served.lock() = job.clone();
+    let connect = || Ok(Arc::new(KafkaLog::connect(settings.clone())?) as Arc<dyn Log>);
+    // At a first start, no answer is more likely a wrong address than an outage.
+    let log = match state_dir.log_kind() {
+        Some(LogKind::Kafka) => process.patiently(connect),
+        _ => connect(),
     };
-    tracing::info!("stopped: {}", summary(records));
-    outcome
+    let job = log.and_then(|log| process.open_job(project, log, cluster, &mut state_dir));
+    job.and_then(|job| process.run(job)).or_else(|error| error.downcast().map(|Interrupted| ()))
 }
 
-/// Nothing if a signal comes first. As a running host does, it waits out the broker's troubles.
-fn reopen(job: &Job, stop: &AtomicBool) -> Result<Option<(Arc<Job>, Host)>> {
-    while !stop.load(Ordering::Relaxed) {
-        match job.reopen().and_then(|job| Ok((job.clone(), Host::join(job)?))) {
-            Err(error) if matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => {
-                tracing::warn!("{error}; trying again");
-                thread::sleep(REOPEN_DELAY);
+impl Process<'_> {
+    fn serve(&mut self) -> Result<()> {
+        if let Some(listener) = self.listener.take() {
+            let (vitals, secret) = (self.vitals.clone(), self.secret.clone());
+            self._server = Some(listener.serve(http::Subject::Host { vitals, secret })?);
+        }
+        Ok(())
+    }
+
+    /// Tries for as long as the cause may pass, and says what that is.
+    fn patiently<T>(&mut self, mut attempt: impl FnMut() -> Result<T>) -> Result<T> {
+        let mut warn_at = Instant::now();
+        while !self.stop.load(Ordering::Relaxed) {
+            let outcome = attempt();
+            let cause = match outcome.as_ref().err().and_then(|error| error.downcast_ref()) {
+                Some(Error { kind: ErrorKind::Retry | ErrorKind::Restart, message }) => message,
+                _ => return outcome,
+            };
+            if Instant::now() >= warn_at {
+                tracing::warn!("{cause}; trying again");
+                warn_at = Instant::now() + WARN_INTERVAL;
             }
-            outcome => return Ok(Some(outcome?)),
+            *self.vitals.job.lock() = Err(cause.clone());
+            self.serve()?;
+            thread::sleep(RETRY_DELAY);
         }
+        bail!(Interrupted)
     }
-    Ok(None)
-}
 
-/// Until a signal, an error or a change of layout stops it.
-fn run_job(arguments: &Run, job: &Arc<Job>, host: Host, stop: &AtomicBool) -> Result<()> {
-    let _sidelines = sidelines::start(job, arguments.watch)?;
-    let mut threads = vec![spawn("host".into(), job, move || drive_host(host))?];
-    for index in 0..job.workers() {
-        let mut worker = Worker::new(job.clone(), index);
-        threads.push(spawn(format!("worker-{index}"), job, move || drive(|| worker.step(WAIT)))?);
-    }
-    let mut monitor = Monitor::default();
-    while !job.is_stopping() && !stop.load(Ordering::Relaxed) {
-        monitor.observe(job);
-        thread::sleep(WAIT);
-    }
-    job.hand_over();
-    let began = std::time::Instant::now();
-    while !job.is_stopping() && began.elapsed() < arguments.handover {
-        thread::sleep(IDLE);
-    }
-    if !job.is_stopping() && !arguments.handover.is_zero() {
-        tracing::warn!(
-            "no other host was ready for all of this one's tasks in time; a longer --handover would wait for that"
-        );
-    }
-    job.stop();
-    let outcomes: Vec<_> = threads.into_iter().map(JoinHandle::join).collect();
-    outcomes.into_iter().try_for_each(|outcome| {
-        Ok(outcome.map_err(|_| anyhow!("a thread panicked; this is a bug in Wasmill"))??)
-    })
-}
-
-fn open_job(
-    arguments: &Run,
-    project: &Project,
-    log: Arc<dyn Log>,
-    cluster: Cluster,
-    state_dir: &mut StateDir,
-) -> Result<Arc<Job>> {
-    let (pipeline, clock, loader) =
-        (&project.pipeline, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
-    let mut survey = Survey::take(project.pipeline_on_kafka()?, &log, &clock, false)?;
-    let mut candidates = Vec::new();
-    for (index, step) in pipeline.steps.iter().enumerate() {
-        match project.load(step, &*loader) {
-            Ok(candidate) => candidates.push((index, candidate)),
-            Err(error) if survey.has_history(index) && !arguments.apply => {
-                tracing::warn!(
-                    "step `{}` runs its deployed version; the file's does not load: {error:#}",
-                    step.name
-                );
+    fn open_job(
+        &mut self,
+        project: &Project,
+        log: Arc<dyn Log>,
+        cluster: Cluster,
+        state_dir: &mut StateDir,
+    ) -> Result<Arc<Job>> {
+        let (arguments, clock, loader) =
+            (self.arguments, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
+        let pipeline = self.patiently(|| project.pipeline_on_kafka())?;
+        let take_survey = || Ok(Survey::take(pipeline.clone(), &log, &clock, false)?);
+        let survey = self.patiently(take_survey)?;
+        let mut candidates = Vec::new();
+        for (index, step) in pipeline.steps.iter().enumerate() {
+            match project.load(step, &*loader) {
+                Ok(candidate) => candidates.push((index, candidate)),
+                Err(error) if survey.has_history(index) && !arguments.apply => {
+                    tracing::warn!(
+                        "step `{}` runs its deployed version; the file's does not load: {error:#}",
+                        step.name
+                    );
+                }
+                Err(error) => return Err(error),
             }
-            Err(error) => return Err(error),
         }
-    }
-    let parts = Parts {
-        host: state_dir.claim(&pipeline.name, LogKind::Kafka)?,
-        store: Arc::new(RocksStore::open_copy(
-            &state_dir.state_path(),
-            wasmill_runtime::store_memory(pipeline.memory),
-        )?),
-        log,
-        clock,
-        loader,
-        threads_max: project.threads(),
-        skips_removed_input: arguments.skip_removed_input,
-        is_on_files: false,
-        cluster: Some(cluster),
-    };
-    let job = loop {
-        let pipeline = survey.pipeline.clone();
-        match Job::open(survey, parts.clone()) {
-            // Another host has changed the layout since the survey.
-            Err(error) if error.kind == ErrorKind::Restart => tracing::warn!("{error}"),
-            outcome => break outcome?,
+        let parts = Parts {
+            host: state_dir.claim(&pipeline.name, LogKind::Kafka)?,
+            store: Arc::new(RocksStore::open_copy(
+                &state_dir.state_path(),
+                wasmill_runtime::store_memory(pipeline.memory),
+            )?),
+            log: log.clone(),
+            clock: clock.clone(),
+            loader,
+            threads_max: project.threads(),
+            skips_removed_input: arguments.skip_removed_input,
+            accepts_loss: arguments.accept_loss,
+            is_on_files: false,
+            cluster: Some(cluster),
+        };
+        let mut survey = Some(survey);
+        let job = self.patiently(|| {
+            Ok(Job::open(survey.take().map_or_else(take_survey, Ok)?, parts.clone())?)
+        })?;
+        for (step, candidate) in candidates {
+            self.patiently(|| Ok(job.adopt(step, candidate.clone(), arguments.apply)?))?;
         }
-        thread::sleep(REOPEN_DELAY);
-        survey = Survey::take(pipeline, &parts.log, &parts.clock, false)?;
-    };
-    for (step, candidate) in candidates {
-        job.adopt(step, candidate, arguments.apply)?;
+        Ok(job)
     }
-    Ok(job)
-}
 
-type Outcome = wasmill_runtime::Result<()>;
+    fn run(&mut self, mut job: Arc<Job>) -> Result<()> {
+        let mut host = self.patiently(|| Ok(Host::join(job.clone())?))?;
+        let mut records = Tally::default();
+        let outcome = loop {
+            *self.vitals.job.lock() = Ok(job.clone());
+            self.serve()?;
+            let outcome = self.run_job(&job, host);
+            records += job.records();
+            if outcome.is_err() || !job.is_outdated() {
+                break outcome;
+            }
+            let reopen = || Ok(job.reopen().and_then(|job| Ok((job.clone(), Host::join(job)?)))?);
+            match self.patiently(reopen) {
+                Ok(next) => (job, host) = next,
+                Err(error) => break Err(error),
+            }
+        };
+        tracing::info!("stopped: {}", summary(records));
+        outcome
+    }
 
-fn drive(mut step: impl FnMut() -> wasmill_runtime::Result<Activity>) -> Outcome {
-    loop {
-        match step()? {
-            Activity::Busy => {}
-            Activity::Idle => thread::sleep(IDLE),
-            Activity::Stopped => return Ok(()),
+    /// Until a signal, an error or a change of layout stops it.
+    fn run_job(&self, job: &Arc<Job>, host: Host) -> Result<()> {
+        let Run { watch, handover, .. } = *self.arguments;
+        let _sidelines = sidelines::start(job, watch)?;
+        let threads = Threads::start(job, host, &self.vitals)?;
+        let mut monitor = Monitor::default();
+        while !job.is_stopping() && !self.stop.load(Ordering::Relaxed) {
+            monitor.observe(job);
+            thread::sleep(WAIT);
         }
-    }
-}
-
-/// Even after an error, the host has to see its workers out.
-fn drive_host(mut host: Host) -> Outcome {
-    let outcome = drive(|| host.step(WAIT));
-    host.stop();
-    outcome.and(drive(|| host.step(WAIT)))
-}
-
-/// However one thread ends, the others are stopped.
-fn spawn(
-    name: String,
-    job: &Arc<Job>,
-    work: impl FnOnce() -> Outcome + Send + 'static,
-) -> Result<JoinHandle<Outcome>> {
-    struct StopOnExit(Arc<Job>);
-    impl Drop for StopOnExit {
-        fn drop(&mut self) {
-            self.0.stop();
+        job.hand_over();
+        let began = Instant::now();
+        while !job.is_stopping() && began.elapsed() < handover {
+            thread::sleep(IDLE);
         }
+        if !job.is_stopping() && !handover.is_zero() {
+            tracing::warn!(
+                "no other host was ready for all of this one's tasks in time; a longer --handover would wait for that"
+            );
+        }
+        job.stop();
+        threads.join(job.is_outdated())
     }
-    let guard = StopOnExit(job.clone());
-    let builder = thread::Builder::new().name(name).stack_size(THREAD_STACK_BYTES);
-    Ok(builder.spawn(move || {
-        let _guard = guard;
-        work()
-    })?)
 }

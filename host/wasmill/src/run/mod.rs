@@ -4,9 +4,12 @@ pub mod files;
 mod kafka;
 mod monitor;
 pub mod sidelines;
+mod threads;
+mod vitals;
 mod watch;
 
 pub use monitor::{notices, remedy};
+pub use vitals::Vitals;
 
 use crate::cli::Run;
 use crate::project::Project;

@@ -1,7 +1,7 @@
 //! Tells the terminal what the workers report: restores, pauses, and records that go nowhere.
 
 use indicatif::{ProgressBar, ProgressStyle};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Fault, Notice, backtrace_text};
 use wasmill_runtime::Job;
 use wasmill_runtime::status::{Phase, TaskStatus};
@@ -11,6 +11,7 @@ pub struct Monitor {
     restore_bar: Option<ProgressBar>,
     was_ready: bool,
     pauses: BTreeMap<(String, u32), Fault>,
+    troubles: BTreeSet<String>,
     warned_of_drops: bool,
     noticed: Vec<Notice>,
 }
@@ -65,6 +66,9 @@ impl Monitor {
             tracing::info!("running {} task(s) on {} thread(s)", tasks.len(), job.workers());
         }
         self.was_ready = is_ready;
+        let troubles: BTreeSet<_> = tasks.iter().filter_map(TaskStatus::stoppage).collect();
+        troubles.difference(&self.troubles).for_each(|trouble| tracing::error!("{trouble}"));
+        self.troubles = troubles;
         let pauses: BTreeMap<_, _> = (tasks.into_iter())
             .filter_map(|task| Some(((task.stage, task.partition), task.error?)))
             .collect();

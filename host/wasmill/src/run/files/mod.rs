@@ -138,6 +138,7 @@ impl Prepared {
                 host,
                 threads_max: 1,
                 skips_removed_input: false,
+                accepts_loss: false,
                 is_on_files: true,
                 cluster: None,
             },

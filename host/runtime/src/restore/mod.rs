@@ -1,14 +1,22 @@
 //! Brings local stores up to the end of their changelogs, and for a standby keeps them there.
 
-use crate::control::TaskId;
-use crate::log::{At, Partition, Reader, Subscription};
+mod bounds;
+
+pub(crate) use bounds::Bounds;
+
+use crate::log::{Offsets, Partition, Position, Positions, Reader, Subscription};
 use crate::shelf::{Checkpoint, Shelf};
 use crate::status::RestoreStatus;
 use crate::{Error, Job, Result, WriteBatch};
+use bounds::Changelog;
+use std::collections::BTreeMap;
 use std::time::Duration;
 use wasmill_engine::{Record, Records, stored};
 use wasmill_pipeline::TopicId;
 
+/// It is [prepared](Self::prepare) and [started](Self::start), and then [fetches](Self::fetch) and
+/// [applies](Self::apply) in turn. Of those, the first and the last write the store, and the others
+/// may wait for the log.
 pub(crate) struct Restorer {
     /// Its own, so that a long poll for input does not hold it up.
     reader: Option<Box<dyn Reader>>,
@@ -20,6 +28,11 @@ pub(crate) struct Restorer {
     follows: bool,
     /// What has been read and not yet stored.
     gathered: WriteBatch,
+    /// How far the records in the inboxes reach.
+    positions: Offsets,
+    epochs: BTreeMap<Partition, i32>,
+    /// By task: why it cannot be restored.
+    losses: BTreeMap<usize, String>,
 }
 
 struct Restore {
@@ -27,6 +40,8 @@ struct Restore {
     shelf: Shelf,
     topic: TopicId,
     partition: Partition,
+    /// Nothing if the shelf is empty.
+    resumes_at: Option<Position>,
     first: i64,
     stored: i64,
     read: i64,
@@ -40,45 +55,24 @@ struct Restore {
 }
 
 impl Restorer {
-    pub fn start(job: &Job, tasks: &[TaskId], follows: bool) -> Result<Restorer> {
-        let (layout, log) = (&job.blueprint.layout, &job.parts.log);
-        let mut wanted = Vec::new();
-        for (task, &(stage, partition)) in tasks.iter().enumerate() {
-            for store in layout.stores_of(stage, partition) {
-                let topic = layout.stores[store].changelog;
-                wanted.push((
-                    task,
-                    job.shelf(store, partition),
-                    topic,
-                    job.partition(topic, partition),
-                ));
-            }
-        }
-        let partitions: Vec<_> = wanted.iter().map(|(.., partition)| partition.clone()).collect();
-        let aimed_at = job.parts.clock.wall();
-        let (starts, ends) =
-            (log.offsets(&partitions, At::Start)?, log.offsets(&partitions, At::End)?);
-        let (mut restores, mut subscriptions) = (Vec::new(), Vec::new());
-        for (task, shelf, topic, partition) in wanted {
-            let (start, target) = (starts[&partition], ends[&partition]);
-            let checkpoint = resume_from(job, &shelf, &partition, topic, start, target)?;
-            let offset = checkpoint.map(|checkpoint| checkpoint.offset);
-            let first = offset.unwrap_or(0);
+    /// Wipes the shelves that cannot catch up.
+    pub fn prepare(job: &Job, bounds: Bounds, follows: bool) -> Result<Restorer> {
+        let Bounds { changelogs, aimed_at, losses } = bounds;
+        let mut restores = Vec::new();
+        for changelog in changelogs.into_iter().filter(|it| !losses.contains_key(&it.task)) {
+            let checkpoint = resume_from(job, &changelog)?;
+            let Changelog { task, shelf, topic, partition, end, .. } = changelog;
+            let (first, target) = (checkpoint.map_or(0, |it| it.offset), end.offset);
             let whole_at = checkpoint
                 .filter(|old| old.is_behind(target))
                 .map_or(aimed_at, |old| old.written_at);
             if first < target || follows {
-                subscriptions.push(Subscription {
-                    partition: partition.clone(),
-                    offset,
-                    inbox: restores.len(),
-                    topic,
-                });
                 restores.push(Restore {
                     task,
                     shelf,
                     topic,
                     partition,
+                    resumes_at: checkpoint.map(|_| Position { offset: first, ..end }),
                     first,
                     stored: first,
                     read: first,
@@ -89,10 +83,53 @@ impl Restorer {
                 });
             }
         }
-        let mut reader = (!restores.is_empty()).then(|| log.reader()).transpose()?;
-        reader.as_mut().map_or(Ok(()), |reader| reader.assign(&subscriptions))?;
-        let inboxes = vec![Records::default(); restores.len()];
-        Ok(Restorer { reader, inboxes, restores, follows, gathered: WriteBatch::default() })
+        Ok(Restorer {
+            reader: None,
+            inboxes: vec![Records::default(); restores.len()],
+            restores,
+            follows,
+            gathered: WriteBatch::default(),
+            positions: Offsets::new(),
+            epochs: BTreeMap::new(),
+            losses,
+        })
+    }
+
+    pub fn start(&mut self, job: &Job) -> Result<()> {
+        let subscribe = |(inbox, restore): (usize, &Restore)| Subscription {
+            partition: restore.partition.clone(),
+            offset: restore.resumes_at.map(|it| it.offset),
+            epoch: restore.resumes_at.and_then(|it| it.epoch),
+            inbox,
+            topic: restore.topic,
+        };
+        let subscriptions: Vec<_> = self.restores.iter().enumerate().map(subscribe).collect();
+        if !subscriptions.is_empty() {
+            self.reader.insert(job.parts.log.reader()?).assign(&subscriptions)?;
+        }
+        Ok(())
+    }
+
+    pub fn has_losses(&self) -> bool {
+        !self.losses.is_empty()
+    }
+
+    /// What a truncation has cost the task, with a remedy.
+    pub fn loss(&self, task: usize) -> Option<&str> {
+        self.losses.get(&task).map(String::as_str)
+    }
+
+    /// By task: the damaged records that it stands before, with a remedy.
+    pub fn damage(&self) -> BTreeMap<usize, String> {
+        let mut damage = self.reader.as_ref().map(|it| it.damage()).unwrap_or_default();
+        self.restores
+            .iter()
+            .filter_map(|it| Some((it.task, damage.remove(&it.partition)?)))
+            .collect()
+    }
+
+    pub fn partitions(&self) -> Vec<Partition> {
+        self.restores.iter().map(|restore| restore.partition.clone()).collect()
     }
 
     pub fn is_active(&self) -> bool {
@@ -113,27 +150,26 @@ impl Restorer {
         progress
     }
 
-    /// Makes the changelogs' present ends the targets of these tasks.
-    pub fn aim_again(&mut self, job: &Job, is_wanted: impl Fn(usize) -> bool) -> Result<()> {
-        let mut wanted: Vec<_> =
-            self.restores.iter_mut().filter(|restore| is_wanted(restore.task)).collect();
-        let partitions: Vec<_> = wanted.iter().map(|restore| restore.partition.clone()).collect();
-        let (now, ends) = (job.parts.clock.wall(), job.parts.log.offsets(&partitions, At::End)?);
-        for restore in &mut wanted {
-            (restore.target, restore.aimed_at) = (ends[&restore.partition], now);
+    /// Makes these ends, which were asked for at `now`, the targets of these tasks.
+    pub fn aim_again(&mut self, ends: &Positions, now: i64, is_wanted: impl Fn(usize) -> bool) {
+        for restore in self.restores.iter_mut().filter(|restore| is_wanted(restore.task)) {
+            (restore.target, restore.aimed_at) = (ends[&restore.partition].offset, now);
         }
-        Ok(())
+    }
+
+    /// Returns whether any records came.
+    pub fn fetch(&mut self, wait: Duration) -> Result<bool> {
+        let Some(reader) = &mut self.reader else { return Ok(false) };
+        let count = reader.fill(&mut self.inboxes, wait)?;
+        // The last offset may be a marker or an aborted record, which only a position passes.
+        self.positions = reader.positions()?;
+        self.epochs.extend(reader.epochs()?);
+        Ok(count > 0)
     }
 
     /// Returns whether it got further.
-    pub fn advance(&mut self, job: &Job, wait: Duration) -> Result<bool> {
-        let Some(reader) = &mut self.reader else {
-            return Ok(false);
-        };
-        reader.fill(&mut self.inboxes, wait)?;
-        // The last offset may be a marker or an aborted record, which only a position passes.
-        let positions = reader.positions()?;
-
+    pub fn apply(&mut self, job: &Job) -> Result<bool> {
+        let Some(reader) = &mut self.reader else { return Ok(false) };
         let (mut finished, mut advanced) = (Vec::new(), false);
         for (restore, inbox) in self.restores.iter_mut().zip(&mut self.inboxes) {
             let is_reading = restore.read < restore.target || self.follows;
@@ -143,7 +179,7 @@ impl Restorer {
                     restore.partition
                 )));
             }
-            let position = positions.get(&restore.partition).copied().unwrap_or(0);
+            let position = self.positions.get(&restore.partition).copied().unwrap_or(0);
             if position > restore.read && is_reading {
                 for record in inbox.iter() {
                     check_entry(&record, &restore.partition)?;
@@ -173,7 +209,9 @@ impl Restorer {
 
     fn store(&mut self, job: &Job) -> Result<()> {
         for restore in self.restores.iter().filter(|restore| restore.read > restore.stored) {
-            let checkpoint = Checkpoint { offset: restore.read, written_at: restore.whole_at };
+            let (offset, epoch) = (restore.read, self.epochs.get(&restore.partition).copied());
+            let verified = Position { offset, epoch };
+            let checkpoint = Checkpoint { offset, written_at: restore.whole_at, verified };
             restore.shelf.stage(&mut self.gathered, std::iter::empty(), checkpoint);
         }
         // Nothing waits for a standby, and running tasks need the cores.
@@ -192,26 +230,10 @@ impl Restorer {
 }
 
 /// Where to go on from, or nothing if the shelf is empty or had to be wiped.
-fn resume_from(
-    job: &Job,
-    shelf: &Shelf,
-    partition: &Partition,
-    topic: TopicId,
-    start: i64,
-    end: i64,
-) -> Result<Option<Checkpoint>> {
-    let Some(checkpoint @ Checkpoint { offset, .. }) = shelf.checkpoint()? else {
-        return Ok(None);
-    };
-    // On files, a power cut may well have cost the log more than the store.
-    if offset > end && !job.parts.is_on_files {
-        return Err(Error::refused(format!(
-            "the local state reaches offset {offset} of {partition}, which ends at {end}: that topic has \
-             lost committed state. Start over with `wasmill reset`, or delete the state directory to \
-             go on from what is left"
-        )));
-    }
-    if checkpoint.can_resume(start, end, job.tombstones_since(topic)) {
+fn resume_from(job: &Job, changelog: &Changelog) -> Result<Option<Checkpoint>> {
+    let Changelog { shelf, partition, topic, start, end, has_diverged, .. } = changelog;
+    let Some(checkpoint) = changelog.checkpoint else { return Ok(None) };
+    if !has_diverged && checkpoint.can_resume(*start, end.offset, job.tombstones_since(*topic)) {
         return Ok(Some(checkpoint));
     }
     tracing::warn!(
