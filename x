@@ -73,8 +73,16 @@ run_tests() {
   export WASMILL_REGISTRY_ARCHIVES=$jars
   fetch_jars oracle
   export WASMILL_ORACLE_JARS=$jars
-  (($#)) || lint
-  host_cargo test --workspace -- "$@"
+  # Most tests wait for a broker much of the time.
+  export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 1))}
+  if (($#)); then
+    host_cargo test --workspace -- "$@"
+    return
+  fi
+  lint
+  host_cargo test --workspace -- --skip kafka::brokers::
+  # Their clusters would starve any test beside them.
+  host_cargo test --workspace --test product -- kafka::brokers::
 }
 
 run_benchmark() {
