@@ -316,6 +316,23 @@ fn a_lookup_that_an_overtaken_update_would_have_changed_is_late_and_never_wrong(
 }
 
 #[test]
+fn a_join_of_tables_that_is_overtaken_by_a_moment_makes_only_that_moments_lookups_late() {
+    let joined = "[step.prices]\nop = 'join'\ntype = 'left'\nleft = 'rows'\nright = 'more'\nbuiltin = 'pair'";
+    let sources = [("orders", ""), ("rows", TABLE), ("more", TABLE)];
+    let (job, start) = (job(&sources, &format!("{LOOKUP}\n{joined}")), morning());
+    let at = |millis: i64| ("k".into(), json!(millis), start + millis);
+    send(&job, "rows", [0, 20].map(at));
+    send(&job, "orders", [at(1)]);
+    let _host = job.start();
+    values(&job, 1);
+    send(&job, "more", [at(10)]);
+    send(&job, "orders", [9, 10, 20].map(at));
+    let [before, after] = [json!({"left": 0, "right": null}), json!({"left": 20, "right": 10})];
+    assert_eq!(rights(&job, 3), [before.clone(), before, after]);
+    assert_eq!(broker().await_pairs(&job.topic("dead-letters"), 1), ["k=10"]);
+}
+
+#[test]
 fn history_on_the_join_keeps_a_steps_table_for_a_stream_that_is_hours_out_of_order() {
     let counts = "[step.prices]\nop = 'aggregate'\ninput = 'rows'\nbuiltin = 'count'";
     for (history, found) in [("", json!([5, 4])), ("history = '4h'", json!([5, 2, 4]))] {

@@ -1,23 +1,15 @@
 //! A **gap** is a span of time for which a step's table is not known, because an update came after
-//! the step had taken much later ones. It travels to the lookups as a past row with a window, and
+//! the step had taken later ones. It travels to the lookups as a past row with a window, and
 //! a stream record that falls into it is late. With no key, it holds for every row.
 
 use super::{Context, join};
 use crate::{Batch, Dating, Failure, Row, Window};
 use wasmill_pipeline::{EdgeKind, Op, Work};
 
-/// Live updates pass each other by less than this all the time. A gap for each would cost the
-/// lookups of every busy key.
-const GAP_MILLIS_MIN: i64 = 60_000;
-
 /// From the row's time to `end`.
 pub(crate) fn of(row: Row, end: i64) -> Row {
     let window = Some(Window { start: row.since(), end });
     Row { key: row.key, window, time: row.time, dating: Dating::Past, ..Row::default() }
-}
-
-fn is_wide(gap: &Row) -> bool {
-    gap.window.is_some_and(|span| span.end - span.start > GAP_MILLIS_MIN)
 }
 
 impl Context<'_> {
@@ -38,7 +30,6 @@ impl Context<'_> {
     pub(super) fn send_gaps(&mut self, cause: u32) -> Result<(), Failure> {
         std::mem::take(&mut self.gaps)
             .rows()
-            .filter(is_wide)
             .try_for_each(|gap| self.out.push(0, Row { cause, ..gap }))
     }
 }
@@ -46,7 +37,7 @@ impl Context<'_> {
 /// Nothing says which new keys a row had at the time, so a gap loses its own where they change.
 pub(crate) fn pass_on(cx: &mut Context, gaps: &Batch) -> Result<usize, Failure> {
     let step = cx.step;
-    for gap in gaps.rows().filter(is_wide) {
+    for gap in gaps.rows() {
         let is_of_table = step.takes[cx.side_of(gap)].kind == EdgeKind::Table;
         let (keeps_key, branches) = match cx.node.work {
             Work::Forward(_) => (true, 1),

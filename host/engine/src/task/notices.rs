@@ -47,7 +47,7 @@ impl fmt::Display for Notice {
             Notice::Overtaken { step } => write!(
                 f,
                 "step `{step}` had updates that were written after it had taken later ones for their keys; \
-                 lookups find them only from that later time on, and where that is over a minute later, those in between are late. \
+                 lookups find them only from that later time on, and those in between are late. \
                  If a load has pauses, give its sources a `quiet` that outlasts them"
             ),
         }

@@ -40,7 +40,7 @@ pub(crate) struct Timeline {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gaps_until: Option<i64>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub gap_of_all: Option<[i64; 2]>,
+    pub gaps_of_all: Option<[[i64; 2]; 8]>,
     /// A lookup's, once its table has `preload`: the wall time up to which it had stored rows without that, or -1.
     pub dumped_until: Option<i64>,
     /// A lookup's: the wall time since which it has had rows and no stream record, in this task's life.
@@ -68,7 +68,7 @@ impl Default for Timeline {
             has_looked_up: false,
             deleted_at: -1,
             gaps_until: None,
-            gap_of_all: None,
+            gaps_of_all: None,
             dumped_until: None,
             unused_since: None,
         }

@@ -107,9 +107,15 @@ pub(crate) fn store_gap(cx: &mut Context, gap: Row) -> Result<(), Failure> {
     let (history, time) = (history(cx), &mut cx.pace.time);
     time.gaps_until = time.gaps_until.max(Some(end));
     let Some(key) = gap.key else {
-        let open = time.gap_of_all.filter(|[_, end]| end + history >= time.newest[1]);
-        time.gap_of_all =
-            Some(open.map_or([start, end], |[from, to]| [from.min(start), to.max(end)]));
+        // The two oldest become one, which is safe and leaves the recent ones exact.
+        let spans = time.gaps_of_all.get_or_insert_default();
+        let ([oldest, next, ..], is_used) =
+            (*spans, |[_, end]: [i64; 2]| end > 0 && end + history >= time.newest[1]);
+        spans.rotate_left(1);
+        if is_used(oldest) {
+            spans[0] = [oldest[0].min(next[0]), oldest[1].max(next[1])];
+        }
+        spans[spans.len() - 1] = [start, end];
         return Ok(());
     };
     let own = stored::with_number(&stored::with_number(&gap_prefix(key.bytes), end), start);
@@ -126,7 +132,7 @@ pub(super) fn is_in_gap(cx: &mut Context, key: &[u8], time: i64) -> Result<bool,
     if cx.pace.time.gaps_until <= Some(time) {
         return Ok(false);
     }
-    let (prefix, of_all) = (gap_prefix(key), cx.pace.time.gap_of_all);
+    let (prefix, of_all) = (gap_prefix(key), cx.pace.time.gaps_of_all);
     let later = cx.state.scan(
         &stored::with_number(&prefix, time + 1),
         &stored::end_of(&prefix),
@@ -135,7 +141,10 @@ pub(super) fn is_in_gap(cx: &mut Context, key: &[u8], time: i64) -> Result<bool,
     let spans =
         later.iter().map(|(own, _)| stored::last_numbers(own).map(|[end, start]| [start, end]));
     let spans = spans.collect::<Result<Vec<_>, _>>()?;
-    Ok(spans.into_iter().chain(of_all).any(|[start, end]| (start..end).contains(&time)))
+    Ok(spans
+        .into_iter()
+        .chain(of_all.into_iter().flatten())
+        .any(|[start, end]| (start..end).contains(&time)))
 }
 
 /// Makes this an unversioned table's row, whatever its time.
