@@ -12,6 +12,11 @@ pub(crate) fn of(row: Row, end: i64) -> Row {
     Row { key: row.key, window, time: row.time, dating: Dating::Past, ..Row::default() }
 }
 
+/// An update that follows a later-stamped one of its own row holds only from that one's time.
+pub(super) fn in_turn<'a>(row: Row<'a>, replaced: Option<Row>) -> Row<'a> {
+    Row { time: replaced.map_or(row.time, |old| old.time.max(row.time)), ..row }
+}
+
 impl Context<'_> {
     /// For an update that a sorter takes after one from a later time. `row` has its result's key.
     pub(super) fn note_if_overtaken(&mut self, row: Row, by: Option<Row>) {

@@ -93,7 +93,10 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
         return Ok(());
     }
     if cx.node.sorting.is_some() {
-        cx.note_if_overtaken(row, folding.newest_time(slot).map(|time| Row { time, ..row }));
+        cx.note_if_overtaken(
+            super::gaps::in_turn(row, replaced),
+            folding.newest_time(slot).map(|time| Row { time, ..row }),
+        );
     }
     folding.change(slot, replaced);
     folding.changed(cx, slot)

@@ -3,7 +3,7 @@
 //! window, which is the span for which it held. An empty span marks the key's first record.
 
 use super::folding::Folding;
-use crate::steps::{Context, HISTORY_MILLIS};
+use crate::steps::{Context, HISTORY_MILLIS, gaps};
 use crate::{Dating, Failure, Row, Window};
 
 /// How many later results of its key one record may revise.
@@ -66,7 +66,7 @@ fn revise(
         && row.time + HISTORY_MILLIS > cx.pace.time.newest[0];
     let first = spans.first().filter(|it| is_whole && (it.start <= row.time || it.start == it.end));
     let Some(&first) = first else {
-        cx.note_if_overtaken(row, Some(Row { time: newest, ..row }));
+        cx.note_if_overtaken(gaps::in_turn(row, replaced), Some(Row { time: newest, ..row }));
         return Ok(false);
     };
     let (own, mut slot) =

@@ -67,11 +67,14 @@ fn join_tables(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Res
         return Ok(());
     }
     cx.observe(row);
-    let deletes_a_row = row.value.is_none() && cx.row(side, key.bytes, row)?.is_some();
+    let is_needed = row.value.is_none() || cx.node.sorting.is_some();
+    let replaced = if is_needed { cx.row(side, key.bytes, row)? } else { None };
+    let replaced = replaced.as_deref().map(|old| stored::unpack_row(key.bytes, old)).transpose()?;
+    let deletes_a_row = row.value.is_none() && replaced.is_some();
     cx.set_row(side, key.bytes, row)?;
     let other = cx.row(1 - side, key.bytes, row)?;
     let other = other.as_deref().map(|other| stored::unpack_row(key.bytes, other)).transpose()?;
-    cx.note_if_overtaken(row, other);
+    cx.note_if_overtaken(super::gaps::in_turn(row, replaced), other);
     let result = row.dated_with(other);
     let own = row.value.map(|_| row);
     match (own, other) {
