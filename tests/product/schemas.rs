@@ -54,12 +54,16 @@ fn each_avro_type_comes_back_as_it_went() {
 #[test]
 fn what_a_schema_would_change_or_lose_is_refused() {
     let decimal = r#"{"type":"bytes","logicalType":"decimal","precision":4,"scale":2}"#;
+    let local = r#"{"type":"long","logicalType":"local-timestamp-millis"}"#;
+    let time = r#"{"type":"int","logicalType":"time-millis"}"#;
     let deep = format!("{}null{}", r#"{"f":"#.repeat(100), "}".repeat(100));
     for (kind, value, cause) in [
         (decimal, r#"{"f":1.005}"#, "at /f, 1.005 does not fit the type decimal(4, 2)"),
         (decimal, r#"{"f":100}"#, "does not fit the type decimal"),
         (decimal, r#"{"f":1e999999999}"#, "does not fit the type decimal"),
         (r#""int""#, r#"{"f":2147483648}"#, "does not fit the type int"),
+        (local, r#"{"f":"2024-01-01T10:00:00+02:00"}"#, "does not fit the type"),
+        (time, r#"{"f":"2024-01-01T10:00:00"}"#, "does not fit the type"),
         (r#""int""#, "{}", "at /f, the field is missing"),
         (r#"["null","R"]"#, r#"{"f":{"g":1}}"#, "at /f/g, the type R has no such field"),
         (r#"["null","R"]"#, &deep, "at /f/f/f"),
@@ -87,9 +91,9 @@ fn java_numbers_are_checked_and_a_schema_must_come_from_somewhere() {
 #[test]
 fn avro_schemas_that_confluents_clients_take_are_taken() {
     let schema = r#"// A comment.
-        {"type":"record","name":"R","namespace":"my-db.public.orders", /* and another */ "fields":[
+        {"type":"error","doc":null,"name":"R","namespace":"my-db.public.orders", /* and another */ "fields":[
         {"name":"name","type":"string","default":null},{"name":"count","type":["null","int"],"default":"null"},
-        {"name":"flag","type":"bytes","default":"\u00ff"},{"name":"until","type":{"type":"int","logicalType":"date"}},
+        {"name":"flag","doc":null,"type":"bytes","default":"\u00ff"},{"name":"until","type":{"type":"int","logicalType":"date"}},
         {"name":"at","type":{"type":"long","logicalType":"timestamp-millis"},"default":253402300799999}]}"#;
     assert_eq!(
         through("avro", schema, &[r#"{"name":"a","until":"9999-12-31"}"#]).succeeds().pairs(),
@@ -136,4 +140,31 @@ fn json_schema_keeps_every_digit_and_names_what_does_not_fit() {
     through("json-schema", r#"{"$ref":"other.json"}"#, &["{}"])
         .exits(2)
         .says(&["other.json", "references"]);
+}
+
+#[test]
+fn protobuf_takes_connects_options_and_the_largest_float() {
+    let schema = r#"syntax = "proto3"; message M { repeated float f = 2;
+        int32 n = 1 [(confluent.field_meta) = {params: [{key: "connect.type", value: "int16"}], rules: [{name: "a"}]}]; }"#;
+    let printed = through("protobuf", schema, &[r#"{"n":1,"f":[3.4028235e38,-3.4028235e+38]}"#]);
+    let floats = printed.succeeds().json()[0]["value"]["f"].take();
+    assert_eq!([0, 1].map(|it| floats[it].as_f64().unwrap() as f32), [f32::MAX, f32::MIN]);
+}
+
+#[test]
+fn a_sinks_key_may_have_no_map() {
+    for (format, schema) in [
+        ("avro", field(r#"{"type":"map","values":"int"}"#)),
+        (
+            "protobuf",
+            "syntax = 'proto3'; message K { M m = 1; } message M { map<string, int32> f = 1; }"
+                .into(),
+        ),
+    ] {
+        let job = Job::new(&format!(
+            "[source.in]\n[sink.out]\ninput = 'in'\nkey_format = '{format}'\nkey_schema = {{ file = 's', id = 1 }}"
+        ));
+        job.write("s", schema);
+        job.run("", &[]).exits(2).says(&["it has a map"]);
+    }
 }

@@ -57,5 +57,6 @@ pub struct SchemaSettings {
     pub subject: String,
     pub id: Option<u32>,
     pub is_framed: bool,
+    pub is_of_keys: bool,
     pub span: Range<usize>,
 }

@@ -28,6 +28,16 @@ pub(crate) enum Schema {
     Json(Option<JsonSchema>),
 }
 
+impl Schema {
+    pub fn has_map(&self) -> bool {
+        match self {
+            Schema::Avro(schema) => schema.has_map(),
+            Schema::Protobuf(schema) => schema.has_map(),
+            Schema::Json(_) => false,
+        }
+    }
+}
+
 impl Sources {
     pub fn read(format: Format, file: &Path) -> Result<Sources, String> {
         if format == Format::Protobuf {

@@ -50,6 +50,13 @@ pub fn transcoder(
         (id, sources) = (Some(number), sources.or(Some(found)));
     }
     let own = sources.as_ref().map(|sources| sources.compile(message.as_deref())).transpose()?;
+    if purpose == Purpose::Writing && settings.is_of_keys && own.iter().any(Schema::has_map) {
+        return Err(Error::Invalid(
+            "it has a map, whose entries have no fixed order, so equal keys would get unlike bytes \
+             and partitions; use a list or a record there"
+                .into(),
+        ));
+    }
     if let (Some(registry), Some(sources), None) = (to_write, &sources, id) {
         id = Some(registry.register(subject, sources)?);
     }

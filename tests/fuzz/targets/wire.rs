@@ -52,6 +52,7 @@ fn load(
         subject: String::new(),
         id: Some(1),
         is_framed,
+        is_of_keys: false,
         span: 0..0,
     };
     transcoder(format, &settings, Purpose::Reading, registry).unwrap()

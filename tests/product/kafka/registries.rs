@@ -2,10 +2,10 @@
 
 use super::*;
 use crate::support::{Host, registry, root, serve, shop_client};
-use serde_json::json;
+use serde_json::{Value, json};
 use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
 use std::sync::{Arc, mpsc};
 
 fn copying(registry: &str, source: &str, sink: &str) -> Job {
@@ -139,4 +139,104 @@ fn https_proxy_is_used_unless_no_proxy_names_the_registry() {
     assert!(requests.try_recv().is_err());
     Host::spawn(command.env_remove("NO_PROXY")).await_ready();
     assert!(requests.try_recv().unwrap().starts_with("CONNECT 127.0.0.1:"));
+}
+
+/// Copies records that were written in the registry's schema 7, with more settings for the sink.
+/// Returns each as JSON, and as it is written in that schema again.
+fn copied(schema: Value, sink: &str, bodies: &[&[u8]]) -> Vec<(String, Vec<u8>)> {
+    let format = schema["schemaType"].as_str().unwrap_or("avro").to_lowercase();
+    let url = serve(move |head, _| {
+        let subject = head.split('/').nth(2).filter(|_| head.contains("/subjects/"));
+        (200, subject.map_or(&schema, |subject| &schema[subject]).to_string())
+    });
+    let job = copying(
+        &format!("url = '{url}'"),
+        &format!("format = '{format}'"),
+        &format!("format = '{format}'\nschema.id = 7\n{sink}\n[sink.NAME-json]\ninput = 'NAME-in'"),
+    );
+    broker().create(&job.topic("json"), 1, &[]);
+    let framed = bodies.iter().map(|body| ("k", [b"\0\0\0\0\x07", *body].concat()));
+    broker().produce(&job.topic("in"), framed);
+    let _host = job.start();
+    let [json, out] =
+        ["json", "out"].map(|it| broker().await_messages(&job.topic(it), bodies.len()));
+    let pair = |(json, out): (&Message, Message)| {
+        (json.value_text().into(), out.value.unwrap()[5..].into())
+    };
+    json.iter().zip(out).map(pair).collect()
+}
+
+#[test]
+fn a_decimal_alone_has_no_length_before_it() {
+    let schema = r#"{"type":"bytes","logicalType":"decimal","precision":9}"#;
+    let expected = [("519".to_owned(), vec![2, 7]), ("-1".to_owned(), vec![0xff])];
+    assert_eq!(copied(json!({"schema": schema}), "", &[&[2, 7], &[0xff]]), expected);
+}
+
+#[test]
+fn nested_messages_are_numbered_without_the_entries_of_maps() {
+    let schema = "syntax = 'proto3'; message Outer { map<string, string> m = 1; \
+        message A { string x = 1; } message B { string y = 1; } }";
+    let (schema, b) = (json!({"schema": schema, "schemaType": "PROTOBUF"}), b"\x04\0\x02\x0a\x01v");
+    assert_eq!(copied(schema, "schema.message = 'B'", &[b]), [(r#"{"y":"v"}"#.into(), b.into())]);
+}
+
+#[test]
+fn a_reference_uses_a_type_from_inside_another() {
+    let record = |name: &str, kind: Value| {
+        json!({"type": "record", "name": name, "fields": [{"name": "f", "type": kind}]}).to_string()
+    };
+    let to = |name: &str| json!([{"name": name, "subject": name, "version": 1}]);
+    let mut schema = json!({"schema": record("R", json!("B0")), "references": to("B0")});
+    // Of so many, one is all but sure to come before `A` in any other order.
+    for number in 0..8 {
+        let (name, next) = (format!("B{number}"), format!("B{}", number + 1));
+        let (kind, next) = if number < 7 { (&*next, &*next) } else { ("Color", "A") };
+        schema[&name] = json!({"schema": record(&name, json!(kind)), "references": to(next)});
+    }
+    let color = json!({"type": "enum", "name": "Color", "symbols": ["RED"]});
+    schema["A"] = json!({"schema": record("A", color)});
+    let json = format!("{}\"RED\"{}", r#"{"f":"#.repeat(9), "}".repeat(9));
+    assert_eq!(copied(schema, "", &[&[0]]), [(json, vec![0])]);
+}
+
+#[test]
+fn evolution_reads_bytes_as_a_decimal_and_back_and_ignores_the_writers_aliases() {
+    let decimal = json!({"type": "bytes", "logicalType": "decimal", "precision": 9});
+    let record =
+        |fields: Value| json!({"type": "record", "name": "R", "fields": fields}).to_string();
+    let written = record(json!([
+        {"name": "a", "type": "bytes"}, {"name": "b", "type": decimal, "aliases": ["a"]}
+    ]));
+    let wanted = record(json!([{"name": "a", "type": decimal}, {"name": "b", "type": "bytes"}]));
+    let job = copying(
+        &format!("url = '{}'", serve(move |_, _| (200, json!({"schema": written}).to_string()))),
+        "format = 'avro'\nschema = 'own'",
+        "",
+    );
+    job.write("own", wanted);
+    broker().produce(&job.topic("in"), [("k", b"\0\0\0\0\x07\x06\xd7\x6d\xf8\x02\x01")]);
+    let _host = job.start();
+    assert_eq!(broker().await_pairs(&job.topic("out"), 1), [r#"k={"a":-2658824,"b":"AQ=="}"#]);
+}
+
+#[test]
+fn a_new_version_that_inherits_metadata_is_found() {
+    let is_posted = AtomicBool::new(false);
+    let url = serve(move |head, _| match head.split(' ').take(2).collect::<Vec<_>>()[..] {
+        ["POST", path] if path.ends_with("/versions") => {
+            is_posted.store(true, Ordering::Relaxed);
+            (200, r#"{"id":2}"#.into())
+        }
+        ["POST", _] => (404, r#"{"error_code":40403}"#.into()),
+        _ => {
+            let id = 1 + u8::from(is_posted.load(Ordering::Relaxed));
+            (200, json!({"id": id, "version": id, "schema": "\"long\""}).to_string())
+        }
+    });
+    let job = copying(&format!("url = '{url}'"), "", "format = 'avro'\nschema = 'own'");
+    job.write("own", "\"long\"");
+    broker().produce(&job.topic("in"), [("k", "1")]);
+    let _host = job.start();
+    assert_eq!(broker().await_pairs(&job.topic("out"), 1), ["k=\0\0\0\0\x02\x02"]);
 }

@@ -200,6 +200,7 @@ impl End<'_> {
                     subject: subject.clone().unwrap_or_else(|| format!("{}-{part}", self.topic)),
                     id: *id,
                     is_framed,
+                    is_of_keys: part == "key",
                     span,
                 }));
             }

@@ -64,6 +64,13 @@ impl<'a> Evolution<'a> {
                 String(bytes.try_into().map_err(|_| "its bytes are no string")?)
             }
             (String(text), _, Schema::Bytes) => Bytes(text.into()),
+            // A logical type that one side lacks says only how the other takes the same bytes.
+            (Decimal(number), _, Schema::Bytes | Schema::Fixed(_)) => {
+                Bytes(number.try_into().map_err(super::brief)?)
+            }
+            (Bytes(bytes) | Fixed(_, bytes), _, Schema::Decimal(_)) => {
+                Decimal(apache_avro::Decimal::new(bytes).map_err(super::brief)?)
+            }
             (Date(number) | TimeMillis(number), _, Schema::Int | Schema::Long) => {
                 Long(number.into())
             }
@@ -96,7 +103,7 @@ impl<'a> Evolution<'a> {
         for field in &to.fields {
             let index = std::iter::once(&field.name)
                 .chain(&field.aliases)
-                .find_map(|name| from.lookup.get(name).copied());
+                .find_map(|name| from.fields.iter().position(|written| written.name == *name));
             let value = match index.and_then(|index| {
                 Some((values.get_mut(index)?.take()?, &from.fields[index].schema))
             }) {

@@ -40,8 +40,8 @@ impl RecordFieldNameValidator for AnyName {
     }
 }
 
-/// The text as the crate is to get it.
-pub(super) fn prepare(text: &str) -> Result<String, String> {
+/// The schema as the crate is to get it.
+pub(super) fn prepare(text: &str) -> Result<Json, String> {
     static NAMES: std::sync::Once = std::sync::Once::new();
     NAMES.call_once(|| {
         drop(validator::set_schema_name_validator(Box::new(AnyName)));
@@ -51,14 +51,19 @@ pub(super) fn prepare(text: &str) -> Result<String, String> {
     });
     let schema = serde_json::from_reader(json_comments::StripComments::new(text.as_bytes()));
     let mut schema = schema.map_err(|error| format!("it is not an Avro schema: {error}"))?;
-    hide_defaults(&mut schema);
-    Ok(schema.to_string())
+    tidy(&mut schema);
+    Ok(schema)
 }
 
-fn hide_defaults(schema: &mut Json) {
+fn tidy(schema: &mut Json) {
     match schema {
-        Json::Array(branches) => branches.iter_mut().for_each(hide_defaults),
+        Json::Array(branches) => branches.iter_mut().for_each(tidy),
         Json::Object(members) => {
+            members.remove("doc");
+            if members.contains_key("fields") && members.get("type").is_some_and(|it| it == "error")
+            {
+                members.insert("type".into(), "record".into());
+            }
             let fields =
                 members.get_mut("fields").and_then(Json::as_array_mut).into_iter().flatten();
             for field in fields.filter_map(Json::as_object_mut) {
@@ -66,10 +71,7 @@ fn hide_defaults(schema: &mut Json) {
                 field.extend(default.map(|default| (DEFAULT.into(), default)));
             }
             let is_part = |name: &str| ["fields", "type", "items", "values"].contains(&name);
-            members
-                .iter_mut()
-                .filter(|(name, _)| is_part(name))
-                .for_each(|(_, part)| hide_defaults(part));
+            members.iter_mut().filter(|(name, _)| is_part(name)).for_each(|(_, part)| tidy(part));
         }
         _ => {}
     }

@@ -6,13 +6,16 @@ mod lenience;
 mod times;
 mod to_json;
 
-use crate::schema::Sources;
+use crate::schema::{Sources, Text};
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
-use apache_avro::schema::{NamesRef, ResolvedSchema, SchemaKind};
-use apache_avro::types::Value;
+use apache_avro::schema::{
+    DecimalSchema, InnerDecimalSchema, NamesRef, ResolvedSchema, SchemaKind, UuidSchema,
+};
 use apache_avro::writer::datum::GenericDatumWriter;
 use lenience::default_of;
+use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
+use serde_json::json;
 
 /// A union counts as a level.
 const DEPTH_MAX: usize = 64;
@@ -63,32 +66,63 @@ impl Avro {
     pub fn parse(sources: &Sources) -> Result<Avro, String> {
         apache_avro::util::max_allocation_bytes(crate::DECODED_BYTES_MAX);
         apache_avro::util::max_decode_recursion_depth(DEPTH_MAX);
-        let imported = sources.imported.iter().map(|it| lenience::prepare(&it.text));
-        let imported = imported.collect::<Result<Vec<_>, _>>()?;
-        let parsed = Schema::parse_str_with_list(&lenience::prepare(&sources.root.text)?, imported);
-        (parsed
-            .and_then(|(root, imported)| Avro::try_new(Parsed { root, imported }, Parsed::prepare)))
-        .map_err(|error| format!("it is not an Avro schema: {}", brief(error)))
+        // As the fields of one record, each can use all that those before it define.
+        let field = |(text, number): (&Text, u32)| {
+            Ok(json!({ "name": format!("f{number}"), "type": lenience::prepare(&text.text)? }))
+        };
+        let fields = sources.imported.iter().chain([&sources.root]).zip(0..).map(field);
+        let fields = fields.collect::<Result<Vec<_>, String>>()?;
+        let unfit = |error| format!("it is not an Avro schema: {}", brief(error));
+        let all = json!({ "type": "record", "name": "wasmill-schemas", "fields": fields });
+        let mut imported: Vec<_> = match Schema::parse(all).map_err(unfit)? {
+            Schema::Record(all) => all.fields.into_iter().map(|field| field.schema).collect(),
+            _ => Vec::new(),
+        };
+        let root = imported.pop().ok_or("it is not an Avro schema")?;
+        Avro::try_new(Parsed { root, imported }, Parsed::prepare).map_err(unfit)
     }
 
-    /// In Confluent's format, a value that is only bytes has no length before it.
+    pub fn has_map(&self) -> bool {
+        fn has_map(schema: &Schema) -> bool {
+            match schema {
+                Schema::Array(array) => has_map(&array.items),
+                Schema::Union(union) => union.variants().iter().any(has_map),
+                Schema::Record(record) => record.fields.iter().any(|field| has_map(&field.schema)),
+                _ => matches!(schema, Schema::Map(_)),
+            }
+        }
+        let Parsed { root, imported } = self.borrow_owner();
+        imported.iter().chain([root]).any(has_map)
+    }
+
+    /// In Confluent's format, a value that is only bytes has no length before it, whatever they mean.
     fn is_bare(&self, is_framed: bool) -> bool {
-        is_framed && matches!(self.borrow_owner().root, Schema::Bytes)
+        is_framed
+            && matches!(
+                self.borrow_owner().root,
+                Schema::Bytes
+                    | Schema::BigDecimal
+                    | Schema::Uuid(UuidSchema::Bytes)
+                    | Schema::Decimal(DecimalSchema { inner: InnerDecimalSchema::Bytes, .. })
+            )
     }
 
     /// With a `reader`'s schema, the JSON has that one's fields and defaults.
     pub fn read(
         &self,
-        mut body: &[u8],
+        body: &[u8],
         is_framed: bool,
         reader: Option<&Avro>,
     ) -> Result<String, String> {
         let (root, Prepared { names, reader: decoder, .. }) =
             (&self.borrow_owner().root, self.borrow_dependent());
-        let value = match self.is_bare(is_framed) {
-            true => Ok(Value::Bytes(std::mem::take(&mut body).into())),
-            false => decoder.read_value(&mut body),
-        };
+        let mut with_length = Vec::new();
+        if self.is_bare(is_framed) {
+            encode_varint((body.len() as u64) << 1, &mut with_length);
+            with_length.extend(body);
+        }
+        let mut body = if with_length.is_empty() { body } else { &with_length };
+        let value = decoder.read_value(&mut body);
         let value =
             value.map_err(|error| format!("it does not fit its Avro schema: {}", brief(error)))?;
         if !body.is_empty() {
@@ -110,9 +144,11 @@ impl Avro {
     pub fn write(&self, json: &str, is_framed: bool, out: &mut Vec<u8>) -> Result<(), String> {
         let Prepared { names, writer, .. } = self.borrow_dependent();
         let value = from_json::read(json, &self.borrow_owner().root, names)?;
-        match value {
-            Value::Bytes(bytes) if self.is_bare(is_framed) => out.extend(bytes),
-            value => drop(writer.write_value_ref(out, &value).map_err(brief)?),
+        let start = out.len();
+        writer.write_value_ref(out, &value).map_err(brief)?;
+        if self.is_bare(is_framed) {
+            let length = decode_varint(&mut &out[start..]).map_err(|error| error.to_string())?;
+            out.drain(start..start + encoded_len_varint(length));
         }
         Ok(())
     }

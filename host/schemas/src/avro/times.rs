@@ -59,8 +59,10 @@ pub(super) fn from_json(json: &str, schema: &Schema) -> Option<Value> {
                         SignedDuration::from_secs(pieces.to_numeric_offset()?.seconds().into());
                     pieces.date().to_datetime(pieces.time()?).checked_sub(offset).ok()?
                 }
+                // Each would take more than it can hold, and drop the rest.
+                Shape::Local if Pieces::parse(&text).ok()?.offset().is_some() => return None,
+                Shape::Time if text.contains(['+', '-']) => return None,
                 Shape::Local => text.parse::<DateTime>().ok()?,
-                // It would take a whole time too, and drop the rest.
                 Shape::Date => text.parse::<Date>().ok().filter(|_| !text.contains(':'))?.into(),
                 Shape::Time => Date::constant(1970, 1, 1).to_datetime(text.parse::<Time>().ok()?),
             };

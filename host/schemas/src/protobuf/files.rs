@@ -1,6 +1,6 @@
 //! Compiles .proto files.
 
-use super::granted::{OWN, granted};
+use super::granted::{META, OWN, granted};
 use crate::schema::{Sources, Text, read_text};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use prost_reflect::FileDescriptor;
@@ -14,14 +14,25 @@ use wasmill_formats::Format;
 const FILES_MAX: usize = 256;
 
 /// Some registries keep a schema as its client sent it, which may be a descriptor in base64.
+fn descriptor_in(text: &str) -> Option<FileDescriptorProto> {
+    prost::Message::decode(&*BASE64_STANDARD.decode(text).ok()?).ok()
+}
+
+/// Whether it has a message of its own for the entries of each map.
+pub(super) fn spells_out_map_entries(text: &str) -> bool {
+    text.contains("map_entry") || descriptor_in(text).is_some()
+}
+
 fn open(name: &str, text: &str) -> Result<File, Error> {
-    let descriptor =
-        BASE64_STANDARD.decode(text).ok().and_then(|bytes| prost::Message::decode(&*bytes).ok());
-    match descriptor {
+    match descriptor_in(text) {
         Some(file) => Ok(File::from_file_descriptor_proto(FileDescriptorProto {
             name: Some(name.into()),
             ..file
         })),
+        // Kafka Connect uses Confluent's options without importing them.
+        None if text.contains("(confluent.") && !text.contains(META) => {
+            File::from_source(name, &format!("{text}\nimport \"{META}\";"))
+        }
         None => File::from_source(name, text),
     }
 }

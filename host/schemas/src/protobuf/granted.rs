@@ -6,13 +6,17 @@ use protox::file::{File, FileResolver, GoogleFileResolver};
 /// Wasmill's own, which every schema gets.
 pub(super) const OWN: &str = "wasmill/opaque.proto";
 
+pub(super) const META: &str = "confluent/meta.proto";
+
 /// Each file with its package and what it defines.
 const GRANTED: &[(&str, &str, &str)] = &[
     (
-        "confluent/meta.proto",
+        META,
         "confluent",
         r#"import "google/protobuf/descriptor.proto";
-        message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3; }
+        message Meta { string doc = 1; map<string, string> params = 2; repeated string tags = 3;
+        repeated Rule rules = 4; }
+        message Rule { string name = 1; string doc = 2; string expr = 3; string sql = 4; }
         extend google.protobuf.FileOptions { Meta file_meta = 1088; }
         extend google.protobuf.MessageOptions { Meta message_meta = 1088; }
         extend google.protobuf.FieldOptions { Meta field_meta = 1088; }

@@ -24,14 +24,29 @@ pub(crate) struct Protobuf {
     message: MessageDescriptor,
     /// The message's place in the file, as the wire format has it.
     indexes: Vec<u8>,
+    counts_map_entries: bool,
     /// Whether any of its messages has a decimal, or a map, whose order must not be left to chance.
     needs_rewriting: bool,
     needs_completing: bool,
 }
 
-fn indexes_of(message: &MessageDescriptor) -> Vec<u8> {
-    let path: Vec<_> =
-        message.path().iter().skip(1).step_by(2).map(|&index| index as u64).collect();
+/// Those that have a number in the wire format. Confluent counts the messages in a schema's text,
+/// where a `map` field has none for its entries.
+fn nested_in(
+    message: &MessageDescriptor,
+    counts_map_entries: bool,
+) -> impl Iterator<Item = MessageDescriptor> {
+    message.child_messages().filter(move |it| counts_map_entries || !it.is_map_entry())
+}
+
+fn indexes_of(message: &MessageDescriptor, counts_map_entries: bool) -> Vec<u8> {
+    let index = |message: MessageDescriptor| match message.parent_message() {
+        Some(parent) => nested_in(&parent, counts_map_entries).position(|it| it == message),
+        None => message.parent_file().messages().position(|it| it == message),
+    };
+    let inside_out = std::iter::successors(Some(message.clone()), |it| it.parent_message());
+    let mut path: Vec<_> = inside_out.filter_map(index).map(|index| index as u64).collect();
+    path.reverse();
     let mut bytes = Vec::new();
     let numbers = if path == [0] { path } else { [vec![path.len() as u64], path].concat() };
     numbers.iter().for_each(|number| encode_varint(number << 1, &mut bytes));
@@ -70,13 +85,26 @@ impl Protobuf {
         })?;
         let needs_rewriting =
             all().any(|it| it.is_map_entry() || it.full_name() == decimals::DECIMAL);
+        let counts_map_entries = files::spells_out_map_entries(&sources.root.text);
         Ok(Protobuf {
-            indexes: indexes_of(&message),
+            indexes: indexes_of(&message, counts_map_entries),
+            counts_map_entries,
             message,
             needs_rewriting,
             needs_completing: completion::is_needed(file.parent_pool()),
             file: file.clone(),
         })
+    }
+
+    pub fn has_map(&self) -> bool {
+        let (mut all, mut next) = (vec![self.message.clone()], 0);
+        while let Some(message) = all.get(next).cloned() {
+            for inner in message.fields().filter_map(|field| field.kind().as_message().cloned()) {
+                all.extend(Some(inner).filter(|inner| !all.contains(inner)));
+            }
+            next += 1;
+        }
+        all.iter().any(MessageDescriptor::is_map_entry)
     }
 
     /// With a `reader`'s schema, the JSON has that one's fields.
@@ -86,8 +114,9 @@ impl Protobuf {
         reader: Option<&Protobuf>,
     ) -> Result<String, String> {
         let indexes = take_indexes(&mut body)?;
-        let inner =
-            |message: MessageDescriptor, &index: &usize| message.child_messages().nth(index);
+        let inner = |message: MessageDescriptor, &index: &usize| {
+            nested_in(&message, self.counts_map_entries).nth(index)
+        };
         let message = self
             .file
             .messages()
@@ -130,8 +159,9 @@ impl Protobuf {
     }
 
     pub fn write(&self, json: &str, is_framed: bool, out: &mut Vec<u8>) -> Result<(), String> {
+        let needs_rewriting = self.needs_rewriting || json.contains(decimals::FLOAT_MAX);
         let rewritten =
-            self.needs_rewriting.then(|| decimals::to_messages(json, &self.message)).transpose()?;
+            needs_rewriting.then(|| decimals::to_messages(json, &self.message)).transpose()?;
         let mut json = serde_json::Deserializer::from_str(rewritten.as_deref().unwrap_or(json));
         let mut message =
             DynamicMessage::deserialize(self.message.clone(), &mut json).map_err(|error| {

@@ -236,8 +236,14 @@ impl Registry {
         if let Some(found) = look_up()? {
             return Ok(found);
         }
-        self.nodes.ask(&format!("{path}/versions"), &request)?;
-        look_up()?.ok_or_else(|| {
+        let answer = self.nodes.ask(&format!("{path}/versions"), &request)?;
+        let id = answer.and_then(|answer| u32::try_from(answer["id"].as_u64()?).ok());
+        if let Some(found) = look_up()? {
+            return Ok(found);
+        }
+        // A new version inherits the subject's metadata, and a lookup without that does not find it.
+        let latest = self.find_latest(subject)?.filter(|latest| latest.id == id);
+        latest.and_then(|latest| latest.id.zip(latest.version)).ok_or_else(|| {
             Error::Unavailable(format!(
                 "the schema registry does not show the new version of `{subject}` yet"
             ))

@@ -72,6 +72,7 @@ fn changelog(arguments: &cli::Import, project: &Project, step: &Step) -> Result<
             subject: String::new(),
             id: None,
             is_framed: true,
+            is_of_keys: false,
             span: 0..0,
         };
         wasmill_schemas::transcoder(format, &settings, Purpose::Reading, Some(&registry))
