@@ -115,3 +115,10 @@ fn dedupe_catches_the_repeats_of_a_record_far_behind_the_clock() {
     let input = stamped(&["700 x 1", "1 a 2", "1 a 3", "2 a 4", "11 a 5"]);
     assert_eq!(job.run(&input, &[]).succeeds().pairs(), ["x=1", "a=2", "a=5"]);
 }
+
+#[test]
+fn dedupe_keeps_an_older_record_that_repeats_nothing() {
+    let job = Job::new(&one_step("process", "plugin = \"@dedupe\"\nconfig.within = '10ms'"));
+    let input = stamped(&["100 a 1", "50 a 2", "50 a 3", "41 a 4", "91 a 5", "70 a 6"]);
+    assert_eq!(job.run(&input, &[]).succeeds().pairs(), ["a=1", "a=2", "a=6"]);
+}
