@@ -172,6 +172,8 @@ pub struct Step {
     pub keying: Keying,
     /// Whether it joins or merges keys that a pointer gave with those of `key_format = "json"`.
     pub mixes_keys: bool,
+    /// Whether it gives a table's updates that a `filter` has made a stream of, with no `kind` written.
+    pub drops_deletes: bool,
     pub emit: Emit,
     pub on_late: OnLate,
     /// How far its clock runs behind its input's, because its `grace` has been changed.

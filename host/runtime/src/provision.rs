@@ -10,7 +10,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Blueprint;
 use wasmill_pipeline::{
-    Homes, Layout, Partitioning, Pipeline, Shape, Topic, TopicId, TopicRole, WindowForm, Work,
+    Homes, Layout, Partitioning, Pipeline, Producer, Shape, Sink, Topic, TopicId, TopicRole,
+    WindowForm, Work,
 };
 
 /// A pipeline that fits the log. Taking the survey changes nothing there.
@@ -49,13 +50,9 @@ impl Survey {
             )));
         }
         refuse_foreign_group(&**log, &pipeline.name)?;
-        for sink in pipeline.sinks.iter().filter(|sink| sink.window != WindowForm::Key) {
-            let has_windows = sink.inputs.iter().any(|input| pipeline.edge(input).window.is_some());
-            if has_windows && existing.get(&sink.topic).is_some_and(|info| info.limits.compacted) {
-                return Err(Error::refused(format!(
-                    "topic `{}` is compacted, so it would keep one window of each key; add window = \"key\" to sink `{}`",
-                    sink.topic, sink.name
-                )));
+        for sink in &pipeline.sinks {
+            if existing.get(&sink.topic).is_some_and(|info| info.limits.compacted) {
+                refuse_compaction(&pipeline, sink)?;
             }
         }
         let control = open_control(&pipeline, log, clock)?;
@@ -388,6 +385,28 @@ pub(crate) fn open_control(
             }
         }
     }
+}
+
+/// For a sink whose topic is compacted.
+fn refuse_compaction(pipeline: &Pipeline, sink: &Sink) -> Result<()> {
+    let Sink { topic, name, .. } = sink;
+    for input in &sink.inputs {
+        if pipeline.edge(input).window.is_some() && sink.window != WindowForm::Key {
+            return Err(Error::refused(format!(
+                "topic `{topic}` is compacted, so it would keep one window of each key; add window = \"key\" to sink `{name}`"
+            )));
+        }
+        if let Producer::Step(step) = input.producer
+            && pipeline.steps[step].drops_deletes
+        {
+            return Err(Error::refused(format!(
+                "topic `{topic}` is compacted, so it would keep the rows that are deleted or no longer \
+                 pass the `filter` before sink `{name}`; write kind = \"table\" in that step and any \
+                 after it to delete them, or kind = \"stream\" to keep them"
+            )));
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn refuse_foreign_group(log: &dyn Log, group: &str) -> Result<()> {

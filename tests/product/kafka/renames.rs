@@ -150,3 +150,26 @@ fn a_file_that_never_gets_to_run_removes_no_step() {
     run_through(&job, &pipeline("", "", COUNT));
     assert_counts(&broker().await_messages(&job.topic("out"), 3), 1, 3);
 }
+
+#[test]
+fn a_new_step_that_would_miss_a_tables_rows_is_refused() {
+    let body = |step: &str| {
+        let added = format!("[step.t]\nop = 'aggregate'\ninput = 'in'\ngroup_by = []\n{step}");
+        let sink = "[sink.all]\ntopic = 'NAME-all'\ninput = 't'";
+        format!("{}{added}\n{sink}", pipeline("", "kind = 'table'", COUNT))
+    };
+    let job = aggregating(COUNT, 1);
+    broker().create(&job.topic("all"), 1, &[]);
+    let newest = || broker().consume(&job.topic("all")).pop().unwrap().value_text().to_owned();
+    pay(&job, 0..3, 4);
+    run_through(&job, &pipeline("", "kind = 'table'", COUNT));
+    is_refused(&job, &body(COUNT), &["step `t` is new", "wasmill reset", "fresh = true"]);
+    pay(&job, 3..4, 4);
+    run_through(&job, &body(&format!("{COUNT}\nfresh = true")));
+    broker().await_messages(&job.topic("all"), 1);
+    assert_eq!(newest(), "1");
+    job.call("reset", &["--brokers", &broker().address, "--yes"]).succeeds();
+    run_through(&job, &body(COUNT));
+    broker().await_messages(&job.topic("all"), 5);
+    assert_eq!(newest(), "4");
+}

@@ -1,4 +1,4 @@
-//! The timestamps that a sink's topic keeps.
+//! What a sink's topic keeps.
 
 use super::*;
 
@@ -47,4 +47,28 @@ fn a_topic_that_does_not_delete_by_the_results_time_takes_it() {
         let found = broker().await_messages(&job.topic("out"), 1)[0].timestamp;
         assert!(stamp.is_none_or(|stamp| stamp == found), "{other:?}: {found}");
     }
+}
+
+#[test]
+fn a_filtered_table_must_say_what_it_is_before_a_compacted_topic_or_a_join() {
+    let body = |kind: &str| {
+        format!(
+            "[source.in]\ntopic = 'NAME-in'\nkind = 'table'\n[step.f]\nop = 'transform'\ninput = 'in'\n\
+             builtin = 'filter'\nconfig = {{ field = '', at_least = 5 }}\n{kind}\n[sink.NAME-out]\ninput = 'f'\n"
+        )
+    };
+    let job = Job::new(&body(""));
+    broker().create(&job.topic("in"), 1, &[]);
+    broker().create(&job.topic("out"), 1, &[("cleanup.policy", "compact")]);
+    job.fail_to_start().exits(1).says(&["no longer pass the `filter`", "kind = \"table\""]);
+
+    let join = "[step.j]\nop = 'join'\nleft = 'f'\nright = 'in'\nbuiltin = 'pair'";
+    job.edit(&(body("") + join));
+    job.call("check", &[]).exits(2).says(&["each update of the table `in`", "kind = \"table\""]);
+
+    job.edit(&(body("kind = 'table'") + join));
+    broker().produce(&job.topic("in"), [("k", "7"), ("k", "3")]);
+    let _host = job.start();
+    let out = broker().await_messages(&job.topic("out"), 2);
+    assert_eq!((out[0].value_text(), &out[1].value), ("7", &None));
 }

@@ -12,7 +12,7 @@ pub(super) fn add_all(graph: &Graph, folder: &Path, pipeline: &mut Pipeline) -> 
     // For each step, the table whose updates it passes on as a stream without having said so.
     let mut updates_of: Vec<Option<String>> = Vec::new();
     for (name, table) in &graph.steps {
-        let step = step(name, table, graph, folder, pipeline)?;
+        let mut step = step(name, table, graph, folder, pipeline)?;
         let passed_on = step.inputs.iter().find_map(|input| match input.producer {
             Producer::Step(step) => updates_of[step].clone(),
             Producer::Source(_) => None,
@@ -24,11 +24,27 @@ pub(super) fn add_all(graph: &Graph, folder: &Path, pipeline: &mut Pipeline) -> 
                  or kind = \"stream\" to count each update as an event",
             ));
         }
+        if let Some(upstream) = passed_on.as_ref().filter(|_| step.is_lookup()) {
+            let message = format!(
+                "this would look up each update of the table `{upstream}` as an event, and miss \
+                 its deletes and later changes on the right"
+            );
+            return Err(Diagnostic::at(input_span(table), message).help(
+                "in the step before, write kind = \"table\" to join the two tables, \
+                 or kind = \"stream\" to look up each update",
+            ));
+        }
         let own_table =
             step.inputs.iter().find(|input| pipeline.edge(input).kind == EdgeKind::Table);
         let passes_on = matches!(step.op, Op::Transform | Op::Process) && table.kind.is_none();
         updates_of
             .push(own_table.map(|input| input.name.clone()).or(passed_on).filter(|_| passes_on));
+        let follows_filter = step.inputs.iter().any(|input| match input.producer {
+            Producer::Step(step) => pipeline.steps[step].drops_deletes,
+            Producer::Source(_) => false,
+        });
+        step.drops_deletes = updates_of.last().is_some_and(Option::is_some)
+            && (follows_filter || step.logic == LogicSource::Builtin("filter".into()));
         pipeline.steps.push(step);
     }
     Ok(())
@@ -88,6 +104,7 @@ fn step(
         group_by: value_of(&table.group_by).or(value_of(&table.on)),
         keying: Default::default(),
         mixes_keys,
+        drops_deletes: false,
         emit: value_of(&table.emit).unwrap_or_default(),
         on_late: value_of(&table.on_late).unwrap_or(match table.on_error {
             OnError::Skip => OnLate::Skip,

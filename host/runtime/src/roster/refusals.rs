@@ -7,7 +7,7 @@ use crate::reading::read_through;
 use crate::{Clock, Error, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};
-use wasmill_pipeline::{Layout, Pipeline, TopicRole};
+use wasmill_pipeline::{Layout, Op, Pipeline, TopicRole};
 
 pub(crate) struct Inspection<'a> {
     /// With its stored names.
@@ -54,6 +54,13 @@ impl Inspection<'_> {
                     }
                 }
                 _ => {}
+            }
+        }
+        let steps = parts[self.pipeline.sources.len()..].iter().zip(&self.pipeline.steps);
+        for (((part, _), step), origin) in steps.zip(self.pipeline.provenances()) {
+            let is_new = entry_of(part).is_none_or(|entry| entry.kind != Kind::Stateful);
+            if is_new && matches!(step.op, Op::Aggregate | Op::Join) && !step.identity.is_fresh {
+                refuse_missed_rows(&step.name, &origin.table_topics, &offsets)?;
             }
         }
         Ok(())
@@ -139,5 +146,17 @@ impl Inspection<'_> {
             step.name,
             old = last.name
         )))
+    }
+}
+
+/// A new step sees only what comes next, which of a table is just the rows that change.
+fn refuse_missed_rows(step: &str, topics: &BTreeSet<String>, offsets: &Offsets) -> Result<()> {
+    match offsets.iter().find(|&(at, &offset)| offset > 0 && topics.contains(&at.topic)) {
+        None => Ok(()),
+        Some((Partition { topic, .. }, _)) => Err(Error::refused(format!(
+            "step `{step}` is new, and its table would lack the rows that the job has read from \
+             topic `{topic}` so far. Start over with `wasmill reset` to give it them all, or add \
+             fresh = true to [step.{step}] to have it begin with the next updates"
+        ))),
     }
 }
