@@ -88,7 +88,7 @@ impl<T: Client> Drop for Handle<T> {
 impl<T: Client> Drop for Closer<T> {
     fn drop(&mut self) {
         let client = self.0.take();
-        let _or_closed_here =
-            std::thread::Builder::new().name("closing".into()).spawn(|| drop(client));
+        let closing = std::thread::Builder::new().name("closing".into()).spawn(|| drop(client));
+        let _or_closed_here = closing.map(crate::policy::leave_behind);
     }
 }

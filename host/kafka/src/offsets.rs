@@ -2,7 +2,9 @@
 
 use crate::context::Context;
 use crate::ffi::{self, Fetched};
-use crate::policy::{DEADLINE, Renewable, code_of, explain, failed_to, is_damage};
+use crate::policy::{
+    DEADLINE, Renewable, code_of, explain, failed_to, is_damage, is_leader_moving,
+};
 use crate::{Settings, partition_list};
 use parking_lot::Mutex;
 use rdkafka::Offset;
@@ -151,9 +153,17 @@ fn look_up(
     let question = partition_list(partitions.iter().map(|partition| (partition, wanted)))?;
     let others = if partitions.len() > 1 { " and others" } else { "" };
     let mut positions = client.ask(&format!("look up offsets of {first}{others}"), |client| {
-        let answer = client.offsets_for_times(question.clone(), DEADLINE).map_err(code_of)?;
-        answer.elements().iter().try_for_each(|entry| entry.error()).map_err(code_of)?;
-        Ok(ffi::positions_in(&answer))
+        let answer = client.offsets_for_times(question.clone(), DEADLINE).and_then(|answer| {
+            answer.elements().iter().try_for_each(|entry| entry.error()).map(|()| answer)
+        });
+        let answer = answer.map(|it| ffi::positions_in(&it)).map_err(code_of);
+        // librdkafka takes it for final if its cache says that a partition has no leader.
+        if answer.as_ref().is_err_and(|&code| is_leader_moving(code)) {
+            for topic in partitions.iter().map(|it| it.topic.as_str()).collect::<BTreeSet<_>>() {
+                client.fetch_metadata(Some(topic), DEADLINE).map_err(code_of)?;
+            }
+        }
+        answer
     })?;
     let unanswered: Vec<_> = partitions
         .iter()

@@ -21,7 +21,7 @@ pub(crate) const CHANGE_DEADLINE: Duration = Duration::from_secs(15);
 pub(crate) const COURTESY_DEADLINE: Duration = Duration::from_secs(2);
 /// How long a reader or a producer may get nowhere.
 pub(crate) const STALL_MAX: Duration = Duration::from_secs(10);
-const STUCK_CALLS_MAX: usize = 256;
+const STUCK_CLIENTS_MAX: usize = 256;
 const REPEAT_DELAY: Duration = Duration::from_millis(50);
 
 /// Every client has these, unless the pipeline file says otherwise.
@@ -83,6 +83,10 @@ pub(crate) fn is_damage(code: Code) -> bool {
 
 /// A leader or a coordinator is moving, or is too new for the broker that was asked.
 fn is_moving(code: Code) -> bool {
+    is_leader_moving(code) || is_coordinator_moving(code)
+}
+
+pub(crate) fn is_leader_moving(code: Code) -> bool {
     matches!(
         code,
         Code::NotLeaderForPartition
@@ -92,7 +96,7 @@ fn is_moving(code: Code) -> bool {
             | Code::UnknownLeaderEpoch
             | Code::UnknownTopicOrPartition
             | Code::UnknownPartition
-    ) || is_coordinator_moving(code)
+    )
 }
 
 fn is_coordinator_moving(code: Code) -> bool {
@@ -105,7 +109,7 @@ fn is_coordinator_moving(code: Code) -> bool {
 /// librdkafka's own codes are negative, and mean that no broker has answered or that its cache is stale. It also goes on
 /// asking a coordinator that it has cached.
 fn discredits_client(code: Code) -> bool {
-    (code as i32) < 0 || is_coordinator_moving(code)
+    ((code as i32) < 0 && !is_leader_moving(code)) || is_coordinator_moving(code)
 }
 
 pub(crate) fn classify(action: &str, code: Code) -> Error {
@@ -162,33 +166,50 @@ pub(crate) fn within<T: Send + 'static>(
     action: &str,
     call: impl FnOnce() -> Result<T> + Send + 'static,
 ) -> Result<T> {
-    static LEFT_BEHIND: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
     let (sender, answer) = mpsc::channel();
     let thread =
         std::thread::Builder::new().name("call".into()).spawn(move || drop(sender.send(call())));
     let thread = thread.map_err(|error| Error::retry(format!("cannot {action}: {error}")))?;
     answer.recv_timeout(deadline).unwrap_or_else(|_| {
-        let mut left_behind = LEFT_BEHIND.lock();
-        left_behind.retain(|thread| !thread.is_finished());
-        left_behind.push(thread);
-        Err(match left_behind.len() > STUCK_CALLS_MAX {
-            true => Error::refused(format!(
-                "over {STUCK_CALLS_MAX} Kafka clients are stuck; start the host again"
-            )),
-            false => classify(action, Code::OperationTimedOut),
-        })
+        leave_behind(thread);
+        Err(classify(action, Code::OperationTimedOut))
     })
+}
+
+/// The threads of clients that are stuck in a call, or are being closed.
+static LEFT_BEHIND: Mutex<Vec<JoinHandle<()>>> = Mutex::new(Vec::new());
+
+pub(crate) fn leave_behind(thread: JoinHandle<()>) {
+    LEFT_BEHIND.lock().push(thread);
+}
+
+/// Call it before making a client.
+pub(crate) fn refuse_too_many_stuck() -> Result<()> {
+    let mut left_behind = LEFT_BEHIND.lock();
+    left_behind.retain(|thread| !thread.is_finished());
+    match left_behind.len() > STUCK_CLIENTS_MAX {
+        true => Err(Error::refused(format!(
+            "over {STUCK_CLIENTS_MAX} Kafka clients are stuck; start the host again"
+        ))),
+        false => Ok(()),
+    }
 }
 
 /// A client for questions, which any number of threads may ask at once.
 pub(crate) struct Renewable<T: Client> {
     create: Box<dyn Fn() -> Result<Handle<T>> + Send + Sync>,
     current: Mutex<Option<Arc<Handle<T>>>>,
+    /// When it last found no leader, after it had waited for one.
+    leaderless_at: Mutex<Option<Instant>>,
 }
 
 impl<T: Client> Renewable<T> {
     pub fn new(create: impl Fn() -> Result<Handle<T>> + Send + Sync + 'static) -> Renewable<T> {
-        Renewable { create: Box::new(create), current: Mutex::new(None) }
+        Renewable {
+            create: Box::new(create),
+            current: Mutex::new(None),
+            leaderless_at: Mutex::new(None),
+        }
     }
 
     pub fn client(&self) -> Result<Arc<Handle<T>>> {
@@ -211,7 +232,13 @@ impl<T: Client> Renewable<T> {
             if discredits_client(code) {
                 self.current.lock().take_if(|current| Arc::ptr_eq(current, &client));
             }
-            if !is_moving(code) || began.elapsed() > DEADLINE {
+            // A partition that stays offline must not cost each caller the whole deadline.
+            let is_offline = is_leader_moving(code)
+                && self.leaderless_at.lock().is_some_and(|at| at.elapsed() < STALL_MAX);
+            if !is_moving(code) || is_offline || began.elapsed() > DEADLINE {
+                if is_leader_moving(code) {
+                    *self.leaderless_at.lock() = Some(Instant::now());
+                }
                 client.serve_events();
                 let last_error = client.base().context().last_error.lock().take();
                 let reason = last_error.filter(|_| discredits_client(code));

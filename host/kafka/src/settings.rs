@@ -3,7 +3,7 @@
 use crate::client::{Client, ConsumerHandle, Handle, ProducerHandle};
 use crate::context::Context;
 use crate::login::{self, Login};
-use crate::policy::{CONNECTIONS, SILENCE};
+use crate::policy::{CONNECTIONS, SILENCE, refuse_too_many_stuck};
 use parking_lot::Mutex;
 use rdkafka::admin::AdminClient;
 use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel};
@@ -124,6 +124,7 @@ impl Settings {
         defaults: Properties,
         fixed: Properties,
     ) -> Result<Handle<T>> {
+        refuse_too_many_stuck()?;
         let mut config = ClientConfig::new();
         let own = self.properties.iter().map(|it| (it.name.as_str(), it.value.0.as_str()));
         let own = own.filter(|(name, _)| !login::is_own(name));

@@ -27,9 +27,6 @@ struct Spot {
 impl Damage {
     /// What librdkafka says of the partition after this is of no use: it goes on reading inside the batch.
     pub fn note(&mut self, partition: Partition, batch: i64, start: i64, reason: &str) {
-        if self.holds(&partition) {
-            return;
-        }
         let cause =
             format!("the batch of records at offset {batch} of {partition} is damaged: {reason}");
         let (offset, retry_at) = (batch.max(start), Some(Instant::now() + RETRY_DELAY));

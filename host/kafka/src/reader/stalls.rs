@@ -10,7 +10,7 @@ use wasmill_runtime::{Error, Result};
 
 /// The longest that counts between two fills. Its owner may have been busy, or frozen.
 const GAP_MAX: Duration = Duration::from_millis(250);
-/// If its successor stalls at the same offset, the client was not the cause.
+/// If its successor stalls at the same offset, the client was not the cause, so the next waits this long.
 const REPEAT_DELAY: Duration = Duration::from_secs(60);
 
 /// Nothing where a reader is to start at the beginning, and has had no record.
@@ -64,8 +64,9 @@ impl StallWatch {
                 };
                 let mut stalls = inspector.stalls.lock();
                 stalls.retain(|_, (_, at)| at.elapsed() < REPEAT_DELAY);
-                let known = stalls.insert(partition.clone(), (offset, Instant::now()));
-                if self.has_lost_touch() || known.is_none_or(|(known, _)| known != offset) {
+                let is_new = stalls.get(partition).is_none_or(|&(known, _)| known != offset);
+                if is_new || self.has_lost_touch() {
+                    stalls.insert(partition.clone(), (offset, Instant::now()));
                     return Err(Error::restart(format!(
                         "a reader has stalled at offset {offset} of {partition}"
                     )));
