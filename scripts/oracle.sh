@@ -8,7 +8,7 @@ oracle() {
   [[ " $* " == *" --wasmill"[\ =]* || " $* " == *" --help "* ]] || build_release
   if [[ -z $address ]]; then
     fetch_jars broker
-    until port=$((10000 + RANDOM % 10000)) && ! is_listening "$port"; do :; done
+    port=$(unused_port)
     run_broker "$port" &
     keeper=$!
     trap 'kill "$keeper" 2>/dev/null; wait' EXIT

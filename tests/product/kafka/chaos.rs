@@ -212,8 +212,6 @@ fn round(broker: &Broker, number: i64) {
 
 #[test]
 fn three_hosts_under_random_faults_lose_no_record_and_double_none() {
-    let setting =
-        |name, default: u64| std::env::var(name).map_or(default, |number| number.parse().unwrap());
     let (faults, mut random) = (
         setting("WASMILL_TEST_FAULTS", 11) as usize,
         Rng::with_seed(setting("WASMILL_TEST_SEED", 7)),

@@ -42,17 +42,6 @@ fn job(top: &str, kafka: &str) -> Job {
     job
 }
 
-fn pay_and_await(job: &Job, host: &mut Host, each: u64) {
-    RENTED.broker.produce(
-        &job.topic("in"),
-        (0..4).map(|n| ("", format!(r#"{{"user":"u{n}","amount":1}}"#))),
-    );
-    let messages = host.until("its output", |_| {
-        Some(RENTED.broker.consume(&job.topic("out"))).filter(|all| all.len() as u64 == 4 * each)
-    });
-    assert_counts(&messages, 4, each);
-}
-
 fn tokens_shown() -> String {
     std::fs::read_to_string(RENTED.broker.path("tokens")).unwrap_or_default()
 }
@@ -61,11 +50,16 @@ fn tokens_shown() -> String {
 fn the_main_job_and_a_deploy_run_on_kafka_3_9_under_a_policy() {
     let job = job("", "");
     let mut host = Host::spawn(&mut job.on(&RENTED.broker.address, "state"));
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&RENTED.broker, &job, &mut host, 1);
     host.deploy("net-total", &[]).succeeds();
-    pay_and_await(&job, &mut host, 2);
+    pay_and_await(&RENTED.broker, &job, &mut host, 2);
     drop(host);
-    pay_and_await(&job, &mut Host::spawn(&mut job.on(&RENTED.broker.address, "other")), 3);
+    pay_and_await(
+        &RENTED.broker,
+        &job,
+        &mut Host::spawn(&mut job.on(&RENTED.broker.address, "other")),
+        3,
+    );
     let settings = RENTED.broker.settings(&job.topic("s-changelog"));
     assert_eq!(
         [&settings["cleanup.policy"], &settings["max.message.bytes"]],
@@ -126,7 +120,7 @@ fn iam_tokens_are_signed_as_botocore_signs_them_and_follow_the_credentials() {
     Host::spawn(command.env("AWS_REGION", region)).wait().exits(1).says(&["no AWS credentials"]);
     job.write("config", "[default]\ncredential_process = sh credentials.sh\n");
     let mut host = Host::spawn(&mut command);
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&RENTED.broker, &job, &mut host, 1);
     job.write("key", "SECOND");
     host.until("a token from the new key", |_| {
         let signed: Vec<_> =
@@ -135,7 +129,7 @@ fn iam_tokens_are_signed_as_botocore_signs_them_and_follow_the_credentials() {
             shop_client("iam_tokens.py", &[region, secret, session], &signed.join("\n")).stdout;
         (keys.contains("FIRST") && keys.contains("SECOND")).then_some(())
     });
-    pay_and_await(&job, &mut host, 2);
+    pay_and_await(&RENTED.broker, &job, &mut host, 2);
 }
 
 #[test]
@@ -147,11 +141,11 @@ fn a_token_file_is_read_again_and_a_broken_handshake_is_an_outage() {
     job.write("token", "first-opaque");
     let proxy = Proxy::to(&RENTED.sasl);
     let mut host = Host::spawn(&mut job.on(&proxy.address, "state"));
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&RENTED.broker, &job, &mut host, 1);
     job.write("token", "second-opaque\n");
     proxy.set(Link::CutAt(Request::SaslHandshake));
     std::thread::sleep(Duration::from_secs(5));
     proxy.set(Link::Sound);
-    pay_and_await(&job, &mut host, 2);
+    pay_and_await(&RENTED.broker, &job, &mut host, 2);
     assert!(tokens_shown().contains("second-opaque"));
 }

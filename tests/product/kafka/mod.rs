@@ -36,7 +36,7 @@ mod topics;
 mod transactions;
 mod variables;
 
-use crate::support::{FOR_EVER, Job, Message, broker};
+use crate::support::{Broker, FOR_EVER, Host, Job, Message, broker};
 use std::collections::BTreeMap;
 use std::ops::Range;
 
@@ -83,6 +83,16 @@ fn pay(job: &Job, numbers: Range<usize>, keys: usize) {
     broker().produce(&job.topic("in"), numbers.map(payment));
 }
 
+/// Pays 1 for each of four users, with no Kafka key, and waits until each has this total.
+fn pay_and_await(broker: &Broker, job: &Job, host: &mut Host, each: u64) {
+    let payments = (0..4).map(|n| ("", format!(r#"{{"user":"u{n}","amount":1}}"#)));
+    broker.produce(&job.topic("in"), payments);
+    let messages = host.until("its output", |_| {
+        Some(broker.consume(&job.topic("out"))).filter(|all| all.len() as u64 == 4 * each)
+    });
+    assert_counts(&messages, 4, each);
+}
+
 /// Asserts that each key's values run 1, 2, 3… with no gap or repeat, up to `each`.
 #[track_caller]
 fn assert_counts(messages: &[Message], keys: usize, each: u64) {
@@ -93,6 +103,11 @@ fn assert_counts(messages: &[Message], keys: usize, each: u64) {
         assert_eq!(message.value_text(), count.to_string(), "for key {}", message.key_text());
     }
     assert_eq!(counts.into_values().collect::<Vec<_>>(), vec![each; keys]);
+}
+
+/// A number from the environment, for a longer run or another seed.
+fn setting(name: &str, default: u64) -> u64 {
+    std::env::var(name).map_or(default, |number| number.parse().unwrap())
 }
 
 fn replayed(status: &serde_json::Value) -> u64 {

@@ -81,17 +81,6 @@ fn report(job: &Job, flags: &[&str]) -> Value {
     job.call("check", &[&["--json"], flags].concat()).succeeds().json().remove(0)
 }
 
-fn pay_and_await(job: &Job, host: &mut Host, each: u64) {
-    SHOP.broker.produce(
-        &job.topic("in"),
-        (0..4).map(|n| ("", format!(r#"{{"user":"u{n}","amount":1}}"#))),
-    );
-    let messages = host.until("its output", |_| {
-        Some(SHOP.broker.consume(&job.topic("out"))).filter(|all| all.len() as u64 == 4 * each)
-    });
-    assert_counts(&messages, 4, each);
-}
-
 fn refusal(job: &Job, address: &str) -> Outcome {
     let outcome = Host::spawn(&mut job.on(address, "state")).wait().exits(1);
     assert!(!outcome.stderr.contains(PASSWORD));
@@ -103,9 +92,9 @@ fn the_main_job_runs_over_sasl_ssl_with_just_the_acls_that_check_lists() {
     let job = job("topics = { replication_factor = 1, 'segment.ms' = 600000 }", &scram(PASSWORD));
     administer(&["grant", &job.name], &report(&job, &[])["acls"]);
     let mut host = Host::spawn(job.on(&SHOP.sasl, "state").arg("--verbose"));
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&SHOP.broker, &job, &mut host, 1);
     host.deploy("net-total", &[]).succeeds();
-    pay_and_await(&job, &mut host, 2);
+    pay_and_await(&SHOP.broker, &job, &mut host, 2);
     assert_eq!(SHOP.broker.settings(&job.topic("s-changelog"))["segment.ms"], "600000");
     let control = SHOP
         .broker
@@ -178,7 +167,7 @@ fn topics_may_be_created_beforehand_as_check_lists_them() {
         || (SHOP.broker.settings(&changelog)["cleanup.policy"] == "compact").then_some(()),
     );
     let mut host = Host::spawn(&mut job.on(&SHOP.sasl, "state"));
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&SHOP.broker, &job, &mut host, 1);
     host.stop();
     job.call("reset", &["--brokers", &SHOP.sasl, "--yes"])
         .exits(1)
@@ -194,7 +183,7 @@ fn plain_and_mutual_tls_log_in_too() {
     let plain = scram(PASSWORD).replace("SCRAM-SHA-512", "PLAIN").replace("NAME", "root");
     for (kafka, address) in [(identity, &SHOP.mutual), (plain, &SHOP.sasl)] {
         let job = job("", &kafka);
-        pay_and_await(&job, &mut Host::spawn(&mut job.on(address, "state")), 1);
+        pay_and_await(&SHOP.broker, &job, &mut Host::spawn(&mut job.on(address, "state")), 1);
     }
     refusal(&job("", "security.protocol = 'SSL'"), &SHOP.mutual).says(&["certificate"]);
 }
@@ -219,7 +208,7 @@ fn kerberos_logs_in_from_a_keytab_with_a_release_archive_too() {
         "sasl.kerberos.principal",
     ]);
     job.edit(&body("", &kafka("root")));
-    pay_and_await(&job, &mut start(), 1);
+    pay_and_await(&SHOP.broker, &job, &mut start(), 1);
 
     let script = r#"root=$PWD; source scripts/toolchain.sh; source scripts/dist.sh
         tar --extract --strip-components 1 --directory "$2" --file "$(GZIP=-1 make_archive "$1" "$2")""#;
@@ -231,7 +220,7 @@ fn kerberos_logs_in_from_a_keytab_with_a_release_archive_too() {
     let mut packed = std::process::Command::new(job.path("archive/bin/wasmill"));
     packed.args(job.on(&SHOP.sasl, "state").get_args()).current_dir(job.path("")).env_clear();
     let mut host = Host::spawn(packed.env("PATH", "/nowhere").envs(environment));
-    pay_and_await(&job, &mut host, 2);
+    pay_and_await(&SHOP.broker, &job, &mut host, 2);
     let maps = std::fs::read_to_string(format!("/proc/{}/maps", host.id())).unwrap();
     let mut libraries =
         maps.lines().filter(|line| ["sasl", "krb5", "rocksdb"].iter().any(|it| line.contains(it)));
@@ -264,7 +253,7 @@ fn a_token_that_expires_is_an_outage_until_there_is_another() {
     host.await_log("it has expired");
     host.await_log("SASL authentication error");
     job.write("token", token_for(600));
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&SHOP.broker, &job, &mut host, 1);
 }
 
 #[test]
@@ -287,11 +276,11 @@ fn oauth_tokens_are_renewed_while_the_job_runs() {
     refusal(&job, &SHOP.sasl).says(&["cannot get a token", "invalid_client"]);
     job.edit(&body("", &kafka("hunter2")));
     let mut host = Host::spawn(job.on(&SHOP.sasl, "state").arg("--verbose"));
-    pay_and_await(&job, &mut host, 1);
+    pay_and_await(&SHOP.broker, &job, &mut host, 1);
     std::thread::sleep(Duration::from_secs(22));
-    pay_and_await(&job, &mut host, 2);
+    pay_and_await(&SHOP.broker, &job, &mut host, 2);
     host.deploy("net-total", &[]).succeeds();
-    pay_and_await(&job, &mut host, 3);
+    pay_and_await(&SHOP.broker, &job, &mut host, 3);
     // A client that was idle has not tried a stale token either.
     let log = host.stop().stderr;
     assert!(!log.contains("SASL authentication error"), "{log}");

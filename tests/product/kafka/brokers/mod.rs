@@ -8,10 +8,6 @@ use rdkafka::admin::TopicReplication;
 use std::thread::sleep;
 use std::time::Duration;
 
-fn setting(name: &str, default: u64) -> u64 {
-    std::env::var(name).map_or(default, |number| number.parse().unwrap())
-}
-
 fn elect(cluster: &Cluster, kind: &str) {
     shop_client("admin.py", &[&cluster.all.address, "elect", kind], "");
 }
