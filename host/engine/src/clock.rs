@@ -15,6 +15,8 @@ pub struct EdgeClock {
     pub absent: bool,
     /// It was last moved for a record from the future, whose time has come since.
     pub deferred: bool,
+    /// Its topic has had no record in any partition, so a load of it may be about to begin.
+    pub unwritten: bool,
 }
 
 impl Default for EdgeClock {
@@ -25,17 +27,16 @@ impl Default for EdgeClock {
 
 impl From<(i64, u8)> for EdgeClock {
     fn from((time, flags): (i64, u8)) -> EdgeClock {
-        let [quiet, idle, absent, deferred] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
-        EdgeClock { time, quiet, idle, absent, deferred }
+        let [quiet, idle, absent, deferred, unwritten] =
+            [1, 2, 4, 8, 16].map(|flag| flags & flag != 0);
+        EdgeClock { time, quiet, idle, absent, deferred, unwritten }
     }
 }
 
 impl From<EdgeClock> for (i64, u8) {
-    fn from(EdgeClock { time, quiet, idle, absent, deferred }: EdgeClock) -> (i64, u8) {
-        (
-            time,
-            u8::from(quiet) | u8::from(idle) << 1 | u8::from(absent) << 2 | u8::from(deferred) << 3,
-        )
+    fn from(EdgeClock { time, quiet, idle, absent, deferred, unwritten }: EdgeClock) -> (i64, u8) {
+        let flags = [quiet, idle, absent, deferred, unwritten];
+        (time, flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag)))
     }
 }
 

@@ -33,7 +33,7 @@ pub use task::{
     BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tallies, Tally, Task,
     WINDOW_HEADERS, backtrace_text, printable,
 };
-pub use task::{Decision, Holding, SkipOutcome};
+pub use task::{Decision, Holding, Silence, SkipOutcome};
 
 use wasmill_pipeline::{Layout, Pipeline, TopicId};
 

@@ -2,8 +2,8 @@
 //!
 //! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
 //! quiet input only up to where the others were one `quiet` ago, and only if that input has never
-//! had a record, or if live traffic went on while it was quiet. Of a load of old records, the next
-//! part may come at any time.
+//! had a record though its topic has, or if live traffic went on while it was quiet. Of a load of
+//! old records, the next part or the next topic may come at any time.
 
 use crate::clock::{EdgeClock, Tick};
 use std::collections::VecDeque;
@@ -13,7 +13,7 @@ use wasmill_pipeline::Patience;
 const WAITS_PER_PATIENCE: i64 = 16;
 
 /// After this long, an input is passed for old records too, or it could hold windows open for ever.
-const SILENCE_MILLIS_MAX: i64 = 3_600_000;
+pub(crate) const SILENCE_MILLIS_MAX: i64 = 3_600_000;
 
 /// It is not stored. A new one waits afresh, which is safe.
 #[derive(Debug, Clone, Default)]
@@ -72,6 +72,7 @@ impl Watermark {
             idle: inputs.iter().any(|it| it.idle),
             absent: inputs.iter().all(|it| it.absent),
             deferred: inputs.iter().any(|it| it.deferred),
+            unwritten: inputs.iter().any(|it| it.unwritten),
         }
     }
 
@@ -103,7 +104,7 @@ impl Watermark {
             let is_left_behind = is_live || wall - own.heard_at >= SILENCE_MILLIS_MAX;
             it.quiet
                 && (patience.is_written
-                    || it.time < 0
+                    || (it.time < 0 && (is_live || !it.unwritten))
                     || it.idle
                     || (has_advanced && is_left_behind))
         };

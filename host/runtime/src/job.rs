@@ -9,7 +9,7 @@ use crate::versions::Versions;
 use crate::watch::Watch;
 use crate::{Clock, Log, Peers, Result, Store, Survey};
 use parking_lot::Mutex;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
@@ -71,6 +71,12 @@ pub struct Job {
     pub(crate) standby_writes: Mutex<()>,
     /// What the host has to say of itself, until that is posted.
     pub(crate) next_hello: Mutex<Option<Hello>>,
+    /// The generation that this host has to post a plan for.
+    pub(crate) to_plan: Mutex<Option<i32>>,
+    /// Whether its tasks wait for its file to enter the roster.
+    pub(crate) wants_roster: AtomicBool,
+    /// The source topics that are not known to have had a record.
+    pub(crate) unwritten: Mutex<BTreeSet<TopicId>>,
     /// Writers that are gone, and whose open transactions hold up every reader behind them.
     pub(crate) to_fence: Mutex<Vec<String>>,
     /// By the part of the host: its last failure to reach the log, and when that was.
@@ -105,6 +111,7 @@ impl Job {
             versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
             topics: watch.at_start(),
             fits: Mutex::new(Fits::new(&blueprint.layout)),
+            unwritten: Mutex::new(blueprint.layout.source_topics.iter().copied().collect()),
             blueprint: Arc::new(blueprint),
             starts,
             imported_offsets,
@@ -119,6 +126,8 @@ impl Job {
             copies: Mutex::default(),
             standby_writes: Mutex::default(),
             next_hello: Mutex::default(),
+            to_plan: Mutex::default(),
+            wants_roster: AtomicBool::new(false),
             to_fence: Mutex::default(),
             waits: Mutex::default(),
             is_leaving: AtomicBool::new(false),

@@ -44,10 +44,9 @@ pub(crate) fn read_last<E: From<Error>>(
         if reader.fill(&mut inbox, Duration::from_millis(20))? > 0 {
             advanced_at = clock.elapsed();
         } else if clock.elapsed() - advanced_at > stall_max {
-            return Err(Error::retry(format!(
-                "cannot read {behind} to its end; is a transaction left open there?"
-            ))
-            .into());
+            let stalled =
+                || format!("cannot read {behind} to its end; is a transaction left open there?");
+            return Err(Error::retry(reader.damage().remove(behind).unwrap_or_else(stalled)).into());
         }
         inbox[0]
             .iter()

@@ -2,6 +2,7 @@
 
 use super::*;
 use crate::support::Host;
+use wasmill_formats::partition_of;
 
 const JAVA: &str = "murmur2_random";
 const LIBRDKAFKA: &str = "consistent_random";
@@ -116,6 +117,59 @@ fn running_hosts_take_in_a_second_producer_and_keep_their_state() {
     write(&job, "b", SARAMA);
     let _host = job.start();
     await_counts(&job, 4);
+}
+
+/// A key that Java puts into this one of two partitions.
+fn key_in(partition: u32) -> String {
+    keys().find(|key| partition_of(key.as_bytes(), 2) == partition).unwrap()
+}
+
+#[test]
+fn a_stray_row_behind_a_paused_task_is_found() {
+    let job = Job::new(&format!(
+        "[source.a]\ntopic = 'NAME-a'\n[source.b]\ntopic = 'NAME-b'\n{TABLE}\n\
+         [step.s]\n{JOIN}\n[sink.NAME-out]\ninput = 's'"
+    ));
+    ["a", "b", "out"].iter().for_each(|suffix| broker().create(&job.topic(suffix), 2, FOR_EVER));
+    let record = |partition, home, value: &str, time| (partition, key_in(home), value.into(), time);
+    let mut host = job.start();
+    broker().place(&job.topic("b"), [record(0, 0, "1", 10), record(1, 1, "1", 10)]);
+    broker().place(&job.topic("a"), [record(1, 1, "not JSON", 20)]);
+    host.await_status("a pause", |status| status["tasks"][1]["phase"] == "paused");
+
+    // The other task goes on past rows that are at home.
+    broker().place(&job.topic("b"), [record(1, 1, "2", 30)]);
+    broker().place(&job.topic("a"), [record(0, 0, "1", 40)]);
+    broker().await_messages(&job.topic("out"), 1);
+    broker().place(&job.topic("b"), [record(1, 0, "3", 50)]);
+    broker().place(&job.topic("a"), [record(0, 0, "2", 60)]);
+    host.await_log("from now on");
+    host.await_status("a pause in the new layout", |status| {
+        let tasks = status["tasks"].as_array().unwrap();
+        tasks.len() > 2 && tasks.iter().any(|task| task["phase"] == "paused")
+    });
+    host.call(&["skip", "a", "--partition", "1"]).succeeds();
+    let rows = [r#"{"left":1,"right":1}"#, r#"{"left":2,"right":3}"#];
+    let expected = rows.map(|row| format!("{}={row}", key_in(0)));
+    assert_eq!(broker().await_pairs(&job.topic("out"), 2), expected);
+}
+
+#[test]
+fn the_first_stray_deep_in_a_backlog_is_not_late() {
+    let window = "window = { type = 'tumbling', size = '1h', grace = '0s' }\nemit = 'close'";
+    let job = with_old_records(&pipeline("", "", &format!("{COUNT}\n{window}")), 2);
+    let (own, other, hour) = (key_in(0), key_in(1), 3_600_000);
+    // It lies behind more than a task reads ahead, and away from the ends that a start looks at.
+    let filler = |bytes: usize| (1, other.clone(), format!("\"{}\"", "x".repeat(bytes)), 1);
+    let records = (0..4000).map(|_| filler(10_000)).chain([(1, own.clone(), "1".into(), 1)]);
+    let ends = [(0, &own, 1), (0, &own, hour), (1, &other, hour)];
+    let ends = ends.map(|(partition, key, time)| (partition, key.clone(), "1".into(), time));
+    broker().place(&job.topic("in"), records.chain((0..2500).map(|_| filler(1))).chain(ends));
+    let _host = job.start();
+    let count = |key, count| format!(r#"{key}={{"start":0,"end":{hour},"value":{count}}}"#);
+    let mut expected = [count(&own, 2), count(&other, 6500)];
+    expected.sort();
+    assert_eq!(broker().await_pairs(&job.topic("out"), 2), expected);
 }
 
 #[test]

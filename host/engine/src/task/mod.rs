@@ -30,6 +30,7 @@ pub(crate) use owed::Owed;
 pub(crate) use pace::Pace;
 pub use pardons::{Decision, SkipOutcome};
 pub use seeding::Seeding;
+pub use silence::Silence;
 pub use sorting::Holding;
 pub use sweep::Sweep;
 pub use tally::{Tallies, Tally};

@@ -2,7 +2,7 @@
 //! fetched, and so that a sorter has all such rows before it lets any go.
 
 use super::planner::Planner;
-use super::{TopicId, Work};
+use super::{Layout, TopicId, Work};
 use crate::{JoinKind, Producer};
 use std::collections::BTreeSet;
 
@@ -47,6 +47,21 @@ impl Wait {
             });
             before.chain([inflow.topic])
         })
+    }
+}
+
+impl Layout {
+    /// Those of its lookups and of its sorters.
+    pub fn waits(&self) -> impl Iterator<Item = &Wait> {
+        let tables = self.lookups.iter().map(|lookup| &lookup.table);
+        tables.chain(self.sorters.iter().map(|sorter| &sorter.input))
+    }
+
+    /// Whether a task waits for rows that it reads straight from this source's topic.
+    pub fn is_awaited_in_place(&self, source: usize) -> bool {
+        let mut inflows = self.waits().flat_map(|wait| &wait.inflows);
+        self.source_in_homes(source).is_some()
+            && inflows.any(|inflow| inflow.topic == self.source_topics[source])
     }
 }
 

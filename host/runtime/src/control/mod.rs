@@ -12,7 +12,7 @@ pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, 
 pub use placement::{Contact, Role};
 pub(crate) use placement::{Hello, Plan, Share, TaskId};
 
-use crate::log::{At, Partition, Position, Reader, Subscription};
+use crate::log::{At, Partition, Position, Positions, Reader, Subscription};
 use crate::{Clock, Error, ErrorKind, Log, Result, truncation};
 use messages::Unreadable;
 use parking_lot::{Mutex, MutexGuard};
@@ -37,6 +37,8 @@ struct Follower {
     reader: Option<Box<dyn Reader>>,
     /// The ledger has all before it.
     position: Position,
+    /// The reader has had no record, so it would not notice a truncation by itself.
+    is_unchecked: bool,
     /// After such an error the ledger may have a gap, and must decide nothing more.
     health: Result<()>,
 }
@@ -44,7 +46,8 @@ struct Follower {
 impl Control {
     /// Reads the topic, which must exist, to its end.
     pub fn open(log: &Arc<dyn Log>, clock: &Arc<dyn Clock>, topic: &str) -> Result<Control> {
-        let follower = Follower { reader: None, position: Position::default(), health: Ok(()) };
+        let (position, is_unchecked) = (Position::default(), false);
+        let follower = Follower { reader: None, position, is_unchecked, health: Ok(()) };
         let control = Control {
             log: log.clone(),
             clock: clock.clone(),
@@ -73,9 +76,9 @@ impl Control {
             _ => return Ok(()),
         };
         let (partition, has_read) = (self.partition.clone(), position.offset > 0);
-        let known = [(partition.clone(), position)].into();
-        let lost = has_read.then(|| truncation::find_now(&*self.log, &known)).transpose()?;
-        if let Some(lost) = lost.into_iter().flatten().next() {
+        let known = Positions::from_iter(has_read.then(|| (partition.clone(), position)));
+        let ends = self.log.ends(&known.keys().cloned().collect::<Vec<_>>())?;
+        if let Some(lost) = truncation::find(&*self.log, &known, &ends)?.pop() {
             return Err(Error::refused(format!(
                 "{}. Deploys may be among what is lost: start the hosts again, see `wasmill history`, \
                  and repeat those that it lacks",
@@ -89,7 +92,8 @@ impl Control {
         reader.assign(&[Subscription { partition, offset, epoch, inbox: 0, topic }])?;
         let mut follower = self.follower.lock();
         if follower.reader.is_none() && follower.position == position {
-            follower.reader = Some(reader);
+            (follower.reader, follower.is_unchecked) = (Some(reader), has_read);
+            follower.position.epoch = ends.values().find_map(|end| end.epoch);
         }
         Ok(())
     }
@@ -103,8 +107,12 @@ impl Control {
         let offset = reader.positions()?.remove(&self.partition);
         if let Some(offset) = offset.filter(|&offset| offset > follower.position.offset) {
             let epoch = reader.epochs()?.remove(&self.partition);
+            // The leader has changed since the check, so it takes another.
+            if std::mem::take(&mut follower.is_unchecked) && epoch > follower.position.epoch {
+                return Ok(());
+            }
             follower.health = self.apply(&inbox[0]);
-            follower.position = Position { offset, epoch };
+            follower.position = Position { offset, epoch: epoch.max(follower.position.epoch) };
         }
         follower.reader = Some(reader);
         follower.health.clone()
@@ -143,8 +151,13 @@ impl Control {
                 (reached, last_progress) = (follower.position.offset, self.clock.elapsed());
             } else if self.clock.elapsed() - last_progress > STALL_MAX {
                 let damage = follower.reader.as_ref().and_then(|it| it.damage().pop_first());
+                let damaged = |(_, cause): (_, String)| {
+                    format!(
+                        "{cause}. Every start reads this topic whole, so all hosts then need that flag each time"
+                    )
+                };
                 let stalled = || format!("cannot read {} to its end", self.partition);
-                return Err(Error::retry(damage.map_or_else(stalled, |(_, cause)| cause)));
+                return Err(Error::retry(damage.map_or_else(stalled, damaged)));
             }
             match self.read(&mut follower, POLL_WAIT) {
                 Err(error) if error.kind != ErrorKind::Restart => return Err(error),

@@ -5,8 +5,10 @@
 //! host's workers wait while it posts what was found. Then either they go on, expecting less, or
 //! the layout has changed, and every host stops its job and opens it again.
 
+mod read_ahead;
 mod sampling;
 
+pub(crate) use read_ahead::ReadAhead;
 pub(crate) use sampling::find;
 
 use crate::control::{Control, Ledger, Message};
@@ -37,6 +39,10 @@ impl Fits {
             revision: 0,
             is_outdated: false,
         }
+    }
+
+    fn narrow(&mut self, found: &[Partitioners]) {
+        self.found.iter_mut().zip(found).for_each(|(known, &found)| *known = known.and(found));
     }
 
     fn has_news(&self) -> bool {

@@ -1,7 +1,7 @@
 //! What a host does on the log now and then, for no task in particular.
 
 use crate::control::Plan;
-use crate::log::{Offsets, Partition};
+use crate::log::{At, Offsets, Partition};
 use crate::service::Work;
 use crate::{Error, Job, Result};
 use std::time::Duration;
@@ -47,9 +47,20 @@ impl Work for Chores {
             let outcome = job.watch.lock().check(&*job.parts.log);
             self.watch_at = job.parts.clock.elapsed() + WATCH_INTERVAL;
             outcome?;
+            note_written_topics(job)?;
         }
         Ok(false)
     }
+}
+
+fn note_written_topics(job: &Job) -> Result<()> {
+    let unwritten = job.unwritten.lock().clone();
+    for topic in unwritten {
+        if job.parts.log.offsets(&job.partitions(topic), At::End)?.values().any(|&end| end > 0) {
+            job.unwritten.lock().remove(&topic);
+        }
+    }
+    Ok(())
 }
 
 impl Chores {

@@ -4,28 +4,32 @@
 //! carries its generation, so an old owner's is either rejected or already pending, and a pending
 //! one holds up the new owner's start.
 //!
-//! Only planning waits for the log here. All else that does is a [`Service`].
+//! Nothing here waits for the log. All that does is a [`Service`].
 
 mod chores;
 mod cleanup;
+mod planning;
 mod presence;
 mod reporter;
 mod standbys;
 
-use crate::control::{Message, Role, Share, Verdict};
+use crate::control::{Role, Share, Verdict};
 use crate::globals::Globals;
+use crate::homes::ReadAhead;
 use crate::job::Placement;
 use crate::log::{Generation, GroupEvent, Membership};
 use crate::orders::{Assignment, Duty};
 use crate::service::Waiting;
 use crate::versions::{Version, Versions};
-use crate::{Activity, Job, Result, Service, plan};
+use crate::{Activity, Job, Result, Service};
 use chores::{Chores, Fencing};
 use cleanup::Cleanup;
+use planning::Planning;
 use presence::{Presence, Wish};
 use reporter::Reporter;
 use standbys::Standbys;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 const PLAN_WAIT_MAX: Duration = Duration::from_secs(5);
@@ -49,7 +53,6 @@ enum Phase {
     Planning {
         generation: Generation,
         since: Duration,
-        posted: bool,
     },
     Working {
         /// For a rebalance.
@@ -74,8 +77,10 @@ impl Host {
             membership: None,
             globals: Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it)),
             services: vec![
+                Service::new(&job, "planning", Planning),
                 Service::new(&job, "standbys", Standbys::default()),
                 Service::new(&job, "reports", Reporter::default()),
+                Service::new(&job, "key checks", ReadAhead::default()),
                 Service::new(&job, "fencing", Fencing),
                 Service::new(&job, "maintenance", Chores::new(&job)),
             ],
@@ -136,7 +141,8 @@ impl Host {
         match membership.poll(wait)? {
             Some(GroupEvent::Assigned(generation)) => {
                 let since = self.job.parts.clock.elapsed();
-                self.phase = Phase::Planning { generation, since, posted: false };
+                *self.job.to_plan.lock() = generation.plans.then_some(generation.number);
+                self.phase = Phase::Planning { generation, since };
             }
             Some(GroupEvent::Revoked) => self.take_tasks_back(Duty::Release, Phase::Releasing),
             Some(GroupEvent::Lost) => {
@@ -166,6 +172,8 @@ impl Host {
         let standby_writes = self.job.standby_writes.lock();
         *self.job.placement.lock() = None;
         drop(standby_writes);
+        *self.job.to_plan.lock() = None;
+        self.job.wants_roster.store(false, Ordering::Relaxed);
         for desk in &self.job.desks {
             desk.order(|orders| orders.duty = duty.clone());
         }
@@ -195,20 +203,13 @@ impl Host {
     }
 
     fn follow_plan(&mut self) -> Result<()> {
-        let Phase::Planning { generation, since, posted } = &mut self.phase else {
+        let Phase::Planning { generation, since } = &mut self.phase else {
             return Ok(());
         };
         let job = self.job.clone();
-        if generation.plans && !*posted {
-            let members = job.parts.log.members(&job.blueprint.pipeline.name)?;
-            job.control.catch_up()?;
-            let ledger = job.control.ledger();
-            let plan = plan::make(generation.number, members, &ledger);
-            chores::note_departures(&job, ledger.last_plan(), &plan);
-            drop(ledger);
-            *posted = true;
-            job.control.post(&[Message::Plan(plan).posting(&job.new_id())])?;
-            job.control.tidy(|| job.new_id())?;
+        // Its own plan is given as long as it takes.
+        if job.to_plan.lock().is_some() {
+            *since = job.parts.clock.elapsed();
         }
         let ledger = job.control.ledger();
         // Else a layout might run again after its successor has.
@@ -218,11 +219,13 @@ impl Host {
         match ledger.verdict(generation) {
             Verdict::Run(plan, share) if self.presence.fits(plan, share) => {
                 let (generation, share) = (generation.clone(), share.clone());
+                let is_ready = !matches!(share.role, Role::Working | Role::Leaving)
+                    || job.is_in_roster(&ledger);
                 drop(ledger);
-                if matches!(share.role, Role::Working | Role::Leaving) {
-                    job.enter_roster()?;
+                job.wants_roster.store(!is_ready, Ordering::Relaxed);
+                if is_ready {
+                    self.take_up(generation, share);
                 }
-                self.take_up(generation, share);
             }
             Verdict::Unplanned if job.parts.clock.elapsed() - *since < PLAN_WAIT_MAX => {}
             _ => {

@@ -5,7 +5,7 @@ use crate::job::Placement;
 use crate::log::{Pending, Positions};
 use crate::restore::{Bounds, Restorer};
 use crate::service::Work;
-use crate::{Job, Result};
+use crate::{Error, Job, Result};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -51,8 +51,11 @@ impl Work for Standbys {
         };
         let is_recent = job.parts.clock.elapsed() < following.began + RECHECK_INTERVAL;
         let outcome = following.aim(job);
+        let damage = following.restorer.damage().pop_first();
         self.0 = (is_recent || !following.restorer.has_losses()).then_some(following);
-        outcome.map(|()| has_fetched || has_advanced)
+        let is_busy = outcome.map(|()| has_fetched || has_advanced)?;
+        // An error has it rest, so that waits until the other copies have caught up.
+        damage.filter(|_| !is_busy).map_or(Ok(is_busy), |(_, cause)| Err(Error::retry(cause)))
     }
 }
 

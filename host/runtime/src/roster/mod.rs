@@ -245,6 +245,11 @@ impl Roster {
 }
 
 impl Job {
+    pub(crate) fn is_in_roster(&self, ledger: &Ledger) -> bool {
+        let roster = Roster::of(ledger, &self.blueprint.pipeline);
+        roster.with(&self.blueprint.pipeline) == roster.entries
+    }
+
     /// Records that this host's file is the one that runs. Call before any task takes a record.
     pub(crate) fn enter_roster(&self) -> Result<()> {
         let pipeline = &self.blueprint.pipeline;

@@ -1,7 +1,7 @@
 //! What `wasmill history` shows.
 
 use crate::control::{Deploy, Reason};
-use crate::{Error, Job, Question, Result};
+use crate::{Error, ErrorKind, Job, Question, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::stored;
@@ -11,7 +11,7 @@ pub struct History {
     pub step: String,
     /// The oldest first.
     pub versions: Vec<VersionStatus>,
-    /// False if a host could not give its offsets.
+    /// False if Kafka could not be asked for newer versions, or a host for its offsets.
     pub is_complete: bool,
 }
 
@@ -51,14 +51,17 @@ impl Job {
             probation_until: deploy.probation_until,
             took_over: Vec::new(),
         };
-        self.control.catch_up()?;
+        let is_current = match self.control.catch_up() {
+            Err(error) if matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => false,
+            outcome => outcome.map(|()| true)?,
+        };
         let ledger = self.control.ledger();
         let mut versions: Vec<_> =
             ledger.lineage(self.step(step)).deploys.iter().zip(1..).map(describe).collect();
         drop(ledger);
         let answers =
             self.ask_all::<Vec<(u32, Takeover)>>(&Question::Takeovers { step: name.clone() });
-        let is_complete = answers.iter().all(Result::is_ok);
+        let is_complete = is_current && answers.iter().all(Result::is_ok);
         let mut takeovers: Vec<_> = answers.into_iter().flatten().flatten().collect();
         takeovers.sort();
         takeovers.dedup();

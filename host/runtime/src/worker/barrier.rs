@@ -3,15 +3,17 @@
 
 use super::progress::{self, Progress};
 use crate::log::{At, GroupOffset, Offsets, Partition};
-use crate::{Job, Result};
+use crate::{ErrorKind, Job, Result};
 use std::time::Duration;
 use wasmill_pipeline::{Inflow, Leg, TopicRole};
 
-const POLL_INTERVAL: Duration = Duration::from_millis(10);
+/// It asks the brokers less often the longer it has waited.
+const POLL_INTERVAL_MIN: Duration = Duration::from_millis(10);
+const POLL_INTERVAL_MAX: Duration = Duration::from_millis(250);
+const POLLS_PER_WAIT: u32 = 20;
+/// After so long with no progress, it says what it waits for.
+const STALL_MIN: Duration = Duration::from_secs(10);
 const WARN_INTERVAL: Duration = Duration::from_secs(60);
-/// How long a task waits for another of its stage that makes no progress. That is long enough
-/// to hear of a misplaced row, and keeps a paused task from holding up the others.
-pub(super) const SIBLING_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Barrier {
     route: Vec<Leg>,
@@ -21,10 +23,11 @@ pub(super) struct Barrier {
     /// What the job has to read of the current leg.
     targets: Option<Offsets>,
     reached: Offsets,
-    /// Since when it has waited for siblings with none moving, and where it has given up on each.
-    stalled_since: Option<Duration>,
-    given_up: Offsets,
     end: Option<i64>,
+    /// How far the task has taken its own partition.
+    taken: Option<i64>,
+    waits_since: Option<Duration>,
+    stalled_since: Option<Duration>,
     poll_at: Duration,
     warn_at: Duration,
 }
@@ -61,9 +64,10 @@ impl Barrier {
             leg: 0,
             targets: None,
             reached: Offsets::new(),
-            stalled_since: None,
-            given_up: Offsets::new(),
             end: None,
+            taken: None,
+            waits_since: None,
+            stalled_since: None,
             poll_at: Duration::ZERO,
             warn_at: Duration::ZERO,
         })
@@ -71,19 +75,53 @@ impl Barrier {
 
     pub fn restart(&mut self) {
         (self.leg, self.targets, self.end) = (0, None, None);
+        (self.waits_since, self.stalled_since) = (None, None);
     }
 
-    /// The offset, once the tasks before have committed all that they had to.
-    pub fn end(&mut self, job: &Job) -> Result<Option<i64>> {
-        if self.end.is_some() || job.parts.clock.elapsed() < self.poll_at {
-            return Ok(self.end);
+    /// Whether the tasks before have committed all that they had to, and this one has `taken` its
+    /// partition as far as that. With `None`, only the others count.
+    pub fn is_passed(&mut self, job: &Job, taken: Option<i64>) -> Result<bool> {
+        let (now, mut failure) = (job.parts.clock.elapsed(), None);
+        if self.end.is_none() {
+            if now < self.poll_at {
+                return Ok(false);
+            }
+            match self.follow_route(job) {
+                Err(error) if error.kind == ErrorKind::Retry => failure = Some(error.message),
+                end => self.end = end?,
+            }
         }
-        let answer = self.follow_route(job);
-        if !matches!(answer, Ok(Some(_))) {
-            self.poll_at = job.parts.clock.elapsed() + POLL_INTERVAL;
+        match self.end {
+            Some(end) if taken.is_none_or(|taken| taken >= end) => return Ok(true),
+            Some(_) => {}
+            None => {
+                let waited = now - *self.waits_since.get_or_insert(now);
+                let delay = (waited / POLLS_PER_WAIT).clamp(POLL_INTERVAL_MIN, POLL_INTERVAL_MAX);
+                self.poll_at = job.parts.clock.elapsed() + delay;
+            }
         }
-        self.end = answer?;
-        Ok(self.end)
+        if std::mem::replace(&mut self.taken, taken) != taken {
+            self.stalled_since = None;
+        }
+        if now - *self.stalled_since.get_or_insert(now) >= STALL_MIN && now >= self.warn_at {
+            let cause = failure.unwrap_or_else(|| self.obstacle(job));
+            tracing::warn!("a task waits for all of {} to come: {cause}", self.own);
+            self.warn_at = now + WARN_INTERVAL;
+        }
+        Ok(false)
+    }
+
+    fn obstacle(&self, job: &Job) -> String {
+        match (self.end, self.route.get(self.leg), self.awaited().first()) {
+            (None, Some(&Leg::Sorter(store)), _) => {
+                format!("`{}` has rows left to sort", job.blueprint.layout.stores[store].name)
+            }
+            (None, _, Some(partition)) => format!("{partition} is not being read"),
+            _ => format!(
+                "it gets nothing from offset {} on; is a transaction open there?",
+                self.taken.unwrap_or(0)
+            ),
+        }
     }
 
     fn follow_route(&mut self, job: &Job) -> Result<Option<i64>> {
@@ -142,32 +180,15 @@ impl Barrier {
             let read = job.read_until.lock();
             self.note(self.awaited().into_iter().filter_map(|it| Some((*read.get(&it)?, it))));
         }
-        let (awaited, now) = (self.awaited(), job.parts.clock.elapsed());
+        let awaited = self.awaited();
         if !awaited.is_empty() && self.whereabouts != Whereabouts::Global {
             let found =
                 job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&awaited))?;
             let is_in_place = self.whereabouts == Whereabouts::InPlace;
-            let reached = |it: &GroupOffset| {
-                progress::checked_in(it).filter(|_| is_in_place).unwrap_or(it.offset)
-            };
+            let reached =
+                |it: &GroupOffset| if is_in_place { progress::checked_in(it) } else { it.offset };
             self.note(found.into_iter().map(|found| (reached(&found), found.partition)));
         }
-        let reached = |partition: &Partition| self.reached.get(partition).copied().unwrap_or(0);
-        let mut awaited = self.awaited();
-        awaited.retain(|partition| self.given_up.get(partition) != Some(&reached(partition)));
-        let stalled = now - *self.stalled_since.get_or_insert(now);
-        if let Some(first) = awaited.first().filter(|_| stalled >= SIBLING_PATIENCE) {
-            if self.whereabouts == Whereabouts::InPlace {
-                tracing::warn!("{first} is not being read; {} goes on without its keys", self.own);
-                self.given_up.extend(awaited.drain(..).map(|it| (it.clone(), reached(&it))));
-            } else if now >= self.warn_at {
-                tracing::warn!("lookups wait for the rows of {first}, which is not being read");
-                self.warn_at = now + WARN_INTERVAL;
-            }
-        }
-        if awaited.is_empty() {
-            self.stalled_since = None;
-        }
-        Ok(awaited.is_empty())
+        Ok(self.awaited().is_empty())
     }
 }

@@ -1,7 +1,7 @@
 //! Opens once a node of one task has had every row that was in Kafka when the gate was shut.
 
 use super::barrier::Barrier;
-use crate::{ErrorKind, Job, Result};
+use crate::{Job, Result};
 use wasmill_engine::Task;
 use wasmill_pipeline::{TopicId, Wait};
 
@@ -50,11 +50,10 @@ impl Gate {
             let taken = task.offsets().find(|(own, _)| own == topic).map(|(_, at)| at.unwrap_or(0));
             // A sorter must have had the rows, before it can tell which of its own to wait for.
             let reached = queued(*topic).filter(|_| self.sorters.is_empty()).or(taken);
-            match barrier.end(job) {
-                Ok(Some(end)) if reached.is_none_or(|reached| reached >= end) => self.passed += 1,
-                Err(error) if error.kind != ErrorKind::Retry => return Err(error),
-                _ => return Ok(false),
+            if !barrier.is_passed(job, reached)? {
+                return Ok(false);
             }
+            self.passed += 1;
         }
         while let Some(&store) = self.sorters.get(self.passed - self.barriers.len()) {
             let progress = task.sorter_progress(store).unwrap_or_default();

@@ -1,4 +1,4 @@
-//! Which of its inputs a task takes next, and what it learns from inputs that are silent.
+//! Which of its inputs a task takes next.
 //!
 //! A task with several inputs takes the record with the lowest timestamp. It cannot know that one
 //! while an input that it has nothing from still has records on the log, so then it waits. A stream
@@ -6,16 +6,15 @@
 
 use super::gate::Gate;
 use super::lookout::Lookout;
+use super::silence::SilenceWatch;
 use crate::log::{At, Offsets, Partition, Reader, Subscription};
 use crate::{ErrorKind, Job, Result};
 use std::ops::Range;
-use std::time::Duration;
 use wasmill_engine::{Record, Records, Task, event_time, pack, repartitioned_time};
 use wasmill_pipeline::{TopicId, Work};
 
 /// An input that has this much waiting for the others is not read further for now.
 pub(super) const QUEUE_BYTES_MAX: usize = 8 << 20;
-const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
 /// The inbox in which packs wait to be opened.
 pub(super) const PACKS: usize = 0;
@@ -26,6 +25,8 @@ pub(super) struct Intake {
     /// How many of those it has processed.
     pub processed: usize,
     pub lanes: Vec<Lane>,
+    /// It is on the lookout with no room to read ahead, so it reads nothing until that wait is over.
+    is_parked: bool,
 }
 
 pub(super) struct Lane {
@@ -59,8 +60,7 @@ pub(super) struct Lane {
     probed_queue_end: i64,
     /// After the last record that has been queued.
     next: i64,
-    heard: (Option<i64>, Duration),
-    probe_at: Duration,
+    silence: SilenceWatch,
 }
 
 impl Intake {
@@ -76,8 +76,6 @@ impl Intake {
         // Files are fed in the order in which they are to be taken.
         let has_gates = layout.lookups.iter().any(|lookup| topics.contains(&lookup.stream));
         let merges = (topics.len() > 1 || has_gates) && !job.parts.is_on_files;
-        let tables = layout.lookups.iter().map(|lookup| &lookup.table);
-        let waits = tables.chain(layout.sorters.iter().map(|sorter| &sorter.input));
         let nodes = layout.stages[stage].nodes.iter();
         let lanes = nodes.filter_map(|node| {
             let topic = node.topic.filter(|topic| topics.contains(topic))?;
@@ -94,7 +92,7 @@ impl Intake {
                 is_read: false,
                 is_held: false,
                 ahead_since: None,
-                is_awaited: waits.clone().any(|wait| wait.topics().any(|it| it == topic)),
+                is_awaited: layout.waits().any(|wait| wait.topics().any(|it| it == topic)),
                 gates: (layout.lookups.iter().filter(|lookup| lookup.stream == topic))
                     .map(|lookup| Gate::new(job, &lookup.table, partition))
                     .collect(),
@@ -104,11 +102,10 @@ impl Intake {
                 probed_end: 0,
                 probed_queue_end: 0,
                 next: 0,
-                heard: (None, Duration::ZERO),
-                probe_at: Duration::ZERO,
+                silence: SilenceWatch::new(topic, job.partition(topic, partition), source),
             })
         });
-        Intake { lanes: lanes.collect(), inbox, processed: 0 }
+        Intake { lanes: lanes.collect(), inbox, processed: 0, is_parked: false }
     }
 
     pub fn is_reading(&self) -> bool {
@@ -132,7 +129,10 @@ impl Intake {
         reader: &mut dyn Reader,
         inboxes: &mut [Records],
     ) -> Result<()> {
-        let is_paused = task.paused().is_some();
+        if task.paused().is_some() {
+            self.lanes.iter_mut().flat_map(|lane| &mut lane.lookout).for_each(Lookout::stop);
+        }
+        let is_paused = task.paused().is_some() || self.is_parked;
         if is_paused {
             self.empty_inbox(inboxes);
         }
@@ -142,7 +142,6 @@ impl Intake {
             if is_paused {
                 inboxes[lane.queue].clear();
                 (lane.taken, lane.head_time) = (0, None);
-                lane.lookout.iter_mut().for_each(Lookout::stop);
             }
             let is_full = lane.queue != self.inbox && inboxes[lane.queue].bytes() > QUEUE_BYTES_MAX;
             let is_wanted = !is_paused && !lane.is_held && !is_full;
@@ -188,10 +187,13 @@ impl Intake {
                     .max(positions.get(&lane.partition).copied().filter(|_| lane.is_read))
                     .max(task.offsets().find(|it| it.0 == lane.topic).and_then(|it| it.1)),
             };
-            if let Some(reached) = reached.filter(|&it| it > lane.checked_until) {
-                (lane.checked_until, has_moved) = (reached, true);
-                job.read_until.lock().insert(lane.partition.clone(), reached);
+            let known = lane.checked_until;
+            if let Some(reached) = reached.filter(|&it| it > known) {
+                job.note_checked([(lane.partition.clone(), reached)].into());
             }
+            // It commits what the host has checked ahead of it too.
+            lane.checked_until = job.read_until.lock().get(&lane.partition).copied().unwrap_or(0);
+            has_moved |= lane.checked_until > known;
         }
         has_moved
     }
@@ -200,19 +202,21 @@ impl Intake {
         self.lanes.iter().find(|lane| lane.topic == topic).map(|lane| lane.checked_until)
     }
 
-    /// Whether its inbox has records that wait for other tasks to check their keys.
+    /// Whether it has records that wait for the keys of other partitions to be checked.
     pub fn is_on_lookout(&self) -> bool {
         self.lanes.iter().flat_map(|lane| &lane.lookout).any(Lookout::is_waiting)
     }
 
+    pub fn follow_lookouts(&mut self, job: &Job, has_room: bool) -> Result<()> {
+        for lookout in self.lanes.iter_mut().flat_map(|lane| &mut lane.lookout) {
+            lookout.poll(job)?;
+        }
+        self.is_parked = self.is_on_lookout() && (self.is_parked || !has_room);
+        Ok(())
+    }
+
     /// The end of those of these records of its inbox that the task may take now.
-    pub fn clear(
-        &mut self,
-        job: &Job,
-        inbox: &Records,
-        mut range: Range<usize>,
-        has_room: bool,
-    ) -> Result<usize> {
+    pub fn clear(&mut self, job: &Job, inbox: &Records, mut range: Range<usize>) -> Result<usize> {
         for Lane { topic, lookout, checked_until, .. } in &mut self.lanes {
             let Some(lookout) = lookout.as_mut().filter(|it| it.cleared_until < *checked_until)
             else {
@@ -221,7 +225,7 @@ impl Intake {
             for index in range.clone() {
                 let record = inbox.get(index);
                 if record.topic == *topic && record.offset >= lookout.cleared_until {
-                    lookout.advance(job, &record, *checked_until, has_room)?;
+                    lookout.advance(job, &record, *checked_until)?;
                     if lookout.is_waiting() {
                         range.end = index;
                         break;
@@ -387,33 +391,9 @@ impl Intake {
         Ok(())
     }
 
-    /// Tells the task of each input that it has read to the end, and that has been silent.
     pub fn listen(&mut self, job: &Job, task: &mut Task) {
-        let (now, wall) = (job.parts.clock.elapsed(), job.parts.clock.wall());
         for (lane, (_, offset)) in self.lanes.iter_mut().zip(task.offsets().collect::<Vec<_>>()) {
-            if lane.heard.0 != offset {
-                lane.heard = (offset, now);
-            }
-            let silent = (now - lane.heard.1).as_millis() as i64;
-            // Until a file ends, any partition may be about to get its next line.
-            let may_rest = |source: usize| {
-                let idle = job.blueprint.pipeline.sources[source].idle;
-                !job.parts.is_on_files || idle.is_some_and(|idle| now - lane.heard.1 >= idle)
-            };
-            if lane.source.is_none_or(may_rest)
-                && now >= lane.probe_at
-                && task.would_rest(lane.topic, silent, wall)
-            {
-                lane.probe_at = now + PROBE_INTERVAL;
-                if job
-                    .parts
-                    .log
-                    .offset(&lane.partition, At::End)
-                    .is_ok_and(|end| offset >= Some(end))
-                {
-                    task.rest(lane.topic, silent, wall);
-                }
-            }
+            lane.silence.listen(job, task, offset);
         }
     }
 }

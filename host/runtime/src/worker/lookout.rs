@@ -1,13 +1,12 @@
 //! Keeps a task's clock from running past a stray that another task has yet to find.
 //!
-//! Old records can take a clock hours ahead in one batch. So before a task takes any, its siblings
-//! check the keys of all that their partitions have. They can do so only for as much as fits in
-//! memory. Live records are not held, since the tasks are then moments apart.
+//! Old records can take a clock hours ahead in one batch. So before a task takes any, the keys of
+//! all that its siblings' partitions have are checked: by those tasks as far as memory goes, and
+//! beyond that by `ReadAhead`. Live records are not held, since the tasks are then moments apart.
 
 use super::LIVE_MILLIS;
-use super::barrier::{Barrier, SIBLING_PATIENCE};
-use crate::{ErrorKind, Job, Result};
-use std::time::Duration;
+use super::barrier::Barrier;
+use crate::{Job, Result};
 use wasmill_engine::{Record, event_time};
 use wasmill_pipeline::Inflow;
 
@@ -17,7 +16,8 @@ pub(super) struct Lookout {
     barrier: Barrier,
     /// The task may take the records before this offset.
     pub cleared_until: i64,
-    waits_since: Option<Duration>,
+    /// The offset of the record that waits.
+    waits_at: Option<i64>,
 }
 
 impl Lookout {
@@ -27,42 +27,39 @@ impl Lookout {
         let inflow = Inflow { topic: layout.source_topics[source], route: Vec::new() };
         let is_needed = !job.parts.is_on_files && layout.is_timed_in_place(pipeline, source);
         let barrier = Barrier::new(job, &inflow, partition).filter(|_| is_needed)?;
-        Some(Lookout { source, barrier, cleared_until: 0, waits_since: None })
+        Some(Lookout { source, barrier, cleared_until: 0, waits_at: None })
     }
 
     pub fn is_waiting(&self) -> bool {
-        self.waits_since.is_some()
+        self.waits_at.is_some()
     }
 
     pub fn stop(&mut self) {
-        self.waits_since = None;
+        self.waits_at = None;
     }
 
     /// Clears `next` and more, unless it has to wait. The lane has been read up to `fetched_until`.
-    pub fn advance(
-        &mut self,
-        job: &Job,
-        next: &Record,
-        fetched_until: i64,
-        has_room: bool,
-    ) -> Result<()> {
-        let (now, source) =
-            (job.parts.clock.elapsed(), &job.blueprint.pipeline.sources[self.source]);
-        if self.waits_since.is_none() {
+    pub fn advance(&mut self, job: &Job, next: &Record, fetched_until: i64) -> Result<()> {
+        if !self.is_waiting() {
+            let source = &job.blueprint.pipeline.sources[self.source];
             if event_time(source, next) >= Some(job.parts.clock.wall() - LIVE_MILLIS) {
                 self.cleared_until = fetched_until.max(next.offset + 1);
                 return Ok(());
             }
             self.barrier.restart();
+            self.waits_at = Some(next.offset);
         }
-        let gives_up = now >= *self.waits_since.get_or_insert(now) + SIBLING_PATIENCE || !has_room;
-        let end = match self.barrier.end(job) {
-            Ok(Some(end)) => end,
-            Err(error) if error.kind != ErrorKind::Retry => return Err(error),
-            _ if gives_up => self.barrier.own_target().unwrap_or(fetched_until),
-            _ => return Ok(()),
-        };
-        (self.cleared_until, self.waits_since) = (end.max(next.offset + 1), None);
+        self.poll(job)
+    }
+
+    /// Ends the wait, if it can.
+    pub fn poll(&mut self, job: &Job) -> Result<()> {
+        if let Some(offset) = self.waits_at
+            && self.barrier.is_passed(job, None)?
+        {
+            self.cleared_until = self.barrier.own_target().unwrap_or(0).max(offset + 1);
+            self.waits_at = None;
+        }
         Ok(())
     }
 }

@@ -10,11 +10,12 @@ mod progress;
 mod replay;
 mod rounds;
 mod shift;
+mod silence;
 mod start;
 mod tails;
 mod throttle;
 
-pub(crate) use progress::noted_position;
+pub(crate) use progress::{checked_in, noted_position};
 
 use crate::control::TaskId;
 use crate::log::Writer;

@@ -51,8 +51,10 @@ pub(super) fn note(
         .reduce(|all, next| all + " " + &next)
 }
 
-pub(super) fn checked_in(offset: &GroupOffset) -> Option<i64> {
-    offset.note.split(' ').find_map(|entry| entry.strip_prefix('@')?.parse().ok())
+/// The offset before which the partition's keys have been checked.
+pub(crate) fn checked_in(offset: &GroupOffset) -> i64 {
+    let noted = offset.note.split(' ').find_map(|entry| entry.strip_prefix('@')?.parse().ok());
+    noted.unwrap_or(offset.offset)
 }
 
 /// The rows that have come to each partition of a leg, and how many of them have gone on.

@@ -173,15 +173,15 @@ impl Shift {
             self.report(tools);
         }
         busy |= self.replay_letters(tools)?;
+        self.follow_lookouts(tools.job)?;
         self.follow_demand()?;
         let has_work = |slot: &Slot| {
             slot.task.as_ref().is_some_and(|task| task.paused().is_none() && task.is_behind())
         };
         let is_hurried =
             self.restorer.is_active() || self.replay.is_some() || self.slots.iter().any(has_work);
-        let has_room = self.has_room();
         let wants_more = |Slot { intake, .. }: &Slot| {
-            self.inboxes[intake.inbox].is_empty() || (intake.is_on_lookout() && has_room)
+            self.inboxes[intake.inbox].is_empty() || intake.is_on_lookout()
         };
         if self.slots.iter().all(wants_more) {
             busy |= self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
@@ -201,9 +201,13 @@ impl Shift {
         Ok(busy)
     }
 
-    /// Whether tasks that are on the lookout can go on reading ahead.
-    fn has_room(&self) -> bool {
-        self.inboxes.iter().map(Records::bytes).sum::<usize>() < QUEUE_BYTES_MAX
+    /// Tasks that are on the lookout read ahead for as long as there is room.
+    fn follow_lookouts(&mut self, job: &Job) -> Result<()> {
+        if !self.slots.iter().any(|slot| slot.intake.is_on_lookout()) {
+            return Ok(());
+        }
+        let has_room = self.inboxes.iter().map(Records::bytes).sum::<usize>() < QUEUE_BYTES_MAX;
+        self.slots.iter_mut().try_for_each(|slot| slot.intake.follow_lookouts(job, has_room))
     }
 
     /// Has every task check what has been fetched, before any takes it.
@@ -253,7 +257,6 @@ impl Shift {
         }
         let mut worked = task.keep_time(tools.running, clock.wall())?;
         send_outbox(task, tools)?;
-        let has_room = !self.slots[index].intake.is_on_lookout() || self.has_room();
         loop {
             let Slot { task: Some(task), intake, batch_rows, .. } = &mut self.slots[index] else {
                 return Ok(worked);
@@ -265,7 +268,7 @@ impl Shift {
             let inbox = &mut self.inboxes[intake.inbox];
             let (start, began) = (intake.processed, clock.elapsed());
             let end = inbox.len().min(start + tools.throttle.room().clamp(1, *batch_rows));
-            let end = intake.clear(job, inbox, start..end, has_room)?;
+            let end = intake.clear(job, inbox, start..end)?;
             let taken = &mut intake.processed;
             if end == start {
                 inbox.drop_first(std::mem::take(taken));

@@ -43,3 +43,38 @@ fn errors_as_the_tasks_start_make_no_record_late() {
         assert_eq!(result, r#"{"start":0,"end":10,"value":3}"#, "seed {seed}");
     }
 }
+
+/// A left join of old records, whose right topic is loaded after a pause or never.
+fn joined_after(pause_millis: u64, payments: &[i64]) -> Vec<String> {
+    let pipeline = "name = 'sim'\n[source.in]\n[source.rates]\n[step.s]\nop = 'join'\ntype = 'left'\n\
+        left = 'in'\nright = 'rates'\nbuiltin = 'pair'\nwindow = { within = '10ms', grace = '0s' }\n\
+        [sink.out]\ninput = 's'";
+    let world = World::new(0, 1, 1, &[pipeline.into()]);
+    let feed = |topic, times: &[i64]| {
+        for &time in times {
+            let (key, value) = (Some(&b"k"[..]), Some(&b"1"[..]));
+            world.log.feed(topic, &Record { key, time, value, ..Record::default() }).unwrap();
+        }
+    };
+    let wait = |millis: u64| {
+        for _ in 0..millis / 2000 {
+            world.clock.millis.fetch_add(2000, Relaxed);
+            world.step_every_thread();
+        }
+    };
+    world.clock.days_skipped.store(1, Relaxed);
+    world.start(0, 0, 1);
+    feed("in", &[0, 1000]);
+    wait(pause_millis);
+    feed("rates", payments);
+    wait(60_000);
+    let mut results = Vec::new();
+    read(&world, "out", 0, |it| results.push(String::from_utf8_lossy(it.value.unwrap()).into()));
+    results
+}
+
+#[test]
+fn a_load_waits_an_hour_for_a_topic_that_has_had_no_record() {
+    assert_eq!(joined_after(120_000, &[5]), [r#"{"left":1,"right":1}"#]);
+    assert_eq!(joined_after(3_700_000, &[]), [r#"{"left":1,"right":null}"#]);
+}

@@ -12,7 +12,9 @@ pub fn run(arguments: &OnStep) -> Result<()> {
     let titles = ["VERSION", "AT", "BY", "LOGIC", "STATE", "CONFIG", "FROM OFFSETS"];
     print(table(titles, history.versions.iter().map(row)))?;
     if !history.is_complete {
-        tracing::warn!("some offsets are missing, since a host is restoring or did not answer");
+        tracing::warn!(
+            "this may be incomplete, since a host is restoring, or it or Kafka did not answer"
+        );
     }
     for version in &history.versions {
         if let Reason::Fallback { fault, .. } = &version.reason {
