@@ -1,5 +1,6 @@
 """Runs a scenario on a broker, in topics of its own."""
 
+import json
 import time
 import uuid
 from itertools import groupby
@@ -7,8 +8,15 @@ from pathlib import Path
 from random import Random
 
 from answer import Output, differences
-from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient
+from confluent_kafka import (
+    OFFSET_BEGINNING,
+    Consumer,
+    IsolationLevel,
+    KafkaException,
+    Producer,
+    TopicPartition,
+)
+from confluent_kafka.admin import AdminClient, OffsetSpec
 from confluent_kafka.cimpl import NewTopic
 from inputs import Record
 from model import sink_of
@@ -68,12 +76,19 @@ def _await_answer(scenario: Scenario, topics: "Topics", host: Host) -> list[str]
             found, changed = None, time.monotonic()
             continue
         if found is None:
+            # A query can take a minute, in which no output is read.
+            asked = time.monotonic()
             found = differences(scenario.pipeline, scenario.records, output)
+            spent = time.monotonic() - asked
+            began, changed = began + spent, changed + spent
+            continue
         still = time.monotonic() - changed
         if not found and has_read_all and still > SETTLED_SECONDS:
             return []
         if found and still > PATIENCE_SECONDS:
-            return found if has_read_all else ["the host leaves input unread", *found]
+            (host.folder / "status.json").write_text(json.dumps(host.status(), indent=1))
+            unread = [] if has_read_all else ["the host leaves input unread"]
+            return [*unread, *topics.open_transactions(), *found]
     return [f"the host has not come to rest after {SECONDS_MAX} s", *(found or [])]
 
 
@@ -101,6 +116,24 @@ class Topics:
     def own_topics(self) -> set[str]:
         known = self.admin.list_topics(timeout=60).topics
         return {topic for topic in known if topic.startswith(f"{self.name}-")}
+
+    def open_transactions(self) -> list[str]:
+        """One that stays open hides all that follows it, from the host and from this reader."""
+        known = self.admin.list_topics(timeout=60).topics
+        question = {
+            TopicPartition(topic, index): OffsetSpec.latest()
+            for topic in self.own_topics()
+            for index in known[topic].partitions
+        }
+        ends, stable = (
+            self.admin.list_offsets(question, isolation_level=level)
+            for level in (IsolationLevel.READ_UNCOMMITTED, IsolationLevel.READ_COMMITTED)
+        )
+        return [
+            f"a transaction is open in {at.topic}/{at.partition} from offset {it.result().offset}"
+            for at, it in stable.items()
+            if it.result().offset < ends[at].result().offset
+        ]
 
     def write(self, records: list[Record]) -> None:
         """What is looked up goes first. The rest goes in time order, or a partition at a time."""

@@ -87,18 +87,9 @@ impl Proxy {
         let for_relays = shared.clone();
         spawn(move || {
             for client in listener.incoming().flatten() {
-                let Ok(server) = TcpStream::connect(broker) else { continue };
-                let doomed = Arc::new(Doomed::default());
-                for (from, to, network) in
-                    [(&client, &server, None), (&server, &client, Some(network.clone()))]
-                {
-                    let (from, to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
-                    let (shared, doomed) = (for_relays.clone(), doomed.clone());
-                    spawn(move || {
-                        let _ = relay(&from, &to, network.as_ref(), &shared, &doomed);
-                        let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
-                    });
-                }
+                let (network, shared) = (network.clone(), for_relays.clone());
+                // Connecting to a frozen broker can take a minute, which must hold up no other client.
+                spawn(move || connect(&client, broker, &network, &shared));
             }
         });
         Proxy { address: own.to_string(), shared }
@@ -120,6 +111,18 @@ impl Proxy {
     pub fn has_planted(&self) -> bool {
         !self.shared.lock().unwrap().planted.is_empty()
     }
+}
+
+fn connect(client: &TcpStream, broker: SocketAddr, network: &Network, shared: &Mutex<Shared>) {
+    let (Ok(server), doomed) = (&TcpStream::connect(broker), &Doomed::default()) else { return };
+    std::thread::scope(|scope| {
+        for (from, to, network) in [(client, server, None), (server, client, Some(network))] {
+            scope.spawn(move || {
+                let _ = relay(from, to, network, shared, doomed);
+                let _ = (from.shutdown(Shutdown::Both), to.shutdown(Shutdown::Both));
+            });
+        }
+    });
 }
 
 /// Answers name the brokers' addresses, and are given the `network` to put the proxies' in their place.
