@@ -121,4 +121,7 @@ fn dedupe_keeps_an_older_record_that_repeats_nothing() {
     let job = Job::new(&one_step("process", "plugin = \"@dedupe\"\nconfig.within = '10ms'"));
     let input = stamped(&["100 a 1", "50 a 2", "50 a 3", "41 a 4", "91 a 5", "70 a 6"]);
     assert_eq!(job.run(&input, &[]).succeeds().pairs(), ["a=1", "a=2", "a=6"]);
+    // The newest has been forgotten by the time that the older one is repeated.
+    let input = stamped(&["100 a 1", "109 b 2", "50 a 3", "111 c 4", "50 a 5"]);
+    assert_eq!(job.run(&input, &[]).succeeds().pairs(), ["a=1", "b=2", "a=3", "c=4"]);
 }

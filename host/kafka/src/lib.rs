@@ -29,6 +29,7 @@ use rdkafka::consumer::BaseConsumer;
 use rdkafka::{Offset, TopicPartitionList};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Instant;
 use wasmill_engine::Blueprint;
 use wasmill_pipeline::Topic;
 use wasmill_runtime::Result;
@@ -42,7 +43,8 @@ pub struct KafkaLog {
     inspector: Arc<Inspector>,
     admin: Renewable<AdminClient<Context>>,
     group_client: Renewable<BaseConsumer<Context>>,
-    appender: Mutex<Option<Producer>>,
+    /// With when it was last known to work.
+    appender: Mutex<Option<(Producer, Instant)>>,
     /// The topics that it has just created, of which a broker may have yet to hear.
     created: Mutex<BTreeSet<String>>,
 }
@@ -59,7 +61,7 @@ impl KafkaLog {
             admin: Renewable::new(move || for_admin.admin()),
             group_client: Renewable::new(move || for_groups.group_client()),
             // Now, since it takes half a second to get its producer id.
-            appender: Mutex::new(Some(Producer::new(settings.appender()?))),
+            appender: Mutex::new(Some((Producer::new(settings.appender()?), Instant::now()))),
             created: Mutex::default(),
             settings,
         })
@@ -137,9 +139,12 @@ impl Log for KafkaLog {
     fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
         // Kept only if all goes well, so that no failed delivery is left for the next caller.
         let idle = self.appender.lock().take();
+        // A plan is what it writes first after an outage, and no task runs until then.
+        let idle = idle.filter(|&(_, at)| !self.inspector.client.has_lost_touch_since(at));
+        let idle = idle.map(|(producer, _)| producer);
         let mut producer = idle.map_or_else(|| self.settings.appender().map(Producer::new), Ok)?;
         producer.append(topic, records)?;
-        *self.appender.lock() = Some(producer);
+        *self.appender.lock() = Some((producer, Instant::now()));
         Ok(())
     }
 

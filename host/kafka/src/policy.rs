@@ -8,6 +8,7 @@
 use crate::client::{Client, Handle};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -199,17 +200,25 @@ pub(crate) fn refuse_too_many_stuck() -> Result<()> {
 pub(crate) struct Renewable<T: Client> {
     create: Box<dyn Fn() -> Result<Handle<T>> + Send + Sync>,
     current: Mutex<Option<Arc<Handle<T>>>>,
-    /// When it last found no leader, after it had waited for one.
-    leaderless_at: Mutex<Option<Instant>>,
+    /// When a client last missed an answer.
+    unanswered_at: Mutex<Option<Instant>>,
+    /// By question: when it last found no leader.
+    leaderless: Mutex<BTreeMap<String, Instant>>,
 }
 
 impl<T: Client> Renewable<T> {
     pub fn new(create: impl Fn() -> Result<Handle<T>> + Send + Sync + 'static) -> Renewable<T> {
         Renewable {
             create: Box::new(create),
-            current: Mutex::new(None),
-            leaderless_at: Mutex::new(None),
+            current: Mutex::default(),
+            unanswered_at: Mutex::default(),
+            leaderless: Mutex::default(),
         }
+    }
+
+    /// If so, a client that has been idle for that long may know only addresses that are gone.
+    pub fn has_lost_touch_since(&self, time: Instant) -> bool {
+        self.unanswered_at.lock().is_some_and(|at| at > time)
     }
 
     pub fn client(&self) -> Result<Arc<Handle<T>>> {
@@ -230,14 +239,15 @@ impl<T: Client> Renewable<T> {
                 Err(code) => code,
             };
             if discredits_client(code) {
+                *self.unanswered_at.lock() = Some(Instant::now());
                 self.current.lock().take_if(|current| Arc::ptr_eq(current, &client));
             }
             // A partition that stays offline must not cost each caller the whole deadline.
-            let is_offline = is_leader_moving(code)
-                && self.leaderless_at.lock().is_some_and(|at| at.elapsed() < STALL_MAX);
+            self.leaderless.lock().retain(|_, at| at.elapsed() < STALL_MAX);
+            let is_offline = is_leader_moving(code) && self.leaderless.lock().contains_key(action);
             if !is_moving(code) || is_offline || began.elapsed() > DEADLINE {
                 if is_leader_moving(code) {
-                    *self.leaderless_at.lock() = Some(Instant::now());
+                    self.leaderless.lock().insert(action.into(), Instant::now());
                 }
                 client.serve_events();
                 let last_error = client.base().context().last_error.lock().take();

@@ -26,8 +26,6 @@ pub struct Provenance {
     pub keying: Keying,
     /// Whether a step before it has state, and so can emit while the sources are silent.
     pub follows_state: bool,
-    /// Of a step's own state: the source topics whose records reach it as a table's rows.
-    pub table_topics: BTreeSet<String>,
 }
 
 impl Step {
@@ -106,9 +104,6 @@ impl Pipeline {
                 let table = inputs.get(1).filter(|_| step.op == Op::Join);
                 state.keying = table.map(|table| table.keying.clone()).unwrap_or_default();
             }
-            let tables = step.inputs.iter().zip(&inputs);
-            let tables = tables.filter(|(input, _)| self.edge(input).kind == EdgeKind::Table);
-            state.table_topics = tables.flat_map(|(_, origin)| origin.topics.clone()).collect();
             output.follows_state |= step.holds_state();
             of_states.push(state);
             of_outputs.push(output);
@@ -128,7 +123,7 @@ fn of_source(source: &Source) -> Provenance {
     let way = source.envelope.iter().fold(way, |way, it| format!("{way}, in {it}'s events"));
     let topic = source.topic.clone();
     let keying = [(topic.clone(), [way].into())].into();
-    Provenance { topics: [topic].into(), keying, ..Provenance::default() }
+    Provenance { topics: [topic].into(), keying, follows_state: false }
 }
 
 fn merged(inputs: &[Provenance]) -> Provenance {

@@ -82,7 +82,7 @@ impl Job {
             };
             self.control.post(&[message.posting(&self.new_id())])
         };
-        self.enter_roster()?;
+        self.enter_roster(|| true)?;
         post(false)?;
         self.check_import(import, &target)?;
         target.home = self.settle_home(&target)?;

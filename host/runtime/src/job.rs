@@ -73,8 +73,8 @@ pub struct Job {
     pub(crate) next_hello: Mutex<Option<Hello>>,
     /// The generation that this host has to post a plan for.
     pub(crate) to_plan: Mutex<Option<i32>>,
-    /// Whether its tasks wait for its file to enter the roster.
-    pub(crate) wants_roster: AtomicBool,
+    /// The generation whose tasks wait for its file to enter the roster.
+    pub(crate) to_enter: Mutex<Option<i32>>,
     /// The source topics that are not known to have had a record.
     pub(crate) unwritten: Mutex<BTreeSet<TopicId>>,
     /// Writers that are gone, and whose open transactions hold up every reader behind them.
@@ -127,7 +127,7 @@ impl Job {
             standby_writes: Mutex::default(),
             next_hello: Mutex::default(),
             to_plan: Mutex::default(),
-            wants_roster: AtomicBool::new(false),
+            to_enter: Mutex::default(),
             to_fence: Mutex::default(),
             waits: Mutex::default(),
             is_leaving: AtomicBool::new(false),

@@ -39,14 +39,13 @@ impl Process for Dedupe {
         let (time, within) = (event.timestamp(), i64::try_from(self.within.as_millis())?);
         if let Some(key) = event.key_bytes().filter(|_| within > 0) {
             let newest = BLOCKED_UNTIL.get(key)?.map(|until| until - within);
-            if let Some(newest) = newest
-                && (time.abs_diff(newest) < within.unsigned_abs()
-                    || (time < newest && is_near_earlier(key, time, within)?))
+            let now = timers.now(Domain::Event);
+            if newest.is_some_and(|newest| time.abs_diff(newest) < within.unsigned_abs())
+                || (time < now.max(newest.unwrap_or(0)) && is_near_earlier(key, time, within)?)
             {
                 return Ok(());
             }
             // From the clock too, so that the repeats of an old record are caught.
-            let now = timers.now(Domain::Event);
             let expiry_of = |time: i64| time.max(now).saturating_add(within);
             if newest.is_none_or(|newest| time > newest) {
                 BLOCKED_UNTIL.put(key, &time.saturating_add(within))?;

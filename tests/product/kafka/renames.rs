@@ -173,3 +173,16 @@ fn a_new_step_that_would_miss_a_tables_rows_is_refused() {
     broker().await_messages(&job.topic("all"), 5);
     assert_eq!(newest(), "4");
 }
+
+#[test]
+fn a_new_step_may_take_the_table_of_another_new_one() {
+    let job = aggregating(COUNT, 1);
+    pay(&job, 0..3, 4);
+    run_through(&job, &pipeline("", "", COUNT));
+    let over = |name: &str, input: &str| {
+        format!("[step.{name}]\nop = 'aggregate'\ninput = '{input}'\ngroup_by = []\n{COUNT}\n")
+    };
+    is_refused(&job, &(pipeline("", "", COUNT) + &over("t", "s")), &["step `t` is new"]);
+    job.edit(&(pipeline("", "", COUNT) + &over("t", "in") + &over("u", "t")));
+    job.call("check", &["--brokers", &broker().address]).succeeds();
+}

@@ -1,7 +1,7 @@
 //! Checks the keys that a partition's own task has not got to, since it is paused, restoring or deep
 //! in a backlog. Other tasks wait for those checks, because a stray there may belong to them.
 
-use crate::log::{At, Offsets, Partition, Reader, Subscription};
+use crate::log::{At, Partition, Reader, Subscription};
 use crate::service::Work;
 use crate::status::Phase;
 use crate::{Job, Result, worker};
@@ -40,6 +40,7 @@ impl Work for ReadAhead {
         }
         let outcome = self.look(job).and_then(|()| self.read(job, wait));
         if outcome.is_err() {
+            job.forget_checks(self.assigned.keys());
             *self = ReadAhead::default();
         }
         outcome
@@ -130,7 +131,9 @@ impl ReadAhead {
         }
         self.inbox[0].clear();
         if found == expected {
-            job.note_checked(reader.positions()?);
+            for (partition, offset) in reader.positions()? {
+                job.note_checked(&partition, offset);
+            }
         } else {
             job.fits.lock().narrow(&found);
             *self = ReadAhead::default();
@@ -164,11 +167,22 @@ fn find_marks(job: &Job) -> Result<BTreeMap<Partition, Marks>> {
 }
 
 impl Job {
-    /// These partitions have no stray before these offsets.
-    pub(crate) fn note_checked(&self, offsets: Offsets) {
+    /// The partition has no stray before this offset. Returns how far that is known in all.
+    pub(crate) fn note_checked(&self, partition: &Partition, offset: i64) -> i64 {
         let mut all = self.read_until.lock();
-        for (partition, offset) in offsets {
-            all.entry(partition).and_modify(|known| *known = offset.max(*known)).or_insert(offset);
+        let known = match all.get_mut(partition) {
+            Some(known) => known,
+            None => all.entry(partition.clone()).or_default(),
+        };
+        *known = offset.max(*known);
+        *known
+    }
+
+    /// After a reader has failed, these partitions may have been truncated and written anew.
+    pub(crate) fn forget_checks<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) {
+        let mut all = self.read_until.lock();
+        for partition in partitions {
+            all.remove(partition);
         }
     }
 }

@@ -29,7 +29,6 @@ use presence::{Presence, Wish};
 use reporter::Reporter;
 use standbys::Standbys;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 const PLAN_WAIT_MAX: Duration = Duration::from_secs(5);
@@ -173,7 +172,7 @@ impl Host {
         *self.job.placement.lock() = None;
         drop(standby_writes);
         *self.job.to_plan.lock() = None;
-        self.job.wants_roster.store(false, Ordering::Relaxed);
+        *self.job.to_enter.lock() = None;
         for desk in &self.job.desks {
             desk.order(|orders| orders.duty = duty.clone());
         }
@@ -222,7 +221,7 @@ impl Host {
                 let is_ready = !matches!(share.role, Role::Working | Role::Leaving)
                     || job.is_in_roster(&ledger);
                 drop(ledger);
-                job.wants_roster.store(!is_ready, Ordering::Relaxed);
+                *job.to_enter.lock() = (!is_ready).then_some(generation.number);
                 if is_ready {
                     self.take_up(generation, share);
                 }
@@ -230,6 +229,7 @@ impl Host {
             Verdict::Unplanned if job.parts.clock.elapsed() - *since < PLAN_WAIT_MAX => {}
             _ => {
                 drop(ledger);
+                *job.to_enter.lock() = None;
                 self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
                 self.phase = Phase::Joining;
             }

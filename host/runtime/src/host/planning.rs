@@ -4,15 +4,15 @@ use super::chores;
 use crate::control::Message;
 use crate::service::Work;
 use crate::{Job, Result, plan};
-use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 pub(super) struct Planning;
 
 impl Work for Planning {
     fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
-        if job.wants_roster.swap(false, Ordering::Relaxed) {
-            job.enter_roster()?;
+        let to_enter = *job.to_enter.lock();
+        if to_enter.is_some() {
+            job.enter_roster(|| *job.to_enter.lock() == to_enter)?;
         }
         let Some(generation) = *job.to_plan.lock() else { return Ok(false) };
         let members = job.parts.log.members(&job.blueprint.pipeline.name)?;

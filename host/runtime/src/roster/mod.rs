@@ -251,10 +251,11 @@ impl Job {
     }
 
     /// Records that this host's file is the one that runs. Call before any task takes a record.
-    pub(crate) fn enter_roster(&self) -> Result<()> {
+    /// Another topology may win while it asks the log, so it posts only if it `is_still_due`.
+    pub(crate) fn enter_roster(&self, is_still_due: impl Fn() -> bool) -> Result<()> {
         let pipeline = &self.blueprint.pipeline;
         let roster = Roster::of(&self.control.ledger(), pipeline);
-        let next = roster.next(pipeline, &*self.parts.log)?;
+        let next = roster.next(pipeline, &*self.parts.log)?.filter(|_| is_still_due());
         // Should another host's land first, it is of the same topology.
         next.map_or(Ok(()), |next| {
             self.control.post(&[Message::Roster(next).posting(&self.new_id())])

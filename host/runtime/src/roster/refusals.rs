@@ -7,7 +7,7 @@ use crate::reading::read_through;
 use crate::{Clock, Error, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};
-use wasmill_pipeline::{Layout, Op, Pipeline, TopicRole};
+use wasmill_pipeline::{EdgeKind, Input, Layout, Op, Pipeline, Producer, TopicRole};
 
 pub(crate) struct Inspection<'a> {
     /// With its stored names.
@@ -56,12 +56,41 @@ impl Inspection<'_> {
                 _ => {}
             }
         }
-        let steps = parts[self.pipeline.sources.len()..].iter().zip(&self.pipeline.steps);
-        for (((part, _), step), origin) in steps.zip(self.pipeline.provenances()) {
-            let is_new = entry_of(part).is_none_or(|entry| entry.kind != Kind::Stateful);
-            if is_new && matches!(step.op, Op::Aggregate | Op::Join) && !step.identity.is_fresh {
-                refuse_missed_rows(&step.name, &origin.table_topics, &offsets)?;
+        let steps = parts[self.pipeline.sources.len()..].iter().map(|(part, _)| part);
+        let has_run = |part: &Entry| entry_of(part).is_some_and(|it| it.kind == Kind::Stateful);
+        self.refuse_missed_rows(&steps.map(|it| (it, has_run(it))).collect::<Vec<_>>(), &offsets)
+    }
+
+    /// A new step sees only what comes next, which of a table is just the rows that change. `parts`
+    /// has each step, and whether it has state already.
+    fn refuse_missed_rows(&self, parts: &[(&Entry, bool)], offsets: &Offsets) -> Result<()> {
+        let is_read =
+            |topic: &&String| offsets.iter().any(|(at, &it)| at.topic == **topic && it > 0);
+        // By step: a topic from which it has given results before.
+        let mut has_given: Vec<Option<&String>> = Vec::new();
+        for (step, &(part, has_run)) in self.pipeline.steps.iter().zip(parts) {
+            let given_by = |input: &Input| match input.producer {
+                Producer::Source(it) => Some(&self.pipeline.sources[it].topic).filter(is_read),
+                Producer::Step(it) => has_given[it],
+            };
+            let is_table = |input: &&Input| self.pipeline.edge(input).kind == EdgeKind::Table;
+            let is_new = part.kind == Kind::Stateful && !has_run && step.op != Op::Transform;
+            if let Some(topic) = step.inputs.iter().filter(is_table).find_map(given_by)
+                && is_new
+                && step.op != Op::Process
+                && !step.identity.is_fresh
+            {
+                return Err(Error::refused(format!(
+                    "step `{name}` is new, and its table would lack the rows that the job has read from \
+                     topic `{topic}` so far. Start over with `wasmill reset` to give it them all, or add \
+                     fresh = true to [step.{name}] to have it begin with the next updates",
+                    name = step.name
+                )));
             }
+            has_given.push(match has_run {
+                true => part.topics.iter().find(is_read),
+                false => step.inputs.iter().find_map(given_by).filter(|_| !is_new),
+            });
         }
         Ok(())
     }
@@ -146,17 +175,5 @@ impl Inspection<'_> {
             step.name,
             old = last.name
         )))
-    }
-}
-
-/// A new step sees only what comes next, which of a table is just the rows that change.
-fn refuse_missed_rows(step: &str, topics: &BTreeSet<String>, offsets: &Offsets) -> Result<()> {
-    match offsets.iter().find(|&(at, &offset)| offset > 0 && topics.contains(&at.topic)) {
-        None => Ok(()),
-        Some((Partition { topic, .. }, _)) => Err(Error::refused(format!(
-            "step `{step}` is new, and its table would lack the rows that the job has read from \
-             topic `{topic}` so far. Start over with `wasmill reset` to give it them all, or add \
-             fresh = true to [step.{step}] to have it begin with the next updates"
-        ))),
     }
 }

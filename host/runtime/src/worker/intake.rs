@@ -6,7 +6,7 @@
 
 use super::gate::Gate;
 use super::lookout::Lookout;
-use super::silence::SilenceWatch;
+use super::silence::Heard;
 use crate::log::{At, Offsets, Partition, Reader, Subscription};
 use crate::{ErrorKind, Job, Result};
 use std::ops::Range;
@@ -60,7 +60,7 @@ pub(super) struct Lane {
     probed_queue_end: i64,
     /// After the last record that has been queued.
     next: i64,
-    silence: SilenceWatch,
+    pub heard: Heard,
 }
 
 impl Intake {
@@ -102,7 +102,7 @@ impl Intake {
                 probed_end: 0,
                 probed_queue_end: 0,
                 next: 0,
-                silence: SilenceWatch::new(topic, job.partition(topic, partition), source),
+                heard: Heard::default(),
             })
         });
         Intake { lanes: lanes.collect(), inbox, processed: 0, is_parked: false }
@@ -131,6 +131,7 @@ impl Intake {
     ) -> Result<()> {
         if task.paused().is_some() {
             self.lanes.iter_mut().flat_map(|lane| &mut lane.lookout).for_each(Lookout::stop);
+            self.is_parked = false;
         }
         let is_paused = task.paused().is_some() || self.is_parked;
         if is_paused {
@@ -187,13 +188,9 @@ impl Intake {
                     .max(positions.get(&lane.partition).copied().filter(|_| lane.is_read))
                     .max(task.offsets().find(|it| it.0 == lane.topic).and_then(|it| it.1)),
             };
-            let known = lane.checked_until;
-            if let Some(reached) = reached.filter(|&it| it > known) {
-                job.note_checked([(lane.partition.clone(), reached)].into());
-            }
             // It commits what the host has checked ahead of it too.
-            lane.checked_until = job.read_until.lock().get(&lane.partition).copied().unwrap_or(0);
-            has_moved |= lane.checked_until > known;
+            let checked = job.note_checked(&lane.partition, reached.unwrap_or(0));
+            has_moved |= std::mem::replace(&mut lane.checked_until, checked) != checked;
         }
         has_moved
     }
@@ -389,12 +386,6 @@ impl Intake {
             (lane.probed_end, lane.probed_queue_end) = (ends[&lane.partition], lane.next);
         }
         Ok(())
-    }
-
-    pub fn listen(&mut self, job: &Job, task: &mut Task) {
-        for (lane, (_, offset)) in self.lanes.iter_mut().zip(task.offsets().collect::<Vec<_>>()) {
-            lane.silence.listen(job, task, offset);
-        }
     }
 }
 

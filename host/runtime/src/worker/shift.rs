@@ -4,6 +4,7 @@ use super::Tools;
 use super::intake::{Intake, PACKS, QUEUE_BYTES_MAX};
 use super::replay::Replay;
 use super::rounds::Rounds;
+use super::silence::SilenceWatch;
 use super::tails::Tails;
 use crate::control::Replays;
 use crate::log::{Offsets, Position, Positions, Reader};
@@ -35,6 +36,7 @@ pub(super) struct Shift {
     /// What the group had committed when the shift began.
     pub group_offsets: Positions,
     pub tails: Tails,
+    silences: SilenceWatch,
     began: Duration,
     pub commit_at: Duration,
     pub announce_at: Duration,
@@ -123,6 +125,7 @@ impl Shift {
             .flat_map(|slot| &slot.intake.lanes)
             .map(|lane| lane.partition.clone())
             .collect();
+        job.forget_checks(&inputs);
         // First, since it waits out the last owner's transaction, which may extend the changelogs.
         let committed = job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&inputs))?;
         let bounds = Bounds::find(job, &assignment.tasks, &committed)?;
@@ -132,6 +135,7 @@ impl Shift {
         Ok(Shift {
             restorer,
             tails,
+            silences: SilenceWatch::default(),
             began: job.parts.clock.elapsed(),
             reader: job.parts.log.reader()?,
             group_offsets: (committed.into_iter())
@@ -189,6 +193,7 @@ impl Shift {
         if self.find_stray(tools.job)? {
             return Ok(true);
         }
+        self.silences.listen(tools.job, &mut self.slots);
         for _ in 0..self.slots.len() {
             let worked = self.run_slot(self.next_slot, tools)?;
             let is_held = self.slots[self.next_slot].task.as_ref().is_some_and(Task::has_met_stray);
@@ -253,7 +258,6 @@ impl Shift {
             }
             rounds.iter_mut().try_for_each(|rounds| rounds.advance(job, task))?;
             intake.merge(job, task, &*self.reader, &mut self.inboxes)?;
-            intake.listen(job, task);
         }
         let mut worked = task.keep_time(tools.running, clock.wall())?;
         send_outbox(task, tools)?;

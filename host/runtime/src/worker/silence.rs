@@ -1,58 +1,114 @@
-//! Tells a task of an input that it has read to the end, and that has been silent.
+//! Tells tasks of the inputs that they have read to the end, and that have been silent.
 
+use super::shift::Slot;
 use crate::Job;
 use crate::log::{Partition, Pending, Positions};
+use std::collections::BTreeMap;
 use std::time::Duration;
-use wasmill_engine::{Silence, Task};
+use wasmill_engine::Silence;
 use wasmill_pipeline::TopicId;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 
-/// For one of a task's partitions.
+/// For all of a worker's tasks. It never waits for a broker, which may be away.
+#[derive(Default)]
 pub(super) struct SilenceWatch {
-    topic: TopicId,
-    partition: Partition,
-    source: Option<usize>,
-    /// The task's offset, and since when it has been that.
-    heard: (Option<i64>, Duration),
+    /// At most one for each topic.
+    probes: BTreeMap<TopicId, Probe>,
+}
+
+/// A task's offset in one input, and since when it has been that.
+#[derive(Default)]
+pub(super) struct Heard {
+    offset: Option<i64>,
+    since: Duration,
     probe_at: Duration,
-    /// The partition's end, with the silence and the wall time when it was asked for. Its broker
-    /// may be away, and the worker's other tasks must not wait for that.
-    probe: Option<(Pending<Positions>, Silence, i64)>,
+}
+
+/// A question for the ends of some partitions, which was asked at the wall time `wall`.
+struct Probe {
+    ends: Pending<Positions>,
+    wall: i64,
+    inputs: Vec<Silent>,
+}
+
+struct Silent {
+    slot: usize,
+    partition: Partition,
+    offset: Option<i64>,
+    silence: Silence,
 }
 
 impl SilenceWatch {
-    pub fn new(topic: TopicId, partition: Partition, source: Option<usize>) -> SilenceWatch {
-        let (heard, probe_at) = ((None, Duration::ZERO), Duration::ZERO);
-        SilenceWatch { topic, partition, source, heard, probe_at, probe: None }
+    pub fn listen(&mut self, job: &Job, slots: &mut [Slot]) {
+        let wall = job.parts.clock.wall();
+        for (topic, inputs) in self.find_silent(job, slots, wall) {
+            let partitions = inputs.iter().map(|it| it.partition.clone()).collect();
+            let ends = job.parts.log.ask_for_ends(partitions);
+            self.probes.insert(topic, Probe { ends, wall, inputs });
+        }
+        self.probes.retain(|&topic, probe| match probe.ends.try_recv() {
+            Ok(ends) => {
+                ends.iter().for_each(|ends| probe.tell(topic, ends, slots));
+                false
+            }
+            Err(_) => true,
+        });
     }
 
-    pub fn listen(&mut self, job: &Job, task: &mut Task, offset: Option<i64>) {
-        let now = job.parts.clock.elapsed();
-        if self.heard.0 != offset {
-            (self.heard, self.probe) = ((offset, now), None);
-        }
-        let span = now - self.heard.1;
-        // Until a file ends, any partition may be about to get its next line.
-        let may_rest = |source: usize| {
-            let idle = job.blueprint.pipeline.sources[source].idle;
-            !job.parts.is_on_files || idle.is_some_and(|idle| span >= idle)
-        };
-        if self.probe.is_none() && now >= self.probe_at && self.source.is_none_or(may_rest) {
-            let is_unwritten = offset == Some(0) && job.unwritten.lock().contains(&self.topic);
-            let silence = Silence { millis: span.as_millis() as i64, is_unwritten };
-            let wall = job.parts.clock.wall();
-            if task.would_rest(self.topic, silence, wall) {
-                let end = job.parts.log.ask_for_ends(vec![self.partition.clone()]);
-                (self.probe, self.probe_at) = (Some((end, silence, wall)), now + PROBE_INTERVAL);
+    fn find_silent(
+        &self,
+        job: &Job,
+        slots: &mut [Slot],
+        wall: i64,
+    ) -> BTreeMap<TopicId, Vec<Silent>> {
+        let (now, mut found) = (job.parts.clock.elapsed(), BTreeMap::<_, Vec<_>>::new());
+        let unwritten = job.unwritten.lock().clone();
+        for (slot, Slot { task, intake, .. }) in slots.iter_mut().enumerate() {
+            let Some(task) = task.as_ref().filter(|task| task.paused().is_none()) else { continue };
+            for (lane, (topic, offset)) in intake.lanes.iter_mut().zip(task.offsets()) {
+                let heard = &mut lane.heard;
+                if heard.offset != offset {
+                    (heard.offset, heard.since) = (offset, now);
+                }
+                let span = now - heard.since;
+                // Until a file ends, any partition may be about to get its next line.
+                let may_rest = |source: usize| {
+                    let idle = job.blueprint.pipeline.sources[source].idle;
+                    !job.parts.is_on_files || idle.is_some_and(|idle| span >= idle)
+                };
+                let is_unwritten = offset == Some(0) && unwritten.contains(&topic);
+                let silence = Silence { millis: span.as_millis() as i64, is_unwritten };
+                if now >= heard.probe_at
+                    && !self.probes.contains_key(&topic)
+                    && lane.source.is_none_or(may_rest)
+                    && task.would_rest(topic, silence, wall)
+                {
+                    heard.probe_at = now + PROBE_INTERVAL;
+                    let partition = lane.partition.clone();
+                    found.entry(topic).or_default().push(Silent {
+                        slot,
+                        partition,
+                        offset,
+                        silence,
+                    });
+                }
             }
         }
-        let Some(answer) = self.probe.as_ref().and_then(|(end, ..)| end.try_recv().ok()) else {
-            return;
-        };
-        let is_at_end = answer.is_ok_and(|ends| ends.values().all(|it| offset >= Some(it.offset)));
-        if let Some((_, silence, wall)) = self.probe.take().filter(|_| is_at_end) {
-            task.rest(self.topic, silence, wall);
+        found
+    }
+}
+
+impl Probe {
+    fn tell(&self, topic: TopicId, ends: &Positions, slots: &mut [Slot]) {
+        for Silent { slot, partition, offset, silence } in &self.inputs {
+            if let Some(task) = &mut slots[*slot].task
+                && ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
+                && task.paused().is_none()
+                && task.offsets().any(|now| now == (topic, *offset))
+            {
+                task.rest(topic, *silence, self.wall);
+            }
         }
     }
 }
