@@ -68,6 +68,31 @@ fn bad_graphs_are_explained() {
 }
 
 #[test]
+fn a_table_whose_deletes_have_been_dropped_is_refused() {
+    let body = |builtin: &str, kind: &str, last: &str| {
+        format!(
+            "[source.rows]\nkind = 'table'\n[source.events]\n\
+             [step.a]\nop = 'transform'\ninput = 'rows'\nbuiltin = '{builtin}'\nconfig.field = '/x'\n{kind}\n\
+             [step.b]\n{last}\n[sink.out]\ninput = 'b'"
+        )
+    };
+    let table = "op = 'transform'\ninput = 'a'\nbuiltin = 'pass'\nkind = 'table'";
+    let lookup = "op = 'join'\nleft = 'events'\nright = 'a'\nbuiltin = 'pair'";
+    for builtin in ["rekey", "flatten"] {
+        refused(&body(builtin, "", table), &["deleted from the table `rows`", "in step `a`"]);
+    }
+    refused(&body("extract", "", lookup), &["the table `rows` as a stream", "kind = \"table\""]);
+    for accepted in [
+        body("extract", "", table),
+        body("rekey", "kind = 'table'", table),
+        body("rekey", "kind = 'stream'", table),
+        body("extract", "kind = 'table'", lookup),
+    ] {
+        Job::new(&accepted).call("check", &[]).succeeds();
+    }
+}
+
+#[test]
 fn a_plugin_that_does_not_fit_is_refused_at_its_line() {
     refused(
         &one_step("aggregate", "plugin = 'missing.wasm'"),

@@ -1,9 +1,9 @@
 //! One clock from those of several inputs: the lowest, unless that input has been waited for in vain.
 //!
 //! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
-//! quiet input only up to where the others were one `quiet` ago, and only if that input has never
-//! had a record though its topic has, or if live traffic went on while it was quiet. Of a load of
-//! old records, the next part or the next topic may come at any time.
+//! quiet input only up to where the others were one `quiet` ago, and only if live traffic went
+//! on while it was quiet, or if results wait and it has never had a record though its topic has. Of
+//! a load of old records, the next part or the next topic may come at any time.
 
 use crate::clock::{EdgeClock, Tick};
 use std::collections::VecDeque;
@@ -104,7 +104,7 @@ impl Watermark {
             let is_left_behind = is_live || wall - own.heard_at >= SILENCE_MILLIS_MAX;
             it.quiet
                 && (patience.is_written
-                    || (it.time < 0 && (is_live || !it.unwritten))
+                    || (it.time < 0 && (is_live || (patience.delays_results && !it.unwritten)))
                     || it.idle
                     || (has_advanced && is_left_behind))
         };

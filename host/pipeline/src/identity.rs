@@ -80,6 +80,30 @@ impl Pipeline {
         sources.map(|source| (&*source.name, &source.identity)).chain(steps)
     }
 
+    /// The sources and stateful steps whose results reach a step as a table's rows, through
+    /// transforms alone. They go by names that no rename changes, which are stored.
+    pub fn table_feeds(&self, step: &Step) -> BTreeMap<String, Producer> {
+        let mut feeds = BTreeMap::new();
+        for (index, input) in step.inputs.iter().enumerate() {
+            let side = if step.op == Op::Join { index } else { 0 };
+            let is_table = self.edge(input).kind == EdgeKind::Table;
+            let (mut open, mut seen) = (Vec::from_iter(is_table.then_some(input)), BTreeSet::new());
+            while let Some(&Input { producer, .. }) = open.pop() {
+                let name = match producer {
+                    Producer::Source(it) => format!("{side} topic {}", self.sources[it].topic),
+                    Producer::Step(it) if self.steps[it].op == Op::Transform => {
+                        open.extend(self.steps[it].inputs.iter().filter(|_| !seen.contains(&it)));
+                        seen.insert(it);
+                        continue;
+                    }
+                    Producer::Step(it) => format!("{side} step {}", self.steps[it].identity.stored),
+                };
+                feeds.insert(name, producer);
+            }
+        }
+        feeds
+    }
+
     /// One for each step.
     pub fn provenances(&self) -> Vec<Provenance> {
         let (mut of_states, mut of_outputs) = (Vec::new(), Vec::<Provenance>::new());

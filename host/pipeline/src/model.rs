@@ -135,11 +135,13 @@ pub struct Patience {
     pub millis: i64,
     /// Whether the author chose it. It then also holds while all inputs are silent.
     pub is_written: bool,
+    /// Whether any result waits for the clock. If none does, patience costs only disk space.
+    pub delays_results: bool,
 }
 
 impl Default for Patience {
     fn default() -> Patience {
-        Patience { millis: 10_000, is_written: false }
+        Patience { millis: 10_000, is_written: false, delays_results: true }
     }
 }
 
@@ -172,7 +174,7 @@ pub struct Step {
     pub keying: Keying,
     /// Whether it joins or merges keys that a pointer gave with those of `key_format = "json"`.
     pub mixes_keys: bool,
-    /// Whether it gives a table's updates that a `filter` has made a stream of, with no `kind` written.
+    /// Whether it gives a table's updates without their deletes, and with no `kind` written.
     pub drops_deletes: bool,
     pub emit: Emit,
     pub on_late: OnLate,

@@ -303,7 +303,11 @@ fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
     };
     let key = stored.keys().chain(wanted.keys()).find(differs)?;
     let [was, now] = [stored, wanted].map(|shape| shape.get(key).map_or("not set", String::as_str));
-    Some(format!("`{key}` was {was} and is now {now}"))
+    let cause = match key.as_str() {
+        "repartitioned" => ", which a `key`, `repartition` or `rekeys` before the step decides",
+        _ => "",
+    };
+    Some(format!("`{key}` was {was} and is now {now}{cause}"))
 }
 
 pub fn control_topic(pipeline: &Pipeline) -> Topic {
@@ -400,9 +404,9 @@ fn refuse_compaction(pipeline: &Pipeline, sink: &Sink) -> Result<()> {
             && pipeline.steps[step].drops_deletes
         {
             return Err(Error::refused(format!(
-                "topic `{topic}` is compacted, so it would keep the rows that are deleted or no longer \
-                 pass the `filter` before sink `{name}`; write kind = \"table\" in that step and any \
-                 after it to delete them, or kind = \"stream\" to keep them"
+                "topic `{topic}` is compacted, so it would keep the rows that are deleted, or filtered \
+                 out, on their way to sink `{name}`; write kind = \"table\" in the steps on that way \
+                 to delete them, or kind = \"stream\" to keep them"
             )));
         }
     }

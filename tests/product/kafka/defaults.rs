@@ -103,6 +103,24 @@ fn a_load_after_silence_loses_nothing_whichever_partition_wakes_first() {
 }
 
 #[test]
+fn a_window_that_gives_updates_waits_for_a_partition_that_is_loaded_later() {
+    let step = "op = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\ngroup_by = []\n\
+        window = { type = 'tumbling', size = '1h' }";
+    let (job, start) = (job(&[("in", "")], step), morning());
+    let mut host = job.start();
+    for partition in [0, 1] {
+        let record = |n: i64| (partition, "k".into(), "0".into(), start + n * 60 * MINUTE);
+        broker().place(&job.topic("in"), (0..4).map(record));
+        host.await_caught_up();
+        if partition == 0 {
+            await_quiet(&mut host);
+        }
+    }
+    host.stop().says(&[" 0 late"]);
+    assert_eq!(values(&job, 8).iter().filter(|window| window["value"] == 2).count(), 4);
+}
+
+#[test]
 fn a_record_from_the_future_makes_no_other_late() {
     let (job, start) = (job(&[("in", "")], MINUTES), morning());
     let record = |n: i64| {

@@ -186,3 +186,26 @@ fn a_new_step_may_take_the_table_of_another_new_one() {
     job.edit(&(pipeline("", "", COUNT) + &over("t", "in") + &over("u", "t")));
     job.call("check", &["--brokers", &broker().address]).succeeds();
 }
+
+#[test]
+fn a_step_that_is_given_a_table_that_has_been_read_is_refused() {
+    let body = |right: &str, sum: &str| {
+        let table = |name| format!("[source.{name}]\ntopic = 'NAME-{name}'\nkind = 'table'\n");
+        format!(
+            "[source.in]\ntopic = 'NAME-in'\n{}{}\
+             [step.j]\nop = 'join'\nleft = 'in'\nright = '{right}'\nbuiltin = 'pair'\n\
+             [step.s]\nop = 'aggregate'\ninput = {sum}\n{COUNT}\n[sink.NAME-out]\ninput = ['a', 'b']",
+            table("a"),
+            table("b")
+        )
+    };
+    let job = aggregating(COUNT, 1);
+    for name in ["a", "b"] {
+        broker().create(&job.topic(name), 1, &[]);
+        broker().produce(&job.topic(name), [("k", "1")]);
+    }
+    run_through(&job, &body("a", "'a'"));
+    is_refused(&job, &body("b", "'a'"), &["step `j` takes another table", "fresh = true"]);
+    is_refused(&job, &body("a", "['a', 'b']"), &["step `s` takes another table", &job.topic("b")]);
+    run_through(&job, &body("b", "'a'").replace("[step.j]", "[step.k]\nfresh = true"));
+}

@@ -60,7 +60,7 @@ fn a_filtered_table_must_say_what_it_is_before_a_compacted_topic_or_a_join() {
     let job = Job::new(&body(""));
     broker().create(&job.topic("in"), 1, &[]);
     broker().create(&job.topic("out"), 1, &[("cleanup.policy", "compact")]);
-    job.fail_to_start().exits(1).says(&["no longer pass the `filter`", "kind = \"table\""]);
+    job.fail_to_start().exits(1).says(&["rows that are deleted", "kind = \"table\""]);
 
     let join = "[step.j]\nop = 'join'\nleft = 'f'\nright = 'in'\nbuiltin = 'pair'";
     job.edit(&(body("") + join));

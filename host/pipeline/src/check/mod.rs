@@ -2,6 +2,7 @@
 
 mod graph;
 mod joins;
+mod kinds;
 mod names;
 mod steps;
 mod surroundings;
@@ -199,8 +200,12 @@ fn source(
             is_preloaded: value_of(&table.preload).unwrap_or(false),
         },
         idle,
-        quiet: (table.quiet.map(|span| Patience { millis: span.millis(), is_written: true }))
-            .unwrap_or_default(),
+        quiet: (table.quiet.map(|span| Patience {
+            millis: span.millis(),
+            is_written: true,
+            ..Patience::default()
+        }))
+        .unwrap_or_default(),
         repartition: table.repartition,
         fits: wasmill_formats::Partitioners::ALL,
         start: table.start.clone(),

@@ -1,4 +1,5 @@
 use super::graph::{Graph, PORTS_MAX, branches_of, input_span};
+use super::kinds::Kinds;
 use super::{Checked, joins, names, value_of, windows, within};
 use crate::file::StepTable;
 use crate::*;
@@ -9,42 +10,11 @@ use toml::Spanned;
 use wasmill_formats::Format;
 
 pub(super) fn add_all(graph: &Graph, folder: &Path, pipeline: &mut Pipeline) -> Checked<()> {
-    // For each step, the table whose updates it passes on as a stream without having said so.
-    let mut updates_of: Vec<Option<String>> = Vec::new();
+    let mut kinds = Kinds::default();
     for (name, table) in &graph.steps {
+        kinds.refuse_as_right_side(table, &graph.inputs_of(table).unwrap_or_default())?;
         let mut step = step(name, table, graph, folder, pipeline)?;
-        let passed_on = step.inputs.iter().find_map(|input| match input.producer {
-            Producer::Step(step) => updates_of[step].clone(),
-            Producer::Source(_) => None,
-        });
-        if let (Op::Aggregate, Some(upstream)) = (step.op, &passed_on) {
-            let message = format!("this would aggregate every update of the table `{upstream}`");
-            return Err(Diagnostic::at(input_span(table), message).help(
-                "in the step before, write kind = \"table\" to aggregate the current rows, \
-                 or kind = \"stream\" to count each update as an event",
-            ));
-        }
-        if let Some(upstream) = passed_on.as_ref().filter(|_| step.is_lookup()) {
-            let message = format!(
-                "this would look up each update of the table `{upstream}` as an event, and miss \
-                 its deletes and later changes on the right"
-            );
-            return Err(Diagnostic::at(input_span(table), message).help(
-                "in the step before, write kind = \"table\" to join the two tables, \
-                 or kind = \"stream\" to look up each update",
-            ));
-        }
-        let own_table =
-            step.inputs.iter().find(|input| pipeline.edge(input).kind == EdgeKind::Table);
-        let passes_on = matches!(step.op, Op::Transform | Op::Process) && table.kind.is_none();
-        updates_of
-            .push(own_table.map(|input| input.name.clone()).or(passed_on).filter(|_| passes_on));
-        let follows_filter = step.inputs.iter().any(|input| match input.producer {
-            Producer::Step(step) => pipeline.steps[step].drops_deletes,
-            Producer::Source(_) => false,
-        });
-        step.drops_deletes = updates_of.last().is_some_and(Option::is_some)
-            && (follows_filter || step.logic == LogicSource::Builtin("filter".into()));
+        kinds.add(&mut step, table, pipeline)?;
         pipeline.steps.push(step);
     }
     Ok(())

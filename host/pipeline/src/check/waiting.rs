@@ -11,7 +11,7 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
     let mut waiter: Vec<Option<usize>> = vec![None; count];
     let mut is_looked_up = vec![false; count];
     for (index, step) in pipeline.steps.iter().enumerate().rev() {
-        if waits_for_close(step) {
+        if step.waits_for_close() {
             waiter[index] = Some(index);
         }
         for (side, input) in step.inputs.iter().enumerate() {
@@ -82,7 +82,9 @@ fn joins_streams(step: &Step) -> bool {
     step.join.is_some_and(|join| join.kind == JoinKind::Streams)
 }
 
-fn waits_for_close(step: &Step) -> bool {
-    step.emit == Emit::Close
-        || (joins_streams(step) && step.join.is_some_and(|join| join.keeps != JoinType::Inner))
+impl Step {
+    pub(crate) fn waits_for_close(&self) -> bool {
+        self.emit == Emit::Close
+            || (joins_streams(self) && self.join.is_some_and(|join| join.keeps != JoinType::Inner))
+    }
 }

@@ -47,6 +47,7 @@ impl Planner<'_> {
             node.patience = Patience {
                 millis: all().map(|source| source.quiet.millis).max().unwrap_or(0),
                 is_written: all().all(|source| source.quiet.is_written),
+                delays_results: false,
             };
             timed_by.push(sources);
         }
@@ -59,6 +60,7 @@ impl Planner<'_> {
             let feeders = self.feeders_of(index);
             let gathers = |&it: &usize| self.nodes[it].keeps_newest_for.is_some();
             let mut keeps_time = self.nodes[index].keeps_time || feeders.iter().any(gathers);
+            let mut delays_results = self.nodes[index].patience.delays_results;
             if let Some(step) = self.nodes[index].work.step().map(|step| &self.pipeline.steps[step])
             {
                 let has_windowed_rows = step.op.is_stateful() && step.takes[0].window.is_some();
@@ -67,8 +69,15 @@ impl Planner<'_> {
                     || step.op == Op::Process
                     || has_windowed_rows
                     || self.is_lookup(index);
+                delays_results |= step.waits_for_close()
+                    || step.ttl.is_some()
+                    || step.op == Op::Process
+                    || step.join.is_some_and(|join| join.grace.is_some());
             }
             self.nodes[index].keeps_time = keeps_time;
+            for &node in feeders.iter().chain([&index]) {
+                self.nodes[node].patience.delays_results |= delays_results;
+            }
             let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
             for feeder in feeders.into_iter().take(timed_inputs) {
                 self.nodes[feeder].keeps_time |= keeps_time;

@@ -38,6 +38,8 @@ struct Entry {
     topics: BTreeSet<String>,
     keying: Keying,
     follows_state: bool,
+    /// A stateful step's, by [`Pipeline::table_feeds`]. Nothing if that is not known.
+    table_feeds: Option<BTreeSet<String>>,
     /// A source's: it stores which row each Kafka key wrote, beside its offsets.
     remembers_keys: bool,
     /// Nothing while it is in the file that runs.
@@ -109,6 +111,7 @@ fn parts_of(pipeline: &Pipeline) -> Vec<(Entry, &Identity)> {
         if step.holds_state() {
             (part.kind, part.follows_state) = (Kind::Stateful, origin.follows_state);
             (part.topics, part.keying) = (origin.topics, origin.keying);
+            part.table_feeds = Some(pipeline.table_feeds(step).into_keys().collect());
         }
         parts.push((part, &step.identity));
     }

@@ -7,7 +7,7 @@ use crate::reading::read_through;
 use crate::{Clock, Error, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};
-use wasmill_pipeline::{EdgeKind, Input, Layout, Op, Pipeline, Producer, TopicRole};
+use wasmill_pipeline::{Layout, Op, Pipeline, Producer, TopicRole};
 
 pub(crate) struct Inspection<'a> {
     /// With its stored names.
@@ -57,39 +57,49 @@ impl Inspection<'_> {
             }
         }
         let steps = parts[self.pipeline.sources.len()..].iter().map(|(part, _)| part);
-        let has_run = |part: &Entry| entry_of(part).is_some_and(|it| it.kind == Kind::Stateful);
-        self.refuse_missed_rows(&steps.map(|it| (it, has_run(it))).collect::<Vec<_>>(), &offsets)
+        let earlier = |part: &Entry| entry_of(part).filter(|it| it.kind == Kind::Stateful);
+        self.refuse_missed_rows(&steps.map(|it| (it, earlier(it))).collect::<Vec<_>>(), &offsets)
     }
 
-    /// A new step sees only what comes next, which of a table is just the rows that change. `parts`
-    /// has each step, and whether it has state already.
-    fn refuse_missed_rows(&self, parts: &[(&Entry, bool)], offsets: &Offsets) -> Result<()> {
+    /// A step sees only what comes next, which of a table that is new to it is just the rows that
+    /// change. `parts` has each step, and its entry if it has state already.
+    fn refuse_missed_rows(
+        &self,
+        parts: &[(&Entry, Option<&Entry>)],
+        offsets: &Offsets,
+    ) -> Result<()> {
         let is_read =
             |topic: &&String| offsets.iter().any(|(at, &it)| at.topic == **topic && it > 0);
         // By step: a topic from which it has given results before.
         let mut has_given: Vec<Option<&String>> = Vec::new();
-        for (step, &(part, has_run)) in self.pipeline.steps.iter().zip(parts) {
-            let given_by = |input: &Input| match input.producer {
+        for (step, &(part, earlier)) in self.pipeline.steps.iter().zip(parts) {
+            let given_by = |producer| match producer {
                 Producer::Source(it) => Some(&self.pipeline.sources[it].topic).filter(is_read),
                 Producer::Step(it) => has_given[it],
             };
-            let is_table = |input: &&Input| self.pipeline.edge(input).kind == EdgeKind::Table;
-            let is_new = part.kind == Kind::Stateful && !has_run && step.op != Op::Transform;
-            if let Some(topic) = step.inputs.iter().filter(is_table).find_map(given_by)
-                && is_new
-                && step.op != Op::Process
-                && !step.identity.is_fresh
-            {
+            let is_unknown = |feed: &String| match earlier {
+                Some(entry) => entry.table_feeds.as_ref().is_some_and(|it| !it.contains(feed)),
+                None => !step.identity.is_fresh,
+            };
+            let feeds = self.pipeline.table_feeds(step).into_iter();
+            let missed = feeds.filter(|(it, _)| is_unknown(it)).find_map(|(_, it)| given_by(it));
+            let keeps_rows = part.kind == Kind::Stateful && step.op != Op::Transform;
+            if let Some(topic) = missed.filter(|_| keeps_rows && step.op != Op::Process) {
+                let (change, remedy) = match earlier {
+                    Some(_) => ("takes another table", "give the step a new name and fresh = true"),
+                    None => ("is new", "add fresh = true to the step"),
+                };
                 return Err(Error::refused(format!(
-                    "step `{name}` is new, and its table would lack the rows that the job has read from \
-                     topic `{topic}` so far. Start over with `wasmill reset` to give it them all, or add \
-                     fresh = true to [step.{name}] to have it begin with the next updates",
-                    name = step.name
+                    "step `{}` {change}, and would lack the rows that the job has read from topic \
+                     `{topic}` so far. Start over with `wasmill reset` to give it them all, or {remedy} \
+                     to have it begin with the next updates",
+                    step.name
                 )));
             }
-            has_given.push(match has_run {
-                true => part.topics.iter().find(is_read),
-                false => step.inputs.iter().find_map(given_by).filter(|_| !is_new),
+            has_given.push(match earlier {
+                Some(_) => part.topics.iter().find(is_read),
+                None if keeps_rows => None,
+                None => step.inputs.iter().find_map(|input| given_by(input.producer)),
             });
         }
         Ok(())
