@@ -21,6 +21,12 @@ const SEGMENT_BYTES: usize = 50 << 20;
 const DISPENSABLE: [&str; 5] =
     ["segment.bytes", "delete.retention.ms", CLEAN_ELECTION.0, IN_SYNC.0, "max.message.bytes"];
 
+/// The wishes, with as many replicas as a topic would get by default on so many brokers.
+pub fn with_replicas(wishes: &TopicSettings, brokers: usize) -> TopicSettings {
+    let default = (brokers > 1).then_some(brokers.min(REPLICAS.into()) as u16);
+    TopicSettings { replication_factor: wishes.replication_factor.or(default), ..wishes.clone() }
+}
+
 /// What an internal topic is created with.
 pub fn settings_for(role: TopicRole, wishes: &TopicSettings) -> BTreeMap<String, String> {
     let mut settings = vec![
@@ -49,10 +55,7 @@ pub fn settings_for(role: TopicRole, wishes: &TopicSettings) -> BTreeMap<String,
 /// It gives way to the cluster in what the pipeline file has left open, one thing at a time.
 fn create_internal(log: &KafkaLog, Topic { name, role, partitions }: &Topic) -> Result<()> {
     let (action, given) = (format!("create topic `{name}`"), &log.settings.topics);
-    let mut wishes = TopicSettings {
-        replication_factor: given.replication_factor.or(Some(REPLICAS)),
-        ..given.clone()
-    };
+    let mut wishes = with_replicas(given, REPLICAS.into());
     let mut forbidden = Vec::new();
     loop {
         let mut settings = settings_for(*role, &wishes);

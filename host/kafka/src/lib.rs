@@ -16,7 +16,7 @@ mod settings;
 mod topics;
 mod writer;
 
-pub use creation::settings_for;
+pub use creation::{settings_for, with_replicas};
 pub use settings::{Settings, check_property};
 
 use context::Context;
@@ -96,6 +96,10 @@ impl Log for KafkaLog {
 
     fn confirms_absence(&self, topic: &str) -> Result<bool> {
         Ok(!topics::appears(self, topic)?)
+    }
+
+    fn brokers(&self) -> usize {
+        self.settings.known_brokers.lock().len()
     }
 
     fn create(&self, topic: &Topic) -> Result<()> {

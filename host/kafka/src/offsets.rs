@@ -10,11 +10,12 @@ use parking_lot::Mutex;
 use rdkafka::Offset;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
+use std::cell::Cell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use wasmill_runtime::log::{At, Offsets, Partition, Pending, Positions};
-use wasmill_runtime::{Error, Result};
+use wasmill_runtime::{Error, ErrorKind, Result};
 
 const POLL_WAIT: Duration = Duration::from_millis(20);
 const BEYOND_ANY_END: i64 = i64::MAX / 2;
@@ -152,7 +153,9 @@ fn look_up(
     };
     let question = partition_list(partitions.iter().map(|partition| (partition, wanted)))?;
     let others = if partitions.len() > 1 { " and others" } else { "" };
-    let mut positions = client.ask(&format!("look up offsets of {first}{others}"), |client| {
+    let leaderless = Cell::new(None);
+    let answer = client.ask(&format!("look up offsets of {first}{others}"), |client| {
+        leaderless.take();
         let answer = client.offsets_for_times(question.clone(), DEADLINE).and_then(|answer| {
             answer.elements().iter().try_for_each(|entry| entry.error()).map(|()| answer)
         });
@@ -160,10 +163,20 @@ fn look_up(
         // librdkafka takes it for final if its cache says that a partition has no leader.
         if answer.as_ref().is_err_and(|&code| is_leader_moving(code)) {
             for topic in partitions.iter().map(|it| it.topic.as_str()).collect::<BTreeSet<_>>() {
-                client.fetch_metadata(Some(topic), DEADLINE).map_err(code_of)?;
+                let metadata = client.fetch_metadata(Some(topic), DEADLINE).map_err(code_of)?;
+                let known = metadata.topics().iter().flat_map(|it| it.partitions());
+                let mut offline = (known.filter(|it| it.leader() < 0))
+                    .map(|it| Partition::new(topic, it.id() as u32));
+                leaderless.set(leaderless.take().or(offline.find(|it| partitions.contains(it))));
             }
         }
         answer
+    });
+    let mut positions = answer.map_err(|error| match leaderless.take() {
+        Some(partition) if error.kind == ErrorKind::Retry => {
+            Error::retry(format!("{partition} has no leader"))
+        }
+        _ => error,
     })?;
     let unanswered: Vec<_> = partitions
         .iter()

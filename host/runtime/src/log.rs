@@ -115,6 +115,11 @@ pub trait Log: Send + Sync {
         Ok(self.describe(&[topic])?.is_empty())
     }
 
+    /// How many brokers the last [`describe`](Self::describe) has heard of.
+    fn brokers(&self) -> usize {
+        1
+    }
+
     /// Returns once the topic exists. A sink is created only if the log does so on first use.
     fn create(&self, topic: &Topic) -> Result<()>;
 

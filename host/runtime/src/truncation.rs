@@ -53,7 +53,7 @@ impl Truncation {
     pub fn of_input(&self) -> String {
         format!(
             "{}. The job has counted the lost records. To keep them in its results and read on from \
-             offset {}, run once with --accept-loss; to start over from what is left, use `wasmill reset`",
+             offset {}, run the task's host once with --accept-loss; to start over from what is left, use `wasmill reset`",
             self.cause(),
             self.from
         )
@@ -62,7 +62,7 @@ impl Truncation {
     pub fn of_changelog(&self) -> String {
         format!(
             "{}. That topic has lost committed state. To compute it anew, use `wasmill reset`; to go on \
-             with what is left of it, run once with --accept-loss",
+             with what is left of it and of the task's inputs, run the task's host once with --accept-loss",
             self.cause()
         )
     }

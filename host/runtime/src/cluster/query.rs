@@ -235,6 +235,12 @@ impl Job {
             ));
         }
         let Some(&first) = owned.first() else { return Ok(staleness) };
+        let tasks = self.tasks_of(stage).into_iter().filter(|task| owned.contains(&task.partition));
+        if let Some(stoppage) = tasks.filter_map(|task| task.stoppage()).next() {
+            return Err(Error::retry(format!(
+                "the store of step `{step}` is unavailable: {stoppage}"
+            )));
+        }
         // A host that has been cut off or frozen does not know that its tasks have moved.
         self.control.catch_up()?;
         let ledger = self.control.ledger();

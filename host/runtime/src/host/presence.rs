@@ -1,6 +1,7 @@
 //! Keeps a host's hello true, and says when that calls for a new plan.
 
 use crate::control::{Hello, Ledger, Plan, Role, Share, TaskId};
+use crate::orders::Desk;
 use crate::status::Phase;
 use crate::{Job, Result, plan};
 use std::collections::{BTreeMap, BTreeSet};
@@ -88,8 +89,9 @@ impl Presence {
         let share = placement.as_ref().map(|placement| &placement.share);
         share.iter().for_each(|share| self.take_stock(job, share));
         self.hello.is_leaving = job.is_leaving.load(Ordering::Relaxed);
+        let stopped = tasks_in(job, job.desks.iter(), &[Phase::Stopped]);
         let ledger = job.control.ledger();
-        if self.hello.is_leaving && self.may_go(&ledger) {
+        if self.hello.is_leaving && self.may_go(&ledger, &stopped) {
             return Wish::Stop;
         }
         let is_complete =
@@ -116,17 +118,8 @@ impl Presence {
     }
 
     fn take_stock(&mut self, job: &Job, share: &Share) {
-        let mut warm = Vec::new();
-        for desk in job.desks.iter().filter(|desk| desk.has_obeyed()) {
-            let (stages, report) = (&job.blueprint.layout.stages, desk.report.lock());
-            let running = report
-                .tasks
-                .iter()
-                .filter(|task| matches!(task.phase, Phase::Running | Phase::Paused));
-            warm.extend(running.filter_map(|task| {
-                Some((stages.iter().position(|stage| stage.name == task.stage)?, task.partition))
-            }));
-        }
+        let desks = job.desks.iter().filter(|desk| desk.has_obeyed());
+        let mut warm = tasks_in(job, desks, &[Phase::Running, Phase::Paused]);
         let now = job.parts.clock.elapsed();
         let is_recent =
             |complete_at: Duration| now.saturating_sub(complete_at) <= WARM_STALENESS_MAX;
@@ -149,14 +142,28 @@ impl Presence {
     }
 
     /// Whether each of its tasks has a host that is ready for it, or there is none to wait for.
-    fn may_go(&self, ledger: &Ledger) -> bool {
+    fn may_go(&self, ledger: &Ledger, stopped: &[TaskId]) -> bool {
         let shares = ledger.last_plan().map_or(&[][..], |plan| &plan.shares);
         let (own, others): (Vec<_>, Vec<_>) =
             shares.iter().partition(|share| share.host == self.hello.host);
         let heirs: Vec<_> = (others.iter().filter(|share| share.role == Role::Working))
             .filter_map(|share| ledger.hello(&share.host).filter(|hello| !hello.is_leaving))
             .collect();
-        let mut tasks = own.iter().flat_map(|share| &share.tasks);
+        // Nobody gains by a wait for a task that does not run.
+        let mut tasks =
+            own.iter().flat_map(|share| &share.tasks).filter(|it| !stopped.contains(it));
         heirs.is_empty() || tasks.all(|task| heirs.iter().any(|heir| heir.warm.contains(task)))
     }
+}
+
+fn tasks_in<'a>(job: &Job, desks: impl Iterator<Item = &'a Desk>, phases: &[Phase]) -> Vec<TaskId> {
+    let (stages, mut found) = (&job.blueprint.layout.stages, Vec::new());
+    for desk in desks {
+        let report = desk.report.lock();
+        let tasks = report.tasks.iter().filter(|task| phases.contains(&task.phase));
+        found.extend(tasks.filter_map(|task| {
+            Some((stages.iter().position(|stage| stage.name == task.stage)?, task.partition))
+        }));
+    }
+    found
 }

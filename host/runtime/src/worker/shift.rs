@@ -58,6 +58,8 @@ pub(super) struct Slot {
     /// Once its stores are restored.
     pub task: Option<Task>,
     pub open_at: Duration,
+    /// Zero unless the log has kept it from being opened.
+    pub warn_at: Duration,
     /// What a truncation has cost it. It is then not opened.
     pub loss: Option<String>,
     /// The group lacks offsets that the task has, and other tasks may be waiting to see them.
@@ -111,6 +113,7 @@ impl Shift {
                 partition,
                 task: None,
                 open_at: Duration::ZERO,
+                warn_at: Duration::ZERO,
                 loss: None,
                 owes_offsets: false,
                 status: TaskStatus { phase: Phase::Restoring, ..status },

@@ -1,7 +1,7 @@
 //! Opens a restored task, and decides where its inputs begin.
 
-use super::Tools;
 use super::shift::{Shift, Slot};
+use super::{Tools, WARN_INTERVAL};
 use crate::log::{At, Partition, Position, Positions};
 use crate::status::Phase;
 use crate::{Error, ErrorKind, Job, Result, truncation};
@@ -25,8 +25,11 @@ impl Shift {
             slot.status.restore = progress;
             slot.loss = slot.loss.take().or_else(|| self.restorer.loss(index).map(str::to_owned));
             slot.status.trouble = slot.loss.clone().or(damage.remove(&index));
-            slot.status.phase =
-                if slot.status.trouble.is_some() { Phase::Stopped } else { Phase::Restoring };
+            slot.status.phase = match slot.status.trouble {
+                Some(_) => Phase::Stopped,
+                None if slot.warn_at.is_zero() => Phase::Restoring,
+                None => Phase::Starting,
+            };
             if !progress.is_done()
                 || slot.loss.is_some()
                 || !job.has_globals.load(Ordering::Acquire)
@@ -56,8 +59,12 @@ impl Shift {
                 }
                 // One partition without a leader must not hold up the worker's other tasks.
                 Err(error) if error.kind == ErrorKind::Retry => {
-                    tracing::warn!("{error}; trying again");
-                    slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
+                    let now = job.parts.clock.elapsed();
+                    if now >= slot.warn_at {
+                        tracing::warn!("{error}; trying again");
+                        slot.warn_at = now + WARN_INTERVAL;
+                    }
+                    slot.open_at = now + OPEN_RETRY_DELAY;
                     break;
                 }
                 // After a long stall, what is gone from its input may be what its successor has read.

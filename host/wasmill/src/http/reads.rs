@@ -25,11 +25,16 @@ pub async fn live(State(api): State<Arc<Api>>) -> Result<(), Rejection> {
 }
 
 pub async fn ready(Live(job): Live) -> Result<(), Rejection> {
-    if job.is_settled() {
-        Ok(())
-    } else {
-        Err(Error::retry("tasks are moving or being restored").into())
-    }
+    // It needs no token, so the details are left to the status.
+    let cause = match () {
+        () if job.is_settled() => return Ok(()),
+        () if job.tasks().iter().any(|task| task.stoppage().is_some()) => {
+            "a task is stopped; `wasmill status` says why"
+        }
+        () if job.host_status().troubles.is_empty() => "tasks are moving or being restored",
+        () => "this host's tasks cannot start; `wasmill status` says what they wait for",
+    };
+    Err(Error::retry(cause).into())
 }
 
 #[derive(Deserialize, JsonSchema)]

@@ -66,6 +66,11 @@ fn first_starts_succeed_and_create_safe_topics(cluster: &Cluster) {
 }
 
 fn a_provided_topic_must_be_safe(cluster: &Cluster) {
+    let job = Job::new(&pipeline("topics.create = false", "", COUNT));
+    cluster.create(&job.topic("in"), 1);
+    let listed = job.call("check", &["--brokers", &cluster.all.address]).succeeds();
+    assert!(listed.stdout.contains("replication factor 3"), "{}", listed.stdout);
+    assert!(listed.stdout.contains("min.insync.replicas=2"), "{}", listed.stdout);
     for (in_sync, unclean, said) in [
         ("1", "false", "min.insync.replicas=2"),
         ("2", "true", "unclean.leader.election.enable=false"),
@@ -121,7 +126,10 @@ fn an_unclean_election_stops_the_task(cluster: &Cluster, job: &Job, mut host: Ho
     let status = host.await_status("its status", |it| it["tasks"][0]["phase"] == "stopped");
     let trouble = status["tasks"][0]["trouble"].as_str().unwrap();
     assert!(trouble.contains("offsets 5 to 14") && trouble.contains("--accept-loss"), "{trouble}");
-    assert_eq!(Api::of(&mut host).get("/v1/live").status, 200);
+    let api = Api::of(&mut host);
+    assert_eq!(api.get("/v1/live").status, 200);
+    assert!(api.get("/v1/ready").json().to_string().contains("a task is stopped"));
+    host.call(&["query", "s", "k"]).exits(1).says(&["is stopped", "--accept-loss"]);
     host.stop();
     assert_counts(&cluster.all.consume(&output), 1, 15);
 

@@ -59,16 +59,17 @@ pub fn run(arguments: &Check) -> Result<()> {
     project.load_all(&crate::sandbox::open()?)?;
     project.pipeline_on_files()?;
     let registry = project.registry()?;
-    let mut survey = None;
+    let (mut survey, mut wishes) = (None, project.pipeline.topics.clone());
     if let Some(brokers) = &arguments.brokers {
         let log = project.connect(Some(brokers))?;
         survey = Some(Survey::take(project.pipeline.clone(), &log, &SystemClock::shared(), false)?);
+        wishes = wasmill_kafka::with_replicas(&wishes, log.brokers());
         registry
             .iter()
             .try_for_each(|registry| registry.probe())
             .map_err(|error| anyhow::anyhow!("{error}"))?;
     }
-    let report = report(&project.pipeline, survey.as_ref());
+    let report = report(&project.pipeline, survey.as_ref(), &wishes);
     for topic in report
         .topics
         .iter()
@@ -82,7 +83,7 @@ pub fn run(arguments: &Check) -> Result<()> {
     print(if arguments.json { serde_json::to_string(&report)? } else { text(report) })
 }
 
-fn report(pipeline: &Pipeline, survey: Option<&Survey>) -> Report {
+fn report(pipeline: &Pipeline, survey: Option<&Survey>, wishes: &TopicSettings) -> Report {
     let unsized_layout = Layout::new(pipeline, Partitioning::Counts(&|_| 1));
     let layout = survey.map_or(&unsized_layout, |survey| &survey.layout);
     let control = control_topic(pipeline);
@@ -94,14 +95,11 @@ fn report(pipeline: &Pipeline, survey: Option<&Survey>) -> Report {
             role: topic.role,
             partitions: is_known.then_some(topic.partitions),
             exists,
-            replication_factor: pipeline
-                .topics
-                .replication_factor
-                .filter(|_| topic.role.is_internal()),
+            replication_factor: wishes.replication_factor.filter(|_| topic.role.is_internal()),
             settings: topic
                 .role
                 .is_internal()
-                .then(|| wasmill_kafka::settings_for(topic.role, &pipeline.topics)),
+                .then(|| wasmill_kafka::settings_for(topic.role, wishes)),
         }
     };
     let stage = |stage: &Stage| StageReport {
