@@ -16,7 +16,7 @@ from confluent_kafka import (
     Producer,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 from confluent_kafka.cimpl import NewTopic
 from inputs import Record
 from model import sink_of
@@ -121,7 +121,7 @@ class Topics:
         """One that stays open hides all that follows it, from the host and from this reader."""
         known = self.admin.list_topics(timeout=60).topics
         question = {
-            TopicPartition(topic, index): OffsetSpec.latest()
+            TopicPartition(topic, index): OffsetSpec.latest()  # type: ignore[no-untyped-call]
             for topic in self.own_topics()
             for index in known[topic].partitions
         }

@@ -71,6 +71,15 @@ fn the_demo_shows_totals_carrying_on_across_a_swap_and_a_rollback() {
 }
 
 #[test]
+fn the_manifest_lets_the_images_user_write_its_volume() {
+    let image = read_to_string(root().join("Dockerfile")).unwrap();
+    let user = image.lines().rev().find_map(|line| line.strip_prefix("USER ")).unwrap();
+    let ids: Vec<u32> = user.split(':').map(|id| id.parse().unwrap()).collect();
+    let manifest = blocks(&read_to_string(root().join("docs/production.md")).unwrap(), "yaml");
+    assert!(ids[0] > 0 && manifest.concat().contains(&format!("fsGroup: {} ", ids[1])));
+}
+
+#[test]
 fn the_manual_shows_real_files() {
     for (page, language, file) in [
         ("README.md", "rust", "plugins/net-total/src/lib.rs"),

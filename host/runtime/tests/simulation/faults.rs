@@ -11,7 +11,7 @@ use wasmill_engine::{Blueprint, Committed, Entries, Records, StoreError};
 use wasmill_pipeline::{Guarantee, Topic};
 use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::*;
-use wasmill_runtime::{Error, MemoryStore, Result, Store, WriteBatch};
+use wasmill_runtime::{Clock, Error, MemoryStore, Result, Store, WriteBatch};
 
 pub struct Fate {
     pub world: Weak<World>,
@@ -69,12 +69,18 @@ impl<T: Send> Drop for Mortal<T> {
     }
 }
 
+/// The cluster is upgraded under the job, and only then gives its topics ids.
+const TOPIC_IDS_SINCE: Duration = Duration::from_secs(3);
 const RETRY: Failing = Some(Error::retry);
 const RESTART: Failing = Some(Error::restart);
 
 impl Log for Flaky<EmbeddedLog> {
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
-        self.1.around(RETRY, || self.0.describe(topics))
+        let mut found = self.1.around(RETRY, || self.0.describe(topics))?;
+        if self.1.world.upgrade().is_some_and(|world| world.clock.elapsed() >= TOPIC_IDS_SINCE) {
+            found.values_mut().for_each(|info| info.id = Some(1));
+        }
+        Ok(found)
     }
 
     fn create(&self, topic: &Topic) -> Result<()> {
