@@ -7,9 +7,9 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 use wasmill_engine::*;
 use wasmill_formats::headers;
-use wasmill_pipeline::{Layout, LogicSource, Partitioning, Pipeline, Step, Topic, TopicRole};
+use wasmill_pipeline::{LogicSource, Partitioning, PhysicalPlan, Pipeline, Step, Topic, TopicRole};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
-use wasmill_runtime::log::{Partition, Subscription};
+use wasmill_runtime::log::{Fetch, Partition};
 use wasmill_runtime::*;
 use wasmill_sandbox::Sandbox;
 use wasmill_store::RocksStore;
@@ -37,7 +37,7 @@ pub struct Outcome {
 }
 
 pub struct Rig {
-    blueprint: Arc<Blueprint>,
+    topology: Arc<Topology>,
     programs: Vec<Arc<dyn Program>>,
     store: Arc<RocksStore>,
     _folder: Folder,
@@ -128,10 +128,10 @@ impl Rig {
             .unwrap_or_else(|error| panic!("{}", error.render(&text, &path)));
         pipeline.input_order = wasmill_pipeline::InputOrder::ByLine;
         let programs = pipeline.steps.iter().map(|step| candidate(step).program).collect();
-        let layout = Layout::new(&pipeline, Partitioning::Single);
-        let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1000));
+        let plan = PhysicalPlan::new(&pipeline, Partitioning::Single);
+        let topology = Arc::new(Topology::without_broker(pipeline, plan, 1000));
         let store = Arc::new(RocksStore::open(&folder.path("state"), 16 << 20).unwrap());
-        Rig { blueprint, programs, store, _folder: folder }
+        Rig { topology, programs, store, _folder: folder }
     }
 
     /// Runs the one task. It commits after every `commit_every` batches, and then may store, evict or start afresh.
@@ -143,17 +143,17 @@ impl Rig {
         let mut records = Records::default();
         for (input, offset) in input.iter().zip(0..) {
             records.push(Record {
-                topic: self.blueprint.layout.source_topics[input.0],
+                topic: self.topology.plan.source_topics[input.0],
                 offset,
                 ..record(input)
             });
         }
         let mut running: Vec<_> =
             self.programs.iter().map(|program| Running::new(1, &**program, true)).collect();
-        let shelf = |(Shelving::Store(store) | Shelving::Global(store))| {
+        let shelf = |(StoreRef::Store(store) | StoreRef::Global(store))| {
             Arc::new(Shelf(self.store.clone(), store as u8)) as _
         };
-        let open = || Task::open(self.blueprint.clone(), 0, 0, shelf).unwrap();
+        let open = || Task::open(self.topology.clone(), 0, 0, shelf).unwrap();
         let (mut task, mut output, mut next, mut batches) = (open(), Vec::new(), 0, 0);
         let mut backlog = WriteBatch::default();
         let is_over = |task: &Task, next| {
@@ -199,7 +199,7 @@ impl Rig {
         output.extend(
             task.outbox()
                 .iter()
-                .map(|record| emission(&self.blueprint.layout.topic(record.topic).name, record)),
+                .map(|record| emission(&self.topology.plan.topic(record.topic).name, record)),
         );
         task.outbox().clear();
         for (store, state) in task.states() {
@@ -215,7 +215,7 @@ impl Rig {
         input: &[Input],
         restarts: Option<fn(Arc<MemoryStore>) -> Arc<MemoryStore>>,
     ) -> Vec<Emission> {
-        let pipeline = &self.blueprint.pipeline;
+        let pipeline = &self.topology.pipeline;
         let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: true };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let sources = pipeline.sources.iter().map(|source| (&*source.topic, TopicRole::Source));
@@ -237,7 +237,7 @@ impl Rig {
                 cluster: None,
             };
             let job = Job::open(
-                Survey::take(pipeline.clone(), &parts.log, &parts.clock, true).unwrap(),
+                TopicValidation::run(pipeline.clone(), &parts.log, &parts.clock, true).unwrap(),
                 parts,
             )
             .unwrap();
@@ -261,7 +261,7 @@ impl Rig {
         }
         let (mut reader, mut output) = (log.reader().unwrap(), [Records::default()]);
         reader
-            .assign(&[Subscription {
+            .assign(&[Fetch {
                 partition: Partition::new("out", 0),
                 offset: None,
                 epoch: None,

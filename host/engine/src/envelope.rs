@@ -4,7 +4,7 @@
 //! in their order, then the value. Numbers are little-endian. Event time is in here so that no
 //! broker setting can change or reject it.
 
-use crate::{Dating, EdgeClock, Record, Row, Window};
+use crate::{Dating, Record, Row, Watermark, Window};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind, headers};
 
@@ -30,7 +30,7 @@ const HAS_WRITER: u8 = 128;
 pub(crate) struct Envelope<'a> {
     pub row: Option<Row<'a>>,
     pub input: Option<&'a [u8]>,
-    pub clock: Option<(u32, EdgeClock)>,
+    pub clock: Option<(u32, Watermark)>,
 }
 
 impl<'a> Envelope<'a> {

@@ -3,7 +3,7 @@
 
 mod batch;
 pub mod builtin;
-mod clock;
+mod combiner;
 mod envelope;
 mod global;
 mod logic;
@@ -18,44 +18,44 @@ mod task;
 mod watermark;
 
 pub use batch::{Batch, Column, Dating, Row, Window};
-pub use clock::EdgeClock;
 pub use envelope::repartitioned_time;
 pub use global::GlobalUpdate;
 pub use logic::*;
 pub use placing::{Owner, owner_of, placing_key};
 pub use records::{Record, Records};
 pub use sorter::{Position, SorterProgress};
-pub use state::{Change, Committed, Entries, State, StoreError, Turn, stored};
+pub use state::{Change, Committed, Entries, State, StoreError, WritePhase, stored};
 pub use steps::aggregate::query::{Keys, Selection, StoredRow, look_up};
 pub use steps::source::event_time;
 pub use steps::trial::try_on_state;
 pub use task::{
-    BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, Shelving, Sweep, Tallies, Tally, Task,
+    BATCH_ROWS_MAX, Fault, Letter, Notice, Origin, Seeding, StoreRef, Sweep, Tallies, Tally, Task,
     WINDOW_HEADERS, backtrace_text, printable,
 };
 pub use task::{Decision, Holding, Silence, SkipOutcome};
+pub use watermark::Watermark;
 
-use wasmill_pipeline::{Layout, Pipeline, TopicId};
+use wasmill_pipeline::{PhysicalPlan, Pipeline, TopicId};
 
 /// The last millisecond of the year 9999. Sums of a few times and durations cannot overflow.
 pub const TIME_MAX: i64 = 253_402_300_799_999;
 
 /// All that is fixed while a job runs.
 #[derive(Debug)]
-pub struct Blueprint {
+pub struct Topology {
     pub pipeline: Pipeline,
-    pub layout: Layout,
-    /// One for each of the layout's topics.
+    pub plan: PhysicalPlan,
+    /// One for each of the plan's topics.
     pub limits: Vec<TopicLimits>,
 }
 
-impl Blueprint {
+impl Topology {
     /// For tasks that no log stands behind: only the size of a record is limited.
     pub fn without_broker(
         pipeline: Pipeline,
-        layout: Layout,
+        plan: PhysicalPlan,
         record_bytes_max: usize,
-    ) -> Blueprint {
+    ) -> Topology {
         let limits = TopicLimits {
             record_bytes_max,
             millis_ahead_max: i64::MAX,
@@ -63,7 +63,7 @@ impl Blueprint {
             retention_millis: None,
             compacted: false,
         };
-        Blueprint { limits: vec![limits; layout.topics.len()], pipeline, layout }
+        Topology { limits: vec![limits; plan.topics.len()], pipeline, plan }
     }
 
     pub fn limits_of(&self, topic: TopicId) -> TopicLimits {

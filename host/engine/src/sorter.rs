@@ -2,7 +2,7 @@
 
 use crate::state::stored::{self, HELD};
 use crate::state::{DUE_MAX, Item, Queue};
-use crate::{Dating, EdgeClock, Failure, Row, State, StoreError};
+use crate::{Dating, Failure, Row, State, StoreError, Watermark};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::Step;
 
@@ -35,10 +35,10 @@ pub(crate) fn due(row: Row, wall: i64) -> i64 {
 
 /// A sorter's clock does not pass the rows that it holds, the first of which is due then.
 #[inline]
-pub(crate) fn held_back(clock: EdgeClock, first_due: i64) -> EdgeClock {
+pub(crate) fn held_back(clock: Watermark, first_due: i64) -> Watermark {
     match first_due {
         i64::MAX => clock,
-        _ => EdgeClock { time: clock.time.min(first_due), quiet: false, ..clock },
+        _ => Watermark { time: clock.time.min(first_due), quiet: false, ..clock },
     }
 }
 

@@ -1,152 +1,85 @@
-//! One clock from those of several inputs: the lowest, unless that input has been waited for in vain.
-//!
-//! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
-//! quiet input only up to where the others were one `quiet` ago, and only if live traffic went
-//! on while it was quiet, or if results wait and it has never had a record though its topic has. Of
-//! a load of old records, the next part or the next topic may come at any time.
+//! Event time on an edge between two nodes.
 
-use crate::clock::{EdgeClock, Tick};
-use std::collections::VecDeque;
-use wasmill_pipeline::Patience;
+use serde::{Deserialize, Serialize};
 
-/// Waits that end within this part of the patience of each other are kept as one.
-const WAITS_PER_PATIENCE: i64 = 16;
-
-/// After this long, an input is passed for old records too, or it could hold windows open for ever.
-pub(crate) const SILENCE_MILLIS_MAX: i64 = 3_600_000;
-
-/// It is not stored. A new one waits afresh, which is safe.
-#[derive(Debug, Clone, Default)]
-pub(crate) struct Watermark {
-    /// By input, once it has been updated.
-    inputs: Vec<Input>,
-    waits: VecDeque<Wait>,
-    updates: u64,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(from = "(i64, u8)", into = "(i64, u8)")]
+pub struct Watermark {
+    /// It never retreats, and is -1 before the first record.
+    pub time: i64,
+    /// Its input has been read to the end and is silent, so other clocks may come to pass it.
+    pub quiet: bool,
+    /// It was last moved by the wall clock, as the source's `idle` asks.
+    pub idle: bool,
+    /// Its topic has no such partition, so nothing can come.
+    pub absent: bool,
+    /// It was last moved for a record from the future, whose time has come since.
+    pub deferred: bool,
+    /// Its topic has had no record in any partition, so a load of it may be about to begin.
+    pub unwritten: bool,
 }
 
-#[derive(Debug, Clone, Copy)]
-struct Input {
-    /// The last update at which it was not quiet.
-    heard: u64,
-    heard_at: i64,
-    /// While it is quiet, it counts as having got this far.
-    passed: i64,
+impl Default for Watermark {
+    fn default() -> Watermark {
+        (-1, 0).into()
+    }
 }
 
-/// At the wall time `due`, inputs that have been quiet since the update `began` are passed up to `time`.
-#[derive(Debug, Clone, Copy)]
-struct Wait {
-    began: u64,
-    due: i64,
-    time: i64,
+impl From<(i64, u8)> for Watermark {
+    fn from((time, flags): (i64, u8)) -> Watermark {
+        let [quiet, idle, absent, deferred, unwritten] =
+            [1, 2, 4, 8, 16].map(|flag| flags & flag != 0);
+        Watermark { time, quiet, idle, absent, deferred, unwritten }
+    }
+}
+
+impl From<Watermark> for (i64, u8) {
+    fn from(Watermark { time, quiet, idle, absent, deferred, unwritten }: Watermark) -> (i64, u8) {
+        let flags = [quiet, idle, absent, deferred, unwritten];
+        (time, flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag)))
+    }
 }
 
 impl Watermark {
-    /// Whether an update may change the clock, though no input has changed.
-    pub fn is_due(&self, wall: i64) -> bool {
-        self.updates == 0 || self.waits.front().is_some_and(|wait| wait.due <= wall)
+    /// Whether it follows records as they happen, and not a load of old ones.
+    pub(crate) fn is_live(&self, wall: i64) -> bool {
+        const DELAY_MILLIS_MAX: i64 = 60_000;
+        self.time >= wall - DELAY_MILLIS_MAX
     }
 
-    /// The time and the number of the input that is furthest behind, of those that count.
-    fn slowest(&self, inputs: &[EdgeClock]) -> Option<(i64, usize)> {
-        let passed = |index: usize| self.inputs.get(index).map_or(-1, |own| own.passed);
-        let held_at = inputs.iter().enumerate().filter_map(|(index, it)| match it.quiet {
-            true if it.idle || it.absent => None,
-            true => Some((it.time.max(passed(index)), index)),
-            false => Some((it.time, index)),
-        });
-        held_at.min()
-    }
-
-    /// The input that holds the clock back, unless all are quiet and level.
-    pub fn holder(&self, inputs: &[EdgeClock]) -> Option<usize> {
-        let behind = self.slowest(inputs).filter(|&(time, _)| time < highest(inputs));
-        behind.map(|(_, index)| index).or(inputs.iter().position(|it| !it.quiet))
-    }
-
-    /// The clock as it stands.
-    pub fn current(&self, inputs: &[EdgeClock]) -> EdgeClock {
-        EdgeClock {
-            time: self.slowest(inputs).map_or(highest(inputs), |(time, _)| time),
-            quiet: self.waits.is_empty() && inputs.iter().all(|it| it.quiet),
-            idle: inputs.iter().any(|it| it.idle),
-            absent: inputs.iter().all(|it| it.absent),
-            deferred: inputs.iter().any(|it| it.deferred),
-            unwritten: inputs.iter().any(|it| it.unwritten),
-        }
-    }
-
-    /// The clock at this wall time. `has_advanced` is whether an input has just moved on in time.
-    pub fn update(
-        &mut self,
-        inputs: &[EdgeClock],
-        has_advanced: bool,
-        wall: i64,
-        patience: Patience,
-    ) -> EdgeClock {
-        self.updates += 1;
-        self.inputs.resize(inputs.len(), Input { heard: 0, heard_at: wall, passed: -1 });
-        // The last update at which any input that is quiet now was not.
-        let mut last_heard = 0;
-        for (own, clock) in self.inputs.iter_mut().zip(inputs) {
-            match clock.quiet {
-                true => last_heard = own.heard.max(last_heard),
-                false => *own = Input { heard: self.updates, heard_at: wall, passed: -1 },
-            }
-        }
-        while let Some(wait) = self.waits.pop_front_if(|wait| wait.due <= wall) {
-            let silent = self.inputs.iter_mut().filter(|own| own.heard < wait.began);
-            silent.for_each(|own| own.passed = own.passed.max(wait.time));
-        }
-        let is_live = inputs.iter().any(|it| it.is_live(wall))
-            && inputs.iter().all(|it| it.quiet || it.is_live(wall));
-        let may_be_passed = |(it, own): &(&EdgeClock, &Input)| {
-            let is_left_behind = is_live || wall - own.heard_at >= SILENCE_MILLIS_MAX;
-            it.quiet
-                && (patience.is_written
-                    || (it.time < 0 && (is_live || (patience.delays_results && !it.unwritten)))
-                    || it.idle
-                    || (has_advanced && is_left_behind))
-        };
-        let others = inputs.iter().zip(&self.inputs).filter(|it| !may_be_passed(it));
-        let others = others.map(|(it, _)| it.time);
-        let (time, clock) = (others.min().unwrap_or(highest(inputs)), self.current(inputs));
-        let is_awaited = |last: &Wait| last.time >= time && last.began > last_heard;
-        if time <= clock.time || self.waits.back().is_some_and(is_awaited) {
-            return clock;
-        }
-        let grain = patience.millis / WAITS_PER_PATIENCE + 1;
-        let due = (wall + patience.millis) / grain * grain + grain;
-        let due = self.waits.pop_back_if(|last| last.due >= due).map_or(due, |last| last.due);
-        self.waits.push_back(Wait { began: self.updates, due, time });
-        EdgeClock { quiet: false, ..clock }
-    }
-
-    /// The ticks of several edges as one, given each edge's clock before its first.
-    pub fn merge_ticks(
-        &mut self,
-        mut clocks: Vec<EdgeClock>,
-        edges: &[&[Tick]],
-        wall: i64,
-        patience: Patience,
-    ) -> Vec<Tick> {
-        let mut all: Vec<_> = (edges.iter().enumerate())
-            .flat_map(|(edge, ticks)| ticks.iter().map(move |tick| (edge, tick)))
-            .collect();
-        all.sort_by_key(|(_, tick)| tick.cause);
-        let of_one_cause = |ticks: &[(usize, &Tick)]| {
-            let mut has_advanced = false;
-            for &(edge, tick) in ticks {
-                has_advanced |= tick.clock.time > clocks[edge].time;
-                clocks[edge] = tick.clock;
-            }
-            let clock = self.update(&clocks, has_advanced, wall, patience);
-            Tick { cause: ticks[0].1.cause, clock }
-        };
-        all.chunk_by(|a, b| a.1.cause == b.1.cause).map(of_one_cause).collect()
+    /// Takes the other's flags, and its time if that is later. Returns whether that changed it.
+    pub(crate) fn follow(&mut self, other: Watermark) -> bool {
+        let next = Watermark { time: self.time.max(other.time), ..other };
+        std::mem::replace(self, next) != next
     }
 }
 
-fn highest(clocks: &[EdgeClock]) -> i64 {
-    clocks.iter().map(|clock| clock.time).max().unwrap_or(-1)
+/// A change of an edge's watermark. It takes effect after all rows with the same cause.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct WatermarkUpdate {
+    pub cause: u32,
+    pub clock: Watermark,
+}
+
+/// The newest timestamp from the future that a source has read since its last timely one. It moves
+/// the clock only as far as the wall clock has got, and only if no timely record comes first.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Ahead {
+    time: i64,
+    /// The wall time at which it next moves the clock, and to which.
+    pub due: i64,
+}
+
+impl Ahead {
+    pub fn note(known: Option<Ahead>, time: i64, wall: i64, patience: i64) -> Ahead {
+        let first = known.unwrap_or(Ahead { time, due: time.min(wall + patience) });
+        Ahead { time: time.max(first.time), ..first }
+    }
+
+    /// The clock, if it is due to move.
+    pub fn take_due(ahead: &mut Option<Ahead>, wall: i64, patience: i64) -> Option<Watermark> {
+        let Ahead { time, due } = ahead.take_if(|ahead| ahead.due <= wall)?;
+        *ahead = (time > due).then(|| Ahead::note(None, time, wall, patience.max(1)));
+        Some(Watermark { time: due, deferred: true, ..Watermark::default() })
+    }
 }

@@ -30,7 +30,7 @@ use rdkafka::{Offset, TopicPartitionList};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Instant;
-use wasmill_engine::Blueprint;
+use wasmill_engine::Topology;
 use wasmill_pipeline::Topic;
 use wasmill_runtime::Result;
 use wasmill_runtime::log::*;
@@ -143,7 +143,7 @@ impl Log for KafkaLog {
     fn append(&self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
         // Kept only if all goes well, so that no failed delivery is left for the next caller.
         let idle = self.appender.lock().take();
-        // A plan is what it writes first after an outage, and no task runs until then.
+        // An assignment is what it writes first after an outage, and no task runs until then.
         let idle = idle.filter(|&(_, at)| !self.inspector.client.has_lost_touch_since(at));
         let idle = idle.map(|(producer, _)| producer);
         let mut producer = idle.map_or_else(|| self.settings.appender().map(Producer::new), Ok)?;
@@ -164,8 +164,8 @@ impl Log for KafkaLog {
         groups::delete(self, group)
     }
 
-    fn join(&self, blueprint: &Blueprint, host: &str) -> Result<Box<dyn Membership>> {
-        Ok(Box::new(membership::KafkaMembership::join(&self.settings, blueprint, host)?))
+    fn join(&self, topology: &Topology, host: &str) -> Result<Box<dyn Membership>> {
+        Ok(Box::new(membership::KafkaMembership::join(&self.settings, topology, host)?))
     }
 
     fn reader(&self) -> Result<Box<dyn Reader>> {
@@ -176,7 +176,7 @@ impl Log for KafkaLog {
         writer::fence(&self.settings, ids)
     }
 
-    fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(writer::KafkaWriter::open(&self.settings, id, blueprint.clone())?))
+    fn writer(&self, id: &str, topology: &Arc<Topology>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(writer::KafkaWriter::open(&self.settings, id, topology.clone())?))
     }
 }

@@ -10,7 +10,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
-use wasmill_engine::Blueprint;
+use wasmill_engine::Topology;
 use wasmill_pipeline::TopicRole;
 use wasmill_runtime::log::{Generation, GroupEvent, Membership};
 use wasmill_runtime::{Error, ErrorKind, Result};
@@ -33,7 +33,7 @@ pub(crate) struct Token {
 
 pub(crate) struct KafkaMembership {
     consumer: Arc<ConsumerHandle>,
-    /// The control topic is first. Every topology has it, so exactly one member is offered it, and plans.
+    /// The control topic is first. Every topology has it, so exactly one member is offered it, and assigns the tasks.
     topics: Vec<String>,
     /// Adding this to the subscription, or taking it out, starts a rebalance.
     extra_topic: String,
@@ -55,11 +55,11 @@ pub(crate) struct KafkaMembership {
 impl KafkaMembership {
     pub fn join(
         settings: &Settings,
-        Blueprint { pipeline, layout, .. }: &Blueprint,
+        Topology { pipeline, plan, .. }: &Topology,
         host: &str,
     ) -> Result<KafkaMembership> {
         // A group keeps the offsets of the topics that it subscribes to.
-        let inputs = layout
+        let inputs = plan
             .topics
             .iter()
             .filter(|topic| matches!(topic.role, TopicRole::Source | TopicRole::Repartition));
@@ -74,7 +74,7 @@ impl KafkaMembership {
             topics: std::iter::once(pipeline.control_topic())
                 .chain(inputs.map(|topic| topic.name.clone()))
                 .collect(),
-            extra_topic: layout.topic(layout.stores[0].changelog).name.clone(),
+            extra_topic: plan.topic(plan.stores[0].changelog).name.clone(),
             has_extra_topic: false,
             revoking: false,
             assigned: false,
@@ -98,11 +98,11 @@ impl KafkaMembership {
         (self.assigned, self.joining_since) = (true, None);
         let (metadata, (number, member)) =
             metadata.zip(identity).ok_or_else(|| Error::refused("the group has no metadata"))?;
-        let plans = self.topics.first().is_some_and(|first| firsts.contains(first));
+        let is_assignor = self.topics.first().is_some_and(|first| firsts.contains(first));
         Ok(Generation {
             number,
             member,
-            plans,
+            is_assignor,
             token: Arc::new(Token { metadata, member: self.consumer.clone() }),
         })
     }

@@ -10,7 +10,7 @@ use rdkafka::config::{ClientConfig, FromClientConfigAndContext, RDKafkaLogLevel}
 use rdkafka::error::KafkaError;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::Blueprint;
+use wasmill_engine::Topology;
 use wasmill_pipeline::{Guarantee, KafkaProperty, Pipeline, TopicRole, TopicSettings};
 use wasmill_runtime::{Error, Result};
 
@@ -234,17 +234,17 @@ impl Settings {
             .transpose()
     }
 
-    pub(crate) fn writer(&self, id: &str, blueprint: &Blueprint) -> Result<ProducerHandle> {
+    pub(crate) fn writer(&self, id: &str, topology: &Topology) -> Result<ProducerHandle> {
         // A topic's limit applies to whole batches, and librdkafka does not split a rejected one.
-        let limits = blueprint
-            .layout
+        let limits = topology
+            .plan
             .topic_ids()
-            .filter(|&id| blueprint.layout.topic(id).role != TopicRole::Source);
-        let limits: Vec<_> = limits.map(|id| blueprint.limits_of(id).record_bytes_max).collect();
+            .filter(|&id| topology.plan.topic(id).role != TopicRole::Source);
+        let limits: Vec<_> = limits.map(|id| topology.limits_of(id).record_bytes_max).collect();
         let batch_bytes = limits.iter().copied().fold(1_000_000, usize::min).max(1);
         let largest_kib = limits.iter().copied().max().unwrap_or(0) / 1024 + 1;
         let timeout = self.transaction_timeout.as_millis().to_string();
-        let guarantee = match blueprint.pipeline.guarantee {
+        let guarantee = match topology.pipeline.guarantee {
             Guarantee::ExactlyOnce => ("transactional.id", id),
             Guarantee::AtLeastOnce => ("enable.idempotence", "true"),
         };

@@ -12,7 +12,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::producer::{Producer as _, PurgeConfig};
 use std::sync::Arc;
 use std::time::Instant;
-use wasmill_engine::{Blueprint, Record, Records};
+use wasmill_engine::{Record, Records, Topology};
 use wasmill_pipeline::{Guarantee, TopicRole};
 use wasmill_runtime::log::{Generation, Notes, Positions, Receipt, Writer};
 use wasmill_runtime::{Error, Result};
@@ -23,7 +23,7 @@ pub(crate) struct KafkaWriter {
     producer: Producer,
     /// By topic. Sources have none.
     outlets: Vec<usize>,
-    blueprint: Arc<Blueprint>,
+    topology: Arc<Topology>,
     transactional: bool,
     in_transaction: bool,
     /// Without transactions, the offsets to commit and the member that does it.
@@ -31,9 +31,9 @@ pub(crate) struct KafkaWriter {
 }
 
 impl KafkaWriter {
-    pub fn open(settings: &Settings, id: &str, blueprint: Arc<Blueprint>) -> Result<KafkaWriter> {
-        let mut producer = Producer::new(settings.writer(id, &blueprint)?);
-        let transactional = blueprint.pipeline.guarantee == Guarantee::ExactlyOnce;
+    pub fn open(settings: &Settings, id: &str, topology: Arc<Topology>) -> Result<KafkaWriter> {
+        let mut producer = Producer::new(settings.writer(id, &topology)?);
+        let transactional = topology.pipeline.guarantee == Guarantee::ExactlyOnce;
         if transactional {
             producer
                 .client
@@ -41,10 +41,10 @@ impl KafkaWriter {
                 .map_err(failed_to(&format!("start transactions with the id `{id}`")))?;
         }
         let mut is_answered = true;
-        let mut outlets = vec![usize::MAX; blueprint.layout.topics.len()];
+        let mut outlets = vec![usize::MAX; topology.plan.topics.len()];
         for (outlet, topic) in outlets
             .iter_mut()
-            .zip(&blueprint.layout.topics)
+            .zip(&topology.plan.topics)
             .filter(|(_, topic)| topic.role != TopicRole::Source)
         {
             *outlet = producer.outlet(&topic.name)?;
@@ -59,7 +59,7 @@ impl KafkaWriter {
         Ok(KafkaWriter {
             producer,
             outlets,
-            blueprint,
+            topology,
             transactional,
             in_transaction: false,
             offsets: None,
@@ -81,7 +81,7 @@ impl KafkaWriter {
             let (start, record) = (next, records.get(next));
             let outlet = self.outlets[record.topic.0 as usize];
             next += 1;
-            let role = self.blueprint.layout.topic(record.topic).role;
+            let role = self.topology.plan.topic(record.topic).role;
             if role != TopicRole::Changelog {
                 // librdkafka takes 0 for "now". The nearest time that it can write is 1 ms.
                 let time = if role == TopicRole::Sink { record.time.max(1) } else { record.time };

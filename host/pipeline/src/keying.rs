@@ -1,7 +1,7 @@
 //! State from 0.1.0 has JSON keys as they were spelled, and tables that lost their history in a
 //! transform. Whatever shares keys with such state goes on in that way, so that it stays reachable.
 
-use crate::{EdgeKind, Input, Layout, Op, Pipeline, Producer, Shape, Source, Step};
+use crate::{EdgeKind, Input, Op, PhysicalPlan, Pipeline, Producer, Shape, Source, Step};
 use wasmill_formats::{Format, Keying};
 
 /// The entry of a store's shape which says that its keys are spelled by value.
@@ -32,16 +32,16 @@ impl Step {
 
 impl Pipeline {
     /// Fits it to the shapes that its stores' changelogs were declared with. Returns whether that
-    /// changed anything, so that the layout must be planned again.
+    /// changed anything, so that the pipeline must be planned again.
     pub fn keep_stored_keying<'a>(
         &mut self,
-        layout: &Layout,
+        plan: &PhysicalPlan,
         stored: impl Fn(&str) -> Option<&'a Shape>,
     ) -> bool {
         let mut spelled = Vec::new();
-        for node in layout.stages.iter().flat_map(|stage| &stage.nodes) {
+        for node in plan.stages.iter().flat_map(|stage| &stage.nodes) {
             let Some((index, store)) = node.work.step().zip(node.store) else { continue };
-            let shape = stored(&layout.topic(layout.stores[store].changelog).name);
+            let shape = stored(&plan.topic(plan.stores[store].changelog).name);
             let Some(shape) = shape.filter(|shape| !shape.contains_key(MARK)) else { continue };
             let step = &mut self.steps[index];
             if !step.stores_keys() {

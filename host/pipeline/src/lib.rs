@@ -1,5 +1,5 @@
 //! From a pipeline file to a checked [`Pipeline`], and from that and its topics' partition counts
-//! to a [`Layout`] of stages, stores and internal topics.
+//! to a [`PhysicalPlan`] of stages, stores and internal topics.
 
 mod check;
 mod config;
@@ -10,8 +10,8 @@ mod file;
 mod grace;
 mod identity;
 mod keying;
-mod layout;
 mod model;
+mod plan;
 mod schema;
 mod secrets;
 mod surroundings;
@@ -22,8 +22,8 @@ mod words;
 pub use config::{Config, Variables};
 pub use diagnostic::{Diagnostic, nearest};
 pub use identity::{Identity, Keying, Provenance};
-pub use layout::*;
 pub use model::*;
+pub use plan::*;
 pub use schema::schema;
 pub use secrets::Secret;
 pub use surroundings::*;

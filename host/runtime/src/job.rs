@@ -1,19 +1,19 @@
 //! What a host's threads share.
 
-use crate::control::{Contact, Control, Hello, Replays, Share, TaskId};
+use crate::control::{Contact, Control, Replays, Share, Subscription, TaskId};
+use crate::deploy::Versions;
 use crate::homes::Fits;
 use crate::log::{Offsets, Partition, TopicInfo};
-use crate::orders::Desk;
-use crate::shelf::{self, Shelf};
-use crate::versions::Versions;
-use crate::watch::Watch;
-use crate::{Clock, Log, Peers, Result, Store, Survey};
+use crate::mailbox::Mailbox;
+use crate::storage::store_partition::{self, StorePartition};
+use crate::topics::watch::Watch;
+use crate::{Clock, Log, Peers, Result, Store, TopicValidation};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
-use wasmill_engine::{Blueprint, Loader};
+use wasmill_engine::{Loader, Topology};
 use wasmill_pipeline::{Step, TopicId};
 
 /// The outside world, as one host has it.
@@ -44,14 +44,14 @@ pub struct Cluster {
     pub keeps_unused: Duration,
 }
 
-/// This host's part of the plan that its workers have been given.
+/// This host's part of the assignment that its workers have been given.
 pub(crate) struct Placement {
     pub generation: i32,
     pub share: Share,
 }
 
 pub struct Job {
-    pub blueprint: Arc<Blueprint>,
+    pub topology: Arc<Topology>,
     pub(crate) parts: Parts,
     /// By topic: where a reset has put a source's start.
     pub(crate) starts: BTreeMap<String, i64>,
@@ -62,7 +62,7 @@ pub struct Job {
     pub(crate) watch: Mutex<Watch>,
     /// By step.
     pub(crate) versions: Vec<Versions>,
-    pub(crate) desks: Vec<Desk>,
+    pub(crate) mailboxes: Vec<Mailbox>,
     /// Nothing while the group rebalances.
     pub(crate) placement: Mutex<Option<Arc<Placement>>>,
     /// When each followed task's copy was last known to be complete.
@@ -70,9 +70,9 @@ pub struct Job {
     /// Held while a standby writes its stores, and while its tasks are taken back.
     pub(crate) standby_writes: Mutex<()>,
     /// What the host has to say of itself, until that is posted.
-    pub(crate) next_hello: Mutex<Option<Hello>>,
-    /// The generation that this host has to post a plan for.
-    pub(crate) to_plan: Mutex<Option<i32>>,
+    pub(crate) next_subscription: Mutex<Option<Subscription>>,
+    /// The generation that this host has to post an assignment for.
+    pub(crate) to_assign: Mutex<Option<i32>>,
     /// The generation whose tasks wait for its file to enter the roster.
     pub(crate) to_enter: Mutex<Option<i32>>,
     /// The source topics that are not known to have had a record.
@@ -96,37 +96,37 @@ pub struct Job {
 
 impl Job {
     /// Creates the internal topics. Each step then needs a version: see [`Job::adopt`].
-    pub fn open(survey: Survey, parts: Parts) -> Result<Arc<Job>> {
+    pub fn open(validation: TopicValidation, parts: Parts) -> Result<Arc<Job>> {
         let ids_given = AtomicU64::new(0);
-        let (blueprint, control, watch) =
-            survey.provision(&parts.log, &parts.clock, || new_id(&parts, &ids_given))?;
-        let ledger = control.ledger();
-        let (starts, imported_offsets) = (ledger.starts.clone(), ledger.imported_offsets.clone());
-        let (job_id, replays_before) = (ledger.job_id.clone(), ledger.replays_before.clone());
-        drop(ledger);
-        shelf::claim(&*parts.store, job_id.as_deref().unwrap_or_default())?;
-        let tasks: usize =
-            blueprint.layout.stages.iter().map(|stage| stage.partitions as usize).sum();
+        let (topology, control, watch) =
+            validation.provision(&parts.log, &parts.clock, || new_id(&parts, &ids_given))?;
+        let metadata = control.metadata();
+        let (starts, imported_offsets) =
+            (metadata.starts.clone(), metadata.imported_offsets.clone());
+        let (job_id, replays_before) = (metadata.job_id.clone(), metadata.replays_before.clone());
+        drop(metadata);
+        store_partition::claim(&*parts.store, job_id.as_deref().unwrap_or_default())?;
+        let tasks: usize = topology.plan.stages.iter().map(|stage| stage.partitions as usize).sum();
         Ok(Arc::new(Job {
-            versions: blueprint.pipeline.steps.iter().map(|_| Versions::default()).collect(),
+            versions: topology.pipeline.steps.iter().map(|_| Versions::default()).collect(),
             topics: watch.at_start(),
-            fits: Mutex::new(Fits::new(&blueprint.layout)),
-            unwritten: Mutex::new(blueprint.layout.source_topics.iter().copied().collect()),
-            blueprint: Arc::new(blueprint),
+            fits: Mutex::new(Fits::new(&topology.plan)),
+            unwritten: Mutex::new(topology.plan.source_topics.iter().copied().collect()),
+            topology: Arc::new(topology),
             starts,
             imported_offsets,
             replays_before,
             control,
             watch: Mutex::new(watch),
-            desks: (0..parts.threads_max.clamp(1, tasks))
-                .map(|_| Desk::new(parts.store.clone()))
+            mailboxes: (0..parts.threads_max.clamp(1, tasks))
+                .map(|_| Mailbox::new(parts.store.clone()))
                 .collect(),
             parts,
             placement: Mutex::new(None),
             copies: Mutex::default(),
             standby_writes: Mutex::default(),
-            next_hello: Mutex::default(),
-            to_plan: Mutex::default(),
+            next_subscription: Mutex::default(),
+            to_assign: Mutex::default(),
             to_enter: Mutex::default(),
             to_fence: Mutex::default(),
             waits: Mutex::default(),
@@ -141,7 +141,7 @@ impl Job {
 
     /// How many workers the job needs driven.
     pub fn workers(&self) -> usize {
-        self.desks.len()
+        self.mailboxes.len()
     }
 
     /// Has the workers commit and stop, and the host leave the group.
@@ -156,7 +156,7 @@ impl Job {
 
     /// The requests to replay dead letters.
     pub(crate) fn replays(&self) -> Arc<Replays> {
-        self.control.ledger().replays.clone()
+        self.control.metadata().replays.clone()
     }
 
     pub(crate) fn placement(&self) -> Option<Arc<Placement>> {
@@ -164,7 +164,7 @@ impl Job {
     }
 
     pub(crate) fn writer_id(&self, host: &str, worker: usize) -> String {
-        format!("{}-{host}-{worker}", self.blueprint.pipeline.name)
+        format!("{}-{host}-{worker}", self.topology.pipeline.name)
     }
 
     pub fn is_stopping(&self) -> bool {
@@ -172,7 +172,7 @@ impl Job {
     }
 
     pub(crate) fn step(&self, index: usize) -> &Step {
-        &self.blueprint.pipeline.steps[index]
+        &self.topology.pipeline.steps[index]
     }
 
     pub(crate) fn new_id(&self) -> String {
@@ -184,30 +184,37 @@ impl Job {
         self.parts.clock.wall().saturating_sub(self.topics[topic.0 as usize].tombstone_millis)
     }
 
-    pub(crate) fn shelves(&self, (stage, partition): TaskId) -> impl Iterator<Item = Shelf> {
-        self.blueprint
-            .layout
+    pub(crate) fn store_partitions(
+        &self,
+        (stage, partition): TaskId,
+    ) -> impl Iterator<Item = StorePartition> {
+        self.topology
+            .plan
             .stores_of(stage, partition)
             .into_iter()
-            .map(move |store| self.shelf(store, partition))
+            .map(move |store| self.store_partition(store, partition))
     }
 
     pub(crate) fn partition(&self, topic: TopicId, index: u32) -> Partition {
-        Partition::new(&self.blueprint.layout.topic(topic).name, index)
+        Partition::new(&self.topology.plan.topic(topic).name, index)
     }
 
     pub(crate) fn partitions(&self, topic: TopicId) -> Vec<Partition> {
-        let count = self.blueprint.layout.topic(topic).partitions;
+        let count = self.topology.plan.topic(topic).partitions;
         (0..count).map(|index| self.partition(topic, index)).collect()
     }
 
-    /// Call before reading a shelf that a worker owns.
-    pub(crate) fn store_backlogs(&self) -> Result<()> {
-        Ok(self.desks.iter().try_for_each(|desk| desk.backlog.store())?)
+    /// Call before reading a store partition that a worker owns.
+    pub(crate) fn store_write_behind(&self) -> Result<()> {
+        Ok(self.mailboxes.iter().try_for_each(|mailbox| mailbox.write_behind.store())?)
     }
 
-    pub(crate) fn shelf(&self, store: usize, partition: u32) -> Shelf {
-        Shelf::new(self.parts.store.clone(), &self.blueprint.layout.stores[store].name, partition)
+    pub(crate) fn store_partition(&self, store: usize, partition: u32) -> StorePartition {
+        StorePartition::new(
+            self.parts.store.clone(),
+            &self.topology.plan.stores[store].name,
+            partition,
+        )
     }
 }
 

@@ -3,61 +3,47 @@
 //! A [`Host`], its [`Service`]s and its [`Worker`]s are step functions. They start no threads: the binary drives each
 //! from one, and tests drive them all from a seed.
 
-mod backlog;
-mod budget;
+mod admin;
+mod assignor;
 mod cluster;
 mod control;
+mod coordinator;
+mod deploy;
 pub mod embedded;
 mod error;
-mod globals;
 mod homes;
-mod host;
-mod import;
-mod incidents;
 mod job;
-mod letters;
 pub mod log;
-mod meters;
-mod orders;
-mod plan;
-mod provision;
-mod reading;
-mod remains;
-mod restore;
+mod mailbox;
 mod roster;
 mod service;
-mod shelf;
-mod skipping;
 pub mod status;
-mod store;
-mod truncation;
-mod versions;
-mod watch;
+mod storage;
+mod topics;
 mod worker;
-mod write_batch;
 
-pub use budget::store_memory;
+pub use admin::import::Import;
+pub use admin::incidents::IncidentFile;
+pub use admin::letters::DeadLetters;
+pub use admin::reset::JobReset;
+pub use admin::skipping::{Passed, Passing, Skip};
 pub use cluster::{Found, Peers, Question};
 pub use control::{Contact, Reason, Role};
-pub use error::{Error, ErrorKind, Result};
-pub use host::Host;
-pub use import::Import;
-pub use incidents::IncidentFile;
-pub use job::{Cluster, Job, Parts};
-pub use letters::DeadLetters;
-pub use log::Log;
-pub use meters::{Latencies, Meters};
-pub use provision::{Survey, control_topic};
-pub use remains::Remains;
-pub use service::Service;
-pub use skipping::{Passed, Passing, Skip};
-pub use store::{MemoryStore, Store};
-pub use versions::{
+pub use coordinator::Host;
+pub use deploy::{
     COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Difference, History, Manner,
     ShadowRunner, ShadowStatus, Takeover, VersionStatus,
 };
+pub use error::{Error, ErrorKind, Result};
+pub use job::{Cluster, Job, Parts};
+pub use log::Log;
+pub use service::Service;
+pub use status::meters::{Latencies, Meters};
+pub use storage::budget::store_memory;
+pub use storage::store::{MemoryStore, Store};
+pub use storage::write_batch::WriteBatch;
+pub use topics::provision::{TopicValidation, control_topic};
 pub use worker::Worker;
-pub use write_batch::WriteBatch;
 
 use std::time::Duration;
 

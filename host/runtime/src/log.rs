@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, mpsc};
 use std::time::Duration;
-use wasmill_engine::{Blueprint, Records, TopicLimits};
+use wasmill_engine::{Records, TopicLimits, Topology};
 use wasmill_pipeline::{Topic, TopicId};
 
 /// What internal topics are created to take, before framing.
@@ -165,12 +165,12 @@ pub trait Log: Send + Sync {
 
     fn delete_group(&self, group: &str) -> Result<()>;
 
-    fn join(&self, blueprint: &Blueprint, host: &str) -> Result<Box<dyn Membership>>;
+    fn join(&self, topology: &Topology, host: &str) -> Result<Box<dyn Membership>>;
 
     fn reader(&self) -> Result<Box<dyn Reader>>;
 
     /// Ends any transaction that an earlier writer with this id left open, and fences that writer.
-    fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>>;
+    fn writer(&self, id: &str, topology: &Arc<Topology>) -> Result<Box<dyn Writer>>;
 
     /// Does that for writers that will not come back, so that readers need not wait for a timeout.
     fn fence(&self, ids: &[String]) -> Result<()>;
@@ -178,7 +178,7 @@ pub trait Log: Send + Sync {
 
 /// A partition to read, and where its records go.
 #[derive(Debug, Clone)]
-pub struct Subscription {
+pub struct Fetch {
     pub partition: Partition,
     /// `None` is the beginning.
     pub offset: Option<i64>,
@@ -191,7 +191,7 @@ pub struct Subscription {
 /// Reads committed records. It answers `Restart` if a partition has been truncated, or if it has
 /// stalled where a new reader would not. After an error, drop it with what it has just handed over.
 pub trait Reader: Send {
-    fn assign(&mut self, subscriptions: &[Subscription]) -> Result<()>;
+    fn assign(&mut self, fetches: &[Fetch]) -> Result<()>;
 
     fn unassign(&mut self, partitions: &[Partition]) -> Result<()>;
 
@@ -247,8 +247,8 @@ pub struct Receipt {
 pub struct Generation {
     pub number: i32,
     pub member: String,
-    /// Whether this member is to post the generation's plan.
-    pub plans: bool,
+    /// Whether this member is to post the generation's assignment.
+    pub is_assignor: bool,
     /// Whatever the log needs to check a commit against this generation.
     pub token: Arc<dyn Any + Send + Sync>,
 }

@@ -4,7 +4,7 @@ use parking_lot::Mutex;
 use std::time::{Duration, Instant};
 
 #[derive(Clone, Copy)]
-pub(crate) enum Place {
+pub(crate) enum Section {
     Outside,
     Boundary,
     Plugin,
@@ -12,7 +12,7 @@ pub(crate) enum Place {
 }
 
 /// For calls on one thread.
-pub struct Meter(Mutex<(Place, Instant, [Duration; 4])>);
+pub struct Meter(Mutex<(Section, Instant, [Duration; 4])>);
 
 /// Time since the last reading.
 pub struct Reading {
@@ -24,17 +24,20 @@ pub struct Reading {
 
 impl Meter {
     pub(crate) fn new() -> Meter {
-        Meter(Mutex::new((Place::Outside, Instant::now(), Default::default())))
+        Meter(Mutex::new((Section::Outside, Instant::now(), Default::default())))
     }
 
-    pub(crate) fn enter(&self, next: Place) {
-        let ((place, since, spent), now) = (&mut *self.0.lock(), Instant::now());
-        spent[*place as usize] += now - *since;
-        (*place, *since) = (next, now);
+    pub(crate) fn enter(&self, next: Section) {
+        let ((section, since, spent), now) = (&mut *self.0.lock(), Instant::now());
+        spent[*section as usize] += now - *since;
+        (*section, *since) = (next, now);
     }
 
     pub fn take(&self) -> Reading {
         let spent = std::mem::take(&mut self.0.lock().2);
-        Reading { boundary: spent[Place::Boundary as usize], plugin: spent[Place::Plugin as usize] }
+        Reading {
+            boundary: spent[Section::Boundary as usize],
+            plugin: spent[Section::Plugin as usize],
+        }
     }
 }

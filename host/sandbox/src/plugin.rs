@@ -3,7 +3,7 @@
 use crate::compiler::compile;
 use crate::guest::Guest;
 use crate::logging::Log;
-use crate::meter::{Meter, Place};
+use crate::meter::{Meter, Section};
 use crate::runner::*;
 use crate::{abi, cache};
 use std::path::Path;
@@ -209,9 +209,9 @@ impl Compiled {
         if let Some(meter) = self.meter.clone() {
             store.call_hook(move |_, hook| {
                 meter.enter(match hook {
-                    CallHook::CallingWasm | CallHook::ReturningFromHost => Place::Plugin,
-                    CallHook::CallingHost => Place::Imports,
-                    CallHook::ReturningFromWasm => Place::Boundary,
+                    CallHook::CallingWasm | CallHook::ReturningFromHost => Section::Plugin,
+                    CallHook::CallingHost => Section::Imports,
+                    CallHook::ReturningFromWasm => Section::Boundary,
                 });
                 Ok(())
             });

@@ -2,7 +2,7 @@
 
 use crate::abi::{self, Outcome};
 use crate::guest::Guest;
-use crate::meter::Place;
+use crate::meter::Section;
 use crate::plugin::{Binder, Compiled, Instance};
 use bytemuck::cast_slice;
 use std::sync::Arc;
@@ -94,11 +94,11 @@ impl<E: Exports> Runner<E> {
             .map_err(|error| StoreError(format!("step `{}`: {error}", self.compiled.setup.step)))?,
         };
         let exports = instance.exports;
-        let enter = |place| self.compiled.meter.iter().for_each(|meter| meter.enter(place));
-        enter(Place::Boundary);
+        let enter = |section| self.compiled.meter.iter().for_each(|meter| meter.enter(section));
+        enter(Section::Boundary);
         let answer = Guest::enter(&mut instance.store, cells, |store| call(exports, store));
         let checked = answer.and_then(|(answer,)| check(answer?));
-        enter(Place::Outside);
+        enter(Section::Outside);
         let checked = checked.map_err(|failure| failure.masked(&self.compiled.setup.variables))?;
         self.instance = Some(instance);
         Ok(checked)

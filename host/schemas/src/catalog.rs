@@ -20,12 +20,12 @@ pub(crate) struct Catalog {
     registry: Arc<Registry>,
     /// It tells the registry in which context an id is meant.
     subject: String,
-    shelf: Mutex<Shelf>,
+    cache: Mutex<SchemaCache>,
     arrived: Condvar,
 }
 
 #[derive(Default)]
-struct Shelf {
+struct SchemaCache {
     entries: HashMap<SchemaId, Entry>,
     warned_at: Option<Instant>,
 }
@@ -38,30 +38,30 @@ enum Entry {
 
 impl Catalog {
     pub fn new(registry: Arc<Registry>, subject: String) -> Arc<Catalog> {
-        Arc::new(Catalog { registry, subject, shelf: Mutex::default(), arrived: Condvar::new() })
+        Arc::new(Catalog { registry, subject, cache: Mutex::default(), arrived: Condvar::new() })
     }
 
     pub fn get(self: &Arc<Self>, id: SchemaId) -> Result<Arc<Schema>, Undecoded> {
-        let mut shelf = self.shelf.lock();
-        match shelf.entries.get(&id) {
+        let mut cache = self.cache.lock();
+        match cache.entries.get(&id) {
             Some(Entry::Found(schema)) => return Ok(schema.clone()),
             Some(Entry::Refused(reason, at)) if at.elapsed() < REFUSAL_LIFE => {
                 return Err(reason.clone().into());
             }
             Some(Entry::Fetching) => {}
             _ => {
-                shelf.make_room();
+                cache.make_room();
                 let catalog = self.clone();
                 if std::thread::Builder::new()
                     .name("registry".into())
                     .spawn(move || catalog.fetch(id))
                     .is_ok()
                 {
-                    shelf.entries.insert(id, Entry::Fetching);
+                    cache.entries.insert(id, Entry::Fetching);
                 }
             }
         }
-        self.arrived.wait_for(&mut shelf, WAIT);
+        self.arrived.wait_for(&mut cache, WAIT);
         Err(Undecoded::Waiting)
     }
 
@@ -76,7 +76,7 @@ impl Catalog {
             Ok(schema) => Some(Entry::Found(schema.into())),
             Err(Error::Invalid(reason)) => Some(Entry::Refused(reason, Instant::now())),
             Err(error) => {
-                let warned_at = &mut self.shelf.lock().warned_at;
+                let warned_at = &mut self.cache.lock().warned_at;
                 if warned_at.is_none_or(|at| at.elapsed() > WARN_INTERVAL) {
                     *warned_at = Some(Instant::now());
                     tracing::warn!("{error}; records with schema {id} wait");
@@ -85,17 +85,17 @@ impl Catalog {
             }
         };
         match entry {
-            Some(entry) => drop(self.shelf.lock().entries.insert(id, entry)),
+            Some(entry) => drop(self.cache.lock().entries.insert(id, entry)),
             None => {
                 std::thread::sleep(RETRY_DELAY);
-                self.shelf.lock().entries.remove(&id);
+                self.cache.lock().entries.remove(&id);
             }
         }
         self.arrived.notify_all();
     }
 }
 
-impl Shelf {
+impl SchemaCache {
     /// One at a time, or a batch with many ids might never have them all.
     fn make_room(&mut self) {
         if self.entries.len() < ENTRIES_MAX {

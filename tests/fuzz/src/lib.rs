@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 use wasmill_engine::*;
-use wasmill_pipeline::{Layout, Partitioning, Pipeline, Step, TopicId};
+use wasmill_pipeline::{Partitioning, PhysicalPlan, Pipeline, Step, TopicId};
 use wasmill_runtime::MemoryStore;
 
 const STEPS: [&str; 9] = [
@@ -35,21 +35,16 @@ pub fn builtin_for(step: &Step) -> Option<Arc<dyn Program>> {
 
 /// Runs each stage on `store`, with a few sound records in each source and `extra` in every topic. Errors are fine.
 pub fn run(pipeline: Pipeline, program: &dyn Program, store: Arc<MemoryStore>, extra: &[&[u8]]) {
-    let layout = Layout::new(&pipeline, Partitioning::Counts(&|_| 1));
-    let blueprint = Arc::new(Blueprint::without_broker(pipeline, layout, 1 << 20));
+    let plan = PhysicalPlan::new(&pipeline, Partitioning::Counts(&|_| 1));
+    let topology = Arc::new(Topology::without_broker(pipeline, plan, 1 << 20));
     let running = &mut [Running::new(1, program, false)];
-    let _ = look_up(&blueprint.pipeline.steps[0], &*store, &Selection::first(8), &mut running[0]);
-    for stage in 0..blueprint.layout.stages.len() {
+    let _ = look_up(&topology.pipeline.steps[0], &*store, &Selection::first(8), &mut running[0]);
+    for stage in 0..topology.plan.stages.len() {
         let mut records = Records::default();
-        for topic in blueprint.layout.inputs_of(stage, 0) {
-            add_records(
-                &mut records,
-                topic,
-                blueprint.layout.source_topics.contains(&topic),
-                extra,
-            );
+        for topic in topology.plan.inputs_of(stage, 0) {
+            add_records(&mut records, topic, topology.plan.source_topics.contains(&topic), extra);
         }
-        let _ = Task::open(blueprint.clone(), stage, 0, |_| store.clone()).and_then(|mut task| {
+        let _ = Task::open(topology.clone(), stage, 0, |_| store.clone()).and_then(|mut task| {
             let mut next = 0;
             for _ in 0..4 {
                 next = task.process(&records, next..records.len(), running, 100)?;

@@ -42,7 +42,7 @@ fn run(lines: &str) -> Result<()> {
     };
     log.append(&pipeline.control_topic(), &lines.lines().map(posting).collect::<Vec<_>>())?;
     let (clock, store): (Arc<dyn Clock>, _) = (outside.clone(), Arc::new(MemoryStore::default()));
-    let survey = Survey::take(pipeline.clone(), &log, &clock, false)?;
+    let validation = TopicValidation::run(pipeline.clone(), &log, &clock, false)?;
     let parts = Parts {
         log,
         store,
@@ -55,7 +55,7 @@ fn run(lines: &str) -> Result<()> {
         is_on_files: false,
         cluster: None,
     };
-    let job = Job::open(survey, parts)?;
+    let job = Job::open(validation, parts)?;
     let count = Candidate::load(
         Code::Builtin("count".into()),
         pipeline.steps[0].config.clone(),

@@ -15,7 +15,7 @@ const LISTING_BYTES: usize = 12;
 
 /// An entry whose expiry is yet to be queued.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) struct Doomed {
+pub(super) struct ScheduledExpiry {
     queue: Queue,
     due: i64,
     id: Id,
@@ -36,22 +36,27 @@ fn lease_key(target: &[u8]) -> Vec<u8> {
 impl State {
     /// Has a new entry expire, for good. A commit lists many of these in one queue entry, and leaves
     /// out those that have gone by then.
-    pub(crate) fn doom(&mut self, id: Id, queue: Queue, due: i64) -> Result<(), Failure> {
+    pub(crate) fn schedule_expiry(
+        &mut self,
+        id: Id,
+        queue: Queue,
+        due: i64,
+    ) -> Result<(), Failure> {
         // Here, since a commit cannot blame a record.
         self.check_size(QUEUED_BYTES + self.key(id).len())?;
         if !self.table[id].maybe_committed {
-            self.doomed.push(Doomed { queue, due, id });
+            self.scheduled.push(ScheduledExpiry { queue, due, id });
         }
         Ok(())
     }
 
-    pub(crate) fn queue_doomed(&mut self) -> Result<(), Failure> {
-        let mut doomed = std::mem::take(&mut self.doomed);
-        doomed.retain(|it| self.value(it.id).is_some());
-        doomed.sort_unstable();
-        doomed.dedup();
+    pub(crate) fn queue_scheduled(&mut self) -> Result<(), Failure> {
+        let mut scheduled = std::mem::take(&mut self.scheduled);
+        scheduled.retain(|it| self.value(it.id).is_some());
+        scheduled.sort_unstable();
+        scheduled.dedup();
         let mut page = Vec::new();
-        let mut rest = &doomed[..];
+        let mut rest = &scheduled[..];
         while let [first, later @ ..] = rest {
             let room = (self.entry_bytes_max / 2)
                 .min(PAGE_BYTES_MAX)
@@ -103,7 +108,7 @@ impl State {
         Ok(deleted)
     }
 
-    /// As [`doom`](Self::doom), for one that [`dequeue`](Self::dequeue) may spare.
+    /// As [`schedule_expiry`](Self::schedule_expiry), for one that [`dequeue`](Self::dequeue) may spare.
     pub(crate) fn expire_at(
         &mut self,
         queue: Queue,

@@ -13,15 +13,15 @@ mod runs;
 mod scan;
 pub mod stored;
 mod table;
-mod turn;
+mod write_phase;
 
 pub(crate) use plugin_value::PluginValue;
 pub(crate) use queue::{DUE_MAX, Item, Queue};
 pub(crate) use table::Id;
-pub use turn::Turn;
+pub use write_phase::WritePhase;
 
 use crate::Failure;
-use expiry::Doomed;
+use expiry::ScheduledExpiry;
 use queue::{Head, QUEUES};
 use runs::Runs;
 use std::sync::Arc;
@@ -79,7 +79,7 @@ pub struct State {
     dirty_bytes: usize,
     pinned: Vec<Id>,
     heads: [Head; QUEUES],
-    doomed: Vec<Doomed>,
+    scheduled: Vec<ScheduledExpiry>,
     undo: Vec<Undo>,
     undo_values: Vec<u8>,
     /// As of the last commit, and since then.
@@ -98,7 +98,7 @@ pub(crate) struct StateMark {
     undo: usize,
     dirty: usize,
     dirty_bytes: usize,
-    doomed: usize,
+    scheduled: usize,
     next_due: [i64; QUEUES],
 }
 
@@ -247,7 +247,7 @@ impl State {
             undo: self.undo.len(),
             dirty: self.dirty.len(),
             dirty_bytes: self.dirty_bytes,
-            doomed: self.doomed.len(),
+            scheduled: self.scheduled.len(),
             next_due: self.heads.each_ref().map(|head| head.due),
         }
     }
@@ -262,14 +262,14 @@ impl State {
         self.undo_values = values;
         self.dirty.drain(mark.dirty..).for_each(|id| self.table[id].is_dirty = false);
         self.dirty_bytes = mark.dirty_bytes;
-        self.doomed.truncate(mark.doomed);
+        self.scheduled.truncate(mark.scheduled);
     }
 
     /// Gives up every mark.
     pub fn forget_undo(&mut self) {
         self.undo.clear();
         self.undo_values.clear();
-        self.table.tick();
+        self.table.update();
     }
 
     pub fn is_dirty(&self) -> bool {
@@ -316,7 +316,7 @@ impl State {
         }
         self.has_cells |= std::mem::take(&mut self.has_written_cells);
         self.dirty_bytes = 0;
-        (self.undo, self.undo_values, self.doomed) = Default::default();
+        (self.undo, self.undo_values, self.scheduled) = Default::default();
     }
 
     /// Call right after a commit, once the store below has that and all before it.
@@ -340,7 +340,7 @@ impl State {
             + self.runs.bytes()
             + ids
             + undo
-            + self.doomed.len() * size_of::<Doomed>()
+            + self.scheduled.len() * size_of::<ScheduledExpiry>()
     }
 
     /// Roughly what a commit would have to copy.

@@ -53,8 +53,8 @@ pub(crate) const ORIGIN: u8 = b'n';
 /// Then a topic. Value: the next offset to read, how many rows are left if that is a pack that has
 /// been begun, and the leader's epoch (i64 each). The last one or two may be missing.
 pub(crate) const OFFSET: u8 = b'o';
-/// Then a serial number: a result that is still owed. Value: a whole row.
-pub(crate) const OWED: u8 = b'p';
+/// Then a serial number: a suppressed result that has yet to be emitted. Value: a whole row.
+pub(crate) const SUPPRESSED: u8 = b'p';
 /// Then the queue's number, the time due, and what orders entries that are due together.
 /// In an expiry queue that is the key to delete, and the value lists more: each a time due (i64) and
 /// a key after its u32 length.

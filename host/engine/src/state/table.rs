@@ -88,7 +88,7 @@ pub(super) struct Table {
     vacant: Vec<Id>,
     heap_bytes: usize,
     /// Counts batches, to tell which entries were used last.
-    tick: u32,
+    update: u32,
 }
 
 /// The table goes by the lowest bits and the highest.
@@ -115,7 +115,7 @@ impl Table {
 
     /// The key must not be there.
     pub fn add(&mut self, key: &[u8], presence: Presence) -> Id {
-        let entry = Entry::new(key, presence, self.tick);
+        let entry = Entry::new(key, presence, self.update);
         self.heap_bytes += entry.heap_bytes();
         let id = self.vacant.pop().unwrap_or(Id(self.entries.len() as u32));
         if id.index() < self.entries.len() {
@@ -164,11 +164,11 @@ impl Table {
 
     #[inline]
     pub fn touch(&mut self, id: Id) {
-        self.entries[id.index()].used_at = self.tick;
+        self.entries[id.index()].used_at = self.update;
     }
 
-    pub fn tick(&mut self) {
-        self.tick = self.tick.wrapping_add(1);
+    pub fn update(&mut self) {
+        self.update = self.update.wrapping_add(1);
     }
 
     pub fn ids(&self) -> impl Iterator<Item = Id> + use<> {
@@ -185,8 +185,8 @@ impl Table {
     /// Drops the less recently used half, and returns each old number's new one.
     pub fn halve(&mut self, mut dropped: impl FnMut(&Entry)) -> Vec<Option<Id>> {
         const SAMPLES: usize = 256;
-        let tick = self.tick;
-        let age = |entry: &Entry| tick.wrapping_sub(entry.used_at);
+        let update = self.update;
+        let age = |entry: &Entry| update.wrapping_sub(entry.used_at);
         let sample = self.ids().step_by(self.entries.len() / SAMPLES + 1).map(|id| &self[id]);
         let mut ages: Vec<_> =
             sample.filter(|entry| entry.presence != Presence::Vacant).map(age).collect();

@@ -13,7 +13,7 @@ pub(crate) fn of(row: Row, end: i64) -> Row {
 }
 
 /// An update that follows a later-stamped one of its own row holds only from that one's time.
-pub(super) fn in_turn<'a>(row: Row<'a>, replaced: Option<Row>) -> Row<'a> {
+pub(super) fn in_phase<'a>(row: Row<'a>, replaced: Option<Row>) -> Row<'a> {
     Row { time: replaced.map_or(row.time, |old| old.time.max(row.time)), ..row }
 }
 

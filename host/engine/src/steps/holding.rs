@@ -12,14 +12,14 @@ pub(crate) fn hold(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
         let row = inputs.to_held(cx.step, row);
         hold_row(cx, row).map_err(|failure| failure.or_at(index))?;
     }
-    cx.pace.first_held = cx.state.next_due(Queue::Held);
+    cx.stream_time.first_held = cx.state.next_due(Queue::Held);
     Ok(rows.len())
 }
 
 fn hold_row(cx: &mut Context, row: Row) -> Result<(), Failure> {
     let edge = cx.step.takes[cx.side_of(row)];
-    let (due, input_time) = (sorter::due(row, cx.out.now), cx.pace.input_time());
-    let sorter = &mut cx.pace.time.sorter;
+    let (due, input_time) = (sorter::due(row, cx.out.now), cx.stream_time.input_time());
+    let sorter = &mut cx.stream_time.time.sorter;
     if cx.node.sorting == Some(Sorting::Stream) {
         return sorter.hold(cx.state, row, input_time.max(sorter.until));
     }

@@ -23,7 +23,7 @@ pub(crate) use holding::hold;
 pub(crate) use unplaced::Unplaced;
 
 use crate::state::{Queue, stored};
-use crate::task::{Emitter, Notices, Owed, Pace};
+use crate::task::{Emitter, Notices, StreamTime, SuppressionBuffer};
 use crate::{Batch, Committed, Failure, Row, Running, State, StoreError};
 use wasmill_pipeline::{JoinKind, Node, Op, Step, Work};
 
@@ -37,9 +37,9 @@ pub(crate) struct Context<'a> {
     pub running: &'a mut Running,
     pub state: &'a mut State,
     pub global: Option<&'a dyn Committed>,
-    pub pace: Pace<'a>,
+    pub stream_time: StreamTime<'a>,
     /// The keys and windows whose results `emit = "commit"` holds back.
-    pub owed: &'a mut Owed,
+    pub suppressed: &'a mut SuppressionBuffer,
     pub notices: &'a mut Notices,
     pub unplaced: Unplaced,
     /// Those that the current call has found.
@@ -76,11 +76,11 @@ fn apply_work(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
 pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), StoreError> {
     if cx.step.op == Op::Process {
         return Ok((
-            process::take_timer(cx, Queue::DueLeft, cx.pace.now())?,
+            process::take_timer(cx, Queue::DueLeft, cx.stream_time.now())?,
             process::fire_event_timer,
         ));
     }
-    let sides = [0, 1].map(|side| cx.state.take_due(Queue::due(side), cx.pace.now(), limit));
+    let sides = [0, 1].map(|side| cx.state.take_due(Queue::due(side), cx.stream_time.now(), limit));
     let [left, right] = sides;
     let (left, right) = (left?, right?);
     let mut rows = Vec::new();
@@ -88,7 +88,7 @@ pub(crate) fn take_due(cx: &mut Context, limit: usize) -> Result<(Batch, Call), 
         for item in items {
             rows.push(Row {
                 input,
-                cause: cx.pace.cause(),
+                cause: cx.stream_time.cause(),
                 ..stored::unpack_whole_row(&item.value)?
             });
         }
@@ -124,7 +124,7 @@ impl Context<'_> {
         mut handle: impl FnMut(&mut Self, usize, Row<'r>) -> Result<(), Failure>,
     ) -> Result<usize, Failure> {
         for (index, row) in rows.rows().enumerate() {
-            if !self.pace.admit(Some(row.cause), self.state) {
+            if !self.stream_time.admit(Some(row.cause), self.state) {
                 return Ok(index);
             }
             handle(self, index, row).map_err(|failure| failure.or_at(index))?;
@@ -141,7 +141,7 @@ impl Context<'_> {
     #[inline]
     fn observe(&mut self, row: Row) {
         if !row.is_untimed() {
-            self.pace.observe(row.time);
+            self.stream_time.observe(row.time);
         }
     }
 

@@ -85,7 +85,7 @@ pub(super) fn note_delete(
     *newest = time.max(*newest);
     let id = state.load(&stored::keyed(GONE, side, key.bytes, None))?;
     state.set(id, &[&stored::header(0), &time.to_le_bytes()])?;
-    state.doom(id, Queue::expiry(side), time + DELETE_MILLIS)
+    state.schedule_expiry(id, Queue::expiry(side), time + DELETE_MILLIS)
 }
 
 /// The time of a row or a delete that the step took from its own partition, before the table was

@@ -7,14 +7,14 @@ use wasmill_formats::{Datum, Format};
 
 pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     // A dry run gives each row's clock, up to the first timer that is already set.
-    let mark = cx.pace.mark();
+    let mark = cx.stream_time.mark();
     let mut clocks = Vec::new();
     cx.each_row(rows, |cx, _, row| {
         cx.observe(row);
-        clocks.push(cx.pace.now());
+        clocks.push(cx.stream_time.now());
         Ok(())
     })?;
-    cx.pace.roll_back(mark);
+    cx.stream_time.roll_back(mark);
     let rows = rows.part(0..clocks.len());
     let times = Times { clocks: &clocks, wall: cx.out.now };
     let (emitted, taken) = cx.running.process(&rows, times, cx.state)?;
@@ -32,7 +32,7 @@ pub(crate) fn take_timer(cx: &mut Context, queue: Queue, now: i64) -> Result<Bat
             key,
             value: Some(Datum::json(&at)),
             time: now,
-            cause: cx.pace.cause(),
+            cause: cx.stream_time.cause(),
             ..Row::default()
         });
     }
@@ -49,11 +49,11 @@ pub(crate) fn fire_wall_timer(cx: &mut Context, timer: &Batch) -> Result<usize, 
 
 fn fire(cx: &mut Context, timer: &Batch, domain: Domain, queue: Queue) -> Result<usize, Failure> {
     let at = timer.values.get(0).and_then(|at| at.as_str().ok()?.parse().ok()).unwrap_or(0);
-    let (clocks, wall) = ([cx.pace.now()], cx.out.now);
+    let (clocks, wall) = ([cx.stream_time.now()], cx.out.now);
     let emitted = cx.running.fire(timer, domain, at, Times { clocks: &clocks, wall }, cx.state)?;
     if cx.state.has_queued(queue, at, timer.keys.get(0).map_or(&[], |key| key.bytes))? {
         return Err(format!("the timer for {at} set itself again, or one for an earlier time, so it could fire for ever").into());
     }
-    cx.pace.time.fired_at = cx.pace.now();
+    cx.stream_time.time.fired_at = cx.stream_time.now();
     transform::deliver(cx, timer, &emitted).map(|()| 1)
 }

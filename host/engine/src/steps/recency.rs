@@ -61,7 +61,7 @@ impl Context<'_> {
         history: i64,
     ) -> Result<Recency, Failure> {
         let is_untimed = row.is_untimed();
-        let newest = &mut self.pace.time.newest[side];
+        let newest = &mut self.stream_time.time.newest[side];
         if !is_untimed && row.time <= self.out.now {
             *newest = row.time.max(*newest);
         }

@@ -128,7 +128,7 @@ pub(crate) fn send<T>(
     let outcome = decode(source, record, out.now, known, |row| {
         let row = Row { cause, ..row };
         let is_spread =
-            source.key.is_some() && out.blueprint.layout.topic(record.topic).partitions > 1;
+            source.key.is_some() && out.topology.plan.topic(record.topic).partitions > 1;
         let rows = row.key.map(|_| (0, row));
         let rekeying = Rekeying {
             input: source.gives,

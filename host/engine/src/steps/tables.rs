@@ -25,7 +25,7 @@ impl Context<'_> {
 
     #[inline]
     pub(super) fn note_delete(&mut self, side: usize, row: Row) -> Result<(), Failure> {
-        let newest = &mut self.pace.time.newest[side];
+        let newest = &mut self.stream_time.time.newest[side];
         newest::note_delete(self.state, newest, (self.step, self.node), side, row)
     }
 
@@ -62,7 +62,12 @@ impl Context<'_> {
     pub(super) fn set_row(&mut self, side: usize, key: &[u8], row: Row) -> Result<(), Failure> {
         let stored_key = self.row_key(side, key, row);
         if let Some(ttl) = self.step.ttl.filter(|_| row.value.is_some()) {
-            self.state.renew(Queue::Expiry, &stored_key, row.time.max(self.pace.now()), ttl)?;
+            self.state.renew(
+                Queue::Expiry,
+                &stored_key,
+                row.time.max(self.stream_time.now()),
+                ttl,
+            )?;
         }
         self.set_entry(&stored_key, row.value.map(|_| stored::pack_row(row)).as_deref(), row)
     }
@@ -103,6 +108,9 @@ impl Context<'_> {
         let Some(ttl) = self.step.ttl else {
             return Ok(false);
         };
-        Ok(self.state.lease(stored_key)?.is_some_and(|touched| touched + ttl <= self.pace.now()))
+        Ok(self
+            .state
+            .lease(stored_key)?
+            .is_some_and(|touched| touched + ttl <= self.stream_time.now()))
     }
 }

@@ -13,12 +13,12 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
 
 /// Checks what a transform or process emitted, and passes it on.
 pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Result<(), Failure> {
-    let (step, out, pace) = (cx.step, &mut cx.out, &mut cx.pace);
+    let (step, out, stream_time) = (cx.step, &mut cx.out, &mut cx.stream_time);
     emitted.check_shape(rows.len(), step.outputs.len())?;
     let rekeying = cx.node.store.filter(|_| step.remembers_keys()).map(|store| Rekeying {
         input: step.takes[0],
         replaces: step.takes[0].kind == EdgeKind::Table,
-        is_spread: out.blueprint.layout.store_partitions(store) > 1,
+        is_spread: out.topology.plan.store_partitions(store) > 1,
         partition: out.partition,
     });
     let mut next = 0;
@@ -34,20 +34,20 @@ pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Resu
         let own = next..next + count;
         next += count;
         if cx.node.keeps_time {
-            pace.catch_up(origin.cause);
+            stream_time.catch_up(origin.cause);
             if step.op == Op::Process && !origin.is_untimed() {
-                pace.observe(origin.time);
+                stream_time.observe(origin.time);
             }
             for &time in &emitted.times[own.clone()] {
                 check_retiming(step, origin, time, out)
                     .map_err(|message| Failure::at(index, message))?;
                 if step.retimes {
-                    pace.stamp(time);
+                    stream_time.stamp(time);
                 }
             }
         }
         if rekeying.is_some_and(|it| it.replaces) {
-            let newest = &mut pace.time.newest[0];
+            let newest = &mut stream_time.time.newest[0];
             newest::note_delete(cx.state, newest, (step, cx.node), 0, origin)
                 .map_err(|failure| failure.or_at(index))?;
         }
@@ -116,7 +116,7 @@ fn check_retiming(step: &Step, origin: Row, time: i64, out: &Emitter) -> Result<
                 .into(),
         );
     }
-    let allowed = out.blueprint.pipeline.sources.iter().map(|source| source.max_future.as_millis());
+    let allowed = out.topology.pipeline.sources.iter().map(|source| source.max_future.as_millis());
     let ahead = time.saturating_sub(out.now);
     if time > origin.time && ahead > 0 && allowed.max() < Some(ahead as u128) {
         return Err(format!(

@@ -8,7 +8,7 @@
 use crate::envelope::{push_framed, take_framed};
 use crate::state::stored::{self, DELETED, WRITER, WRITTEN};
 use crate::task::Emitter;
-use crate::{Blueprint, Failure, Row, State, StoreError};
+use crate::{Failure, Row, State, StoreError, Topology};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind};
 use wasmill_pipeline::{Edge, Node};
@@ -264,15 +264,15 @@ pub(crate) fn judge(
 #[inline]
 pub(crate) fn admit<'a>(
     state: &mut State,
-    blueprint: &Blueprint,
+    topology: &Topology,
     node: &Node,
     row: Row<'a>,
 ) -> Result<Option<Row<'a>>, Failure> {
     let (Some(writer), Some(step), Some(topic)) = (row.writer, node.work.step(), node.topic) else {
         return Ok(Some(row));
     };
-    let (step, row) = (&blueprint.pipeline.steps[step], Row { writer: None, ..row });
-    let side = u8::from(blueprint.layout.topic(topic).name.ends_with(".right-repartition"));
+    let (step, row) = (&topology.pipeline.steps[step], Row { writer: None, ..row });
+    let side = u8::from(topology.plan.topic(topic).name.ends_with(".right-repartition"));
     // A lookup knows by itself that such a delete's time says nothing of the rows that follow it.
     let forgets = step.is_lookup() && step.takes[1].has_untimed_deletes;
     let deletes = if forgets { Deletes::Forget } else { Deletes::KeepRecent };

@@ -3,7 +3,7 @@
 use super::Tally;
 use crate::envelope::Envelope;
 use crate::records::RecordsMark;
-use crate::{Batch, Blueprint, Dating, EdgeClock, Failure, Record, Records, Row, Window};
+use crate::{Batch, Dating, Failure, Record, Records, Row, Topology, Watermark, Window};
 use wasmill_formats::{
     Datum, Format, KEY_SCHEMA_HEADER, Kind, VALUE_SCHEMA_HEADER, headers, partition_of,
 };
@@ -16,7 +16,7 @@ pub const WINDOW_HEADERS: [&str; 2] = ["wasmill.window.start", "wasmill.window.e
 pub(crate) const OUTPUT_BYTES_MAX: usize = 128 << 20;
 
 pub(crate) struct Emitter<'a> {
-    pub blueprint: &'a Blueprint,
+    pub topology: &'a Topology,
     pub exits: &'a [Exit],
     /// By branch; `None` where no node takes it.
     pub branches: &'a mut [Option<Batch>],
@@ -25,7 +25,7 @@ pub(crate) struct Emitter<'a> {
     pub now: i64,
     pub partition: u32,
     /// The clock that repartition records carry: the one from before this pass, which is safe.
-    pub(super) clock: Option<EdgeClock>,
+    pub(super) clock: Option<Watermark>,
     pub(super) outbox_bytes_max: usize,
     pub(super) buffer: Vec<u8>,
 }
@@ -66,7 +66,7 @@ impl Emitter<'_> {
         let record = match exit.to {
             Destination::Sink(_) if row.dating == Dating::Past => return Ok(()),
             Destination::Sink(sink) => {
-                let sink = &self.blueprint.pipeline.sinks[sink];
+                let sink = &self.topology.pipeline.sinks[sink];
                 let unfit = |part, reason| {
                     format!("its {part} does not fit sink `{}`: {reason}", sink.name)
                 };
@@ -98,7 +98,7 @@ impl Emitter<'_> {
                 };
                 let record = match row.window {
                     Some(window) => {
-                        with_window(self.blueprint, sink, record, window, &mut self.buffer)
+                        with_window(self.topology, sink, record, window, &mut self.buffer)
                     }
                     None => record,
                 };
@@ -116,17 +116,17 @@ impl Emitter<'_> {
             Destination::Repartition(_) | Destination::Gathering(_) => {
                 self.buffer.clear();
                 let input = match exit.to {
-                    Destination::Repartition(step) => Some(&self.blueprint.pipeline.steps[step]),
+                    Destination::Repartition(step) => Some(&self.topology.pipeline.steps[step]),
                     _ => None,
                 };
                 let merger = input.filter(|step| step.inputs.len() > 1 && step.join.is_none());
                 let input =
                     merger.map(|step| step.inputs[usize::from(row.input)].stored.as_bytes());
                 let clock =
-                    self.clock.map(|clock| (self.partition, EdgeClock { quiet: false, ..clock }));
+                    self.clock.map(|clock| (self.partition, Watermark { quiet: false, ..clock }));
                 Envelope { row: Some(*row), input, clock }.encode(&mut self.buffer);
                 let key = row.key.map(|key| key.bytes);
-                let partitions = self.blueprint.layout.topic(topic).partitions;
+                let partitions = self.topology.plan.topic(topic).partitions;
                 let partition = Some(match (key, exit.to) {
                     (None, Destination::Gathering(_)) => self.partition,
                     _ => exit.home.partition_of(key.unwrap_or_default(), partitions),
@@ -147,7 +147,7 @@ impl Emitter<'_> {
                 record
             }
         };
-        check_accepted(self.blueprint, &record, self.now)?;
+        check_accepted(self.topology, &record, self.now)?;
         self.outbox.push(record);
         Ok(())
     }
@@ -189,7 +189,7 @@ fn without_schema_ids(sink: &Sink, row: &Row) -> Option<Vec<u8>> {
 }
 
 fn with_window<'a>(
-    blueprint: &Blueprint,
+    topology: &Topology,
     sink: &Sink,
     record: Record<'a>,
     window: Window,
@@ -221,24 +221,19 @@ fn with_window<'a>(
             let has_sessions = sink
                 .inputs
                 .iter()
-                .any(|input| blueprint.pipeline.edge(input).window == Some(Anchor::End));
+                .any(|input| topology.pipeline.edge(input).window == Some(Anchor::End));
             buffer.extend_from_slice(key);
             buffer.extend(has_sessions.then(|| end.to_be_bytes()).iter().flatten());
             buffer.extend(start.to_be_bytes());
-            let partition =
-                Some(partition_of(key, blueprint.layout.topic(record.topic).partitions));
+            let partition = Some(partition_of(key, topology.plan.topic(record.topic).partitions));
             Record { key: Some(buffer), partition, ..record }
         }
     }
 }
 
-pub(super) fn check_accepted(
-    blueprint: &Blueprint,
-    record: &Record,
-    now: i64,
-) -> Result<(), String> {
-    let limits = blueprint.limits_of(record.topic);
-    let topic = &blueprint.layout.topic(record.topic).name;
+pub(super) fn check_accepted(topology: &Topology, record: &Record, now: i64) -> Result<(), String> {
+    let limits = topology.limits_of(record.topic);
+    let topic = &topology.plan.topic(record.topic).name;
     let (bytes, time) = (record.bytes(), record.time);
     if bytes > limits.record_bytes_max {
         return Err(format!(

@@ -2,9 +2,9 @@
 
 use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
 use super::letters::{self, Ticket};
-use super::pardons::{Pardons, Subject};
 use super::pass::Feed;
-use crate::{Blueprint, Cause, Failure, Incident, Record, StoreError};
+use super::skips::{Skips, Subject};
+use crate::{Cause, Failure, Incident, Record, StoreError, Topology};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -125,12 +125,12 @@ pub fn printable(message: &str) -> String {
 
 /// What a task keeps about the records that have failed.
 #[derive(Default)]
-pub(super) struct Casebook {
+pub(super) struct Failures {
     /// The first few that were skipped or dead-lettered since the last commit.
     pub noted: Vec<Fault>,
     /// The latest of each step, until it is handed over.
     pub incidents: BTreeMap<usize, Incident>,
-    pub pardons: Pardons,
+    pub skips: Skips,
     /// How often the task has paused.
     pub pauses: u64,
 }
@@ -141,7 +141,7 @@ pub(super) struct Blame<'a> {
     pub work: Work,
     pub version: Option<u32>,
     pub causes: Range<usize>,
-    pub casebook: &'a mut Casebook,
+    pub failures: &'a mut Failures,
 }
 
 impl Blame<'_> {
@@ -162,8 +162,8 @@ impl Blame<'_> {
     }
 
     /// `record`'s offset is the number of the input record that led to it.
-    pub fn fault(&self, record: &Record, cause: Cause, blueprint: &Blueprint) -> Fault {
-        let Blueprint { pipeline, layout, .. } = blueprint;
+    pub fn fault(&self, record: &Record, cause: Cause, topology: &Topology) -> Fault {
+        let Topology { pipeline, plan, .. } = topology;
         let origin = match self.feed {
             Feed::Input(records) => Some(records.get(record.offset as usize)),
             _ => None,
@@ -172,7 +172,7 @@ impl Blame<'_> {
             step: pipeline.name_of(self.work).to_owned(),
             version: self.version,
             origin: origin.map(|record| Origin {
-                topic: layout.topic(record.topic).name.clone(),
+                topic: plan.topic(record.topic).name.clone(),
                 partition: record.partition.unwrap_or(0),
                 offset: record.offset,
             }),
@@ -194,12 +194,12 @@ impl Blame<'_> {
         ticket: Option<Ticket>,
         out: &mut Emitter,
     ) -> Result<(), Halt> {
-        let pipeline = &out.blueprint.pipeline;
+        let pipeline = &out.topology.pipeline;
         if self.work.source().is_some_and(|it| pipeline.sources[it].on_error == OnError::Skip) {
             return Ok(());
         }
         let mut fault =
-            self.fault(&record, Cause { message: reason, ..Cause::default() }, out.blueprint);
+            self.fault(&record, Cause { message: reason, ..Cause::default() }, out.topology);
         let Err(why_not) = letters::post(&fault, record, ticket, out) else {
             out.tally.dead_lettered += 1;
             return Ok(());
@@ -217,19 +217,19 @@ impl Blame<'_> {
         must_pause: bool,
         out: &mut Emitter,
     ) -> Result<(), Halt> {
-        let (pipeline, cause) = (&out.blueprint.pipeline, record.offset as u32);
+        let (pipeline, cause) = (&out.topology.pipeline, record.offset as u32);
         let policy = match self.work {
             _ if must_pause => OnError::Pause,
             Work::Source(source) | Work::Gathered(source) => pipeline.sources[source].on_error,
             work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
         };
-        let pardons = &mut self.casebook.pardons;
-        let pardon = (policy != OnError::Skip).then(|| pardons.take(&fault)).flatten();
-        match pardon.map_or(policy, |(_, decided)| decided) {
+        let skips = &mut self.failures.skips;
+        let skip = (policy != OnError::Skip).then(|| skips.take(&fault)).flatten();
+        match skip.map_or(policy, |(_, decided)| decided) {
             OnError::Skip => out.tally.skipped += 1,
             OnError::DeadLetter => {
                 if let Err(reason) = letters::post(&fault, record, ticket, out) {
-                    pardon.into_iter().for_each(|(index, _)| pardons.refuse(index));
+                    skip.into_iter().for_each(|(index, _)| skips.refuse(index));
                     fault.cause += &format!("; and it cannot be dead-lettered: {reason}");
                     return Err(Halt::Pause { cause, fault: fault.into() });
                 }
@@ -237,8 +237,8 @@ impl Blame<'_> {
             }
             OnError::Pause => return Err(Halt::Pause { cause, fault: fault.into() }),
         }
-        if self.casebook.noted.len() < NOTED_FAULTS_MAX {
-            self.casebook.noted.push(fault);
+        if self.failures.noted.len() < NOTED_FAULTS_MAX {
+            self.failures.noted.push(fault);
         }
         Ok(())
     }

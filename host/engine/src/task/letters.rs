@@ -55,7 +55,7 @@ pub(super) fn post(
         fault.version.map(|version| version.to_string()),
         Some(fault.cause.clone()),
         ticket.map(|ticket| ticket.text(out.partition)),
-        out.blueprint
+        out.topology
             .pipeline
             .stored_name(&fault.step)
             .filter(|&it| it != fault.step)
@@ -66,14 +66,14 @@ pub(super) fn post(
         headers::push(&mut packed, &format!("{PREFIX}{name}"), Some(value.as_bytes()));
     }
     let letter = Record {
-        topic: out.blueprint.layout.dead_letters.ok_or("there is no topic for it")?,
+        topic: out.topology.plan.dead_letters.ok_or("there is no topic for it")?,
         partition: None,
         // The record's own time may be the very thing that is wrong with it.
         time: out.now,
         headers: &packed,
         ..record
     };
-    check_accepted(out.blueprint, &letter, out.now)?;
+    check_accepted(out.topology, &letter, out.now)?;
     out.outbox.push(letter);
     Ok(())
 }
@@ -151,7 +151,7 @@ fn mark_key(name: &str) -> Vec<u8> {
 impl Task {
     /// Whether it runs any part of the source or step with this stored name.
     pub fn has_part_in(&self, name: &str) -> bool {
-        self.specs().iter().any(|node| self.blueprint.pipeline.stored_name_of(node.work) == name)
+        self.specs().iter().any(|node| self.topology.pipeline.stored_name_of(node.work) == name)
     }
 
     /// The offset before which it has dealt with all dead letters that go by this name.
@@ -186,8 +186,8 @@ impl Task {
         if self.paused.is_some() || self.is_behind() {
             return Ok(None);
         }
-        let (blueprint, words) = (
-            self.blueprint.clone(),
+        let (topology, words) = (
+            self.topology.clone(),
             letter.ticket.unwrap_or_default().split(' ').skip(1).collect::<Vec<_>>(),
         );
         let is_it = |work: Work| {
@@ -197,12 +197,12 @@ impl Task {
                     | (Work::Regroup(_), Some(&"regroup"))
                     | (Work::Step(_), Some(&"step"))
             );
-            is_of_sort && blueprint.pipeline.stored_name_of(work) == letter.stored
+            is_of_sort && topology.pipeline.stored_name_of(work) == letter.stored
         };
         let Some(node) = self.specs().iter().position(|node| is_it(node.work)) else {
             return Ok(Some(false));
         };
-        let spec = &blueprint.layout.stages[self.stage].nodes[node];
+        let spec = &topology.plan.stages[self.stage].nodes[node];
         let (mut records, mut rows) = (Records::default(), None);
         let feed = match (spec.topic, &words[..]) {
             (Some(topic), _) => {
@@ -223,7 +223,7 @@ impl Task {
             (None, [_, input, envelope]) => match letter.rows(
                 input,
                 envelope,
-                spec.work.step().map_or(1, |step| blueprint.pipeline.steps[step].inputs.len()),
+                spec.work.step().map_or(1, |step| topology.pipeline.steps[step].inputs.len()),
             ) {
                 Some(found) => Feed::Letter { node, rows: rows.insert(found) },
                 None => return Ok(Some(false)),

@@ -2,20 +2,20 @@
 
 mod emitter;
 mod fault;
+mod isolation;
 mod letters;
-mod narrowing;
 mod node_run;
 mod notices;
-mod owed;
-mod pace;
-mod pardons;
 mod pass;
 mod progress;
 mod reading;
 mod seeding;
 mod silence;
+mod skips;
 mod sorting;
 mod strays;
+mod stream_time;
+mod suppression;
 mod sweep;
 mod tally;
 mod time;
@@ -26,24 +26,24 @@ pub use fault::{Fault, Origin, backtrace_text, printable};
 pub use letters::Letter;
 pub use notices::Notice;
 pub(crate) use notices::Notices;
-pub(crate) use owed::Owed;
-pub(crate) use pace::Pace;
-pub use pardons::{Decision, SkipOutcome};
 pub use seeding::Seeding;
 pub use silence::Silence;
+pub use skips::{Decision, SkipOutcome};
 pub use sorting::Holding;
+pub(crate) use stream_time::StreamTime;
+pub(crate) use suppression::SuppressionBuffer;
 pub use sweep::Sweep;
 pub use tally::{Tallies, Tally};
 
 use crate::records::RecordsMark;
 use crate::state::StateMark;
 use crate::{
-    Blueprint, Committed, EdgeClock, Failure, Incident, Position, Records, Running, State,
-    StoreError,
+    Committed, Failure, Incident, Position, Records, Running, State, StoreError, Topology,
+    Watermark,
 };
-use fault::{Casebook, Halt};
+use fault::{Failures, Halt};
 use pass::Feed;
-use progress::{Lane, Place};
+use progress::{InputPartition, InputPosition};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
@@ -55,18 +55,18 @@ use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
 pub const BATCH_ROWS_MAX: usize = 512;
 
 pub struct Task {
-    blueprint: Arc<Blueprint>,
+    topology: Arc<Topology>,
     stage: usize,
     partition: u32,
     nodes: Vec<NodeState>,
-    /// Each with its index in the layout's stores.
+    /// Each with its index in the plan's stores.
     states: Vec<(usize, State)>,
-    lanes: Vec<Lane>,
+    input_partitions: Vec<InputPartition>,
     key_checks: Vec<KeyCheck>,
     versions: BTreeMap<usize, u32>,
     outbox: Records,
     tallies: Tallies,
-    casebook: Casebook,
+    failures: Failures,
     paused: Option<Fault>,
     /// What is left of a batch that ran past a time limit.
     to_take_singly: usize,
@@ -82,11 +82,11 @@ struct NodeState {
     last_size: [usize; 3],
     state: Option<usize>,
     global: Option<Arc<dyn Committed>>,
-    owed: Owed,
+    suppressed: SuppressionBuffer,
     clocks: Clocks,
     stored_clocks: Clocks,
     /// The output clock that the last markers gave.
-    announced: EdgeClock,
+    announced: Watermark,
     /// Whether `idle` moves its clock on while no record comes.
     may_idle: bool,
     sweep: Option<Sweep>,
@@ -96,8 +96,8 @@ struct NodeState {
 
 /// Committed state that a task reads.
 #[derive(Debug, Clone, Copy)]
-pub enum Shelving {
-    /// The task's partition of one of the layout's stores.
+pub enum StoreRef {
+    /// The task's partition of one of the plan's stores.
     Store(usize),
     /// The host's copy of a global source.
     Global(usize),
@@ -114,20 +114,20 @@ struct Savepoint {
 impl Task {
     /// All that `committed` gives must be fully restored.
     pub fn open(
-        blueprint: Arc<Blueprint>,
+        topology: Arc<Topology>,
         stage: usize,
         partition: u32,
-        committed: impl Fn(Shelving) -> Arc<dyn Committed>,
+        committed: impl Fn(StoreRef) -> Arc<dyn Committed>,
     ) -> Result<Task, StoreError> {
-        let layout = &blueprint.layout;
-        let mut states: Vec<_> = (layout.stores_of(stage, partition).into_iter())
+        let plan = &topology.plan;
+        let mut states: Vec<_> = (plan.stores_of(stage, partition).into_iter())
             .map(|store| {
-                let limits = blueprint.limits_of(layout.stores[store].changelog);
-                (store, State::new(committed(Shelving::Store(store)), limits.record_bytes_max))
+                let limits = topology.limits_of(plan.stores[store].changelog);
+                (store, State::new(committed(StoreRef::Store(store)), limits.record_bytes_max))
             })
             .collect();
-        let (mut nodes, mut lanes): (Vec<NodeState>, _) = (Vec::new(), Vec::new());
-        for node in &layout.stages[stage].nodes {
+        let (mut nodes, mut input_partitions): (Vec<NodeState>, _) = (Vec::new(), Vec::new());
+        for node in &plan.stages[stage].nodes {
             for port in &node.inputs {
                 let (taken, branch) =
                     (&mut nodes[port.node].taken_branches, usize::from(port.branch));
@@ -136,28 +136,28 @@ impl Task {
             }
             let state = states.iter().position(|(store, _)| Some(*store) == node.store);
             if let (Some(topic), Some(index)) = (node.topic, state) {
-                lanes.push(Lane::load(
+                input_partitions.push(InputPartition::load(
                     topic,
-                    &layout.topic(topic).name,
+                    &plan.topic(topic).name,
                     index,
                     &mut states[index].1,
                 )?);
             }
             let global = match node.work {
-                Work::Step(step) => Some(&blueprint.pipeline.steps[step]),
+                Work::Step(step) => Some(&topology.pipeline.steps[step]),
                 _ => None,
             };
             let global = global
                 .filter(|step| step.join.is_some_and(|join| join.kind == JoinKind::StreamGlobal));
             let global = global.and_then(|step| match step.inputs[1].producer {
-                Producer::Source(source) => Some(committed(Shelving::Global(source))),
+                Producer::Source(source) => Some(committed(StoreRef::Global(source))),
                 Producer::Step(_) => None,
             });
             nodes.push(NodeState { state, global, ..NodeState::default() });
         }
         let mut task = Task {
-            key_checks: KeyCheck::all_of(&blueprint, stage),
-            blueprint,
+            key_checks: KeyCheck::all_of(&topology, stage),
+            topology,
             stage,
             partition,
 
@@ -165,17 +165,17 @@ impl Task {
             notices: Notices::default(),
             nodes,
             states,
-            lanes,
+            input_partitions,
             versions: BTreeMap::new(),
             outbox: Records::default(),
             tallies: Tallies::default(),
-            casebook: Casebook::default(),
+            failures: Failures::default(),
             paused: None,
             to_take_singly: 0,
         };
         task.load_versions()?;
         task.load_clocks()?;
-        task.load_owed()?;
+        task.load_suppressed()?;
         task.load_sweeps()?;
         task.release_leftovers();
         Ok(task)
@@ -195,10 +195,11 @@ impl Task {
         }
         let (end, fault) = self.advance(Feed::Input(records), range.clone(), running, now)?;
         self.pause_on(fault);
-        for lane in &mut self.lanes {
+        for input_partition in &mut self.input_partitions {
             let mut taken = (range.start..end).rev().map(|index| records.get(index));
-            if let Some(last) = taken.find(|record| record.topic == lane.topic) {
-                lane.place = Some(Place::after(&last, lane.place));
+            if let Some(last) = taken.find(|record| record.topic == input_partition.topic) {
+                input_partition.position =
+                    Some(InputPosition::after(&last, input_partition.position));
             }
         }
         Ok(end)
@@ -224,15 +225,15 @@ impl Task {
             let savepoint = self.savepoint();
             let Err(halt) = self.pass(feed, causes.clone(), running, now) else {
                 self.outbox.sort_since(savepoint.outbox);
-                self.casebook.pardons.conclude(feed, causes.clone(), &self.blueprint);
+                self.failures.skips.conclude(feed, causes.clone(), &self.topology);
                 break;
             };
             self.roll_back(savepoint);
             (causes.end, next_fault) = match halt {
                 Halt::Store(error) => return Err(error),
                 Halt::Pause { cause, mut fault } => {
-                    self.casebook.pauses += 1;
-                    fault.id = Some(format!("{}-{now}-{}", self.stage, self.casebook.pauses));
+                    self.failures.pauses += 1;
+                    fault.id = Some(format!("{}-{now}-{}", self.stage, self.failures.pauses));
                     (cause as usize, Some(*fault))
                 }
                 Halt::TooLarge => (causes.start + causes.len() / 2, None),
@@ -250,10 +251,14 @@ impl Task {
     fn savepoint(&self) -> Savepoint {
         Savepoint {
             states: self.states.iter().map(|(_, state)| state.mark()).collect(),
-            nodes: self.nodes.iter().map(|node| (node.owed.len(), node.clocks.clone())).collect(),
+            nodes: self
+                .nodes
+                .iter()
+                .map(|node| (node.suppressed.len(), node.clocks.clone()))
+                .collect(),
             outbox: self.outbox.mark(),
             tallies: self.tallies.clone(),
-            noted: self.casebook.noted.len(),
+            noted: self.failures.noted.len(),
         }
     }
 
@@ -263,12 +268,12 @@ impl Task {
         }
         for (node, (rows, clocks)) in self.nodes.iter_mut().zip(savepoint.nodes) {
             node.clocks = clocks;
-            node.owed.truncate(rows);
+            node.suppressed.truncate(rows);
         }
         self.outbox.cut_back(savepoint.outbox);
         self.tallies = savepoint.tallies;
-        self.casebook.noted.truncate(savepoint.noted);
-        self.casebook.pardons.roll_back();
+        self.failures.noted.truncate(savepoint.noted);
+        self.failures.skips.roll_back();
     }
 
     /// A paused task has input waiting, so it is not quiet.
@@ -287,26 +292,26 @@ impl Task {
     pub fn resume(&mut self) -> Result<(), StoreError> {
         self.paused = None;
         self.release_clocks();
-        self.load_owed()
+        self.load_suppressed()
     }
 
     /// If it is still paused on this fault, lets it go on with `policy` for that one record.
-    pub fn pardon(&mut self, fault: &Fault, policy: OnError) -> Result<(), StoreError> {
+    pub fn skip(&mut self, fault: &Fault, policy: OnError) -> Result<(), StoreError> {
         if self.paused.as_ref() != Some(fault) {
             return Ok(());
         }
-        self.casebook.pardons.grant(fault.clone(), policy);
+        self.failures.skips.grant(fault.clone(), policy);
         self.resume()
     }
 
-    /// What has come of the latest pardons. Ask right after a commit.
+    /// What has come of the latest skips. Ask right after a commit.
     pub fn decisions(&self) -> Vec<Decision> {
-        self.casebook.pardons.decisions()
+        self.failures.skips.decisions()
     }
 
     /// By step: the latest failed call since this was last asked.
     pub fn take_incidents(&mut self) -> BTreeMap<usize, Incident> {
-        std::mem::take(&mut self.casebook.incidents)
+        std::mem::take(&mut self.failures.incidents)
     }
 
     /// Records to send in the current transaction. The caller clears it.
@@ -315,28 +320,30 @@ impl Task {
     }
 
     pub fn has_uncommitted(&self) -> bool {
-        self.lanes.iter().any(|lane| lane.place != lane.stored_place)
+        self.input_partitions
+            .iter()
+            .any(|input_partition| input_partition.position != input_partition.stored_position)
             || self.states.iter().any(|(_, state)| state.is_dirty())
             || self.has_time_to_store()
     }
 
     /// Completes the outbox and the state's changes for a commit.
     pub fn prepare_commit(&mut self, running: &mut [Running], now: i64) -> Result<(), StoreError> {
-        (self.release_owed(running, now).and_then(|()| self.store_time()))
+        (self.release_suppressed(running, now).and_then(|()| self.store_time()))
             .map_err(|failure: Failure| StoreError(failure.to_string()))?;
         self.store_offsets()
     }
 
-    /// Each state, with its index in the layout's stores.
+    /// Each state, with its index in the plan's stores.
     pub fn states(&self) -> impl Iterator<Item = (usize, &State)> {
         self.states.iter().map(|(store, state)| (*store, state))
     }
 
     /// Call once the changes are committed. Returns what the commit covered.
     pub fn mark_committed(&mut self) -> (Tallies, Vec<Fault>) {
-        debug_assert!(self.nodes.iter().all(|node| node.owed.is_empty()));
+        debug_assert!(self.nodes.iter().all(|node| node.suppressed.is_empty()));
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
-        (std::mem::take(&mut self.tallies), std::mem::take(&mut self.casebook.noted))
+        (std::mem::take(&mut self.tallies), std::mem::take(&mut self.failures.noted))
     }
 
     pub fn notices(&self) -> Vec<Notice> {
@@ -345,8 +352,8 @@ impl Task {
 
     /// Memory held for uncommitted and cached state.
     pub fn bytes(&self) -> usize {
-        let owed = self.nodes.iter().map(|node| node.owed.bytes());
-        self.states.iter().map(|(_, state)| state.bytes()).chain(owed).sum()
+        let suppressed = self.nodes.iter().map(|node| node.suppressed.bytes());
+        self.states.iter().map(|(_, state)| state.bytes()).chain(suppressed).sum()
     }
 
     pub fn uncommitted_bytes(&self) -> usize {

@@ -3,13 +3,13 @@
 use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
 use super::fault::{Blame, Halt};
 use super::node_run::NodeRun;
-use super::pace::Pace;
+use super::stream_time::StreamTime;
 use super::{NodeState, Tally, Task, reading, sorting};
-use crate::clock::{EdgeClock, Tick};
+use crate::combiner::WatermarkCombiner;
 use crate::state::Queue;
 use crate::steps::{Context, keys};
-use crate::watermark::Watermark;
-use crate::{Batch, Blueprint, Dating, Records, Row, Running, State};
+use crate::watermark::{Watermark, WatermarkUpdate};
+use crate::{Batch, Dating, Records, Row, Running, State, Topology};
 use std::borrow::Cow;
 use std::ops::Range;
 use wasmill_pipeline::{Node, Port, Work};
@@ -18,8 +18,8 @@ use wasmill_pipeline::{Node, Port, Work};
 #[derive(Clone, Copy)]
 pub(super) enum Feed<'a> {
     Input(&'a Records),
-    /// Keys for which a node owes a result.
-    Owed {
+    /// Keys whose results a node has suppressed.
+    Suppressed {
         node: usize,
         rows: &'a Batch,
     },
@@ -46,7 +46,7 @@ impl Feed<'_> {
     fn first_node(self) -> usize {
         match self {
             Feed::Input(_) => 0,
-            Feed::Owed { node, .. }
+            Feed::Suppressed { node, .. }
             | Feed::Letter { node, .. }
             | Feed::Held { node, .. }
             | Feed::Time { first_node: node, .. } => node,
@@ -56,8 +56,8 @@ impl Feed<'_> {
 
 struct Output {
     branches: Vec<Option<Batch>>,
-    clock_before: EdgeClock,
-    ticks: Vec<Tick>,
+    clock_before: Watermark,
+    updates: Vec<WatermarkUpdate>,
 }
 
 impl Task {
@@ -68,15 +68,15 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<(), Halt> {
-        let blueprint = &*self.blueprint;
+        let topology = &*self.topology;
         let mut outputs: Vec<Output> = Vec::new();
         let mut no_state = State::default();
-        for (index, node) in blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
+        for (index, node) in topology.plan.stages[self.stage].nodes.iter().enumerate() {
             let NodeState {
                 taken_branches,
                 last_size,
                 state,
-                owed,
+                suppressed,
                 clocks,
                 global,
                 announced,
@@ -91,7 +91,7 @@ impl Task {
             let (clock_before, sent_before) = (clocks.time.out, self.outbox.len());
             let (mut tally, mut given) = (Tally::default(), 0);
             let out = Emitter {
-                blueprint,
+                topology,
                 exits: &node.exits,
                 branches: &mut branches,
                 outbox_bytes_max: self.outbox.bytes() + OUTPUT_BYTES_MAX,
@@ -108,29 +108,29 @@ impl Task {
                 work: node.work,
                 version,
                 causes: causes.clone(),
-                casebook: &mut self.casebook,
+                failures: &mut self.failures,
             };
-            let ticks = match node.work.step().filter(|_| node.topic.is_none()) {
+            let updates = match node.work.step().filter(|_| node.topic.is_none()) {
                 _ if index < feed.first_node() => Vec::new(),
                 None => {
                     let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
                     reading::read(index, node, clocks, state, blame, out)?
                 }
                 Some(step) => {
-                    let (watermark, cause) = (&mut clocks.watermark, causes.start as u32);
-                    let (mut input, mut ticks) =
-                        input_clock(blueprint, node, &outputs, watermark, cause, now);
+                    let (combiner, cause) = (&mut clocks.combiner, causes.start as u32);
+                    let (mut input, mut updates) =
+                        input_clock(topology, node, &outputs, combiner, cause, now);
                     let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
                     let first_held = state.next_due(Queue::Held);
-                    let step_spec = &blueprint.pipeline.steps[step];
+                    let step_spec = &topology.pipeline.steps[step];
                     let mut gaps = Batch::default();
                     let (rows, is_for_sorter) = match feed {
                         Feed::Letter { node, rows } if node == index => {
                             (Cow::Borrowed(rows), false)
                         }
                         Feed::Held { node, rows, dues } if node == index => {
-                            let clock = ticks.last().map_or(input, |tick| tick.clock);
-                            (input, ticks) = sorting::clocks_of_round(clock, dues, causes.len());
+                            let clock = updates.last().map_or(input, |update| update.clock);
+                            (input, updates) = sorting::clocks_of_round(clock, dues, causes.len());
                             let rows = rows.part(causes.clone());
                             (
                                 sorting::admit(state, step_spec, self.partition, &rows, &mut gaps)
@@ -139,14 +139,14 @@ impl Task {
                             )
                         }
                         _ => (
-                            gather(blueprint, node, &outputs, cause, &mut gaps),
+                            gather(topology, node, &outputs, cause, &mut gaps),
                             node.sorting.is_some(),
                         ),
                     };
                     let rows = keys::prepare(step_spec, node, rows);
                     // Only a step's own node has its grace.
                     let is_own = node.work == Work::Step(step);
-                    let lag = if is_own { blueprint.pipeline.steps[step].clock_lag } else { 0 };
+                    let lag = if is_own { topology.pipeline.steps[step].clock_lag } else { 0 };
                     let began = running[step].cpu.start();
                     let mut context = Context {
                         step: step_spec,
@@ -154,10 +154,18 @@ impl Task {
                         running: &mut running[step],
                         state,
                         global: global.as_deref(),
-                        pace: Pace::new(clocks.time, node, input, &ticks, cause, now, lag),
+                        stream_time: StreamTime::new(
+                            clocks.time,
+                            node,
+                            input,
+                            &updates,
+                            cause,
+                            now,
+                            lag,
+                        ),
                         unplaced: Default::default(),
                         gaps: Batch::default(),
-                        owed,
+                        suppressed,
                         notices: &mut self.notices,
                         out,
                     };
@@ -165,28 +173,29 @@ impl Task {
                     {
                         context.count_overtaken(gaps.len());
                     }
-                    let is_releasing = matches!(feed, Feed::Owed { node, .. } if node == index);
-                    context.pace.first_held = first_held;
+                    let is_releasing =
+                        matches!(feed, Feed::Suppressed { node, .. } if node == index);
+                    context.stream_time.first_held = first_held;
                     let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
                     let outcome = run.run(index, &rows, &gaps, is_releasing, is_for_sorter);
                     running[step].cpu.stop(began);
-                    let (time, ticks) = outcome?;
+                    let (time, updates) = outcome?;
                     clocks.time = time;
                     given = if matches!(feed, Feed::Held { node, .. } if node == index) {
                         0
                     } else {
                         rows.len()
                     };
-                    ticks
+                    updates
                 }
             };
-            self.tallies.count(&blueprint.pipeline, node, tally, given, &self.outbox, sent_before);
+            self.tallies.count(&topology.pipeline, node, tally, given, &self.outbox, sent_before);
             // A record tells its reader that the sender is not quiet, which only a marker takes back.
             announced.quiet &= self.outbox.len() == sent_before;
             if let Some(Some(main)) = branches.first() {
                 *last_size = main.size();
             }
-            outputs.push(Output { branches, clock_before, ticks });
+            outputs.push(Output { branches, clock_before, updates });
         }
         Ok(())
     }
@@ -194,7 +203,7 @@ impl Task {
 
 /// Gaps are set apart, with the pass's first cause. No logic sees them, and no sorter holds them.
 fn gather<'a>(
-    blueprint: &Blueprint,
+    topology: &Topology,
     node: &Node,
     outputs: &'a [Output],
     cause: u32,
@@ -220,45 +229,45 @@ fn gather<'a>(
     let passes_past_rows = node.gives_past_rows && node.store.is_none();
     let is_taken = |row: &Row| match row.dating {
         Dating::Past if row.is_gap() => false,
-        Dating::Past => passes_past_rows || (row.input == 1 && is_lookup(blueprint, node)),
+        Dating::Past => passes_past_rows || (row.input == 1 && is_lookup(topology, node)),
         _ => true,
     };
     Cow::Owned(rows.rows().filter(is_taken).collect())
 }
 
 /// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.
-pub(super) fn timed_inputs<'a>(blueprint: &Blueprint, node: &'a Node) -> &'a [Port] {
-    if is_lookup(blueprint, node) { &node.inputs[..1] } else { &node.inputs }
+pub(super) fn timed_inputs<'a>(topology: &Topology, node: &'a Node) -> &'a [Port] {
+    if is_lookup(topology, node) { &node.inputs[..1] } else { &node.inputs }
 }
 
-fn is_lookup(blueprint: &Blueprint, node: &Node) -> bool {
-    matches!(node.work, Work::Step(step) if blueprint.pipeline.steps[step].is_lookup())
+fn is_lookup(topology: &Topology, node: &Node) -> bool {
+    matches!(node.work, Work::Step(step) if topology.pipeline.steps[step].is_lookup())
 }
 
 /// The input's clock before this pass, and how it moves during it.
 fn input_clock<'a>(
-    blueprint: &Blueprint,
+    topology: &Topology,
     node: &Node,
     outputs: &'a [Output],
-    watermark: &mut Watermark,
+    combiner: &mut WatermarkCombiner,
     first_cause: u32,
     wall: i64,
-) -> (EdgeClock, Cow<'a, [Tick]>) {
-    match timed_inputs(blueprint, node) {
+) -> (Watermark, Cow<'a, [WatermarkUpdate]>) {
+    match timed_inputs(topology, node) {
         _ if !node.keeps_time => Default::default(),
-        [only] => (outputs[only.node].clock_before, Cow::Borrowed(&outputs[only.node].ticks)),
+        [only] => (outputs[only.node].clock_before, Cow::Borrowed(&outputs[only.node].updates)),
         ports => {
-            let (clocks, ticks): (Vec<_>, Vec<_>) = ports
+            let (clocks, updates): (Vec<_>, Vec<_>) = ports
                 .iter()
-                .map(|port| (outputs[port.node].clock_before, &outputs[port.node].ticks[..]))
+                .map(|port| (outputs[port.node].clock_before, &outputs[port.node].updates[..]))
                 .unzip();
-            let before = watermark.current(&clocks);
-            let merged = match ticks.iter().all(|it| it.is_empty()) && watermark.is_due(wall) {
+            let before = combiner.current(&clocks);
+            let merged = match updates.iter().all(|it| it.is_empty()) && combiner.is_due(wall) {
                 true => {
-                    let clock = watermark.update(&clocks, false, wall, node.patience);
-                    vec![Tick { cause: first_cause, clock }]
+                    let clock = combiner.update(&clocks, false, wall, node.patience);
+                    vec![WatermarkUpdate { cause: first_cause, clock }]
                 }
-                false => watermark.merge_ticks(clocks, &ticks, wall, node.patience),
+                false => combiner.merge_updates(clocks, &updates, wall, node.patience),
             };
             (before, Cow::Owned(merged))
         }

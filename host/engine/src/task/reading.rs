@@ -3,15 +3,15 @@
 use super::Clocks;
 use super::emitter::Emitter;
 use super::fault::{Blame, Halt};
+use super::isolation::record_of;
 use super::letters::Ticket;
-use super::narrowing::record_of;
 use super::pass::Feed;
-use crate::clock::{Ahead, EdgeClock, Tick};
 use crate::envelope::Envelope;
 use crate::sorter::{self, held_back};
 use crate::state::Queue;
 use crate::steps::{newest, source, writers};
-use crate::{Batch, Blueprint, Failure, Record, Row, State, StoreError};
+use crate::watermark::{Ahead, Watermark, WatermarkUpdate};
+use crate::{Batch, Failure, Record, Row, State, StoreError, Topology};
 use wasmill_pipeline::{Destination, EdgeKind, Node, Source, Work};
 
 pub(super) fn read(
@@ -21,8 +21,8 @@ pub(super) fn read(
     state: &mut State,
     mut blame: Blame,
     mut out: Emitter,
-) -> Result<Vec<Tick>, Halt> {
-    let mut ticks = Vec::new();
+) -> Result<Vec<WatermarkUpdate>, Halt> {
+    let mut updates = Vec::new();
     let records = match blame.feed {
         Feed::Input(records) => records,
         Feed::Held { node: own, rows, dues } if own == index => {
@@ -31,9 +31,12 @@ pub(super) fn read(
         _ => {
             let resting = clocks.resting.take().map(|it| held_back(it, first_held(node, state)));
             if resting.is_some_and(|clock| clocks.time.out.follow(clock)) {
-                ticks.push(Tick { cause: blame.causes.start as u32, clock: clocks.time.out });
+                updates.push(WatermarkUpdate {
+                    cause: blame.causes.start as u32,
+                    clock: clocks.time.out,
+                });
             }
-            return Ok(ticks);
+            return Ok(updates);
         }
     };
     for cause in blame.causes.clone() {
@@ -58,7 +61,7 @@ pub(super) fn read(
             Ok(Read::Moves(clock)) if node.keeps_time => {
                 (clocks.time.now, clocks.resting) = (clocks.time.now.max(clock.time), None);
                 if clocks.time.out.follow(held_back(clock, first_held(node, state))) {
-                    ticks.push(Tick { cause, clock: clocks.time.out });
+                    updates.push(WatermarkUpdate { cause, clock: clocks.time.out });
                 }
             }
             Ok(_) => {}
@@ -67,9 +70,9 @@ pub(super) fn read(
                 out.outbox.cut_back(outbox);
                 *out.tally = tally;
                 let record = Record { offset: cause.into(), ..record };
-                let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.blueprint);
+                let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.topology);
                 let is_stream = |source: usize| {
-                    out.blueprint.pipeline.sources[source].gives.kind == EdgeKind::Stream
+                    out.topology.pipeline.sources[source].gives.kind == EdgeKind::Stream
                 };
                 let ticket = matches!(node.work, Work::Source(source) if is_stream(source))
                     .then_some(Ticket::Source);
@@ -78,7 +81,7 @@ pub(super) fn read(
         }
         out.tally.read += u64::from(matches!(node.work, Work::Source(_)));
     }
-    Ok(ticks)
+    Ok(updates)
 }
 
 /// A store's held rows are those of its last node.
@@ -95,7 +98,7 @@ fn read_held(
     (rows, dues): (&Batch, &[i64]),
     mut blame: Blame,
     mut out: Emitter,
-) -> Result<Vec<Tick>, Halt> {
+) -> Result<Vec<WatermarkUpdate>, Halt> {
     for cause in blame.causes.clone() {
         let (row, outbox) = (rows.row(cause), out.outbox.mark());
         match send_gathered(node, state, row, &mut out) {
@@ -104,17 +107,17 @@ fn read_held(
             Err(failure) => {
                 out.outbox.cut_back(outbox);
                 let record = record_of(row);
-                let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.blueprint);
+                let fault = blame.fault(&record, *blame.of_a_record(failure)?.1, out.topology);
                 blame.settle(record, fault, None, false, &mut out)?;
             }
         }
     }
     let end = blame.causes.end;
     let first_due = dues.get(end).copied().unwrap_or(first_held(node, state));
-    let clock = held_back(clocks.watermark.current(&clocks.upstream), first_due);
+    let clock = held_back(clocks.combiner.current(&clocks.upstream), first_due);
     let has_moved = node.keeps_time && clocks.time.out.follow(clock);
     Ok(has_moved
-        .then_some(Tick { cause: end as u32 - 1, clock: clocks.time.out })
+        .then_some(WatermarkUpdate { cause: end as u32 - 1, clock: clocks.time.out })
         .into_iter()
         .collect())
 }
@@ -128,17 +131,17 @@ fn send_gathered(
 ) -> Result<(), Failure> {
     let Some((source, topic)) = node.work.source().zip(node.topic) else { return Ok(()) };
     let (origin, count) =
-        (row.writer.map_or(0, |it| it.get() as u32), out.blueprint.layout.topic(topic).partitions);
+        (row.writer.map_or(0, |it| it.get() as u32), out.topology.plan.topic(topic).partitions);
     // Records keep their order only if they share both partitions. One that has stayed keeps its number.
     let partition = origin % count + count * ((out.partition + count - origin % count) % count);
     let record = Record { topic, partition: Some(partition), ..record_of(row) };
-    let source = &out.blueprint.pipeline.sources[source];
+    let source = &out.topology.pipeline.sources[source];
     source::send(source, &record, row.cause, state, out, |_, _| ()).map(drop)
 }
 
 /// What a record does to the reader's clock.
 enum Read {
-    Moves(EdgeClock),
+    Moves(Watermark),
     Stays,
     /// It is for a table, and has no key.
     Keyless,
@@ -156,7 +159,7 @@ fn read_source(
     cause: u32,
     out: &mut Emitter,
 ) -> Result<Read, Failure> {
-    let source = &out.blueprint.pipeline.sources[source];
+    let source = &out.topology.pipeline.sources[source];
     let then = |row: Row, out: &mut Emitter| {
         if source.gives.kind == EdgeKind::Table && row.key.is_none() {
             out.tally.dropped += u64::from(row.value.is_none());
@@ -172,13 +175,13 @@ fn read_source(
 }
 
 /// Even a record that does not move it shows that the partition is not quiet.
-fn clock_after(source: &Source, clocks: &mut Clocks, row: Row, wall: i64) -> EdgeClock {
+fn clock_after(source: &Source, clocks: &mut Clocks, row: Row, wall: i64) -> Watermark {
     if row.is_untimed() {
-        return EdgeClock::default();
+        return Watermark::default();
     }
     if row.time <= wall {
         clocks.ahead = None;
-        return EdgeClock { time: row.time, ..EdgeClock::default() };
+        return Watermark { time: row.time, ..Watermark::default() };
     }
     clocks.ahead = Some(Ahead::note(clocks.ahead, row.time, wall, source.quiet.millis));
     Ahead::take_due(&mut clocks.ahead, wall, source.quiet.millis).unwrap_or_default()
@@ -192,13 +195,12 @@ fn read_repartitioned(
     cause: u32,
     out: &mut Emitter,
 ) -> Result<Read, Failure> {
-    let blueprint = out.blueprint;
+    let topology = out.topology;
     let envelope =
         record.value.and_then(|value| Envelope::decode(record.key.unwrap_or_default(), value));
-    let Envelope { row, input, clock } = envelope.ok_or_else(|| not_ours(blueprint, record))?;
+    let Envelope { row, input, clock } = envelope.ok_or_else(|| not_ours(topology, record))?;
     if let Some(row) = row {
-        let inputs =
-            node.work.step().map_or(&[][..], |step| &blueprint.pipeline.steps[step].inputs);
+        let inputs = node.work.step().map_or(&[][..], |step| &topology.pipeline.steps[step].inputs);
         let input =
             input.and_then(|name| inputs.iter().position(|input| input.stored.as_bytes() == name));
         let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
@@ -213,7 +215,7 @@ fn read_repartitioned(
     }
     // By when it was sent, since a sender that has woken may have said so further on.
     let sent_at = record.time.min(out.now);
-    Ok(Read::Moves(clocks.watermark.update(&clocks.upstream, has_advanced, sent_at, node.patience)))
+    Ok(Read::Moves(clocks.combiner.update(&clocks.upstream, has_advanced, sent_at, node.patience)))
 }
 
 /// `sender` is the partition of the task that has sent it.
@@ -239,8 +241,8 @@ fn take_row(
             None => send_gathered(node, state, row, out),
         };
     };
-    let Some(row) = writers::admit(state, out.blueprint, node, row)? else { return Ok(()) };
-    let step = &out.blueprint.pipeline.steps[step];
+    let Some(row) = writers::admit(state, out.topology, node, row)? else { return Ok(()) };
+    let step = &out.topology.pipeline.steps[step];
     match node.keeps_newest_for.zip(origin) {
         // A sorter needs the older rows too, and weighs each when its turn comes.
         Some(_) if node.feeds_sorter => out.push(0, Row { writer: origin, ..row }),
@@ -254,11 +256,11 @@ fn take_row(
     }
 }
 
-fn not_ours(blueprint: &Blueprint, record: &Record) -> StoreError {
+fn not_ours(topology: &Topology, record: &Record) -> StoreError {
     StoreError(format!(
         "the record at offset {} of `{}` is not in a format that this Wasmill writes: \
          a newer one, or another program, has written to that topic",
         record.offset,
-        blueprint.layout.topic(record.topic).name,
+        topology.plan.topic(record.topic).name,
     ))
 }

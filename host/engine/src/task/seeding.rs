@@ -1,6 +1,6 @@
 //! Turns the records of a Kafka Streams changelog into a step's state.
 
-use super::pace::Timeline;
+use super::stream_time::Timeline;
 use super::time::Clocks;
 use crate::state::Queue;
 use crate::state::stored::{self, Accumulator};

@@ -1,11 +1,11 @@
 //! When a task stops holding back the clocks after it, and when it must hold them again.
 
-use super::pace::{Timeline, next_due};
 use super::pass::timed_inputs;
+use super::stream_time::{Timeline, next_due};
 use super::{NodeState, Task};
-use crate::EdgeClock;
-use crate::clock::Ahead;
-use crate::watermark::SILENCE_MILLIS_MAX;
+use crate::Watermark;
+use crate::combiner::SILENCE_MILLIS_MAX;
+use crate::watermark::Ahead;
 use wasmill_pipeline::{TopicId, Work};
 
 const IDLE_STEP_MILLIS: i64 = 250;
@@ -29,8 +29,8 @@ impl Task {
     }
 
     pub(super) fn hold_clocks(&mut self) {
-        for (index, spec) in self.blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
-            let mut inputs = timed_inputs(&self.blueprint, spec).iter();
+        for (index, spec) in self.topology.plan.stages[self.stage].nodes.iter().enumerate() {
+            let mut inputs = timed_inputs(&self.topology, spec).iter();
             // Only a reader of a topic that lacks this partition can get nothing.
             self.nodes[index].clocks.time.out.quiet &= match spec.topic {
                 Some(_) => self.nodes[index].state.is_none(),
@@ -42,10 +42,10 @@ impl Task {
     /// Undoes [`hold_clocks`](Self::hold_clocks). A source finds its own way back to rest.
     pub(super) fn release_clocks(&mut self) {
         for (NodeState { clocks, .. }, spec) in
-            self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
+            self.nodes.iter_mut().zip(&self.topology.plan.stages[self.stage].nodes)
         {
             let is_behind_a_topic = spec.keeps_time && !clocks.upstream.is_empty();
-            clocks.resting = is_behind_a_topic.then(|| clocks.watermark.current(&clocks.upstream));
+            clocks.resting = is_behind_a_topic.then(|| clocks.combiner.current(&clocks.upstream));
         }
     }
 
@@ -53,7 +53,7 @@ impl Task {
     pub fn would_rest(&self, topic: TopicId, silence: Silence, wall: i64) -> bool {
         self.timed_reader_of(topic).is_some_and(|index| {
             let clocks = &self.nodes[index].clocks;
-            (!clocks.upstream.is_empty() && clocks.watermark.is_due(wall))
+            (!clocks.upstream.is_empty() && clocks.combiner.is_due(wall))
                 || clocks.ahead.is_some_and(|ahead| ahead.due <= wall)
                 || self.resting_clock(index, silence, wall).is_some()
         })
@@ -66,9 +66,9 @@ impl Task {
             (self.specs()[index].patience, self.resting_clock(index, silence, wall));
         let clocks = &mut self.nodes[index].clocks;
         clocks.resting = match Ahead::take_due(&mut clocks.ahead, wall, patience.millis) {
-            Some(clock) => Some(EdgeClock { quiet: clocks.time.out.quiet, ..clock }),
+            Some(clock) => Some(Watermark { quiet: clocks.time.out.quiet, ..clock }),
             None if clocks.upstream.is_empty() => resting,
-            None => Some(clocks.watermark.update(&clocks.upstream, false, wall, patience)),
+            None => Some(clocks.combiner.update(&clocks.upstream, false, wall, patience)),
         };
     }
 
@@ -77,10 +77,10 @@ impl Task {
     }
 
     /// The clock that a source would take after this long with nothing to read, if that is a change.
-    fn resting_clock(&self, index: usize, silence: Silence, wall: i64) -> Option<EdgeClock> {
+    fn resting_clock(&self, index: usize, silence: Silence, wall: i64) -> Option<Watermark> {
         let Work::Source(source) = self.specs()[index].work else { return None };
         let (source, time) =
-            (&self.blueprint.pipeline.sources[source], &self.nodes[index].clocks.time);
+            (&self.topology.pipeline.sources[source], &self.nodes[index].clocks.time);
         let out = time.out;
         let idle =
             source.idle.map(|idle| idle.as_millis() as i64).filter(|&idle| silence.millis >= idle);
@@ -88,11 +88,11 @@ impl Task {
             !out.idle || (*next >= out.time + IDLE_STEP_MILLIS && !self.is_past_horizon(time))
         };
         match idle.map(|idle| wall - idle).filter(is_worth_moving_to) {
-            Some(time) => Some(EdgeClock { time, quiet: true, idle: true, ..EdgeClock::default() }),
+            Some(time) => Some(Watermark { time, quiet: true, idle: true, ..Watermark::default() }),
             None => {
                 let unwritten = silence.is_unwritten && silence.millis < SILENCE_MILLIS_MAX;
                 let is_news = !out.quiet || (out.unwritten && !unwritten);
-                let clock = EdgeClock { quiet: true, unwritten, ..out };
+                let clock = Watermark { quiet: true, unwritten, ..out };
                 (silence.millis >= source.quiet.millis && is_news).then_some(clock)
             }
         }
@@ -101,10 +101,10 @@ impl Task {
     /// Whether nothing is left for a source's clock to close or fire, so that an idle job can stop
     /// writing.
     fn is_past_horizon(&self, source: &Timeline) -> bool {
-        let (pipeline, layout) = (&self.blueprint.pipeline, &self.blueprint.layout);
+        let (pipeline, plan) = (&self.topology.pipeline, &self.topology.plan);
         let last = self.timed_states().map(|(time, _)| time.fired_at).fold(source.now, i64::max);
         source.out.time > last + pipeline.horizon()
             && self.timed_states().all(|(_, state)| next_due(state) == i64::MAX)
-            && !layout.feeds_timers(pipeline, self.stage)
+            && !plan.feeds_timers(pipeline, self.stage)
     }
 }

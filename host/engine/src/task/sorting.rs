@@ -3,11 +3,11 @@
 
 use super::pass::Feed;
 use super::{BATCH_ROWS_MAX, NodeState, Task};
-use crate::clock::Tick;
 use crate::sorter::{Held, Inputs, held_back};
 use crate::state::Queue;
 use crate::steps::{gaps, newest};
-use crate::{Batch, EdgeClock, Failure, Position, Row, Running, SorterProgress, State, StoreError};
+use crate::watermark::WatermarkUpdate;
+use crate::{Batch, Failure, Position, Row, Running, SorterProgress, State, StoreError, Watermark};
 use std::borrow::Cow;
 use wasmill_pipeline::Step;
 
@@ -55,7 +55,7 @@ impl Task {
 
     /// After an edit, a step may have rows left that it would no longer hold.
     pub(super) fn release_leftovers(&mut self) {
-        let sorters = &self.blueprint.layout.sorters;
+        let sorters = &self.topology.plan.sorters;
         let stores = self.states.iter().map(|&(store, _)| store);
         for store in
             stores.filter(|&it| sorters.iter().all(|sorter| sorter.store != it)).collect::<Vec<_>>()
@@ -91,7 +91,7 @@ impl Task {
         let numbered = held.iter().zip(0..).map(|(it, cause)| Ok(Row { cause, ..it.row()? }));
         let mut rows = numbered.collect::<Result<Vec<_>, StoreError>>()?;
         if let Some(step) = self.specs()[node].work.step() {
-            let step = &self.blueprint.pipeline.steps[step];
+            let step = &self.topology.pipeline.steps[step];
             let inputs = Inputs::of(step, &mut self.states[state].1)?;
             rows.iter_mut().for_each(|row| *row = inputs.to_step(step, *row));
         }
@@ -110,13 +110,14 @@ impl Task {
 
 /// A sorter's input clock before the first `count` of its rows that are due then, and after each.
 pub(super) fn clocks_of_round(
-    clock: EdgeClock,
+    clock: Watermark,
     dues: &[i64],
     count: usize,
-) -> (EdgeClock, Cow<'static, [Tick]>) {
+) -> (Watermark, Cow<'static, [WatermarkUpdate]>) {
     let before = |row: usize| held_back(clock, dues.get(row).copied().unwrap_or(i64::MAX));
-    let ticks = (0..count).map(|row| Tick { cause: row as u32, clock: before(row + 1) });
-    (before(0), ticks.collect())
+    let updates =
+        (0..count).map(|row| WatermarkUpdate { cause: row as u32, clock: before(row + 1) });
+    (before(0), updates.collect())
 }
 
 /// Leaves out the rows that newer ones from other partitions have replaced in an earlier round.

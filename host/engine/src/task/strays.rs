@@ -1,7 +1,7 @@
 //! Holds a task at a **stray**: a record that is not in the partition where the plan expects its key.
 
 use super::Task;
-use crate::{Blueprint, Records, placing_key};
+use crate::{Records, Topology, placing_key};
 use std::ops::Range;
 use wasmill_formats::Partitioners;
 use wasmill_pipeline::Work;
@@ -17,10 +17,10 @@ pub(super) struct KeyCheck {
 }
 
 impl KeyCheck {
-    pub fn all_of(blueprint: &Blueprint, stage: usize) -> Vec<KeyCheck> {
-        let checks = blueprint.layout.stages[stage].nodes.iter().filter_map(|node| {
+    pub fn all_of(topology: &Topology, stage: usize) -> Vec<KeyCheck> {
+        let checks = topology.plan.stages[stage].nodes.iter().filter_map(|node| {
             let Work::Source(source) = node.work else { return None };
-            let expected = blueprint.layout.source_fits[source];
+            let expected = topology.plan.source_fits[source];
             (!expected.is_empty()).then_some(KeyCheck {
                 source,
                 expected,
@@ -35,11 +35,11 @@ impl KeyCheck {
 impl Task {
     /// Where the first stray among these records is, or else their end. They follow those checked before.
     pub fn first_stray(&mut self, records: &Records, range: Range<usize>) -> usize {
-        let (Blueprint { pipeline, layout, .. }, mut first) = (&*self.blueprint, range.end);
+        let (Topology { pipeline, plan, .. }, mut first) = (&*self.topology, range.end);
         for check in self.key_checks.iter_mut().filter(|check| !check.expected.is_empty()) {
             let (source, topic) =
-                (&pipeline.sources[check.source], layout.source_topics[check.source]);
-            let partitions = layout.topic(topic).partitions;
+                (&pipeline.sources[check.source], plan.source_topics[check.source]);
+            let partitions = plan.topic(topic).partitions;
             for index in range.clone() {
                 let record = records.get(index);
                 if record.topic != topic || record.offset < check.checked_until {

@@ -104,8 +104,7 @@ impl Sweep {
 impl Task {
     /// One that has failed begins again, since its value may have gone in the meantime.
     pub(super) fn load_sweeps(&mut self) -> Result<(), StoreError> {
-        for (node, spec) in
-            self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
+        for (node, spec) in self.nodes.iter_mut().zip(&self.topology.plan.stages[self.stage].nodes)
         {
             let (Work::Step(_), Some(state)) = (spec.work, node.state) else { continue };
             if let Some(value) = self.states[state].1.get(&[SWEEP])? {
@@ -120,8 +119,7 @@ impl Task {
     /// Sweeps a page for each step that needs it, and returns whether any did.
     pub fn sweep(&mut self, running: &mut [Running]) -> Result<bool, StoreError> {
         let mut has_swept = false;
-        for (node, spec) in
-            self.nodes.iter_mut().zip(&self.blueprint.layout.stages[self.stage].nodes)
+        for (node, spec) in self.nodes.iter_mut().zip(&self.topology.plan.stages[self.stage].nodes)
         {
             let (Work::Step(step), Some(state)) = (spec.work, node.state) else { continue };
             let Running { version, sweeps_since: Some(since), access, cpu, .. } =
@@ -149,7 +147,7 @@ impl Task {
 
     /// By step.
     pub fn sweeps(&self) -> impl Iterator<Item = (usize, &Sweep)> {
-        let specs = &self.blueprint.layout.stages[self.stage].nodes;
+        let specs = &self.topology.plan.stages[self.stage].nodes;
         self.nodes
             .iter()
             .zip(specs)

@@ -1,13 +1,13 @@
 //! What a task does about time when no record comes, and what it stores and tells of it.
 
-use super::pace::{Timeline, next_due};
 use super::pass::{Feed, timed_inputs};
+use super::stream_time::{Timeline, next_due};
 use super::{NodeState, Task};
-use crate::clock::Ahead;
+use crate::combiner::WatermarkCombiner;
 use crate::envelope::Envelope;
 use crate::state::{Queue, stored};
-use crate::watermark::Watermark;
-use crate::{EdgeClock, Failure, Record, Running, State, StoreError};
+use crate::watermark::Ahead;
+use crate::{Failure, Record, Running, State, StoreError, Watermark};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::{Exit, Guarantee, Node, TopicId, Work};
 
@@ -20,13 +20,13 @@ const EXPIRIES_PER_COMMIT: usize = 8192;
 pub(super) struct Clocks {
     pub time: Timeline,
     /// For a repartition topic's reader: the clock of each task that writes to it.
-    pub upstream: Vec<EdgeClock>,
+    pub upstream: Vec<Watermark>,
     /// Of `upstream`, or of a node's several inputs.
     #[serde(skip)]
-    pub watermark: Watermark,
+    pub combiner: WatermarkCombiner,
     /// For a reader with nothing to read: its clock from the next pass on.
     #[serde(skip)]
-    pub resting: Option<EdgeClock>,
+    pub resting: Option<Watermark>,
     /// For a source. It is not stored, since after a restart timely records may be waiting.
     #[serde(skip)]
     pub ahead: Option<Ahead>,
@@ -40,18 +40,18 @@ impl Clocks {
 
 impl Task {
     pub(super) fn specs(&self) -> &[Node] {
-        &self.blueprint.layout.stages[self.stage].nodes
+        &self.topology.plan.stages[self.stage].nodes
     }
 
     fn clocks_key(&self, node: usize) -> Vec<u8> {
         let topic =
-            self.specs()[node].topic.map_or("", |topic| &self.blueprint.layout.topic(topic).name);
+            self.specs()[node].topic.map_or("", |topic| &self.topology.plan.topic(topic).name);
         [&[stored::TIMELINE], topic.as_bytes()].concat()
     }
 
     pub(super) fn load_clocks(&mut self) -> Result<(), StoreError> {
-        let blueprint = self.blueprint.clone();
-        for (index, spec) in blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
+        let topology = self.topology.clone();
+        for (index, spec) in topology.plan.stages[self.stage].nodes.iter().enumerate() {
             let key = self.clocks_key(index);
             let mut clocks = Clocks::default();
             match self.nodes[index].state.map(|state| &mut self.states[state].1) {
@@ -65,7 +65,7 @@ impl Task {
                     }
                     if matches!(spec.work, Work::Step(_)) {
                         // With no transaction, entries may have been stored without their clocks.
-                        if blueprint.pipeline.guarantee == Guarantee::ExactlyOnce {
+                        if topology.pipeline.guarantee == Guarantee::ExactlyOnce {
                             state.assume_nothing_after(clocks.time.stored_until);
                         }
                         state.look_for_cells()?;
@@ -73,22 +73,21 @@ impl Task {
                 }
                 // With no store it has no time of its own, and with no partition no input.
                 None => {
-                    let inputs = timed_inputs(&blueprint, spec).iter();
+                    let inputs = timed_inputs(&topology, spec).iter();
                     let inputs: Vec<_> =
                         inputs.map(|port| self.nodes[port.node].clocks.time.out).collect();
-                    clocks.time.out = clocks.watermark.current(&inputs);
+                    clocks.time.out = clocks.combiner.current(&inputs);
                 }
             }
-            if let Some(writer) = spec.topic.and_then(|topic| blueprint.layout.writer_of(topic)) {
-                clocks.upstream.resize(
-                    blueprint.layout.stages[writer].partitions as usize,
-                    EdgeClock::default(),
-                );
+            if let Some(writer) = spec.topic.and_then(|topic| topology.plan.writer_of(topic)) {
+                clocks
+                    .upstream
+                    .resize(topology.plan.stages[writer].partitions as usize, Watermark::default());
             }
             self.nodes[index].may_idle = match spec.work {
-                Work::Source(source) => blueprint.pipeline.sources[source].idle.is_some(),
+                Work::Source(source) => topology.pipeline.sources[source].idle.is_some(),
                 _ => {
-                    timed_inputs(&blueprint, spec).iter().any(|port| self.nodes[port.node].may_idle)
+                    timed_inputs(&topology, spec).iter().any(|port| self.nodes[port.node].may_idle)
                 }
             };
             self.nodes[index].stored_clocks = clocks.clone();
@@ -120,8 +119,8 @@ impl Task {
             || self.nodes.iter().zip(self.specs()).any(|(NodeState { clocks, .. }, spec)| {
                 clocks.resting.is_some()
                     || (spec.keeps_time
-                        && timed_inputs(&self.blueprint, spec).len() > 1
-                        && clocks.watermark.is_due(now))
+                        && timed_inputs(&self.topology, spec).len() > 1
+                        && clocks.combiner.is_due(now))
             })
             || self.timed_states().any(|(_, state)| state.next_due(Queue::DueWall) <= now);
         if is_needed {
@@ -183,9 +182,9 @@ impl Task {
             let mut marker = Vec::new();
             Envelope { clock: Some((self.partition, clock)), ..Envelope::default() }
                 .encode(&mut marker);
-            let layout = &self.blueprint.layout;
-            for exit in &layout.stages[self.stage].nodes[index].exits {
-                for partition in (0..layout.topic(exit.topic).partitions).map(Some) {
+            let plan = &self.topology.plan;
+            for exit in &plan.stages[self.stage].nodes[index].exits {
+                for partition in (0..plan.topic(exit.topic).partitions).map(Some) {
                     self.outbox.push(Record {
                         topic: exit.topic,
                         partition,
@@ -200,11 +199,11 @@ impl Task {
     }
 
     /// The clock of one input, and the upstream partition that holds it back, if any does.
-    pub fn input_clock(&self, topic: TopicId) -> Option<(EdgeClock, Option<u32>)> {
+    pub fn input_clock(&self, topic: TopicId) -> Option<(Watermark, Option<u32>)> {
         let index =
             self.specs().iter().position(|node| node.topic == Some(topic) && node.keeps_time)?;
-        let Clocks { time, upstream, watermark, .. } = &self.nodes[index].clocks;
-        Some((time.out, watermark.holder(upstream).map(|partition| partition as u32)))
+        let Clocks { time, upstream, combiner, .. } = &self.nodes[index].clocks;
+        Some((time.out, combiner.holder(upstream).map(|partition| partition as u32)))
     }
 
     pub(super) fn has_time_to_store(&self) -> bool {
@@ -225,8 +224,8 @@ impl Task {
     }
 
     pub(super) fn store_time(&mut self) -> Result<(), Failure> {
-        let (blueprint, may_expire) = (self.blueprint.clone(), self.may_expire());
-        for (index, spec) in blueprint.layout.stages[self.stage].nodes.iter().enumerate() {
+        let (topology, may_expire) = (self.topology.clone(), self.may_expire());
+        for (index, spec) in topology.plan.stages[self.stage].nodes.iter().enumerate() {
             let key = self.clocks_key(index);
             let NodeState { clocks, stored_clocks, state: Some(state), .. } =
                 &mut self.nodes[index]
@@ -234,9 +233,9 @@ impl Task {
                 continue;
             };
             let state = &mut self.states[*state].1;
-            state.queue_doomed()?;
+            state.queue_scheduled()?;
             if let Some(step) = spec.work.step().filter(|_| may_expire && spec.topic.is_none()) {
-                let step = &blueprint.pipeline.steps[step];
+                let step = &topology.pipeline.steps[step];
 
                 // At least as fast as entries are added, so that the store levels off.
                 let limit = EXPIRIES_PER_COMMIT + state.changes_made();

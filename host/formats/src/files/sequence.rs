@@ -5,13 +5,13 @@ use std::io::{self, BufRead};
 
 pub(super) struct Sequence {
     text: Text,
-    place: Place,
+    state: ScanState,
     line: u64,
     pub began_at: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ScanState {
     Outside,
     BeforeItem,
     AfterItem,
@@ -19,27 +19,27 @@ enum Place {
 
 impl Sequence {
     pub fn new(text: Text) -> Sequence {
-        Sequence { text, place: Place::Outside, line: 1, began_at: 1 }
+        Sequence { text, state: ScanState::Outside, line: 1, began_at: 1 }
     }
 
     pub fn read(&mut self, value: &mut Vec<u8>) -> io::Result<bool> {
-        use Place::*;
+        use ScanState::*;
         loop {
             self.began_at = self.line;
             let next = self.peek()?;
-            self.place = match (self.place, next) {
-                (place, Some(b' ' | b'\t' | b'\r' | b'\n')) => place,
+            self.state = match (self.state, next) {
+                (state, Some(b' ' | b'\t' | b'\r' | b'\n')) => state,
                 (Outside, None) => return Ok(false),
                 (Outside, Some(b'[')) | (AfterItem, Some(b',')) => BeforeItem,
                 (BeforeItem | AfterItem, Some(b']')) => Outside,
                 (Outside, Some(b'{')) => return self.take_value(value),
                 (BeforeItem, Some(byte)) if !b",}".contains(&byte) => {
-                    self.place = AfterItem;
+                    self.state = AfterItem;
                     return self.take_value(value);
                 }
                 (_, None) => return Err(io::Error::other("the file ends before its array does")),
-                (place, Some(byte)) => {
-                    let wanted = match place {
+                (state, Some(byte)) => {
+                    let wanted = match state {
                         Outside => "a JSON array or object",
                         BeforeItem => "an item of the JSON array",
                         AfterItem => "a comma between the items of the JSON array",

@@ -30,8 +30,14 @@ pub(super) struct Table {
 }
 
 fn rows_of<R: BufRead>(text: R, separator: u8) -> csv::Reader<Tidied<R>> {
-    let tidied =
-        Tidied { text, separator, place: Place::CellStart, last: b'\n', row_bytes: 0, cells: 0 };
+    let tidied = Tidied {
+        text,
+        separator,
+        state: ScanState::CellStart,
+        last: b'\n',
+        row_bytes: 0,
+        cells: 0,
+    };
     let mut builder = ReaderBuilder::new();
     builder
         .delimiter(separator)
@@ -233,14 +239,14 @@ impl Table {
 struct Tidied<R> {
     text: R,
     separator: u8,
-    place: Place,
+    state: ScanState,
     last: u8,
     row_bytes: usize,
     cells: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ScanState {
     CellStart,
     Plain,
     Quoted,
@@ -249,17 +255,17 @@ enum Place {
 
 impl<R> Tidied<R> {
     fn tidy(&mut self, byte: u8) -> Option<u8> {
-        use Place::*;
+        use ScanState::*;
         let last = std::mem::replace(&mut self.last, byte);
         let byte = match byte {
-            _ if self.place == Quoted => byte,
+            _ if self.state == Quoted => byte,
             b'\n' if last == b'\r' => return None,
             b'\r' => b'\n',
-            b' ' if self.place == CellStart => return None,
+            b' ' if self.state == CellStart => return None,
             byte => byte,
         };
         self.row_bytes += 1;
-        self.place = match (self.place, byte) {
+        self.state = match (self.state, byte) {
             (Quoted, b'"') => AfterQuote,
             (Quoted, _) | (CellStart | AfterQuote, b'"') => Quoted,
             (_, b'\n') => {
@@ -288,7 +294,7 @@ impl<R: BufRead> Read for Tidied<R> {
             }
             let mut count = self.text.read(buffer)?;
             match count {
-                0 if self.place == Place::Quoted => {
+                0 if self.state == ScanState::Quoted => {
                     return Err(io::Error::other("a quote is left open"));
                 }
                 0 if self.row_bytes == 0 => break,

@@ -16,7 +16,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records};
-use wasmill_runtime::log::{Offsets, Partition, Position, Positions, Reader, Subscription};
+use wasmill_runtime::log::{Fetch, Offsets, Partition, Position, Positions, Reader};
 use wasmill_runtime::{Error, ErrorKind, Result};
 
 const FILL_RECORDS_MAX: usize = 4096;
@@ -29,7 +29,7 @@ const METADATA_WAIT_MAX: Duration = Duration::from_millis(250);
 pub(crate) struct KafkaReader {
     fetched: Fetched,
     inspector: Arc<Inspector>,
-    subscriptions: Vec<Subscription>,
+    fetches: Vec<Fetch>,
     /// Partitions that were unassigned. librdkafka forgets a position only some time later, and a
     /// stale one would skip records.
     stale: BTreeSet<Partition>,
@@ -49,7 +49,7 @@ impl KafkaReader {
         Ok(KafkaReader {
             fetched: Fetched::new(settings.reader()?),
             inspector,
-            subscriptions: Vec::new(),
+            fetches: Vec::new(),
             stale: BTreeSet::new(),
             unchecked: Positions::new(),
             epochs: BTreeMap::new(),
@@ -79,8 +79,8 @@ impl KafkaReader {
         epochs
     }
 
-    fn fetching(&self) -> impl Iterator<Item = &Subscription> {
-        self.subscriptions.iter().filter(|it| !self.damage.holds(&it.partition))
+    fn fetching(&self) -> impl Iterator<Item = &Fetch> {
+        self.fetches.iter().filter(|it| !self.damage.holds(&it.partition))
     }
 
     fn start_fetching(&mut self, starts: &[(&Partition, Option<i64>)]) -> Result<()> {
@@ -126,20 +126,19 @@ impl KafkaReader {
                 self.fetched.next_batch(limit, if count == 0 { wait } else { Duration::ZERO })
             {
                 if let Err(code) = message.check() {
-                    take_error(code, &message, &self.subscriptions, &mut self.damage)?;
+                    take_error(code, &message, &self.fetches, &mut self.damage)?;
                     origin = None;
                     continue;
                 }
                 // Records come in runs from one partition.
                 if origin.replace(message.origin()) != origin {
                     let partition = message.partition();
-                    current = self.subscriptions.iter().find(|known| known.partition == partition);
+                    current = self.fetches.iter().find(|known| known.partition == partition);
                     current = current.filter(|_| self.damage.admit(&partition));
                 }
-                let Some(subscription) = current else { continue };
-                let record =
-                    Record { topic: subscription.topic, ..message.record(&mut self.headers) };
-                inboxes[subscription.inbox].push(record);
+                let Some(fetch) = current else { continue };
+                let record = Record { topic: fetch.topic, ..message.record(&mut self.headers) };
+                inboxes[fetch.inbox].push(record);
                 (count, bytes) = (count + 1, bytes + record.bytes());
             }
             is_dry = count == before;
@@ -166,9 +165,9 @@ impl KafkaReader {
 }
 
 impl Reader for KafkaReader {
-    fn assign(&mut self, subscriptions: &[Subscription]) -> Result<()> {
+    fn assign(&mut self, fetches: &[Fetch]) -> Result<()> {
         // Else librdkafka may leave a new topic's leaders unknown until its next scan, a second away.
-        for Subscription { partition, .. } in subscriptions {
+        for Fetch { partition, .. } in fetches {
             if self.known_topics.insert(partition.topic.clone())
                 && self
                     .fetched
@@ -179,14 +178,14 @@ impl Reader for KafkaReader {
                 break;
             }
         }
-        self.unchecked.extend(subscriptions.iter().filter_map(|it| {
+        self.unchecked.extend(fetches.iter().filter_map(|it| {
             let start =
                 Position { offset: it.offset.filter(|&it| it > 0)?, epoch: Some(it.epoch?) };
             Some((it.partition.clone(), start))
         }));
-        self.subscriptions.extend_from_slice(subscriptions);
+        self.fetches.extend_from_slice(fetches);
         self.start_fetching(
-            &subscriptions.iter().map(|it| (&it.partition, it.offset)).collect::<Vec<_>>(),
+            &fetches.iter().map(|it| (&it.partition, it.offset)).collect::<Vec<_>>(),
         )
     }
 
@@ -194,7 +193,7 @@ impl Reader for KafkaReader {
         self.stop_fetching(
             partitions.iter().filter(|it| !self.damage.holds(it)).cloned().collect(),
         )?;
-        self.subscriptions.retain(|old| !partitions.contains(&old.partition));
+        self.fetches.retain(|old| !partitions.contains(&old.partition));
         for partition in partitions {
             self.unchecked.remove(partition);
             self.damage.forget(partition);
@@ -225,7 +224,7 @@ impl Reader for KafkaReader {
         self.check_starts()?;
         if self.watch.is_due(is_dry) {
             let positions = self.positions()?;
-            let place = |it: &Subscription| {
+            let place = |it: &Fetch| {
                 (it.partition.clone(), positions.get(&it.partition).copied().or(it.offset))
             };
             let places = self.fetching().map(place).collect();
@@ -252,12 +251,7 @@ impl Reader for KafkaReader {
     }
 }
 
-fn take_error(
-    code: Code,
-    message: &Message,
-    all: &[Subscription],
-    damage: &mut Damage,
-) -> Result<()> {
+fn take_error(code: Code, message: &Message, all: &[Fetch], damage: &mut Damage) -> Result<()> {
     let (partition, reason) = (message.partition(), message.reason());
     if damage.holds(&partition) {
         return Ok(());
@@ -266,8 +260,8 @@ fn take_error(
         return pass_over(explain(&format!("read {partition}"), code, Some(&reason)), code);
     }
     match all.iter().find(|it| it.partition == partition) {
-        Some(subscription) if message.offset() >= 0 => {
-            damage.note(partition, message.offset(), subscription.offset.unwrap_or(0), &reason);
+        Some(fetch) if message.offset() >= 0 => {
+            damage.note(partition, message.offset(), fetch.offset.unwrap_or(0), &reason);
             Ok(())
         }
         None if !partition.topic.is_empty() => Ok(()),

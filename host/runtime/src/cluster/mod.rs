@@ -38,7 +38,7 @@ impl Question {
 
 impl Job {
     pub fn answer(&self, question: &Question) -> Result<Value> {
-        let step = |name: &str| self.blueprint.pipeline.step_named(name).map_err(Error::retry);
+        let step = |name: &str| self.topology.pipeline.step_named(name).map_err(Error::retry);
         Ok(match question {
             Question::Status => json!(self.local_status()),
             Question::IsLive { step: name, version } => {
@@ -63,12 +63,12 @@ impl Job {
         &self,
         questions: Vec<(String, Question)>,
     ) -> Vec<Result<T>> {
-        let ledger = self.control.ledger();
+        let metadata = self.control.metadata();
         let contact = |host: &String| {
-            ledger.hello(host).filter(|_| *host != self.parts.host)?.contact.clone()
+            metadata.subscription(host).filter(|_| *host != self.parts.host)?.contact.clone()
         };
         let contacts: Vec<_> = questions.iter().map(|(host, _)| contact(host)).collect();
-        drop(ledger);
+        drop(metadata);
         let remote: Vec<_> = (contacts.iter().zip(&questions))
             .filter_map(|(contact, (_, question))| Some((contact.clone()?, question.clone())))
             .collect();
@@ -99,7 +99,11 @@ impl Job {
             return Ok(());
         }
         let working = self.hosts(|role| role == Role::Working).pop().unwrap_or_default();
-        let contact = self.control.ledger().hello(&working).and_then(|hello| hello.contact.clone());
+        let contact = self
+            .control
+            .metadata()
+            .subscription(&working)
+            .and_then(|subscription| subscription.contact.clone());
         let url = contact.map(|contact| contact.url).unwrap_or_default();
         Err(Error::retry(format!(
             "this host waits, with another pipeline file than the one that runs; ask the host at {url}"
@@ -108,8 +112,9 @@ impl Job {
 
     /// This one first.
     fn hosts(&self, is_wanted: fn(Role) -> bool) -> Vec<String> {
-        let ledger = self.control.ledger();
-        let shares = ledger.last_plan().into_iter().flat_map(|plan| &plan.shares);
+        let metadata = self.control.metadata();
+        let shares =
+            metadata.last_assignment().into_iter().flat_map(|assignment| &assignment.shares);
         let others = shares.filter(|share| share.host != self.parts.host && is_wanted(share.role));
         std::iter::once(&self.parts.host).chain(others.map(|share| &share.host)).cloned().collect()
     }

@@ -13,7 +13,7 @@ impl Job {
         for (host, answer) in hosts[1..].iter().zip(answers) {
             self.add(&mut status, host, answer);
         }
-        let stages = &self.blueprint.layout.stages;
+        let stages = &self.topology.plan.stages;
         status.tasks.sort_by_key(|task| {
             (stages.iter().position(|stage| stage.name == task.stage), task.partition)
         });
@@ -25,14 +25,15 @@ impl Job {
         let other = match answer {
             Ok(other) => other,
             Err(error) => {
-                let ledger = self.control.ledger();
-                let hello = ledger.hello(host);
+                let metadata = self.control.metadata();
+                let subscription = metadata.subscription(host);
                 status.ready = false;
                 return status.hosts.push(HostStatus {
                     host: host.to_owned(),
-                    url: hello.and_then(|hello| Some(hello.contact.as_ref()?.url.clone())),
+                    url: subscription
+                        .and_then(|subscription| Some(subscription.contact.as_ref()?.url.clone())),
                     role: None,
-                    threads: hello.map_or(0, |hello| hello.workers),
+                    threads: subscription.map_or(0, |subscription| subscription.workers),
                     standbys: Vec::new(),
                     troubles: Vec::new(),
                     error: Some(error.message),
@@ -46,7 +47,7 @@ impl Job {
             same.into_iter().for_each(|theirs| part.add(theirs));
         }
         status.passed_over.extend(other.passed_over);
-        crate::meters::keep_latest(&mut status.passed_over);
+        crate::status::meters::keep_latest(&mut status.passed_over);
         status.hosts.extend(other.hosts);
         status.tasks.extend(other.tasks);
         for theirs in other.steps {

@@ -1,10 +1,10 @@
 //! Reads an aggregate's committed results, wherever its partitions are.
 
 use super::Question;
-use crate::control::{Plan, Share, TaskId};
+use crate::control::{Assignment, Share, TaskId};
 use crate::job::Placement;
 use crate::status::Phase;
-use crate::{Error, ErrorKind, Job, Result, plan};
+use crate::{Error, ErrorKind, Job, Result, assignor};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -99,7 +99,7 @@ impl Job {
     /// The step's stage and store.
     fn place_of(&self, step: usize) -> Result<(usize, usize)> {
         let place =
-            self.blueprint.layout.locate(step).and_then(|(stage, node)| Some((stage, node.store?)));
+            self.topology.plan.locate(step).and_then(|(stage, node)| Some((stage, node.store?)));
         place.filter(|_| self.step(step).op == Op::Aggregate).ok_or_else(|| {
             Error::refused(format!(
                 "step `{}` is not an aggregate, so it has no results to query",
@@ -115,10 +115,10 @@ impl Job {
         selection: &Selection,
         may_be_stale: bool,
     ) -> Result<BTreeMap<u32, Vec<String>>> {
-        let (layout, (stage, store)) = (&self.blueprint.layout, self.place_of(step)?);
-        let count = layout.store_partitions(store);
-        let home = layout.stores[store].home.unwrap_or(wasmill_pipeline::Home::ANY);
-        let is_repartitioned = layout.stages[stage]
+        let (plan, (stage, store)) = (&self.topology.plan, self.place_of(step)?);
+        let count = plan.store_partitions(store);
+        let home = plan.stores[store].home.unwrap_or(wasmill_pipeline::Home::ANY);
+        let is_repartitioned = plan.stages[stage]
             .nodes
             .iter()
             .any(|node| node.work == Work::Repartitioned(step) && node.store == Some(store));
@@ -129,9 +129,9 @@ impl Job {
             // Even for one key: the input's producer may use any partitioner.
             _ => (0..count).map(|partition| (partition, Vec::new())).collect(),
         };
-        let ledger = self.control.ledger();
-        let Some(plan) = ledger.last_plan() else { return Ok(sources) };
-        if plan.topology != plan::topology(&self.blueprint) {
+        let metadata = self.control.metadata();
+        let Some(assignment) = metadata.last_assignment() else { return Ok(sources) };
+        if assignment.topology != assignor::topology_digest(&self.topology) {
             return Err(Error::retry(
                 "this host has another pipeline file than those that run; ask one of them",
             ));
@@ -144,12 +144,14 @@ impl Job {
                     .for_each(|hosts| hosts.push(share.host.clone()));
             }
         };
-        plan.shares.iter().for_each(|share| offer(share, &mut share.tasks.iter().copied()));
-        let mut shares: Vec<_> = plan.shares.iter().filter(|_| may_be_stale).collect();
+        assignment.shares.iter().for_each(|share| offer(share, &mut share.tasks.iter().copied()));
+        let mut shares: Vec<_> = assignment.shares.iter().filter(|_| may_be_stale).collect();
         shares.sort_by_key(|share| share.host == self.parts.host);
         for share in shares {
             let is_warm = |task: &TaskId| {
-                ledger.hello(&share.host).is_some_and(|hello| hello.warm.contains(task))
+                metadata
+                    .subscription(&share.host)
+                    .is_some_and(|subscription| subscription.warm.contains(task))
             };
             offer(share, &mut share.followed().filter(is_warm));
         }
@@ -173,12 +175,13 @@ impl Job {
         let placement = self.placement().ok_or_else(moving)?;
         let staleness =
             self.staleness_of(&spec.name, stage, partitions, &placement, may_be_stale)?;
-        self.store_backlogs()?;
+        self.store_write_behind()?;
         let version = self.versions[step].current().ok_or_else(moving)?;
         let (mut found, mut running) =
             (Found { rows: Vec::new(), staleness_ms: staleness }, version.start_aside());
         let outcome = partitions.iter().try_for_each(|&partition| {
-            let rows = look_up(spec, &self.shelf(store, partition), selection, &mut running)?;
+            let rows =
+                look_up(spec, &self.store_partition(store, partition), selection, &mut running)?;
             found.add(Found { rows, staleness_ms: None }, selection.limit);
             Ok(())
         });
@@ -187,7 +190,7 @@ impl Job {
             && self.are_whole(stage, partitions);
         let is_outdated = || {
             let _unreachable = self.control.catch_up();
-            self.control.ledger().lineage(spec).number() != version.number
+            self.control.metadata().history(spec).number() != version.number
         };
         match outcome {
             _ if !is_same => Err(moving()),
@@ -243,18 +246,18 @@ impl Job {
         }
         // A host that has been cut off or frozen does not know that its tasks have moved.
         self.control.catch_up()?;
-        let ledger = self.control.ledger();
-        let is_ours = |plan: &Plan| {
-            plan.generation == placement.generation
-                && plan.shares.iter().any(|latest| latest.member == share.member)
+        let metadata = self.control.metadata();
+        let is_ours = |assignment: &Assignment| {
+            assignment.generation == placement.generation
+                && assignment.shares.iter().any(|latest| latest.member == share.member)
         };
-        if !ledger.last_plan().is_some_and(is_ours) {
+        if !metadata.last_assignment().is_some_and(is_ours) {
             return Err(unavailable(step, first, "has moved"));
         }
-        drop(ledger);
-        let mut desks = self.desks.iter();
-        if !desks.all(|desk| {
-            desk.is_behind_log.try_lock_for(COMMIT_WAIT_MAX).is_some_and(|is_behind| !*is_behind)
+        drop(metadata);
+        let mut mailboxes = self.mailboxes.iter();
+        if !mailboxes.all(|mailbox| {
+            mailbox.is_behind_log.try_lock_for(COMMIT_WAIT_MAX).is_some_and(|is_behind| !*is_behind)
         }) {
             return Err(unavailable(step, first, "is waiting for a commit"));
         }

@@ -1,7 +1,7 @@
 //! What the control topic holds. Every decision has a key of its own, so that compaction can never
 //! reverse a decision. Sources and steps go by their stored names. A value is JSON with a `format`, except for a component's chunks.
 
-use super::{Hello, Plan};
+use super::{Assignment, Subscription};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Manifest};
@@ -74,8 +74,10 @@ pub(crate) enum Message {
     },
     Roster(crate::roster::Roster),
     /// Keyed by its host, since only the latest counts.
-    Hello(Hello),
-    Plan(Plan),
+    #[serde(rename = "hello")]
+    Subscription(Subscription),
+    #[serde(rename = "plan")]
+    Assignment(Assignment),
 }
 
 /// Void unless `parent` is the step's current version when it lands, and each of its components is

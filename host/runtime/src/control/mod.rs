@@ -1,19 +1,20 @@
-//! The control topic: the job's identity, its internal topics, its deploys and its plans.
+//! The control topic: the job's identity, its internal topics, its deploys and its assignments.
 
-mod ledger;
-mod lineage;
+mod history;
 mod messages;
+mod metadata;
 mod placement;
 
-pub(crate) use ledger::{Ledger, Replays, Verdict};
-pub(crate) use lineage::Lineage;
+pub(crate) use history::VersionHistory;
 pub use messages::Reason;
 pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};
+pub(crate) use metadata::{ClusterMetadata, Replays, Verdict};
+pub(crate) use placement::{Assignment, Share, Subscription, TaskId};
 pub use placement::{Contact, Role};
-pub(crate) use placement::{Hello, Plan, Share, TaskId};
 
-use crate::log::{At, Partition, Position, Positions, Reader, Subscription};
-use crate::{Clock, Error, ErrorKind, Log, Result, truncation};
+use crate::log::{At, Fetch, Partition, Position, Positions, Reader};
+use crate::storage::truncation;
+use crate::{Clock, Error, ErrorKind, Log, Result};
 use messages::Unreadable;
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
@@ -29,17 +30,17 @@ pub(crate) struct Control {
     clock: Arc<dyn Clock>,
     partition: Partition,
     follower: Mutex<Follower>,
-    ledger: Mutex<Ledger>,
+    metadata: Mutex<ClusterMetadata>,
 }
 
 struct Follower {
     /// Nothing after it has failed, until the control is [mended](Control::mend).
     reader: Option<Box<dyn Reader>>,
-    /// The ledger has all before it.
+    /// The metadata has all before it.
     position: Position,
     /// The reader has had no record, so it would not notice a truncation by itself.
     is_unchecked: bool,
-    /// After such an error the ledger may have a gap, and must decide nothing more.
+    /// After such an error the metadata may have a gap, and must decide nothing more.
     health: Result<()>,
 }
 
@@ -53,15 +54,15 @@ impl Control {
             clock: clock.clone(),
             partition: Partition::new(topic, 0),
             follower: Mutex::new(follower),
-            ledger: Mutex::default(),
+            metadata: Mutex::default(),
         };
         control.catch_up()?;
         Ok(control)
     }
 
     /// Let go of it before any call to the log.
-    pub fn ledger(&self) -> MutexGuard<'_, Ledger> {
-        self.ledger.lock()
+    pub fn metadata(&self) -> MutexGuard<'_, ClusterMetadata> {
+        self.metadata.lock()
     }
 
     /// Applies the messages that have arrived, unless another thread is doing so.
@@ -89,7 +90,7 @@ impl Control {
         // It has just been checked, and the reader's own check would wait for the log in a poll.
         let (offset, epoch) = (has_read.then_some(position.offset), None);
         let topic = Default::default();
-        reader.assign(&[Subscription { partition, offset, epoch, inbox: 0, topic }])?;
+        reader.assign(&[Fetch { partition, offset, epoch, inbox: 0, topic }])?;
         let mut follower = self.follower.lock();
         if follower.reader.is_none() && follower.position == position {
             (follower.reader, follower.is_unchecked) = (Some(reader), has_read);
@@ -119,9 +120,9 @@ impl Control {
     }
 
     fn apply(&self, records: &Records) -> Result<()> {
-        let mut ledger = self.ledger();
+        let mut metadata = self.metadata();
         records.iter().try_for_each(|record| {
-            ledger.apply(&record).map_err(|why| {
+            metadata.apply(&record).map_err(|why| {
                 let (topic, offset) = (&self.partition.topic, record.offset);
                 Error::refused(match why {
                     Unreadable::Foreign => format!(
@@ -166,7 +167,7 @@ impl Control {
         }
     }
 
-    /// Posts in order, then catches up, so that the ledger shows how they fared.
+    /// Posts in order, then catches up, so that the metadata shows how they fared.
     pub fn post(&self, postings: &[Posting]) -> Result<()> {
         if postings.is_empty() {
             return Ok(());
@@ -184,11 +185,11 @@ impl Control {
     }
 
     pub fn tidy(&self, new_id: impl Fn() -> String) -> Result<()> {
-        let abandoned: Vec<_> = (self.ledger().orphans(self.clock.wall()).into_iter())
+        let abandoned: Vec<_> = (self.metadata().orphans(self.clock.wall()).into_iter())
             .map(|upload| Message::Abandon { upload: upload.to_owned() }.posting(&new_id()))
             .collect();
         self.post(&abandoned)?;
-        let litter = self.ledger().litter(self.clock.wall());
+        let litter = self.metadata().litter(self.clock.wall());
         self.post(&litter)
     }
 }

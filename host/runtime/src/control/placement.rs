@@ -7,13 +7,13 @@ use std::collections::BTreeSet;
 /// Stage and partition.
 pub(crate) type TaskId = (usize, u32);
 
-/// What a planner needs to know of a host. It is posted before the host joins, and when it changes.
+/// What an assignor needs to know of a host. It is posted before the host joins, and when it changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Hello {
+pub(crate) struct Subscription {
     pub host: String,
     pub contact: Option<Contact>,
     pub topology: String,
-    /// Each stage's partitions. The planner may itself have another topology.
+    /// Each stage's partitions. The assignor may itself have another topology.
     pub stages: Vec<u32>,
     pub workers: usize,
     pub standbys: usize,
@@ -34,7 +34,7 @@ pub struct Contact {
 
 /// Who runs what in one generation of the group. It lists every member.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Plan {
+pub(crate) struct Assignment {
     pub generation: i32,
     pub topology: String,
     pub shares: Vec<Share>,
@@ -60,7 +60,7 @@ pub enum Role {
     Leaving,
     /// It has another topology than the one that runs.
     Waiting,
-    /// It had posted no hello.
+    /// It had posted no subscription.
     Unknown,
 }
 

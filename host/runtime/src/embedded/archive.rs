@@ -6,7 +6,7 @@
 //! offset hold a repartition record that was not yet consumed. `o` and a number (u64, big-endian)
 //! hold lines of output that were not yet printed.
 
-use super::topics::{Entry, Fate, Place, Topics};
+use super::topics::{Entry, Fate, PartitionIndex, Topics};
 use crate::{Error, Result, Store, WriteBatch};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -26,15 +26,15 @@ pub(super) struct Archive {
     store: Arc<dyn Store>,
     is_lasting: bool,
     /// The offsets of each changelog partition's tombstones, to be dropped at its next commit.
-    tombstones: BTreeMap<Place, Vec<i64>>,
-    unconsumed: BTreeMap<Place, Range<i64>>,
+    tombstones: BTreeMap<PartitionIndex, Vec<i64>>,
+    unconsumed: BTreeMap<PartitionIndex, Range<i64>>,
 }
 
-fn prefix(space: u8, (topic, partition): Place) -> Vec<u8> {
+fn prefix(space: u8, (topic, partition): PartitionIndex) -> Vec<u8> {
     [&[space][..], &(topic as u32).to_be_bytes(), &(partition as u32).to_be_bytes()].concat()
 }
 
-fn key_at(space: u8, place: Place, offset: i64) -> Vec<u8> {
+fn key_at(space: u8, place: PartitionIndex, offset: i64) -> Vec<u8> {
     [&prefix(space, place)[..], &offset.to_be_bytes()].concat()
 }
 
@@ -95,7 +95,7 @@ impl Archive {
     /// Hands over up to `limit` records of a compacted partition, and returns how many.
     pub fn read_compacted(
         &self,
-        place: Place,
+        place: PartitionIndex,
         from: i64,
         limit: usize,
         take: impl FnMut(Record),
@@ -106,7 +106,7 @@ impl Archive {
     fn read(
         &self,
         space: u8,
-        place: Place,
+        place: PartitionIndex,
         from: i64,
         limit: usize,
         mut take: impl FnMut(Record),
@@ -124,7 +124,7 @@ impl Archive {
         &mut self,
         batch: &mut WriteBatch,
         topics: &mut Topics,
-        place: Place,
+        place: PartitionIndex,
         key: &[u8],
         value: Option<&[u8]>,
     ) -> Result<()> {
@@ -143,7 +143,12 @@ impl Archive {
     }
 
     /// A store that has not seen these is then out of range, and is restored in full.
-    pub fn drop_tombstones(&mut self, batch: &mut WriteBatch, topics: &mut Topics, place: Place) {
+    pub fn drop_tombstones(
+        &mut self,
+        batch: &mut WriteBatch,
+        topics: &mut Topics,
+        place: PartitionIndex,
+    ) {
         for offset in self.tombstones.remove(&place).unwrap_or_default() {
             batch.set(&[&key_at(RECORD, place, offset)], None);
             topics[place].start = offset + 1;
@@ -186,7 +191,7 @@ impl Archive {
     }
 }
 
-fn places(topics: &Topics, is_wanted: fn(TopicRole) -> bool) -> Vec<Place> {
+fn places(topics: &Topics, is_wanted: fn(TopicRole) -> bool) -> Vec<PartitionIndex> {
     (topics.list.iter().enumerate())
         .filter(|(_, topic)| is_wanted(topic.role))
         .flat_map(|(index, topic)| {

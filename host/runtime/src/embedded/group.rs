@@ -36,7 +36,7 @@ impl Group {
         self.members.retain(|member| !is_gone(member));
     }
 
-    /// Goes on from a generation of an earlier process, whose plans the control topic still holds.
+    /// Goes on from a generation of an earlier process, whose assignments the control topic still holds.
     pub fn starting_after(generation: i32) -> Group {
         Group { generation, ..Group::default() }
     }
@@ -87,7 +87,7 @@ impl Membership for EmbeddedMembership {
                 Some(GroupEvent::Assigned(Generation {
                     number,
                     member,
-                    plans: seat == 0,
+                    is_assignor: seat == 0,
                     token: Arc::new(()),
                 }))
             }

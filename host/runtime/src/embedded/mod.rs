@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use topics::{Entry, PartitionLog, Topics};
-use wasmill_engine::{Blueprint, Record, TopicLimits};
+use wasmill_engine::{Record, TopicLimits, Topology};
 use wasmill_pipeline::{Topic, TopicRole};
 
 #[derive(Debug, Clone, Copy)]
@@ -196,7 +196,7 @@ impl Log for EmbeddedLog {
         Ok(())
     }
 
-    fn join(&self, _: &Blueprint, host: &str) -> Result<Box<dyn Membership>> {
+    fn join(&self, _: &Topology, host: &str) -> Result<Box<dyn Membership>> {
         Ok(Box::new(group::EmbeddedMembership::join(self.clone(), host)))
     }
 
@@ -213,7 +213,7 @@ impl Log for EmbeddedLog {
         Ok(())
     }
 
-    fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {
-        Ok(Box::new(writer::EmbeddedWriter::open(self.clone(), id, blueprint)?))
+    fn writer(&self, id: &str, topology: &Arc<Topology>) -> Result<Box<dyn Writer>> {
+        Ok(Box::new(writer::EmbeddedWriter::open(self.clone(), id, topology)?))
     }
 }

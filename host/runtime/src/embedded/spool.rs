@@ -3,7 +3,7 @@
 //!
 //! They are kept as text, since the pipeline may have other sinks by then.
 
-use super::topics::{Place, Topics};
+use super::topics::{PartitionIndex, Topics};
 use super::{EmbeddedLog, Inner};
 use crate::{Result, Store, WriteBatch};
 use std::collections::BTreeSet;
@@ -37,7 +37,12 @@ pub(super) struct Spool {
 
 impl Spool {
     /// Moves the output among a transaction's entries from its topics to the batch.
-    pub fn take(&self, entries: &[(Place, i64)], topics: &mut Topics, batch: &mut WriteBatch) {
+    pub fn take(
+        &self,
+        entries: &[(PartitionIndex, i64)],
+        topics: &mut Topics,
+        batch: &mut WriteBatch,
+    ) {
         let (mut text, mut places) = (Vec::new(), BTreeSet::new());
         let mut store = |text: &[u8], topics: &mut Topics| {
             batch.set(&[&[SPACE], &topics.pieces_spooled.to_be_bytes()], Some(text));

@@ -7,7 +7,7 @@ use wasmill_engine::Record;
 use wasmill_pipeline::{Topic, TopicRole};
 
 /// A topic's index in the list, and a partition.
-pub(super) type Place = (usize, usize);
+pub(super) type PartitionIndex = (usize, usize);
 
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Topics {
@@ -52,7 +52,7 @@ pub(super) enum Fate {
 
 pub(super) struct Entry {
     /// Its place among the entries of all partitions.
-    pub order: u64,
+    pub send_command: u64,
     pub fate: Fate,
     time: i64,
     key_bytes: Option<usize>,
@@ -65,7 +65,7 @@ impl Entry {
         let parts =
             [record.key.unwrap_or_default(), record.value.unwrap_or_default(), record.headers];
         Entry {
-            order: 0,
+            send_command: 0,
             fate: if is_transactional { Fate::Open } else { Fate::Committed },
             time: record.time,
             key_bytes: record.key.map(<[u8]>::len),
@@ -114,7 +114,7 @@ impl Topics {
             .ok_or_else(|| Error::refused(format!("topic `{name}` does not exist")))
     }
 
-    pub fn place(&self, name: &str, partition: u32) -> Result<Place> {
+    pub fn place(&self, name: &str, partition: u32) -> Result<PartitionIndex> {
         let topic = self.find(name)?;
         if partition as usize >= self.list[topic].partitions.len() {
             return Err(Error::refused(format!("topic `{name}` has no partition {partition}")));
@@ -123,26 +123,26 @@ impl Topics {
     }
 
     /// Returns its offset.
-    pub fn push(&mut self, place: Place, entry: Entry) -> i64 {
+    pub fn push(&mut self, place: PartitionIndex, entry: Entry) -> i64 {
         self.entries_pushed += 1;
-        let order = self.entries_pushed;
+        let send_command = self.entries_pushed;
         let log = &mut self[place];
-        log.entries.push_back(Entry { order, ..entry });
+        log.entries.push_back(Entry { send_command, ..entry });
         log.end += 1;
         log.end - 1
     }
 }
 
-impl Index<Place> for Topics {
+impl Index<PartitionIndex> for Topics {
     type Output = PartitionLog;
 
-    fn index(&self, (topic, partition): Place) -> &PartitionLog {
+    fn index(&self, (topic, partition): PartitionIndex) -> &PartitionLog {
         &self.list[topic].partitions[partition]
     }
 }
 
-impl IndexMut<Place> for Topics {
-    fn index_mut(&mut self, (topic, partition): Place) -> &mut PartitionLog {
+impl IndexMut<PartitionIndex> for Topics {
+    fn index_mut(&mut self, (topic, partition): PartitionIndex) -> &mut PartitionLog {
         &mut self.list[topic].partitions[partition]
     }
 }

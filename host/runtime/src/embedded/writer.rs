@@ -1,10 +1,10 @@
-use super::topics::{Entry, Fate, Place, Topics};
+use super::topics::{Entry, Fate, PartitionIndex, Topics};
 use super::{EmbeddedLog, Inner};
 use crate::log::{Generation, Notes, Offsets, Positions, Receipt, Writer};
 use crate::{Error, Result, WriteBatch};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use wasmill_engine::{Blueprint, Records};
+use wasmill_engine::{Records, Topology};
 use wasmill_formats::partition_of;
 
 /// Always transactional: here that costs nothing, and it meets either guarantee.
@@ -12,13 +12,13 @@ pub(super) struct EmbeddedWriter {
     log: EmbeddedLog,
     id: String,
     epoch: u64,
-    /// For each topic of the layout, its index in the log.
+    /// For each topic of the plan, its index in the log.
     topics: Vec<usize>,
 }
 
 #[derive(Default)]
 pub(super) struct Transaction {
-    entries: Vec<(Place, i64)>,
+    entries: Vec<(PartitionIndex, i64)>,
     changelog: Records,
     pub offsets: Offsets,
     notes: Notes,
@@ -47,14 +47,14 @@ impl Transaction {
 }
 
 impl EmbeddedWriter {
-    pub fn open(log: EmbeddedLog, id: &str, blueprint: &Arc<Blueprint>) -> Result<EmbeddedWriter> {
+    pub fn open(log: EmbeddedLog, id: &str, topology: &Arc<Topology>) -> Result<EmbeddedWriter> {
         let mut guard = log.0.lock();
         let inner = &mut *guard;
         let (epoch, transaction) = inner.writers.entry(id.to_owned()).or_default();
         transaction.abort(&mut inner.topics);
         *epoch += 1;
         let epoch = *epoch;
-        let topics = blueprint.layout.topics.iter().map(|topic| inner.topics.find(&topic.name));
+        let topics = topology.plan.topics.iter().map(|topic| inner.topics.find(&topic.name));
         let topics = topics.collect::<Result<_>>()?;
         drop(guard);
         Ok(EmbeddedWriter { log, id: id.to_owned(), epoch, topics })

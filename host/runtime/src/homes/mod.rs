@@ -1,9 +1,9 @@
-//! Keeps a job's layout true to the partitions that its keys are in. See [`Homes`].
+//! Keeps a job's plan true to the partitions that its keys are in. See [`Homes`].
 //!
 //! A task takes only records that fit every partitioner that it expects of their source. Those are
 //! at home however the sets narrow later, so hosts need not be in step. At any other record, the
 //! host's workers wait while it posts what was found. Then either they go on, expecting less, or
-//! the layout has changed, and every host stops its job and opens it again.
+//! the plan has changed, and every host stops its job and opens it again.
 
 mod read_ahead;
 mod sampling;
@@ -11,12 +11,12 @@ mod sampling;
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use sampling::find;
 
-use crate::control::{Control, Ledger, Message};
-use crate::{Error, Job, Result, Survey};
+use crate::control::{ClusterMetadata, Control, Message};
+use crate::{Error, Job, Result, TopicValidation};
 use std::sync::Arc;
 use wasmill_engine::Task;
 use wasmill_formats::Partitioners;
-use wasmill_pipeline::{Homes, Layout, Pipeline, TopicRole};
+use wasmill_pipeline::{Homes, PhysicalPlan, Pipeline, TopicRole};
 
 /// A post is void only if another host's came first, and the sets cannot narrow for long.
 const POSTS_MAX: usize = 16;
@@ -31,8 +31,8 @@ pub(crate) struct Fits {
 }
 
 impl Fits {
-    pub fn new(layout: &Layout) -> Fits {
-        let expected = layout.source_fits.clone();
+    pub fn new(plan: &PhysicalPlan) -> Fits {
+        let expected = plan.source_fits.clone();
         Fits {
             found: vec![Partitioners::ALL; expected.len()],
             expected,
@@ -50,23 +50,23 @@ impl Fits {
     }
 }
 
-/// Adds what was `found` to the control topic, and returns the layout that all hosts now come to,
+/// Adds what was `found` to the control topic, and returns the plan that all hosts now come to,
 /// with the revision of its homes.
 pub(crate) fn settle(
     control: &Control,
     pipeline: &Pipeline,
-    layout: &Layout,
+    plan: &PhysicalPlan,
     found: &Homes,
     new_id: impl Fn() -> String,
-) -> Result<(Layout, u32)> {
+) -> Result<(PhysicalPlan, u32)> {
     for _ in 0..POSTS_MAX {
-        let ledger = control.ledger();
-        let planned = layout.replan(pipeline, ledger.homes.narrowed_by(found));
-        if planned.homes == ledger.homes {
-            return Ok((planned, ledger.homes_revision));
+        let metadata = control.metadata();
+        let planned = plan.replan(pipeline, metadata.homes.narrowed_by(found));
+        if planned.homes == metadata.homes {
+            return Ok((planned, metadata.homes_revision));
         }
-        let revision = ledger.homes_revision + 1;
-        drop(ledger);
+        let revision = metadata.homes_revision + 1;
+        drop(metadata);
         control.post(&[Message::Homes { revision, homes: planned.homes }.posting(&new_id())])?;
     }
     Err(Error::retry("other hosts keep changing how the job's inputs are partitioned"))
@@ -85,11 +85,11 @@ impl Job {
         self.fits.lock().is_outdated
     }
 
-    /// The same job on its new layout, with the versions that it had. Call once its host and its
+    /// The same job on its new plan, with the versions that it had. Call once its host and its
     /// workers have been dropped.
     pub fn reopen(&self) -> Result<Arc<Job>> {
-        let (pipeline, parts) = (self.blueprint.pipeline.clone(), self.parts.clone());
-        Job::open(Survey::take(pipeline, &parts.log, &parts.clock, false)?, parts)
+        let (pipeline, parts) = (self.topology.pipeline.clone(), self.parts.clone());
+        Job::open(TopicValidation::run(pipeline, &parts.log, &parts.clock, false)?, parts)
     }
 
     /// Whether the workers must take no input for now. A stray's own task would wait anyway, but the
@@ -114,31 +114,30 @@ impl Job {
     }
 
     /// Whether the job has yet to act on all that the control topic says of homes.
-    pub(crate) fn is_behind_homes(&self, ledger: &Ledger) -> bool {
-        self.fits.lock().revision != ledger.homes_revision
+    pub(crate) fn is_behind_homes(&self, metadata: &ClusterMetadata) -> bool {
+        self.fits.lock().revision != metadata.homes_revision
     }
 
     /// Posts what the workers have found, and acts on what any host has posted.
     pub(crate) fn follow_homes(&self) -> Result<()> {
-        let (pipeline, layout) = (&self.blueprint.pipeline, &self.blueprint.layout);
-        let is_behind = self.is_behind_homes(&self.control.ledger());
+        let (pipeline, plan) = (&self.topology.pipeline, &self.topology.plan);
+        let is_behind = self.is_behind_homes(&self.control.metadata());
         if self.is_stopping() || !(is_behind || self.awaits_homes()) {
             return Ok(());
         }
         let found = self.fits.lock().found.clone();
         let named = (found.into_iter().enumerate())
-            .filter_map(|(source, fits)| Some((layout.source_in_homes(source)?.to_owned(), fits)));
+            .filter_map(|(source, fits)| Some((plan.source_in_homes(source)?.to_owned(), fits)));
         let found = Homes { sources: named.collect(), ..Homes::default() };
-        let (planned, revision) =
-            settle(&self.control, pipeline, layout, &found, || self.new_id())?;
+        let (planned, revision) = settle(&self.control, pipeline, plan, &found, || self.new_id())?;
         let mut fits = self.fits.lock();
-        if planned.runs_like(layout) {
+        if planned.runs_like(plan) {
             (fits.expected, fits.revision) = (planned.source_fits, revision);
             return Ok(());
         }
         let added = planned.topics.iter().filter(|topic| {
             topic.role == TopicRole::Repartition
-                && layout.topics.iter().all(|it| it.name != topic.name)
+                && plan.topics.iter().all(|it| it.name != topic.name)
         });
         tracing::info!(
             "keys have come in other partitions than their state is in, so they go through `{}` from now on",

@@ -1,7 +1,7 @@
 //! Checks the keys that a partition's own task has not got to, since it is paused, restoring or deep
 //! in a backlog. Other tasks wait for those checks, because a stray there may belong to them.
 
-use crate::log::{At, Partition, Reader, Subscription};
+use crate::log::{At, Fetch, Partition, Reader};
 use crate::service::Work;
 use crate::status::Phase;
 use crate::{Job, Result, worker};
@@ -50,7 +50,7 @@ impl Work for ReadAhead {
 impl ReadAhead {
     /// Decides which partitions to read.
     fn look(&mut self, job: &Job) -> Result<()> {
-        let (pipeline, layout) = (&job.blueprint.pipeline, &job.blueprint.layout);
+        let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         let now = job.parts.clock.elapsed();
         if now < self.look_at {
             return Ok(());
@@ -69,7 +69,7 @@ impl ReadAhead {
         let is_needed = |partition: &Partition, marks: &Marks| {
             before.get(partition).is_some_and(|old| {
                 let is_too_slow =
-                    own.contains(partition) && layout.is_timed_in_place(pipeline, marks.source);
+                    own.contains(partition) && plan.is_timed_in_place(pipeline, marks.source);
                 marks.checked < old.end && (marks.checked == old.checked || is_too_slow)
             })
         };
@@ -99,32 +99,32 @@ impl ReadAhead {
         }
         let log = &job.parts.log;
         let starts = log.offsets(&wanted.keys().cloned().collect::<Vec<_>>(), At::Start)?;
-        let subscribe = |(partition, marks): (&Partition, &Marks)| Subscription {
+        let to_fetch = |(partition, marks): (&Partition, &Marks)| Fetch {
             partition: partition.clone(),
             offset: starts.get(partition).copied().max(Some(marks.checked)),
             epoch: None,
             inbox: 0,
-            topic: job.blueprint.layout.source_topics[marks.source],
+            topic: job.topology.plan.source_topics[marks.source],
         };
-        let subscriptions: Vec<_> = wanted.iter().map(subscribe).collect();
+        let fetches: Vec<_> = wanted.iter().map(to_fetch).collect();
         let reader = self.reader.take().map_or_else(|| log.reader(), Ok)?;
         self.assigned.extend(wanted);
-        self.reader.insert(reader).assign(&subscriptions)
+        self.reader.insert(reader).assign(&fetches)
     }
 
     /// Returns whether it is reading anything.
     fn read(&mut self, job: &Job, wait: Duration) -> Result<bool> {
         let Some(reader) = &mut self.reader else { return Ok(false) };
-        let (pipeline, layout) = (&job.blueprint.pipeline, &job.blueprint.layout);
+        let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         reader.fill(&mut self.inbox, wait)?;
         let expected = job.fits.lock().expected.clone();
         let mut found = expected.clone();
-        let source_of = |topic: TopicId| layout.source_topics.iter().position(|&it| it == topic);
+        let source_of = |topic: TopicId| plan.source_topics.iter().position(|&it| it == topic);
         for record in self.inbox[0].iter() {
             let Some(source) = source_of(record.topic) else { continue };
             if let Some(key) = record.key.and_then(|it| placing_key(&pipeline.sources[source], it))
             {
-                let partitions = layout.topic(record.topic).partitions;
+                let partitions = plan.topic(record.topic).partitions;
                 found[source] =
                     found[source].fitting(&key, record.partition.unwrap_or(0), partitions);
             }
@@ -144,13 +144,13 @@ impl ReadAhead {
 
 /// Of the partitions whose keys any task may wait for, once their own task has chosen its start.
 fn find_marks(job: &Job) -> Result<BTreeMap<Partition, Marks>> {
-    let (pipeline, layout) = (&job.blueprint.pipeline, &job.blueprint.layout);
+    let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
     let is_watched = |&source: &usize| {
         !job.parts.is_on_files
-            && (layout.is_timed_in_place(pipeline, source) || layout.is_awaited_in_place(source))
+            && (plan.is_timed_in_place(pipeline, source) || plan.is_awaited_in_place(source))
     };
     let sources: BTreeMap<_, _> = ((0..pipeline.sources.len()).filter(is_watched))
-        .flat_map(|it| job.partitions(layout.source_topics[it]).into_iter().map(move |p| (p, it)))
+        .flat_map(|it| job.partitions(plan.source_topics[it]).into_iter().map(move |p| (p, it)))
         .collect();
     if sources.is_empty() {
         return Ok(BTreeMap::new());

@@ -1,14 +1,14 @@
-//! Looks at some keys before a job starts, so that it starts on the right layout.
+//! Looks at some keys before a job starts, so that it starts on the right plan.
 
-use crate::control::Ledger;
-use crate::log::{At, Offsets, Partition, Subscription};
+use crate::control::ClusterMetadata;
+use crate::log::{At, Fetch, Offsets, Partition};
 use crate::{Log, Result};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 use wasmill_engine::{Owner, Record, Records, owner_of, placing_key};
 use wasmill_formats::{Partitioner, Partitioners};
-use wasmill_pipeline::{Home, Homes, Layout, Pipeline, Source, Start, Topic};
+use wasmill_pipeline::{Home, Homes, PhysicalPlan, Pipeline, Source, Start, Topic};
 
 /// Offsets at each end of what is sampled in a partition.
 const SPAN: i64 = 2000;
@@ -19,34 +19,33 @@ const WAITS_FOR_INPUT: u32 = 100;
 /// Longer, since no task will check these keys later.
 const WAITS_FOR_STATE: u32 = 500;
 
-/// What the ledger does not know yet. `layout` has been planned with nothing known.
+/// What the metadata does not know yet. `plan` has been planned with nothing known.
 pub(crate) fn find(
     pipeline: &Pipeline,
-    layout: &Layout,
-    ledger: &Ledger,
+    plan: &PhysicalPlan,
+    metadata: &ClusterMetadata,
     log: &dyn Log,
 ) -> Result<Homes> {
-    let (sampler, mut found) = (Sampler { pipeline, layout, ledger, log }, Homes::default());
-    for (store, home) in layout.stores.iter().enumerate().filter_map(|(i, it)| Some((i, it.home?)))
-    {
-        let name = layout.name_in_homes(store);
-        if ledger.shapes.contains_key(name) && !ledger.homes.stores.contains_key(name) {
+    let (sampler, mut found) = (Sampler { pipeline, plan, metadata, log }, Homes::default());
+    for (store, home) in plan.stores.iter().enumerate().filter_map(|(i, it)| Some((i, it.home?))) {
+        let name = plan.name_in_homes(store);
+        if metadata.shapes.contains_key(name) && !metadata.homes.stores.contains_key(name) {
             found.stores.insert(name.to_owned(), sampler.unrecorded_home(store, home)?);
         }
     }
-    let known = layout.replan(pipeline, ledger.homes.narrowed_by(&found));
+    let known = plan.replan(pipeline, metadata.homes.narrowed_by(&found));
     for source in (0..pipeline.sources.len()).filter(|&it| !known.source_fits[it].is_empty()) {
         // Tasks check every key, and it is for them to report a topic that cannot be read.
-        let fits = sampler.backlog(source).unwrap_or(Partitioners::ALL);
-        found.sources.extend(layout.source_in_homes(source).map(|name| (name.to_owned(), fits)));
+        let fits = sampler.write_behind(source).unwrap_or(Partitioners::ALL);
+        found.sources.extend(plan.source_in_homes(source).map(|name| (name.to_owned(), fits)));
     }
     Ok(found)
 }
 
 struct Sampler<'a> {
     pipeline: &'a Pipeline,
-    layout: &'a Layout,
-    ledger: &'a Ledger,
+    plan: &'a PhysicalPlan,
+    metadata: &'a ClusterMetadata,
     log: &'a dyn Log,
 }
 
@@ -54,7 +53,7 @@ struct Sampler<'a> {
 type Spans = BTreeMap<Partition, Range<i64>>;
 
 impl Sampler<'_> {
-    fn backlog(&self, source: usize) -> Result<Partitioners> {
+    fn write_behind(&self, source: usize) -> Result<Partitioners> {
         let (spec, mut spans) =
             (&self.pipeline.sources[source], self.whole(self.topic_of(source))?);
         if spans.values().any(|span| !span.is_empty()) {
@@ -69,7 +68,7 @@ impl Sampler<'_> {
     /// Where reading will begin, as far as that is past a partition's start.
     fn first_offsets(&self, source: &Source, spans: &Spans) -> Result<Offsets> {
         let partitions: Vec<_> = spans.keys().cloned().collect();
-        let reset = self.ledger.starts.get(&source.topic).map(|&time| Start::Time(time));
+        let reset = self.metadata.starts.get(&source.topic).map(|&time| Start::Time(time));
         let mut firsts = match reset.as_ref().unwrap_or(&source.start) {
             Start::Earliest => Offsets::new(),
             Start::Latest => self.log.offsets(&partitions, At::End)?,
@@ -83,8 +82,8 @@ impl Sampler<'_> {
     /// Version 0.1.0 recorded no homes. It left keys where their producer had put them, and sent all
     /// others by murmur2, which is then the `planned` home.
     fn unrecorded_home(&self, store: usize, planned: Home) -> Result<Partitioners> {
-        let store = &self.layout.stores[store];
-        let changelog = self.layout.topic(store.changelog);
+        let store = &self.plan.stores[store];
+        let changelog = self.plan.topic(store.changelog);
         let is_whole = |found: &BTreeMap<_, crate::log::TopicInfo>| {
             found.values().any(|info| info.partitions == changelog.partitions)
         };
@@ -143,7 +142,7 @@ impl Sampler<'_> {
     }
 
     fn topic_of(&self, source: usize) -> &Topic {
-        self.layout.topic(self.layout.source_topics[source])
+        self.plan.topic(self.plan.source_topics[source])
     }
 
     fn offsets_of(&self, group: &str) -> Result<Offsets> {
@@ -174,7 +173,7 @@ impl Sampler<'_> {
         for end_of in [head, tail] {
             let parts = spans.iter().map(|(partition, span)| (partition, end_of(span)));
             let mut open: Vec<_> = parts.filter(|(_, part)| !part.is_empty()).collect();
-            let subscribe = |(partition, part): &(&Partition, Range<i64>)| Subscription {
+            let to_fetch = |(partition, part): &(&Partition, Range<i64>)| Fetch {
                 partition: (*partition).clone(),
                 offset: Some(part.start),
                 epoch: None,
@@ -182,7 +181,7 @@ impl Sampler<'_> {
                 topic: Default::default(),
             };
             if !open.is_empty() {
-                reader.assign(&open.iter().map(subscribe).collect::<Vec<_>>())?;
+                reader.assign(&open.iter().map(to_fetch).collect::<Vec<_>>())?;
             }
             let mut waits = 0;
             while !open.is_empty() {

@@ -1,14 +1,14 @@
 //! Finds the roster's entry for each source and step of a file, and so its stored name.
 
 use super::{Entry, Kind, Roster, parts_of};
-use crate::control::Ledger;
+use crate::control::ClusterMetadata;
 use crate::{Error, Result};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{Identity, Pipeline};
 
 /// Gives the pipeline its stored names, unless state would be left behind by mistake.
-pub(crate) fn resolve(pipeline: &mut Pipeline, ledger: &Ledger) -> Result<()> {
-    let (roster, parts) = (Roster::of(ledger, pipeline), parts_of(pipeline));
+pub(crate) fn resolve(pipeline: &mut Pipeline, metadata: &ClusterMetadata) -> Result<()> {
+    let (roster, parts) = (Roster::of(metadata, pipeline), parts_of(pipeline));
     let mut matching =
         Matching { entries: &roster.entries, claims: vec![None; parts.len()], parts };
     matching.claim_all();

@@ -10,7 +10,7 @@ mod refusals;
 pub(crate) use matching::resolve;
 pub(crate) use refusals::Inspection;
 
-use crate::control::{Ledger, Message};
+use crate::control::{ClusterMetadata, Message};
 use crate::log::Offsets;
 use crate::{Error, Job, Log, Result};
 use serde::{Deserialize, Serialize};
@@ -125,8 +125,8 @@ fn group_offsets(log: &dyn Log, pipeline: &Pipeline) -> Result<Offsets> {
 
 impl Roster {
     /// For a job that has none yet, it is made of the stores and versions that the job has.
-    pub fn of(ledger: &Ledger, pipeline: &Pipeline) -> Roster {
-        if let Some(roster) = &ledger.roster {
+    pub fn of(metadata: &ClusterMetadata, pipeline: &Pipeline) -> Roster {
+        if let Some(roster) = &metadata.roster {
             return roster.clone();
         }
         let entry = |name: &str, kind| Entry {
@@ -136,7 +136,7 @@ impl Roster {
             ..Entry::default()
         };
         let mut entries = Vec::new();
-        for (topic, shape) in &ledger.shapes {
+        for (topic, shape) in &metadata.shapes {
             let store = topic.strip_prefix(&format!("{}-", pipeline.name));
             let store = store.and_then(|rest| rest.strip_suffix("-changelog"));
             let Some(name) = store.filter(|name| !name.contains('.')) else { continue };
@@ -150,7 +150,7 @@ impl Roster {
             let topics = shape.get("topic").cloned().into_iter().collect();
             entries.push(Entry { topics, ..entry(name, kind) });
         }
-        entries.extend(ledger.deployed(Op::Transform).map(|name| entry(name, Kind::Stateless)));
+        entries.extend(metadata.deployed(Op::Transform).map(|name| entry(name, Kind::Stateless)));
         Roster { number: 0, entries }
     }
 
@@ -248,16 +248,16 @@ impl Roster {
 }
 
 impl Job {
-    pub(crate) fn is_in_roster(&self, ledger: &Ledger) -> bool {
-        let roster = Roster::of(ledger, &self.blueprint.pipeline);
-        roster.with(&self.blueprint.pipeline) == roster.entries
+    pub(crate) fn is_in_roster(&self, metadata: &ClusterMetadata) -> bool {
+        let roster = Roster::of(metadata, &self.topology.pipeline);
+        roster.with(&self.topology.pipeline) == roster.entries
     }
 
     /// Records that this host's file is the one that runs. Call before any task takes a record.
     /// Another topology may win while it asks the log, so it posts only if it `is_still_due`.
     pub(crate) fn enter_roster(&self, is_still_due: impl Fn() -> bool) -> Result<()> {
-        let pipeline = &self.blueprint.pipeline;
-        let roster = Roster::of(&self.control.ledger(), pipeline);
+        let pipeline = &self.topology.pipeline;
+        let roster = Roster::of(&self.control.metadata(), pipeline);
         let next = roster.next(pipeline, &*self.parts.log)?.filter(|_| is_still_due());
         // Should another host's land first, it is of the same topology.
         next.map_or(Ok(()), |next| {

@@ -1,20 +1,20 @@
 //! Edits that leave a store's shape as it is, and would still make its contents wrong.
 
 use super::{Entry, Kind, Roster, group_offsets, parts_of};
-use crate::control::Ledger;
+use crate::control::ClusterMetadata;
 use crate::log::{At, Offsets, Partition, TopicInfo};
-use crate::reading::read_through;
+use crate::topics::reading::read_through;
 use crate::{Clock, Error, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};
-use wasmill_pipeline::{Layout, Op, Pipeline, Producer, TopicRole};
+use wasmill_pipeline::{Op, PhysicalPlan, Pipeline, Producer, TopicRole};
 
 pub(crate) struct Inspection<'a> {
     /// With its stored names.
     pub pipeline: &'a Pipeline,
-    pub layout: &'a Layout,
+    pub plan: &'a PhysicalPlan,
     pub existing: &'a BTreeMap<String, TopicInfo>,
-    pub ledger: &'a Ledger,
+    pub metadata: &'a ClusterMetadata,
     pub log: &'a dyn Log,
     pub clock: &'a dyn Clock,
 }
@@ -33,7 +33,7 @@ impl From<Error> for Halt {
 
 impl Inspection<'_> {
     pub fn check(&self) -> Result<()> {
-        let roster = Roster::of(self.ledger, self.pipeline);
+        let roster = Roster::of(self.metadata, self.pipeline);
         if roster.with(self.pipeline) == roster.entries {
             return Ok(());
         }
@@ -124,12 +124,12 @@ impl Inspection<'_> {
 
     /// Rows on their way to it count too.
     fn has_state(&self, part: &Entry) -> Result<bool> {
-        let nodes = self.layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let nodes = self.plan.stages.iter().flat_map(|stage| &stage.nodes);
         let own = nodes.filter(|node| self.pipeline.name_of(node.work) == part.name);
-        let changelog = |store: usize| self.layout.stores[store].changelog;
+        let changelog = |store: usize| self.plan.stores[store].changelog;
         let topics: BTreeSet<_> =
             own.flat_map(|node| node.store.map(changelog).into_iter().chain(node.topic)).collect();
-        for topic in topics.into_iter().map(|id| self.layout.topic(id)) {
+        for topic in topics.into_iter().map(|id| self.plan.topic(id)) {
             let Some(info) = self.existing.get(&topic.name) else { continue };
             let partitions: Vec<_> =
                 (0..info.partitions).map(|index| Partition::new(&topic.name, index)).collect();
@@ -169,7 +169,7 @@ impl Inspection<'_> {
         let last = readers.filter(|it| it.topics == source.topics).max_by_key(|it| it.is_present());
         let Some(last) = last.filter(|&last| Some(last) != own) else { return Ok(()) };
         let changelog = self.pipeline.changelog_topic(&last.stored);
-        let Some(shape) = self.ledger.shapes.get(&changelog) else { return Ok(()) };
+        let Some(shape) = self.metadata.shapes.get(&changelog) else { return Ok(()) };
         let is_same_topic =
             shape.get("topic id").zip(info.id).is_none_or(|(was, id)| *was == format!("{id:032x}"));
         let read = shape.get("partitions").and_then(|count| count.parse().ok()).unwrap_or(0);

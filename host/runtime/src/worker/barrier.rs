@@ -46,17 +46,17 @@ enum Whereabouts {
 impl Barrier {
     /// Nothing if the topic has no partition for this task.
     pub fn new(job: &Job, inflow: &Inflow, partition: u32) -> Option<Barrier> {
-        let layout = &job.blueprint.layout;
-        let mut nodes = layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let plan = &job.topology.plan;
+        let mut nodes = plan.stages.iter().flat_map(|stage| &stage.nodes);
         let whole_topic = || vec![Leg::Topic(inflow.topic)];
-        let (whereabouts, route) = match layout.topic(inflow.topic).role {
+        let (whereabouts, route) = match plan.topic(inflow.topic).role {
             TopicRole::Repartition => (Whereabouts::Moved, inflow.route.clone()),
             _ if nodes.any(|it| it.topic == Some(inflow.topic)) => {
                 (Whereabouts::InPlace, whole_topic())
             }
             _ => (Whereabouts::Global, whole_topic()),
         };
-        let has_partition = partition < layout.topic(inflow.topic).partitions;
+        let has_partition = partition < plan.topic(inflow.topic).partitions;
         (has_partition || whereabouts == Whereabouts::Global).then(|| Barrier {
             route,
             own: job.partition(inflow.topic, partition),
@@ -114,7 +114,7 @@ impl Barrier {
     fn obstacle(&self, job: &Job) -> String {
         match (self.end, self.route.get(self.leg), self.awaited().first()) {
             (None, Some(&Leg::Sorter(store)), _) => {
-                format!("`{}` has rows left to sort", job.blueprint.layout.stores[store].name)
+                format!("`{}` has rows left to sort", job.topology.plan.stores[store].name)
             }
             (None, _, Some(partition)) => format!("{partition} is not being read"),
             _ => format!(
@@ -182,8 +182,7 @@ impl Barrier {
         }
         let awaited = self.awaited();
         if !awaited.is_empty() && self.whereabouts != Whereabouts::Global {
-            let found =
-                job.parts.log.group_offsets(&job.blueprint.pipeline.name, Some(&awaited))?;
+            let found = job.parts.log.group_offsets(&job.topology.pipeline.name, Some(&awaited))?;
             let is_in_place = self.whereabouts == Whereabouts::InPlace;
             let reached =
                 |it: &GroupOffset| if is_in_place { progress::checked_in(it) } else { it.offset };

@@ -23,9 +23,9 @@ pub(super) struct Lookout {
 impl Lookout {
     /// Nothing if no stray could be late.
     pub fn new(job: &Job, source: usize, partition: u32) -> Option<Lookout> {
-        let (pipeline, layout) = (&job.blueprint.pipeline, &job.blueprint.layout);
-        let inflow = Inflow { topic: layout.source_topics[source], route: Vec::new() };
-        let is_needed = !job.parts.is_on_files && layout.is_timed_in_place(pipeline, source);
+        let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
+        let inflow = Inflow { topic: plan.source_topics[source], route: Vec::new() };
+        let is_needed = !job.parts.is_on_files && plan.is_timed_in_place(pipeline, source);
         let barrier = Barrier::new(job, &inflow, partition).filter(|_| is_needed)?;
         Some(Lookout { source, barrier, cleared_until: 0, waits_at: None })
     }
@@ -38,10 +38,10 @@ impl Lookout {
         self.waits_at = None;
     }
 
-    /// Clears `next` and more, unless it has to wait. The lane has been read up to `fetched_until`.
+    /// Clears `next` and more, unless it has to wait. The queue has been read up to `fetched_until`.
     pub fn advance(&mut self, job: &Job, next: &Record, fetched_until: i64) -> Result<()> {
         if !self.is_waiting() {
-            let source = &job.blueprint.pipeline.sources[self.source];
+            let source = &job.topology.pipeline.sources[self.source];
             if event_time(source, next) >= Some(job.parts.clock.wall() - LIVE_MILLIS) {
                 self.cleared_until = fetched_until.max(next.offset + 1);
                 return Ok(());

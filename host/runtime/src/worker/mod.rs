@@ -3,13 +3,13 @@
 mod barrier;
 mod commit;
 mod gate;
-mod intake;
 mod lookout;
+mod manager;
 mod packing;
+mod partition_group;
 mod progress;
 mod replay;
 mod rounds;
-mod shift;
 mod silence;
 mod start;
 mod tails;
@@ -19,10 +19,10 @@ pub(crate) use progress::{checked_in, noted_position};
 
 use crate::control::TaskId;
 use crate::log::Writer;
-use crate::orders::{Assignment, Desk, Duty, Orders};
+use crate::mailbox::{Action, Command, Mailbox, WorkerAssignment};
 use crate::{Activity, ErrorKind, Job, Result};
+use manager::TaskManager;
 use packing::Packing;
-use shift::Shift;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
@@ -42,11 +42,11 @@ const SWEEP_SHARE: u32 = 10;
 pub struct Worker {
     job: Arc<Job>,
     index: usize,
-    orders: Orders,
+    command: Command,
     running: Vec<Running>,
     writer: Option<Box<dyn Writer>>,
-    shift: Option<Shift>,
-    last_started: Option<Arc<Assignment>>,
+    manager: Option<TaskManager>,
+    last_started: Option<Arc<WorkerAssignment>>,
     fresh_tasks: BTreeSet<TaskId>,
     retry_at: Duration,
     warn_at: Duration,
@@ -54,10 +54,10 @@ pub struct Worker {
     throttle: Throttle,
 }
 
-/// What a shift works with.
+/// What a task manager works with.
 struct Tools<'a> {
     job: &'a Job,
-    desk: &'a Desk,
+    mailbox: &'a Mailbox,
     running: &'a mut [Running],
     writer: &'a mut dyn Writer,
     throttle: &'a mut Throttle,
@@ -70,10 +70,10 @@ impl Worker {
         Worker {
             job,
             index,
-            orders: Orders::default(),
+            command: Command::default(),
             running: Vec::new(),
             writer: None,
-            shift: None,
+            manager: None,
             last_started: None,
             fresh_tasks: BTreeSet::new(),
             retry_at: Duration::ZERO,
@@ -91,7 +91,7 @@ impl Worker {
             Err(error) => error,
         };
         let now = self.job.parts.clock.elapsed();
-        let mut report = self.job.desks[self.index].report.lock();
+        let mut report = self.job.mailboxes[self.index].report.lock();
         report.meters.error = Some(error.to_string());
         report.meters.restarts += u64::from(error.kind == ErrorKind::Restart);
         drop(report);
@@ -113,8 +113,8 @@ impl Worker {
     }
 
     fn try_step(&mut self, wait: Duration) -> Result<Activity> {
-        self.obey()?;
-        if matches!(self.orders.duty, Duty::Stop) {
+        self.apply_command()?;
+        if matches!(self.command.action, Action::Stop) {
             return Ok(Activity::Stopped);
         }
         if self.job.parts.clock.elapsed() < self.retry_at {
@@ -122,7 +122,7 @@ impl Worker {
         }
         let wait = wait.min(self.sweep()?.unwrap_or(wait));
         self.work(wait)?;
-        if self.shift.is_none() {
+        if self.manager.is_none() {
             self.report_start();
         }
         if self.is_commit_due() {
@@ -134,37 +134,37 @@ impl Worker {
                     backtrace_text(&fault.backtrace)
                 );
             }
-            self.with_shift(Shift::retry_lookups)?;
+            self.with_manager(TaskManager::retry_lookups)?;
         }
-        let is_busy = self.shift.is_some() && !self.job.awaits_homes();
+        let is_busy = self.manager.is_some() && !self.job.awaits_homes();
         Ok(if is_busy { Activity::Busy } else { Activity::Idle })
     }
 
-    /// Whether [`obey`](Self::obey) has anything to do.
-    pub fn has_orders(&self) -> bool {
-        self.job.desks[self.index].orders.lock().revision != self.orders.revision
+    /// Whether [`apply_command`](Self::apply_command) has anything to do.
+    pub fn has_command(&self) -> bool {
+        self.job.mailboxes[self.index].command.lock().revision != self.command.revision
     }
 
-    /// Carries out the host's orders. Tasks and versions change only between transactions.
-    pub fn obey(&mut self) -> Result<()> {
-        if !self.has_orders() {
+    /// Carries out the host's command. Tasks and versions change only between transactions.
+    pub fn apply_command(&mut self) -> Result<()> {
+        if !self.has_command() {
             return Ok(());
         }
-        let orders = self.job.desks[self.index].orders.lock().clone();
-        match (&orders.duty, &self.orders.duty) {
-            (Duty::Abort, _) if self.shift.is_some() => self.abandon(),
-            (Duty::Run(new), Duty::Run(old)) if Arc::ptr_eq(new, old) => drop(self.commit()?),
+        let command = self.job.mailboxes[self.index].command.lock().clone();
+        match (&command.action, &self.command.action) {
+            (Action::Abort, _) if self.manager.is_some() => self.abandon(),
+            (Action::Run(new), Action::Run(old)) if Arc::ptr_eq(new, old) => drop(self.commit()?),
             _ => {
                 self.commit()?;
-                self.job.desks[self.index].backlog.store()?;
-                self.shift = None;
+                self.job.mailboxes[self.index].write_behind.store()?;
+                self.manager = None;
             }
         }
-        for (step, version) in orders.versions.iter().enumerate() {
+        for (step, version) in command.versions.iter().enumerate() {
             match self.running.get_mut(step) {
                 Some(_)
                     if self
-                        .orders
+                        .command
                         .versions
                         .get(step)
                         .is_some_and(|old| Arc::ptr_eq(old, version)) => {}
@@ -173,12 +173,13 @@ impl Worker {
             }
             self.running[step].cpu.clock = self.job.parts.clock.cpu_clock();
         }
-        let pardons = std::mem::take(&mut *self.job.desks[self.index].pardons.lock());
-        self.with_shift(|shift, tools| shift.take_orders(tools, &pardons))?;
+        let skip_requests =
+            std::mem::take(&mut *self.job.mailboxes[self.index].skip_requests.lock());
+        self.with_manager(|manager, tools| manager.take_command(tools, &skip_requests))?;
         self.commit()?;
-        self.orders = orders;
+        self.command = command;
         self.report_start();
-        self.job.desks[self.index].report.lock().obeyed = self.orders.revision;
+        self.job.mailboxes[self.index].report.lock().applied = self.command.revision;
         Ok(())
     }
 
@@ -187,33 +188,33 @@ impl Worker {
         if self.writer.is_none() {
             // Even with no tasks: this ends what the worker left open before a crash.
             let id = self.job.writer_id(&self.job.parts.host, self.index);
-            let writer = self.job.parts.log.writer(&id, &self.job.blueprint)?;
+            let writer = self.job.parts.log.writer(&id, &self.job.topology)?;
             // On files, records are read in the order in which they were written, across partitions.
             self.writer = Some(match self.job.parts.is_on_files {
                 true => writer,
-                false => Box::new(Packing::new(writer, self.job.blueprint.clone())),
+                false => Box::new(Packing::new(writer, self.job.topology.clone())),
             });
         }
-        if self.shift.as_ref().is_some_and(|shift| shift.is_due_for_recheck(&self.job)) {
+        if self.manager.as_ref().is_some_and(|manager| manager.is_due_for_recheck(&self.job)) {
             self.commit()?;
-            self.job.desks[self.index].backlog.store()?;
-            self.shift = None;
+            self.job.mailboxes[self.index].write_behind.store()?;
+            self.manager = None;
         }
-        if let (None, Duty::Run(assignment)) = (&self.shift, &self.orders.duty)
+        if let (None, Action::Run(assignment)) = (&self.manager, &self.command.action)
             && !assignment.tasks.is_empty()
         {
             let last = self.last_started.replace(assignment.clone());
             if !last.is_some_and(|last| Arc::ptr_eq(&last, assignment)) {
                 self.fresh_tasks = assignment.tasks.iter().copied().collect();
             }
-            self.shift = Some(Shift::start(&self.job, self.index, assignment.clone())?);
+            self.manager = Some(TaskManager::start(&self.job, self.index, assignment.clone())?);
         }
-        let slots = self.shift.iter_mut().flat_map(|shift| &mut shift.slots);
-        self.job.exchange_fits(slots.filter_map(|slot| slot.task.as_mut()));
+        let active_tasks = self.manager.iter_mut().flat_map(|manager| &mut manager.active_tasks);
+        self.job.exchange_fits(active_tasks.filter_map(|active| active.task.as_mut()));
         if self.job.awaits_homes() {
             return Ok(false);
         }
-        self.with_shift(|shift, tools| shift.work(tools, wait))
+        self.with_manager(|manager, tools| manager.work(tools, wait))
     }
 
     /// Sweeps a little if it is time to. While there is more, returns how long it is until then.
@@ -230,12 +231,12 @@ impl Worker {
 
     /// Returns whether there was anything to sweep.
     pub fn sweep_now(&mut self) -> Result<bool> {
-        self.with_shift(Shift::sweep)
+        self.with_manager(TaskManager::sweep)
     }
 
     /// Tells later stages of clocks that have moved, without waiting for the commit. Returns whether any had.
     pub fn announce_time(&mut self) -> Result<bool> {
-        self.with_shift(Shift::announce_time)
+        self.with_manager(TaskManager::announce_time)
     }
 
     /// At the end of input: has the step close all that it has open.
@@ -243,13 +244,13 @@ impl Worker {
         let finish = |task: &mut Task, tools: &mut Tools| {
             Ok(task.finish(step, tools.running, tools.job.parts.clock.wall()).map(|()| true)?)
         };
-        self.with_shift(|shift, tools| shift.with_tasks(tools, finish)).map(drop)
+        self.with_manager(|manager, tools| manager.with_tasks(tools, finish)).map(drop)
     }
 
     /// On files, where nothing else ends a round: has the sorter with this store let go of all that it holds.
     pub fn release(&mut self, store: usize) {
-        let slots = self.shift.iter_mut().flat_map(|shift| &mut shift.slots);
-        for task in slots.filter_map(|slot| slot.task.as_mut()) {
+        let active_tasks = self.manager.iter_mut().flat_map(|manager| &mut manager.active_tasks);
+        for task in active_tasks.filter_map(|active| active.task.as_mut()) {
             if let Some(holding) = task.holding(store) {
                 task.release(store, holding.last);
             }
@@ -258,39 +259,44 @@ impl Worker {
 
     /// Whether a task has more to fire after a jump of its clock, or a round to finish.
     pub fn is_behind(&self) -> bool {
-        let mut tasks =
-            self.shift.iter().flat_map(|shift| &shift.slots).filter_map(|slot| slot.task.as_ref());
+        let mut tasks = self
+            .manager
+            .iter()
+            .flat_map(|manager| &manager.active_tasks)
+            .filter_map(|active| active.task.as_ref());
         tasks.any(Task::is_behind)
     }
 
     pub fn is_commit_due(&self) -> bool {
-        self.shift.as_ref().is_some_and(|shift| shift.is_commit_due(&self.job, &self.throttle))
+        self.manager
+            .as_ref()
+            .is_some_and(|manager| manager.is_commit_due(&self.job, &self.throttle))
     }
 
     /// Returns the first few of the records that were skipped or dead-lettered since the last one.
     pub fn commit(&mut self) -> Result<Vec<Fault>> {
-        self.with_shift(Shift::commit)
+        self.with_manager(TaskManager::commit)
     }
 
     /// The failure that one of its tasks is paused on, committed or not.
     pub fn paused(&self) -> Option<&Fault> {
-        self.shift.as_ref()?.paused()
+        self.manager.as_ref()?.paused()
     }
 
     /// Aborts the transaction. The tasks start again from their last commit.
     pub fn abandon(&mut self) {
-        self.job.desks[self.index].backlog.store_or_drop();
-        self.shift = None;
+        self.job.mailboxes[self.index].write_behind.store_or_drop();
+        self.manager = None;
         self.report_start();
-        *self.job.desks[self.index].is_behind_log.lock() = false;
+        *self.job.mailboxes[self.index].is_behind_log.lock() = false;
         self.writer = None;
     }
 
     fn report_start(&self) {
-        if self.shift.is_none() {
-            let mut report = self.job.desks[self.index].report.lock();
-            report.tasks = match &self.orders.duty {
-                Duty::Run(assignment) => shift::starting(&self.job, self.index, assignment),
+        if self.manager.is_none() {
+            let mut report = self.job.mailboxes[self.index].report.lock();
+            report.tasks = match &self.command.action {
+                Action::Run(assignment) => manager::starting(&self.job, self.index, assignment),
                 _ => Vec::new(),
             };
             let (has_tasks, meters) = (!report.tasks.is_empty(), &mut report.meters);
@@ -301,19 +307,19 @@ impl Worker {
         }
     }
 
-    fn with_shift<T: Default>(
+    fn with_manager<T: Default>(
         &mut self,
-        act: impl FnOnce(&mut Shift, &mut Tools) -> Result<T>,
+        act: impl FnOnce(&mut TaskManager, &mut Tools) -> Result<T>,
     ) -> Result<T> {
-        let (Some(shift), Some(writer)) = (&mut self.shift, &mut self.writer) else {
+        let (Some(manager), Some(writer)) = (&mut self.manager, &mut self.writer) else {
             return Ok(T::default());
         };
         let (job, running) = (&*self.job, &mut self.running);
         act(
-            shift,
+            manager,
             &mut Tools {
                 job,
-                desk: &job.desks[self.index],
+                mailbox: &job.mailboxes[self.index],
                 running,
                 writer: writer.as_mut(),
                 throttle: &mut self.throttle,
@@ -325,8 +331,8 @@ impl Worker {
 
 impl Drop for Worker {
     fn drop(&mut self) {
-        self.orders.duty = Duty::Stop;
+        self.command.action = Action::Stop;
         self.abandon();
-        self.job.desks[self.index].report.lock().obeyed = u64::MAX;
+        self.job.mailboxes[self.index].report.lock().applied = u64::MAX;
     }
 }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::log::{Generation, Notes, Positions, Receipt, Writer};
 use std::sync::Arc;
-use wasmill_engine::{Blueprint, Record, Records, pack};
+use wasmill_engine::{Record, Records, Topology, pack};
 use wasmill_pipeline::{Guarantee, TopicId, TopicRole};
 
 const PACK_BYTES_MAX: usize = 32 << 10;
@@ -12,7 +12,7 @@ const HELD_BYTES_MAX: usize = 1 << 20;
 
 pub(super) struct Packing {
     writer: Box<dyn Writer>,
-    blueprint: Arc<Blueprint>,
+    topology: Arc<Topology>,
     /// By topic and partition. Other topics have none.
     packs: Vec<Vec<Vec<u8>>>,
     held_bytes: usize,
@@ -22,13 +22,13 @@ pub(super) struct Packing {
 }
 
 impl Packing {
-    pub fn new(writer: Box<dyn Writer>, blueprint: Arc<Blueprint>) -> Packing {
-        let partitions = blueprint.layout.topics.iter().map(|topic| match topic.role {
+    pub fn new(writer: Box<dyn Writer>, topology: Arc<Topology>) -> Packing {
+        let partitions = topology.plan.topics.iter().map(|topic| match topic.role {
             TopicRole::Repartition => topic.partitions as usize,
             _ => 0,
         });
         let packs = partitions.map(|count| vec![Vec::new(); count]).collect();
-        Packing { writer, blueprint, packs, held_bytes: 0, time: 0, ready: Records::default() }
+        Packing { writer, topology, packs, held_bytes: 0, time: 0, ready: Records::default() }
     }
 
     fn is_packed(&self, record: &Record) -> bool {
@@ -37,7 +37,7 @@ impl Packing {
 
     fn add(&mut self, record: Record) {
         let (topic, partition) = (record.topic, record.partition.unwrap_or(0));
-        let room = PACK_BYTES_MAX.min(self.blueprint.limits_of(topic).record_bytes_max);
+        let room = PACK_BYTES_MAX.min(self.topology.limits_of(topic).record_bytes_max);
         let bytes = pack::bytes_for(&record);
         if self.packs[topic.0 as usize][partition as usize].len() + bytes > room {
             self.seal(topic, partition);
@@ -87,7 +87,7 @@ impl Writer for Packing {
             if self.is_packed(&record) { self.add(record) } else { self.ready.push(record) }
         }
         // In a transaction, nobody could read them before the commit anyway.
-        let may_wait = self.blueprint.pipeline.guarantee == Guarantee::ExactlyOnce;
+        let may_wait = self.topology.pipeline.guarantee == Guarantee::ExactlyOnce;
         if may_wait && self.held_bytes < HELD_BYTES_MAX {
             self.send_ready()
         } else {

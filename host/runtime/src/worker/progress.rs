@@ -13,13 +13,13 @@ use wasmill_pipeline::Leg;
 const NOTED_POSITIONS_MAX: usize = 64;
 
 fn label(changelog: &Partition) -> String {
-    format!("#{:.8}=", crate::versions::digest(changelog.topic.as_bytes()))
+    format!("#{:.8}=", crate::deploy::digest(changelog.topic.as_bytes()))
 }
 
 /// The entries for the changelogs of one task, by which a host with no copy finds a truncation.
 pub(super) fn positions(job: &Job, task: &Task, index: u32, tails: &Tails) -> Vec<String> {
     let entry = |(store, _): (usize, _)| {
-        let changelog = job.partition(job.blueprint.layout.stores[store].changelog, index);
+        let changelog = job.partition(job.topology.plan.stores[store].changelog, index);
         let Position { offset, epoch } = tails.verified(&changelog);
         epoch.map(|epoch| format!("{}{offset}/{epoch}", label(&changelog)))
     };
@@ -40,10 +40,10 @@ pub(super) fn note(
     checked_until: Option<i64>,
     positions: Vec<String>,
 ) -> Option<String> {
-    let layout = &job.blueprint.layout;
-    let entries = layout.sorters.iter().filter_map(|sorter| {
+    let plan = &job.topology.plan;
+    let entries = plan.sorters.iter().filter_map(|sorter| {
         let own = task.sorter_progress(sorter.store).filter(|it| it.held > 0)?;
-        Some(format!("{}={}/{}", layout.stores[sorter.store].name, own.released, own.held))
+        Some(format!("{}={}/{}", plan.stores[sorter.store].name, own.released, own.held))
     });
     entries
         .chain(checked_until.map(|offset| format!("@{offset}")))
@@ -67,8 +67,8 @@ pub(super) struct Progress {
 impl Progress {
     /// As last committed. A sorter's partitions go by the name of its store.
     pub fn of(job: &Job, leg: Leg) -> Result<Progress> {
-        let (layout, log) = (&job.blueprint.layout, &job.parts.log);
-        let committed = log.group_offsets(&job.blueprint.pipeline.name, None)?;
+        let (plan, log) = (&job.topology.plan, &job.parts.log);
+        let committed = log.group_offsets(&job.topology.pipeline.name, None)?;
         let mut progress = Progress::default();
         match leg {
             Leg::Topic(topic) => {
@@ -77,7 +77,7 @@ impl Progress {
                     committed.into_iter().map(|it| (it.partition, it.offset)).collect();
             }
             Leg::Sorter(store) => {
-                let name = &layout.stores[store].name;
+                let name = &plan.stores[store].name;
                 committed.iter().for_each(|offset| progress.take_note(name, offset));
             }
         }

@@ -2,10 +2,10 @@
 //! with the letters' effects, so each is replayed once.
 
 use super::Tools;
-use super::shift::{Shift, Slot, send_outbox};
+use super::manager::{ActiveTask, TaskManager, send_outbox};
+use crate::admin::letters::{replay_name, topic_id};
 use crate::control::Replays;
-use crate::letters::{replay_name, topic_id};
-use crate::log::{At, Partition, Reader, Subscription};
+use crate::log::{At, Fetch, Partition, Reader};
 use crate::{Job, Result};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,7 +21,7 @@ pub(super) struct Replay {
     request: Replays,
     topic_id: String,
     /// A task that pauses drops out, and goes on in a later one.
-    slots: BTreeSet<usize>,
+    active_tasks: BTreeSet<usize>,
     partition: Partition,
     reader: Box<dyn Reader>,
     position: i64,
@@ -30,19 +30,19 @@ pub(super) struct Replay {
     replayed: u64,
 }
 
-impl Slot {
+impl ActiveTask {
     /// The lowest offset from which it has letters to replay, if any.
-    fn owed_from(&mut self, job: &Job, request: &Replays) -> Result<Option<i64>> {
-        let (Some(task), layout, mut lowest) = (&mut self.task, &job.blueprint.layout, None) else {
+    fn resume_offset(&mut self, job: &Job, request: &Replays) -> Result<Option<i64>> {
+        let (Some(task), plan, mut lowest) = (&mut self.task, &job.topology.plan, None) else {
             return Ok(None);
         };
-        let stores = layout.stores_of(self.stage, self.partition);
+        let stores = plan.stores_of(self.stage, self.partition);
         for (name, &until) in request {
             // What was asked before all of its stores existed was another task's to do. And what is
             // not its own is marked too, in case an edit brings that step here.
             let asked_before = |&store: &usize| {
                 let earlier =
-                    job.replays_before.get(&layout.topic(layout.stores[store].changelog).name);
+                    job.replays_before.get(&plan.topic(plan.stores[store].changelog).name);
                 earlier.and_then(|earlier| earlier.get(name).copied()).unwrap_or(0)
             };
             let is_own = name.split_once('/').is_some_and(|(step, _)| task.has_part_in(step));
@@ -58,7 +58,7 @@ impl Slot {
     }
 }
 
-impl Shift {
+impl TaskManager {
     /// Returns whether one is under way.
     pub fn replay_letters(&mut self, tools: &mut Tools) -> Result<bool> {
         if self.replay.is_none() {
@@ -72,36 +72,38 @@ impl Shift {
 
     fn begin_replay(&mut self, job: &Job) -> Result<Option<Replay>> {
         let asked = job.replays();
-        let is_due = |slot: &Slot| {
-            !slot.replayed.as_ref().is_some_and(|met| Arc::ptr_eq(met, &asked))
-                && slot.task.as_ref().is_some_and(|task| task.paused().is_none())
+        let is_due = |active: &ActiveTask| {
+            !active.replayed.as_ref().is_some_and(|met| Arc::ptr_eq(met, &asked))
+                && active.task.as_ref().is_some_and(|task| task.paused().is_none())
         };
         let topic = job
-            .blueprint
-            .layout
+            .topology
+            .plan
             .dead_letters
-            .filter(|_| !asked.is_empty() && self.slots.iter().any(is_due));
+            .filter(|_| !asked.is_empty() && self.active_tasks.iter().any(is_due));
         let Some(topic) = topic else { return Ok(None) };
         let partition = job.partition(topic, 0);
         let topic_id = topic_id(&*job.parts.log, &partition.topic, &asked)?.unwrap_or_default();
         let mut request = (*asked).clone();
         request.retain(|name, _| name.ends_with(&replay_name("", &topic_id)));
-        let (mut slots, mut position) = (BTreeSet::new(), i64::MAX);
-        for (index, slot) in self.slots.iter_mut().enumerate().filter(|(_, slot)| is_due(slot)) {
-            match slot.owed_from(job, &request)? {
+        let (mut active_tasks, mut position) = (BTreeSet::new(), i64::MAX);
+        for (index, active) in
+            self.active_tasks.iter_mut().enumerate().filter(|(_, active)| is_due(active))
+        {
+            match active.resume_offset(job, &request)? {
                 Some(from) => {
                     position = position.min(from);
-                    slots.insert(index);
+                    active_tasks.insert(index);
                 }
-                None => slot.replayed = Some(asked.clone()),
+                None => active.replayed = Some(asked.clone()),
             }
         }
-        if slots.is_empty() {
+        if active_tasks.is_empty() {
             return Ok(None);
         }
         let (position, mut reader) =
             (position.max(job.parts.log.offset(&partition, At::Start)?), job.parts.log.reader()?);
-        reader.assign(&[Subscription {
+        reader.assign(&[Fetch {
             partition: partition.clone(),
             offset: Some(position),
             epoch: None,
@@ -111,7 +113,7 @@ impl Shift {
         Ok(Some(Replay {
             request,
             topic_id,
-            slots,
+            active_tasks,
             partition,
             reader,
             position,
@@ -153,8 +155,11 @@ impl Shift {
         if replay.request.get(&name) <= Some(&offset) {
             return Ok(true);
         }
-        for index in replay.slots.clone() {
-            let Slot { task: Some(task), partition, .. } = &mut self.slots[index] else { continue };
+        for index in replay.active_tasks.clone() {
+            let ActiveTask { task: Some(task), partition, .. } = &mut self.active_tasks[index]
+            else {
+                continue;
+            };
             if letter.task_partition() != Some(*partition) || task.replayed_until(&name)? > offset {
                 continue;
             }
@@ -163,7 +168,7 @@ impl Shift {
                     task.note_replayed(&name, offset + 1)?;
                     replay.replayed += u64::from(was_its);
                 }
-                None if task.paused().is_some() => drop(replay.slots.remove(&index)),
+                None if task.paused().is_some() => drop(replay.active_tasks.remove(&index)),
                 None => return Ok(false),
             }
             send_outbox(task, tools)?;
@@ -172,8 +177,8 @@ impl Shift {
     }
 
     fn end_replay(&mut self, replay: &Replay) -> Result<()> {
-        for &index in &replay.slots {
-            let Some(task) = &mut self.slots[index].task else { continue };
+        for &index in &replay.active_tasks {
+            let Some(task) = &mut self.active_tasks[index].task else { continue };
             replay.request.iter().try_for_each(|(name, &until)| task.note_replayed(name, until))?;
         }
         tracing::info!("replayed {} dead letter(s)", replay.replayed);

@@ -26,10 +26,10 @@ pub(super) struct Rounds {
 impl Rounds {
     /// One for each sorter of the task.
     pub fn of_task(job: &Job, stage: usize, partition: u32) -> Vec<Rounds> {
-        let layout = &job.blueprint.layout;
-        let stores = layout.stores_of(stage, partition);
+        let plan = &job.topology.plan;
+        let stores = plan.stores_of(stage, partition);
         let own =
-            layout.sorters.iter().filter(|it| stores.contains(&it.store) && !job.parts.is_on_files);
+            plan.sorters.iter().filter(|it| stores.contains(&it.store) && !job.parts.is_on_files);
         let rounds = |sorter: &Sorter| Rounds {
             sorter: sorter.clone(),
             gate: Gate::new(job, &sorter.input, partition),

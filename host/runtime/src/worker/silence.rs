@@ -1,6 +1,6 @@
 //! Tells tasks of the inputs that they have read to the end, and that have been silent.
 
-use super::shift::Slot;
+use super::manager::ActiveTask;
 use crate::Job;
 use crate::log::{Partition, Pending, Positions};
 use std::collections::BTreeMap;
@@ -33,23 +33,23 @@ struct Probe {
 }
 
 struct Silent {
-    slot: usize,
+    active: usize,
     partition: Partition,
     offset: Option<i64>,
     silence: Silence,
 }
 
 impl SilenceWatch {
-    pub fn listen(&mut self, job: &Job, slots: &mut [Slot]) {
+    pub fn listen(&mut self, job: &Job, active_tasks: &mut [ActiveTask]) {
         let wall = job.parts.clock.wall();
-        for (topic, inputs) in self.find_silent(job, slots, wall) {
+        for (topic, inputs) in self.find_silent(job, active_tasks, wall) {
             let partitions = inputs.iter().map(|it| it.partition.clone()).collect();
             let ends = job.parts.log.ask_for_ends(partitions);
             self.probes.insert(topic, Probe { ends, wall, inputs });
         }
         self.probes.retain(|&topic, probe| match probe.ends.try_recv() {
             Ok(ends) => {
-                ends.iter().for_each(|ends| probe.tell(topic, ends, slots));
+                ends.iter().for_each(|ends| probe.tell(topic, ends, active_tasks));
                 false
             }
             Err(_) => true,
@@ -59,35 +59,37 @@ impl SilenceWatch {
     fn find_silent(
         &self,
         job: &Job,
-        slots: &mut [Slot],
+        active_tasks: &mut [ActiveTask],
         wall: i64,
     ) -> BTreeMap<TopicId, Vec<Silent>> {
         let (now, mut found) = (job.parts.clock.elapsed(), BTreeMap::<_, Vec<_>>::new());
         let unwritten = job.unwritten.lock().clone();
-        for (slot, Slot { task, intake, .. }) in slots.iter_mut().enumerate() {
+        for (active, ActiveTask { task, partition_group, .. }) in
+            active_tasks.iter_mut().enumerate()
+        {
             let Some(task) = task.as_ref().filter(|task| task.paused().is_none()) else { continue };
-            for (lane, (topic, offset)) in intake.lanes.iter_mut().zip(task.offsets()) {
-                let heard = &mut lane.heard;
+            for (queue, (topic, offset)) in partition_group.queues.iter_mut().zip(task.offsets()) {
+                let heard = &mut queue.heard;
                 if heard.offset != offset {
                     (heard.offset, heard.since) = (offset, now);
                 }
                 let span = now - heard.since;
                 // Until a file ends, any partition may be about to get its next line.
                 let may_rest = |source: usize| {
-                    let idle = job.blueprint.pipeline.sources[source].idle;
+                    let idle = job.topology.pipeline.sources[source].idle;
                     !job.parts.is_on_files || idle.is_some_and(|idle| span >= idle)
                 };
                 let is_unwritten = offset == Some(0) && unwritten.contains(&topic);
                 let silence = Silence { millis: span.as_millis() as i64, is_unwritten };
                 if now >= heard.probe_at
                     && !self.probes.contains_key(&topic)
-                    && lane.source.is_none_or(may_rest)
+                    && queue.source.is_none_or(may_rest)
                     && task.would_rest(topic, silence, wall)
                 {
                     heard.probe_at = now + PROBE_INTERVAL;
-                    let partition = lane.partition.clone();
+                    let partition = queue.partition.clone();
                     found.entry(topic).or_default().push(Silent {
-                        slot,
+                        active,
                         partition,
                         offset,
                         silence,
@@ -100,9 +102,9 @@ impl SilenceWatch {
 }
 
 impl Probe {
-    fn tell(&self, topic: TopicId, ends: &Positions, slots: &mut [Slot]) {
-        for Silent { slot, partition, offset, silence } in &self.inputs {
-            if let Some(task) = &mut slots[*slot].task
+    fn tell(&self, topic: TopicId, ends: &Positions, active_tasks: &mut [ActiveTask]) {
+        for Silent { active, partition, offset, silence } in &self.inputs {
+            if let Some(task) = &mut active_tasks[*active].task
                 && ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
                 && task.paused().is_none()
                 && task.offsets().any(|now| now == (topic, *offset))

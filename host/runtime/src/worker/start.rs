@@ -1,91 +1,94 @@
 //! Opens a restored task, and decides where its inputs begin.
 
-use super::shift::{Shift, Slot};
+use super::manager::{ActiveTask, TaskManager};
 use super::{Tools, WARN_INTERVAL};
 use crate::log::{At, Partition, Position, Positions};
 use crate::status::Phase;
-use crate::{Error, ErrorKind, Job, Result, truncation};
+use crate::storage::truncation;
+use crate::{Error, ErrorKind, Job, Result};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::{Shelving, Task};
+use wasmill_engine::{StoreRef, Task};
 use wasmill_pipeline::Start;
 
 const OPEN_RETRY_DELAY: Duration = Duration::from_secs(1);
 
-impl Shift {
+impl TaskManager {
     /// Returns whether any task was opened.
     pub fn open_restored(&mut self, tools: &mut Tools) -> Result<bool> {
         let job = tools.job;
         let (mut opened, mut damage) = (false, self.restorer.damage());
-        for (index, slot) in
-            self.slots.iter_mut().enumerate().filter(|(_, slot)| slot.task.is_none())
+        for (index, active) in
+            self.active_tasks.iter_mut().enumerate().filter(|(_, active)| active.task.is_none())
         {
             let progress = self.restorer.progress(index);
-            slot.status.restore = progress;
-            slot.loss = slot.loss.take().or_else(|| self.restorer.loss(index).map(str::to_owned));
-            slot.status.trouble = slot.loss.clone().or(damage.remove(&index));
-            slot.status.phase = match slot.status.trouble {
+            active.status.restore = progress;
+            active.loss =
+                active.loss.take().or_else(|| self.restorer.loss(index).map(str::to_owned));
+            active.status.trouble = active.loss.clone().or(damage.remove(&index));
+            active.status.phase = match active.status.trouble {
                 Some(_) => Phase::Stopped,
-                None if slot.warn_at.is_zero() => Phase::Restoring,
+                None if active.warn_at.is_zero() => Phase::Restoring,
                 None => Phase::Starting,
             };
             if !progress.is_done()
-                || slot.loss.is_some()
+                || active.loss.is_some()
                 || !job.has_globals.load(Ordering::Acquire)
-                || job.parts.clock.elapsed() < slot.open_at
+                || job.parts.clock.elapsed() < active.open_at
             {
                 continue;
             }
-            let shelf = |shelving| match shelving {
-                Shelving::Store(store) => {
-                    Arc::new(job.shelf(store, slot.partition).through(tools.desk.backlog.clone()))
-                        as _
-                }
-                Shelving::Global(source) => Arc::new(job.global_rows(source)) as _,
+            let store_partition = |store_ref| match store_ref {
+                StoreRef::Store(store) => Arc::new(
+                    job.store_partition(store, active.partition)
+                        .through(tools.mailbox.write_behind.clone()),
+                ) as _,
+                StoreRef::Global(source) => Arc::new(job.global_rows(source)) as _,
             };
-            let mut task = Task::open(job.blueprint.clone(), slot.stage, slot.partition, shelf)?;
+            let mut task =
+                Task::open(job.topology.clone(), active.stage, active.partition, store_partition)?;
             if task.versions().iter().any(|(&step, &version)| version > tools.running[step].version)
             {
                 // Its last owner ran a version that this host has yet to load.
-                slot.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
+                active.open_at = job.parts.clock.elapsed() + OPEN_RETRY_DELAY;
                 continue;
             }
-            match find_starts(job, &mut task, slot.partition, &self.group_offsets) {
+            match find_starts(job, &mut task, active.partition, &self.group_offsets) {
                 Ok(None) => {}
                 Ok(loss) => {
-                    slot.loss = loss;
+                    active.loss = loss;
                     continue;
                 }
                 // One partition without a leader must not hold up the worker's other tasks.
                 Err(error) if error.kind == ErrorKind::Retry => {
                     let now = job.parts.clock.elapsed();
-                    if now >= slot.warn_at {
+                    if now >= active.warn_at {
                         tracing::warn!("{error}; trying again");
-                        slot.warn_at = now + WARN_INTERVAL;
+                        active.warn_at = now + WARN_INTERVAL;
                     }
-                    slot.open_at = now + OPEN_RETRY_DELAY;
+                    active.open_at = now + OPEN_RETRY_DELAY;
                     break;
                 }
                 // After a long stall, what is gone from its input may be what its successor has read.
-                Err(_) if has_been_overtaken(job, slot)? => {
+                Err(_) if has_been_overtaken(job, active)? => {
                     return Err(Error::restart("another host has gone on with a task"));
                 }
                 Err(error) => return Err(error),
             }
             // After a loss, what the group has is the evidence of it.
-            slot.owes_offsets = job.parts.accepts_loss
+            active.has_unposted_offsets = job.parts.accepts_loss
                 || task.offsets().any(|(topic, offset)| {
-                    let committed = self.group_offsets.get(&job.partition(topic, slot.partition));
+                    let committed = self.group_offsets.get(&job.partition(topic, active.partition));
                     offset > committed.map(|it| it.offset)
                 });
-            if tools.fresh_tasks.contains(&(slot.stage, slot.partition)) {
+            if tools.fresh_tasks.contains(&(active.stage, active.partition)) {
                 task.forget_quiet();
             }
             task.switch_to(tools.running)?;
             if progress.records > 0 {
                 let (stage, partition, records) =
-                    (&slot.status.stage, slot.partition, progress.records);
+                    (&active.status.stage, active.partition, progress.records);
                 tracing::info!(
                     stage,
                     partition,
@@ -93,25 +96,26 @@ impl Shift {
                     "task {stage}/{partition}: replayed {records} changelog records"
                 );
             }
-            slot.task = Some(task);
+            active.task = Some(task);
             opened = true;
         }
         if opened {
             // Its start and its versions are committed before it takes a record.
             self.commit(tools)?;
-            for slot in self.slots.iter().filter(|slot| slot.task.is_some()) {
-                tools.fresh_tasks.remove(&(slot.stage, slot.partition));
+            for active in self.active_tasks.iter().filter(|active| active.task.is_some()) {
+                tools.fresh_tasks.remove(&(active.stage, active.partition));
             }
         }
         Ok(opened)
     }
 }
 
-fn has_been_overtaken(job: &Job, slot: &Slot) -> Result<bool> {
-    let layout = &job.blueprint.layout;
-    for store in layout.stores_of(slot.stage, slot.partition) {
-        let partition = job.partition(layout.stores[store].changelog, slot.partition);
-        let checkpoint = job.shelf(store, slot.partition).checkpoint()?.unwrap_or_default();
+fn has_been_overtaken(job: &Job, active: &ActiveTask) -> Result<bool> {
+    let plan = &job.topology.plan;
+    for store in plan.stores_of(active.stage, active.partition) {
+        let partition = job.partition(plan.stores[store].changelog, active.partition);
+        let checkpoint =
+            job.store_partition(store, active.partition).checkpoint()?.unwrap_or_default();
         if checkpoint.is_behind(job.parts.log.offset(&partition, At::End)?) {
             return Ok(true);
         }
@@ -154,7 +158,7 @@ fn first_position(job: &Job, partition: &Partition, known: Option<Position>) -> 
     let bare = |offset| Position { offset, epoch: None };
     let offset_at = |at| job.parts.log.offset(partition, at).map(bare);
     let source =
-        job.blueprint.pipeline.sources.iter().find(|source| source.topic == partition.topic);
+        job.topology.pipeline.sources.iter().find(|source| source.topic == partition.topic);
     let known = known.or(job.imported_offsets.get(partition).copied().map(bare));
     let reset = job.starts.get(&partition.topic).map(|&time| Start::Time(time));
     Ok(

@@ -4,7 +4,8 @@
 //! theirs, and takes the answer at its next. A pair holds if the leader's log has reached the offset.
 
 use crate::log::{Offsets, Partition, Pending, Position, Positions};
-use crate::{Error, ErrorKind, Job, Result, truncation};
+use crate::storage::truncation;
+use crate::{Error, ErrorKind, Job, Result};
 
 #[derive(Default)]
 pub(super) struct Tails {

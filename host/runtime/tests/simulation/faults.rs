@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
-use wasmill_engine::{Blueprint, Committed, Entries, Records, StoreError};
+use wasmill_engine::{Committed, Entries, Records, StoreError, Topology};
 use wasmill_pipeline::{Guarantee, Topic};
 use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::*;
@@ -117,18 +117,18 @@ impl Log for Flaky<EmbeddedLog> {
         self.0.delete_group(group)
     }
 
-    fn join(&self, blueprint: &Blueprint, host: &str) -> Result<Box<dyn Membership>> {
+    fn join(&self, topology: &Topology, host: &str) -> Result<Box<dyn Membership>> {
         self.1.moment(None)?;
-        Ok(Box::new(Mortal(Some(self.0.join(blueprint, host)?), self.1.clone())))
+        Ok(Box::new(Mortal(Some(self.0.join(topology, host)?), self.1.clone())))
     }
 
     fn reader(&self) -> Result<Box<dyn Reader>> {
         self.1.around(RETRY, || self.0.reader())
     }
 
-    fn writer(&self, id: &str, blueprint: &Arc<Blueprint>) -> Result<Box<dyn Writer>> {
-        let mut writer = self.1.around(RETRY, || self.0.writer(id, blueprint))?;
-        if blueprint.pipeline.guarantee == Guarantee::AtLeastOnce {
+    fn writer(&self, id: &str, topology: &Arc<Topology>) -> Result<Box<dyn Writer>> {
+        let mut writer = self.1.around(RETRY, || self.0.writer(id, topology))?;
+        if topology.pipeline.guarantee == Guarantee::AtLeastOnce {
             let random = self.1.world.upgrade().unwrap().random.lock().fork();
             writer = Box::new(Untransacted { writer, in_flight: Records::default(), random });
         }

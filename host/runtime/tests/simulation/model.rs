@@ -5,7 +5,7 @@ use std::time::Duration;
 use wasmill_engine::{Record, Records};
 use wasmill_pipeline::TopicId;
 use wasmill_runtime::embedded::EmbeddedLog;
-use wasmill_runtime::log::{Log, Partition, Reader, Subscription};
+use wasmill_runtime::log::{Fetch, Log, Partition, Reader};
 
 pub const PARTITIONS: u32 = 3;
 pub const USERS: usize = 7;
@@ -37,14 +37,14 @@ impl Model {
     pub fn new(log: &EmbeddedLog) -> Model {
         let mut reader = log.reader().unwrap();
         for (inbox, topic) in ["totals", "windows"].into_iter().enumerate() {
-            let subscribe = |index| Subscription {
+            let to_fetch = |index| Fetch {
                 partition: Partition::new(topic, index),
                 offset: None,
                 epoch: None,
                 inbox,
                 topic: TopicId(0),
             };
-            reader.assign(&(0..PARTITIONS).map(subscribe).collect::<Vec<_>>()).unwrap();
+            reader.assign(&(0..PARTITIONS).map(to_fetch).collect::<Vec<_>>()).unwrap();
         }
         Model {
             log: log.clone(),

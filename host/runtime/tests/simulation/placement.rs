@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wasmill_engine::{Record, Records};
-use wasmill_runtime::log::{At, Log, Partition, Subscription};
+use wasmill_runtime::log::{At, Fetch, Log, Partition};
 use wasmill_runtime::{Clock, Code, Manner};
 
 /// By stage and partition.
@@ -37,7 +37,7 @@ pub fn read(world: &World, topic: &str, index: u32, take: impl FnMut(Record)) {
     let (mut reader, mut records) = (world.log.reader().unwrap(), [Records::default()]);
     let partition = Partition::new(topic, index);
     reader
-        .assign(&[Subscription {
+        .assign(&[Fetch {
             partition,
             offset: None,
             epoch: None,

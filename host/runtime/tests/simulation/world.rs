@@ -254,7 +254,8 @@ impl World {
 }
 
 fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process> {
-    let job = Job::open(Survey::take(pipeline.clone(), &parts.log, &parts.clock, false)?, parts)?;
+    let job =
+        Job::open(TopicValidation::run(pipeline.clone(), &parts.log, &parts.clock, false)?, parts)?;
     for (index, step) in pipeline.steps.iter().enumerate() {
         let code = match &step.logic {
             LogicSource::Builtin(name) => Code::Builtin(name.clone()),

@@ -10,8 +10,8 @@ use anyhow::{Result, bail};
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmill_engine::{BATCH_ROWS_MAX, Blueprint, Program, Records, Running, Task};
-use wasmill_pipeline::{EdgeKind, Layout, Partitioning};
+use wasmill_engine::{BATCH_ROWS_MAX, Program, Records, Running, Task, Topology};
+use wasmill_pipeline::{EdgeKind, Partitioning, PhysicalPlan};
 use wasmill_runtime::MemoryStore;
 use wasmill_runtime::log::INTERNAL_RECORD_BYTES_MAX;
 use wasmill_sandbox::{Meter, Reading};
@@ -35,15 +35,15 @@ pub fn run(arguments: &Bench) -> Result<()> {
     let project =
         Project::around(&arguments.path, &sandbox, parse_config(arguments.config.as_deref())?)?;
     let input = Input::open(&arguments.files.or_beside(project.folder())?, &project.pipeline)?;
-    let blueprint = blueprint(&project)?;
-    let (meter, records) = (sandbox.meter(), read(input, &blueprint)?);
+    let topology = topology(&project)?;
+    let (meter, records) = (sandbox.meter(), read(input, &topology)?);
     let programs: Vec<Arc<dyn Program>> =
         project.load_all(&sandbox)?.into_iter().map(|it| it.program).collect();
     let mut running: Vec<_> =
         programs.iter().map(|program| Running::new(1, &**program, false)).collect();
     // The first is only to start the instances.
     let sizes = [BATCH_ROWS_MAX].into_iter().chain(BATCH_SIZES);
-    let costs = sizes.map(|size| measure(&blueprint, &records, &mut running, size, &meter));
+    let costs = sizes.map(|size| measure(&topology, &records, &mut running, size, &meter));
     let costs = &costs.collect::<Result<Vec<_>>>()?[1..];
     if arguments.json {
         return print(serde_json::to_string(costs)?);
@@ -59,22 +59,21 @@ pub fn run(arguments: &Bench) -> Result<()> {
     ))
 }
 
-fn blueprint(project: &Project) -> Result<Arc<Blueprint>> {
+fn topology(project: &Project) -> Result<Arc<Topology>> {
     let pipeline = project.pipeline.clone();
-    let layout = Layout::new(&pipeline, Partitioning::Single);
-    if layout.stages.len() > 1
-        || pipeline.sources.iter().any(|it| it.gives.kind == EdgeKind::Global)
+    let plan = PhysicalPlan::new(&pipeline, Partitioning::Single);
+    if plan.stages.len() > 1 || pipeline.sources.iter().any(|it| it.gives.kind == EdgeKind::Global)
     {
         return Err(usage(
             "`bench` takes a pipeline of one stage with no global table; give it one with just this plugin",
         ));
     }
-    Ok(Arc::new(Blueprint::without_broker(pipeline, layout, INTERNAL_RECORD_BYTES_MAX)))
+    Ok(Arc::new(Topology::without_broker(pipeline, plan, INTERNAL_RECORD_BYTES_MAX)))
 }
 
-fn read(input: Input, blueprint: &Arc<Blueprint>) -> Result<Records> {
+fn read(input: Input, topology: &Arc<Topology>) -> Result<Records> {
     let (names, mut records) = (input.names(), Records::default());
-    for arrival in input.read_in_background(blueprint.clone())? {
+    for arrival in input.read_in_background(topology.clone())? {
         match arrival {
             Arrival::Chunk(_) if records.bytes() > INPUT_BYTES_MAX => break,
             Arrival::Chunk(chunk) => chunk.records.iter().for_each(|record| records.push(record)),
@@ -105,7 +104,7 @@ fn read(input: Input, blueprint: &Arc<Blueprint>) -> Result<Records> {
 }
 
 fn measure(
-    blueprint: &Arc<Blueprint>,
+    topology: &Arc<Topology>,
     records: &Records,
     running: &mut [Running],
     batch: usize,
@@ -114,7 +113,7 @@ fn measure(
     let (mut total, mut count, now) = (Duration::ZERO, 0, clock::now());
     meter.take();
     while total < TIME_PER_SIZE {
-        let mut task = Task::open(blueprint.clone(), 0, 0, |_| Arc::new(MemoryStore::default()))?;
+        let mut task = Task::open(topology.clone(), 0, 0, |_| Arc::new(MemoryStore::default()))?;
         let (began, mut next) = (Instant::now(), 0);
         while next < records.len()
             && task.paused().is_none()

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use wasmill_engine::{Loader, Program, Seeding, Setup};
 use wasmill_formats::{Encoding, Format, Transcoders};
 use wasmill_pipeline::{Op, SchemaSettings, Source, Step};
-use wasmill_runtime::{Import, Job, MemoryStore, Parts, Survey};
+use wasmill_runtime::{Import, Job, MemoryStore, Parts, TopicValidation};
 use wasmill_schemas::Purpose;
 
 pub fn run(arguments: &cli::Import) -> Result<()> {
@@ -27,8 +27,8 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
     };
     let candidate = project.load(step, &*loader)?;
     let (log, clock) = (project.connect(arguments.brokers.as_deref())?, SystemClock::shared());
-    let survey = Survey::take(project.pipeline.clone(), &log, &clock, false)?;
-    import.from.keying = survey.pipeline.steps[index].keying;
+    let validation = TopicValidation::run(project.pipeline.clone(), &log, &clock, false)?;
+    import.from.keying = validation.pipeline.steps[index].keying;
     let parts = Parts {
         log,
         clock,
@@ -41,7 +41,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
         is_on_files: false,
         cluster: None,
     };
-    let (job, bar) = (Job::open(survey, parts)?, ProgressBar::no_length());
+    let (job, bar) = (Job::open(validation, parts)?, ProgressBar::no_length());
     let records = job.import(&import, candidate, &mut |done, all| {
         bar.set_length(all);
         bar.set_position(done);

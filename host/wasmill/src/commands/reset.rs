@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::Remains;
+use wasmill_runtime::JobReset;
 
 pub fn run(arguments: &Reset) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
@@ -16,10 +16,10 @@ pub fn run(arguments: &Reset) -> Result<()> {
     let state_dir = path.exists().then(|| StateDir::lock(&path, name)).transpose()?;
     let state_dir = state_dir.filter(|state_dir| state_dir.log_kind().is_some());
     let is_on_files = state_dir.as_ref().and_then(StateDir::log_kind) == Some(LogKind::Embedded);
-    let remains = match project.kafka(arguments.brokers.as_deref()) {
+    let reset = match project.kafka(arguments.brokers.as_deref()) {
         // The file may name brokers, but this state was never on them.
         _ if is_on_files && arguments.brokers.is_none() => None,
-        Some(settings) => Some(Remains::find(
+        Some(settings) => Some(JobReset::find(
             &project.pipeline,
             Arc::new(KafkaLog::connect(settings)?),
             &SystemClock::shared(),
@@ -36,23 +36,23 @@ pub fn run(arguments: &Reset) -> Result<()> {
             ));
         }
     };
-    if arguments.to.is_some() && remains.is_none() {
+    if arguments.to.is_some() && reset.is_none() {
         return Err(usage("--to is for a job on Kafka; a run on files reads what it is given"));
     }
     let mut doomed = Vec::new();
-    if let Some(remains) = &remains {
-        doomed.push(format!("the offsets of consumer group {}", remains.group));
-        doomed.extend(remains.topics.iter().map(|topic| format!("topic {topic}")));
+    if let Some(reset) = &reset {
+        doomed.push(format!("the offsets of consumer group {}", reset.group));
+        doomed.extend(reset.topics.iter().map(|topic| format!("topic {topic}")));
     }
     doomed.extend(state_dir.as_ref().map(|_| format!("the state in {}", path.display())));
     if !arguments.yes {
         confirm(name, &doomed, arguments.to)?;
     }
-    remains.iter().try_for_each(Remains::remove)?;
+    reset.iter().try_for_each(JobReset::remove)?;
     state_dir.map(StateDir::empty).transpose()?;
     doomed.iter().try_for_each(|item| super::print(format!("deleted {item}")))?;
-    let Some((remains, time)) = remains.zip(arguments.to) else { return Ok(()) };
-    remains.start_at(&project.pipeline, &SystemClock::shared(), time.max(0))?;
+    let Some((reset, time)) = reset.zip(arguments.to) else { return Ok(()) };
+    reset.start_at(&project.pipeline, &SystemClock::shared(), time.max(0))?;
     super::print(format!("the next run reads its streams from {}", super::time_text(time)))
 }
 

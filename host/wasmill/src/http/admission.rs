@@ -1,7 +1,7 @@
 //! Who may ask, how often and with how much. Nothing of a body is read before all else has passed.
 
 use super::answers::Rejection;
-use super::pace::Pace;
+use super::rate_limiter::RateLimiter;
 use super::routes::Api;
 use super::tokens::{Right, Tokens, is_same};
 use axum::body::{Body, HttpBody};
@@ -42,8 +42,8 @@ pub enum Class {
 /// that ask each other cannot take all of both's.
 pub struct Gate {
     tokens: Tokens,
-    reads: Pace,
-    pub queries: Pace,
+    reads: RateLimiter,
+    pub queries: RateLimiter,
     places: [Arc<Semaphore>; 4],
 }
 
@@ -63,8 +63,11 @@ impl Gate {
     pub fn new(tokens: Tokens, query_rate: Option<u32>) -> Gate {
         Gate {
             tokens,
-            reads: Pace::new("reads", READS_PER_SECOND),
-            queries: Pace::new("queries (--query-rate)", query_rate.unwrap_or(QUERIES_PER_SECOND)),
+            reads: RateLimiter::new("reads", READS_PER_SECOND),
+            queries: RateLimiter::new(
+                "queries (--query-rate)",
+                query_rate.unwrap_or(QUERIES_PER_SECOND),
+            ),
             places: [READS_AT_ONCE, READS_AT_ONCE, CHANGES_AT_ONCE, READS_AT_ONCE]
                 .map(|count| Semaphore::new(count).into()),
         }

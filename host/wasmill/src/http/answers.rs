@@ -80,7 +80,7 @@ pub async fn blocking<T: Send + 'static>(
 }
 
 pub fn step_named(job: &Job, name: &str) -> Result<usize, Rejection> {
-    job.blueprint
+    job.topology
         .pipeline
         .step_named(name)
         .map_err(|message| Rejection(StatusCode::NOT_FOUND, message))

@@ -19,7 +19,7 @@ fn wait_for<T>(job: &Job, otherwise: String, poll: impl Fn() -> Result<Option<T>
         let why = match poll() {
             Ok(Some(outcome)) => return Ok(outcome),
             Ok(None) => "see `wasmill status`".into(),
-            // A host that has died stays in the plan until its session ends.
+            // A host that has died stays in the assignment until its session ends.
             Err(error) if error.kind == wasmill_runtime::ErrorKind::Retry => error.message,
             Err(error) => return Err(error),
         };
@@ -76,7 +76,7 @@ pub async fn deploy(
         let config = config.map(|json| match expand {
             Some(true) => Config::written(json),
             Some(false) => Config::Literal(json),
-            None => job.blueprint.pipeline.steps[step].config.replaced_by(json),
+            None => job.topology.pipeline.steps[step].config.replaced_by(json),
         });
         job.deploy(step, code, config, manner)
     })

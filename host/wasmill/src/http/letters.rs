@@ -90,7 +90,7 @@ pub async fn latest(State(api): State<Arc<Api>>, Live(job): Live) -> Answer<Lett
         job.latest_letters(|letter, is_replayed| {
             let size = [letter.record.key, letter.record.value, Some(letter.record.headers)];
             let size: usize = size.into_iter().flatten().map(<[u8]>::len).sum();
-            kept.push_front((DeadLetter::new(letter, is_replayed, &job.blueprint.pipeline), size));
+            kept.push_front((DeadLetter::new(letter, is_replayed, &job.topology.pipeline), size));
             bytes += size;
             while kept.len() > LETTERS_MAX || (bytes > LETTERS_BYTES_MAX && kept.len() > 1) {
                 bytes -= kept.pop_back().map_or(0, |(_, size)| size);

@@ -24,7 +24,7 @@ pub async fn scrape(
 ) -> Result<impl IntoResponse, Rejection> {
     let with_lag = tasks_with_lag(&api, job.clone()).await;
     let text = blocking(move || {
-        let mut sheet = Sheet { pipeline: &job.blueprint.pipeline.name, families: Vec::new() };
+        let mut sheet = Sheet { pipeline: &job.topology.pipeline.name, families: Vec::new() };
         sheet.gauge(
             "broker_up",
             "Whether the log has just given the ends of this host's inputs.",
@@ -61,7 +61,7 @@ struct Sheet<'a> {
 
 impl Sheet<'_> {
     fn host(&mut self, job: &Job) {
-        let (pipeline, layout) = (&job.blueprint.pipeline, &job.blueprint.layout);
+        let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         self.gauge(
             "build_info",
             "Always 1.",
@@ -81,7 +81,7 @@ impl Sheet<'_> {
         let versions = versions
             .filter_map(|(step, live)| Some(([("step", step.name.clone())], f64::from(live?))));
         self.gauge("step_version", "The live version of a step's logic.", versions);
-        let stores = layout.stores.iter().zip(job.store_bytes());
+        let stores = plan.stores.iter().zip(job.store_bytes());
         let stores = stores.map(|(store, bytes)| ([("store", store.name.clone())], bytes as f64));
         self.gauge(
             "store_bytes",
@@ -203,7 +203,7 @@ impl Sheet<'_> {
         let cpu = cpu.into_iter().map(|((step, version), time)| {
             (
                 [
-                    ("step", job.blueprint.pipeline.steps[step].name.clone()),
+                    ("step", job.topology.pipeline.steps[step].name.clone()),
                     ("version", version.to_string()),
                 ],
                 time.as_secs_f64(),

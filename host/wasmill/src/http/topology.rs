@@ -7,7 +7,6 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::sync::Arc;
-use wasmill_engine::Blueprint;
 use wasmill_pipeline::{Input, Op, PartKind, Producer, Work};
 
 #[derive(Serialize, JsonSchema)]
@@ -38,18 +37,18 @@ struct Part {
 }
 
 pub async fn topology(State(api): State<Arc<Api>>, Live(job): Live) -> Json<Topology> {
-    let (name, lab) = (job.blueprint.pipeline.name.clone(), matches!(api.subject, Subject::Lab(_)));
-    let commit_interval_ms = job.blueprint.pipeline.commit_interval.as_millis() as u64;
+    let (name, lab) = (job.topology.pipeline.name.clone(), matches!(api.subject, Subject::Lab(_)));
+    let commit_interval_ms = job.topology.pipeline.commit_interval.as_millis() as u64;
     Json(Topology {
         name,
         lab,
         commit_interval_ms,
         standbys: job.standbys_wanted(),
-        parts: parts(&job.blueprint),
+        parts: parts(&job.topology),
     })
 }
 
-fn parts(Blueprint { pipeline, layout, .. }: &Blueprint) -> Vec<Part> {
+fn parts(wasmill_engine::Topology { pipeline, plan, .. }: &wasmill_engine::Topology) -> Vec<Part> {
     let index = |input: &Input| match input.producer {
         Producer::Source(source) => source,
         Producer::Step(step) => pipeline.sources.len() + step,
@@ -73,9 +72,9 @@ fn parts(Blueprint { pipeline, layout, .. }: &Blueprint) -> Vec<Part> {
         )
     });
     let steps = pipeline.steps.iter().enumerate().map(|(number, step)| {
-        let nodes = layout.stages.iter().flat_map(|stage| &stage.nodes);
+        let nodes = plan.stages.iter().flat_map(|stage| &stage.nodes);
         let readers = nodes.filter(|node| node.work == Work::Repartitioned(number));
-        let topics = readers.filter_map(|node| Some(layout.topic(node.topic?).name.clone()));
+        let topics = readers.filter_map(|node| Some(plan.topic(node.topic?).name.clone()));
         let about = step
             .join
             .map_or(step.op.to_string(), |join| format!("{} {} join", join.keeps, join.kind));

@@ -2,14 +2,16 @@
 
 use super::disk::Disk;
 use crate::clock::SystemClock;
-use crate::run::sidelines::{self, Sidelines};
+use crate::run::background::{self, BackgroundThreads};
 use anyhow::Result;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::Loader;
 use wasmill_pipeline::Pipeline;
-use wasmill_runtime::{Candidate, Code, Host, Job, Log, Parts, Survey, Worker, store_memory};
+use wasmill_runtime::{
+    Candidate, Code, Host, Job, Log, Parts, TopicValidation, Worker, store_memory,
+};
 
 /// Dropping it is a crash: nothing is committed, and nothing more is stored.
 pub struct Node {
@@ -17,7 +19,7 @@ pub struct Node {
     disk: Arc<Disk>,
     worker: Worker,
     host: Host,
-    _sidelines: Sidelines,
+    _background: BackgroundThreads,
 }
 
 impl Node {
@@ -30,9 +32,9 @@ impl Node {
         first: Code,
     ) -> Result<Node> {
         let clock = SystemClock::shared();
-        let survey = Survey::take(pipeline.clone(), &log, &clock, false)?;
+        let validation = TopicValidation::run(pipeline.clone(), &log, &clock, false)?;
         let step = &pipeline.steps[0];
-        let first = (!survey.has_history(0))
+        let first = (!validation.has_history(0))
             .then(|| Candidate::load(first, step.config.clone(), step, &*loader));
         let disk = Arc::new(Disk::open(folder, store_memory(pipeline.memory))?);
         let parts = Parts {
@@ -47,12 +49,12 @@ impl Node {
             is_on_files: false,
             cluster: None,
         };
-        let job = Job::open(survey, parts)?;
+        let job = Job::open(validation, parts)?;
         if let Some(first) = first.transpose()? {
             job.adopt(0, first, false)?;
         }
         let (host, worker) = (Host::join(job.clone())?, Worker::new(job.clone(), 0));
-        Ok(Node { _sidelines: sidelines::start(&job, false)?, job, disk, worker, host })
+        Ok(Node { _background: background::start(&job, false)?, job, disk, worker, host })
     }
 
     pub fn step(&mut self) -> Result<()> {

@@ -68,7 +68,7 @@ impl Table {
             story: VecDeque::new(),
         };
         let job = table.start()?;
-        table.log.watch(&job.blueprint.layout)?;
+        table.log.watch(&job.topology.plan)?;
         Ok(table)
     }
 

@@ -5,9 +5,9 @@ use std::collections::VecDeque;
 use std::time::Duration;
 use wasmill_engine::{Record, Records, stored};
 use wasmill_formats::partition_of;
-use wasmill_pipeline::{Layout, Topic, TopicRole};
+use wasmill_pipeline::{PhysicalPlan, Topic, TopicRole};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
-use wasmill_runtime::log::{Partition, Reader, Subscription};
+use wasmill_runtime::log::{Fetch, Partition, Reader};
 use wasmill_runtime::{Log, MemoryStore, Result};
 
 const PARTITIONS: u32 = 4;
@@ -42,21 +42,21 @@ impl LabLog {
     }
 
     /// Once the first node has created the changelogs.
-    pub fn watch(&mut self, layout: &Layout) -> Result<()> {
-        for id in layout.topic_ids() {
-            let inbox = match layout.topic(id).role {
+    pub fn watch(&mut self, plan: &PhysicalPlan) -> Result<()> {
+        for id in plan.topic_ids() {
+            let inbox = match plan.topic(id).role {
                 TopicRole::Sink => 0,
                 TopicRole::Changelog => 1,
                 _ => continue,
             };
-            let subscribe = |index| Subscription {
-                partition: Partition::new(&layout.topic(id).name, index),
+            let to_fetch = |index| Fetch {
+                partition: Partition::new(&plan.topic(id).name, index),
                 offset: None,
                 epoch: None,
                 inbox,
                 topic: id,
             };
-            self.reader.assign(&(0..PARTITIONS).map(subscribe).collect::<Vec<_>>())?;
+            self.reader.assign(&(0..PARTITIONS).map(to_fetch).collect::<Vec<_>>())?;
         }
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use super::monitor::Monitor;
 use super::threads::{IDLE, Threads, WAIT};
-use super::{Vitals, sidelines, stop_signal, summary};
+use super::{Vitals, background, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::exit::usage;
@@ -16,7 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, Survey};
+use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, TopicValidation};
 use wasmill_store::RocksStore;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -119,13 +119,13 @@ impl Process<'_> {
         let (arguments, clock, loader) =
             (self.arguments, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
         let pipeline = self.patiently(|| project.pipeline_on_kafka())?;
-        let take_survey = || Ok(Survey::take(pipeline.clone(), &log, &clock, false)?);
-        let survey = self.patiently(take_survey)?;
+        let validate_topics = || Ok(TopicValidation::run(pipeline.clone(), &log, &clock, false)?);
+        let validation = self.patiently(validate_topics)?;
         let mut candidates = Vec::new();
         for (index, step) in pipeline.steps.iter().enumerate() {
             match project.load(step, &*loader) {
                 Ok(candidate) => candidates.push((index, candidate)),
-                Err(error) if survey.has_history(index) && !arguments.apply => {
+                Err(error) if validation.has_history(index) && !arguments.apply => {
                     tracing::warn!(
                         "step `{}` runs its deployed version; the file's does not load: {error:#}",
                         step.name
@@ -149,9 +149,9 @@ impl Process<'_> {
             is_on_files: false,
             cluster: Some(cluster),
         };
-        let mut survey = Some(survey);
+        let mut validation = Some(validation);
         let job = self.patiently(|| {
-            Ok(Job::open(survey.take().map_or_else(take_survey, Ok)?, parts.clone())?)
+            Ok(Job::open(validation.take().map_or_else(validate_topics, Ok)?, parts.clone())?)
         })?;
         for (step, candidate) in candidates {
             self.patiently(|| Ok(job.adopt(step, candidate.clone(), arguments.apply)?))?;
@@ -180,10 +180,10 @@ impl Process<'_> {
         outcome
     }
 
-    /// Until a signal, an error or a change of layout stops it.
+    /// Until a signal, an error or a change of plan stops it.
     fn run_job(&self, job: &Arc<Job>, host: Host) -> Result<()> {
         let Run { watch, handover, .. } = *self.arguments;
-        let _sidelines = sidelines::start(job, watch)?;
+        let _background = background::start(job, watch)?;
         let threads = Threads::start(job, host, &self.vitals)?;
         let mut monitor = Monitor::default();
         while !job.is_stopping() && !self.stop.load(Ordering::Relaxed) {

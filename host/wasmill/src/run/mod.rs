@@ -1,9 +1,9 @@
 //! `wasmill run`, on Kafka or on files.
 
+pub mod background;
 pub mod files;
 mod kafka;
 mod monitor;
-pub mod sidelines;
 mod threads;
 mod vitals;
 mod watch;

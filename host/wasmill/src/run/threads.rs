@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use wasmill_runtime::{Activity, Host, Job, Worker};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 
-/// The longest that a thread waits before it looks for orders again.
+/// The longest that a thread waits before it looks for a command again.
 pub const WAIT: Duration = Duration::from_millis(20);
 pub const IDLE: Duration = Duration::from_millis(2);
 /// A service may be waiting for a broker, and holds nothing that must be committed.

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use wasmill_runtime::Job;
 
 pub struct Vitals {
-    /// The job, which is replaced when the layout changes. Before the first, what holds it up.
+    /// The job, which is replaced when the plan changes. Before the first, what holds it up.
     pub job: Mutex<Result<Arc<Job>, String>>,
     stall_limit: Duration,
     pulses: Mutex<Vec<Weak<Pulse>>>,

@@ -20,7 +20,7 @@ struct Watched<'a> {
 }
 
 pub fn run(job: &Job) {
-    let steps = &job.blueprint.pipeline.steps;
+    let steps = &job.topology.pipeline.steps;
     let mut all: Vec<_> = (steps.iter().enumerate())
         .filter_map(|(step, spec)| match &spec.logic {
             LogicSource::Plugin(path) => {

@@ -51,7 +51,7 @@ fn orders(rows: &Batch) -> impl Iterator<Item = &str> {
 }
 
 /// Gives the count at each row.
-fn obey(rows: &Batch) -> Column {
+fn apply_command(rows: &Batch) -> Column {
     let count = |(key, order): (&[u8], &str)| {
         let count = state::get("counts", key).map_or(0, |tallies| tallies.len()) + 1;
         state::put("counts", key, &vec![0; count]);
@@ -104,13 +104,13 @@ impl lifecycle::Guest for Rogue {
 impl aggregate::Guest for Rogue {
     fn run(rows: Batch, _: aggregate::Slots, plan: Vec<u8>) -> Result<aggregate::Reply, Failure> {
         let kept = plan.chunks(12).filter(|triple| triple[0] == KEEP).count();
-        Ok(aggregate::Reply { results: obey(&rows), kept: Column::of(JSON, &vec!["0"; kept]) })
+        Ok(aggregate::Reply { results: apply_command(&rows), kept: Column::of(JSON, &vec!["0"; kept]) })
     }
 }
 
 impl process::Guest for Rogue {
     fn run(rows: Batch, _: Vec<u8>, _: i64) -> Result<process::Progress, Failure> {
-        let (mut values, taken) = (obey(&rows), rows.inputs.len() as u32);
+        let (mut values, taken) = (apply_command(&rows), rows.inputs.len() as u32);
         let mut origins: Vec<_> = (0..taken).collect();
         let same = |count| Column::of(SAME, &vec![""; count]);
         // A small reply, which the host would blow up to many copies of the record.

@@ -143,8 +143,8 @@ impl<'r> Folding<'r> {
         slot.exists = true;
         // So that later rows of this batch find it. The reply fills it in.
         Accumulator { key_kind: slot.key.kind, time: 0, bytes: &[] }.write(cx.state, slot.id, 0)?;
-        cx.pace.time.stored_until = span.end.max(cx.pace.time.stored_until);
-        cx.state.doom(slot.id, Queue::ExpiryLeft, span.end + HISTORY_MILLIS)
+        cx.stream_time.time.stored_until = span.end.max(cx.stream_time.time.stored_until);
+        cx.state.schedule_expiry(slot.id, Queue::ExpiryLeft, span.end + HISTORY_MILLIS)
     }
 
     /// Emits an earlier version that has been changed, as a past row.
@@ -237,9 +237,9 @@ impl<'r> Folding<'r> {
             Accumulator { key_kind: key.kind, time: 0, bytes: &[] }.write(cx.state, id, 0)?;
         }
         let closes_at = spec.closes_at(window.start, window.end);
-        cx.pace.time.all_closed_at = closes_at.max(cx.pace.time.all_closed_at);
-        cx.pace.time.stored_until = window.end.max(cx.pace.time.stored_until);
-        cx.state.doom(id, Queue::Expiry, expires_at(spec, window))?;
+        cx.stream_time.time.all_closed_at = closes_at.max(cx.stream_time.time.all_closed_at);
+        cx.stream_time.time.stored_until = window.end.max(cx.stream_time.time.stored_until);
+        cx.state.schedule_expiry(id, Queue::Expiry, expires_at(spec, window))?;
         if cx.step.emit == Emit::Close {
             let row = stored::pack_whole_row(Row {
                 key: Some(key),
@@ -274,7 +274,7 @@ impl<'r> Folding<'r> {
                 time,
                 sort: Sort::Retraction,
             }),
-            Emit::Commit => self.owe(cx, row, slot),
+            Emit::Commit => self.suppress(cx, row, slot),
         }
         Ok(slot)
     }
@@ -285,9 +285,9 @@ impl<'r> Folding<'r> {
         self.slots[slot].newest_time = self.slots[from].newest_time;
     }
 
-    fn owe(&self, cx: &mut Context, row: usize, slot: usize) {
+    fn suppress(&self, cx: &mut Context, row: usize, slot: usize) {
         let kind = self.rows.keys.get(row).map_or(self.slots[slot].key.kind, |key| key.kind);
-        cx.owed.push(self.slots[slot].id, kind, self.rows.headers.get(row));
+        cx.suppressed.push(self.slots[slot].id, kind, self.rows.headers.get(row));
     }
 
     pub fn run(mut self, cx: &mut Context) -> Result<(), Failure> {
@@ -325,7 +325,7 @@ impl<'r> Folding<'r> {
         }
         if cx.step.emit == Emit::Commit {
             kept.sort_unstable();
-            kept.iter().for_each(|&(row, number)| self.owe(cx, row, number));
+            kept.iter().for_each(|&(row, number)| self.suppress(cx, row, number));
         }
         Ok(())
     }

@@ -56,7 +56,7 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
     let (key, row) = (folding.key(), folding.row());
     let window = row.window.filter(|_| cx.step.window.is_some());
     if let Some((spec, window)) = cx.step.window.zip(window)
-        && spec.closes_at(window.start, window.end) <= cx.pace.now()
+        && spec.closes_at(window.start, window.end) <= cx.stream_time.now()
     {
         return windows::late(cx, row, spec, window);
     }
@@ -66,7 +66,7 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
         if cx.has_lapsed(&stored_key)? {
             folding.reset(slot);
         }
-        cx.state.renew(Queue::Expiry, &stored_key, row.time.max(cx.pace.now()), ttl)?;
+        cx.state.renew(Queue::Expiry, &stored_key, row.time.max(cx.stream_time.now()), ttl)?;
     }
     let (mut added, mut member_key) = (None, Vec::new());
     if takes_table {
@@ -94,7 +94,7 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
     }
     if cx.node.sorting.is_some() {
         cx.note_if_overtaken(
-            super::gaps::in_turn(row, replaced),
+            super::gaps::in_phase(row, replaced),
             folding.newest_time(slot).map(|time| Row { time, ..row }),
         );
     }

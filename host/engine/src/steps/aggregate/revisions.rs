@@ -18,7 +18,7 @@ pub(super) fn apply(
     replaced: Option<Row>,
 ) -> Result<bool, Failure> {
     let row = folding.row();
-    let (time, newest, clock) = (row.time, folding.newest_time(slot), &mut cx.pace.time);
+    let (time, newest, clock) = (row.time, folding.newest_time(slot), &mut cx.stream_time.time);
     if row.dating == Dating::Event && time <= cx.out.now {
         clock.newest[0] = clock.newest[0].max(time);
     }
@@ -63,10 +63,10 @@ fn revise(
     let is_whole = spans.windows(2).all(|pair| pair[0].end == pair[1].start)
         && spans.last().is_some_and(|last| last.end == newest)
         && replaced.is_none_or(|old| old.time <= row.time && old.dating != Dating::Past)
-        && row.time + HISTORY_MILLIS > cx.pace.time.newest[0];
+        && row.time + HISTORY_MILLIS > cx.stream_time.time.newest[0];
     let first = spans.first().filter(|it| is_whole && (it.start <= row.time || it.start == it.end));
     let Some(&first) = first else {
-        cx.note_if_overtaken(gaps::in_turn(row, replaced), Some(Row { time: newest, ..row }));
+        cx.note_if_overtaken(gaps::in_phase(row, replaced), Some(Row { time: newest, ..row }));
         return Ok(false);
     };
     let (own, mut slot) =

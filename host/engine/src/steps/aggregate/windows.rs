@@ -7,12 +7,12 @@ use crate::{Failure, Row, Window};
 use wasmill_pipeline::WindowSpec;
 
 fn is_open(cx: &Context, spec: WindowSpec, window: Window) -> bool {
-    spec.closes_at(window.start, window.end) > cx.pace.now()
+    spec.closes_at(window.start, window.end) > cx.stream_time.now()
 }
 
 /// How much more grace would have kept this window open.
 fn closed_for(cx: &Context, spec: WindowSpec, window: Window) -> i64 {
-    cx.pace.now() + 1 - spec.closes_at(window.start, window.end)
+    cx.stream_time.now() + 1 - spec.closes_at(window.start, window.end)
 }
 
 /// `first` is the one of the record's windows that closed first.
@@ -48,7 +48,7 @@ pub(super) fn hop(
         return late(cx, folding.row(), spec, first);
     }
     note_if_missed(cx, spec, first);
-    let first_open = first.start.max(spec.oldest_open(cx.pace.now()));
+    let first_open = first.start.max(spec.oldest_open(cx.stream_time.now()));
     for start in (first_open..=last.start).step_by(advance as usize) {
         let slot = folding.slot(cx, Some(window(start)))?;
         folding.fold_and_emit(cx, slot)?;
@@ -155,7 +155,7 @@ pub(super) fn join_session(
 ) -> Result<(), Failure> {
     let time = folding.row().time;
     // Open sessions are more than the gap apart, so a record touches two at most.
-    let first_end = (time - gap).max(spec.oldest_open(cx.pace.now()));
+    let first_end = (time - gap).max(spec.oldest_open(cx.stream_time.now()));
     let mut touched = folding.windows(cx, first_end, crate::TIME_MAX, 2)?;
     touched.retain(|(session, _)| session.start <= time + gap);
     let alone = Window { start: time, end: time };

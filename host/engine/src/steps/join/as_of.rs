@@ -19,7 +19,7 @@ const UNUSED_MILLIS_MAX: i64 = 24 * 3_600_000;
 pub(super) fn applies(cx: &Context) -> bool {
     cx.global.is_none()
         && cx.step.window.is_none()
-        && cx.out.blueprint.pipeline.input_order != InputOrder::ByLine
+        && cx.out.topology.pipeline.input_order != InputOrder::ByLine
 }
 
 fn history(cx: &Context) -> i64 {
@@ -29,9 +29,9 @@ fn history(cx: &Context) -> i64 {
 /// The stream's clock is also the one by which the table's versions expire.
 #[inline]
 pub(super) fn note_stream(cx: &mut Context, row: Row) {
-    cx.pace.observe(row.time);
+    cx.stream_time.observe(row.time);
     if applies(cx) {
-        let (lag, time) = (cx.step.clock_lag, &mut cx.pace.time);
+        let (lag, time) = (cx.step.clock_lag, &mut cx.stream_time.time);
         if time.now >= 0 {
             time.newest[1] = time.newest[1].max(time.now + lag);
         }
@@ -41,19 +41,19 @@ pub(super) fn note_stream(cx: &mut Context, row: Row) {
 
 /// Rows that were stored before the table was given `preload` are a dump too.
 fn note_stored_dump(cx: &mut Context) -> Result<(), Failure> {
-    if !cx.step.takes[1].is_preloaded || cx.pace.time.dumped_until.is_some() {
+    if !cx.step.takes[1].is_preloaded || cx.stream_time.time.dumped_until.is_some() {
         return Ok(());
     }
     let space = if cx.step.takes[1].history.is_some() { HISTORY } else { ROW };
     let first = cx.state.snapshot()?.map(|it| it.scan(&[space], &[space + 1], 1)).transpose()?;
     let has_rows = first.is_some_and(|rows| !rows.is_empty());
-    cx.pace.time.dumped_until = Some(if has_rows { cx.out.now } else { -1 });
+    cx.stream_time.time.dumped_until = Some(if has_rows { cx.out.now } else { -1 });
     Ok(())
 }
 
 pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure> {
     note_stored_dump(cx)?;
-    let (table, wall, time) = (cx.step.takes[1], cx.out.now, &mut cx.pace.time);
+    let (table, wall, time) = (cx.step.takes[1], cx.out.now, &mut cx.stream_time.time);
     if wall - *time.unused_since.get_or_insert(wall) > UNUSED_MILLIS_MAX {
         time.newest[1] = time.newest[1].max(row.time.min(wall) - UNUSED_MILLIS_MAX);
     }
@@ -104,7 +104,7 @@ pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure>
 
 pub(crate) fn store_gap(cx: &mut Context, gap: Row) -> Result<(), Failure> {
     let Some(Window { start, end }) = gap.window else { return Ok(()) };
-    let (history, time) = (history(cx), &mut cx.pace.time);
+    let (history, time) = (history(cx), &mut cx.stream_time.time);
     time.gaps_until = time.gaps_until.max(Some(end));
     let Some(key) = gap.key else {
         // The two oldest become one, which is safe and leaves the recent ones exact.
@@ -129,10 +129,10 @@ fn gap_prefix(key: &[u8]) -> Vec<u8> {
 
 #[inline]
 pub(super) fn is_in_gap(cx: &mut Context, key: &[u8], time: i64) -> Result<bool, Failure> {
-    if cx.pace.time.gaps_until <= Some(time) {
+    if cx.stream_time.time.gaps_until <= Some(time) {
         return Ok(false);
     }
-    let (prefix, of_all) = (gap_prefix(key), cx.pace.time.gaps_of_all);
+    let (prefix, of_all) = (gap_prefix(key), cx.stream_time.time.gaps_of_all);
     let later = cx.state.scan(
         &stored::with_number(&prefix, time + 1),
         &stored::end_of(&prefix),
@@ -174,12 +174,12 @@ fn dated_after<'a>(cx: &Context, row: Row<'a>, newest: Row) -> Row<'a> {
 
 fn keep_old(cx: &mut Context, prefix: &[u8], old: Row, newer: Row) -> Result<(), Failure> {
     let due = newer.since() + HISTORY_MILLIS;
-    if due <= cx.pace.time.newest[1] {
+    if due <= cx.stream_time.time.newest[1] {
         return Ok(());
     }
     let id = cx.state.load(&key_at(prefix, old.since()))?;
     cx.state.set(id, &[&stored::header(0), &stored::pack_row(old)])?;
-    cx.state.doom(id, QUEUE, due)
+    cx.state.schedule_expiry(id, QUEUE, due)
 }
 
 /// The key's newest row or tombstone. Leaves `found` empty if there is none.
@@ -222,19 +222,19 @@ pub(super) fn get(
     note_stored_dump(cx)?;
     read_newest(cx, key, buffer, found)?;
     let newest = (!found.is_empty()).then(|| stored::unpack_row(key, found)).transpose()?;
-    let clock = cx.pace.time.newest[1];
+    let clock = cx.stream_time.time.newest[1];
     let is_too_old = time + history(cx) < clock;
     // A tombstone from before the history counts for nothing, whether or not it has expired yet.
     let Some(newest) = newest.filter(|it| it.value.is_some() || it.time + history(cx) > clock)
     else {
-        let may_have_had_row = is_too_old && time < cx.pace.time.deleted_at;
+        let may_have_had_row = is_too_old && time < cx.stream_time.time.deleted_at;
         return Ok(may_have_had_row.then_some(clock - time));
     };
     if newest.since() <= time {
         return Ok(None);
     }
     // A dump that was stored without `preload` has later times.
-    let dumped_until = cx.pace.time.dumped_until.filter(|_| cx.step.takes[1].is_preloaded);
+    let dumped_until = cx.stream_time.time.dumped_until.filter(|_| cx.step.takes[1].is_preloaded);
     if is_too_old && dumped_until < Some(newest.time) {
         return Ok(Some(clock - time));
     }
@@ -249,7 +249,7 @@ pub(super) fn get(
         }
     }
     if let Some(ttl) = cx.step.ttl.filter(|_| !found.is_empty())
-        && stored::unpack_row(key, found)?.time + ttl <= cx.pace.now()
+        && stored::unpack_row(key, found)?.time + ttl <= cx.stream_time.now()
     {
         found.clear();
     }

@@ -79,8 +79,8 @@ fn answer_page(
     let Some((next, _)) = page.get(page_rows) else {
         return Ok(());
     };
-    cx.pace.spend_firings(PAGE_FIRINGS);
-    let time = &mut cx.pace.time;
+    cx.stream_time.spend_firings(PAGE_FIRINGS);
+    let time = &mut cx.stream_time.time;
     (time.now, time.serial) = (time.now.max(0), time.serial + 1);
     let rest = Row {
         key: Some(right_key),

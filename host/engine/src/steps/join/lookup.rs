@@ -19,13 +19,13 @@ pub(super) fn apply(
         (0, ..) if row.value.is_none() => cx.drop_row(),
         (0, Some(key), Some(grace)) => {
             as_of::note_stream(cx, row);
-            if row.time + grace < cx.pace.now() {
+            if row.time + grace < cx.stream_time.now() {
                 return look_up(cx, pairs, join, row);
             }
-            cx.pace.time.serial += 1;
+            cx.stream_time.time.serial += 1;
             let mut order = Vec::new();
             stored::push_keyed(&mut order, key.bytes, None);
-            let order = stored::with_number(&order, cx.pace.time.serial);
+            let order = stored::with_number(&order, cx.stream_time.time.serial);
             cx.state.enqueue(Queue::DueLeft, row.time + grace, &order, &stored::pack_whole_row(row))
         }
         (0, ..) => {

@@ -25,7 +25,7 @@ pub(super) fn apply(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     let mut pairs = Pairs::for_rows(rows);
     let mut taken = 0;
     for row in rows.rows() {
-        if !cx.pace.admit(Some(row.cause), cx.state)
+        if !cx.stream_time.admit(Some(row.cause), cx.state)
             || (join.kind == JoinKind::Streams && !streams::admit(cx, row))
         {
             break;
@@ -74,7 +74,7 @@ fn join_tables(cx: &mut Context, pairs: &mut Pairs, join: Join, row: Row) -> Res
     cx.set_row(side, key.bytes, row)?;
     let other = cx.row(1 - side, key.bytes, row)?;
     let other = other.as_deref().map(|other| stored::unpack_row(key.bytes, other)).transpose()?;
-    cx.note_if_overtaken(super::gaps::in_turn(row, replaced), other);
+    cx.note_if_overtaken(super::gaps::in_phase(row, replaced), other);
     let result = row.dated_with(other);
     let own = row.value.map(|_| row);
     match (own, other) {

@@ -22,13 +22,13 @@ pub(super) fn reach(window: WindowSpec, side: usize) -> i64 {
 
 /// Waiting records go out before the record that ends their wait. Returns false while they must.
 pub(super) fn admit(cx: &mut Context, row: Row) -> bool {
-    let own = if row.is_untimed() { -1 } else { cx.pace.time_by(row.time) };
-    let time = &mut cx.pace.time;
+    let own = if row.is_untimed() { -1 } else { cx.stream_time.time_by(row.time) };
+    let time = &mut cx.stream_time.time;
     time.seen = time.seen.max(time.now).max(own);
     if own == time.seen && row.key.is_some() && row.value.is_some() {
-        cx.pace.observe(row.time);
+        cx.stream_time.observe(row.time);
     }
-    cx.pace.admit(Some(row.cause), cx.state)
+    cx.stream_time.admit(Some(row.cause), cx.state)
 }
 
 pub(super) fn apply(
@@ -54,8 +54,8 @@ pub(super) fn apply(
         _ => (None, row.time),
     };
     let is_line_by_line =
-        cx.node.is_self_timed && cx.out.blueprint.pipeline.input_order == InputOrder::ByLine;
-    let now = if is_line_by_line { cx.pace.time.seen } else { cx.pace.now() };
+        cx.node.is_self_timed && cx.out.topology.pipeline.input_order == InputOrder::ByLine;
+    let now = if is_line_by_line { cx.stream_time.time.seen } else { cx.stream_time.now() };
     // As Kafka Streams', but for the pair at a window's far edge, which that loses if its near edge is 0.
     let retention = |side: usize| reach(spec, side) + reach(spec, 1 - side).max(1) + spec.grace;
     let due = |side, time| time + reach(spec, side) + spec.grace + 1;
@@ -66,7 +66,7 @@ pub(super) fn apply(
     };
 
     let oldest = if is_line_by_line {
-        cx.pace.time.newest[other] - retention(other) + 1
+        cx.stream_time.time.newest[other] - retention(other) + 1
     } else {
         now - due(other, -1)
     };
@@ -81,7 +81,7 @@ pub(super) fn apply(
         for (stored_key, value) in &page {
             let (partner, [at, serial]) =
                 (stored::unpack_row(key, value)?, stored::last_numbers(stored_key)?);
-            if join.keeps.keeps(other) && due(other, at) > cx.pace.now() {
+            if join.keeps.keeps(other) && due(other, at) > cx.stream_time.now() {
                 cx.state.dequeue(Queue::due(other), due(other, at), &waiting_order(serial))?;
             }
             pairs.add(
@@ -102,7 +102,7 @@ pub(super) fn apply(
     // Partners that it would have met have been let go.
     let too_late_by = oldest - (time - reach(spec, other)).max(0);
     if too_late_by > 0 {
-        let is_stored = time + retention(side) > cx.pace.time.newest[side];
+        let is_stored = time + retention(side) > cx.stream_time.time.newest[side];
         let has_a_use = is_line_by_line && (is_stored || join.keeps.keeps(side));
         if !has_matched && due(side, time) <= now && !has_a_use {
             pairs.buffers = [from, upto];
@@ -111,8 +111,8 @@ pub(super) fn apply(
         cx.partly_late(too_late_by);
     }
 
-    cx.pace.time.serial += 1;
-    let serial = cx.pace.time.serial;
+    cx.stream_time.time.serial += 1;
+    let serial = cx.stream_time.time.serial;
     if !has_matched && join.keeps.keeps(side) {
         let grace = if is_line_by_line { 0 } else { spec.grace };
         if time + reach(spec, side) + grace < now {
@@ -127,8 +127,8 @@ pub(super) fn apply(
             )?;
         }
     }
-    let own = cx.pace.time_by(time);
-    let newest = &mut cx.pace.time.newest[side];
+    let own = cx.stream_time.time_by(time);
+    let newest = &mut cx.stream_time.time.newest[side];
     *newest = own.max(*newest);
     let (queue, expires_at, clock) = match is_line_by_line {
         true => (Queue::expiry(side), time + retention(side), *newest),
@@ -142,8 +142,8 @@ pub(super) fn apply(
         stored::pack_row_into(value, row);
         let id = cx.state.add_new(stored_key);
         cx.state.set(id, &[&stored::header(0), value])?;
-        cx.state.doom(id, queue, expires_at)?;
-        let stored_until = &mut cx.pace.time.stored_until;
+        cx.state.schedule_expiry(id, queue, expires_at)?;
+        let stored_until = &mut cx.stream_time.time.stored_until;
         *stored_until = window.map_or(time, |window| window.end).max(*stored_until);
     }
     pairs.buffers = [from, upto];

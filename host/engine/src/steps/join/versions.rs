@@ -55,7 +55,7 @@ pub(super) fn get(
 ) -> Result<Option<Vec<u8>>, Failure> {
     let prefix = stored::keyed(HISTORY, 1, key, None);
     let at = key_at(&prefix, time);
-    let from = if time < cx.pace.time.newest[1] - history { &prefix } else { &at };
+    let from = if time < cx.stream_time.time.newest[1] - history { &prefix } else { &at };
     let found = cx.state.scan(from, &stored::end_of(&prefix), 1)?.pop();
     Ok(found.filter(|(version, _)| *version >= at).map(|(_, value)| value))
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use serde::Serialize;
 use std::collections::BTreeMap;
 use wasmill_pipeline::*;
-use wasmill_runtime::{Survey, control_topic};
+use wasmill_runtime::{TopicValidation, control_topic};
 
 #[derive(Serialize)]
 struct Report {
@@ -59,17 +59,22 @@ pub fn run(arguments: &Check) -> Result<()> {
     project.load_all(&crate::sandbox::open()?)?;
     project.pipeline_on_files()?;
     let registry = project.registry()?;
-    let (mut survey, mut wishes) = (None, project.pipeline.topics.clone());
+    let (mut validation, mut wishes) = (None, project.pipeline.topics.clone());
     if let Some(brokers) = &arguments.brokers {
         let log = project.connect(Some(brokers))?;
-        survey = Some(Survey::take(project.pipeline.clone(), &log, &SystemClock::shared(), false)?);
+        validation = Some(TopicValidation::run(
+            project.pipeline.clone(),
+            &log,
+            &SystemClock::shared(),
+            false,
+        )?);
         wishes = wasmill_kafka::with_replicas(&wishes, log.brokers());
         registry
             .iter()
             .try_for_each(|registry| registry.probe())
             .map_err(|error| anyhow::anyhow!("{error}"))?;
     }
-    let report = report(&project.pipeline, survey.as_ref(), &wishes);
+    let report = report(&project.pipeline, validation.as_ref(), &wishes);
     for topic in report
         .topics
         .iter()
@@ -83,12 +88,16 @@ pub fn run(arguments: &Check) -> Result<()> {
     print(if arguments.json { serde_json::to_string(&report)? } else { text(report) })
 }
 
-fn report(pipeline: &Pipeline, survey: Option<&Survey>, wishes: &TopicSettings) -> Report {
-    let unsized_layout = Layout::new(pipeline, Partitioning::Counts(&|_| 1));
-    let layout = survey.map_or(&unsized_layout, |survey| &survey.layout);
+fn report(
+    pipeline: &Pipeline,
+    validation: Option<&TopicValidation>,
+    wishes: &TopicSettings,
+) -> Report {
+    let unsized_plan = PhysicalPlan::new(pipeline, Partitioning::Counts(&|_| 1));
+    let plan = validation.map_or(&unsized_plan, |validation| &validation.plan);
     let control = control_topic(pipeline);
     let topic = |topic: &Topic| {
-        let exists = survey.map(|survey| survey.exists(&topic.name));
+        let exists = validation.map(|validation| validation.exists(&topic.name));
         let is_known = exists == Some(true) || (exists.is_some() && topic.role.is_internal());
         TopicReport {
             name: topic.name.clone(),
@@ -104,23 +113,23 @@ fn report(pipeline: &Pipeline, survey: Option<&Survey>, wishes: &TopicSettings) 
     };
     let stage = |stage: &Stage| StageReport {
         name: stage.name.clone(),
-        parts: parts(pipeline, layout, stage),
+        parts: parts(pipeline, plan, stage),
     };
     let store = |store: &Store| StoreReport {
         name: store.name.clone(),
-        changelog: layout.topic(store.changelog).name.clone(),
+        changelog: plan.topic(store.changelog).name.clone(),
     };
     Report {
         name: pipeline.name.clone(),
         guarantee: pipeline.guarantee,
-        stages: layout.stages.iter().map(stage).collect(),
-        topics: layout.topics.iter().chain([&control]).map(topic).collect(),
-        stores: layout.stores.iter().map(store).collect(),
+        stages: plan.stages.iter().map(stage).collect(),
+        topics: plan.topics.iter().chain([&control]).map(topic).collect(),
+        stores: plan.stores.iter().map(store).collect(),
         acls: acls::needed(pipeline),
     }
 }
 
-fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
+fn parts(pipeline: &Pipeline, plan: &PhysicalPlan, stage: &Stage) -> Vec<Part> {
     let names = |inputs: &[Input]| inputs.iter().map(|input| input.name.clone()).collect();
     let part = |name: &str, op: &str, inputs, kind| Part {
         name: name.into(),
@@ -172,11 +181,11 @@ fn parts(pipeline: &Pipeline, layout: &Layout, stage: &Stage) -> Vec<Part> {
                 Destination::Sink(sink) => sinks.push(sink),
                 Destination::Gathering(source) => {
                     let inputs = vec![pipeline.sources[source].name.clone()];
-                    parts.push(part(&layout.topic(exit.topic).name, "repartition", inputs, None));
+                    parts.push(part(&plan.topic(exit.topic).name, "repartition", inputs, None));
                 }
                 Destination::Repartition(step) => {
                     parts.push(part(
-                        &layout.topic(exit.topic).name,
+                        &plan.topic(exit.topic).name,
                         "repartition",
                         names(&pipeline.steps[step].inputs),
                         None,

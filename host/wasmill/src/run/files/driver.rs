@@ -57,7 +57,7 @@ impl Driver {
         let mut driver = Driver {
             host: Host::join(job.clone())?,
             worker: Worker::new(job.clone(), 0),
-            output: Output::new(job.blueprint.clone(), log.clone(), out),
+            output: Output::new(job.topology.clone(), log.clone(), out),
             monitor: Monitor::default(),
             job,
             log,
@@ -74,7 +74,7 @@ impl Driver {
         };
         while !driver.job.is_ready() {
             driver.host.step(Duration::ZERO)?;
-            driver.worker.obey()?;
+            driver.worker.apply_command()?;
             driver.worker.work(Duration::ZERO)?;
             driver.monitor.show_restore(&driver.job.tasks());
         }
@@ -119,9 +119,9 @@ impl Driver {
                 round_began = Instant::now();
             }
             let is_full = self.uncommitted.records.bytes() > UNCOMMITTED_BYTES_MAX;
-            if is_full || self.worker.is_commit_due() || self.worker.has_orders() {
+            if is_full || self.worker.is_commit_due() || self.worker.has_command() {
                 self.commit()?;
-                self.worker.obey()?;
+                self.worker.apply_command()?;
             }
         }
         self.release_all()?;
@@ -135,14 +135,14 @@ impl Driver {
     /// Step by step, since what one closes may open windows in the next.
     fn finish(&mut self, keeps_open: bool) -> Result<()> {
         self.commit()?;
-        let blueprint = self.job.blueprint.clone();
-        for step in (0..blueprint.pipeline.steps.len()).filter(|_| !keeps_open) {
+        let topology = self.job.topology.clone();
+        for step in (0..topology.pipeline.steps.len()).filter(|_| !keeps_open) {
             self.release(|sorter| sorter.work.step() <= Some(step))?;
             self.worker.finish(step)?;
             self.commit()?;
         }
         self.release_all()?;
-        // So that the next run is free to bring another layout.
+        // So that the next run is free to bring another plan.
         while self.is_lasting && self.worker.sweep_now()? {
             if self.worker.is_commit_due() {
                 self.commit()?;
@@ -156,8 +156,8 @@ impl Driver {
 
     /// Has these sorters pass on all that they hold, each after those that feed it.
     fn release(&mut self, is_wanted: impl Fn(&Sorter) -> bool) -> Result<()> {
-        let blueprint = self.job.blueprint.clone();
-        for sorter in blueprint.layout.sorters.iter().filter(|it| is_wanted(it)) {
+        let topology = self.job.topology.clone();
+        for sorter in topology.plan.sorters.iter().filter(|it| is_wanted(it)) {
             self.commit()?;
             self.worker.release(sorter.store);
             self.settle()?;
@@ -184,14 +184,13 @@ impl Driver {
     /// Feeds and processes records until a task pauses. `in_order` has each pass through the whole
     /// pipeline before the next, or as good as.
     fn feed(&mut self, records: Range<usize>, in_order: bool) -> Result<()> {
-        let blueprint = self.job.blueprint.clone();
-        let layout = &blueprint.layout;
-        let has_repartition =
-            layout.topics.iter().any(|topic| topic.role == TopicRole::Repartition);
-        let is_one_task = matches!(&layout.stages[..], [only] if only.partitions == 1);
+        let topology = self.job.topology.clone();
+        let plan = &topology.plan;
+        let has_repartition = plan.topics.iter().any(|topic| topic.role == TopicRole::Repartition);
+        let is_one_task = matches!(&plan.stages[..], [only] if only.partitions == 1);
         // The host loads those, not a task.
         let is_global = |record: Record| {
-            !layout
+            !plan
                 .stages
                 .iter()
                 .flat_map(|stage| &stage.nodes)
@@ -200,7 +199,7 @@ impl Driver {
         let lane = |record: Record| (record.topic, record.partition);
         for index in records.clone() {
             let record = self.uncommitted.records.get(index);
-            let topic = &layout.topic(record.topic).name;
+            let topic = &plan.topic(record.topic).name;
             let partition = || Partition::new(topic, record.partition.unwrap_or(0));
             // In a replay, what a commit in between has covered is not fed again.
             if self
@@ -248,7 +247,7 @@ impl Driver {
             if self.worker.paused().is_some_and(|fault| fault.fails_probation) {
                 self.commit_midway()?;
                 self.host.step(Duration::ZERO)?;
-                self.worker.obey()?;
+                self.worker.apply_command()?;
             }
         }
         Ok(worked)
@@ -294,7 +293,7 @@ impl Driver {
 
     fn malformed(&mut self, line: Line, reason: &str) -> Result<()> {
         // With no topic to go by, no one source's policy applies.
-        if self.job.blueprint.pipeline.sources.iter().any(|source| source.on_error != OnError::Skip)
+        if self.job.topology.pipeline.sources.iter().any(|source| source.on_error != OnError::Skip)
         {
             return Err(self.fail_at(line, reason, None));
         }
@@ -372,7 +371,7 @@ impl Driver {
         let origin = fault.origin.as_ref()?;
         (self.uncommitted.records.iter().zip(&self.offsets)).position(|(record, &offset)| {
             (offset, record.partition) == (origin.offset, Some(origin.partition))
-                && self.job.blueprint.layout.topic(record.topic).name == origin.topic
+                && self.job.topology.plan.topic(record.topic).name == origin.topic
         })
     }
 

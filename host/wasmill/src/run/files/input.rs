@@ -9,10 +9,10 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use wasmill_engine::{Blueprint, Record, Records, placing_key};
+use wasmill_engine::{Record, Records, Topology, placing_key};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
 use wasmill_formats::{KeyPath, Kind, Partitioner, Partitioners, RecordLine, partition_of};
-use wasmill_pipeline::{Layout, Lookup, Partitioning, Pipeline, Source, TopicId, nearest};
+use wasmill_pipeline::{Lookup, Partitioning, PhysicalPlan, Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
@@ -127,7 +127,7 @@ impl Input {
         }
     }
 
-    /// What the keys will fit. A run on files cannot change its layout midway, so records that come
+    /// What the keys will fit. A run on files cannot change its plan midway, so records that come
     /// with their partitions are repartitioned from the start. Others are fed to where their state is.
     pub fn fits(&self) -> Partitioners {
         let mut firsts = self.files.iter().filter_map(|file| file.first.as_ref());
@@ -138,13 +138,13 @@ impl Input {
         }
     }
 
-    pub fn read_in_background(self, blueprint: Arc<Blueprint>) -> Result<Receiver<Arrival>> {
+    pub fn read_in_background(self, topology: Arc<Topology>) -> Result<Receiver<Arrival>> {
         let (sender, receiver) = sync_channel(4);
         std::thread::Builder::new().name("input".into()).spawn(move || {
             let (is_strict, Input { mut files, chunk_records_max, timestamp }) =
                 (self.is_strict(), self);
             let mut feed = Feed {
-                blueprint,
+                topology,
                 sender,
                 chunk: Chunk::default(),
                 chunks_sent: 0,
@@ -223,7 +223,7 @@ impl InputFile {
 
 /// Its methods return nothing once there is no point in reading on.
 struct Feed {
-    blueprint: Arc<Blueprint>,
+    topology: Arc<Topology>,
     sender: SyncSender<Arrival>,
     chunk: Chunk,
     chunks_sent: u32,
@@ -255,7 +255,7 @@ impl Feed {
 
     fn add_record(&mut self, text: &[u8], line: Line) -> Result<(), String> {
         let parsed = RecordLine::parse(text)?;
-        let sources = &self.blueprint.pipeline.sources;
+        let sources = &self.topology.pipeline.sources;
         let topics = || sources.iter().map(|source| source.topic.as_str()).collect::<Vec<_>>();
         let source = match parsed.topic.as_deref() {
             None if sources.len() == 1 => 0,
@@ -268,7 +268,7 @@ impl Feed {
         let partition = parsed.partition;
         let record = parsed.into_record(sources[source].encoding)?;
         let key = record.key.as_deref();
-        let is_relied_on = !self.blueprint.layout.source_fits[source].is_empty();
+        let is_relied_on = !self.topology.plan.source_fits[source].is_empty();
         let placing =
             key.filter(|_| is_relied_on).and_then(|key| placing_key(&sources[source], key));
         let partition = placing.map(|key| partition_of(&key, partitions)).or(partition);
@@ -303,11 +303,11 @@ impl Feed {
             heads.extend(self.advance(&mut head, files)?.then_some(head));
         }
         let mut now = 0;
-        let blueprint = self.blueprint.clone();
+        let topology = self.topology.clone();
         // With no repartitions, it names the sources themselves.
-        let lookups = Layout::new(&blueprint.pipeline, Partitioning::Single).lookups;
+        let lookups = PhysicalPlan::new(&topology.pipeline, Partitioning::Single).lookups;
         let goes_before = |table: &Head, stream: &Head| {
-            let [from, to] = [table, stream].map(|it| blueprint.layout.source_topics[it.source]);
+            let [from, to] = [table, stream].map(|it| topology.plan.source_topics[it.source]);
             let waits =
                 |it: &Lookup| it.stream == to && it.table.topics().any(|topic| topic == from);
             table.has_end && lookups.iter().any(waits)
@@ -343,7 +343,7 @@ impl Feed {
         while let Some(line) =
             self.next_line(head.line.file, &mut files[head.line.file], &mut head.value)?
         {
-            let source = &self.blueprint.pipeline.sources[head.source];
+            let source = &self.topology.pipeline.sources[head.source];
             // In text, an empty line is an empty value.
             if source.encoding.value.kind() == Kind::Json && head.value.trim_ascii().is_empty() {
                 continue;
@@ -382,8 +382,8 @@ impl Feed {
     }
 
     fn topic_of(&self, source: usize) -> (TopicId, u32) {
-        let topic = self.blueprint.layout.source_topics[source];
-        (topic, self.blueprint.layout.topic(topic).partitions)
+        let topic = self.topology.plan.source_topics[source];
+        (topic, self.topology.plan.topic(topic).partitions)
     }
 
     /// Records with no key stay together for a chunk, as a Kafka producer's do for a batch.

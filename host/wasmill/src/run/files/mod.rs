@@ -6,7 +6,7 @@ mod output;
 
 pub use input::{Arrival, Input};
 
-use super::{sidelines, stop_signal, summary};
+use super::{background, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::http;
@@ -22,7 +22,7 @@ use tempfile::TempDir;
 use wasmill_engine::{Loader, Tally};
 use wasmill_pipeline::{InputOrder, Start, Topic, TopicRole, WindowForm};
 use wasmill_runtime::embedded::{EmbeddedLog, Options};
-use wasmill_runtime::{Clock, Job, Log, MemoryStore, Parts, Store, Survey};
+use wasmill_runtime::{Clock, Job, Log, MemoryStore, Parts, Store, TopicValidation};
 use wasmill_store::RocksStore;
 
 const ARCHIVE_MEMORY: usize = 32 << 20;
@@ -67,8 +67,8 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let job = prepared.job.clone();
     let serve = |it: http::Listener| it.serve(http::Subject::Job(job.clone()));
     let server = listener.map(serve).transpose()?;
-    let sidelines = sidelines::start(&job, arguments.watch)?;
-    let (records, outcome) = prepared.run(arguments.keep_open, (sidelines, server, job));
+    let background = background::start(&job, arguments.watch)?;
+    let (records, outcome) = prepared.run(arguments.keep_open, (background, server, job));
     tracing::info!("{}", summary(records));
     outcome
 }
@@ -123,13 +123,13 @@ impl Prepared {
         }
 
         let log: Arc<dyn Log> = Arc::new(embedded.clone());
-        let survey = Survey::take(pipeline.clone(), &log, &clock, partitions == 1)?;
+        let validation = TopicValidation::run(pipeline.clone(), &log, &clock, partitions == 1)?;
         let store = Arc::new(RocksStore::open(
             &state_dir.state_path(),
             wasmill_runtime::store_memory(pipeline.memory),
         )?);
         let job = Job::open(
-            survey,
+            validation,
             Parts {
                 log,
                 store,
@@ -163,7 +163,7 @@ impl Prepared {
     /// `users` of the job are dropped before its state directory is.
     pub fn run(mut self, keeps_open: bool, users: impl Sized) -> (Tally, Result<()>) {
         let is_live = self.input.is_live();
-        let input = self.input.read_in_background(self.job.blueprint.clone());
+        let input = self.input.read_in_background(self.job.topology.clone());
         let outcome =
             input.and_then(|input| self.driver.run(&input, &self.stop, keeps_open, is_live));
         self.job.stop();

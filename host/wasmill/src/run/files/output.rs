@@ -5,7 +5,7 @@ use std::fs::File;
 use std::io::{self, Write};
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use wasmill_engine::{Blueprint, Record, WINDOW_HEADERS};
+use wasmill_engine::{Record, Topology, WINDOW_HEADERS};
 use wasmill_formats::{Datum, Format, PrintedRecord, headers};
 use wasmill_runtime::embedded::EmbeddedLog;
 
@@ -23,9 +23,9 @@ pub fn standard_output() -> Result<Box<dyn Write>> {
 
 impl Output {
     /// Call before the first commit.
-    pub fn new(blueprint: Arc<Blueprint>, log: EmbeddedLog, out: Box<dyn Write>) -> Output {
+    pub fn new(topology: Arc<Topology>, log: EmbeddedLog, out: Box<dyn Write>) -> Output {
         log.spool_output(Box::new(move |topic, record, text| {
-            render(&blueprint, topic, record, text)
+            render(&topology, topic, record, text)
         }));
         Output { log, out }
     }
@@ -62,10 +62,10 @@ fn write_counting(out: &mut impl Write, text: &[u8]) -> (usize, io::Result<()>) 
     (written, Ok(()))
 }
 
-fn render(blueprint: &Blueprint, topic: &str, record: Record, text: &mut Vec<u8>) {
+fn render(topology: &Topology, topic: &str, record: Record, text: &mut Vec<u8>) {
     // Dead letters have none.
     let encoding =
-        blueprint.pipeline.sinks.iter().find(|sink| sink.topic == topic).map(|sink| sink.encoding);
+        topology.pipeline.sinks.iter().find(|sink| sink.topic == topic).map(|sink| sink.encoding);
     let (headers, window) = split_window(record.headers);
     let printed = PrintedRecord {
         window,

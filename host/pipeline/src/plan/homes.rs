@@ -1,0 +1,185 @@
+//! In which partition a key's state is, and which inputs are there already.
+//!
+//! A store's **home** is the set of partitioners that all of its keys fit. An input stays in place
+//! while its keys fit every one of them. Otherwise it is repartitioned by one of them, which is the
+//! home from then on. Sets only ever narrow, so state never has to move.
+
+use super::planner::Planner;
+use super::{Exit, Partitioning, PhysicalPlan, Port, Work};
+use crate::{Op, Pipeline, Step};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
+use wasmill_formats::{Datum, Format, Partitioners};
+
+/// What a job has learnt of its keys. Sources and stores go by the names of their changelogs.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Homes {
+    /// What the keys of each have fitted. One that is not listed may fit any.
+    pub sources: BTreeMap<String, Partitioners>,
+    /// An empty set is state that no known partitioner has placed. Its inputs stay where they are.
+    pub stores: BTreeMap<String, Partitioners>,
+    /// The inputs that have had to move, each a store and a side. They go on moving, since their
+    /// repartition topics may hold records.
+    pub moved: BTreeSet<String>,
+}
+
+impl Homes {
+    pub fn narrowed_by(&self, found: &Homes) -> Homes {
+        let mut homes = self.clone();
+        for (name, &fits) in found.sources.iter().filter(|(_, fits)| **fits != Partitioners::ALL) {
+            let known = homes.sources.entry(name.clone()).or_insert(fits);
+            *known = known.and(fits);
+        }
+        for (name, &fits) in &found.stores {
+            let known = homes.stores.entry(name.clone()).or_insert(fits);
+            *known = known.towards(fits);
+        }
+        homes
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Home {
+    pub fits: Partitioners,
+    /// If keys are placed by other bytes than steps get: the format of those.
+    pub hashed_as: Option<Format>,
+}
+
+impl Home {
+    pub const ANY: Home = Home { fits: Partitioners::ALL, hashed_as: None };
+
+    /// For a key as steps get it.
+    #[inline]
+    pub fn hashed_bytes(self, key: &[u8]) -> Cow<'_, [u8]> {
+        let Some(transcoder) = self.hashed_as.and_then(Format::transcoder) else {
+            return key.into();
+        };
+        let encoded = str::from_utf8(key).ok().map(|json| transcoder.encode_key(Datum::json(json)));
+        encoded.and_then(Result::ok).map_or(key.into(), Into::into)
+    }
+
+    #[inline]
+    pub fn partition_of(self, key: &[u8], partitions: u32) -> u32 {
+        self.fits.preferred().partition_of(&self.hashed_bytes(key), partitions)
+    }
+}
+
+impl PhysicalPlan {
+    /// The plan of the same pipeline and topics, given what is known now.
+    pub fn replan(&self, pipeline: &Pipeline, homes: Homes) -> PhysicalPlan {
+        let count = |name: &str| {
+            self.topics.iter().find(|topic| topic.name == name).map_or(1, |topic| topic.partitions)
+        };
+        let partitioning =
+            if self.is_single { Partitioning::Single } else { Partitioning::Counts(&count) };
+        super::planner::plan(pipeline, partitioning, homes)
+    }
+
+    /// Whether the tasks of both send each record to the same place.
+    pub fn runs_like(&self, other: &PhysicalPlan) -> bool {
+        self.routes().eq(other.routes())
+    }
+
+    fn routes(&self) -> impl Iterator<Item = (&str, Home)> {
+        let exits = self.stages.iter().flat_map(|stage| &stage.nodes).flat_map(|node| &node.exits);
+        exits.map(|&Exit { topic, home, .. }| (self.topic(topic).name.as_str(), home))
+    }
+
+    /// Whether the source's records move the clock of a step that closes windows or fires timers, and
+    /// that would have to take a stray from another partition.
+    pub fn is_timed_in_place(&self, pipeline: &Pipeline, source: usize) -> bool {
+        let relies_on_it = |store: usize| self.stores[store].sources_in_place.contains(&source);
+        let is_timed = |step: &Step| step.window.is_some() || step.op == Op::Process;
+        let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
+        !self.source_fits[source].is_empty()
+            && nodes.any(|node| {
+                node.store.is_some_and(relies_on_it)
+                    && node.work.step().is_some_and(|step| is_timed(&pipeline.steps[step]))
+            })
+    }
+
+    /// What [`Homes`] calls a store.
+    pub fn name_in_homes(&self, store: usize) -> &str {
+        &self.topic(self.stores[store].changelog).name
+    }
+
+    /// What [`Homes`] calls a source. A global table has no partitions to be in.
+    pub fn source_in_homes(&self, source: usize) -> Option<&str> {
+        let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
+        Some(self.name_in_homes(nodes.find(|node| node.work == Work::Source(source))?.store?))
+    }
+}
+
+impl Planner<'_> {
+    pub(super) fn source_fits(&self, source: usize, store: usize) -> Partitioners {
+        let known = self.plan.homes.sources.get(self.plan.name_in_homes(store));
+        self.pipeline.sources[source].fits.and(known.copied().unwrap_or(Partitioners::ALL))
+    }
+
+    /// Narrows a store's home to suit its `sides`. The last comes first, since that is a join's table.
+    pub(super) fn choose_home(&mut self, store: usize, sides: &[&[Port]]) {
+        let partitions = self.plan.store_partitions(store);
+        if sides.is_empty() || partitions == 1 {
+            return;
+        }
+        let known = self.plan.homes.stores.get(self.plan.name_in_homes(store));
+        let mut home = Home { fits: known.copied().unwrap_or(Partitioners::ALL), hashed_as: None };
+        for side in sides.iter().rev().filter(|side| !self.must_move(side, partitions)) {
+            let spread = self.spread_of(side);
+            home = Home { fits: home.fits.towards(spread.fits), hashed_as: spread.hashed_as };
+        }
+        self.set_home(store, home);
+    }
+
+    /// Nothing if these inputs, a side of the store, stay in place. Else where they are to be sent.
+    pub(super) fn destination(
+        &mut self,
+        inputs: &[Port],
+        store: usize,
+        side: &str,
+    ) -> Option<Home> {
+        let must_move = self.must_move(inputs, self.plan.store_partitions(store));
+        let Some(home) = self.plan.stores[store].home else {
+            return must_move.then_some(Home::ANY);
+        };
+        let name = format!("{}{side}", self.plan.name_in_homes(store));
+        if !must_move {
+            if self.spread_of(inputs).fits.includes(home.fits)
+                && !self.plan.homes.moved.contains(&name)
+            {
+                self.rely_on(inputs, store);
+                return None;
+            }
+            self.plan.homes.moved.insert(name);
+        }
+        let home = Home { fits: Partitioners::only(home.fits.preferred()), ..home };
+        self.set_home(store, home);
+        Some(home)
+    }
+
+    fn set_home(&mut self, store: usize, home: Home) {
+        let name = self.plan.name_in_homes(store).to_owned();
+        self.plan.homes.stores.insert(name, home.fits);
+        self.plan.stores[store].home = Some(home);
+    }
+
+    /// Has the sources that feed these inputs with no topic in between check their keys.
+    fn rely_on(&mut self, inputs: &[Port], store: usize) {
+        let is_known = self.plan.stores[store].home.is_some_and(|home| !home.fits.is_empty());
+        let mut is_upstream = vec![false; self.nodes.len()];
+        inputs.iter().for_each(|port| is_upstream[port.node] = true);
+        for (index, node) in self.nodes.iter().enumerate().rev() {
+            if !is_upstream[index] {
+                continue;
+            }
+            node.inputs.iter().for_each(|port| is_upstream[port.node] = true);
+            if let Work::Source(source) = node.work {
+                self.plan.stores[store].sources_in_place.push(source);
+                if is_known {
+                    self.plan.source_fits[source] = self.spreads[index].fits;
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,108 @@
+//! A job's dead letters.
+
+use crate::control::{Control, Message, Replays};
+use crate::log::{At, Offsets, Partition};
+use crate::roster;
+use crate::topics::provision::open_control;
+use crate::topics::reading::{read_last, read_through};
+use crate::{Clock, Error, Job, Log, Result};
+use std::sync::Arc;
+use std::time::Duration;
+use wasmill_engine::Letter;
+use wasmill_pipeline::Pipeline;
+
+/// Commit markers take offsets too, so this holds at least half as many letters.
+const LATEST_OFFSETS: i64 = 200;
+const LATEST_WAIT_MAX: Duration = Duration::from_secs(5);
+
+/// Seen from outside. The job need not be running.
+pub struct DeadLetters {
+    log: Arc<dyn Log>,
+    clock: Arc<dyn Clock>,
+    control: Control,
+    /// Where the topic ended when this was opened. Empty if there is none.
+    end: Offsets,
+    topic_id: String,
+}
+
+/// Offsets mean something only in one life of the topic, which may be deleted to empty it.
+pub(crate) fn replay_name(step: &str, topic_id: &str) -> String {
+    format!("{step}/{topic_id}")
+}
+
+/// Nothing if it does not exist. A topic that had no id at its first replay goes on without one.
+pub(crate) fn topic_id(log: &dyn Log, topic: &str, replays: &Replays) -> Result<Option<String>> {
+    let Some(info) = log.describe(&[topic])?.remove(topic) else { return Ok(None) };
+    let [own, none] = [info.id.unwrap_or(0), 0].map(|id| format!("{id:x}"));
+    let asked_until = |id: &str| {
+        replays
+            .iter()
+            .filter(|(name, _)| name.ends_with(&replay_name("", id)))
+            .map(|it| *it.1)
+            .max()
+    };
+    let has_gained_id = match asked_until(&none).filter(|_| asked_until(&own).is_none()) {
+        Some(until) => log.offset(&Partition::new(topic, 0), At::End)? >= until,
+        None => false,
+    };
+    Ok(Some(if has_gained_id { none } else { own }))
+}
+
+fn is_replayed(letter: &Letter, replays: &Replays, topic_id: &str) -> bool {
+    replays.get(&replay_name(letter.stored, topic_id)) > Some(&letter.record.offset)
+        && letter.task_partition().is_some()
+}
+
+impl Job {
+    /// The topic's last few, each with whether its replay has been asked for.
+    pub fn latest_letters(&self, mut take: impl FnMut(&Letter, bool)) -> Result<()> {
+        let (log, topic) = (&*self.parts.log, self.topology.pipeline.dead_letter_topic());
+        let Some(id) = topic_id(log, &topic, &self.replays())? else { return Ok(()) };
+        let (end, replays) = (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.replays());
+        read_last(log, &*self.parts.clock, &end, Some(LATEST_OFFSETS), LATEST_WAIT_MAX, |record| {
+            Letter::read(record).inspect(|letter| take(letter, is_replayed(letter, &replays, &id)));
+            Ok(())
+        })
+    }
+}
+
+impl DeadLetters {
+    /// Gives the pipeline its stored names, by which letters go.
+    pub fn open(
+        pipeline: &mut Pipeline,
+        log: Arc<dyn Log>,
+        clock: Arc<dyn Clock>,
+    ) -> Result<DeadLetters> {
+        let control = open_control(pipeline, &log, &clock)?;
+        let control = control.ok_or_else(|| {
+            Error::refused(format!("`{}` has never run on these brokers", pipeline.name))
+        })?;
+        roster::resolve(pipeline, &control.metadata())?;
+        let topic = pipeline.dead_letter_topic();
+        let replays = control.metadata().replays.clone();
+        let id = topic_id(&*log, &topic, &replays)?;
+        let end =
+            log.offsets(id.as_ref().map(|_| Partition::new(&topic, 0)).as_slice(), At::End)?;
+        Ok(DeadLetters { end, topic_id: id.unwrap_or_default(), log, clock, control })
+    }
+
+    /// Each with whether its replay has been asked for.
+    pub fn each<E: From<Error>>(
+        &self,
+        mut take: impl FnMut(&Letter, bool) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let replays = self.control.metadata().replays.clone();
+        read_through(&*self.log, &*self.clock, &self.end, |record| {
+            let Some(letter) = Letter::read(record) else { return Ok(()) };
+            take(&letter, is_replayed(&letter, &replays, &self.topic_id))
+        })
+    }
+
+    /// Has the job's tasks take those that [`each`](Self::each) shows under these stored names.
+    pub fn replay(&mut self, names: Vec<String>) -> Result<()> {
+        let until = self.end.values().copied().max().unwrap_or(0);
+        let names = names.iter().map(|name| replay_name(name, &self.topic_id)).collect();
+        let id = format!("{until}-{}", self.clock.wall());
+        self.control.post(&[Message::Replay { names, until }.posting(&id)])
+    }
+}

@@ -1,0 +1,90 @@
+//! One step's versions, as the control topic's messages make them.
+
+use super::messages::{Build, Deploy, Migration, Reason};
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Default)]
+pub(crate) struct VersionHistory {
+    /// A version's number is its place here, from 1.
+    pub deploys: Vec<Deploy>,
+    pub shadow: Option<Deploy>,
+    /// The versions that rollbacks go back to, the nearest last. One that was taken back is not among them.
+    earlier: Vec<u32>,
+    /// By the version that a sweep began with: the partitions that have finished it, until all have.
+    swept_partitions: BTreeMap<u32, BTreeSet<u32>>,
+    finished_sweeps: BTreeSet<u32>,
+}
+
+impl VersionHistory {
+    pub fn number(&self) -> u32 {
+        self.deploys.len() as u32
+    }
+
+    pub fn current(&self) -> Option<&Deploy> {
+        self.deploys.last()
+    }
+
+    pub fn version(&self, number: u32) -> Option<&Deploy> {
+        self.deploys.get(number.checked_sub(1)? as usize)
+    }
+
+    /// What a rollback brings back.
+    pub fn previous(&self) -> Option<(u32, &Deploy)> {
+        self.earlier.last().and_then(|&number| Some((number, self.version(number)?)))
+    }
+
+    /// The deploy's migration, unless its sweep has finished everywhere.
+    pub fn pending<'a>(&self, deploy: &'a Deploy) -> Option<&'a Migration> {
+        deploy
+            .migration
+            .as_ref()
+            .filter(|migration| !self.finished_sweeps.contains(&migration.since))
+    }
+
+    pub fn swept_partitions(&self, since: u32) -> BTreeSet<u32> {
+        self.swept_partitions.get(&since).cloned().unwrap_or_default()
+    }
+
+    /// All whose components must stay in the topic.
+    pub fn kept(&self) -> impl Iterator<Item = &Build> {
+        let earlier = self.earlier.iter().filter_map(|&number| self.version(number));
+        let live = self.current().into_iter().chain(&self.shadow).flat_map(Deploy::builds);
+        live.chain(earlier.map(|deploy| &deploy.build))
+    }
+
+    fn admits(&self, deploy: &Deploy) -> bool {
+        let is_there =
+            |upload| upload == deploy.id || self.kept().any(|kept| kept.upload() == Some(upload));
+        self.current().map(|current| &current.id) == deploy.parent.as_ref()
+            && deploy.builds().filter_map(Build::upload).all(is_there)
+    }
+
+    pub(super) fn deploy(&mut self, deploy: Deploy) {
+        if !self.admits(&deploy) {
+            return;
+        }
+        match (&deploy.reason, self.current()) {
+            (Reason::Rollback { .. } | Reason::Fallback { .. }, _) => drop(self.earlier.pop()),
+            (_, Some(_)) => self.earlier.push(self.number()),
+            (_, None) => {}
+        }
+        self.earlier.drain(..self.earlier.len().saturating_sub(deploy.keeps));
+        self.deploys.push(deploy);
+        self.shadow = None;
+    }
+
+    pub(super) fn start_shadow(&mut self, shadow: Deploy) {
+        if self.admits(&shadow) {
+            self.shadow = Some(shadow);
+        }
+    }
+
+    pub(super) fn note_swept(&mut self, since: u32, partitions: Vec<u32>, of: u32) {
+        let swept = self.swept_partitions.entry(since).or_default();
+        swept.extend(partitions);
+        if swept.len() as u32 >= of {
+            self.swept_partitions.remove(&since);
+            self.finished_sweeps.insert(since);
+        }
+    }
+}

@@ -1,0 +1,238 @@
+//! What the control topic's messages add up to. Every host reads them in one order, and so comes
+//! to the same decisions.
+
+use super::history::VersionHistory;
+use super::messages::{Build, Entry, Message, Posting, Unreadable};
+use super::{Assignment, Share, Subscription};
+use crate::log::{Generation, Offsets, Partition};
+use crate::roster::Roster;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use wasmill_engine::Record;
+use wasmill_pipeline::{Homes, Op, Shape, Step};
+
+const ASSIGNMENTS_KEPT: usize = 4;
+/// This long after a chunk with no deploy, or a subscription with no member, its host is gone.
+const ORPHAN_MILLIS_MAX: i64 = 3_600_000;
+
+/// By [name](crate::admin::letters::replay_name): the offset before which dead letters are to be replayed.
+pub(crate) type Replays = BTreeMap<String, i64>;
+
+#[derive(Default)]
+pub(crate) struct ClusterMetadata {
+    pub job_id: Option<String>,
+    pub shapes: BTreeMap<String, Shape>,
+    pub roster: Option<Roster>,
+    pub created: BTreeSet<String>,
+    pub homes: Homes,
+    pub homes_revision: u32,
+    pub starts: BTreeMap<String, i64>,
+    /// By step: the topic of an import that has begun and not ended.
+    pub imports: BTreeMap<String, String>,
+    pub replays: Arc<Replays>,
+    /// By internal topic: those that had been asked for when it was declared.
+    pub replays_before: BTreeMap<String, Arc<Replays>>,
+    /// Where the job whose state was imported had got to.
+    pub imported_offsets: Offsets,
+    /// By step and op, since in a rolling restart one name may stand for two steps.
+    histories: BTreeMap<(String, String), VersionHistory>,
+    no_history: VersionHistory,
+    /// Uploads that are over: their deploy or shadow has landed, void or not, or they were abandoned.
+    landed: BTreeSet<String>,
+    chunks: BTreeMap<String, Chunk>,
+    assignments: Vec<PostedAssignment>,
+    /// By key, each with when it was posted.
+    subscriptions: BTreeMap<String, (i64, Subscription)>,
+}
+
+struct Chunk {
+    deploy: String,
+    at: i64,
+    bytes: Vec<u8>,
+}
+
+struct PostedAssignment {
+    key: String,
+    assignment: Assignment,
+    void: bool,
+}
+
+pub(crate) enum Verdict<'a> {
+    Run(&'a Assignment, &'a Share),
+    /// This generation has an assignment, and the member has no place in it.
+    Omitted,
+    Unassigned,
+}
+
+impl ClusterMetadata {
+    pub fn apply(&mut self, record: &Record) -> Result<(), Unreadable> {
+        let key = record.key.and_then(|key| str::from_utf8(key).ok());
+        let key = key.ok_or(Unreadable::Foreign)?;
+        let Some(value) = record.value else {
+            self.chunks.remove(key);
+            self.subscriptions.remove(key);
+            self.assignments.retain(|posted| posted.key != key);
+            return Ok(());
+        };
+        match Entry::read(key, value)? {
+            Entry::Chunk { deploy, bytes } => {
+                let (deploy, at, bytes) = (deploy.to_owned(), record.time, bytes.to_vec());
+                self.chunks.insert(key.to_owned(), Chunk { deploy, at, bytes });
+            }
+            Entry::Message(Message::Job { .. }) => drop(self.job_id.get_or_insert(key.to_owned())),
+            Entry::Message(Message::Topic { topic, shape }) => {
+                self.replays_before.entry(topic.clone()).or_insert_with(|| self.replays.clone());
+                self.shapes.entry(topic).or_insert(shape);
+            }
+            Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
+            Entry::Message(Message::Homes { revision, homes }) => {
+                if revision == self.homes_revision + 1 {
+                    (self.homes_revision, self.homes) = (revision, homes);
+                }
+            }
+            Entry::Message(Message::Deploy(deploy)) => {
+                if self.landed.insert(deploy.id.clone()) {
+                    self.history_mut(&deploy.step, deploy.op).deploy(deploy);
+                }
+            }
+            Entry::Message(Message::Shadow(shadow)) => {
+                if self.landed.insert(shadow.id.clone()) {
+                    self.history_mut(&shadow.step, shadow.op).start_shadow(shadow);
+                }
+            }
+            Entry::Message(Message::Abandon { upload }) => drop(self.landed.insert(upload)),
+            Entry::Message(Message::Discard { step, op, shadow }) => {
+                self.history_mut(&step, op).shadow.take_if(|known| known.id == shadow);
+            }
+            Entry::Message(Message::Swept { step, op, since, partitions, of }) => {
+                self.history_mut(&step, op).note_swept(since, partitions, of);
+            }
+            Entry::Message(Message::Start { topics, at }) => {
+                self.starts = topics.into_iter().map(|topic| (topic, at)).collect()
+            }
+            Entry::Message(Message::Import { step, is_done: true, offsets, .. }) => {
+                self.imports.remove(&step);
+                self.imported_offsets.extend(
+                    offsets
+                        .into_iter()
+                        .map(|(topic, index, offset)| (Partition { topic, index }, offset)),
+                );
+            }
+            Entry::Message(Message::Import { step, topic, .. }) => {
+                drop(self.imports.insert(step, topic))
+            }
+            Entry::Message(Message::Replay { names, until }) => {
+                let mut replays = (*self.replays).clone();
+                for name in names {
+                    let known = replays.entry(name).or_default();
+                    *known = until.max(*known);
+                }
+                self.replays = replays.into();
+            }
+            Entry::Message(Message::Roster(roster)) => {
+                if roster.number == self.roster.as_ref().map_or(0, |last| last.number + 1) {
+                    self.roster = Some(roster);
+                }
+            }
+            Entry::Message(Message::Subscription(subscription)) => {
+                drop(self.subscriptions.insert(key.to_owned(), (record.time, subscription)))
+            }
+            Entry::Message(Message::Assignment(assignment)) => {
+                let void = self
+                    .assignments
+                    .iter()
+                    .any(|earlier| are_rivals(&earlier.assignment, &assignment));
+                self.assignments.push(PostedAssignment { key: key.to_owned(), assignment, void });
+            }
+        }
+        Ok(())
+    }
+
+    pub fn history(&self, step: &Step) -> &VersionHistory {
+        let key = (step.identity.stored.clone(), step.op.to_string());
+        self.histories.get(&key).unwrap_or(&self.no_history)
+    }
+
+    /// The stored names of all steps that have had a version for this op.
+    pub fn deployed(&self, op: Op) -> impl Iterator<Item = &str> {
+        self.histories.keys().filter(move |key| key.1 == op.to_string()).map(|key| &*key.0)
+    }
+
+    fn history_mut(&mut self, step: &str, op: Op) -> &mut VersionHistory {
+        self.histories.entry((step.to_owned(), op.to_string())).or_default()
+    }
+
+    pub fn component(&self, deploy: &str) -> Vec<u8> {
+        let own = self.chunks.values().filter(|chunk| chunk.deploy == deploy);
+        own.map(|chunk| &chunk.bytes[..]).collect::<Vec<_>>().concat()
+    }
+
+    pub fn subscription(&self, host: &str) -> Option<&Subscription> {
+        self.subscriptions.get(&format!("hello/{host}")).map(|(_, subscription)| subscription)
+    }
+
+    pub fn last_assignment(&self) -> Option<&Assignment> {
+        self.assignments.iter().rfind(|posted| !posted.void).map(|posted| &posted.assignment)
+    }
+
+    pub fn verdict(&self, generation: &Generation) -> Verdict<'_> {
+        let of_generation = self
+            .assignments
+            .iter()
+            .filter(|posted| posted.assignment.generation == generation.number);
+        for PostedAssignment { assignment, void, .. } in of_generation {
+            if let Some(share) =
+                assignment.shares.iter().find(|share| share.member == generation.member)
+            {
+                return if *void { Verdict::Omitted } else { Verdict::Run(assignment, share) };
+            }
+        }
+        match self.last_assignment() {
+            Some(assignment) if assignment.generation == generation.number => Verdict::Omitted,
+            _ => Verdict::Unassigned,
+        }
+    }
+
+    /// Uploads that seem to have broken off.
+    pub fn orphans(&self, now: i64) -> BTreeSet<&str> {
+        let old = self.chunks.values().filter(|chunk| now - chunk.at > ORPHAN_MILLIS_MAX);
+        old.map(|chunk| &*chunk.deploy).filter(|&upload| !self.landed.contains(upload)).collect()
+    }
+
+    /// Tombstones for the assignments, subscriptions and chunks that nobody needs any more.
+    pub fn litter(&self, now: i64) -> Vec<Posting> {
+        let kept: BTreeSet<_> = self
+            .histories
+            .values()
+            .flat_map(VersionHistory::kept)
+            .filter_map(Build::upload)
+            .collect();
+        let chunks = self.chunks.iter().filter(|(_, chunk)| {
+            !kept.contains(&*chunk.deploy) && self.landed.contains(&chunk.deploy)
+        });
+        let assignments =
+            self.assignments.iter().rev().skip(ASSIGNMENTS_KEPT).map(|posted| &posted.key);
+        let is_member = |host: &str| {
+            self.last_assignment()
+                .is_some_and(|assignment| assignment.shares.iter().any(|share| share.host == host))
+        };
+        let subscriptions = self.subscriptions.iter().filter(|(_, (at, subscription))| {
+            now - at > ORPHAN_MILLIS_MAX && !is_member(&subscription.host)
+        });
+        chunks
+            .map(|(key, _)| key)
+            .chain(assignments)
+            .chain(subscriptions.map(|(key, _)| key))
+            .map(|key| (key.clone(), None))
+            .collect()
+    }
+}
+
+/// The first assignment of a generation wins, and one that lands after a later generation's is void.
+/// The number alone does not tell, since it starts again when
+/// a group expires, and stays when a host restarts quickly. But if two assignments share no member, all
+/// members of the earlier one have been replaced, and their commits are rejected.
+fn are_rivals(a: &Assignment, b: &Assignment) -> bool {
+    let is_in_b = |share: &Share| b.shares.iter().any(|other| other.member == share.member);
+    a.generation >= b.generation && a.shares.iter().any(is_in_b)
+}

@@ -1,0 +1,34 @@
+//! Posts what a new generation needs in the control topic, so that the member never waits for that.
+
+use super::maintenance;
+use crate::control::Message;
+use crate::service::Work;
+use crate::{Job, Result, assignor};
+use std::time::Duration;
+
+pub(super) struct Assigning;
+
+impl Work for Assigning {
+    fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
+        let to_enter = *job.to_enter.lock();
+        if to_enter.is_some() {
+            job.enter_roster(|| *job.to_enter.lock() == to_enter)?;
+        }
+        let Some(generation) = *job.to_assign.lock() else { return Ok(false) };
+        let members = job.parts.log.members(&job.topology.pipeline.name)?;
+        job.control.catch_up()?;
+        // The group may have moved on meanwhile.
+        if *job.to_assign.lock() != Some(generation) {
+            return Ok(true);
+        }
+        let metadata = job.control.metadata();
+        let assignment = assignor::make(generation, members, &metadata);
+        maintenance::note_departures(job, metadata.last_assignment(), &assignment);
+        drop(metadata);
+        let outcome = job.control.post(&[Message::Assignment(assignment).posting(&job.new_id())]);
+        // One try is all: if that has not landed, the members ask for another generation.
+        job.to_assign.lock().take_if(|wanted| *wanted == generation);
+        outcome?;
+        job.control.tidy(|| job.new_id()).map(|()| true)
+    }
+}

@@ -1,0 +1,35 @@
+//! Posts what a host has to tell the others, and keeps its reader of their posts alive.
+
+use crate::control::Message;
+use crate::deploy::{VersionMaintenance, Versions};
+use crate::service::Work;
+use crate::{Job, Result};
+use std::time::Duration;
+
+#[derive(Default)]
+pub(super) struct Reporter {
+    maintenance: VersionMaintenance,
+}
+
+impl Work for Reporter {
+    fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
+        job.control.mend()?;
+        job.follow_homes()?;
+        post_subscription(job)?;
+        let versions: Vec<_> = job.versions.iter().filter_map(Versions::current).collect();
+        self.maintenance.carry_out(job, &versions).map(|()| false)
+    }
+}
+
+/// One that fails is handed in again, for as long as the metadata has another.
+pub(super) fn post_subscription(job: &Job) -> Result<()> {
+    let subscription = job.next_subscription.lock().take();
+    match subscription.filter(|subscription| {
+        job.control.metadata().subscription(&subscription.host) != Some(subscription)
+    }) {
+        Some(subscription) => {
+            job.control.post(&[Message::Subscription(subscription).posting(&job.parts.host)])
+        }
+        None => Ok(()),
+    }
+}
