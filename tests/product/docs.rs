@@ -1,6 +1,6 @@
 //! The examples, the demo and the manual do what they say.
 
-use crate::support::{Host, Job, Outcome, root, run, wasmill};
+use crate::support::{Host, Job, Outcome, root, run, sorted, wasmill};
 use std::fs::{read_dir, read_to_string};
 use std::process::Command;
 
@@ -31,8 +31,7 @@ fn each_example_prints_what_it_expects() {
         if expected.contains("late-") {
             continue;
         }
-        let sorted =
-            |text: &str| text.lines().map(str::to_owned).collect::<std::collections::BTreeSet<_>>();
+        let sorted = |text: &str| sorted(text.lines().map(str::to_owned));
         let spread = run_line(&format!("{command} --partitions 4")).succeeds().stdout;
         assert_eq!(sorted(&spread), sorted(&expected), "{} on 4 partitions", folder.display());
     }

@@ -84,14 +84,15 @@ impl Host {
         history["versions"].as_array().unwrap().clone()
     }
 
-    /// Nothing where there is no /proc.
-    pub fn peak_memory_mib(&self) -> Option<u64> {
+    pub fn peak_memory_mib(&self) -> u64 {
         self.memory_mib("VmHWM:")
     }
 
-    fn memory_mib(&self, field: &str) -> Option<u64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).ok()?;
-        Some(status.split_once(field)?.1.split_whitespace().next()?.parse::<u64>().ok()? >> 10)
+    /// It needs Linux, and a host that runs.
+    fn memory_mib(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.child.id())).unwrap();
+        let (_, rest) = status.split_once(field).unwrap_or_else(|| panic!("{}", self.log()));
+        rest.split_whitespace().next().unwrap().parse::<u64>().unwrap() >> 10
     }
 
     #[track_caller]
@@ -142,8 +143,7 @@ impl Host {
         })
     }
 
-    /// Nothing where there is no /proc.
-    pub fn heap_mib(&self) -> Option<u64> {
+    pub fn heap_mib(&self) -> u64 {
         self.memory_mib("RssAnon:")
     }
 

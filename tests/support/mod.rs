@@ -30,6 +30,13 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
 
+/// For comparing without regard to order. Unlike a set, it shows a result that has been doubled.
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort();
+    items
+}
+
 pub fn wasmill() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_wasmill"));
     for setting in ["HOST", "TOKEN", "READ_TOKEN", "DEPLOY_TOKEN", "CA", "LOG_FORMAT"] {

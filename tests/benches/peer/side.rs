@@ -146,7 +146,7 @@ impl Side {
     }
 
     pub fn peak_memory_mib(&self) -> f64 {
-        self.host.peak_memory_mib().unwrap() as f64
+        self.host.peak_memory_mib() as f64
     }
 
     /// Of its working threads, and of its compilers.

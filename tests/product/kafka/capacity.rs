@@ -17,7 +17,7 @@ fn noise(random: &mut fastrand::Rng, bytes: usize) -> String {
 fn catch_up(host: &mut Host, records: u64) -> u64 {
     let (mut peak, began) = (0, std::time::Instant::now());
     loop {
-        peak = peak.max(host.heap_mib().unwrap_or(0));
+        peak = peak.max(host.heap_mib());
         if host.await_status("its status", |_| true)["records"]["read"] == records {
             return peak;
         }
@@ -27,6 +27,7 @@ fn catch_up(host: &mut Host, records: u64) -> u64 {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it measures memory in /proc")]
 fn three_stores_on_256_partitions_stay_within_memory_and_1024_files() {
     let broker = Broker::start();
     let step = |n| format!("[step.s{n}]\nop = 'aggregate'\ninput = 'in'\n{COUNT}\n");
@@ -45,6 +46,7 @@ fn three_stores_on_256_partitions_stay_within_memory_and_1024_files() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it measures memory in /proc")]
 fn state_of_ten_times_memory_runs_and_is_restored() {
     const KEYS: usize = 8400;
     let job = Job::new(

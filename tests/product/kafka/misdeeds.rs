@@ -47,7 +47,8 @@ fn whatever_a_plugin_does_its_record_is_dead_lettered_once_and_leaves_no_trace()
                 "{op}, {cause}: {given}"
             );
         }
-        assert!(host.peak_memory_mib() < Some(768), "{:?}", host.peak_memory_mib());
+        #[cfg(target_os = "linux")]
+        assert!(host.peak_memory_mib() < 768, "{} MiB", host.peak_memory_mib());
         assert!(!host.stop().stderr.contains("from the last commit"));
     }
 }

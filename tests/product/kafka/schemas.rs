@@ -223,13 +223,11 @@ fn long_keys_meet_whichever_side_has_to_move_and_hash_as_in_java() {
     broker().produce(&job.topic("left"), (-10..10i64).map(|n| (n.to_be_bytes(), n.to_string())));
     let _host = job.start();
     let rows = |messages: Vec<Message>| {
-        messages
-            .into_iter()
-            .map(|it| (it.partition, it.key, it.value))
-            .collect::<std::collections::BTreeSet<_>>()
+        crate::support::sorted(messages.into_iter().map(|it| (it.partition, it.key, it.value)))
     };
+    let right = broker().consume(&job.topic("right"));
     assert_eq!(
         rows(broker().await_messages(&job.topic("out"), 40)),
-        rows(broker().consume(&job.topic("right")))
+        rows([right.clone(), right].concat())
     );
 }

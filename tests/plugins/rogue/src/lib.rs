@@ -104,7 +104,10 @@ impl lifecycle::Guest for Rogue {
 impl aggregate::Guest for Rogue {
     fn run(rows: Batch, _: aggregate::Slots, plan: Vec<u8>) -> Result<aggregate::Reply, Failure> {
         let kept = plan.chunks(12).filter(|triple| triple[0] == KEEP).count();
-        Ok(aggregate::Reply { results: apply_command(&rows), kept: Column::of(JSON, &vec!["0"; kept]) })
+        Ok(aggregate::Reply {
+            results: apply_command(&rows),
+            kept: Column::of(JSON, &vec!["0"; kept]),
+        })
     }
 }
 
