@@ -1,4 +1,18 @@
-//! One partition of one stage.
+//! A task runs one partition of one stage. It does no I/O and reads no clock, so its driver must
+//! call it in this order:
+//!
+//! 1. [`Task::open`], once its stores are restored, and then [`Task::switch_to`] with the logic to run.
+//! 2. [`Task::process`] with input from [`Task::offsets`] on, and [`Task::keep_time`] with or without
+//!    input. After each, the driver sends what is in [`Task::outbox`] and clears that.
+//! 3. [`Task::prepare_commit`]. The driver sends the outbox again, the changes in [`Task::states`] and
+//!    the offsets, and commits them together.
+//! 4. [`Task::mark_committed`], once that commit has succeeded. If it may have failed, the driver drops
+//!    the task and opens another.
+//! 5. [`Task::mark_stored`], once the local store has every committed change. Only then may
+//!    [`Task::evict`] free memory.
+//!
+//! Steps 2 to 4 repeat, and step 5 follows some of the commits. A task that is [paused](Task::paused)
+//! takes no input until it is resumed or its record is skipped, and is committed like any other.
 
 mod emitter;
 mod fault;

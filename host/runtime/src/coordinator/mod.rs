@@ -4,7 +4,17 @@
 //! carries its generation, so an old owner's is either rejected or already pending, and a pending
 //! one holds up the new owner's start.
 //!
-//! Nothing here waits for the log. All that does is a [`Service`].
+//! The driver calls [`Host::join`] once, and then [`Host::step`] until that says `Stopped`. A step
+//! never waits for the log. All that does is a [`Service`], which the driver takes with
+//! [`Host::take_services`] and steps on a thread of its own.
+//!
+//! A rebalance goes through the [`Phase`]s in this order:
+//!
+//! 1. `Releasing`: every worker is told to commit and give up its tasks. The group is answered only
+//!    once all have applied that command.
+//! 2. `Joining`: the group forms its next generation.
+//! 3. `Assigning`: the assignor posts an assignment to the control topic, and each host waits for it.
+//! 4. `Working`: the host deals its share of the tasks out to its workers' mailboxes.
 
 mod assigning;
 mod cleanup;
@@ -121,12 +131,12 @@ impl Host {
         if self.job.is_stopping() && !matches!(self.phase, Phase::Stopping) {
             self.take_tasks_back(Action::Stop, Phase::Stopping);
         }
-        let all_obeyed = self.job.mailboxes.iter().all(|mailbox| mailbox.has_applied_command());
+        let all_applied = self.job.mailboxes.iter().all(|mailbox| mailbox.has_applied_command());
         let Some(membership) = &mut self.membership else {
             return Ok(Activity::Stopped);
         };
         match self.phase {
-            Phase::Stopping | Phase::Releasing if !all_obeyed => return Ok(Activity::Idle),
+            Phase::Stopping | Phase::Releasing if !all_applied => return Ok(Activity::Idle),
             Phase::Stopping => {
                 self.membership = None;
                 return Ok(Activity::Stopped);
@@ -155,7 +165,7 @@ impl Host {
         self.follow_assignment()?;
         self.follow_presence()?;
         if self.cleanup.carry_out(&self.job)? {
-            self.presence.validation(&self.job)?;
+            self.presence.find_cold_tasks(&self.job)?;
         }
         Ok(Activity::Busy)
     }

@@ -49,12 +49,12 @@ impl Presence {
             look_at: Duration::ZERO,
             post_at: Duration::ZERO,
         };
-        presence.validation(job)?;
+        presence.find_cold_tasks(job)?;
         Ok(presence)
     }
 
     /// Looks for the tasks that have state here.
-    pub fn validation(&mut self, job: &Job) -> Result<()> {
+    pub fn find_cold_tasks(&mut self, job: &Job) -> Result<()> {
         self.subscription.cold.clear();
         for (stage, &partitions) in self.subscription.stages.iter().enumerate() {
             for task in (0..partitions).map(|partition| (stage, partition)) {

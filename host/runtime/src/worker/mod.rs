@@ -1,4 +1,15 @@
 //! A worker owns some tasks, one instance of each step's logic, and one transactional writer.
+//!
+//! Its thread calls [`Worker::step`] until that says `Stopped`. Each step does this, in order:
+//!
+//! 1. It applies the coordinator's latest command from its mailbox. It commits first, so tasks and
+//!    versions change only between transactions.
+//! 2. It sweeps some state into the current layout, if a deploy has left any in another.
+//! 3. Its [`TaskManager`] restores and opens tasks, fetches records and has the tasks process them.
+//! 4. It commits, if that is due. The `commit` module has the order of that.
+//!
+//! After a `Retry` error it keeps all that it has. After a `Restart` error it drops its writer and its
+//! tasks, and the next step opens them again from the last commit. Any other error ends the host.
 
 mod barrier;
 mod commit;
