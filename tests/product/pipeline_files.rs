@@ -78,7 +78,7 @@ fn a_table_whose_deletes_have_been_dropped_is_refused() {
     };
     let table = "op = 'transform'\ninput = 'a'\nbuiltin = 'pass'\nkind = 'table'";
     let lookup = "op = 'join'\nleft = 'events'\nright = 'a'\nbuiltin = 'pair'";
-    for builtin in ["rekey", "flatten"] {
+    for builtin in ["rekey", "flatten", "route"] {
         refused(&body(builtin, "", table), &["deleted from the table `rows`", "in step `a`"]);
     }
     refused(&body("extract", "", lookup), &["the table `rows` as a stream", "kind = \"table\""]);

@@ -81,27 +81,37 @@ impl Pipeline {
     }
 
     /// The sources and stateful steps whose results reach a step as a table's rows, through
-    /// transforms alone. They go by names that no rename changes, which are stored.
+    /// transforms alone. Their names are stored, and no rename changes them: each has the join's side,
+    /// the last branch on the way, and the topic or the stored name.
     pub fn table_feeds(&self, step: &Step) -> BTreeMap<String, Producer> {
         let mut feeds = BTreeMap::new();
         for (index, input) in step.inputs.iter().enumerate() {
             let side = if step.op == Op::Join { index } else { 0 };
             let is_table = self.edge(input).kind == EdgeKind::Table;
-            let (mut open, mut seen) = (Vec::from_iter(is_table.then_some(input)), BTreeSet::new());
-            while let Some(&Input { producer, .. }) = open.pop() {
-                let name = match producer {
-                    Producer::Source(it) => format!("{side} topic {}", self.sources[it].topic),
+            let mut open = Vec::from_iter(is_table.then_some((input, None)));
+            let mut seen = BTreeSet::new();
+            while let Some((input, branch)) = open.pop() {
+                let branch = branch.or(input.name.split_once('.').map(|(_, branch)| branch));
+                let origin = match input.producer {
+                    Producer::Source(it) => format!("topic {}", self.sources[it].topic),
                     Producer::Step(it) if self.steps[it].op == Op::Transform => {
-                        open.extend(self.steps[it].inputs.iter().filter(|_| !seen.contains(&it)));
-                        seen.insert(it);
+                        let is_new = seen.insert((it, branch));
+                        let inputs = self.steps[it].inputs.iter().filter(|_| is_new);
+                        open.extend(inputs.map(|input| (input, branch)));
                         continue;
                     }
-                    Producer::Step(it) => format!("{side} step {}", self.steps[it].identity.stored),
+                    Producer::Step(it) => format!("step {}", self.steps[it].identity.stored),
                 };
-                feeds.insert(name, producer);
+                feeds.insert(format!("{side}/{} {origin}", branch.unwrap_or("")), input.producer);
             }
         }
         feeds
+    }
+
+    /// Whether one of [`table_feeds`](Self::table_feeds) is a topic that this pipeline does not read.
+    pub fn leaves_unread(&self, feed: &str) -> bool {
+        let topic = feed.split_once(" topic ").map(|(_, topic)| topic);
+        topic.is_some_and(|topic| self.sources.iter().all(|source| source.topic != topic))
     }
 
     /// One for each step.

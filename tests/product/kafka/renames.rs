@@ -209,3 +209,25 @@ fn a_step_that_is_given_a_table_that_has_been_read_is_refused() {
     is_refused(&job, &body("a", "['a', 'b']"), &["step `s` takes another table", &job.topic("b")]);
     run_through(&job, &body("b", "'a'").replace("[step.j]", "[step.k]\nfresh = true"));
 }
+
+#[test]
+fn a_branch_is_a_table_of_its_own_and_a_move_to_another_topic_can_be_taken_back() {
+    let body = |source: &str, input: &str| {
+        format!(
+            "[source.{source}]\ntopic = 'NAME-{source}'\nkind = 'table'\n\
+             [step.r]\nop = 'transform'\ninput = '{source}'\nkind = 'table'\nbuiltin = 'route'\n\
+             config.field = ''\noutputs = ['eu', 'us']\n\
+             [step.s]\nop = 'aggregate'\ninput = {input}\n{COUNT}\n[sink.NAME-out]\ninput = 's'\n"
+        )
+    };
+    let job = aggregating(COUNT, 1);
+    broker().create(&job.topic("next"), 1, &[]);
+    broker().produce(&job.topic("in"), [("a", "\"eu\""), ("b", "\"us\"")]);
+    run_through(&job, &body("in", "'r.eu'"));
+    is_refused(&job, &body("in", "['r.eu', 'r.us']"), &["step `s` takes another table"]);
+    let behind_a_process = "[step.p]\nop = 'process'\ninput = 'in'\nkind = 'table'\n\
+        plugin = \"@dedupe\"\nconfig.within = '1s'\n[step.t]\nop = 'aggregate'\ninput = 'p'\n";
+    is_refused(&job, &(body("in", "'r.eu'") + behind_a_process + COUNT), &["step `t` is new"]);
+    run_through(&job, &body("next", "'r.eu'"));
+    run_through(&job, &body("in", "'r.eu'"));
+}

@@ -6,8 +6,8 @@ use super::graph::input_span;
 use crate::file::StepTable;
 use crate::{Diagnostic, EdgeKind, Input, LogicSource, Op, Pipeline, Producer, Step};
 
-/// These built-ins drop tombstones, unless their step gives a table.
-const DROPPING_DELETES: [&str; 3] = ["filter", "rekey", "flatten"];
+/// These built-ins keep tombstones from some output, unless their step gives a table.
+const DROPPING_DELETES: [&str; 4] = ["filter", "rekey", "flatten", "route"];
 
 /// By step, the table's updates that it passes on without having said so.
 #[derive(Default)]

@@ -207,6 +207,11 @@ impl Roster {
             let index = self.position_of(&part);
             let old = index.map(|index| &self.entries[index]);
             part.former_names = old.map(|old| old.former_names.clone()).unwrap_or_default();
+            // A step misses nothing of a topic for as long as the job does not read it.
+            if let Some(feeds) = &mut part.table_feeds {
+                let earlier = old.into_iter().flat_map(|old| old.table_feeds.iter().flatten());
+                feeds.extend(earlier.filter(|feed| pipeline.leaves_unread(feed)).cloned());
+            }
             let renamed = old.map(|old| &old.name).filter(|&name| *name != part.name);
             for name in renamed.into_iter().chain(&identity.renamed_from) {
                 if !part.former_names.contains(name) {

@@ -98,7 +98,7 @@ impl Inspection<'_> {
             }
             has_given.push(match earlier {
                 Some(_) => part.topics.iter().find(is_read),
-                None if keeps_rows => None,
+                None if keeps_rows => missed,
                 None => step.inputs.iter().find_map(|input| given_by(input.producer)),
             });
         }

@@ -13,8 +13,8 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 /// For all of a worker's tasks. It never waits for a broker, which may be away.
 #[derive(Default)]
 pub(super) struct SilenceWatch {
-    /// At most one for each topic.
-    probes: BTreeMap<TopicId, Probe>,
+    /// At most two for each topic: one for its suspect partitions, and one for the others.
+    probes: BTreeMap<(TopicId, bool), Probe>,
 }
 
 /// A task's offset in one input, and since when it has been that.
@@ -23,6 +23,8 @@ pub(super) struct Heard {
     offset: Option<i64>,
     since: Duration,
     probe_at: Duration,
+    /// Its last probe failed. It is asked for alone, or one with no leader would fail the others' too.
+    is_suspect: bool,
 }
 
 /// A question for the ends of some partitions, which was asked at the wall time `wall`.
@@ -33,7 +35,9 @@ struct Probe {
 }
 
 struct Silent {
-    active: usize,
+    /// The indexes of its task, and of its queue there.
+    task: usize,
+    queue: usize,
     partition: Partition,
     offset: Option<i64>,
     silence: Silence,
@@ -41,18 +45,22 @@ struct Silent {
 
 impl SilenceWatch {
     pub fn listen(&mut self, job: &Job, active_tasks: &mut [ActiveTask]) {
-        let wall = job.parts.clock.wall();
-        for (topic, inputs) in self.find_silent(job, active_tasks, wall) {
+        let (now, wall) = (job.parts.clock.elapsed(), job.parts.clock.wall());
+        for (key @ (_, is_suspect), mut inputs) in self.find_silent(job, active_tasks, wall) {
+            if is_suspect {
+                inputs.sort_by_key(|it| it.heard(active_tasks).probe_at);
+                inputs.truncate(1);
+            }
+            inputs.iter().for_each(|it| it.heard(active_tasks).probe_at = now + PROBE_INTERVAL);
             let partitions = inputs.iter().map(|it| it.partition.clone()).collect();
             let ends = job.parts.log.ask_for_ends(partitions);
-            self.probes.insert(topic, Probe { ends, wall, inputs });
+            self.probes.insert(key, Probe { ends, wall, inputs });
         }
-        self.probes.retain(|&topic, probe| match probe.ends.try_recv() {
-            Ok(ends) => {
-                ends.iter().for_each(|ends| probe.tell(topic, ends, active_tasks));
-                false
-            }
-            Err(_) => true,
+        self.probes.retain(|&(topic, _), probe| {
+            let Ok(ends) = probe.ends.try_recv() else { return true };
+            probe.inputs.iter().for_each(|it| it.heard(active_tasks).is_suspect = ends.is_err());
+            ends.iter().for_each(|ends| probe.tell(topic, ends, active_tasks));
+            false
         });
     }
 
@@ -61,14 +69,14 @@ impl SilenceWatch {
         job: &Job,
         active_tasks: &mut [ActiveTask],
         wall: i64,
-    ) -> BTreeMap<TopicId, Vec<Silent>> {
+    ) -> BTreeMap<(TopicId, bool), Vec<Silent>> {
         let (now, mut found) = (job.parts.clock.elapsed(), BTreeMap::<_, Vec<_>>::new());
         let unwritten = job.unwritten.lock().clone();
-        for (active, ActiveTask { task, partition_group, .. }) in
-            active_tasks.iter_mut().enumerate()
+        for (index, ActiveTask { task, partition_group, .. }) in active_tasks.iter_mut().enumerate()
         {
             let Some(task) = task.as_ref().filter(|task| task.paused().is_none()) else { continue };
-            for (queue, (topic, offset)) in partition_group.queues.iter_mut().zip(task.offsets()) {
+            let queues = partition_group.queues.iter_mut().zip(task.offsets());
+            for (number, (queue, (topic, offset))) in queues.enumerate() {
                 let heard = &mut queue.heard;
                 if heard.offset != offset {
                     (heard.offset, heard.since) = (offset, now);
@@ -81,19 +89,15 @@ impl SilenceWatch {
                 };
                 let is_unwritten = offset == Some(0) && unwritten.contains(&topic);
                 let silence = Silence { millis: span.as_millis() as i64, is_unwritten };
+                let key = (topic, heard.is_suspect);
                 if now >= heard.probe_at
-                    && !self.probes.contains_key(&topic)
+                    && !self.probes.contains_key(&key)
                     && queue.source.is_none_or(may_rest)
                     && task.would_rest(topic, silence, wall)
                 {
-                    heard.probe_at = now + PROBE_INTERVAL;
                     let partition = queue.partition.clone();
-                    found.entry(topic).or_default().push(Silent {
-                        active,
-                        partition,
-                        offset,
-                        silence,
-                    });
+                    let silent = Silent { task: index, queue: number, partition, offset, silence };
+                    found.entry(key).or_default().push(silent);
                 }
             }
         }
@@ -101,10 +105,16 @@ impl SilenceWatch {
     }
 }
 
+impl Silent {
+    fn heard<'a>(&self, active_tasks: &'a mut [ActiveTask]) -> &'a mut Heard {
+        &mut active_tasks[self.task].partition_group.queues[self.queue].heard
+    }
+}
+
 impl Probe {
     fn tell(&self, topic: TopicId, ends: &Positions, active_tasks: &mut [ActiveTask]) {
-        for Silent { active, partition, offset, silence } in &self.inputs {
-            if let Some(task) = &mut active_tasks[*active].task
+        for Silent { task, partition, offset, silence, .. } in &self.inputs {
+            if let Some(task) = &mut active_tasks[*task].task
                 && ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
                 && task.paused().is_none()
                 && task.offsets().any(|now| now == (topic, *offset))

@@ -23,6 +23,7 @@ fn first_starts_a_dead_broker_and_an_unclean_election() {
     first_starts_succeed_and_create_safe_topics(&cluster);
     a_provided_topic_must_be_safe(&cluster);
 
+    let (idling, idler) = start_with_a_partition_on_broker_2(&cluster);
     let (joining, counting) = (Job::new(JOIN), Job::new(&pipeline("", "", COUNT)));
     ["orders", "rates", "out"].iter().for_each(|it| cluster.create(&joining.topic(it), 3));
     let unclean = [("unclean.leader.election.enable", "true")];
@@ -44,6 +45,7 @@ fn first_starts_a_dead_broker_and_an_unclean_election() {
         || (cluster.replication(&counting.topic("in")) == Some((1, 2, 1))).then_some(());
     eventually(|| "broker 2 to be fenced".into(), has_shrunk);
     a_global_join_finds_new_rows(&cluster, &joining, joiner);
+    a_partition_with_no_leader_holds_up_no_other(&cluster, &idling, idler);
     an_unclean_election_stops_the_task(&cluster, &counting, counter);
 }
 
@@ -107,6 +109,28 @@ fn a_global_join_finds_new_rows(cluster: &Cluster, job: &Job, mut host: Host) {
     assert!(joined.iter().all(|it| it.value_text() == r#"{"left":1,"right":2}"#), "{joined:?}");
     println!("with a broker dead, the API's slowest answer took {slowest:?}");
     host.stop();
+}
+
+fn start_with_a_partition_on_broker_2(cluster: &Cluster) -> (Job, Host) {
+    let step = format!(
+        "{COUNT}\nemit = 'close'\nwindow = {{ type = 'tumbling', size = '1s', grace = '0s' }}"
+    );
+    let job = Job::new(&pipeline("threads = 1", "idle = '1s'", &step));
+    cluster.all.create_on(TopicReplication::Variable(&[&[1], &[2]]), &job.topic("in"), 2, &[]);
+    cluster.create(&job.topic("out"), 1);
+    let mut host = start(&job, &cluster.all.address, &[]);
+    host.await_ready();
+    (job, host)
+}
+
+fn a_partition_with_no_leader_holds_up_no_other(cluster: &Cluster, job: &Job, mut host: Host) {
+    let mut keys = (0..).map(|number| format!("k{number}"));
+    let key = keys.find(|key| wasmill_formats::partition_of(key.as_bytes(), 2) == 0).unwrap();
+    let ahead = jiff::Timestamp::now().as_millisecond() + 3000;
+    cluster.all.place(&job.topic("in"), [(0, key, "1".into(), ahead)]);
+    cluster.all.await_messages(&job.topic("out"), 1);
+    let named = format!("`{}` partition 1 has no leader", job.topic("in"));
+    host.await_status("the cause", |status| status["hosts"].to_string().contains(&named));
 }
 
 /// Broker 2 is down, so only broker 1 gets the next records.
