@@ -12,6 +12,8 @@ fn joining(rows: Range<u32>) -> Arc<World> {
     let pipeline = "name = 'sim'\n[source.l]\n[source.r]\nkind = 'global'\n\
         [step.s]\nop = 'join'\nleft = 'l'\nright = 'r'\non = ''\nbuiltin = 'pair'";
     let world = World::new(0, 2, 2, &[pipeline.into()]);
+    // By then topics have their ids. A copy from before that would be loaded afresh.
+    pass_hours(&world, 1);
     feed(&world, rows);
     world.start(0, 0, 1);
     while running(&world) < 2 {
