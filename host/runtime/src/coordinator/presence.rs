@@ -1,6 +1,6 @@
 //! Keeps a host's subscription true, and says when that calls for a new assignment.
 
-use crate::control::{Assignment, ClusterMetadata, Role, Share, Subscription, TaskId};
+use crate::control::{Assignment, Role, Share, Subscription, TaskId};
 use crate::mailbox::Mailbox;
 use crate::status::Phase;
 use crate::{Job, Result, assignor};
@@ -91,11 +91,10 @@ impl Presence {
         let share = placement.as_ref().map(|placement| &placement.share);
         share.iter().for_each(|share| self.take_stock(job, share));
         self.subscription.is_leaving = job.is_leaving.load(Ordering::Relaxed);
-        let stopped = tasks_in(job, job.mailboxes.iter(), &[Phase::Stopped]);
-        let metadata = job.control.metadata();
-        if self.subscription.is_leaving && self.may_go(&metadata, &stopped) {
+        if self.subscription.is_leaving && self.may_go(job) {
             return Wish::Stop;
         }
+        let metadata = job.control.metadata();
         let is_complete = share
             .is_none_or(|share| share.held().all(|task| self.subscription.warm.contains(&task)));
         let posted = metadata.subscription(&self.subscription.host);
@@ -144,7 +143,9 @@ impl Presence {
     }
 
     /// Whether each of its tasks has a host that is ready for it, or there is none to wait for.
-    fn may_go(&self, metadata: &ClusterMetadata, stopped: &[TaskId]) -> bool {
+    fn may_go(&self, job: &Job) -> bool {
+        let stopped = tasks_in(job, job.mailboxes.iter(), &[Phase::Stopped]);
+        let metadata = job.control.metadata();
         let shares = metadata.last_assignment().map_or(&[][..], |assignment| &assignment.shares);
         let (own, others): (Vec<_>, Vec<_>) =
             shares.iter().partition(|share| share.host == self.subscription.host);
