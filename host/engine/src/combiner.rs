@@ -2,8 +2,8 @@
 //!
 //! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
 //! quiet input only up to where the others were one `quiet` ago, and only if live traffic went
-//! on while it was quiet, or if results wait and it has never had a record though its topic has. Of
-//! a load of old records, the next part or the next topic may come at any time.
+//! on while it was quiet, or if results wait, it has never had a record though its topic has, and no
+//! other input is being loaded. Of a load of old records, the next part or the next topic may come at any time.
 
 use crate::watermark::{Watermark, WatermarkUpdate};
 use std::collections::VecDeque;
@@ -12,8 +12,11 @@ use wasmill_pipeline::Patience;
 /// Waits that end within this part of the patience of each other are kept as one.
 const WAITS_PER_PATIENCE: i64 = 16;
 
+/// An input is being loaded while its clock runs more than this many times as fast as the wall clock.
+const LOAD_PACE: i64 = 60;
+
 /// After this long, an input is passed for old records too, or it could hold windows open for ever.
-pub(crate) const SILENCE_MILLIS_MAX: i64 = 3_600_000;
+pub const SILENCE_MILLIS_MAX: i64 = 3_600_000;
 
 /// It is not stored. A new one waits afresh, which is safe.
 #[derive(Debug, Clone, Default)]
@@ -22,6 +25,8 @@ pub(crate) struct WatermarkCombiner {
     inputs: Vec<Input>,
     waits: VecDeque<Wait>,
     update_count: u64,
+    /// The last update at which an input was found to be loaded.
+    loaded: u64,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +36,20 @@ struct Input {
     heard_at: i64,
     /// While it is quiet, it counts as having got this far.
     passed: i64,
+    /// A wall time within the last patience, and its time then.
+    sample: Option<(i64, i64)>,
+}
+
+impl Input {
+    /// Whether it has got further since its sample than live records would have taken it.
+    fn is_loaded(&mut self, clock: &Watermark, wall: i64, patience: i64) -> bool {
+        let (sampled_at, time) = *self.sample.get_or_insert((wall, clock.time));
+        let has_raced = clock.time - time > patience.saturating_mul(LOAD_PACE);
+        if has_raced || wall - sampled_at >= patience {
+            self.sample = Some((wall, clock.time));
+        }
+        has_raced && !clock.is_live(wall) && !clock.idle
+    }
 }
 
 /// At the wall time `due`, inputs that have been quiet since the update `began` are passed up to `time`.
@@ -85,17 +104,25 @@ impl WatermarkCombiner {
         patience: Patience,
     ) -> Watermark {
         self.update_count += 1;
-        self.inputs.resize(inputs.len(), Input { heard: 0, heard_at: wall, passed: -1 });
+        self.inputs
+            .resize(inputs.len(), Input { heard: 0, heard_at: wall, passed: -1, sample: None });
         // The last update at which any input that is quiet now was not.
         let mut last_heard = 0;
         for (own, clock) in self.inputs.iter_mut().zip(inputs) {
             match clock.quiet {
                 true => last_heard = own.heard.max(last_heard),
-                false => *own = Input { heard: self.update_count, heard_at: wall, passed: -1 },
+                false => (own.heard, own.heard_at, own.passed) = (self.update_count, wall, -1),
+            }
+            if !patience.is_written && own.is_loaded(clock, wall, patience.millis) {
+                self.loaded = self.update_count;
             }
         }
         while let Some(wait) = self.waits.pop_front_if(|wait| wait.due <= wall) {
-            let silent = self.inputs.iter_mut().filter(|own| own.heard < wait.began);
+            // Its turn in the load may be next.
+            let is_awaited =
+                |own: &Input| self.loaded > wait.began && wall - own.heard_at < SILENCE_MILLIS_MAX;
+            let silent =
+                self.inputs.iter_mut().filter(|own| own.heard < wait.began && !is_awaited(own));
             silent.for_each(|own| own.passed = own.passed.max(wait.time));
         }
         let is_live = inputs.iter().any(|it| it.is_live(wall))
@@ -111,7 +138,8 @@ impl WatermarkCombiner {
         let others = inputs.iter().zip(&self.inputs).filter(|it| !may_be_passed(it));
         let others = others.map(|(it, _)| it.time);
         let (time, clock) = (others.min().unwrap_or(highest(inputs)), self.current(inputs));
-        let is_awaited = |last: &Wait| last.time >= time && last.began > last_heard;
+        let is_awaited =
+            |last: &Wait| last.time >= time && last.began > last_heard && last.began >= self.loaded;
         if time <= clock.time || self.waits.back().is_some_and(is_awaited) {
             return clock;
         }

@@ -18,6 +18,7 @@ mod task;
 mod watermark;
 
 pub use batch::{Batch, Column, Dating, Row, Window};
+pub use combiner::SILENCE_MILLIS_MAX;
 pub use envelope::repartitioned_time;
 pub use global::GlobalUpdate;
 pub use logic::*;
@@ -33,7 +34,7 @@ pub use task::{
     WINDOW_HEADERS, backtrace_text, printable,
 };
 pub use task::{Decision, Holding, Silence, SkipOutcome};
-pub use watermark::Watermark;
+pub use watermark::{LIVE_MILLIS, Watermark};
 
 use wasmill_pipeline::{PhysicalPlan, Pipeline, TopicId};
 

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+/// Records that are stamped no longer ago than this are live, and no part of a load of old ones.
+pub const LIVE_MILLIS: i64 = 60_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(i64, u8)", into = "(i64, u8)")]
 pub struct Watermark {
@@ -43,8 +46,7 @@ impl From<Watermark> for (i64, u8) {
 impl Watermark {
     /// Whether it follows records as they happen, and not a load of old ones.
     pub(crate) fn is_live(&self, wall: i64) -> bool {
-        const DELAY_MILLIS_MAX: i64 = 60_000;
-        self.time >= wall - DELAY_MILLIS_MAX
+        self.time >= wall - LIVE_MILLIS
     }
 
     /// Takes the other's flags, and its time if that is later. Returns whether that changed it.

@@ -178,6 +178,8 @@ pub struct Step {
     pub drops_deletes: bool,
     pub emit: Emit,
     pub on_late: OnLate,
+    /// Whether the file says how long its state is kept: by a `retain`, a `history` or a `ttl`.
+    pub has_written_retention: bool,
     /// How far its clock runs behind its input's, because its `grace` has been changed.
     /// See [`Step::keep_stored_grace`].
     pub clock_lag: i64,

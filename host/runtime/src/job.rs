@@ -59,6 +59,8 @@ pub struct Job {
     pub(crate) replays_before: BTreeMap<String, Arc<Replays>>,
     pub(crate) control: Control,
     pub(crate) fits: Mutex<Fits>,
+    /// By source: the lowest clock among its partitions, where a step needs that.
+    pub(crate) floors: Mutex<Vec<i64>>,
     pub(crate) watch: Mutex<Watch>,
     /// By step.
     pub(crate) versions: Vec<Versions>,
@@ -111,6 +113,7 @@ impl Job {
             versions: topology.pipeline.steps.iter().map(|_| Versions::default()).collect(),
             topics: watch.at_start(),
             fits: Mutex::new(Fits::new(&topology.plan)),
+            floors: Mutex::new(vec![-1; topology.pipeline.sources.len()]),
             unwritten: Mutex::new(topology.plan.source_topics.iter().copied().collect()),
             topology: Arc::new(topology),
             starts,

@@ -16,6 +16,7 @@
 
 mod emitter;
 mod fault;
+mod floor;
 mod isolation;
 mod letters;
 mod node_run;
@@ -85,6 +86,8 @@ pub struct Task {
     /// What is left of a batch that ran past a time limit.
     to_take_singly: usize,
     has_announced: bool,
+    /// A floor has risen, and the clocks that it held back have yet to follow.
+    has_new_floor: bool,
     notices: Notices,
 }
 
@@ -174,8 +177,8 @@ impl Task {
             topology,
             stage,
             partition,
-
             has_announced: false,
+            has_new_floor: false,
             notices: Notices::default(),
             nodes,
             states,

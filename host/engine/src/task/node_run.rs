@@ -118,7 +118,12 @@ impl NodeRun<'_> {
             (!node.is_self_timed || self.may_idle || !may_be_passed) && next_due(state) < i64::MAX;
         let mut updates = Vec::new();
         for of_one_cause in advances.chunk_by(|a, b| a.cause == b.cause) {
-            let Advance { cause, now, stamped, input } = of_one_cause[of_one_cause.len() - 1];
+            let Advance { cause, mut now, stamped, mut input } =
+                of_one_cause[of_one_cause.len() - 1];
+            // A stray's results would be behind a clock that had passed the floor.
+            if !node.patience.delays_results {
+                [now, input.time] = [now, input.time].map(|time| stream_time.time.floored(time));
+            }
             let time = match steps::output_time(step, now).filter(|_| is_step).unwrap_or(input.time)
             {
                 time if !is_step || !step.retimes => time,

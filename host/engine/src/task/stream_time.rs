@@ -1,5 +1,6 @@
 //! A node's event time, and how it moves through a batch.
 
+use super::floor::Floor;
 use crate::sorter::{SorterProgress, held_back};
 use crate::state::{DUE_MAX, Queue, State};
 use crate::watermark::{Watermark, WatermarkUpdate};
@@ -17,6 +18,9 @@ pub(crate) struct Timeline {
     pub out: Watermark,
     /// Its own. For a source, the newest timestamp that it has read.
     pub now: i64,
+    /// For a step that keeps what a stray would need.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub floor: Option<Floor>,
     /// When the last of the windows that it has opened closes.
     pub all_closed_at: i64,
     /// The latest end of a window, or time of a joined record, that it has ever stored.
@@ -57,6 +61,7 @@ impl Default for Timeline {
         Timeline {
             out: Watermark::default(),
             now: -1,
+            floor: None,
             all_closed_at: -1,
             stored_until: -1,
             fired_at: -1,

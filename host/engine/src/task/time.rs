@@ -69,6 +69,7 @@ impl Task {
                             state.assume_nothing_after(clocks.time.stored_until);
                         }
                         state.look_for_cells()?;
+                        clocks.time.load_floor(&topology.plan, spec);
                     }
                 }
                 // With no store it has no time of its own, and with no partition no input.
@@ -115,7 +116,8 @@ impl Task {
         if self.paused.is_some() {
             return Ok(false);
         }
-        let is_needed = self.has_overdue()
+        let is_needed = std::mem::take(&mut self.has_new_floor)
+            || self.has_overdue()
             || self.nodes.iter().zip(self.specs()).any(|(NodeState { clocks, .. }, spec)| {
                 clocks.resting.is_some()
                     || (spec.keeps_time
@@ -259,4 +261,5 @@ fn expiry_clocks(time: &Timeline) -> [(Queue, i64); 3] {
         (Queue::ExpiryLeft, time.newest[0]),
         (Queue::ExpiryRight, time.newest[1]),
     ]
+    .map(|(queue, clock)| (queue, time.floored(clock)))
 }

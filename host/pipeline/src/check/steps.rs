@@ -80,6 +80,11 @@ fn step(
             OnError::Skip => OnLate::Skip,
             OnError::Pause | OnError::DeadLetter => OnLate::DeadLetter,
         }),
+        has_written_retention: table.ttl.is_some()
+            || table.history.is_some()
+            || takes.iter().any(|edge| edge.history.is_some())
+            || (table.window.as_ref().map(Spanned::get_ref))
+                .is_some_and(|window| window.retain.is_some()),
         clock_lag: 0,
         limits: Limits {
             memory: memory.unwrap_or(64 << 20),

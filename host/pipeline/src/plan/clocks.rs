@@ -49,8 +49,27 @@ impl Planner<'_> {
                 is_written: all().all(|source| source.quiet.is_written),
                 delays_results: false,
             };
+            self.nodes[index].floor_sources = self.floor_sources(index, &sources);
             timed_by.push(sources);
         }
+    }
+
+    /// Those of the sources that a node goes by whose strays it could still take after its clock has passed them.
+    fn floor_sources(&self, index: usize, timed_by: &BTreeSet<usize>) -> Vec<usize> {
+        let Node { work: Work::Step(step), store: Some(store), .. } = self.nodes[index] else {
+            return Vec::new();
+        };
+        let step = &self.pipeline.steps[step];
+        // What a close or a timer has emitted cannot be taken back. Files have no strays.
+        let may_fall_back = !step.has_written_retention
+            && !step.waits_for_close()
+            && matches!(step.op, Op::Aggregate | Op::Join)
+            && self.pipeline.input_order == InputOrder::Unknown;
+        let may_stray = |source: &usize| {
+            self.plan.stores[store].sources_in_place.contains(source)
+                && !self.plan.source_fits[*source].is_empty()
+        };
+        timed_by.iter().copied().filter(|source| may_fall_back && may_stray(source)).collect()
     }
 
     pub fn mark_needs(&mut self) {
@@ -75,6 +94,7 @@ impl Planner<'_> {
                     || step.join.is_some_and(|join| join.grace.is_some());
             }
             self.nodes[index].keeps_time = keeps_time;
+            self.nodes[index].floor_sources.retain(|_| keeps_time);
             for &node in feeders.iter().chain([&index]) {
                 self.nodes[node].patience.delays_results |= delays_results;
             }

@@ -87,7 +87,7 @@ impl PhysicalPlan {
     }
 
     /// Whether the source's records move the clock of a step that closes windows or fires timers, and
-    /// that would have to take a stray from another partition.
+    /// that would have to take a stray from another partition with no floor to fall back to.
     pub fn is_timed_in_place(&self, pipeline: &Pipeline, source: usize) -> bool {
         let relies_on_it = |store: usize| self.stores[store].sources_in_place.contains(&source);
         let is_timed = |step: &Step| step.window.is_some() || step.op == Op::Process;
@@ -95,8 +95,16 @@ impl PhysicalPlan {
         !self.source_fits[source].is_empty()
             && nodes.any(|node| {
                 node.store.is_some_and(relies_on_it)
+                    && matches!(node.work, Work::Step(_))
+                    && (node.floor_sources.is_empty() || node.patience.delays_results)
                     && node.work.step().is_some_and(|step| is_timed(&pipeline.steps[step]))
             })
+    }
+
+    /// Whether any step needs to know the lowest clock among the source's partitions.
+    pub fn has_floor(&self, source: usize) -> bool {
+        let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
+        nodes.any(|node| node.floor_sources.contains(&source))
     }
 
     /// What [`Homes`] calls a store.

@@ -112,6 +112,9 @@ pub struct Node {
     pub is_self_timed: bool,
     /// Whether it, or anything after it, needs event time.
     pub keeps_time: bool,
+    /// The sources whose lowest clock, over all partitions, limits what it may expire. They are those
+    /// that it reads in place and goes by, unless it emits on a close or its retention is written.
+    pub floor_sources: Vec<usize>,
     /// How long its clock waits for a silent input.
     pub patience: Patience,
     /// If it is a [`Sorter`].

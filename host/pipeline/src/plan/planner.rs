@@ -293,6 +293,7 @@ impl Planner<'_> {
             inputs,
             exits: Vec::new(),
             keeps_time: false,
+            floor_sources: Vec::new(),
             patience: Default::default(),
             sorting: None,
             gives_past_rows: false,

@@ -25,7 +25,7 @@ mod standbys;
 
 use crate::control::{Role, Share, Verdict};
 use crate::deploy::{Version, Versions};
-use crate::homes::ReadAhead;
+use crate::homes::{Floors, ReadAhead};
 use crate::job::Placement;
 use crate::log::{Generation, GroupEvent, Membership};
 use crate::mailbox::{Action, WorkerAssignment};
@@ -90,6 +90,7 @@ impl Host {
                 Service::new(&job, "standbys", Standbys::default()),
                 Service::new(&job, "reports", Reporter::default()),
                 Service::new(&job, "key checks", ReadAhead::default()),
+                Service::new(&job, "floors", Floors::default()),
                 Service::new(&job, "fencing", Fencing),
                 Service::new(&job, "maintenance", Maintenance::new(&job)),
             ],

@@ -5,9 +5,11 @@
 //! host's workers wait while it posts what was found. Then either they go on, expecting less, or
 //! the plan has changed, and every host stops its job and opens it again.
 
+mod floors;
 mod read_ahead;
 mod sampling;
 
+pub(crate) use floors::Floors;
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use sampling::find;
 

@@ -67,7 +67,8 @@ impl TaskManager {
             {
                 let partition = job.partition(topic, active.partition);
                 let checked = active.partition_group.checked_until(topic).filter(|&it| it > offset);
-                let note = progress::note(job, task, checked, std::mem::take(&mut positions));
+                let note =
+                    progress::note(job, task, topic, checked, std::mem::take(&mut positions));
                 notes.extend(note.map(|note| (partition.clone(), note)));
                 offsets.insert(partition, Position { offset, epoch: task.epoch(topic) });
             }
@@ -92,6 +93,9 @@ impl TaskManager {
         tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.close_books(tools);
         self.limit_leads(job);
+        let floors = job.floors.lock().clone();
+        let tasks = self.active_tasks.iter_mut().filter_map(|active| active.task.as_mut());
+        tasks.for_each(|task| task.follow_floors(&floors));
         self.make_room(tools)?;
         self.commit_at = job.parts.clock.elapsed() + job.topology.pipeline.commit_interval;
         Ok(noted)

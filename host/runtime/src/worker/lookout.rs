@@ -3,11 +3,11 @@
 //! Old records can take a clock hours ahead in one batch. So before a task takes any, the keys of
 //! all that its siblings' partitions have are checked: by those tasks as far as memory goes, and
 //! beyond that by `ReadAhead`. Live records are not held, since the tasks are then moments apart.
+//! A step with a floor needs none of this if no result waits for its clock, since that can fall back.
 
-use super::LIVE_MILLIS;
 use super::barrier::Barrier;
 use crate::{Job, Result};
-use wasmill_engine::{Record, event_time};
+use wasmill_engine::{LIVE_MILLIS, Record, event_time};
 use wasmill_pipeline::Inflow;
 
 /// For one partition of a source.

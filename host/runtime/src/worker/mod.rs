@@ -26,7 +26,7 @@ mod start;
 mod tails;
 mod throttle;
 
-pub(crate) use progress::{checked_in, noted_position};
+pub(crate) use progress::{checked_in, noted_clock, noted_position};
 
 use crate::control::TaskId;
 use crate::log::Writer;
@@ -43,9 +43,6 @@ use wasmill_engine::{Fault, Running, Task, backtrace_text};
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
 const WARN_INTERVAL: Duration = Duration::from_secs(10);
-
-/// Records that are stamped no longer ago than this are live, and no part of a load of old ones.
-const LIVE_MILLIS: i64 = 60_000;
 
 /// A sweep gets one part in so many of a worker's time. Committing its writes costs about as much again.
 const SWEEP_SHARE: u32 = 10;

@@ -1,13 +1,13 @@
 //! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
 //! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
-//! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, and
-//! `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+//! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
+//! for the clock of a source that has a floor, and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
 
 use super::tails::Tails;
 use crate::log::{At, GroupOffset, Offsets, Partition, Position};
 use crate::{Job, Result};
 use wasmill_engine::Task;
-use wasmill_pipeline::Leg;
+use wasmill_pipeline::{Leg, TopicId};
 
 /// Brokers take 4,096 bytes of metadata with an offset.
 const NOTED_POSITIONS_MAX: usize = 64;
@@ -37,6 +37,7 @@ pub(crate) fn noted_position(offset: &GroupOffset, changelog: &Partition) -> Opt
 pub(super) fn note(
     job: &Job,
     task: &Task,
+    topic: TopicId,
     checked_until: Option<i64>,
     positions: Vec<String>,
 ) -> Option<String> {
@@ -45,7 +46,10 @@ pub(super) fn note(
         let own = task.sorter_progress(sorter.store).filter(|it| it.held > 0)?;
         Some(format!("{}={}/{}", plan.stores[sorter.store].name, own.released, own.held))
     });
+    let source = plan.source_topics.iter().position(|&it| it == topic);
+    let clock = source.filter(|&it| plan.has_floor(it)).and_then(|_| task.input_clock(topic));
     entries
+        .chain(clock.map(|(clock, _)| format!("~{}", clock.time)))
         .chain(checked_until.map(|offset| format!("@{offset}")))
         .chain(positions)
         .reduce(|all, next| all + " " + &next)
@@ -53,8 +57,15 @@ pub(super) fn note(
 
 /// The offset before which the partition's keys have been checked.
 pub(crate) fn checked_in(offset: &GroupOffset) -> i64 {
-    let noted = offset.note.split(' ').find_map(|entry| entry.strip_prefix('@')?.parse().ok());
-    noted.unwrap_or(offset.offset)
+    noted_number(offset, '@').unwrap_or(offset.offset)
+}
+
+pub(crate) fn noted_clock(offset: &GroupOffset) -> Option<i64> {
+    noted_number(offset, '~')
+}
+
+fn noted_number(offset: &GroupOffset, mark: char) -> Option<i64> {
+    offset.note.split(' ').find_map(|entry| entry.strip_prefix(mark)?.parse().ok())
 }
 
 /// The rows that have come to each partition of a leg, and how many of them have gone on.

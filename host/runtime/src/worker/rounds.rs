@@ -1,11 +1,10 @@
 //! Decides when a sorter's round begins, and ends it once all has come that was in Kafka by then.
 
-use super::LIVE_MILLIS;
 use super::gate::Gate;
 use super::progress::Progress;
 use crate::{ErrorKind, Job, Result};
 use std::time::Duration;
-use wasmill_engine::{Holding, Position, Task};
+use wasmill_engine::{Holding, LIVE_MILLIS, Position, Task};
 use wasmill_pipeline::Sorter;
 
 /// Each round asks the brokers for offsets, so they begin no more often than this.

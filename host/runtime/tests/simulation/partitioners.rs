@@ -63,3 +63,70 @@ fn every_key_has_one_count_whichever_partitioners_come() {
         }
     }
 }
+
+const HOUR: i64 = 3_600_000;
+
+/// One key's task has been loaded until hour 18, and the other partition until hour 9. After a pause,
+/// another producer goes on with that key in the other partition. Returns all of `out`.
+fn after_an_old_stray(steps: &str, load: impl Fn(&dyn Fn(&str, i64, &str))) -> Vec<String> {
+    let world = World::new(0, 2, 2, &[format!("name = 'sim'\n[source.in]\n{steps}")]);
+    let key_in = |by_murmur: u32, by_crc: u32| {
+        let mut keys = (0..).map(|key: u32| key.to_string());
+        let places = |key: &String| [Murmur2, Crc32].map(|it| it.partition_of(key.as_bytes(), 2));
+        keys.find(|key| places(key) == [by_murmur, by_crc]).unwrap()
+    };
+    let feed = |topic: &str, key: &str, partition: u32, hour: i64, value: &str| {
+        let (key, value) = (Some(key.as_bytes()), Some(value.as_bytes()));
+        let (partition, time) = (Some(partition), hour * HOUR);
+        world
+            .log
+            .feed(topic, &Record { partition, time, key, value, ..Record::default() })
+            .unwrap();
+    };
+    let run = || {
+        for _ in 0..60 {
+            (0..2).filter(|&it| world.is_off(it)).for_each(|it| world.start(it, 0, 1));
+            world.pass(1000);
+        }
+    };
+    let (key, other) = (key_in(0, 1), key_in(1, 1));
+    world.clock.days_skipped.store(30, Relaxed);
+    feed("in", &other, 1, 9, "0");
+    load(&|topic, hour, value| feed(topic, &key, 0, hour, value));
+    run();
+    feed("in", &key, 1, 10, "\"stray\"");
+    run();
+    let mut results = Vec::new();
+    for index in 0..2 {
+        read(&world, "out", index, |it| {
+            results.push(str::from_utf8(it.value.unwrap()).unwrap().into())
+        });
+    }
+    read(&world, "sim-dead-letters", 0, |_| results.push("a dead letter".into()));
+    results
+}
+
+#[test]
+fn a_stray_that_is_in_order_counts_in_a_window_that_its_task_had_left_behind() {
+    let steps = "[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nwindow = { type = 'tumbling', size = '1h' }\n\
+        [step.all]\nop = 'aggregate'\ninput = 's'\ngroup_by = []\nbuiltin = 'sum'\nwindow = { type = 'input', grace = '0s' }\n\
+        [sink.out]\ninput = 'all'";
+    let results =
+        after_an_old_stray(steps, |feed| [10, 18].iter().for_each(|&at| feed("in", at, "1")));
+    assert!(
+        results.contains(&r#"{"start":36000000,"end":39600000,"value":2}"#.into()),
+        "{results:?}"
+    );
+    assert!(!results.contains(&"a dead letter".into()), "{results:?}");
+}
+
+#[test]
+fn a_stray_that_is_in_order_meets_a_row_that_its_task_had_left_behind() {
+    let steps = "[source.rates]\nkind = 'table'\n[step.s]\nop = 'join'\nleft = 'in'\nright = 'rates'\nbuiltin = 'pair'\n\
+        [sink.out]\ninput = 's'";
+    let results = after_an_old_stray(steps, |feed| {
+        [(8, "8"), (12, "12")].iter().for_each(|&(at, rate)| feed("rates", at, rate));
+        feed("in", 18, "1");
+    });
+    assert_eq!(results, [r#"{"left":1,"right":12}"#, r#"{"left":"stray","right":8}"#]);
+}

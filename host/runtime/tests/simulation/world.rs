@@ -245,6 +245,14 @@ impl World {
         }
     }
 
+    /// Lets about this long go by, in steps of a quarter of a second.
+    pub fn pass(&self, millis: u64) {
+        for _ in 0..millis / 250 {
+            self.clock.millis.fetch_add(200, Ordering::Relaxed);
+            self.step_every_thread();
+        }
+    }
+
     pub fn step_every_thread(&self) {
         self.clock.millis.fetch_add(50, Ordering::Relaxed);
         for process in self.processes() {

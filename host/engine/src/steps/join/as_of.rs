@@ -56,6 +56,7 @@ pub(super) fn put(cx: &mut Context, key: &[u8], row: Row) -> Result<(), Failure>
     let (table, wall, time) = (cx.step.takes[1], cx.out.now, &mut cx.stream_time.time);
     if wall - *time.unused_since.get_or_insert(wall) > UNUSED_MILLIS_MAX {
         time.newest[1] = time.newest[1].max(row.time.min(wall) - UNUSED_MILLIS_MAX);
+        time.raise_floor(row.time.min(wall) - UNUSED_MILLIS_MAX);
     }
     if row.value.is_none() {
         time.deleted_at = time.deleted_at.max(row.since());
@@ -108,9 +109,10 @@ pub(crate) fn store_gap(cx: &mut Context, gap: Row) -> Result<(), Failure> {
     time.gaps_until = time.gaps_until.max(Some(end));
     let Some(key) = gap.key else {
         // The two oldest become one, which is safe and leaves the recent ones exact.
+        let clock = time.floored(time.newest[1]);
         let spans = time.gaps_of_all.get_or_insert_default();
         let ([oldest, next, ..], is_used) =
-            (*spans, |[_, end]: [i64; 2]| end > 0 && end + history >= time.newest[1]);
+            (*spans, |[_, end]: [i64; 2]| end > 0 && end + history >= clock);
         spans.rotate_left(1);
         if is_used(oldest) {
             spans[0] = [oldest[0].min(next[0]), oldest[1].max(next[1])];
@@ -173,8 +175,8 @@ fn dated_after<'a>(cx: &Context, row: Row<'a>, newest: Row) -> Row<'a> {
 }
 
 fn keep_old(cx: &mut Context, prefix: &[u8], old: Row, newer: Row) -> Result<(), Failure> {
-    let due = newer.since() + HISTORY_MILLIS;
-    if due <= cx.stream_time.time.newest[1] {
+    let (due, time) = (newer.since() + HISTORY_MILLIS, &cx.stream_time.time);
+    if due <= time.floored(time.newest[1]) {
         return Ok(());
     }
     let id = cx.state.load(&key_at(prefix, old.since()))?;
