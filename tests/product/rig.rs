@@ -216,7 +216,7 @@ impl Rig {
         restarts: Option<fn(Arc<MemoryStore>) -> Arc<MemoryStore>>,
     ) -> Vec<Emission> {
         let pipeline = &self.topology.pipeline;
-        let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: true };
+        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: true };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let sources = pipeline.sources.iter().map(|source| (&*source.topic, TopicRole::Source));
         for (name, role) in sources.chain([("out", TopicRole::Sink)]) {
@@ -233,7 +233,6 @@ impl Rig {
                 threads_max: 1,
                 skips_removed_input: false,
                 accepts_loss: false,
-                is_on_files: true,
                 cluster: None,
             };
             let job = Job::open(
@@ -246,17 +245,16 @@ impl Rig {
                 .iter()
                 .enumerate()
                 .for_each(|(index, step)| job.adopt(index, candidate(step), false).unwrap());
-            let (mut host, mut worker) =
-                (Host::join(job.clone()).unwrap(), Worker::new(job.clone(), 0));
+            let mut driver = Driver::start(job.clone()).unwrap();
             while !job.is_ready() {
-                host.step(Duration::ZERO).and(worker.step(Duration::ZERO)).unwrap();
+                driver.step().unwrap();
             }
             for input in part {
                 log.feed(&pipeline.sources[input.0].topic, &record(input)).unwrap();
-                while host.follow_globals().unwrap() || worker.work(Duration::ZERO).unwrap() {}
+                while driver.work().unwrap() {}
             }
-            worker.commit().unwrap();
-            assert_eq!(worker.paused(), None);
+            driver.commit().unwrap();
+            assert_eq!(driver.paused(), None);
             store = restarts.map_or(store.clone(), |next| next(store));
         }
         let (mut reader, mut output) = (log.reader().unwrap(), [Records::default()]);

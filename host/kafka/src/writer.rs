@@ -8,13 +8,13 @@ use crate::{OFFSET_MARK, Settings, ffi, partition_list};
 use rdkafka::Offset;
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
-use rdkafka::error::{KafkaError, KafkaResult};
+use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{Producer as _, PurgeConfig};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records, Topology};
 use wasmill_pipeline::{Guarantee, TopicRole};
-use wasmill_runtime::log::{Generation, Notes, Positions, Receipt, Writer};
+use wasmill_runtime::log::{Fence, Generation, Notes, Positions, Receipt, Writer};
 use wasmill_runtime::{Error, Result};
 
 const ATTEMPTS_MAX: usize = 2;
@@ -102,7 +102,7 @@ impl KafkaWriter {
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()> {
+    ) -> Result<Fence> {
         let token = generation.token.clone().downcast::<Token>().ok();
         // With no offsets librdkafka sends nothing, and the commit would not be fenced.
         let token = token
@@ -120,14 +120,35 @@ impl KafkaWriter {
         }
         if !self.transactional {
             self.offsets = Some((list, token.member.clone()));
-            return Ok(());
+            return Ok(Fence::Held);
         }
         self.begin()?;
         // It does not keep to its timeout while a coordinator is away.
         let client = self.producer.client.clone();
-        within(STALL_MAX, "commit a transaction", move || {
-            insist(|| client.send_offsets_to_transaction(&list, &token.metadata, DEADLINE))
-        })
+        let outcome = within(STALL_MAX, "commit a transaction", move || {
+            Ok(insist(|| client.send_offsets_to_transaction(&list, &token.metadata, DEADLINE)))
+        })?;
+        match outcome {
+            Err(error) if error.rdkafka_error_code() == Some(Code::IllegalGeneration) => {
+                self.abort(DEADLINE).map_err(failed_to("abort a transaction"))?;
+                Ok(Fence::Superseded)
+            }
+            outcome => outcome.map(|()| Fence::Held).map_err(failed_to("commit a transaction")),
+        }
+    }
+
+    fn abort(&mut self, deadline: Duration) -> KafkaResult<()> {
+        let producer = &self.producer.client;
+        if !std::mem::take(&mut self.in_transaction) {
+            return Ok(());
+        }
+        producer.purge(PurgeConfig::default().queue().non_blocking());
+        // An abort waits for delivery reports, but does not serve them.
+        let began = Instant::now();
+        while producer.in_flight_count() > 0 && began.elapsed() < deadline {
+            self.producer.serve_or_pause();
+        }
+        producer.abort_transaction(deadline)
     }
 
     fn try_commit(&mut self) -> Result<Receipt> {
@@ -137,12 +158,11 @@ impl KafkaWriter {
             Some((list, member)) => ffi::commit(member.client(), &list, STALL_MAX)
                 .map_err(|code| classify("commit offsets", code))?,
             None if !self.transactional => {}
-            None => insist(|| producer.commit_transaction(DEADLINE))?,
+            None => insist(|| producer.commit_transaction(DEADLINE))
+                .map_err(failed_to("commit a transaction"))?,
         }
         self.in_transaction = false;
-        Ok(Receipt {
-            changelog_ends: std::mem::take(&mut producer.context().changelog_ends.lock()),
-        })
+        Ok(Receipt::of_commit(std::mem::take(&mut producer.context().changelog_ends.lock())))
     }
 }
 
@@ -162,14 +182,14 @@ pub(crate) fn fence(settings: &Settings, ids: &[String]) -> Result<()> {
 }
 
 /// A call that timed out may have succeeded; repeating it finds out.
-fn insist(call: impl Fn() -> KafkaResult<()>) -> Result<()> {
+fn insist(call: impl Fn() -> KafkaResult<()>) -> KafkaResult<()> {
     let mut outcome = call();
     for _ in 1..ATTEMPTS_MAX {
         if matches!(&outcome, Err(KafkaError::Transaction(error)) if error.is_retriable()) {
             outcome = call();
         }
     }
-    outcome.map_err(failed_to("commit a transaction"))
+    outcome
 }
 
 impl Writer for KafkaWriter {
@@ -189,7 +209,7 @@ impl Writer for KafkaWriter {
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()> {
+    ) -> Result<Fence> {
         self.try_send_offsets(offsets, notes, generation).map_err(or_restart)
     }
 
@@ -201,17 +221,7 @@ impl Writer for KafkaWriter {
 impl Drop for KafkaWriter {
     /// A courtesy to readers, who would wait for the timeout. Correctness does not rest on it.
     fn drop(&mut self) {
-        let producer = &self.producer.client;
-        if !self.in_transaction {
-            return;
-        }
-        producer.purge(PurgeConfig::default().queue().non_blocking());
-        // An abort waits for delivery reports, but does not serve them.
-        let began = Instant::now();
-        while producer.in_flight_count() > 0 && began.elapsed() < COURTESY_DEADLINE {
-            self.producer.serve_or_pause();
-        }
-        if let Err(error) = producer.abort_transaction(COURTESY_DEADLINE) {
+        if let Err(error) = self.abort(COURTESY_DEADLINE) {
             tracing::debug!("cannot abort the transaction: {error}");
         }
     }

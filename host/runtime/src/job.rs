@@ -3,7 +3,7 @@
 use crate::control::{Contact, Control, Replays, Share, Subscription, TaskId};
 use crate::deploy::Versions;
 use crate::homes::Fits;
-use crate::log::{Offsets, Partition, TopicInfo};
+use crate::log::{Capabilities, Offsets, Partition, TopicInfo};
 use crate::mailbox::Mailbox;
 use crate::storage::store_partition::{self, StorePartition};
 use crate::topics::watch::Watch;
@@ -30,8 +30,6 @@ pub struct Parts {
     pub skips_removed_input: bool,
     /// Go on from what is left, where a partition has been truncated.
     pub accepts_loss: bool,
-    /// The log is embedded: on the same disk as the store, and fed in the order to be kept.
-    pub is_on_files: bool,
     /// Nothing for a host that is always alone.
     pub cluster: Option<Cluster>,
 }
@@ -48,11 +46,14 @@ pub struct Cluster {
 pub(crate) struct Placement {
     pub generation: i32,
     pub share: Share,
+    /// The same allocation as in the placement before, if the host follows the same tasks.
+    pub followed: Arc<[TaskId]>,
 }
 
 pub struct Job {
     pub topology: Arc<Topology>,
     pub(crate) parts: Parts,
+    pub(crate) capabilities: Capabilities,
     /// By topic: where a reset has put a source's start.
     pub(crate) starts: BTreeMap<String, i64>,
     pub(crate) imported_offsets: Offsets,
@@ -65,8 +66,9 @@ pub struct Job {
     /// By step.
     pub(crate) versions: Vec<Versions>,
     pub(crate) mailboxes: Vec<Mailbox>,
-    /// Nothing while the group rebalances.
+    /// It lasts through a rebalance, unless the group has gone on without this host.
     pub(crate) placement: Mutex<Option<Arc<Placement>>>,
+    pub(crate) is_rebalancing: AtomicBool,
     /// When each followed task's copy was last known to be complete.
     pub(crate) copies: Mutex<BTreeMap<TaskId, Option<Duration>>>,
     /// Held while a standby writes its stores, and while its tasks are taken back.
@@ -124,8 +126,10 @@ impl Job {
             mailboxes: (0..parts.threads_max.clamp(1, tasks))
                 .map(|_| Mailbox::new(parts.store.clone()))
                 .collect(),
+            capabilities: parts.log.capabilities(),
             parts,
             placement: Mutex::new(None),
+            is_rebalancing: AtomicBool::new(false),
             copies: Mutex::default(),
             standby_writes: Mutex::default(),
             next_subscription: Mutex::default(),
@@ -164,6 +168,25 @@ impl Job {
 
     pub(crate) fn placement(&self) -> Option<Arc<Placement>> {
         self.placement.lock().clone()
+    }
+
+    /// Nothing while the group rebalances.
+    pub(crate) fn settled_placement(&self) -> Option<Arc<Placement>> {
+        self.placement().filter(|_| !self.is_rebalancing.load(Ordering::Acquire))
+    }
+
+    pub(crate) fn new_ticket(&self) -> u64 {
+        self.ids_given.fetch_add(1, Ordering::Relaxed)
+    }
+
+    pub(crate) fn inputs_of(&self, (stage, index): TaskId) -> impl Iterator<Item = Partition> {
+        self.topology.plan.inputs_of(stage, index).map(move |topic| self.partition(topic, index))
+    }
+
+    pub(crate) fn changelogs_of(&self, (stage, index): TaskId) -> impl Iterator<Item = Partition> {
+        let plan = &self.topology.plan;
+        let stores = plan.stores_of(stage, index).into_iter();
+        stores.map(move |store| self.partition(plan.stores[store].changelog, index))
     }
 
     pub(crate) fn writer_id(&self, host: &str, worker: usize) -> String {

@@ -9,6 +9,7 @@ mod cluster;
 mod control;
 mod coordinator;
 mod deploy;
+mod driver;
 pub mod embedded;
 mod error;
 mod homes;
@@ -34,6 +35,7 @@ pub use deploy::{
     COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Difference, History, Manner,
     ShadowRunner, ShadowStatus, Takeover, VersionStatus,
 };
+pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
 pub use job::{Cluster, Job, Parts};
 pub use log::Log;

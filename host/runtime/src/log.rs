@@ -105,8 +105,24 @@ pub struct Member {
     pub host: Option<String>,
 }
 
+/// What differs between logs, beyond their speed. The default is what holds on Kafka.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Capabilities {
+    /// Its owner feeds it input in the order in which that is to be taken, each record to the partition
+    /// that the plan expects. The owner also knows where the input ends, which a silence cannot tell.
+    pub is_fed_in_order: bool,
+    /// A repartition record can be read before its transaction has committed.
+    pub shows_open_transactions: bool,
+    /// It keeps no input that has been read, and it shares a disk with the local store.
+    pub is_local: bool,
+}
+
 /// Every call has a deadline, past which it answers `Retry`.
 pub trait Log: Send + Sync {
+    fn capabilities(&self) -> Capabilities {
+        Capabilities::default()
+    }
+
     /// Of these topics, those that exist.
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>>;
 
@@ -222,24 +238,43 @@ pub trait Writer: Send {
     /// Waits until the log has all that was sent.
     fn flush(&mut self) -> Result<()>;
 
-    /// Adds offsets to the transaction, unless `generation` has been superseded. From then on
-    /// they are pending, and hold up whoever would start from them.
+    /// Adds offsets to the transaction, unless `generation` has been superseded.
     fn send_offsets(
         &mut self,
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()>;
+    ) -> Result<Fence>;
 
     /// A task calls it after `send_offsets`. After an error, it may or may not have committed.
     fn commit(&mut self) -> Result<Receipt>;
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[must_use]
+pub enum Fence {
+    /// The offsets are pending, and hold up whoever would start from them.
+    Held,
+    /// The generation is over. The transaction has been aborted, and the writer can begin another.
+    Superseded,
+}
+
 /// Proof of a commit. Committed state can be written only with one.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 pub struct Receipt {
-    /// For each changelog partition written, the offset after its last record.
-    pub changelog_ends: BTreeMap<(TopicId, u32), i64>,
+    changelog_ends: BTreeMap<(TopicId, u32), i64>,
+}
+
+impl Receipt {
+    /// For a [`Writer`] that has committed, with the offset after its last record in each changelog partition.
+    pub fn of_commit(changelog_ends: BTreeMap<(TopicId, u32), i64>) -> Receipt {
+        Receipt { changelog_ends }
+    }
+
+    pub fn end_of(&self, changelog: TopicId, partition: u32) -> Result<i64> {
+        let end = self.changelog_ends.get(&(changelog, partition)).copied();
+        end.ok_or_else(|| Error::restart("the log did not say where a changelog ends"))
+    }
 }
 
 /// One member's place in one generation of the group.

@@ -11,6 +11,11 @@ const RETRY_DELAY: Duration = Duration::from_millis(250);
 pub(crate) trait Work: Send {
     /// Returns whether it has done anything, or has waited.
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool>;
+
+    /// Whether it applies input that running tasks read.
+    fn feeds_tasks(&self) -> bool {
+        false
+    }
 }
 
 /// A step function. Its waits for the log hold up nothing else, if it has a thread of its own.
@@ -27,6 +32,10 @@ impl Service {
 
     pub fn name(&self) -> &'static str {
         self.waiting.name
+    }
+
+    pub(crate) fn feeds_tasks(&self) -> bool {
+        self.work.feeds_tasks()
     }
 
     /// Waits up to `wait` for news. It recovers from what it can; an error is final.

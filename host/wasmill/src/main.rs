@@ -20,7 +20,7 @@ use cli::{Cli, Command};
 
 fn main() {
     let cli = Cli::parse();
-    let is_service = matches!(&cli.command, Command::Run(run) if !run.is_on_files());
+    let is_service = matches!(&cli.command, Command::Run(run) if !run.reads_files());
     logging::start(cli.verbose, cli.log_format, is_service);
     let outcome = match cli.command {
         Command::Run(arguments) => run::run(&arguments),

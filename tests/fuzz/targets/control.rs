@@ -30,7 +30,7 @@ impl Loader for Outside {
 /// Each line is a key, and after a space its value.
 fn run(lines: &str) -> Result<()> {
     let (pipeline, outside) = (wasmill_fuzz::pipeline(0), Arc::new(Outside::default()));
-    let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: false };
+    let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: false };
     let log: Arc<dyn Log> = Arc::new(EmbeddedLog::open(Arc::new(MemoryStore::default()), options)?);
     ["a", "t", "out"].iter().try_for_each(|&name| {
         log.create(&Topic { name: name.into(), role: TopicRole::Source, partitions: 2 })
@@ -52,7 +52,6 @@ fn run(lines: &str) -> Result<()> {
         threads_max: 1,
         skips_removed_input: false,
         accepts_loss: false,
-        is_on_files: false,
         cluster: None,
     };
     let job = Job::open(validation, parts)?;

@@ -35,7 +35,7 @@ fn import(pipeline: &Pipeline, program: &dyn Program, entries: &Entries) {
 fn reopen_archive(entries: &Entries) -> Result<()> {
     let store = Arc::new(MemoryStore::default());
     let open = || {
-        let options = Options { keeps_changelogs: true, is_lasting: true, has_one_worker: true };
+        let options = Options { keeps_changelogs: true, is_lasting: true, is_fed: true };
         EmbeddedLog::open(store.clone(), options)
     };
     let log = open()?;

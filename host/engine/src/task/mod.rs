@@ -341,6 +341,7 @@ impl Task {
             .iter()
             .any(|input_partition| input_partition.position != input_partition.stored_position)
             || self.states.iter().any(|(_, state)| state.is_dirty())
+            || !self.outbox.is_empty()
             || self.has_time_to_store()
     }
 
@@ -374,7 +375,8 @@ impl Task {
     }
 
     pub fn uncommitted_bytes(&self) -> usize {
-        self.states.iter().map(|(_, state)| state.uncommitted_bytes()).sum()
+        self.states.iter().map(|(_, state)| state.uncommitted_bytes()).sum::<usize>()
+            + self.outbox.bytes()
     }
 
     /// Call right after a commit, once the committed state that it reads has every change.

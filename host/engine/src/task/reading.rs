@@ -206,6 +206,9 @@ fn read_repartitioned(
         let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
         take_row(node, clocks, state, row, clock.map(|(from, _)| from), out)?;
     }
+    if let Some(doubt) = clock.and_then(|(from, _)| clocks.unconfirmed.get_mut(from as usize)) {
+        *doubt = false;
+    }
     let sender =
         clock.and_then(|(from, clock)| Some((clocks.upstream.get_mut(from as usize)?, clock)));
     let Some((known, clock)) = sender else { return Ok(Read::Stays) };

@@ -19,7 +19,37 @@ pub struct Silence {
 }
 
 impl Task {
-    /// Call when every task of the job starts anew. Input may have come since one was quiet, so
+    /// Call before the group can go on to its next generation.
+    pub fn begin_rebalance(&mut self) {
+        for NodeState { clocks, .. } in &mut self.nodes {
+            clocks.unconfirmed = vec![true; clocks.upstream.len()];
+        }
+    }
+
+    /// For a task that has stayed. A sender that `has_moved`, by its stage and partition, may be restoring
+    /// while input comes, so it holds the clock until it has spoken. Readers that have moved need to hear
+    /// this task's clocks again.
+    pub fn end_rebalance(&mut self, has_moved: impl Fn(usize, u32) -> bool) {
+        let (plan, mut has_forgotten) = (&self.topology.plan, false);
+        for (node, spec) in self.nodes.iter_mut().zip(&plan.stages[self.stage].nodes) {
+            node.announced = Watermark::default();
+            let Some(stage) = spec.topic.and_then(|topic| plan.writer_of(topic)) else { continue };
+            let unconfirmed = std::mem::take(&mut node.clocks.unconfirmed);
+            for ((clock, doubt), partition) in
+                node.clocks.upstream.iter_mut().zip(unconfirmed).zip(0..)
+            {
+                if clock.quiet && doubt && has_moved(stage, partition) {
+                    (clock.quiet, has_forgotten) = (false, true);
+                }
+            }
+        }
+        if has_forgotten && self.paused.is_none() {
+            self.hold_clocks();
+            self.release_clocks();
+        }
+    }
+
+    /// For a task that has come to this worker. Input may have come since a sender was quiet, so
     /// each holds the clock again until it has said so afresh.
     pub fn forget_quiet(&mut self) {
         for node in &mut self.nodes {

@@ -24,6 +24,9 @@ pub(super) struct Clocks {
     /// Of `upstream`, or of a node's several inputs.
     #[serde(skip)]
     pub combiner: WatermarkCombiner,
+    /// By sender, in a rebalance: whether it has said nothing since that began.
+    #[serde(skip)]
+    pub unconfirmed: Vec<bool>,
     /// For a reader with nothing to read: its clock from the next pass on.
     #[serde(skip)]
     pub resting: Option<Watermark>,

@@ -252,7 +252,10 @@ impl Job {
                 && assignment.shares.iter().any(|latest| latest.member == share.member)
         };
         if !metadata.last_assignment().is_some_and(is_ours) {
-            return Err(unavailable(step, first, "has moved"));
+            let unmoved = metadata.unmoved_since(placement.generation, &share.member);
+            if let Some(&moved) = owned.iter().find(|&&it| !unmoved.contains(&(stage, it))) {
+                return Err(unavailable(step, moved, "has moved"));
+            }
         }
         drop(metadata);
         let mut mailboxes = self.mailboxes.iter();

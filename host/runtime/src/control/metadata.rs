@@ -3,7 +3,7 @@
 
 use super::history::VersionHistory;
 use super::messages::{Build, Entry, Message, Posting, Unreadable};
-use super::{Assignment, Share, Subscription};
+use super::{Assignment, Share, Subscription, TaskId};
 use crate::log::{Generation, Offsets, Partition};
 use crate::roster::Roster;
 use std::collections::{BTreeMap, BTreeSet};
@@ -173,6 +173,24 @@ impl ClusterMetadata {
 
     pub fn last_assignment(&self) -> Option<&Assignment> {
         self.assignments.iter().rfind(|posted| !posted.void).map(|posted| &posted.assignment)
+    }
+
+    /// The tasks that have had the same owner in every assignment since the one that this member had
+    /// in this generation. Nobody else can have committed for them.
+    pub fn unmoved_since(&self, generation: i32, member: &str) -> BTreeSet<TaskId> {
+        let posted = self.assignments.iter().filter(|posted| !posted.void);
+        let is_first = |it: &Assignment| {
+            it.generation == generation && it.shares.iter().any(|share| share.member == member)
+        };
+        let since = posted.map(|posted| &posted.assignment).skip_while(|it| !is_first(it));
+        let owners = since.map(|assignment| -> BTreeSet<_> {
+            let shares = assignment.shares.iter();
+            let tasks =
+                shares.flat_map(|share| share.tasks.iter().map(move |it| (*it, &share.member)));
+            tasks.map(|(task, member)| (task, member, &assignment.topology)).collect()
+        });
+        let unmoved = owners.reduce(|before, after| &before & &after).unwrap_or_default();
+        unmoved.into_iter().map(|(task, ..)| task).collect()
     }
 
     pub fn verdict(&self, generation: &Generation) -> Verdict<'_> {

@@ -21,7 +21,7 @@ impl Cleanup {
         let now = job.parts.clock.elapsed();
         // A host that waits for its topology to run will need what it has.
         let placement = job
-            .placement()
+            .settled_placement()
             .filter(|placement| now >= self.at && placement.share.role == Role::Working);
         let Some((cluster, placement)) = job.parts.cluster.as_ref().zip(placement) else {
             return Ok(false);

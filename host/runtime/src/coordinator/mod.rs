@@ -5,32 +5,35 @@
 //! one holds up the new owner's start.
 //!
 //! The driver calls [`Host::join`] once, and then [`Host::step`] until that says `Stopped`. A step
-//! never waits for the log. All that does is a [`Service`], which the driver takes with
-//! [`Host::take_services`] and steps on a thread of its own.
+//! never waits for the log. All that does is one of the [`Service`]s that `join` returns, and the driver
+//! steps those too.
 //!
-//! A rebalance goes through the [`Phase`]s in this order:
+//! A rebalance goes through the [`Phase`]s in this order, while the tasks run on:
 //!
-//! 1. `Releasing`: every worker is told to commit and give up its tasks. The group is answered only
-//!    once all have applied that command.
+//! 1. `Warning`: every worker is told that its generation may end at any moment. The group is answered
+//!    only once all have applied that command.
 //! 2. `Joining`: the group forms its next generation.
 //! 3. `Assigning`: the assignor posts an assignment to the control topic, and each host waits for it.
-//! 4. `Working`: the host deals its share of the tasks out to its workers' mailboxes.
+//! 4. `Releasing`: every worker gets the new generation, with those of its tasks that stay.
+//! 5. `Working`: once all have let go of the others, the workers get the tasks that are new to them.
 
 mod assigning;
 mod cleanup;
+mod dealing;
 mod maintenance;
 mod presence;
 mod reporter;
 mod standbys;
 
-use crate::control::{Role, Share, Verdict};
+use crate::control::{Role, Share, TaskId, Verdict};
 use crate::deploy::{Version, Versions};
 use crate::homes::{Floors, ReadAhead};
 use crate::job::Placement;
 use crate::log::{Generation, GroupEvent, Membership};
-use crate::mailbox::{Action, WorkerAssignment};
+use crate::mailbox::{Action, Command, WorkerAssignment};
 use crate::service::Waiting;
 use crate::storage::globals::Globals;
+use crate::storage::updater::StateUpdater;
 use crate::{Activity, Job, Result, Service};
 use assigning::Assigning;
 use cleanup::Cleanup;
@@ -38,10 +41,13 @@ use maintenance::{Fencing, Maintenance};
 use presence::{Presence, Wish};
 use reporter::Reporter;
 use standbys::Standbys;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 const ASSIGNMENT_WAIT_MAX: Duration = Duration::from_secs(5);
+const HASTY_WAIT: Duration = Duration::from_millis(2);
 
 pub struct Host {
     job: Arc<Job>,
@@ -52,23 +58,27 @@ pub struct Host {
     presence: Presence,
     cleanup: Cleanup,
     waiting: Waiting,
-    /// Those that it steps itself.
-    globals: Option<Service>,
-    services: Vec<Service>,
+    /// By worker: the tasks that it has been given.
+    hands: Vec<BTreeSet<TaskId>>,
 }
 
 enum Phase {
+    Warning,
     Joining,
     Assigning {
         generation: Generation,
         since: Duration,
     },
+    Releasing {
+        generation: Generation,
+        share: Share,
+        hands: Vec<BTreeSet<TaskId>>,
+        unmoved: Arc<BTreeSet<TaskId>>,
+    },
     Working {
         /// For a rebalance.
         has_asked: bool,
     },
-    /// No task is given out again before every worker has let go of its old ones.
-    Releasing,
     Stopping,
 }
 
@@ -80,25 +90,29 @@ impl Drop for Host {
 }
 
 impl Host {
-    pub fn join(job: Arc<Job>) -> Result<Host> {
+    pub fn join(job: Arc<Job>) -> Result<(Host, Vec<Service>)> {
         job.refuse_unfinished_import()?;
+        let globals = Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it));
+        let others = [
+            Service::new(&job, "planning", Assigning),
+            Service::new(&job, "standbys", Standbys::default()),
+            Service::new(&job, "reports", Reporter::default()),
+            Service::new(&job, "key checks", ReadAhead::default()),
+            Service::new(&job, "floors", Floors::default()),
+            Service::new(&job, "fencing", Fencing),
+            Service::new(&job, "maintenance", Maintenance::new(&job)),
+        ];
+        let updaters =
+            (0..job.workers()).map(|it| Service::new(&job, "restores", StateUpdater::new(it)));
+        let services = globals.into_iter().chain(others).chain(updaters).collect();
         let mut host = Host {
             membership: None,
-            globals: Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it)),
-            services: vec![
-                Service::new(&job, "planning", Assigning),
-                Service::new(&job, "standbys", Standbys::default()),
-                Service::new(&job, "reports", Reporter::default()),
-                Service::new(&job, "key checks", ReadAhead::default()),
-                Service::new(&job, "floors", Floors::default()),
-                Service::new(&job, "fencing", Fencing),
-                Service::new(&job, "maintenance", Maintenance::new(&job)),
-            ],
             phase: Phase::Joining,
             versions: Vec::new(),
             presence: Presence::new(&job)?,
             cleanup: Cleanup::default(),
             waiting: Waiting::new("membership"),
+            hands: vec![BTreeSet::new(); job.workers()],
             job: job.clone(),
         };
         (0..job.versions.len()).try_for_each(|step| job.follow_history(step).map(drop))?;
@@ -106,12 +120,7 @@ impl Host {
         host.presence.update(&job);
         reporter::post_subscription(&job)?;
         host.membership = Some(job.parts.log.join(&job.topology, &job.parts.host)?);
-        Ok(host)
-    }
-
-    /// Hands over its services, for a caller that has a thread for each. Else it steps them itself.
-    pub fn take_services(&mut self) -> Vec<Service> {
-        self.globals.take().into_iter().chain(self.services.drain(..)).collect()
+        Ok((host, services))
     }
 
     pub fn stop(&self) {
@@ -121,11 +130,7 @@ impl Host {
     /// Waits up to `wait` for news. After an error, stop and step on until `Stopped`.
     pub fn step(&mut self, wait: Duration) -> Result<Activity> {
         let outcome = self.try_step(wait);
-        let activity = self.waiting.absorb(&self.job, outcome)?;
-        for service in self.globals.iter_mut().chain(&mut self.services) {
-            service.step(Duration::ZERO)?;
-        }
-        Ok(activity.unwrap_or(Activity::Idle))
+        Ok(self.waiting.absorb(&self.job, outcome)?.unwrap_or(Activity::Idle))
     }
 
     fn try_step(&mut self, wait: Duration) -> Result<Activity> {
@@ -136,33 +141,48 @@ impl Host {
         let Some(membership) = &mut self.membership else {
             return Ok(Activity::Stopped);
         };
+        let mut wait = wait;
         match self.phase {
-            Phase::Stopping | Phase::Releasing if !all_applied => return Ok(Activity::Idle),
+            Phase::Stopping | Phase::Warning | Phase::Releasing { .. } if !all_applied => {
+                return Ok(Activity::Idle);
+            }
             Phase::Stopping => {
                 self.membership = None;
                 return Ok(Activity::Stopped);
             }
-            Phase::Releasing => {
+            Phase::Warning => {
                 membership.acknowledge()?;
                 self.phase = Phase::Joining;
+                return Ok(Activity::Busy);
+            }
+            Phase::Releasing { .. } => {
+                self.give_out();
+                return Ok(Activity::Busy);
+            }
+            // Tasks cannot commit from the end of their generation until the next assignment.
+            Phase::Joining | Phase::Assigning { .. } if self.has_tasks() => {
+                wait = wait.min(HASTY_WAIT)
             }
             _ => {}
         }
-        match membership.poll(wait)? {
+        match self.membership.as_mut().map_or(Ok(None), |membership| membership.poll(wait))? {
             Some(GroupEvent::Assigned(generation)) => {
                 let since = self.job.parts.clock.elapsed();
                 *self.job.to_assign.lock() = generation.is_assignor.then_some(generation.number);
                 self.phase = Phase::Assigning { generation, since };
             }
-            Some(GroupEvent::Revoked) => self.take_tasks_back(Action::Release, Phase::Releasing),
+            Some(GroupEvent::Revoked) => self.enter(Phase::Warning, |_| {}),
             Some(GroupEvent::Lost) => {
-                self.take_tasks_back(Action::Abort, Phase::Releasing);
+                self.take_tasks_back(Action::Abort, Phase::Warning);
                 self.presence.cool();
             }
             None => {}
         }
         self.job.control.poll()?;
-        self.pass_on_versions();
+        // A version changes between two commits, and in a rebalance the first of those may have to wait.
+        if matches!(self.phase, Phase::Working { .. }) || !self.has_tasks() {
+            self.pass_on_versions();
+        }
         self.follow_assignment()?;
         self.follow_presence()?;
         if self.cleanup.carry_out(&self.job)? {
@@ -171,23 +191,41 @@ impl Host {
         Ok(Activity::Busy)
     }
 
-    /// If it has its services: applies what has come for the global tables, and returns whether anything had.
-    pub fn follow_globals(&mut self) -> Result<bool> {
-        let activity = self.globals.as_mut().map(|globals| globals.step(Duration::ZERO));
-        Ok(activity.transpose()? == Some(Activity::Busy))
+    fn has_tasks(&self) -> bool {
+        self.hands.iter().any(|hand| !hand.is_empty())
     }
 
-    fn take_tasks_back(&mut self, action: Action, phase: Phase) {
-        // From here on no standby writes a store, which a worker may be given next.
-        let standby_writes = self.job.standby_writes.lock();
-        *self.job.placement.lock() = None;
-        drop(standby_writes);
+    /// Leaves the generation that it is in, and has `change` add to each worker's command.
+    fn enter(&mut self, phase: Phase, change: impl Fn(&mut Command)) {
+        self.job.is_rebalancing.store(true, Ordering::Release);
         *self.job.to_assign.lock() = None;
         *self.job.to_enter.lock() = None;
         for mailbox in &self.job.mailboxes {
-            mailbox.send_command(|command| command.action = action.clone());
+            mailbox.send_command(|command| {
+                command.is_rebalancing = true;
+                change(command);
+            });
         }
         self.phase = phase;
+    }
+
+    fn take_tasks_back(&mut self, action: Action, phase: Phase) {
+        self.place(None);
+        self.hands.iter_mut().for_each(BTreeSet::clear);
+        self.enter(phase, |command| command.action = action.clone());
+    }
+
+    /// Once it returns, no standby writes the stores of a task that the host no longer follows.
+    fn place(&self, placement: Option<Placement>) {
+        let job = &self.job;
+        let _standby_writes = job.standby_writes.lock();
+        let followed = |it: &Placement| it.followed.clone();
+        if let Some(tasks) = placement.as_ref().map(followed)
+            && !job.placement().is_some_and(|old| Arc::ptr_eq(&old.followed, &tasks))
+        {
+            *job.copies.lock() = tasks.iter().map(|&task| (task, None)).collect();
+        }
+        *job.placement.lock() = placement.map(Arc::new);
     }
 
     fn pass_on_versions(&mut self) {
@@ -231,10 +269,13 @@ impl Host {
                 let (generation, share) = (generation.clone(), share.clone());
                 let is_ready = !matches!(share.role, Role::Working | Role::Leaving)
                     || job.is_in_roster(&metadata);
+                let unmoved = job
+                    .placement()
+                    .map(|last| metadata.unmoved_since(last.generation, &last.share.member));
                 drop(metadata);
                 *job.to_enter.lock() = (!is_ready).then_some(generation.number);
                 if is_ready {
-                    self.take_up(generation, share);
+                    self.release(generation, share, unmoved.unwrap_or_default().into());
                 }
             }
             Verdict::Unassigned if job.parts.clock.elapsed() - *since < ASSIGNMENT_WAIT_MAX => {}
@@ -248,21 +289,48 @@ impl Host {
         Ok(())
     }
 
-    fn take_up(&mut self, generation: Generation, share: Share) {
-        let job = &self.job;
+    /// Lets the tasks that stay commit again, and has the workers close the others.
+    fn release(&mut self, generation: Generation, share: Share, unmoved: Arc<BTreeSet<TaskId>>) {
         if share.role == Role::Waiting {
             tracing::warn!(
                 "more hosts run this pipeline with another guarantee, sources, steps or sinks; this one waits until most have its file"
             );
         }
-        *job.copies.lock() = share.followed().map(|task| (task, None)).collect();
-        for (index, mailbox) in job.mailboxes.iter().enumerate() {
-            let tasks = share.tasks.iter().copied().skip(index).step_by(job.mailboxes.len());
-            let own = WorkerAssignment { generation: generation.clone(), tasks: tasks.collect() };
-            mailbox.send_command(|command| command.action = Action::Run(own.into()));
+        let hands = dealing::deal(&share.tasks, &self.hands);
+        let kept = self.hands.iter().zip(&hands).map(|(old, new)| &(old & new) & &*unmoved);
+        self.send_hands(&generation, kept.collect(), &unmoved);
+        self.phase = Phase::Releasing { generation, share, hands, unmoved };
+    }
+
+    fn give_out(&mut self) {
+        let phase = std::mem::replace(&mut self.phase, Phase::Working { has_asked: false });
+        let Phase::Releasing { generation, share, hands, unmoved } = phase else { return };
+        let followed: Arc<[_]> = share.followed().collect::<BTreeSet<_>>().into_iter().collect();
+        let before = self.job.placement().map(|it| it.followed.clone());
+        let followed = before.filter(|before| *before == followed).unwrap_or(followed);
+        self.place(Some(Placement { generation: generation.number, share, followed }));
+        self.pass_on_versions();
+        self.send_hands(&generation, hands, &unmoved);
+        self.job.is_rebalancing.store(false, Ordering::Release);
+    }
+
+    fn send_hands(
+        &mut self,
+        generation: &Generation,
+        hands: Vec<BTreeSet<TaskId>>,
+        unmoved: &Arc<BTreeSet<TaskId>>,
+    ) {
+        for (mailbox, tasks) in self.job.mailboxes.iter().zip(hands.iter().cloned()) {
+            let own = WorkerAssignment {
+                generation: generation.clone(),
+                tasks,
+                unmoved: unmoved.clone(),
+            };
+            mailbox.send_command(|command| {
+                (command.action, command.is_rebalancing) = (Action::Run(own.into()), false);
+            });
         }
-        *job.placement.lock() = Some(Arc::new(Placement { generation: generation.number, share }));
-        self.phase = Phase::Working { has_asked: false };
+        self.hands = hands;
     }
 
     fn follow_presence(&mut self) -> Result<()> {

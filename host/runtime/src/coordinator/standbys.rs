@@ -1,7 +1,6 @@
-//! Follows the changelogs of tasks that run elsewhere, from one assignment until the next rebalance.
+//! Follows the changelogs of tasks that run elsewhere, for as long as assignments name the same ones.
 
 use crate::control::TaskId;
-use crate::job::Placement;
 use crate::log::{Pending, Positions};
 use crate::service::Work;
 use crate::storage::restore::{Bounds, Restorer};
@@ -17,8 +16,7 @@ const RECHECK_INTERVAL: Duration = Duration::from_secs(30);
 pub(super) struct Standbys(Option<Following>);
 
 struct Following {
-    placement: Arc<Placement>,
-    tasks: Vec<TaskId>,
+    tasks: Arc<[TaskId]>,
     restorer: Restorer,
     began: Duration,
     /// By task: when its changelogs ended at the restorer's targets.
@@ -31,22 +29,24 @@ struct Following {
 /// Runs `write`, unless the tasks have been taken back. That waits for it, so it must not wait for the log.
 fn while_placed<T>(
     job: &Job,
-    placement: &Arc<Placement>,
+    tasks: &Arc<[TaskId]>,
     write: impl FnOnce() -> Result<T>,
 ) -> Result<Option<T>> {
     let _standby_writes = job.standby_writes.lock();
-    job.placement().filter(|now| Arc::ptr_eq(now, placement)).map(|_| write()).transpose()
+    job.placement().filter(|now| Arc::ptr_eq(&now.followed, tasks)).map(|_| write()).transpose()
 }
 
 impl Work for Standbys {
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
         let Some(mut following) = self.0.take() else {
-            self.0 = job.placement().map_or(Ok(None), |it| Following::start(job, it))?;
+            self.0 = job
+                .placement()
+                .map_or(Ok(None), |it| Following::start(job, it.followed.clone()))?;
             return Ok(self.0.is_some());
         };
         let has_fetched = following.restorer.fetch(wait)?;
-        let placement = following.placement.clone();
-        let Some(has_advanced) = while_placed(job, &placement, || following.advance(job))? else {
+        let tasks = following.tasks.clone();
+        let Some(has_advanced) = while_placed(job, &tasks, || following.advance(job))? else {
             return Ok(false);
         };
         let is_recent = job.parts.clock.elapsed() < following.began + RECHECK_INTERVAL;
@@ -60,15 +60,14 @@ impl Work for Standbys {
 }
 
 impl Following {
-    fn start(job: &Job, placement: Arc<Placement>) -> Result<Option<Following>> {
-        let (tasks, now): (Vec<_>, _) =
-            (placement.share.followed().collect(), job.parts.clock.elapsed());
+    fn start(job: &Job, tasks: Arc<[TaskId]>) -> Result<Option<Following>> {
+        let now = job.parts.clock.elapsed();
         if tasks.is_empty() {
             return Ok(None);
         }
         let committed = job.parts.log.group_offsets(&job.topology.pipeline.name, None)?;
         let bounds = Bounds::find(job, &tasks, &committed)?;
-        let restorer = while_placed(job, &placement, || {
+        let restorer = while_placed(job, &tasks, || {
             // Starting may wipe a copy.
             job.copies.lock().values_mut().for_each(|complete_at| *complete_at = None);
             Restorer::prepare(job, bounds, true)
@@ -76,15 +75,7 @@ impl Following {
         let Some(mut restorer) = restorer else { return Ok(None) };
         restorer.start(job)?;
         let aimed_at = vec![now; tasks.len()];
-        Ok(Some(Following {
-            placement,
-            tasks,
-            restorer,
-            began: now,
-            aimed_at,
-            aim_at: now,
-            asked: None,
-        }))
+        Ok(Some(Following { tasks, restorer, began: now, aimed_at, aim_at: now, asked: None }))
     }
 
     fn is_done(&self, task: usize) -> bool {

@@ -30,10 +30,10 @@ pub struct Options {
     pub keeps_changelogs: bool,
     /// Whether a later log will be opened on the same store.
     pub is_lasting: bool,
-    /// With one worker, all stages are in one transaction, so each may read what another has sent
-    /// to a repartition topic without waiting for the commit. With more, the log is as Kafka is:
+    /// Whether it is fed in order for one worker. All stages are then in one transaction, so each may read what
+    /// another has sent to a repartition topic without waiting for the commit. Otherwise the log is as Kafka is:
     /// commits leave gaps, and tombstones stay until [`EmbeddedLog::drop_tombstones`].
-    pub has_one_worker: bool,
+    pub is_fed: bool,
 }
 
 #[derive(Clone)]
@@ -102,6 +102,11 @@ fn group_offset(partition: Partition, log: &PartitionLog) -> Option<GroupOffset>
 }
 
 impl Log for EmbeddedLog {
+    fn capabilities(&self) -> Capabilities {
+        let is_fed = self.0.lock().options.is_fed;
+        Capabilities { is_fed_in_order: is_fed, shows_open_transactions: is_fed, is_local: is_fed }
+    }
+
     fn describe(&self, names: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
         let inner = self.0.lock();
         let named = inner.topics.list.iter().filter(|topic| names.contains(&topic.name.as_str()));

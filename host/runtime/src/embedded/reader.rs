@@ -76,7 +76,7 @@ impl Reader for EmbeddedReader {
             if cursor.position < log.start {
                 return Err(Error::restart(format!("{} has moved on", cursor.fetch.partition)));
             }
-            let sees_open = options.has_one_worker && role == TopicRole::Repartition;
+            let sees_open = options.is_fed && role == TopicRole::Repartition;
             let unread = (cursor.position..)
                 .zip(log.entries.range((cursor.position - log.start) as usize..));
             let stable = unread.take_while(|(_, entry)| entry.fate != Fate::Open || sees_open);

@@ -1,6 +1,6 @@
 use super::topics::{Entry, Fate, PartitionIndex, Topics};
 use super::{EmbeddedLog, Inner};
-use crate::log::{Generation, Notes, Offsets, Positions, Receipt, Writer};
+use crate::log::{Fence, Generation, Notes, Offsets, Positions, Receipt, Writer};
 use crate::{Error, Result, WriteBatch};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -104,31 +104,31 @@ impl Writer for EmbeddedWriter {
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()> {
-        let Inner { writers, group, .. } = &mut *self.log.0.lock();
+    ) -> Result<Fence> {
+        let Inner { writers, group, topics, .. } = &mut *self.log.0.lock();
         let transaction = self.own(writers)?;
         if !group.is_current(generation) {
-            return Err(Error::restart("the group has moved on to a new generation"));
+            transaction.abort(topics);
+            return Ok(Fence::Superseded);
         }
         transaction.offsets = offsets.iter().map(|(at, it)| (at.clone(), it.offset)).collect();
         transaction.notes = notes.clone();
-        Ok(())
+        Ok(Fence::Held)
     }
 
     fn commit(&mut self) -> Result<Receipt> {
         let Inner { topics, writers, archive, options, spool, .. } = &mut *self.log.0.lock();
         let transaction = self.own(writers)?;
-        let (mut batch, mut receipt) = (WriteBatch::default(), Receipt::default());
+        let (mut batch, mut ends) = (WriteBatch::default(), BTreeMap::new());
         for record in transaction.changelog.iter() {
             let partition = record.partition.unwrap_or(0);
             let place = (self.topics[record.topic.0 as usize], partition as usize);
-            let end =
-                receipt.changelog_ends.entry((record.topic, partition)).or_insert_with(|| {
-                    if options.has_one_worker {
-                        archive.drop_tombstones(&mut batch, topics, place);
-                    }
-                    0
-                });
+            let end = ends.entry((record.topic, partition)).or_insert_with(|| {
+                if options.is_fed {
+                    archive.drop_tombstones(&mut batch, topics, place);
+                }
+                0
+            });
             if options.keeps_changelogs {
                 archive.append(
                     &mut batch,
@@ -140,8 +140,8 @@ impl Writer for EmbeddedWriter {
             }
             *end = topics[place].end;
         }
-        if !options.has_one_worker {
-            for &(topic, partition) in receipt.changelog_ends.keys() {
+        if !options.is_fed {
+            for &(topic, partition) in ends.keys() {
                 topics[(self.topics[topic.0 as usize], partition as usize)].end += 1;
             }
             for place in transaction
@@ -165,7 +165,7 @@ impl Writer for EmbeddedWriter {
             topics[place].purge(offset);
         }
         archive.save(batch, topics)?;
-        Ok(receipt)
+        Ok(Receipt::of_commit(ends))
     }
 }
 

@@ -106,7 +106,7 @@ impl Job {
         for task in tasks {
             task.exchange_fits(|source, found| {
                 // Files are fed to the partitions that the plan expects.
-                if self.parts.is_on_files {
+                if self.capabilities.is_fed_in_order {
                     return Partitioners::NONE;
                 }
                 fits.found[source] = fits.found[source].and(found);

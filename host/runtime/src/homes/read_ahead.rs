@@ -146,7 +146,7 @@ impl ReadAhead {
 fn find_marks(job: &Job) -> Result<BTreeMap<Partition, Marks>> {
     let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
     let is_watched = |&source: &usize| {
-        !job.parts.is_on_files
+        !job.capabilities.is_fed_in_order
             && (plan.is_timed_in_place(pipeline, source) || plan.is_awaited_in_place(source))
     };
     let sources: BTreeMap<_, _> = ((0..pipeline.sources.len()).filter(is_watched))

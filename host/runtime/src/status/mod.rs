@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Decision, Fault, Notice, Sweep, Tally};
+use wasmill_engine::{Decision, Fault, Notice, Sweep, Tally, Topology};
 use wasmill_pipeline::{Guarantee, Op, PartKind};
 
 /// A status matters most while a broker is away, so it does not wait for that.
@@ -202,6 +202,32 @@ impl RestoreStatus {
 }
 
 impl TaskStatus {
+    pub(crate) fn starting(
+        Topology { plan, .. }: &Topology,
+        host: &str,
+        worker: usize,
+        (stage, partition): TaskId,
+    ) -> TaskStatus {
+        TaskStatus {
+            stage: plan.stages[stage].name.clone(),
+            partition,
+            host: host.to_owned(),
+            worker,
+            phase: Phase::Starting,
+            inputs: (plan.inputs_of(stage, partition))
+                .map(|id| InputStatus { topic: plan.topic(id).name.clone(), ..Default::default() })
+                .collect(),
+            versions: Default::default(),
+            restore: Default::default(),
+            error: None,
+            trouble: None,
+            skips: Vec::new(),
+            notices: Vec::new(),
+            held: 0,
+            sweeps: Default::default(),
+        }
+    }
+
     pub fn stoppage(&self) -> Option<String> {
         Some(format!(
             "task {}/{} is stopped: {}",
@@ -216,11 +242,11 @@ impl Job {
     /// Whether it is ready, and no task is still on its way here.
     pub fn is_settled(&self) -> bool {
         self.is_ready()
-            && self.placement().is_some_and(|placement| placement.share.warming.is_empty())
+            && self.settled_placement().is_some_and(|placement| placement.share.warming.is_empty())
     }
 
     pub fn host_status(&self) -> HostStatus {
-        let (placement, now) = (self.placement(), self.parts.clock.elapsed());
+        let (placement, now) = (self.settled_placement(), self.parts.clock.elapsed());
         let standby = |(task, complete_at): (&TaskId, &Option<Duration>)| StandbyStatus {
             stage: self.topology.plan.stages[task.0].name.clone(),
             partition: task.1,
@@ -258,13 +284,13 @@ impl Job {
 
     /// For each task. A run on files has no other hosts.
     pub fn standbys_wanted(&self) -> usize {
-        if self.parts.is_on_files { 0 } else { self.topology.pipeline.standbys }
+        if self.capabilities.is_local { 0 } else { self.topology.pipeline.standbys }
     }
 
     /// Whether the workers have taken up this generation's tasks, and all are restored.
     pub fn is_ready(&self) -> bool {
         let is_restored = |task: &TaskStatus| matches!(task.phase, Phase::Running | Phase::Paused);
-        self.placement().is_some()
+        self.settled_placement().is_some()
             && self.mailboxes.iter().all(|mailbox| mailbox.has_applied_command())
             && self.tasks().iter().all(is_restored)
     }
@@ -286,7 +312,7 @@ impl Job {
 
     /// None while the group rebalances.
     pub fn generation(&self) -> Option<i32> {
-        self.placement().map(|placement| placement.generation)
+        self.settled_placement().map(|placement| placement.generation)
     }
 
     /// By step.

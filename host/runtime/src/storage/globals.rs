@@ -52,7 +52,7 @@ impl Follower {
 
     fn may_have_missed_deletes(&self, job: &Job, now: i64) -> bool {
         let oldest = job.tombstones_since(self.topic).min(now - LAG_ALLOWED_MILLIS);
-        self.whole_at < oldest && !job.parts.is_on_files
+        self.whole_at < oldest && !job.capabilities.is_local
     }
 }
 
@@ -80,9 +80,9 @@ impl Job {
         ]);
         if let Some(parts) = reading.as_array_mut() {
             parts.extend(source.envelope.map(|envelope| envelope.to_string().into()));
-            // On files the copy is all there is, so it cannot be loaded afresh in another spelling.
+            // With a local log the copy is all there is, so it cannot be loaded afresh in another spelling.
             let is_by_value = source.keying == Keying::ByValue && source.may_have_json_keys();
-            parts.extend((is_by_value && !self.parts.is_on_files).then(|| "by value".into()));
+            parts.extend((is_by_value && !self.capabilities.is_local).then(|| "by value".into()));
         }
         let name = format!(
             "{}.{:.16}",
@@ -111,6 +111,10 @@ impl Job {
 }
 
 impl Work for Globals {
+    fn feeds_tasks(&self) -> bool {
+        true
+    }
+
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
         if self.reader.is_none() {
             let position = |it: &Follower| Position { offset: it.position, epoch: it.epoch };
@@ -163,14 +167,14 @@ impl Globals {
                     !(starts[partition]..=end).contains(&known.offset)
                         || (known.offset < end && known.written_at < job.tombstones_since(topic))
                 });
-            // On files the copy is all that is left of earlier runs, and each brings its own input.
-            if has_gap && !job.parts.is_on_files {
+            // With a local log the copy is all that is left of earlier runs, and each brings its own input.
+            if has_gap && !job.capabilities.is_local {
                 partitions.iter().try_for_each(|partition| {
                     job.global_partition(source, partition.index).wipe()
                 })?;
                 job.global_rows(source).wipe()?;
             }
-            if has_gap || job.parts.is_on_files {
+            if has_gap || job.capabilities.is_local {
                 known.fill(None);
             }
             for (partition, known) in partitions.into_iter().zip(known) {
@@ -310,7 +314,7 @@ impl Globals {
             job.global_mendings.fetch_add(update.has_mended().into(), Ordering::Release);
             has_moved = true;
         }
-        if has_moved && job.parts.is_on_files {
+        if has_moved && job.capabilities.is_local {
             job.parts.log.purge(&positions)?;
         }
         let read =

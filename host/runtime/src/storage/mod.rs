@@ -3,8 +3,10 @@
 pub(crate) mod budget;
 pub(crate) mod globals;
 pub(crate) mod restore;
+mod starts;
 pub(crate) mod store;
 pub(crate) mod store_partition;
 pub(crate) mod truncation;
+pub(crate) mod updater;
 pub(crate) mod write_batch;
 pub(crate) mod write_behind;

@@ -4,6 +4,7 @@
 //! goes never. Their checkpoints wait with them, so after a crash the changelog replays the rest.
 //! The worker's tasks have all of it in memory. Any other reader stores it first.
 
+use crate::log::Receipt;
 use crate::{Store, WriteBatch};
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -20,7 +21,7 @@ impl WriteBehindBuffer {
     }
 
     /// Takes one whole commit, and returns how many bytes that was.
-    pub fn add(&self, stage: impl FnOnce(&mut WriteBatch)) -> usize {
+    pub fn add(&self, _: &Receipt, stage: impl FnOnce(&mut WriteBatch)) -> usize {
         let mut batch = self.batch.lock();
         let before = batch.bytes();
         stage(&mut batch);

@@ -1,11 +1,14 @@
 //! Output, changelog and offsets go to the log in one transaction. Only with its receipt is the
 //! local store written, so that the store holds committed state alone and knows how much.
+//!
+//! The offsets carry the generation, so they are what fences a commit. In a rebalance they go first.
+//! If the generation is over, the transaction then has nothing else in it, and the tasks lose nothing.
 
-use super::manager::{ActiveTask, TaskManager, send_outbox};
-use super::throttle::Throttle;
-use super::{Tools, progress};
-use crate::log::{Notes, Position, Positions, Receipt};
-use crate::status::Phase;
+use super::active_task::ActiveTask;
+use super::manager::TaskManager;
+use super::progress;
+use super::tools::Tools;
+use crate::log::{Fence, Notes, Position, Positions, Receipt};
 use crate::storage::store_partition::Checkpoint;
 use crate::{Error, Job, Result};
 use std::collections::BTreeSet;
@@ -25,62 +28,42 @@ const LEAD_MILLIS_MAX: i64 = 3_600_000;
 const LEAD_RECORDS_MAX: i64 = 100_000;
 
 impl TaskManager {
-    pub fn is_commit_due(&self, job: &Job, throttle: &Throttle) -> bool {
+    pub fn is_commit_due(&self, Tools { job, throttle, .. }: &Tools) -> bool {
         job.parts.clock.elapsed() >= self.commit_at
             || throttle.room() == 0
             || self.is_over_budget(job)
-            || self.tasks().map(|(_, task)| task.uncommitted_bytes()).sum::<usize>()
-                > job.budget().uncommitted
+            || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget().uncommitted
     }
 
     fn is_over_budget(&self, job: &Job) -> bool {
-        self.tasks().map(|(_, task)| task.bytes()).sum::<usize>() > job.budget().state
+        self.tasks().map(Task::bytes).sum::<usize>() > job.budget().state
     }
 
-    fn tasks(&self) -> impl Iterator<Item = (&ActiveTask, &Task)> {
-        self.active_tasks.iter().filter_map(|active| Some((active, active.task.as_ref()?)))
-    }
-
+    /// Returns the first few of the records that were passed over since the last one. It commits
+    /// nothing once it is superseded.
     pub fn commit(&mut self, tools: &mut Tools) -> Result<Vec<Fault>> {
         let job = tools.job;
-        self.pass_gaps()?;
+        if self.is_superseded {
+            return Ok(Vec::new());
+        }
+        let positions = self.reader.positions()?;
+        for ActiveTask { task, partition_group, .. } in &mut self.active_tasks {
+            partition_group.pass_gaps(task, &positions, &self.inboxes);
+        }
         self.follow_epochs(job)?;
         let now = job.parts.clock.elapsed();
         if now >= self.announce_at && self.announce_time(tools)? {
             let widest = job.topology.plan.stages.iter().map(|stage| stage.partitions).max();
             self.announce_at = now + MARKER_DELAY_PER_PARTITION * widest.unwrap_or(1);
         }
-        let (mut offsets, mut notes) = (Positions::new(), Notes::new());
-        for active in &mut self.active_tasks {
-            let has_unposted_offsets = std::mem::take(&mut active.has_unposted_offsets);
-            let Some(task) =
-                active.task.as_mut().filter(|task| has_unposted_offsets || task.has_uncommitted())
-            else {
-                continue;
-            };
-            task.prepare_commit(tools.running, job.parts.clock.wall())?;
-            send_outbox(task, tools)?;
-            let mut positions = progress::positions(job, task, active.partition, &self.tails);
-            // All of its offsets, moved or not: they are what fences this commit.
-            for (topic, offset) in
-                task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)))
-            {
-                let partition = job.partition(topic, active.partition);
-                let checked = active.partition_group.checked_until(topic).filter(|&it| it > offset);
-                let note =
-                    progress::note(job, task, topic, checked, std::mem::take(&mut positions));
-                notes.extend(note.map(|note| (partition.clone(), note)));
-                offsets.insert(partition, Position { offset, epoch: task.epoch(topic) });
-            }
-        }
+        let (offsets, notes) = self.prepare(tools)?;
         if !offsets.is_empty() {
-            match job.topology.pipeline.guarantee {
-                Guarantee::ExactlyOnce => self.send_changes(tools, None, |_| true)?,
-                Guarantee::AtLeastOnce => self.send_changes_in_phases(tools)?,
-            }
             // Before the commit: a worker may be frozen for any time after it.
             let written_at = job.parts.clock.wall();
-            tools.writer.send_offsets(&offsets, &notes, &self.assignment.generation)?;
+            if self.fill_transaction(tools, &offsets, &notes)? == Fence::Superseded {
+                self.is_superseded = true;
+                return Ok(Vec::new());
+            }
             let mut is_behind_log = tools.mailbox.is_behind_log.lock();
             *is_behind_log = true;
             let receipt = tools.writer.commit()?;
@@ -91,31 +74,80 @@ impl TaskManager {
         }
         self.tails.ask(job);
         tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
-        let noted = self.close_books(tools);
+        let noted = self.mark_committed(tools);
         self.limit_leads(job);
         let floors = job.floors.lock().clone();
-        let tasks = self.active_tasks.iter_mut().filter_map(|active| active.task.as_mut());
-        tasks.for_each(|task| task.follow_floors(&floors));
+        self.tasks_mut().for_each(|task| task.follow_floors(&floors));
         self.make_room(tools)?;
         self.commit_at = job.parts.clock.elapsed() + job.topology.pipeline.commit_interval;
         Ok(noted)
     }
 
+    /// Completes the tasks' outboxes and changes, and returns the offsets that go with those.
+    fn prepare(&mut self, tools: &mut Tools) -> Result<(Positions, Notes)> {
+        let (job, mut offsets, mut notes) = (tools.job, Positions::new(), Notes::new());
+        for active in &mut self.active_tasks {
+            let (task, index) = (&mut active.task, active.id.1);
+            active.has_unposted_offsets |= task.has_uncommitted();
+            if !active.has_unposted_offsets {
+                continue;
+            }
+            task.prepare_commit(tools.running, job.parts.clock.wall())?;
+            tools.offer_outbox(task)?;
+            let mut positions = progress::positions(job, task, index, &self.tails);
+            // All of its offsets, moved or not: they are what fences this commit.
+            for (topic, offset) in
+                task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)))
+            {
+                let partition = job.partition(topic, index);
+                let checked = active.partition_group.checked_until(topic).filter(|&it| it > offset);
+                let note =
+                    progress::note(job, task, topic, checked, std::mem::take(&mut positions));
+                notes.extend(note.map(|note| (partition.clone(), note)));
+                offsets.insert(partition, Position { offset, epoch: task.epoch(topic) });
+            }
+        }
+        Ok((offsets, notes))
+    }
+
+    /// It is superseded only in a rebalance. At any other time, output would be lost with the transaction.
+    fn fill_transaction(
+        &mut self,
+        tools: &mut Tools,
+        offsets: &Positions,
+        notes: &Notes,
+    ) -> Result<Fence> {
+        let generation = self.assignment.generation.clone();
+        if tools.is_rebalancing
+            && tools.writer.send_offsets(offsets, notes, &generation)? == Fence::Superseded
+        {
+            return Ok(Fence::Superseded);
+        }
+        self.tasks_mut().try_for_each(|task| tools.send_outbox(task))?;
+        match tools.job.topology.pipeline.guarantee {
+            Guarantee::ExactlyOnce => self.send_changes(tools, None, |_| true)?,
+            Guarantee::AtLeastOnce => self.send_changes_in_phases(tools)?,
+        }
+        if !tools.is_rebalancing
+            && tools.writer.send_offsets(offsets, notes, &generation)? == Fence::Superseded
+        {
+            return Err(Error::restart("the group has moved on to a new generation"));
+        }
+        Ok(Fence::Held)
+    }
+
     /// Gives the tasks their inputs' epochs, and has them commit their changelogs' new positions.
     fn follow_epochs(&mut self, job: &Job) -> Result<()> {
-        let (plan, epochs) = (&job.topology.plan, self.reader.epochs()?);
-        let moved = self.tails.follow(job)?;
-        for ActiveTask { task, partition_group, has_unposted_offsets, partition, .. } in
+        let (epochs, moved) = (self.reader.epochs()?, self.tails.follow(job)?);
+        for ActiveTask { id, task, partition_group, has_unposted_offsets, .. } in
             &mut self.active_tasks
         {
-            let Some(task) = task else { continue };
             for queue in &partition_group.queues {
                 let epoch = epochs.get(&queue.partition).copied();
                 task.set_epoch(queue.topic, epoch.max(task.epoch(queue.topic)));
             }
-            *has_unposted_offsets |= task.states().any(|(store, _)| {
-                moved.contains(&job.partition(plan.stores[store].changelog, *partition))
-            });
+            *has_unposted_offsets |=
+                !moved.is_empty() && job.changelogs_of(*id).any(|it| moved.contains(&it));
         }
         Ok(())
     }
@@ -131,15 +163,9 @@ impl TaskManager {
         }
         tools.mailbox.write_behind.store()?;
         (self.write_behind_bytes, self.store_at) = (0, now + STORE_INTERVAL);
-        self.active_tasks
-            .iter_mut()
-            .filter_map(|active| active.task.as_mut())
-            .for_each(Task::mark_stored);
+        self.tasks_mut().for_each(Task::mark_stored);
         if self.is_over_budget(job) {
-            self.active_tasks
-                .iter_mut()
-                .filter_map(|active| active.task.as_mut())
-                .for_each(Task::evict);
+            self.tasks_mut().for_each(Task::evict);
         }
         Ok(())
     }
@@ -147,8 +173,8 @@ impl TaskManager {
     /// With no transaction, a crash may leave any start of each partition's records in the log. So
     /// a store follows the output and the stores downstream, which hold what came of its changes.
     fn send_changes_in_phases(&self, tools: &mut Tools) -> Result<()> {
-        let states = self.tasks().flat_map(|(_, task)| task.states());
-        let stores: BTreeSet<_> = states.map(|(store, _)| store).collect();
+        let stores: BTreeSet<_> =
+            self.tasks().flat_map(Task::states).map(|(store, _)| store).collect();
         for &store in stores.iter().rev() {
             tools.writer.flush()?;
             for phase in WritePhase::BEFORE_PROGRESS {
@@ -167,12 +193,12 @@ impl TaskManager {
     ) -> Result<()> {
         let time = tools.job.parts.clock.wall();
         let mut records = Records::default();
-        for (active, task) in self.tasks() {
+        for ActiveTask { id: (_, partition), task, .. } in &self.active_tasks {
             for (store, state) in
                 task.states().filter(|&(store, _)| only_store.is_none_or(|only| only == store))
             {
                 let (topic, partition) =
-                    (tools.job.topology.plan.stores[store].changelog, Some(active.partition));
+                    (tools.job.topology.plan.stores[store].changelog, Some(*partition));
                 for Change { key, value, .. } in state.changes().filter(|&change| is_wanted(change))
                 {
                     records.push(Record {
@@ -200,27 +226,23 @@ impl TaskManager {
         written_at: i64,
     ) -> Result<()> {
         let (job, mut changed) = (tools.job, Vec::new());
-        for (active, task) in
-            self.active_tasks.iter().filter_map(|it| Some((it, it.task.as_ref()?)))
-        {
+        for &ActiveTask { id: (_, partition), ref task, .. } in &self.active_tasks {
             for (store, state) in
                 task.states().filter(|(_, state)| state.changes().next().is_some())
             {
                 let changelog = job.topology.plan.stores[store].changelog;
-                let end = receipt.changelog_ends.get(&(changelog, active.partition));
-                let offset = *end
-                    .ok_or_else(|| Error::restart("the log did not say where a changelog ends"))?;
-                let changelog = job.partition(changelog, active.partition);
+                let offset = receipt.end_of(changelog, partition)?;
+                let changelog = job.partition(changelog, partition);
                 let verified = self.tails.verified(&changelog);
                 self.tails.note_commit(changelog, offset);
                 changed.push((
-                    job.store_partition(store, active.partition),
+                    job.store_partition(store, partition),
                     state,
                     Checkpoint { offset, written_at, verified },
                 ));
             }
         }
-        self.write_behind_bytes += tools.mailbox.write_behind.add(|batch| {
+        self.write_behind_bytes += tools.mailbox.write_behind.add(receipt, |batch| {
             changed.into_iter().for_each(|(store_partition, state, checkpoint)| {
                 store_partition.stage(batch, state.changes(), checkpoint)
             });
@@ -231,7 +253,7 @@ impl TaskManager {
     /// Only tasks with one input are held, since one with several may be waiting for a sibling.
     fn limit_leads(&mut self, job: &Job) {
         let mut siblings = None;
-        for active in self.active_tasks.iter_mut().filter(|_| !job.parts.is_on_files) {
+        for active in self.active_tasks.iter_mut().filter(|_| !job.capabilities.is_fed_in_order) {
             let ([queue], [own]) =
                 (&mut active.partition_group.queues[..], &active.status.inputs[..])
             else {
@@ -239,7 +261,7 @@ impl TaskManager {
             };
             let Some(time) = own
                 .event_time
-                .filter(|_| queue.source.is_some() && job.topology.plan.sends_time(active.stage))
+                .filter(|_| queue.source.is_some() && job.topology.plan.sends_time(active.id.0))
             else {
                 continue;
             };
@@ -258,52 +280,27 @@ impl TaskManager {
         }
     }
 
-    /// Reports what is now committed.
-    fn close_books(&mut self, tools: &mut Tools) -> Vec<Fault> {
+    /// Tells the tasks, and reports what is now committed.
+    fn mark_committed(&mut self, tools: &mut Tools) -> Vec<Fault> {
         let (mut all_noted, mut damage) = (Vec::new(), self.reader.damage());
-        for ActiveTask { task, status, partition, partition_group, .. } in &mut self.active_tasks {
-            let Some(task) = task else { continue };
-            let (tallies, noted) = task.mark_committed();
+        for active in &mut self.active_tasks {
+            active.has_unposted_offsets = false;
+            let (tallies, noted) = active.task.mark_committed();
             let (mut report, now) = (tools.mailbox.report.lock(), tools.job.parts.clock.wall());
             report.meters.tallies += &tallies;
             report.meters.note_passed_over(&noted, now);
-            let incidents = task.take_incidents().into_iter();
+            let incidents = active.task.take_incidents().into_iter();
             report.incidents.extend(
-                incidents.map(|(step, incident)| ((step, *partition), (now, incident.into()))),
+                incidents.map(|(step, incident)| ((step, active.id.1), (now, incident.into()))),
             );
             drop(report);
             all_noted.extend(noted);
-            status.error = task.paused().cloned();
-            status.skips = task.decisions();
-            status.trouble =
-                partition_group.queues.iter().find_map(|queue| damage.remove(&queue.partition));
-            status.phase = match (&status.trouble, &status.error) {
-                (Some(_), _) => Phase::Stopped,
-                (None, Some(_)) => Phase::Paused,
-                (None, None) => Phase::Running,
-            };
-            (status.notices, status.held) = (task.notices(), task.held_rows());
-            status.sweeps = task.sweeps().map(|(step, sweep)| (step, sweep.clone())).collect();
-            let plan = &tools.job.topology.plan;
-            for (input, (topic, offset)) in status.inputs.iter_mut().zip(task.offsets()) {
-                let (clock, slowest) = task.input_clock(topic).unzip();
-                input.offset = offset;
-                input.event_time = clock.map(|clock| clock.time);
-                input.quiet = clock.is_some_and(|clock| clock.quiet);
-                let writer = plan.writer_of(topic).map(|stage| &plan.stages[stage].name);
-                input.held_by = writer
-                    .zip(slowest.flatten())
-                    .map(|(stage, partition)| format!("{stage}/{partition}"));
-            }
-            let steps = &tools.job.topology.pipeline.steps;
-            status.versions = (task.versions().iter())
-                .map(|(&step, &version)| (steps[step].name.clone(), version))
-                .collect();
+            active.update_status(tools.job, &mut damage);
         }
         self.report(tools);
         let meters = &mut tools.mailbox.report.lock().meters;
         meters.take_cpu(tools.running);
-        meters.cached_bytes = self.tasks().map(|(_, task)| task.bytes()).sum();
+        meters.cached_bytes = self.tasks().map(Task::bytes).sum();
         (meters.committed_at, meters.error) = (Some(tools.job.parts.clock.elapsed()), None);
         all_noted
     }

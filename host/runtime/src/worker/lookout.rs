@@ -25,7 +25,8 @@ impl Lookout {
     pub fn new(job: &Job, source: usize, partition: u32) -> Option<Lookout> {
         let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         let inflow = Inflow { topic: plan.source_topics[source], route: Vec::new() };
-        let is_needed = !job.parts.is_on_files && plan.is_timed_in_place(pipeline, source);
+        let is_needed =
+            !job.capabilities.is_fed_in_order && plan.is_timed_in_place(pipeline, source);
         let barrier = Barrier::new(job, &inflow, partition).filter(|_| is_needed)?;
         Some(Lookout { source, barrier, cleared_until: 0, waits_at: None })
     }

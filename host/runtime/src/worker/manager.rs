@@ -1,49 +1,41 @@
-//! A worker's tasks, from their start until a rebalance or an abort ends them.
+//! A worker's tasks. The manager outlives rebalances: it applies the difference between two assignments,
+//! and the tasks that stay keep their caches and their place in its reader.
 
-use super::Tools;
-use super::partition_group::{PACKS, PartitionGroup, QUEUE_BYTES_MAX};
+use super::active_task::ActiveTask;
+use super::inboxes::{Inboxes, PACKS};
+use super::partition_group::QUEUE_BYTES_MAX;
 use super::replay::Replay;
-use super::rounds::Rounds;
 use super::silence::SilenceWatch;
 use super::tails::Tails;
-use crate::control::Replays;
-use crate::log::{Offsets, Position, Positions, Reader};
-use crate::mailbox::{SkipRequest, WorkerAssignment};
-use crate::status::{InputStatus, Phase, TaskStatus};
-use crate::storage::restore::{Bounds, Restorer};
+use super::tools::Tools;
+use crate::control::TaskId;
+use crate::log::{Offsets, Reader};
+use crate::mailbox::{Restore, SkipRequest, WorkerAssignment};
+use crate::status::TaskStatus;
 use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::{BATCH_ROWS_MAX, Fault, Records, Task};
+use wasmill_engine::{Fault, Task};
 use wasmill_pipeline::{JoinKind, TopicId};
-
-/// Slow logic gets smaller batches, so that it neither nears its time limit nor delays commits.
-const BATCH_TIME_TARGET: Duration = Duration::from_millis(20);
-const FIRST_BATCH_ROWS: usize = 4;
-const RESTORE_WAIT_MAX: Duration = Duration::from_millis(1);
-/// How often the tasks start again while one is stopped by a truncation, in case that has been mended.
-const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
 pub(super) struct TaskManager {
     pub assignment: Arc<WorkerAssignment>,
+    /// The others of its assignment are with the state updater.
     pub active_tasks: Vec<ActiveTask>,
-    /// Where the reader puts records; see [`PartitionGroup`].
-    inboxes: Vec<Records>,
+    pub inboxes: Inboxes,
     pub reader: Box<dyn Reader>,
-    pub restorer: Restorer,
-    /// What the group had committed when the task manager began.
-    pub group_offsets: Positions,
     pub tails: Tails,
     silences: SilenceWatch,
-    began: Duration,
+    /// Its generation is over, so its tasks wait with what they have until the next assignment.
+    pub is_superseded: bool,
     pub commit_at: Duration,
     pub announce_at: Duration,
     /// When the write-behind buffer is next stored, and what has been added to it since the last time.
     pub store_at: Duration,
     pub write_behind_bytes: usize,
-    pub replay: Option<Replay>,
+    replay: Option<Replay>,
     /// The task and queue of each repartition topic's partition.
     packed_queues: BTreeMap<(TopicId, u32), (usize, usize)>,
     /// Where the last round of the tasks broke off for a commit.
@@ -52,151 +44,148 @@ pub(super) struct TaskManager {
     global_mendings: u64,
 }
 
-pub(super) struct ActiveTask {
-    pub stage: usize,
-    pub partition: u32,
-    /// Once its stores are restored.
-    pub task: Option<Task>,
-    pub open_at: Duration,
-    /// Zero unless the log has kept it from being opened.
-    pub warn_at: Duration,
-    /// What a truncation has cost it. It is then not opened.
-    pub loss: Option<String>,
-    /// The group lacks offsets that the task has, and other tasks may be waiting to see them.
-    pub has_unposted_offsets: bool,
-    pub status: TaskStatus,
-    pub partition_group: PartitionGroup,
-    rounds: Vec<Rounds>,
-    /// The last request to replay dead letters that it has met in full.
-    pub replayed: Option<Arc<Replays>>,
-    batch_rows: usize,
-}
-
-pub(super) fn starting(job: &Job, worker: usize, assignment: &WorkerAssignment) -> Vec<TaskStatus> {
-    let plan = &job.topology.plan;
-    let status = |&(stage, partition): &(usize, u32)| TaskStatus {
-        stage: plan.stages[stage].name.clone(),
-        partition,
-        host: job.parts.host.clone(),
-        worker,
-        phase: Phase::Starting,
-        inputs: (plan.inputs_of(stage, partition))
-            .map(|id| InputStatus { topic: plan.topic(id).name.clone(), ..Default::default() })
-            .collect(),
-        versions: Default::default(),
-        restore: Default::default(),
-        error: None,
-        trouble: None,
-        skips: Vec::new(),
-        notices: Vec::new(),
-        held: 0,
-        sweeps: Default::default(),
-    };
-    assignment.tasks.iter().map(status).collect()
-}
-
-fn packed_queues(active_tasks: &[ActiveTask]) -> BTreeMap<(TopicId, u32), (usize, usize)> {
-    let mut all = BTreeMap::new();
-    for (index, active) in active_tasks.iter().enumerate() {
-        let queues =
-            active.partition_group.queues.iter().enumerate().filter(|(_, queue)| queue.is_packed);
-        all.extend(
-            queues.map(|(number, queue)| ((queue.topic, active.partition), (index, number))),
-        );
-    }
-    all
-}
-
 impl TaskManager {
-    pub fn start(
-        job: &Job,
-        worker: usize,
-        assignment: Arc<WorkerAssignment>,
-    ) -> Result<TaskManager> {
-        let mut inboxes = vec![Records::default(); PACKS + 1];
-        let active_tasks: Vec<_> =
-            (assignment.tasks.iter().zip(starting(job, worker, &assignment)))
-                .map(|(&(stage, partition), status)| ActiveTask {
-                    stage,
-                    partition,
-                    task: None,
-                    open_at: Duration::ZERO,
-                    warn_at: Duration::ZERO,
-                    loss: None,
-                    has_unposted_offsets: false,
-                    status: TaskStatus { phase: Phase::Restoring, ..status },
-                    partition_group: PartitionGroup::new(job, stage, partition, &mut inboxes),
-                    rounds: Rounds::of_task(job, stage, partition),
-                    replayed: None,
-                    batch_rows: FIRST_BATCH_ROWS,
-                })
-                .collect();
-        let inputs: Vec<_> = active_tasks
-            .iter()
-            .flat_map(|active| &active.partition_group.queues)
-            .map(|queue| queue.partition.clone())
-            .collect();
-        job.forget_checks(&inputs);
-        // First, since it waits out the last owner's transaction, which may extend the changelogs.
-        let committed = job.parts.log.group_offsets(&job.topology.pipeline.name, Some(&inputs))?;
-        let bounds = Bounds::find(job, &assignment.tasks, &committed)?;
-        let tails = Tails::new(bounds.ends());
-        let mut restorer = Restorer::prepare(job, bounds, false)?;
-        restorer.start(job)?;
+    /// It has no task until it is [reassigned](Self::reassign).
+    pub fn new(job: &Job, assignment: Arc<WorkerAssignment>) -> Result<TaskManager> {
         Ok(TaskManager {
-            restorer,
-            tails,
-            silences: SilenceWatch::default(),
-            began: job.parts.clock.elapsed(),
+            assignment,
+            active_tasks: Vec::new(),
+            inboxes: Inboxes::default(),
             reader: job.parts.log.reader()?,
-            group_offsets: (committed.into_iter())
-                .filter(|committed| committed.ours)
-                .map(|it| (it.partition, Position { offset: it.offset, epoch: it.epoch }))
-                .collect(),
-            inboxes,
-            packed_queues: packed_queues(&active_tasks),
+            tails: Tails::default(),
+            silences: SilenceWatch::default(),
+            is_superseded: false,
+            commit_at: job.parts.clock.elapsed() + job.topology.pipeline.commit_interval,
+            announce_at: Duration::ZERO,
             store_at: Duration::ZERO,
             write_behind_bytes: 0,
             replay: None,
-            announce_at: Duration::ZERO,
-            commit_at: job.parts.clock.elapsed() + job.topology.pipeline.commit_interval,
+            packed_queues: BTreeMap::new(),
             next_task: 0,
             next_to_sweep: 0,
             global_mendings: 0,
-            assignment,
-            active_tasks,
         })
     }
 
-    pub fn is_due_for_recheck(&self, job: &Job) -> bool {
-        self.active_tasks.iter().any(|active| active.loss.is_some())
-            && !self.restorer.is_active()
-            && job.parts.clock.elapsed() >= self.began + RECHECK_INTERVAL
+    /// Closes the tasks that have left, and asks the state updater for those that are new.
+    ///
+    /// A task leaves only in a rebalance, when nothing that it has not committed is in a transaction.
+    pub fn reassign(&mut self, tools: &mut Tools, next: Arc<WorkerAssignment>) -> Result<()> {
+        tools.mailbox.withdraw_restores(|task| next.tasks.contains(task));
+        self.close_tasks(tools, |task| !next.tasks.contains(&task))?;
+        if next.generation.number != self.assignment.generation.number {
+            for active in &mut self.active_tasks {
+                active.task.end_rebalance(|stage, index| !next.unmoved.contains(&(stage, index)));
+            }
+        }
+        let mut restores = tools.mailbox.restores.lock();
+        for &task in next.tasks.iter().filter(|&&task| !self.runs(task)) {
+            restores.entry(task).or_insert_with(|| Restore {
+                ticket: tools.job.new_ticket(),
+                status: TaskStatus::starting(
+                    &tools.job.topology,
+                    &tools.job.parts.host,
+                    tools.worker,
+                    task,
+                ),
+                restored: None,
+            });
+        }
+        drop(restores);
+        (self.assignment, self.is_superseded) = (next, false);
+        self.report(tools);
+        Ok(())
     }
 
+    pub fn runs(&self, task: TaskId) -> bool {
+        self.active_tasks.iter().any(|active| active.id == task)
+    }
+
+    fn close_tasks(&mut self, tools: &Tools, has_left: impl Fn(TaskId) -> bool) -> Result<()> {
+        let closed: Vec<_> = self.active_tasks.extract_if(.., |it| has_left(it.id)).collect();
+        if closed.is_empty() {
+            return Ok(());
+        }
+        // Their stores may be read by a standby or another worker next.
+        tools.mailbox.write_behind.store()?;
+        for active in closed {
+            self.tails.forget(tools.job.changelogs_of(active.id));
+            active.partition_group.close(&mut *self.reader, &mut self.inboxes)?;
+        }
+        // These know tasks by their places in the list.
+        (self.silences, self.replay) = Default::default();
+        (self.next_task, self.next_to_sweep) = (0, 0);
+        self.index_packed_queues();
+        Ok(())
+    }
+
+    /// Takes the tasks that the state updater has opened, and returns whether there were any.
+    fn take_restored(&mut self, tools: &mut Tools) -> Result<bool> {
+        // Its last owner may have run a version that this host has yet to load.
+        let can_run = |task: &Task| {
+            task.versions().iter().all(|(&step, &version)| version <= tools.running[step].version)
+        };
+        let is_ready = |_: &TaskId, restore: &mut Restore| {
+            !tools.is_rebalancing && restore.restored.as_ref().is_some_and(|it| can_run(&it.task))
+        };
+        let ready: Vec<_> = tools.mailbox.restores.lock().extract_if(.., is_ready).collect();
+        let count = self.active_tasks.len();
+        for (id, Restore { status, restored, .. }) in ready {
+            let Some(mut restored) = restored else { continue };
+            if tools.fresh_tasks.contains(&id) {
+                restored.task.forget_quiet();
+            }
+            restored.task.switch_to(tools.running)?;
+            self.tails.add(std::mem::take(&mut restored.changelog_ends));
+            self.active_tasks.push(ActiveTask::new(
+                tools.job,
+                id,
+                restored,
+                status,
+                &mut self.inboxes,
+            ));
+        }
+        if self.active_tasks.len() == count {
+            self.report(tools);
+            return Ok(false);
+        }
+        self.index_packed_queues();
+        // Its start and its versions are committed before it takes a record.
+        self.commit(tools)?;
+        tools.fresh_tasks.retain(|&task| !self.runs(task));
+        Ok(true)
+    }
+
+    fn index_packed_queues(&mut self) {
+        self.packed_queues.clear();
+        for (index, active) in self.active_tasks.iter().enumerate() {
+            let queues = active.partition_group.queues.iter().enumerate();
+            let packed = queues.filter(|(_, queue)| queue.source.is_none());
+            self.packed_queues.extend(
+                packed.map(|(number, queue)| ((queue.topic, active.id.1), (index, number))),
+            );
+        }
+    }
+
+    /// From here on, the group may be in its next generation at any moment.
+    pub fn begin_rebalance(&mut self) {
+        self.active_tasks.iter_mut().for_each(|active| active.task.begin_rebalance());
+    }
+
+    /// Fetches and processes. Returns whether there was anything to do.
     pub fn work(&mut self, tools: &mut Tools, wait: Duration) -> Result<bool> {
         let wait = wait.min(self.commit_at.saturating_sub(tools.job.parts.clock.elapsed()));
-        let mut busy = false;
-        if self.active_tasks.iter().any(|active| active.task.is_none()) {
-            if self.restorer.is_active() {
-                let is_running =
-                    self.active_tasks.iter().any(|active| active.partition_group.is_reading());
-                let wait = if is_running { wait.min(RESTORE_WAIT_MAX) } else { wait };
-                self.restorer.fetch(wait)?;
-                busy = self.restorer.apply(tools.job)?;
-            }
-            busy |= self.open_restored(tools)?;
-            self.report(tools);
+        let mut busy =
+            self.active_tasks.len() < self.assignment.tasks.len() && self.take_restored(tools)?;
+        if self.active_tasks.is_empty() {
+            return Ok(busy);
         }
-        busy |= self.replay_letters(tools)?;
+        busy |= Replay::step(&mut self.replay, &mut self.active_tasks, tools)?;
         self.follow_lookouts(tools.job)?;
         self.follow_demand()?;
-        let has_work = |active: &ActiveTask| {
-            active.task.as_ref().is_some_and(|task| task.paused().is_none() && task.is_behind())
-        };
-        let is_hurried = self.restorer.is_active()
-            || self.replay.is_some()
-            || self.active_tasks.iter().any(has_work);
+        let has_work =
+            |ActiveTask { task, .. }: &ActiveTask| task.paused().is_none() && task.is_behind();
+        let is_hurried = self.replay.is_some() || self.active_tasks.iter().any(has_work);
         let wants_more = |ActiveTask { partition_group, .. }: &ActiveTask| {
             self.inboxes[partition_group.inbox].is_empty() || partition_group.is_on_lookout()
         };
@@ -209,11 +198,10 @@ impl TaskManager {
         self.silences.listen(tools.job, &mut self.active_tasks);
         for _ in 0..self.active_tasks.len() {
             let worked = self.run_task(self.next_task, tools)?;
-            let is_held =
-                self.active_tasks[self.next_task].task.as_ref().is_some_and(Task::has_met_stray);
+            let is_held = self.active_tasks[self.next_task].task.has_met_stray();
             self.next_task = (self.next_task + 1) % self.active_tasks.len();
             busy |= worked;
-            if is_held || (worked && self.is_commit_due(tools.job, tools.throttle)) {
+            if is_held || (worked && self.is_commit_due(tools)) {
                 break;
             }
         }
@@ -225,7 +213,7 @@ impl TaskManager {
         if !self.active_tasks.iter().any(|active| active.partition_group.is_on_lookout()) {
             return Ok(());
         }
-        let has_room = self.inboxes.iter().map(Records::bytes).sum::<usize>() < QUEUE_BYTES_MAX;
+        let has_room = self.inboxes.bytes() < QUEUE_BYTES_MAX;
         self.active_tasks
             .iter_mut()
             .try_for_each(|active| active.partition_group.follow_lookouts(job, has_room))
@@ -233,14 +221,15 @@ impl TaskManager {
 
     /// Has every task check what has been fetched, before any takes it.
     fn find_stray(&mut self, job: &Job) -> Result<bool> {
+        if job.capabilities.is_fed_in_order {
+            return Ok(false);
+        }
         let is_awaited =
             self.active_tasks.iter().any(|active| active.partition_group.is_on_lookout());
         let positions = if is_awaited { self.reader.positions()? } else { Offsets::new() };
         let mut has_found = false;
-        for ActiveTask { task, partition_group, has_unposted_offsets, .. } in
-            self.active_tasks.iter_mut().filter(|_| !job.parts.is_on_files)
+        for ActiveTask { task, partition_group, has_unposted_offsets, .. } in &mut self.active_tasks
         {
-            let Some(task) = task else { continue };
             *has_unposted_offsets |=
                 partition_group.check_keys(job, task, &positions, &self.inboxes);
             has_found |= task.has_met_stray();
@@ -265,77 +254,33 @@ impl TaskManager {
         Ok(outcome? > 0)
     }
 
-    /// Processes until the inbox is empty or a commit is due, but at least one batch.
+    /// Processes until the task's inbox is empty or a commit is due, but at least one batch.
     fn run_task(&mut self, index: usize, tools: &mut Tools) -> Result<bool> {
-        let (job, clock) = (tools.job, &tools.job.parts.clock);
-        let ActiveTask { task: Some(task), partition_group, rounds, .. } =
-            &mut self.active_tasks[index]
-        else {
-            return Ok(false);
-        };
-        if self.inboxes[partition_group.inbox].is_empty() && task.paused().is_none() {
-            if rounds.iter().any(Rounds::has_begun) {
-                partition_group.pass_gaps(task, &self.reader.positions()?, &self.inboxes);
-            }
-            rounds.iter_mut().try_for_each(|rounds| rounds.advance(job, task))?;
-            partition_group.merge(job, task, &*self.reader, &mut self.inboxes)?;
-        }
-        let mut worked = task.keep_time(tools.running, clock.wall())?;
-        send_outbox(task, tools)?;
-        loop {
-            let ActiveTask { task: Some(task), partition_group, batch_rows, .. } =
-                &mut self.active_tasks[index]
-            else {
-                return Ok(worked);
-            };
-            if partition_group.processed == self.inboxes[partition_group.inbox].len()
-                || task.paused().is_some()
-            {
-                partition_group.empty_inbox(&mut self.inboxes);
-                return Ok(worked);
-            }
-            let inbox = &mut self.inboxes[partition_group.inbox];
-            let (start, began) = (partition_group.processed, clock.elapsed());
-            let end = inbox.len().min(start + tools.throttle.room().clamp(1, *batch_rows));
-            let end = partition_group.clear(job, inbox, start..end)?;
-            let taken = &mut partition_group.processed;
-            if end == start {
-                inbox.drop_first(std::mem::take(taken));
-                return Ok(worked);
-            }
-            *taken = task.process(inbox, start..end, tools.running, clock.wall())?;
-            tools.throttle.take(*taken - start);
-            let per_row = (clock.elapsed() - began) / (*taken - start).max(1) as u32;
-            let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);
-            *batch_rows = (affordable as usize).clamp(1, BATCH_ROWS_MAX.min(*batch_rows * 2));
-            send_outbox(task, tools)?;
+        let mut worked =
+            self.active_tasks[index].prepare(tools, &*self.reader, &mut self.inboxes)?;
+        while let Some(has_more) = self.active_tasks[index].process(tools, &mut self.inboxes)? {
             worked = true;
-            if *taken < inbox.len()
-                && task.paused().is_none()
-                && (*taken == start || task.is_behind() || self.is_commit_due(job, tools.throttle))
-            {
-                return Ok(true);
+            if !has_more || self.is_commit_due(tools) {
+                break;
             }
         }
+        self.active_tasks[index].tidy(&mut self.inboxes);
+        Ok(worked)
     }
 
     fn follow_demand(&mut self) -> Result<()> {
-        for active in &mut self.active_tasks {
-            if let Some(task) = &active.task {
-                active.partition_group.follow_demand(task, &mut *self.reader, &mut self.inboxes)?;
-            }
+        for ActiveTask { task, partition_group, .. } in &mut self.active_tasks {
+            partition_group.follow_demand(task, &mut *self.reader, &mut self.inboxes)?;
         }
         Ok(())
     }
 
-    pub fn pass_gaps(&mut self) -> Result<()> {
-        let positions = self.reader.positions()?;
-        for active in &mut self.active_tasks {
-            if let Some(task) = &mut active.task {
-                active.partition_group.pass_gaps(task, &positions, &self.inboxes);
-            }
-        }
-        Ok(())
+    pub fn tasks_mut(&mut self) -> impl Iterator<Item = &mut Task> {
+        self.active_tasks.iter_mut().map(|active| &mut active.task)
+    }
+
+    pub fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.active_tasks.iter().map(|active| &active.task)
     }
 
     /// Has every task do something, and sends what that makes. Returns whether any did.
@@ -345,9 +290,9 @@ impl TaskManager {
         mut act: impl FnMut(&mut Task, &mut Tools) -> Result<bool>,
     ) -> Result<bool> {
         let mut any = false;
-        for task in self.active_tasks.iter_mut().filter_map(|active| active.task.as_mut()) {
+        for task in self.tasks_mut() {
             any |= act(task, tools)?;
-            send_outbox(task, tools)?;
+            tools.offer_outbox(task)?;
         }
         Ok(any)
     }
@@ -363,8 +308,7 @@ impl TaskManager {
     /// A new version may mend what a task is paused on, so the task tries again.
     pub fn take_command(&mut self, tools: &mut Tools, skip_requests: &[SkipRequest]) -> Result<()> {
         self.follow_demand()?;
-        for ActiveTask { task, partition, .. } in &mut self.active_tasks {
-            let Some(task) = task else { continue };
+        for ActiveTask { task, id: (_, partition), .. } in &mut self.active_tasks {
             for skip in skip_requests.iter().filter(|skip| skip.partition == *partition) {
                 task.skip(&skip.fault, skip.policy)?;
             }
@@ -386,25 +330,20 @@ impl TaskManager {
             let step = tools.job.topology.pipeline.steps.iter().find(|it| it.name == fault.step);
             step.and_then(|step| step.join).is_some_and(|join| join.kind == JoinKind::StreamGlobal)
         };
-        for task in self.active_tasks.iter_mut().filter_map(|active| active.task.as_mut()) {
-            if task.paused().is_some_and(is_in_lookup) {
-                task.resume()?;
-            }
+        for task in self.tasks_mut().filter(|task| task.paused().is_some_and(is_in_lookup)) {
+            task.resume()?;
         }
         Ok(())
     }
 
     /// Sweeps a page of one task, and returns whether any needed it.
     pub fn sweep(&mut self, tools: &mut Tools) -> Result<bool> {
-        if tools.running.iter().all(|running| running.sweeps_since.is_none()) {
+        if self.is_superseded || tools.running.iter().all(|running| running.sweeps_since.is_none())
+        {
             return Ok(false);
         }
         for _ in 0..self.active_tasks.len() {
-            if self.active_tasks[self.next_to_sweep]
-                .task
-                .as_mut()
-                .map_or(Ok(false), |task| task.sweep(tools.running))?
-            {
+            if self.active_tasks[self.next_to_sweep].task.sweep(tools.running)? {
                 return Ok(true);
             }
             self.next_to_sweep = (self.next_to_sweep + 1) % self.active_tasks.len();
@@ -412,20 +351,9 @@ impl TaskManager {
         Ok(false)
     }
 
-    pub fn paused(&self) -> Option<&Fault> {
-        self.active_tasks.iter().find_map(|active| active.task.as_ref()?.paused())
-    }
-
     pub fn report(&self, tools: &Tools) {
-        tools.mailbox.report.lock().tasks =
-            self.active_tasks.iter().map(|active| active.status.clone()).collect();
+        let mut tasks: Vec<_> = self.active_tasks.iter().map(|it| it.status.clone()).collect();
+        tasks.extend(tools.mailbox.restores.lock().values().map(|it| it.status.clone()));
+        tools.mailbox.report.lock().tasks = tasks;
     }
-}
-
-pub(super) fn send_outbox(task: &mut Task, tools: &mut Tools) -> Result<()> {
-    if !task.outbox().is_empty() {
-        tools.writer.send(task.outbox())?;
-        task.outbox().clear();
-    }
-    Ok(())
 }

@@ -2,18 +2,24 @@
 //!
 //! Its thread calls [`Worker::step`] until that says `Stopped`. Each step does this, in order:
 //!
-//! 1. It applies the coordinator's latest command from its mailbox. It commits first, so tasks and
-//!    versions change only between transactions.
+//! 1. It applies the coordinator's latest command from its mailbox. Tasks come and go, and versions
+//!    change, only between transactions.
 //! 2. It sweeps some state into the current layout, if a deploy has left any in another.
-//! 3. Its [`TaskManager`] restores and opens tasks, fetches records and has the tasks process them.
+//! 3. Its [`TaskManager`] takes the tasks that the state updater has restored, fetches records and has
+//!    the tasks process them.
 //! 4. It commits, if that is due. The `commit` module has the order of that.
 //!
+//! Its tasks run on through a rebalance. If their generation ends before the next assignment has come,
+//! they wait for that with their caches and all that they have not committed.
+//!
 //! After a `Retry` error it keeps all that it has. After a `Restart` error it drops its writer and its
-//! tasks, and the next step opens them again from the last commit. Any other error ends the host.
+//! tasks, and the next step has them restored to the last commit. Any other error ends the host.
 
+mod active_task;
 mod barrier;
 mod commit;
 mod gate;
+mod inboxes;
 mod lookout;
 mod manager;
 mod packing;
@@ -22,15 +28,16 @@ mod progress;
 mod replay;
 mod rounds;
 mod silence;
-mod start;
 mod tails;
 mod throttle;
+mod tools;
 
 pub(crate) use progress::{checked_in, noted_clock, noted_position};
 
 use crate::control::TaskId;
 use crate::log::Writer;
-use crate::mailbox::{Action, Command, Mailbox, WorkerAssignment};
+use crate::mailbox::{Action, Command, Mailbox};
+use crate::status::TaskStatus;
 use crate::{Activity, ErrorKind, Job, Result};
 use manager::TaskManager;
 use packing::Packing;
@@ -38,7 +45,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use throttle::Throttle;
+use tools::Tools;
 use wasmill_engine::{Fault, Running, Task, backtrace_text};
+use wasmill_pipeline::Guarantee;
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
@@ -54,23 +63,13 @@ pub struct Worker {
     running: Vec<Running>,
     writer: Option<Box<dyn Writer>>,
     manager: Option<TaskManager>,
-    last_started: Option<Arc<WorkerAssignment>>,
     fresh_tasks: BTreeSet<TaskId>,
+    /// The first few of the records that its commits have passed over, until they are reported.
+    passed_over: Vec<Fault>,
     retry_at: Duration,
     warn_at: Duration,
     sweep_at: Duration,
     throttle: Throttle,
-}
-
-/// What a task manager works with.
-struct Tools<'a> {
-    job: &'a Job,
-    mailbox: &'a Mailbox,
-    running: &'a mut [Running],
-    writer: &'a mut dyn Writer,
-    throttle: &'a mut Throttle,
-    /// Those that have yet to commit in this generation, in which every task of the job starts anew.
-    fresh_tasks: &'a mut BTreeSet<TaskId>,
 }
 
 impl Worker {
@@ -82,8 +81,8 @@ impl Worker {
             running: Vec::new(),
             writer: None,
             manager: None,
-            last_started: None,
             fresh_tasks: BTreeSet::new(),
+            passed_over: Vec::new(),
             retry_at: Duration::ZERO,
             warn_at: Duration::ZERO,
             sweep_at: Duration::ZERO,
@@ -94,12 +93,21 @@ impl Worker {
     /// Does a bounded amount of work, waiting up to `wait` for input. It recovers from what it
     /// can; an error is final.
     pub fn step(&mut self, wait: Duration) -> Result<Activity> {
-        let error = match self.try_step(wait) {
+        let outcome = self.try_step(wait);
+        for fault in self.take_passed_over() {
+            tracing::warn!(
+                step = fault.step,
+                cause = fault.cause,
+                "passed over a record: {fault}{}",
+                backtrace_text(&fault.backtrace)
+            );
+        }
+        let error = match outcome {
             Ok(activity) => return Ok(activity),
             Err(error) => error,
         };
         let now = self.job.parts.clock.elapsed();
-        let mut report = self.job.mailboxes[self.index].report.lock();
+        let mut report = self.mailbox().report.lock();
         report.meters.error = Some(error.to_string());
         report.meters.restarts += u64::from(error.kind == ErrorKind::Restart);
         drop(report);
@@ -130,103 +138,110 @@ impl Worker {
         }
         let wait = wait.min(self.sweep()?.unwrap_or(wait));
         self.work(wait)?;
-        if self.manager.is_none() {
-            self.report_start();
-        }
         if self.is_commit_due() {
-            for fault in self.commit()? {
-                tracing::warn!(
-                    step = fault.step,
-                    cause = fault.cause,
-                    "passed over a record: {fault}{}",
-                    backtrace_text(&fault.backtrace)
-                );
-            }
-            self.with_manager(TaskManager::retry_lookups)?;
+            self.commit()?;
         }
-        let is_busy = self.manager.is_some() && !self.job.awaits_homes();
+        let is_running = |it: &TaskManager| !it.is_superseded && !it.active_tasks.is_empty();
+        let is_busy = self.manager.as_ref().is_some_and(is_running) && !self.job.awaits_homes();
         Ok(if is_busy { Activity::Busy } else { Activity::Idle })
     }
 
-    /// Whether [`apply_command`](Self::apply_command) has anything to do.
-    pub fn has_command(&self) -> bool {
-        self.job.mailboxes[self.index].command.lock().revision != self.command.revision
+    fn mailbox(&self) -> &Mailbox {
+        &self.job.mailboxes[self.index]
     }
 
-    /// Carries out the host's command. Tasks and versions change only between transactions.
-    pub fn apply_command(&mut self) -> Result<()> {
+    /// Whether [`apply_command`](Self::apply_command) has anything to do.
+    pub(crate) fn has_command(&self) -> bool {
+        self.mailbox().command.lock().revision != self.command.revision
+    }
+
+    /// Carries out the host's command. Each part can be done again after an error in a later one.
+    pub(crate) fn apply_command(&mut self) -> Result<()> {
         if !self.has_command() {
             return Ok(());
         }
-        let command = self.job.mailboxes[self.index].command.lock().clone();
-        match (&command.action, &self.command.action) {
+        let command = self.mailbox().command.lock().clone();
+        self.apply_action(&command.action)?;
+        self.commit()?;
+        self.apply_versions(&command);
+        let skip_requests = std::mem::take(&mut *self.mailbox().skip_requests.lock());
+        self.with_manager(|manager, tools| manager.take_command(tools, &skip_requests))?;
+        self.commit()?;
+        if let Some(manager) = self.manager.as_mut().filter(|_| command.is_rebalancing) {
+            if !self.command.is_rebalancing {
+                manager.begin_rebalance();
+            }
+            // Only a transaction is fenced before its records count.
+            manager.is_superseded |= self.job.topology.pipeline.guarantee == Guarantee::AtLeastOnce;
+        }
+        self.command = command;
+        self.report_start();
+        self.mailbox().report.lock().applied = self.command.revision;
+        Ok(())
+    }
+
+    fn apply_action(&mut self, action: &Action) -> Result<()> {
+        match (action, &self.command.action) {
+            (Action::Run(new), Action::Run(old)) if Arc::ptr_eq(new, old) => {}
+            (Action::Run(new), _) => {
+                let runs = |task: &TaskId| self.manager.as_ref().is_some_and(|it| it.runs(*task));
+                self.fresh_tasks.extend(new.tasks.iter().filter(|task| !runs(task)));
+                self.with_manager(|manager, tools| manager.reassign(tools, new.clone()))?;
+                self.command.is_rebalancing = false;
+                if new.tasks.is_empty() {
+                    self.manager = None;
+                }
+            }
             (Action::Abort, _) if self.manager.is_some() => self.abandon(),
-            (Action::Run(new), Action::Run(old)) if Arc::ptr_eq(new, old) => drop(self.commit()?),
-            _ => {
+            (Action::Abort, _) => {}
+            (Action::Stop, _) => {
                 self.commit()?;
-                self.job.mailboxes[self.index].write_behind.store()?;
-                self.manager = None;
+                self.mailbox().write_behind.store()?;
+                self.drop_tasks();
             }
         }
+        self.command.action = action.clone();
+        Ok(())
+    }
+
+    fn apply_versions(&mut self, command: &Command) {
         for (step, version) in command.versions.iter().enumerate() {
+            let is_same =
+                self.command.versions.get(step).is_some_and(|it| Arc::ptr_eq(it, version));
             match self.running.get_mut(step) {
-                Some(_)
-                    if self
-                        .command
-                        .versions
-                        .get(step)
-                        .is_some_and(|old| Arc::ptr_eq(old, version)) => {}
+                Some(_) if is_same => {}
                 Some(running) => *running = version.start(),
                 None => self.running.push(version.start()),
             }
             self.running[step].cpu.clock = self.job.parts.clock.cpu_clock();
         }
-        let skip_requests =
-            std::mem::take(&mut *self.job.mailboxes[self.index].skip_requests.lock());
-        self.with_manager(|manager, tools| manager.take_command(tools, &skip_requests))?;
-        self.commit()?;
-        self.command = command;
-        self.report_start();
-        self.job.mailboxes[self.index].report.lock().applied = self.command.revision;
-        Ok(())
     }
 
-    /// Restores and processes, without committing. Returns whether there was anything to do.
-    pub fn work(&mut self, wait: Duration) -> Result<bool> {
+    /// Processes, without committing. Returns whether there was anything to do.
+    pub(crate) fn work(&mut self, wait: Duration) -> Result<bool> {
+        let job = self.job.clone();
         if self.writer.is_none() {
             // Even with no tasks: this ends what the worker left open before a crash.
-            let id = self.job.writer_id(&self.job.parts.host, self.index);
-            let writer = self.job.parts.log.writer(&id, &self.job.topology)?;
-            // On files, records are read in the order in which they were written, across partitions.
-            self.writer = Some(match self.job.parts.is_on_files {
-                true => writer,
-                false => Box::new(Packing::new(writer, self.job.topology.clone())),
-            });
+            let writer =
+                job.parts.log.writer(&job.writer_id(&job.parts.host, self.index), &job.topology)?;
+            self.writer = Some(Box::new(Packing::new(writer, &job)));
         }
-        if self.manager.as_ref().is_some_and(|manager| manager.is_due_for_recheck(&self.job)) {
-            self.commit()?;
-            self.job.mailboxes[self.index].write_behind.store()?;
-            self.manager = None;
-        }
-        if let (None, Action::Run(assignment)) = (&self.manager, &self.command.action)
+        if let (None, Action::Run(assignment)) = (&self.manager, self.command.action.clone())
             && !assignment.tasks.is_empty()
+            && !self.command.is_rebalancing
         {
-            let last = self.last_started.replace(assignment.clone());
-            if !last.is_some_and(|last| Arc::ptr_eq(&last, assignment)) {
-                self.fresh_tasks = assignment.tasks.iter().copied().collect();
-            }
-            self.manager = Some(TaskManager::start(&self.job, self.index, assignment.clone())?);
+            self.manager = Some(TaskManager::new(&job, assignment.clone())?);
+            self.with_manager(|manager, tools| manager.reassign(tools, assignment))?;
         }
-        let active_tasks = self.manager.iter_mut().flat_map(|manager| &mut manager.active_tasks);
-        self.job.exchange_fits(active_tasks.filter_map(|active| active.task.as_mut()));
-        if self.job.awaits_homes() {
-            return Ok(false);
-        }
-        self.with_manager(|manager, tools| manager.work(tools, wait))
+        job.exchange_fits(self.manager.iter_mut().flat_map(TaskManager::tasks_mut));
+        self.with_manager(|manager, tools| match manager.is_superseded || job.awaits_homes() {
+            true => Ok(false),
+            false => manager.work(tools, wait),
+        })
     }
 
     /// Sweeps a little if it is time to. While there is more, returns how long it is until then.
-    pub fn sweep(&mut self) -> Result<Option<Duration>> {
+    pub(crate) fn sweep(&mut self) -> Result<Option<Duration>> {
         let now = self.job.parts.clock.elapsed();
         if now >= self.sweep_at {
             if !self.sweep_now()? {
@@ -238,81 +253,73 @@ impl Worker {
     }
 
     /// Returns whether there was anything to sweep.
-    pub fn sweep_now(&mut self) -> Result<bool> {
+    pub(crate) fn sweep_now(&mut self) -> Result<bool> {
         self.with_manager(TaskManager::sweep)
     }
 
     /// Tells later stages of clocks that have moved, without waiting for the commit. Returns whether any had.
-    pub fn announce_time(&mut self) -> Result<bool> {
+    pub(crate) fn announce_time(&mut self) -> Result<bool> {
         self.with_manager(TaskManager::announce_time)
     }
 
-    /// At the end of input: has the step close all that it has open.
-    pub fn finish(&mut self, step: usize) -> Result<()> {
-        let finish = |task: &mut Task, tools: &mut Tools| {
-            Ok(task.finish(step, tools.running, tools.job.parts.clock.wall()).map(|()| true)?)
-        };
-        self.with_manager(|manager, tools| manager.with_tasks(tools, finish)).map(drop)
+    /// Has every task do something, and sends what that makes.
+    pub(crate) fn with_tasks(
+        &mut self,
+        mut act: impl FnMut(&mut Task, &mut [Running]) -> Result<()>,
+    ) -> Result<()> {
+        let mut act = |task: &mut Task, tools: &mut Tools| act(task, tools.running).map(|()| true);
+        self.with_manager(|manager, tools| manager.with_tasks(tools, &mut act)).map(drop)
     }
 
-    /// On files, where nothing else ends a round: has the sorter with this store let go of all that it holds.
-    pub fn release(&mut self, store: usize) {
-        let active_tasks = self.manager.iter_mut().flat_map(|manager| &mut manager.active_tasks);
-        for task in active_tasks.filter_map(|active| active.task.as_mut()) {
-            if let Some(holding) = task.holding(store) {
-                task.release(store, holding.last);
-            }
-        }
+    pub(crate) fn tasks(&self) -> impl Iterator<Item = &Task> {
+        self.manager.iter().flat_map(TaskManager::tasks)
     }
 
-    /// Whether a task has more to fire after a jump of its clock, or a round to finish.
-    pub fn is_behind(&self) -> bool {
-        let mut tasks = self
-            .manager
-            .iter()
-            .flat_map(|manager| &manager.active_tasks)
-            .filter_map(|active| active.task.as_ref());
-        tasks.any(Task::is_behind)
+    pub(crate) fn is_commit_due(&mut self) -> bool {
+        self.with_manager(|manager, tools| Ok(manager.is_commit_due(tools))).unwrap_or(false)
     }
 
-    pub fn is_commit_due(&self) -> bool {
-        self.manager
-            .as_ref()
-            .is_some_and(|manager| manager.is_commit_due(&self.job, &self.throttle))
+    pub(crate) fn commit(&mut self) -> Result<()> {
+        let passed_over = self.with_manager(TaskManager::commit)?;
+        self.passed_over.extend(passed_over);
+        self.with_manager(TaskManager::retry_lookups)
     }
 
-    /// Returns the first few of the records that were skipped or dead-lettered since the last one.
-    pub fn commit(&mut self) -> Result<Vec<Fault>> {
-        self.with_manager(TaskManager::commit)
-    }
-
-    /// The failure that one of its tasks is paused on, committed or not.
-    pub fn paused(&self) -> Option<&Fault> {
-        self.manager.as_ref()?.paused()
+    pub(crate) fn take_passed_over(&mut self) -> Vec<Fault> {
+        std::mem::take(&mut self.passed_over)
     }
 
     /// Aborts the transaction. The tasks start again from their last commit.
-    pub fn abandon(&mut self) {
-        self.job.mailboxes[self.index].write_behind.store_or_drop();
-        self.manager = None;
+    pub(crate) fn abandon(&mut self) {
+        self.mailbox().write_behind.store_or_drop();
+        self.drop_tasks();
         self.report_start();
-        *self.job.mailboxes[self.index].is_behind_log.lock() = false;
+        *self.mailbox().is_behind_log.lock() = false;
         self.writer = None;
     }
 
+    fn drop_tasks(&mut self) {
+        self.mailbox().withdraw_restores(|_| false);
+        self.manager = None;
+    }
+
+    /// While it has no task manager, it reports its tasks itself.
     fn report_start(&self) {
-        if self.manager.is_none() {
-            let mut report = self.job.mailboxes[self.index].report.lock();
-            report.tasks = match &self.command.action {
-                Action::Run(assignment) => manager::starting(&self.job, self.index, assignment),
-                _ => Vec::new(),
-            };
-            let (has_tasks, meters) = (!report.tasks.is_empty(), &mut report.meters);
-            let waits_since = meters.committed_at.unwrap_or(self.job.parts.clock.elapsed());
-            meters.committed_at = has_tasks.then_some(waits_since);
-            meters.error.take_if(|_| !has_tasks);
-            meters.cached_bytes = 0;
+        if self.manager.is_some() {
+            return;
         }
+        let (job, mut report) = (&self.job, self.mailbox().report.lock());
+        let starting =
+            |&task| TaskStatus::starting(&job.topology, &job.parts.host, self.index, task);
+        report.tasks = match &self.command.action {
+            Action::Run(assignment) => assignment.tasks.iter().map(starting).collect(),
+            _ => Vec::new(),
+        };
+        let (has_tasks, meters) = (!report.tasks.is_empty(), &mut report.meters);
+        let waits_since = meters.committed_at.unwrap_or(job.parts.clock.elapsed());
+        meters.committed_at = has_tasks.then_some(waits_since);
+        meters.error.take_if(|_| !has_tasks);
+        meters.cached_bytes = 0;
     }
 
     fn with_manager<T: Default>(
@@ -322,18 +329,17 @@ impl Worker {
         let (Some(manager), Some(writer)) = (&mut self.manager, &mut self.writer) else {
             return Ok(T::default());
         };
-        let (job, running) = (&*self.job, &mut self.running);
-        act(
-            manager,
-            &mut Tools {
-                job,
-                mailbox: &job.mailboxes[self.index],
-                running,
-                writer: writer.as_mut(),
-                throttle: &mut self.throttle,
-                fresh_tasks: &mut self.fresh_tasks,
-            },
-        )
+        let mut tools = Tools {
+            job: &self.job,
+            worker: self.index,
+            mailbox: &self.job.mailboxes[self.index],
+            running: &mut self.running,
+            writer: writer.as_mut(),
+            throttle: &mut self.throttle,
+            fresh_tasks: &mut self.fresh_tasks,
+            is_rebalancing: self.command.is_rebalancing,
+        };
+        act(manager, &mut tools)
     }
 }
 
@@ -341,6 +347,6 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.command.action = Action::Stop;
         self.abandon();
-        self.job.mailboxes[self.index].report.lock().applied = u64::MAX;
+        self.mailbox().report.lock().applied = u64::MAX;
     }
 }

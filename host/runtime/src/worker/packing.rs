@@ -1,7 +1,7 @@
 //! A writer that gathers each repartition partition's records into [packs](pack).
 
-use crate::Result;
-use crate::log::{Generation, Notes, Positions, Receipt, Writer};
+use crate::log::{Fence, Generation, Notes, Positions, Receipt, Writer};
+use crate::{Job, Result};
 use std::sync::Arc;
 use wasmill_engine::{Record, Records, Topology, pack};
 use wasmill_pipeline::{Guarantee, TopicId, TopicRole};
@@ -13,6 +13,8 @@ const HELD_BYTES_MAX: usize = 1 << 20;
 pub(super) struct Packing {
     writer: Box<dyn Writer>,
     topology: Arc<Topology>,
+    /// Whether nobody could read a pack before the commit anyway.
+    may_wait: bool,
     /// By topic and partition. Other topics have none.
     packs: Vec<Vec<Vec<u8>>>,
     held_bytes: usize,
@@ -22,13 +24,24 @@ pub(super) struct Packing {
 }
 
 impl Packing {
-    pub fn new(writer: Box<dyn Writer>, topology: Arc<Topology>) -> Packing {
+    pub fn new(writer: Box<dyn Writer>, job: &Job) -> Packing {
+        let topology = job.topology.clone();
+        let may_wait = topology.pipeline.guarantee == Guarantee::ExactlyOnce
+            && !job.capabilities.shows_open_transactions;
         let partitions = topology.plan.topics.iter().map(|topic| match topic.role {
             TopicRole::Repartition => topic.partitions as usize,
             _ => 0,
         });
         let packs = partitions.map(|count| vec![Vec::new(); count]).collect();
-        Packing { writer, topology, packs, held_bytes: 0, time: 0, ready: Records::default() }
+        Packing {
+            writer,
+            topology,
+            may_wait,
+            packs,
+            held_bytes: 0,
+            time: 0,
+            ready: Records::default(),
+        }
     }
 
     fn is_packed(&self, record: &Record) -> bool {
@@ -86,9 +99,7 @@ impl Writer for Packing {
         for record in records.iter() {
             if self.is_packed(&record) { self.add(record) } else { self.ready.push(record) }
         }
-        // In a transaction, nobody could read them before the commit anyway.
-        let may_wait = self.topology.pipeline.guarantee == Guarantee::ExactlyOnce;
-        if may_wait && self.held_bytes < HELD_BYTES_MAX {
+        if self.may_wait && self.held_bytes < HELD_BYTES_MAX {
             self.send_ready()
         } else {
             self.send_all()
@@ -105,12 +116,13 @@ impl Writer for Packing {
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()> {
+    ) -> Result<Fence> {
         self.send_all()?;
         self.writer.send_offsets(offsets, notes, generation)
     }
 
     fn commit(&mut self) -> Result<Receipt> {
+        self.send_all()?;
         self.writer.commit()
     }
 }

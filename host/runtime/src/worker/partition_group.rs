@@ -5,19 +5,17 @@
 //! that is looked up in a table waits for all of that table's rows, wherever they stand.
 
 use super::gate::Gate;
+use super::inboxes::{Inboxes, PACKS};
 use super::lookout::Lookout;
-use super::silence::Heard;
 use crate::log::{At, Fetch, Offsets, Partition, Reader};
 use crate::{ErrorKind, Job, Result};
 use std::ops::Range;
+use std::time::Duration;
 use wasmill_engine::{Record, Records, Task, event_time, pack, repartitioned_time};
 use wasmill_pipeline::{TopicId, Work};
 
 /// An input that has this much waiting for the others is not read further for now.
 pub(super) const QUEUE_BYTES_MAX: usize = 8 << 20;
-
-/// The inbox in which packs wait to be opened.
-pub(super) const PACKS: usize = 0;
 
 pub(super) struct PartitionGroup {
     /// Where the records go that the task is to process, in order.
@@ -35,7 +33,6 @@ pub(super) struct RecordQueue {
     pub source: Option<usize>,
     /// Where the reader puts its records: a buffer of its own, or the task's inbox.
     buffer: usize,
-    pub is_packed: bool,
     /// The offset of a pack that the task has begun, and how many of its rows are left.
     begun: Option<(i64, u32)>,
     taken: usize,
@@ -63,24 +60,26 @@ pub(super) struct RecordQueue {
     pub heard: Heard,
 }
 
+/// A task's offset in one input, and since when it has been that.
+#[derive(Default)]
+pub(super) struct Heard {
+    pub offset: Option<i64>,
+    pub since: Duration,
+    pub probe_at: Duration,
+    /// Its last probe failed. It is asked for alone, or one with no leader would fail the others' too.
+    pub is_suspect: bool,
+}
+
 impl PartitionGroup {
     /// Adds its inbox and queues to `inboxes`.
-    pub fn new(
-        job: &Job,
-        stage: usize,
-        partition: u32,
-        inboxes: &mut Vec<Records>,
-    ) -> PartitionGroup {
+    pub fn new(job: &Job, stage: usize, partition: u32, inboxes: &mut Inboxes) -> PartitionGroup {
         let plan = &job.topology.plan;
         let topics: Vec<_> = plan.inputs_of(stage, partition).collect();
-        let mut add_inbox = || {
-            inboxes.push(Records::default());
-            inboxes.len() - 1
-        };
-        let inbox = add_inbox();
-        // Files are fed in the order in which they are to be taken.
-        let has_gates = plan.lookups.iter().any(|lookup| topics.contains(&lookup.stream));
-        let merges = (topics.len() > 1 || has_gates) && !job.parts.is_on_files;
+        let inbox = inboxes.add();
+        // A log that is fed in order has merged the sources already, with each table before its stream.
+        let is_fed_in_order = job.capabilities.is_fed_in_order;
+        let lookups = || plan.lookups.iter().filter(|_| !is_fed_in_order);
+        let merges = topics.len() > 1 || lookups().any(|lookup| topics.contains(&lookup.stream));
         let nodes = plan.stages[stage].nodes.iter();
         let queues = nodes.filter_map(|node| {
             let topic = node.topic.filter(|topic| topics.contains(topic))?;
@@ -89,8 +88,11 @@ impl PartitionGroup {
                 topic,
                 partition: job.partition(topic, partition),
                 source,
-                buffer: if merges { add_inbox() } else { inbox },
-                is_packed: source.is_none() && !job.parts.is_on_files,
+                buffer: if merges && !(is_fed_in_order && source.is_some()) {
+                    inboxes.add()
+                } else {
+                    inbox
+                },
                 begun: None,
                 taken: 0,
                 head_time: None,
@@ -98,7 +100,7 @@ impl PartitionGroup {
                 is_held: false,
                 ahead_since: None,
                 is_awaited: plan.waits().any(|wait| wait.topics().any(|it| it == topic)),
-                gates: (plan.lookups.iter().filter(|lookup| lookup.stream == topic))
+                gates: (lookups().filter(|lookup| lookup.stream == topic))
                     .map(|lookup| Gate::new(job, &lookup.table, partition))
                     .collect(),
                 gated_until: 0,
@@ -113,8 +115,12 @@ impl PartitionGroup {
         PartitionGroup { queues: queues.collect(), inbox, processed: 0, is_parked: false }
     }
 
-    pub fn is_reading(&self) -> bool {
-        self.queues.iter().any(|queue| queue.is_read)
+    /// Stops reading, and gives back its inboxes.
+    pub fn close(self, reader: &mut dyn Reader, inboxes: &mut Inboxes) -> Result<()> {
+        let buffers = self.queues.iter().map(|queue| queue.buffer).filter(|&it| it != self.inbox);
+        buffers.chain([self.inbox]).for_each(|inbox| inboxes.remove(inbox));
+        let read = self.queues.into_iter().filter(|queue| queue.is_read);
+        reader.unassign(&read.map(|queue| queue.partition).collect::<Vec<_>>())
     }
 
     /// Whether the task has had all that the reader has handed over for this queue.
@@ -161,7 +167,7 @@ impl PartitionGroup {
                     partition,
                     offset,
                     epoch: task.epoch(queue.topic),
-                    inbox: if queue.is_packed { PACKS } else { queue.buffer },
+                    inbox: if queue.source.is_none() { PACKS } else { queue.buffer },
                     topic: queue.topic,
                 }])?;
                 queue.begun = offset.zip(task.rows_left(queue.topic));

@@ -1,8 +1,8 @@
 //! Feeds dead letters back to the tasks that wrote them. How far each has got is state, and commits
 //! with the letters' effects, so each is replayed once.
 
-use super::Tools;
-use super::manager::{ActiveTask, TaskManager, send_outbox};
+use super::active_task::ActiveTask;
+use super::tools::Tools;
 use crate::admin::letters::{replay_name, topic_id};
 use crate::control::Replays;
 use crate::log::{At, Fetch, Partition, Reader};
@@ -33,10 +33,8 @@ pub(super) struct Replay {
 impl ActiveTask {
     /// The lowest offset from which it has letters to replay, if any.
     fn resume_offset(&mut self, job: &Job, request: &Replays) -> Result<Option<i64>> {
-        let (Some(task), plan, mut lowest) = (&mut self.task, &job.topology.plan, None) else {
-            return Ok(None);
-        };
-        let stores = plan.stores_of(self.stage, self.partition);
+        let (task, plan, mut lowest) = (&mut self.task, &job.topology.plan, None);
+        let stores = plan.stores_of(self.id.0, self.id.1);
         for (name, &until) in request {
             // What was asked before all of its stores existed was another task's to do. And what is
             // not its own is marked too, in case an edit brings that step here.
@@ -58,38 +56,39 @@ impl ActiveTask {
     }
 }
 
-impl TaskManager {
-    /// Returns whether one is under way.
-    pub fn replay_letters(&mut self, tools: &mut Tools) -> Result<bool> {
-        if self.replay.is_none() {
-            self.replay = self.begin_replay(tools.job)?;
-        }
-        let Some(mut replay) = self.replay.take() else { return Ok(false) };
-        let is_over = self.advance_replay(&mut replay, tools)?;
-        self.replay = (!is_over).then_some(replay);
+impl Replay {
+    /// Begins one if any is asked for, or goes on with the `current` one. Returns whether one is under way.
+    pub fn step(
+        current: &mut Option<Replay>,
+        tasks: &mut [ActiveTask],
+        tools: &mut Tools,
+    ) -> Result<bool> {
+        let begun =
+            current.take().map_or_else(|| Replay::begin(tasks, tools.job), |it| Ok(Some(it)))?;
+        let Some(mut replay) = begun else { return Ok(false) };
+        let is_over = replay.advance(tasks, tools)?;
+        *current = (!is_over).then_some(replay);
         Ok(true)
     }
 
-    fn begin_replay(&mut self, job: &Job) -> Result<Option<Replay>> {
+    fn begin(tasks: &mut [ActiveTask], job: &Job) -> Result<Option<Replay>> {
         let asked = job.replays();
         let is_due = |active: &ActiveTask| {
             !active.replayed.as_ref().is_some_and(|met| Arc::ptr_eq(met, &asked))
-                && active.task.as_ref().is_some_and(|task| task.paused().is_none())
+                && active.task.paused().is_none()
         };
         let topic = job
             .topology
             .plan
             .dead_letters
-            .filter(|_| !asked.is_empty() && self.active_tasks.iter().any(is_due));
+            .filter(|_| !asked.is_empty() && tasks.iter().any(is_due));
         let Some(topic) = topic else { return Ok(None) };
         let partition = job.partition(topic, 0);
         let topic_id = topic_id(&*job.parts.log, &partition.topic, &asked)?.unwrap_or_default();
         let mut request = (*asked).clone();
         request.retain(|name, _| name.ends_with(&replay_name("", &topic_id)));
         let (mut active_tasks, mut position) = (BTreeSet::new(), i64::MAX);
-        for (index, active) in
-            self.active_tasks.iter_mut().enumerate().filter(|(_, active)| is_due(active))
-        {
+        for (index, active) in tasks.iter_mut().enumerate().filter(|(_, active)| is_due(active)) {
             match active.resume_offset(job, &request)? {
                 Some(from) => {
                     position = position.min(from);
@@ -124,64 +123,57 @@ impl TaskManager {
     }
 
     /// Returns whether it is over.
-    fn advance_replay(&mut self, replay: &mut Replay, tools: &mut Tools) -> Result<bool> {
-        if replay.taken == replay.inbox[0].len() {
-            if replay.request.values().all(|&until| replay.position >= until) {
-                return self.end_replay(replay).map(|()| true);
+    fn advance(&mut self, tasks: &mut [ActiveTask], tools: &mut Tools) -> Result<bool> {
+        if self.taken == self.inbox[0].len() {
+            if self.request.values().all(|&until| self.position >= until) {
+                return self.end(tasks).map(|()| true);
             }
-            replay.inbox[0].clear();
-            replay.taken = 0;
-            replay.reader.fill(&mut replay.inbox, WAIT)?;
-            replay.position = replay
-                .reader
-                .positions()?
-                .get(&replay.partition)
-                .copied()
-                .unwrap_or(replay.position);
+            self.inbox[0].clear();
+            self.taken = 0;
+            self.reader.fill(&mut self.inbox, WAIT)?;
+            self.position =
+                self.reader.positions()?.get(&self.partition).copied().unwrap_or(self.position);
         }
-        for _ in 0..LETTERS_PER_TURN.min(replay.inbox[0].len() - replay.taken) {
-            if !self.offer_letter(replay, tools)? {
+        for _ in 0..LETTERS_PER_TURN.min(self.inbox[0].len() - self.taken) {
+            if !self.offer_letter(tasks, tools)? {
                 break;
             }
-            replay.taken += 1;
+            self.taken += 1;
         }
         Ok(false)
     }
 
     /// Returns false if it has to be offered again.
-    fn offer_letter(&mut self, replay: &mut Replay, tools: &mut Tools) -> Result<bool> {
-        let Some(letter) = Letter::read(replay.inbox[0].get(replay.taken)) else { return Ok(true) };
-        let (name, offset) = (replay_name(letter.stored, &replay.topic_id), letter.record.offset);
-        if replay.request.get(&name) <= Some(&offset) {
+    fn offer_letter(&mut self, tasks: &mut [ActiveTask], tools: &mut Tools) -> Result<bool> {
+        let Some(letter) = Letter::read(self.inbox[0].get(self.taken)) else { return Ok(true) };
+        let (name, offset) = (replay_name(letter.stored, &self.topic_id), letter.record.offset);
+        if self.request.get(&name) <= Some(&offset) {
             return Ok(true);
         }
-        for index in replay.active_tasks.clone() {
-            let ActiveTask { task: Some(task), partition, .. } = &mut self.active_tasks[index]
-            else {
-                continue;
-            };
+        for index in self.active_tasks.clone() {
+            let ActiveTask { task, id: (_, partition), .. } = &mut tasks[index];
             if letter.task_partition() != Some(*partition) || task.replayed_until(&name)? > offset {
                 continue;
             }
             match task.replay(&letter, tools.running, tools.job.parts.clock.wall())? {
                 Some(was_its) => {
                     task.note_replayed(&name, offset + 1)?;
-                    replay.replayed += u64::from(was_its);
+                    self.replayed += u64::from(was_its);
                 }
-                None if task.paused().is_some() => drop(replay.active_tasks.remove(&index)),
+                None if task.paused().is_some() => drop(self.active_tasks.remove(&index)),
                 None => return Ok(false),
             }
-            send_outbox(task, tools)?;
+            tools.offer_outbox(task)?;
         }
         Ok(true)
     }
 
-    fn end_replay(&mut self, replay: &Replay) -> Result<()> {
-        for &index in &replay.active_tasks {
-            let Some(task) = &mut self.active_tasks[index].task else { continue };
-            replay.request.iter().try_for_each(|(name, &until)| task.note_replayed(name, until))?;
+    fn end(&self, tasks: &mut [ActiveTask]) -> Result<()> {
+        for &index in &self.active_tasks {
+            let task = &mut tasks[index].task;
+            self.request.iter().try_for_each(|(name, &until)| task.note_replayed(name, until))?;
         }
-        tracing::info!("replayed {} dead letter(s)", replay.replayed);
+        tracing::info!("replayed {} dead letter(s)", self.replayed);
         Ok(())
     }
 }

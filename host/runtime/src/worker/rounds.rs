@@ -27,8 +27,10 @@ impl Rounds {
     pub fn of_task(job: &Job, stage: usize, partition: u32) -> Vec<Rounds> {
         let plan = &job.topology.plan;
         let stores = plan.stores_of(stage, partition);
-        let own =
-            plan.sorters.iter().filter(|it| stores.contains(&it.store) && !job.parts.is_on_files);
+        let own = plan
+            .sorters
+            .iter()
+            .filter(|it| stores.contains(&it.store) && !job.capabilities.is_fed_in_order);
         let rounds = |sorter: &Sorter| Rounds {
             sorter: sorter.clone(),
             gate: Gate::new(job, &sorter.input, partition),

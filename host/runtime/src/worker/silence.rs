@@ -1,6 +1,7 @@
 //! Tells tasks of the inputs that they have read to the end, and that have been silent.
 
-use super::manager::ActiveTask;
+use super::active_task::ActiveTask;
+use super::partition_group::Heard;
 use crate::Job;
 use crate::log::{Partition, Pending, Positions};
 use std::collections::BTreeMap;
@@ -15,16 +16,6 @@ const PROBE_INTERVAL: Duration = Duration::from_millis(100);
 pub(super) struct SilenceWatch {
     /// At most two for each topic: one for its suspect partitions, and one for the others.
     probes: BTreeMap<(TopicId, bool), Probe>,
-}
-
-/// A task's offset in one input, and since when it has been that.
-#[derive(Default)]
-pub(super) struct Heard {
-    offset: Option<i64>,
-    since: Duration,
-    probe_at: Duration,
-    /// Its last probe failed. It is asked for alone, or one with no leader would fail the others' too.
-    is_suspect: bool,
 }
 
 /// A question for the ends of some partitions, which was asked at the wall time `wall`.
@@ -74,7 +65,9 @@ impl SilenceWatch {
         let unwritten = job.unwritten.lock().clone();
         for (index, ActiveTask { task, partition_group, .. }) in active_tasks.iter_mut().enumerate()
         {
-            let Some(task) = task.as_ref().filter(|task| task.paused().is_none()) else { continue };
+            if task.paused().is_some() {
+                continue;
+            }
             let queues = partition_group.queues.iter_mut().zip(task.offsets());
             for (number, (queue, (topic, offset))) in queues.enumerate() {
                 let heard = &mut queue.heard;
@@ -85,7 +78,7 @@ impl SilenceWatch {
                 // Until a file ends, any partition may be about to get its next line.
                 let may_rest = |source: usize| {
                     let idle = job.topology.pipeline.sources[source].idle;
-                    !job.parts.is_on_files || idle.is_some_and(|idle| span >= idle)
+                    !job.capabilities.is_fed_in_order || idle.is_some_and(|idle| span >= idle)
                 };
                 let is_unwritten = offset == Some(0) && unwritten.contains(&topic);
                 let silence = Silence { millis: span.as_millis() as i64, is_unwritten };
@@ -114,8 +107,8 @@ impl Silent {
 impl Probe {
     fn tell(&self, topic: TopicId, ends: &Positions, active_tasks: &mut [ActiveTask]) {
         for Silent { task, partition, offset, silence, .. } in &self.inputs {
-            if let Some(task) = &mut active_tasks[*task].task
-                && ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
+            let task = &mut active_tasks[*task].task;
+            if ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
                 && task.paused().is_none()
                 && task.offsets().any(|now| now == (topic, *offset))
             {

@@ -16,8 +16,20 @@ pub(super) struct Tails {
 }
 
 impl Tails {
-    pub fn new(ends: Positions) -> Tails {
-        Tails { verified: ends, ..Tails::default() }
+    /// For a task that has been restored to these ends.
+    pub fn add(&mut self, ends: Positions) {
+        self.verified.extend(ends);
+    }
+
+    /// For a task that has left.
+    pub fn forget(&mut self, changelogs: impl Iterator<Item = Partition>) {
+        for changelog in changelogs {
+            self.verified.remove(&changelog);
+            self.written.remove(&changelog);
+            if let Some((written, _)) = &mut self.asked {
+                written.remove(&changelog);
+            }
+        }
     }
 
     pub fn verified(&self, changelog: &Partition) -> Position {

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::{Record, Records};
 use wasmill_runtime::Result;
-use wasmill_runtime::log::{Generation, Notes, Positions, Receipt, Writer};
+use wasmill_runtime::log::{Fence, Generation, Notes, Positions, Receipt, Writer};
 
 /// When it ends, the log keeps all that was flushed, and some start of each partition's other records.
 pub struct Untransacted {
@@ -31,7 +31,7 @@ impl Writer for Untransacted {
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()> {
+    ) -> Result<Fence> {
         self.flush()?;
         self.writer.send_offsets(offsets, notes, generation)
     }

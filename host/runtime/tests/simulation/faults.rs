@@ -154,8 +154,11 @@ impl Writer for Mortal<Box<dyn Writer>> {
         offsets: &Positions,
         notes: &Notes,
         generation: &Generation,
-    ) -> Result<()> {
-        self.call(RESTART, |writer| writer.send_offsets(offsets, notes, generation))?;
+    ) -> Result<Fence> {
+        let fence = self.call(RESTART, |writer| writer.send_offsets(offsets, notes, generation))?;
+        if fence == Fence::Superseded {
+            return Ok(fence);
+        }
         let ran = *self
             .1
             .world
@@ -166,7 +169,7 @@ impl Writer for Mortal<Box<dyn Writer>> {
             .entry(generation.number)
             .or_insert(self.1.pipeline);
         assert_eq!(ran, self.1.pipeline, "two topologies run at once");
-        Ok(())
+        Ok(fence)
     }
 
     fn commit(&mut self) -> Result<Receipt> {

@@ -14,6 +14,7 @@ mod partitioners;
 mod pauses;
 mod placement;
 mod quiet;
+mod rebalances;
 mod storm;
 mod world;
 

@@ -129,7 +129,7 @@ impl Peers for Network {
 
 impl World {
     pub fn new(seed: u64, machines: usize, partitions: u32, pipelines: &[String]) -> Arc<World> {
-        let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: false };
+        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: false };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let parse = |text: &String| Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
         let pipelines: Vec<_> = pipelines.iter().map(parse).collect();
@@ -215,7 +215,6 @@ impl World {
             threads_max,
             skips_removed_input: false,
             accepts_loss: false,
-            is_on_files: false,
         };
         machine.is_starting = true;
         drop(machine);
@@ -248,13 +247,16 @@ impl World {
     /// Lets about this long go by, in steps of a quarter of a second.
     pub fn pass(&self, millis: u64) {
         for _ in 0..millis / 250 {
-            self.clock.millis.fetch_add(200, Ordering::Relaxed);
-            self.step_every_thread();
+            self.step_every_thread_after(250);
         }
     }
 
     pub fn step_every_thread(&self) {
-        self.clock.millis.fetch_add(50, Ordering::Relaxed);
+        self.step_every_thread_after(50);
+    }
+
+    pub fn step_every_thread_after(&self, millis: u64) {
+        self.clock.millis.fetch_add(millis, Ordering::Relaxed);
         for process in self.processes() {
             (0..process.threads.len()).for_each(|thread| process.step(thread));
         }
@@ -275,8 +277,8 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
             false,
         )?;
     }
-    let mut host = Host::join(job.clone())?;
-    let mut threads: Vec<_> = host.take_services().into_iter().map(Thread::Service).collect();
+    let (host, services) = Host::join(job.clone())?;
+    let mut threads: Vec<_> = services.into_iter().map(Thread::Service).collect();
     threads.extend([Thread::Host(host.into()), Thread::Deploys(DeployFollower::new(job.clone()))]);
     threads.extend(
         (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),

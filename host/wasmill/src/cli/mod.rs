@@ -183,7 +183,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub fn is_on_files(&self) -> bool {
+    pub fn reads_files(&self) -> bool {
         self.files.records.is_some() || !self.files.input.is_empty()
     }
 }

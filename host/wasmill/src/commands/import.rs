@@ -38,7 +38,6 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
         threads_max: 1,
         skips_removed_input: false,
         accepts_loss: false,
-        is_on_files: false,
         cluster: None,
     };
     let (job, bar) = (Job::open(validation, parts)?, ProgressBar::no_length());

@@ -15,10 +15,10 @@ pub fn run(arguments: &Reset) -> Result<()> {
     let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
     let state_dir = path.exists().then(|| StateDir::lock(&path, name)).transpose()?;
     let state_dir = state_dir.filter(|state_dir| state_dir.log_kind().is_some());
-    let is_on_files = state_dir.as_ref().and_then(StateDir::log_kind) == Some(LogKind::Embedded);
+    let is_embedded = state_dir.as_ref().and_then(StateDir::log_kind) == Some(LogKind::Embedded);
     let reset = match project.kafka(arguments.brokers.as_deref()) {
         // The file may name brokers, but this state was never on them.
-        _ if is_on_files && arguments.brokers.is_none() => None,
+        _ if is_embedded && arguments.brokers.is_none() => None,
         Some(settings) => Some(JobReset::find(
             &project.pipeline,
             Arc::new(KafkaLog::connect(settings)?),

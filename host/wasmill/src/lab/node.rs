@@ -6,19 +6,15 @@ use crate::run::background::{self, BackgroundThreads};
 use anyhow::Result;
 use std::path::Path;
 use std::sync::Arc;
-use std::time::Duration;
 use wasmill_engine::Loader;
 use wasmill_pipeline::Pipeline;
-use wasmill_runtime::{
-    Candidate, Code, Host, Job, Log, Parts, TopicValidation, Worker, store_memory,
-};
+use wasmill_runtime::{Candidate, Code, Driver, Job, Log, Parts, TopicValidation, store_memory};
 
 /// Dropping it is a crash: nothing is committed, and nothing more is stored.
 pub struct Node {
     pub job: Arc<Job>,
     disk: Arc<Disk>,
-    worker: Worker,
-    host: Host,
+    driver: Driver,
     _background: BackgroundThreads,
 }
 
@@ -46,21 +42,18 @@ impl Node {
             threads_max: 1,
             skips_removed_input: false,
             accepts_loss: false,
-            is_on_files: false,
             cluster: None,
         };
         let job = Job::open(validation, parts)?;
         if let Some(first) = first.transpose()? {
             job.adopt(0, first, false)?;
         }
-        let (host, worker) = (Host::join(job.clone())?, Worker::new(job.clone(), 0));
-        Ok(Node { _background: background::start(&job, false)?, job, disk, worker, host })
+        let driver = Driver::start(job.clone())?;
+        Ok(Node { _background: background::start(&job, false)?, job, disk, driver })
     }
 
     pub fn step(&mut self) -> Result<()> {
-        self.host.step(Duration::ZERO)?;
-        self.worker.step(Duration::ZERO)?;
-        Ok(())
+        Ok(self.driver.step()?)
     }
 }
 

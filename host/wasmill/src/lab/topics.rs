@@ -26,7 +26,7 @@ pub struct LabLog {
 
 impl LabLog {
     pub fn create() -> Result<LabLog> {
-        let options = Options { keeps_changelogs: true, is_lasting: false, has_one_worker: false };
+        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: false };
         let log = EmbeddedLog::open(std::sync::Arc::new(MemoryStore::default()), options)?;
         for (name, role) in [(PAYMENTS, TopicRole::Source), (TOTALS, TopicRole::Sink)] {
             log.create(&Topic { name: name.into(), role, partitions: PARTITIONS })?;

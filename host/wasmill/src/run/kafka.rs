@@ -16,7 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, TopicValidation};
+use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation};
 use wasmill_store::RocksStore;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -146,7 +146,6 @@ impl Process<'_> {
             threads_max: project.threads(),
             skips_removed_input: arguments.skip_removed_input,
             accepts_loss: arguments.accept_loss,
-            is_on_files: false,
             cluster: Some(cluster),
         };
         let mut validation = Some(validation);
@@ -181,7 +180,7 @@ impl Process<'_> {
     }
 
     /// Until a signal, an error or a change of plan stops it.
-    fn run_job(&self, job: &Arc<Job>, host: Host) -> Result<()> {
+    fn run_job(&self, job: &Arc<Job>, host: (Host, Vec<Service>)) -> Result<()> {
         let Run { watch, handover, .. } = *self.arguments;
         let _background = background::start(job, watch)?;
         let threads = Threads::start(job, host, &self.vitals)?;

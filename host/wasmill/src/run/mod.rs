@@ -22,7 +22,7 @@ use wasmill_engine::Tally;
 pub fn run(arguments: &Run) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
     crate::allocator::fit_to(project.pipeline.memory);
-    if arguments.is_on_files() {
+    if arguments.reads_files() {
         files::run(arguments, &project)
     } else {
         kafka::run(arguments, &project)

@@ -5,7 +5,7 @@ use anyhow::{Result, anyhow};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use wasmill_runtime::{Activity, Host, Job, Worker};
+use wasmill_runtime::{Activity, Host, Job, Service, Worker};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 
 /// The longest that a thread waits before it looks for a command again.
@@ -22,9 +22,13 @@ pub struct Threads {
 }
 
 impl Threads {
-    pub fn start(job: &Arc<Job>, mut host: Host, vitals: &Vitals) -> Result<Threads> {
+    pub fn start(
+        job: &Arc<Job>,
+        (mut host, unstarted): (Host, Vec<Service>),
+        vitals: &Vitals,
+    ) -> Result<Threads> {
         let (mut main, mut services) = (Vec::new(), Vec::new());
-        for mut service in host.take_services() {
+        for mut service in unstarted {
             services.push(spawn(service.name(), job, vitals, move |pulse| {
                 drive(pulse, WAIT, || service.step(WAIT))
             })?);

@@ -65,8 +65,8 @@ impl Bounds {
                 (starts[&changelog.partition], ends[&changelog.partition]);
         }
         let mut bounds = Bounds { changelogs, aimed_at, losses: BTreeMap::new() };
-        // On files, a power cut may well have cost the log more than the store.
-        if !job.parts.is_on_files {
+        // A power cut may well have cost a local log more than the store.
+        if !job.capabilities.is_local {
             bounds.find_losses(job, &ends)?;
         }
         Ok(bounds)

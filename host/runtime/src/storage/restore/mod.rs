@@ -207,7 +207,11 @@ impl Restorer {
         Ok(advanced)
     }
 
-    fn store(&mut self, job: &Job) -> Result<()> {
+    /// Writes what has been read, with its checkpoints.
+    pub fn store(&mut self, job: &Job) -> Result<()> {
+        if self.restores.iter().all(|restore| restore.read == restore.stored) {
+            return Ok(());
+        }
         for restore in self.restores.iter().filter(|restore| restore.read > restore.stored) {
             let (offset, epoch) = (restore.read, self.epochs.get(&restore.partition).copied());
             let verified = Position { offset, epoch };

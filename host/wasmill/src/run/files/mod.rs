@@ -1,6 +1,6 @@
 //! A run on the embedded log: the same engine, store and plugins, fed from files.
 
-mod driver;
+mod feeder;
 mod input;
 mod output;
 
@@ -13,7 +13,7 @@ use crate::http;
 use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Context, Result};
-use driver::Driver;
+use feeder::Feeder;
 use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
@@ -41,7 +41,7 @@ pub struct Setting<'a> {
 /// A job that is ready for its input.
 pub struct Prepared {
     job: Arc<Job>,
-    driver: Driver,
+    feeder: Feeder,
     input: Input,
     stop: Arc<AtomicBool>,
     _state_dir: (StateDir, Option<TempDir>),
@@ -113,7 +113,7 @@ impl Prepared {
         };
         let embedded = EmbeddedLog::open(
             archive,
-            Options { keeps_changelogs: is_lasting, is_lasting, has_one_worker: true },
+            Options { keeps_changelogs: is_lasting, is_lasting, is_fed: true },
         )?;
         let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
         for (name, role) in
@@ -139,7 +139,6 @@ impl Prepared {
                 threads_max: 1,
                 skips_removed_input: false,
                 accepts_loss: false,
-                is_on_files: true,
                 cluster: None,
             },
         )?;
@@ -150,9 +149,9 @@ impl Prepared {
         // Merged files stay merged only if no task runs ahead of another.
         let has_join = pipeline.steps.iter().any(|step| step.join.is_some());
         let is_strict = input.is_strict() || input.names().len() > 1 || has_join;
-        let driver =
-            Driver::start(job.clone(), embedded, input.names(), is_strict, is_lasting, out)?;
-        Ok(Prepared { job, driver, input, stop, _state_dir: (state_dir, temporary) })
+        let feeder =
+            Feeder::start(job.clone(), embedded, input.names(), is_strict, is_lasting, out)?;
+        Ok(Prepared { job, feeder, input, stop, _state_dir: (state_dir, temporary) })
     }
 
     /// Becomes true once a signal has cut the run short.
@@ -165,9 +164,9 @@ impl Prepared {
         let is_live = self.input.is_live();
         let input = self.input.read_in_background(self.job.topology.clone());
         let outcome =
-            input.and_then(|input| self.driver.run(&input, &self.stop, keeps_open, is_live));
+            input.and_then(|input| self.feeder.run(&input, &self.stop, keeps_open, is_live));
         self.job.stop();
         drop(users);
-        (self.driver.records(), outcome)
+        (self.feeder.records(), outcome)
     }
 }

@@ -1,4 +1,4 @@
-//! Drives the host and its one worker on this thread. It commits only between input records, so
+//! Feeds files to the embedded log, and has the host work through them. It commits only between input records, so
 //! what is committed is always the whole effect of the input up to some line.
 
 use super::input::{Arrival, Chunk, Line};
@@ -14,7 +14,7 @@ use wasmill_engine::{Fault, Record, Tally, backtrace_text};
 use wasmill_pipeline::{OnError, Sorter, TopicRole};
 use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::{Offsets, Partition};
-use wasmill_runtime::{Host, Job, Log, Worker};
+use wasmill_runtime::{Driver, Job, Log};
 
 const UNCOMMITTED_BYTES_MAX: usize = 4 << 20;
 const WAIT: Duration = Duration::from_millis(10);
@@ -24,11 +24,10 @@ const WARNINGS_MAX: usize = 20;
 const UNPRINTED: &str =
     "the next run with this --state-dir first prints what is still to be printed";
 
-pub struct Driver {
+pub struct Feeder {
     job: Arc<Job>,
     log: EmbeddedLog,
-    worker: Worker,
-    host: Host,
+    driver: Driver,
     output: Output,
     monitor: Monitor,
     files: Vec<String>,
@@ -45,7 +44,7 @@ pub struct Driver {
     warnings: usize,
 }
 
-impl Driver {
+impl Feeder {
     pub fn start(
         job: Arc<Job>,
         log: EmbeddedLog,
@@ -53,10 +52,9 @@ impl Driver {
         is_strict: bool,
         is_lasting: bool,
         out: Box<dyn std::io::Write>,
-    ) -> Result<Driver> {
-        let mut driver = Driver {
-            host: Host::join(job.clone())?,
-            worker: Worker::new(job.clone(), 0),
+    ) -> Result<Feeder> {
+        let mut feeder = Feeder {
+            driver: Driver::start(job.clone())?,
             output: Output::new(job.topology.clone(), log.clone(), out),
             monitor: Monitor::default(),
             job,
@@ -72,13 +70,13 @@ impl Driver {
             malformed_lines: 0,
             warnings: 0,
         };
-        while !driver.job.is_ready() {
-            driver.host.step(Duration::ZERO)?;
-            driver.worker.apply_command()?;
-            driver.worker.work(Duration::ZERO)?;
-            driver.monitor.show_restore(&driver.job.tasks());
+        while !feeder.job.is_ready() {
+            feeder.driver.coordinate()?;
+            feeder.driver.commit()?;
+            feeder.driver.work()?;
+            feeder.monitor.show_restore(&feeder.job.tasks());
         }
-        Ok(driver)
+        Ok(feeder)
     }
 
     pub fn records(&self) -> Tally {
@@ -98,7 +96,7 @@ impl Driver {
         self.commit()?;
         let mut round_began = Instant::now();
         while !stop.load(Ordering::Relaxed) {
-            match input.recv_timeout(self.worker.sweep()?.map_or(WAIT, |wait| wait.min(WAIT))) {
+            match input.recv_timeout(self.driver.sweep()?.map_or(WAIT, |wait| wait.min(WAIT))) {
                 Ok(Arrival::Chunk(chunk)) => self.take(&chunk)?,
                 Ok(Arrival::Malformed(line, reason)) => self.malformed(line, &reason)?,
                 Ok(Arrival::Unreadable(line, error)) => {
@@ -113,15 +111,14 @@ impl Driver {
                     bail!("reading the input broke off; this is a bug in Wasmill")
                 }
             }
-            self.host.step(Duration::ZERO)?;
+            self.driver.coordinate()?;
             if is_live && round_began.elapsed() >= LIVE_ROUND {
                 self.release_all()?;
                 round_began = Instant::now();
             }
             let is_full = self.uncommitted.records.bytes() > UNCOMMITTED_BYTES_MAX;
-            if is_full || self.worker.is_commit_due() || self.worker.has_command() {
+            if is_full || self.driver.is_commit_due() {
                 self.commit()?;
-                self.worker.apply_command()?;
             }
         }
         self.release_all()?;
@@ -138,18 +135,18 @@ impl Driver {
         let topology = self.job.topology.clone();
         for step in (0..topology.pipeline.steps.len()).filter(|_| !keeps_open) {
             self.release(|sorter| sorter.work.step() <= Some(step))?;
-            self.worker.finish(step)?;
+            self.driver.finish(step)?;
             self.commit()?;
         }
         self.release_all()?;
         // So that the next run is free to bring another plan.
-        while self.is_lasting && self.worker.sweep_now()? {
-            if self.worker.is_commit_due() {
+        while self.is_lasting && self.driver.sweep_now()? {
+            if self.driver.is_commit_due() {
                 self.commit()?;
             }
         }
         self.commit()?;
-        self.host.step(Duration::ZERO)?;
+        self.driver.coordinate()?;
         self.monitor.warn_of_notices(&self.job.tasks(), true);
         Ok(())
     }
@@ -159,7 +156,7 @@ impl Driver {
         let topology = self.job.topology.clone();
         for sorter in topology.plan.sorters.iter().filter(|it| is_wanted(it)) {
             self.commit()?;
-            self.worker.release(sorter.store);
+            self.driver.release(sorter.store)?;
             self.settle()?;
         }
         Ok(())
@@ -175,7 +172,7 @@ impl Driver {
         self.uncommitted.lines.extend(&chunk.lines);
         self.last_line = chunk.lines.last().copied();
         self.feed(start..self.uncommitted.lines.len(), self.is_strict)?;
-        if self.worker.paused().is_some() {
+        if self.driver.paused().is_some() {
             self.stop_at_first_failure()?;
         }
         Ok(())
@@ -221,7 +218,7 @@ impl Driver {
             };
             if next.is_none_or(|next| in_order && !shares_task(next)) {
                 self.settle()?;
-                if self.worker.paused().is_some() {
+                if self.driver.paused().is_some() {
                     break;
                 }
             }
@@ -232,22 +229,20 @@ impl Driver {
     /// Works until there is nothing to do, and returns whether there was anything.
     fn settle(&mut self) -> Result<bool> {
         let mut worked = false;
-        while self.host.follow_globals()?
-            || self.worker.work(Duration::ZERO)?
-            || self.worker.announce_time()?
-        {
+        while self.driver.work()? {
             worked = true;
             // A jump of the clock may close more than memory holds.
-            if self.worker.is_behind()
-                && self.worker.is_commit_due()
-                && self.worker.paused().is_none()
+            if self.driver.is_behind()
+                && self.driver.is_commit_due()
+                && self.driver.paused().is_none()
             {
                 self.commit_midway()?;
             }
-            if self.worker.paused().is_some_and(|fault| fault.fails_probation) {
+            if self.driver.paused().is_some_and(|fault| fault.fails_probation) {
                 self.commit_midway()?;
-                self.host.step(Duration::ZERO)?;
-                self.worker.apply_command()?;
+                // The host posts a fall-back and loads it, and the next commit takes that up.
+                self.driver.coordinate()?;
+                self.commit_midway()?;
             }
         }
         Ok(worked)
@@ -264,7 +259,7 @@ impl Driver {
     /// uncommitted input again in order to find it, and once more to commit all before it.
     fn stop_at_first_failure(&mut self) -> Result<()> {
         self.replay(self.uncommitted.lines.len())?;
-        let Some(fault) = self.worker.paused().cloned() else {
+        let Some(fault) = self.driver.paused().cloned() else {
             // It was a time limit, and this time it was met.
             return Ok(());
         };
@@ -285,8 +280,8 @@ impl Driver {
     }
 
     fn replay(&mut self, count: usize) -> Result<()> {
-        self.worker.abandon();
         self.log.discard_input();
+        self.driver.abandon()?;
         self.settle()?;
         self.feed(0..count, true)
     }
@@ -332,7 +327,7 @@ impl Driver {
         self.offsets.clear();
         self.monitor.warn_of_drops(&self.job);
         self.monitor.warn_of_notices(&self.job.tasks(), false);
-        match self.worker.paused() {
+        match self.driver.paused() {
             Some(fault) if self.is_lasting => {
                 bail!("{fault}\n  note: the next run with this state directory tries that again")
             }
@@ -342,7 +337,7 @@ impl Driver {
     }
 
     fn commit_and_print(&mut self) -> Result<()> {
-        for fault in self.worker.commit()? {
+        for fault in self.driver.commit()? {
             let place =
                 self.index_of(&fault).map(|index| self.place(self.uncommitted.lines[index]) + ": ");
             self.warn(format!(
