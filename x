@@ -38,7 +38,7 @@ usage: ./x COMMAND
   oracle [SEEDS] [FLAGS...]      compare random pipelines' results with SQLite's (default 300 seeds);
                                  --wasmill FILE tries another binary, and --help lists the other flags
   fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap, recovery or queries
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap, rebalance, recovery or queries
 TEXT
 }
 

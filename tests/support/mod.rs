@@ -9,6 +9,7 @@ mod host;
 mod job;
 mod proxy;
 mod services;
+mod traffic;
 
 pub use api::{Api, DEPLOY_TOKEN, READ_TOKEN, Reply, with_tokens};
 pub use broker::{Broker, FOR_EVER, Message, RELEASE, TIMEOUT, broker, free_port};
@@ -17,6 +18,7 @@ pub use host::Host;
 pub use job::Job;
 pub use proxy::{Link, Network, Proxy, Request};
 pub use services::{Realm, certificates, registry, serve, shop_client};
+pub use traffic::{PAYMENT, Traffic};
 
 use serde_json::Value;
 use std::collections::BTreeMap;

@@ -62,6 +62,21 @@ fn main() {
         return;
     }
 
+    if let Some(binary) = std::env::var_os("WASMILL_BENCH_BASELINE") {
+        for workload in &workloads {
+            let baseline =
+                Engine::Baseline { pipeline: workload.pipeline.clone(), binary: binary.clone() };
+            let costs = costs(workload, &[ours(workload, 1), baseline]);
+            let (ours, baseline) = (costs[0].0, costs[1].0);
+            println!(
+                "{:<28}{ours:>7.2} µs against {baseline:.2} µs, or {:.2} of it",
+                workload.label,
+                ours / baseline
+            );
+        }
+        return;
+    }
+
     let (mut saved, mut outcomes) = (serde_json::Map::new(), Vec::new());
     println!("{}", report::HEADING);
     for outcome in workloads.iter().map(beside_the_peer) {

@@ -21,7 +21,15 @@ const LATENCY_MAX: Duration = Duration::from_millis(1200);
 
 #[derive(Clone)]
 pub enum Engine {
-    Wasmill { pipeline: String, threads: usize },
+    Wasmill {
+        pipeline: String,
+        threads: usize,
+    },
+    /// Another binary of Wasmill, on one thread.
+    Baseline {
+        pipeline: String,
+        binary: std::ffi::OsString,
+    },
     KafkaStreams,
 }
 
@@ -49,6 +57,13 @@ impl Side {
             Engine::Wasmill { pipeline, threads } => {
                 job.edit(&with_topics(pipeline, *threads, workload, input));
                 (job.on(&broker().address, "state"), "task(s) on")
+            }
+            Engine::Baseline { pipeline, binary } => {
+                job.edit(&with_topics(pipeline, 1, workload, input));
+                let (ours, mut command) =
+                    (job.on(&broker().address, "state"), Command::new(binary));
+                command.args(ours.get_args()).current_dir(job.path(""));
+                (command, "task(s) on")
             }
             Engine::KafkaStreams => (java(&job, workload, input), "is RUNNING"),
         };

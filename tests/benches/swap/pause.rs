@@ -1,93 +1,13 @@
 //! The longest gap that a `read_committed` consumer sees in any partition of the output, under a
 //! steady load: with nothing going on, across a migrating swap, and across a restart.
 
-use crate::support::{Job, TIMEOUT, broker, plugin};
+use crate::support::{Job, PAYMENT, Traffic, broker, plugin};
 use crate::{Figures, median};
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::{BaseRecord, Producer};
-use rdkafka::{Message, Offset, TopicPartitionList};
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 const PARTITIONS: i32 = 4;
 const COMMIT_MILLIS: f64 = 100.0;
-const RECORDS_PER_SECOND: u32 = 2000;
 const ROUNDS: usize = 9;
-/// How long the output is watched after each event.
-const SPAN: Duration = Duration::from_secs(2);
-const PAYMENT: &str = r#"{"amount":1}"#;
-
-#[derive(Default)]
-struct Traffic {
-    longest_gap: Mutex<Duration>,
-    is_over: AtomicBool,
-}
-
-impl Traffic {
-    fn produce(&self, topic: &str, keys: usize) {
-        let producer = broker().producer();
-        let due = std::iter::successors(Some(Instant::now()), |at| {
-            Some(*at + Duration::from_secs(1) / RECORDS_PER_SECOND)
-        });
-        for at in due.take_while(|_| !self.is_over.load(Ordering::Relaxed)) {
-            sleep(at.saturating_duration_since(Instant::now()));
-            producer
-                .send(
-                    BaseRecord::to(topic)
-                        .key(&fastrand::usize(..keys).to_string())
-                        .payload(PAYMENT),
-                )
-                .unwrap();
-            producer.poll(Duration::ZERO);
-        }
-        producer.flush(TIMEOUT).unwrap();
-    }
-
-    fn consume(&self, topic: &str) {
-        let consumer: BaseConsumer = broker().client(&[
-            ("group.id", "bench"),
-            ("enable.auto.commit", "false"),
-            ("fetch.wait.max.ms", "10"),
-        ]);
-        let mut list = TopicPartitionList::new();
-        (0..PARTITIONS).for_each(|partition| {
-            list.add_partition_offset(topic, partition, Offset::End).unwrap()
-        });
-        consumer.assign(&list).unwrap();
-        let mut last = [Instant::now(); PARTITIONS as usize];
-        while !self.is_over.load(Ordering::Relaxed) {
-            if let Some(message) = consumer.poll(Duration::from_millis(50)) {
-                let gap = std::mem::replace(
-                    &mut last[message.unwrap().partition() as usize],
-                    Instant::now(),
-                )
-                .elapsed();
-                let mut longest = self.longest_gap.lock().unwrap();
-                *longest = gap.max(*longest);
-            }
-        }
-    }
-
-    /// In milliseconds.
-    fn gap_across(&self, event: impl FnOnce()) -> f64 {
-        *self.longest_gap.lock().unwrap() = Duration::ZERO;
-        event();
-        sleep(SPAN);
-        let gap = *self.longest_gap.lock().unwrap();
-        assert!(!gap.is_zero(), "the output has stopped");
-        gap.as_secs_f64() * 1000.0
-    }
-}
-
-impl Drop for Stop<'_> {
-    fn drop(&mut self) {
-        self.0.is_over.store(true, Ordering::Relaxed);
-    }
-}
-
-struct Stop<'a>(&'a Traffic);
 
 pub fn measure(name: &str, keys: usize, figures: &mut Figures) {
     plugin("total-v2");
@@ -105,42 +25,38 @@ pub fn measure(name: &str, keys: usize, figures: &mut Figures) {
         host.await_caught_up();
     }
 
-    let traffic = Traffic::default();
-    let (usual, swaps, commands, restarts) = std::thread::scope(|scope| {
-        let _stop = Stop(&traffic);
-        scope.spawn(|| traffic.produce(&input, keys));
-        scope.spawn(|| traffic.consume(&output));
-        sleep(5 * SPAN);
-        let usual: Vec<_> = (0..ROUNDS).map(|_| traffic.gap_across(|| {})).collect();
+    let (usual, swaps, commands, restarts) =
+        Traffic::run((&input, &output), PARTITIONS, keys, |traffic| {
+            let usual: Vec<_> = (0..ROUNDS).map(|_| traffic.gap_across(|| {})).collect();
 
-        let (generation, mut commands) = (host.await_ready()["generation"].take(), Vec::new());
-        let swap = |round| {
-            traffic.gap_across(|| {
-                let began = Instant::now();
-                if round % 2 == 0 {
-                    host.deploy("total-v2", &[])
-                } else {
-                    host.call(&["rollback", "s"])
-                }
-                .succeeds();
-                commands.push(began.elapsed().as_secs_f64() * 1000.0);
-            })
-        };
-        let swaps: Vec<_> = (0..ROUNDS).map(swap).collect();
-        assert_eq!(host.await_ready()["generation"], generation, "there was a rebalance");
+            let (generation, mut commands) = (host.await_ready()["generation"].take(), Vec::new());
+            let swap = |round| {
+                traffic.gap_across(|| {
+                    let began = Instant::now();
+                    if round % 2 == 0 {
+                        host.deploy("total-v2", &[])
+                    } else {
+                        host.call(&["rollback", "s"])
+                    }
+                    .succeeds();
+                    commands.push(began.elapsed().as_secs_f64() * 1000.0);
+                })
+            };
+            let swaps: Vec<_> = (0..ROUNDS).map(swap).collect();
+            assert_eq!(host.await_ready()["generation"], generation, "there was a rebalance");
 
-        let mut host = Some(host);
-        let mut restart = || {
-            host.take().unwrap().stop();
-            host = Some(job.start());
-        };
-        (
-            usual,
-            swaps,
-            commands,
-            (0..3).map(|_| traffic.gap_across(&mut restart)).collect::<Vec<_>>(),
-        )
-    });
+            let mut host = Some(host);
+            let mut restart = || {
+                host.take().unwrap().stop();
+                host = Some(job.start());
+            };
+            (
+                usual,
+                swaps,
+                commands,
+                (0..3).map(|_| traffic.gap_across(&mut restart)).collect::<Vec<_>>(),
+            )
+        });
 
     println!("{:<44}{:>10}{:>10}", format!("{keys} keys, milliseconds"), "median", "worst");
     let mut row = |label: &str, figure: &str, all: Vec<f64>| {
