@@ -4,6 +4,16 @@ use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::ops::Range;
 use wasmill_formats::{Datum, Kind};
+use wasmill_state::Window;
+
+/// The last millisecond of the year 9999. Sums of a few times and durations cannot overflow.
+pub const TIME_MAX: i64 = 253_402_300_799_999;
+
+/// The most that one node may produce from one batch.
+pub(crate) const OUTPUT_BYTES_MAX: usize = 128 << 20;
+
+/// Past this, a larger batch saves nothing and only leaves the processor's cache.
+pub const BATCH_ROWS_MAX: usize = 512;
 
 /// Past this, growing as needed costs little beside the copying.
 const ROOM_MAX: usize = 256 << 10;
@@ -106,25 +116,6 @@ impl<'a> FromIterator<Option<Datum<'a>>> for Column {
     }
 }
 
-/// Bounds in epoch milliseconds.
-#[derive(
-    Debug,
-    Clone,
-    Copy,
-    PartialEq,
-    Eq,
-    PartialOrd,
-    Ord,
-    Hash,
-    serde::Serialize,
-    serde::Deserialize,
-    schemars::JsonSchema,
-)]
-pub struct Window {
-    pub start: i64,
-    pub end: i64,
-}
-
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Row<'a> {
     pub key: Option<Datum<'a>>,
@@ -166,7 +157,7 @@ impl Row<'_> {
         self.dating == Dating::Unknown && self.value.is_none()
     }
 
-    /// See [`crate::steps::gaps`].
+    /// See [`crate::operators::gaps`].
     #[inline]
     pub(crate) fn is_gap(&self) -> bool {
         self.dating == Dating::Past && self.window.is_some()

@@ -7,6 +7,7 @@
 use crate::{Dating, Record, Row, Watermark, Window};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind, headers};
+use wasmill_state::encoding::{push_framed, take_framed};
 
 const FORMAT: u8 = 1;
 /// Start and end (i64 each).
@@ -131,17 +132,6 @@ pub fn repartitioned_time(record: &Record) -> Option<i64> {
 }
 
 #[inline]
-pub(crate) fn push_framed(out: &mut Vec<u8>, bytes: &[u8]) {
-    out.extend((bytes.len() as u32).to_le_bytes());
-    out.extend_from_slice(bytes);
-}
-
-#[inline]
-pub(crate) fn take_framed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = u32::from_le_bytes(take(rest)?);
-    rest.split_off(..length as usize)
-}
-
 fn take<const N: usize>(rest: &mut &[u8]) -> Option<[u8; N]> {
     rest.split_off(..N)?.try_into().ok()
 }

@@ -4,17 +4,24 @@
 //! which begins no envelope, and then what is wrong with it. Under [`GONE`], a partition and a
 //! byte of its hash is the Kafka key of a recent change event that deletes a row.
 
-use crate::state::stored::{self, GONE, HAS_BAD_ROWS, ROW};
-use crate::steps::source;
-use crate::steps::writers::{self, Deletes, Standing, Written};
+use crate::operators::tables::entries::ROWS;
+use crate::operators::tables::writers::{self, Deletes, Standing, Written};
+use crate::source;
+use crate::stored;
 use crate::{Committed, Failure, Fault, Origin, Record, Row, State};
 use std::sync::Arc;
 use wasmill_formats::{Datum, Key, excerpt};
 use wasmill_pipeline::{OnError, Source};
+use wasmill_state::{Descriptor, Schema};
+
+/// See the top of this file.
+const GONE: Descriptor = Descriptor::values(b'i');
+/// Alone, in the copy of a global table that has ever had one. No value.
+const HAS_BAD_ROWS: Descriptor = Descriptor::values(b'z');
 
 const BAD: u8 = 0xff;
 /// For [`writers::judge`].
-const ROWS: u8 = 0;
+const ROW_KEYS: u8 = 0;
 const KAFKA_KEYS: u8 = 1;
 
 /// The row's entry, or nothing. It fails if the row's latest record is bad.
@@ -32,7 +39,7 @@ pub(crate) fn look_up(copy: &dyn Committed, key: &[u8]) -> Result<Vec<u8>, Failu
 }
 
 fn row_key(key: &[u8]) -> Vec<u8> {
-    stored::keyed(ROW, 1, key, None)
+    ROWS.key(1, key, None)
 }
 
 fn why_bad(entry: &[u8]) -> Option<&[u8]> {
@@ -61,7 +68,7 @@ impl<'a> GlobalUpdate<'a> {
             (_, true) => Deletes::Keep,
             (_, false) => Deletes::KeepRecent,
         };
-        let state = State::new(copy, usize::MAX);
+        let state = State::new(copy, Schema::default(), usize::MAX);
         GlobalUpdate { source, state, partition, deletes, has_mended: false }
     }
 
@@ -119,7 +126,7 @@ impl<'a> GlobalUpdate<'a> {
     fn delete_slot(&self, own: Datum) -> Option<Vec<u8>> {
         let hash = || wasmill_formats::partition_of(own.bytes, 256) as u8;
         (self.source.envelope.is_some() && self.deletes != Deletes::Forget)
-            .then(|| [&[GONE][..], &self.partition.to_be_bytes(), &[hash()]].concat())
+            .then(|| [&[GONE.space][..], &self.partition.to_be_bytes(), &[hash()]].concat())
     }
 
     /// Where the record does not say which row it is for, that is the one which its Kafka key last
@@ -147,7 +154,7 @@ impl<'a> GlobalUpdate<'a> {
         let time = source::event_time(self.source, record).filter(|time| (1..=now).contains(time));
         let time = time.unwrap_or(record.time.clamp(0, now));
         let entry = [&[BAD], fault.to_string().as_bytes()].concat();
-        self.state.put_own(&[HAS_BAD_ROWS], &[])?;
+        self.state.put_own(&[HAS_BAD_ROWS.space], &[])?;
         let row = Row { key: Some(key), value: Some(Datum::raw(&[])), time, ..Row::default() };
         self.write(own, row, Some(&entry))
     }
@@ -165,7 +172,7 @@ impl<'a> GlobalUpdate<'a> {
             for (_, old) in written.rows()?.into_iter().filter(|_| replaces) {
                 let tombstone = Row { key: Some(old), value: None, ..row };
                 if Some(old.bytes) != row.key.map(|key| key.bytes)
-                    && self.wins(ROWS, tombstone, writer)?
+                    && self.wins(ROW_KEYS, tombstone, writer)?
                 {
                     self.set(old, None)?;
                 }
@@ -175,7 +182,7 @@ impl<'a> GlobalUpdate<'a> {
         }
         let Some(key) = row.key else { return Ok(()) };
         let is_contested = is_spread || self.source.key.is_some();
-        if !is_contested || self.wins(ROWS, row, writer)? {
+        if !is_contested || self.wins(ROW_KEYS, row, writer)? {
             self.set(key, entry)?;
         }
         Ok(())
@@ -189,11 +196,11 @@ impl<'a> GlobalUpdate<'a> {
     fn set(&mut self, key: Datum, entry: Option<&[u8]>) -> Result<(), Failure> {
         let key = row_key(key.bytes);
         // A copy that has never had a bad row is spared the read.
-        if self.state.get(&[HAS_BAD_ROWS])?.is_some() {
+        if self.state.get(&[HAS_BAD_ROWS.space])?.is_some() {
             self.has_mended |= self.state.get(&key)?.and_then(why_bad).is_some();
         }
         match entry {
-            Some(entry) => return self.state.put_own(&key, entry),
+            Some(entry) => return Ok(self.state.put_own(&key, entry)?),
             None => self.state.delete(&key),
         }
         Ok(())

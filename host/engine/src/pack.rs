@@ -4,7 +4,7 @@
 //! and envelope, both after a u32 length (little-endian).
 
 use crate::Record;
-use crate::envelope::{push_framed, take_framed};
+use crate::stored::{push_framed, take_framed};
 
 const FORMAT: u8 = 0x81;
 

@@ -1,8 +1,7 @@
-//! The keys by which records and stored entries were given their partitions.
+//! The keys by which records were given their partitions.
 
 use crate::Record;
-use crate::state::stored::{self, ACCUMULATOR, GROUP, HISTORY, JOINED, LATEST, ROW, WINDOW};
-use crate::steps::source;
+use crate::source;
 use std::borrow::Cow;
 use wasmill_formats::Format;
 use wasmill_pipeline::Source;
@@ -23,29 +22,4 @@ pub fn placing_key<'a>(source: &Source, key: &'a [u8]) -> Option<Cow<'a, [u8]>> 
         return Some(key.into());
     }
     Some(source::own_key(source, &record, source.keying).ok()?.0?.into_bytes())
-}
-
-/// Whose state an entry of a store is.
-pub enum Owner {
-    Key(Vec<u8>),
-    /// A plugin has chosen the entry's key, which need not be a record's.
-    Unknown,
-}
-
-/// Nothing for an entry that only goes with others, or is the task's own.
-pub fn owner_of(entry: &[u8]) -> Option<Owner> {
-    match entry {
-        [ACCUMULATOR, key @ ..] => Some(Owner::Key(key.to_vec())),
-        [GROUP | HISTORY | JOINED | LATEST | ROW | WINDOW, _side, escaped @ ..] => {
-            let (mut bytes, mut key) = (escaped.iter().copied(), Vec::new());
-            loop {
-                match bytes.next()? {
-                    0 if bytes.next()? == 0 => return Some(Owner::Key(key)),
-                    byte => key.push(byte),
-                }
-            }
-        }
-        [stored::CELL, ..] => Some(Owner::Unknown),
-        _ => None,
-    }
 }

@@ -32,8 +32,8 @@ impl Step {
     /// A join with a global table stores no records.
     pub fn holds_state(&self) -> bool {
         self.remembers_keys()
-            || (self.op.is_stateful()
-                && self.join.is_none_or(|join| join.kind != JoinKind::StreamGlobal))
+            || (self.op().is_stateful()
+                && self.join().is_none_or(|join| join.kind() != JoinKind::StreamGlobal))
     }
 }
 
@@ -86,7 +86,7 @@ impl Pipeline {
     pub fn table_feeds(&self, step: &Step) -> BTreeMap<String, Producer> {
         let mut feeds = BTreeMap::new();
         for (index, input) in step.inputs.iter().enumerate() {
-            let side = if step.op == Op::Join { index } else { 0 };
+            let side = if step.op() == Op::Join { index } else { 0 };
             let is_table = self.edge(input).kind == EdgeKind::Table;
             let mut open = Vec::from_iter(is_table.then_some((input, None)));
             let mut seen = BTreeSet::new();
@@ -94,7 +94,7 @@ impl Pipeline {
                 let branch = branch.or(input.name.split_once('.').map(|(_, branch)| branch));
                 let origin = match input.producer {
                     Producer::Source(it) => format!("topic {}", self.sources[it].topic),
-                    Producer::Step(it) if self.steps[it].op == Op::Transform => {
+                    Producer::Step(it) if self.steps[it].op() == Op::Transform => {
                         let is_new = seen.insert((it, branch));
                         let inputs = self.steps[it].inputs.iter().filter(|_| is_new);
                         open.extend(inputs.map(|input| (input, branch)));
@@ -127,15 +127,15 @@ impl Pipeline {
             let keyed_by = |way: String| -> Keying {
                 state.topics.iter().map(|topic| (topic.clone(), [way.clone()].into())).collect()
             };
-            match &step.group_by {
-                _ if step.rekeys => output.keying = keyed_by("a step's logic".into()),
-                Some(_) if step.op == Op::Join => output.keying = inputs[0].keying.clone(),
+            match &step.group_by() {
+                _ if step.rekeys() => output.keying = keyed_by("a step's logic".into()),
+                Some(_) if step.op() == Op::Join => output.keying = inputs[0].keying.clone(),
                 Some(path) => output.keying = keyed_by(serde_json::json!(path).to_string()),
                 None => {}
             }
             // A stream's own keys mean nothing to a step that regroups it.
-            if step.group_by.is_some() && step.takes[0].kind == EdgeKind::Stream {
-                let table = inputs.get(1).filter(|_| step.op == Op::Join);
+            if step.group_by().is_some() && step.takes[0].kind == EdgeKind::Stream {
+                let table = inputs.get(1).filter(|_| step.op() == Op::Join);
                 state.keying = table.map(|table| table.keying.clone()).unwrap_or_default();
             }
             output.follows_state |= step.holds_state();

@@ -17,11 +17,11 @@ impl Step {
     /// Whether it stores which rows each input key has written, to delete them again.
     pub fn remembers_keys(&self) -> bool {
         let gives_table = self.gives.kind == EdgeKind::Table && self.gives.window.is_none();
-        self.op == Op::Transform && self.rekeys && gives_table
+        self.op() == Op::Transform && self.rekeys() && gives_table
     }
 
     pub(crate) fn stores_keys(&self) -> bool {
-        self.op.is_stateful() || self.remembers_keys()
+        self.op().is_stateful() || self.remembers_keys()
     }
 
     /// Whether keys that a pointer gave meet JSON keys in it, so that their strings need quotes.
@@ -49,12 +49,12 @@ impl Pipeline {
             }
             spelled.push(Producer::Step(index));
             for (side, name) in
-                [(0, "input"), (1, if step.join.is_some() { "right" } else { "input" })]
+                [(0, "input"), (1, if step.join().is_some() { "right" } else { "input" })]
             {
                 let input = step.inputs.get(side).unwrap_or(&step.inputs[0]);
                 let is_inherited = matches!(input.producer, Producer::Step(_));
                 if is_inherited
-                    && step.op != Op::Transform
+                    && step.op() != Op::Transform
                     && shape.get(name).is_some_and(|kind| kind == "a table")
                 {
                     step.takes[side].history = None;
@@ -80,7 +80,7 @@ impl Pipeline {
         let step = &self.steps[index];
         let mut group = vec![Producer::Step(index)];
         for (side, input) in step.inputs.iter().enumerate().filter(|_| step.stores_keys()) {
-            let is_regrouped = step.group_by.is_some() && (side == 0 || step.join.is_none());
+            let is_regrouped = step.group_by().is_some() && (side == 0 || step.join().is_none());
             if !is_regrouped || step.takes[0].kind == EdgeKind::Table {
                 self.add_spellers(input, &mut group);
             }
@@ -102,13 +102,15 @@ impl Pipeline {
                     found.extend(self.sources[source].may_have_json_keys().then_some(part))
                 }
                 Producer::Step(step) => match &self.steps[step] {
-                    step if step.join.is_some() => pending.push(step.inputs[0].producer),
-                    step if step.group_by.is_some() || (step.rekeys && step.gives.key_is_field) => {
+                    step if step.join().is_some() => pending.push(step.inputs[0].producer),
+                    step if step.group_by().is_some()
+                        || (step.rekeys() && step.gives.key_is_field) =>
+                    {
                         found.push(part)
                     }
                     // A plugin that sets keys may keep some.
                     step => {
-                        found.extend(step.rekeys.then_some(part));
+                        found.extend(step.rekeys().then_some(part));
                         pending.extend(step.inputs.iter().map(|input| input.producer));
                     }
                 },

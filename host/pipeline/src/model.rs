@@ -1,5 +1,6 @@
 //! A checked pipeline: every name resolves, defaults are filled in, and steps follow their inputs.
 
+use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
 use crate::{Anchor, KafkaProperty, RegistrySettings, SchemaSettings, TopicSettings, WindowSpec};
 use std::ops::Range;
@@ -65,8 +66,8 @@ impl Pipeline {
     /// How far event time must move past a record for all the windows that it opened to close.
     pub fn horizon(&self) -> i64 {
         let span = |step: &Step| {
-            let grace = step.join.as_ref().and_then(|join| join.grace);
-            step.window.map_or(0, WindowSpec::span) + grace.unwrap_or(0) + step.clock_lag + 1
+            let grace = step.join().as_ref().and_then(|join| join.grace());
+            step.window().map_or(0, WindowSpec::span) + grace.unwrap_or(0) + step.clock_lag + 1
         };
         self.steps.iter().map(span).sum()
     }
@@ -149,7 +150,7 @@ impl Default for Patience {
 pub struct Step {
     pub name: String,
     pub identity: crate::Identity,
-    pub op: Op,
+    pub operation: Operation,
     pub inputs: Vec<Input>,
     pub logic: LogicSource,
     /// Where the file names the logic, for errors found when it is loaded.
@@ -160,24 +161,14 @@ pub struct Step {
     pub config_span: Option<Range<usize>>,
     /// Branch 0 is the main output; these are branches 1 and up.
     pub outputs: Vec<String>,
-    pub rekeys: bool,
-    /// Whether its output has a clock of its own, which follows the timestamps that it sets.
-    pub retimes: bool,
     /// A join's left and right. For other steps, both are the merged input.
     pub takes: [Edge; 2],
     pub gives: Edge,
-    pub window: Option<WindowSpec>,
-    pub join: Option<Join>,
-    pub ttl: Option<i64>,
-    /// An aggregate's `group_by`, or a join's `on`.
-    pub group_by: Option<KeyPath>,
     pub keying: Keying,
     /// Whether it joins or merges keys that a pointer gave with those of `key_format = "json"`.
     pub mixes_keys: bool,
     /// Whether it gives a table's updates without their deletes, and with no `kind` written.
     pub drops_deletes: bool,
-    pub emit: Emit,
-    pub on_late: OnLate,
     /// Whether the file says how long its state is kept: by a `retain`, a `history` or a `ttl`.
     pub has_written_retention: bool,
     /// How far its clock runs behind its input's, because its `grace` has been changed.
@@ -190,12 +181,12 @@ pub struct Step {
 impl Step {
     /// Whether branch 1 carries its late records.
     pub fn has_late_branch(&self) -> bool {
-        self.op == Op::Join || self.window.is_some()
+        self.op() == Op::Join || self.window().is_some()
     }
 
     /// Whether it looks a stream up in a partitioned table.
     pub fn is_lookup(&self) -> bool {
-        self.join.is_some_and(|join| join.kind == JoinKind::StreamTable)
+        self.join().is_some_and(|join| join.kind() == JoinKind::StreamTable)
     }
 }
 
@@ -211,21 +202,6 @@ pub struct Sink {
     pub transcoders: Transcoders,
     pub window: WindowForm,
     pub timestamp: SinkTime,
-}
-
-#[derive(Debug, Clone, Copy)]
-pub struct Join {
-    pub kind: JoinKind,
-    pub keeps: JoinType,
-    /// How long a stream waits for a versioned table.
-    pub grace: Option<i64>,
-}
-
-impl JoinType {
-    /// Whether a record of this side (0 left, 1 right) is emitted with no partner.
-    pub fn keeps(self, side: usize) -> bool {
-        self == JoinType::Outer || (self == JoinType::Left && side == 0)
-    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -266,19 +242,11 @@ pub enum Start {
     Group(String),
 }
 
-words!(Op { Transform = "transform", Aggregate = "aggregate", Join = "join", Process = "process" });
 words!(PartKind { Source = "source", Step = "step", Sink = "sink" });
 words!(EdgeKind { Stream = "stream", Table = "table", Global = "global" });
-words!(JoinType { Inner = "inner", Left = "left", Outer = "outer" });
-words!(JoinKind {
-    Streams = "stream-stream", StreamTable = "stream-table", StreamGlobal = "stream-global",
-    Tables = "table-table", ForeignKey = "foreign-key"
-});
-words!(OnLate { DeadLetter = "dead-letter", Skip = "skip" });
 words!(#[derive(Default)] SinkTime { #[default] Event = "event", Now = "now" });
 words!(SourceEnvelope { Debezium = "debezium" });
 words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
-words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit", Close = "close" });
 words!(#[derive(Default)] Guarantee {
     #[default] ExactlyOnce = "exactly-once", AtLeastOnce = "at-least-once"
 });
@@ -286,10 +254,45 @@ words!(#[derive(Default)] OnError {
     #[default] Pause = "pause", Skip = "skip", DeadLetter = "dead-letter"
 });
 
-impl Op {
-    pub const ALL: &[Op] = &[Op::Transform, Op::Aggregate, Op::Join, Op::Process];
+/// Short for the same of its [`Operation`].
+impl Step {
+    #[inline]
+    pub fn op(&self) -> Op {
+        self.operation.op()
+    }
 
-    pub fn is_stateful(self) -> bool {
-        self != Op::Transform
+    #[inline]
+    pub fn join(&self) -> Option<&Join> {
+        self.operation.join()
+    }
+
+    #[inline]
+    pub fn window(&self) -> Option<WindowSpec> {
+        self.operation.window()
+    }
+
+    #[inline]
+    pub fn ttl(&self) -> Option<i64> {
+        self.operation.ttl()
+    }
+
+    #[inline]
+    pub fn group_by(&self) -> Option<&KeyPath> {
+        self.operation.group_by()
+    }
+
+    #[inline]
+    pub fn emit(&self) -> Emit {
+        self.operation.emit()
+    }
+
+    #[inline]
+    pub fn rekeys(&self) -> bool {
+        self.operation.rewrites().keys
+    }
+
+    #[inline]
+    pub fn retimes(&self) -> bool {
+        self.operation.rewrites().times
     }
 }

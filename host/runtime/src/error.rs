@@ -53,6 +53,6 @@ impl Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Error {
-        Error::damaged(error.0)
+        Error::damaged(error.to_string())
     }
 }

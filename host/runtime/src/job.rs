@@ -13,7 +13,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
-use wasmill_engine::{Loader, Topology};
+use wasmill_engine::{Loader, Schema, Topology, schema_of};
 use wasmill_pipeline::{Step, TopicId};
 
 /// The outside world, as one host has it.
@@ -199,6 +199,10 @@ impl Job {
 
     pub(crate) fn step(&self, index: usize) -> &Step {
         &self.topology.pipeline.steps[index]
+    }
+
+    pub(crate) fn schema_of(&self, store: usize) -> Schema {
+        schema_of(&self.topology.pipeline, &self.topology.plan, store)
     }
 
     pub(crate) fn new_id(&self) -> String {

@@ -42,9 +42,8 @@ pub use log::Log;
 pub use service::Service;
 pub use status::meters::{Latencies, Meters};
 pub use storage::budget::store_memory;
-pub use storage::store::{MemoryStore, Store};
-pub use storage::write_batch::WriteBatch;
 pub use topics::provision::{TopicValidation, control_topic};
+pub use wasmill_state::{MemoryStore, Store, WriteBatch};
 pub use worker::Worker;
 
 use std::time::Duration;

@@ -91,7 +91,10 @@ impl<E: Exports> Runner<E> {
                 .compiled
                 .start(self.logs, RESTART_PATIENCE)
                 .or_else(|_| self.compiled.start(self.logs, RESTART_PATIENCE)))
-            .map_err(|error| StoreError(format!("step `{}`: {error}", self.compiled.setup.step)))?,
+            .map_err(|error| StoreError::Logic {
+                step: Some(self.compiled.setup.step.clone()),
+                source: error.into(),
+            })?,
         };
         let exports = instance.exports;
         let enter = |section| self.compiled.meter.iter().for_each(|meter| meter.enter(section));

@@ -11,8 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
-use wasmill_engine::{Committed, Entries, StoreError};
-use wasmill_runtime::{Store, WriteBatch};
+use wasmill_state::{Committed, Entries, Store, StoreError, WriteBatch};
 
 const OPEN_FILES_MAX: i32 = 256;
 /// Fewer would make more table files than they are worth.
@@ -64,8 +63,9 @@ impl RocksStore {
         let db = DB::open(&options, path).map_err(|error| explain(path, &error))?;
         let incoming = path.join(INCOMING);
         let _absent = fs::remove_dir_all(&incoming);
-        fs::create_dir(incoming)
-            .map_err(|error| StoreError(format!("cannot write to {}: {error}", path.display())))?;
+        fs::create_dir(incoming).map_err(|error| {
+            StoreError::disk(format!("cannot write to {}", path.display()), error)
+        })?;
         Ok(RocksStore { db, options, files_made: AtomicU64::new(0), path: path.to_owned() })
     }
 
@@ -82,8 +82,9 @@ impl RocksStore {
         );
         // A removal that breaks off must not leave what looks like a whole store.
         let _absent = fs::remove_file(path.join("CURRENT"));
-        fs::remove_dir_all(path)
-            .map_err(|error| StoreError(format!("cannot delete {}: {error}", path.display())))?;
+        fs::remove_dir_all(path).map_err(|error| {
+            StoreError::disk(format!("cannot delete {}", path.display()), error)
+        })?;
         RocksStore::open(path, memory)
     }
 
@@ -100,7 +101,11 @@ fn explain(path: &Path, error: &rocksdb::Error) -> StoreError {
         }
         _ => "check that disk's free space and permissions",
     };
-    StoreError(format!("the store in {} failed: {error}; {remedy}", path.display()))
+    StoreError::Disk {
+        what: format!("the store in {} failed", path.display()),
+        source: error.clone().into(),
+        remedy: Some(remedy),
+    }
 }
 
 impl Committed for RocksStore {

@@ -145,7 +145,7 @@ pub fn measure(figures: &mut Figures) -> String {
 
 /// In Wasm, the difference that using `state` makes to a fold.
 fn row_of_state(figures: &mut Figures, rows: &Batch, report: impl FnOnce(&mut Figures, [f64; 2])) {
-    let mut state = State::new(Arc::new(MemoryStore::default()), usize::MAX);
+    let mut state = State::new(Arc::new(MemoryStore::default()), Default::default(), usize::MAX);
     let (mut plan, mut access) = (Plan::default(), Access::new(1));
     plan.keys.push(None);
     plan.accumulators.push(None);

@@ -12,7 +12,7 @@ use wasmill_formats::{Datum, Number, Pointer};
 use wasmill_pipeline::{Op, Step, nearest};
 
 pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>, LoadError> {
-    let (found, names): (_, &[&str]) = match step.op {
+    let (found, names): (_, &[&str]) = match step.op() {
         Op::Aggregate => (aggregates::load(name, config)?, aggregates::NAMES),
         Op::Join => (joins::load(name, config)?, joins::NAMES),
         Op::Process => {
@@ -27,7 +27,7 @@ pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>,
             Some(near) => format!("did you mean `{near}`?"),
             None => format!("use one of: {}", names.join(", ")),
         };
-        LoadError::Logic(format!("there is no built-in {} `{name}`; {hint}", step.op))
+        LoadError::Logic(format!("there is no built-in {} `{name}`; {hint}", step.op()))
     })
 }
 

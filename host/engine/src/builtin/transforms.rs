@@ -22,7 +22,7 @@ pub(super) fn load(
         "filter" => Native::Filter(configured::<Filter>(config)?.checked()?),
         "extract" => Native::Extract(field()?),
         "pick" => Native::Pick(configured::<Pick>(config)?.members()?),
-        "rekey" if !step.rekeys => {
+        "rekey" if !step.rekeys() => {
             return Err(LoadError::Logic("`rekey` needs rekeys = true in its step".into()));
         }
         "rekey" => Native::Rekey(configured(config).map(|Rekey { field }| field)?, step.keying),

@@ -1,8 +1,8 @@
 //! A call that failed, with the state that it read: all that it takes to make that call again.
 
 use super::Invocation;
+use crate::PluginValue;
 use crate::saved::Saved;
-use crate::state::PluginValue;
 use crate::*;
 use serde::{Deserialize, Serialize};
 use wasmill_formats::Datum;

@@ -1,7 +1,7 @@
 //! One call to logic, apart from its task, and what came of it in a form that people can read.
 
 use crate::Setup;
-use crate::task::OUTPUT_BYTES_MAX;
+use crate::batch::OUTPUT_BYTES_MAX;
 use crate::*;
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;

@@ -1,7 +1,7 @@
 //! Logic sees every stored value in its own layout. One of the other layout is migrated as it is read.
 
-use crate::state::{PluginValue, stored};
 use crate::{Column, Failure, Plan, StoreError};
+use crate::{PluginValue, stored};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 
@@ -65,7 +65,7 @@ impl Access {
     pub(crate) fn migrate(&mut self, stale: &Stale, source: u32) -> Result<Column, Failure> {
         let (target, values) = (self.state_version, &stale.values);
         let Some((_, migrator)) = self.other.as_mut().filter(|(other, _)| *other == source) else {
-            return Err(StoreError(format!(
+            return Err(StoreError::Foreign(format!(
                 "a stored value has state version {source}, which logic with state version {target} cannot read"
             ))
             .into());

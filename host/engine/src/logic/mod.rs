@@ -1,20 +1,22 @@
 //! What a step calls, once per batch. Plugins and built-ins implement the same traits.
 
+mod cells;
 mod emitted;
-mod failure;
 mod incident;
 mod invocation;
 mod migration;
+mod plugin_value;
 mod running;
 
 pub use emitted::Emitted;
-pub use failure::{Cause, Failure};
 pub use incident::Incident;
 pub use invocation::{Answer, Invocation, Outcome};
 pub use migration::{Access, Migrate, Stale};
+pub use plugin_value::cell_in;
+pub(crate) use plugin_value::{PluginValue, add_slot};
 pub use running::{Probation, Running, Sample, Stopwatch, Tap};
 
-use crate::{Batch, Column, State};
+use crate::{Batch, Column, Failure, State};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Variables, Windowing};
@@ -55,10 +57,10 @@ impl Setup {
     pub fn new(step: &Step, config: &serde_json::Value) -> Setup {
         Setup {
             step: step.name.clone(),
-            op: step.op,
+            op: step.op(),
             inputs: step.inputs.iter().map(|input| input.name.clone()).collect(),
             outputs: step.outputs.clone(),
-            rekeys: step.rekeys,
+            rekeys: step.rekeys(),
             config: config.clone(),
             limits: step.limits,
             variables: step.variables.clone(),
@@ -112,8 +114,8 @@ impl Manifest {
     /// Refuses logic that lacks what the step will ask of it.
     pub fn check_fit(&self, step: &Step) -> Result<(), LoadError> {
         let has_sessions =
-            step.window.is_some_and(|window| matches!(window.shape, Windowing::Session { .. }));
-        let takes_table = step.op == Op::Aggregate && step.takes[0].kind == EdgeKind::Table;
+            step.window().is_some_and(|window| matches!(window.shape, Windowing::Session { .. }));
+        let takes_table = step.op() == Op::Aggregate && step.takes[0].kind == EdgeKind::Table;
         Err(LoadError::Logic(
             match (has_sessions && !self.merges, takes_table && !self.subtracts) {
                 (true, _) => "sessions grow together, and this aggregate has no `merge`".into(),

@@ -58,7 +58,7 @@ pub struct Sample {
 }
 
 fn other_op() -> Failure {
-    StoreError("the logic is for another op than its step".into()).into()
+    StoreError::Bug("the logic is for another op than its step").into()
 }
 
 impl Running {

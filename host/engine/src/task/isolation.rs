@@ -1,10 +1,10 @@
 //! Isolates the record that has made a call fail. Limits are per call, so only a call with one row can
 //! blame that row; a larger one that fails is rolled back and tried in parts.
 
-use super::fault::Halt;
+use super::blame::Halt;
 use super::letters::Ticket;
-use super::node_run::NodeRun;
-use crate::steps::{Call, Context, Unplaced};
+use super::node_run::{Call, NodeRun};
+use crate::operators::{Context, Operator, Unplaced};
 use crate::{Batch, Cause, Failure, Record, Row};
 use wasmill_pipeline::{EdgeKind, Work};
 
@@ -12,9 +12,15 @@ use wasmill_pipeline::{EdgeKind, Work};
 const WARY_ROWS: usize = 24;
 
 /// Makes the call, and undoes it if it fails or is not to be kept.
-fn attempt(cx: &mut Context, rows: &Batch, call: Call, keeps: bool) -> Result<usize, Failure> {
+fn attempt(
+    operator: &dyn Operator,
+    cx: &mut Context,
+    rows: &Batch,
+    call: Call,
+    keeps: bool,
+) -> Result<usize, Failure> {
     let marks = (cx.out.mark(), cx.state.mark(), cx.suppressed.len(), cx.stream_time.mark());
-    let outcome = call(cx, rows);
+    let outcome = call(operator, cx, rows);
     if outcome.is_err() || !keeps {
         cx.out.roll_back(marks.0);
         cx.state.roll_back(marks.1);
@@ -65,7 +71,7 @@ impl NodeRun<'_> {
             let (part, may_blame) =
                 (rows.part(start..end), end == start + 1 && (is_fresh || suspect == Some(start)));
             self.cx.running.record(may_blame);
-            let failure = match attempt(&mut self.cx, &part, call, true) {
+            let failure = match attempt(self.operator, &mut self.cx, &part, call, true) {
                 Ok(taken) => {
                     self.post_unplaced(is_input)?;
                     (start, size) = (start + taken, taken.saturating_mul(2).max(1));
@@ -144,7 +150,7 @@ impl NodeRun<'_> {
             return Ok(false);
         };
         std::mem::swap(cx.running, &mut probation.parent);
-        let outcome = attempt(cx, only, call, false);
+        let outcome = attempt(self.operator, cx, only, call, false);
         std::mem::swap(cx.running, &mut probation.parent);
         cx.running.probation = Some(probation);
         match outcome {

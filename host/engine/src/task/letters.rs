@@ -3,12 +3,13 @@
 //! The header `wasmill.replay` is the task's partition and the node's sort. For a step there follow
 //! the number of its input, and in base64 the row's envelope without its value and headers.
 
-use super::emitter::{Emitter, check_accepted};
-use super::pass::Feed;
-use super::{Fault, Origin, Task};
+use super::Task;
+use super::feed::Feed;
 use crate::envelope::Envelope;
-use crate::state::stored::{self, REPLAYED};
+use crate::output::emitter::{Emitter, check_accepted};
+use crate::stored::{self, REPLAYED};
 use crate::{Batch, Record, Records, Row, Running, StoreError};
+use crate::{Fault, Origin};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use wasmill_formats::{Datum, headers};
 use wasmill_pipeline::Work;
@@ -145,7 +146,7 @@ impl<'a> Letter<'a> {
 }
 
 fn mark_key(name: &str) -> Vec<u8> {
-    [&[REPLAYED], name.as_bytes()].concat()
+    [&[REPLAYED.space], name.as_bytes()].concat()
 }
 
 impl Task {
@@ -167,9 +168,7 @@ impl Task {
     pub fn note_replayed(&mut self, name: &str, until: i64) -> Result<(), StoreError> {
         for (_, state) in &mut self.states {
             let until = until.max(state.get(&mark_key(name))?.map_or(Ok(0), stored::number)?);
-            state
-                .put_own(&mark_key(name), &until.to_le_bytes())
-                .map_err(|failure| StoreError(failure.to_string()))?;
+            state.put_own(&mark_key(name), &until.to_le_bytes()).map_err(StoreError::from)?;
             state.forget_undo();
         }
         Ok(())

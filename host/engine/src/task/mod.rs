@@ -9,18 +9,17 @@
 //! 4. [`Task::mark_committed`], once that commit has succeeded. If it may have failed, the driver drops
 //!    the task and opens another.
 //! 5. [`Task::mark_stored`], once the local store has every committed change. Only then may
-//!    [`Task::evict`] free memory.
+//!    [`Stored::evict`] free memory.
 //!
 //! Steps 2 to 4 repeat, and step 5 follows some of the commits. A task that is [paused](Task::paused)
 //! takes no input until it is resumed or its record is skipped, and is committed like any other.
 
-mod emitter;
-mod fault;
-mod floor;
+mod blame;
+mod feed;
+mod floors;
 mod isolation;
 mod letters;
 mod node_run;
-mod notices;
 mod pass;
 mod progress;
 mod reading;
@@ -29,35 +28,26 @@ mod silence;
 mod skips;
 mod sorting;
 mod strays;
-mod stream_time;
 mod suppression;
 mod sweep;
-mod tally;
 mod time;
 
-pub use emitter::WINDOW_HEADERS;
-pub(crate) use emitter::{Emitter, OUTPUT_BYTES_MAX};
-pub use fault::{Fault, Origin, backtrace_text, printable};
 pub use letters::Letter;
-pub use notices::Notice;
-pub(crate) use notices::Notices;
 pub use seeding::Seeding;
 pub use silence::Silence;
 pub use skips::{Decision, SkipOutcome};
 pub use sorting::Holding;
-pub(crate) use stream_time::StreamTime;
-pub(crate) use suppression::SuppressionBuffer;
 pub use sweep::Sweep;
-pub use tally::{Tallies, Tally};
 
+use crate::operators::{self, Operator};
+use crate::output::{Notices, SuppressionBuffer};
 use crate::records::RecordsMark;
-use crate::state::StateMark;
 use crate::{
-    Committed, Failure, Incident, Position, Records, Running, State, StoreError, Topology,
-    Watermark,
+    Committed, Incident, Position, Records, Running, State, StoreError, Topology, Watermark,
 };
-use fault::{Failures, Halt};
-use pass::Feed;
+use crate::{Fault, Notice, Tallies};
+use blame::{Failures, Halt};
+use feed::Feed;
 use progress::{InputPartition, InputPosition};
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -65,9 +55,7 @@ use std::sync::Arc;
 use strays::KeyCheck;
 use time::Clocks;
 use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
-
-/// Past this, a larger batch saves nothing and only leaves the processor's cache.
-pub const BATCH_ROWS_MAX: usize = 512;
+use wasmill_state::StateMark;
 
 pub struct Task {
     topology: Arc<Topology>,
@@ -93,6 +81,8 @@ pub struct Task {
 
 #[derive(Default)]
 struct NodeState {
+    /// Nothing if it reads a topic.
+    operator: Option<Box<dyn Operator>>,
     /// By branch: whether a node takes it as input.
     taken_branches: Vec<bool>,
     /// Of its main branch, which is likely to be much the same in the next pass.
@@ -109,6 +99,20 @@ struct NodeState {
     sweep: Option<Sweep>,
     /// For a sorter: the end of the round that it is passing on.
     releases_until: Option<Position>,
+}
+
+/// Shows that a task's outbox and changes are complete. Only with it can they be marked as committed.
+#[must_use]
+pub struct Prepared(());
+
+/// A task whose every change is in the local store, so that it may forget some.
+pub struct Stored<'a>(&'a mut Task);
+
+impl Stored<'_> {
+    /// Halves the caches.
+    pub fn evict(self) {
+        self.0.states.iter_mut().for_each(|(_, state)| state.evict());
+    }
 }
 
 /// Committed state that a task reads.
@@ -140,7 +144,14 @@ impl Task {
         let mut states: Vec<_> = (plan.stores_of(stage, partition).into_iter())
             .map(|store| {
                 let limits = topology.limits_of(plan.stores[store].changelog);
-                (store, State::new(committed(StoreRef::Store(store)), limits.record_bytes_max))
+                (
+                    store,
+                    State::new(
+                        committed(StoreRef::Store(store)),
+                        crate::schema_of(&topology.pipeline, plan, store),
+                        limits.record_bytes_max,
+                    ),
+                )
             })
             .collect();
         let (mut nodes, mut input_partitions): (Vec<NodeState>, _) = (Vec::new(), Vec::new());
@@ -164,13 +175,19 @@ impl Task {
                 Work::Step(step) => Some(&topology.pipeline.steps[step]),
                 _ => None,
             };
-            let global = global
-                .filter(|step| step.join.is_some_and(|join| join.kind == JoinKind::StreamGlobal));
+            let global = global.filter(|step| {
+                step.join().is_some_and(|join| join.kind() == JoinKind::StreamGlobal)
+            });
             let global = global.and_then(|step| match step.inputs[1].producer {
                 Producer::Source(source) => Some(committed(StoreRef::Global(source))),
                 Producer::Step(_) => None,
             });
-            nodes.push(NodeState { state, global, ..NodeState::default() });
+            nodes.push(NodeState {
+                operator: operators::of(&topology.pipeline, node.work),
+                state,
+                global,
+                ..NodeState::default()
+            });
         }
         let mut task = Task {
             key_checks: KeyCheck::all_of(&topology, stage),
@@ -346,10 +363,21 @@ impl Task {
     }
 
     /// Completes the outbox and the state's changes for a commit.
-    pub fn prepare_commit(&mut self, running: &mut [Running], now: i64) -> Result<(), StoreError> {
+    pub fn prepare_commit(
+        &mut self,
+        running: &mut [Running],
+        now: i64,
+    ) -> Result<Prepared, StoreError> {
         (self.release_suppressed(running, now).and_then(|()| self.store_time()))
-            .map_err(|failure: Failure| StoreError(failure.to_string()))?;
-        self.store_offsets()
+            .map_err(StoreError::from)?;
+        self.store_offsets()?;
+        debug_assert!(
+            self.states().all(|(_, state)| state
+                .changes()
+                .all(|it| state.schema().descriptor_of(it.key).is_some())),
+            "an operator has written state that it did not declare"
+        );
+        Ok(Prepared(()))
     }
 
     /// Each state, with its index in the plan's stores.
@@ -357,9 +385,10 @@ impl Task {
         self.states.iter().map(|(store, state)| (*store, state))
     }
 
-    /// Call once the changes are committed. Returns what the commit covered.
-    pub fn mark_committed(&mut self) -> (Tallies, Vec<Fault>) {
-        debug_assert!(self.nodes.iter().all(|node| node.suppressed.is_empty()));
+    /// Call once the changes are committed, or with nothing if it had none. Returns what the commit covered.
+    pub fn mark_committed(&mut self, prepared: Option<Prepared>) -> (Tallies, Vec<Fault>) {
+        assert!(prepared.is_some() || !self.states().any(|(_, state)| state.is_dirty()));
+        assert!(self.outbox.is_empty() && self.nodes.iter().all(|node| node.suppressed.is_empty()));
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
         (std::mem::take(&mut self.tallies), std::mem::take(&mut self.failures.noted))
     }
@@ -380,12 +409,8 @@ impl Task {
     }
 
     /// Call right after a commit, once the committed state that it reads has every change.
-    pub fn mark_stored(&mut self) {
+    pub fn mark_stored(&mut self) -> Stored<'_> {
         self.states.iter_mut().for_each(|(_, state)| state.mark_stored());
-    }
-
-    /// Halves the caches. It has no effect unless all has been stored.
-    pub fn evict(&mut self) {
-        self.states.iter_mut().for_each(|(_, state)| state.evict());
+        Stored(self)
     }
 }

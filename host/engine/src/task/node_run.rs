@@ -1,15 +1,21 @@
 //! One node's part of a pass: its rows, and what falls due between them.
 
-use super::fault::{Blame, Halt};
-use super::pass::Feed;
-use super::stream_time::{Advance, Timeline, next_due};
-use crate::state::Queue;
-use crate::steps::{self, Context};
+use super::blame::{Blame, Halt};
+use super::feed::Feed;
+use crate::Failure;
+use crate::operators::{Context, Operator};
+use crate::time::sorter;
+use crate::time::stream_time::{Advance, Timeline, next_due};
 use crate::watermark::{Watermark, WatermarkUpdate};
 use crate::{BATCH_ROWS_MAX, Batch};
-use wasmill_pipeline::{Emit, Op, Sorting, Work};
+use wasmill_pipeline::{Emit, Sorting, Work};
+use wasmill_state::Queue;
+
+/// One of an operator's handlers. It returns how many rows it took.
+pub(super) type Call = fn(&dyn Operator, &mut Context, &Batch) -> Result<usize, Failure>;
 
 pub(super) struct NodeRun<'a> {
+    pub operator: &'a dyn Operator,
     pub cx: Context<'a>,
     pub blame: Blame<'a>,
     pub may_idle: bool,
@@ -28,31 +34,31 @@ impl NodeRun<'_> {
         is_for_sorter: bool,
     ) -> Result<(Timeline, Vec<WatermarkUpdate>), Halt> {
         if !gaps.is_empty() {
-            self.isolate_failures(gaps, steps::gaps::pass_on, false)?;
+            self.isolate_failures(gaps, take_gaps, false)?;
         }
         if let Feed::Suppressed { node, rows } = self.blame.feed
             && node == index
         {
             self.isolate_failures(
                 &rows.part(self.blame.causes.clone()),
-                steps::aggregate::release,
+                |it, cx, rows| it.on_commit(cx, rows),
                 false,
             )?;
         }
         match self.cx.node.sorting.filter(|_| is_for_sorter) {
-            None => self.isolate_failures(rows, steps::apply, true)?,
-            Some(Sorting::ByTime) => self.isolate_failures(rows, steps::hold, true)?,
+            None => self.isolate_failures(rows, take_rows, true)?,
+            Some(Sorting::ByTime) => self.isolate_failures(rows, hold_rows, true)?,
             Some(Sorting::Stream) => {
                 let [stream, table] =
                     [0, 1].map(|side| rows.rows().filter(|it| it.input == side).collect());
-                self.isolate_failures(&stream, steps::hold, true)?;
-                self.isolate_failures(&table, steps::apply, true)?;
+                self.isolate_failures(&stream, hold_rows, true)?;
+                self.isolate_failures(&table, take_rows, true)?;
             }
         }
         self.fire_before(None)?;
         if let Feed::Time { finishes, .. } = self.blame.feed {
             let finishes = finishes.is_some_and(|step| self.cx.node.work == Work::Step(step));
-            let end = if finishes { self.end_of_all_open()? } else { -1 };
+            let end = if finishes { self.operator.end_time(&mut self.cx)? } else { -1 };
             // Also where the clock does not move, since the output's may have been held back.
             self.cx.stream_time.advance_to(end);
             self.fire_before(None)?;
@@ -62,20 +68,12 @@ impl NodeRun<'_> {
         Ok((self.cx.stream_time.time, updates))
     }
 
-    fn end_of_all_open(&mut self) -> Result<i64, Halt> {
-        let mut last_due = |side| self.cx.state.last_due(Queue::due(side));
-        match self.cx.step.op {
-            Op::Aggregate => Ok(self.cx.stream_time.time.all_closed_at),
-            _ => Ok(last_due(0)?.max(last_due(1)?).unwrap_or(-1)),
-        }
-    }
-
     /// Follows the input's clock up to the row with this cause, firing what falls due on the way.
     pub(super) fn fire_before(&mut self, cause: Option<u32>) -> Result<(), Halt> {
         while !self.cx.stream_time.admit(cause, self.cx.state) {
             let limit = BATCH_ROWS_MAX.min(self.cx.stream_time.firings_left());
-            let (due, fire) = steps::take_due(&mut self.cx, limit)?;
-            self.isolate_failures(&due, fire, false)?;
+            let due = self.operator.take_due(&mut self.cx, limit)?;
+            self.isolate_failures(&due, |it, cx, due| it.on_watermark(cx, due), false)?;
             self.cx.stream_time.spend_firings(due.len());
             let end = self.cx.stream_time.cause() as usize + 1;
             if self.cx.stream_time.firings_left() == 0
@@ -94,8 +92,8 @@ impl NodeRun<'_> {
             if self.cx.state.next_due(Queue::DueWall) > wall {
                 break;
             }
-            let timer = steps::take_timer(&mut self.cx, Queue::DueWall, wall)?;
-            self.isolate_failures(&timer, steps::fire_wall_timer, false)?;
+            let timer = self.operator.take_timer(&mut self.cx)?;
+            self.isolate_failures(&timer, |it, cx, timer| it.on_timer(cx, timer), false)?;
         }
         Ok(())
     }
@@ -105,7 +103,7 @@ impl NodeRun<'_> {
         let Context { stream_time, state, suppressed, step, node, .. } = &mut self.cx;
         let is_step = matches!(node.work, Work::Step(_));
         let mut advances = stream_time.advances.take().unwrap_or_default();
-        if is_step && step.emit == Emit::Commit && (is_releasing || !suppressed.is_empty()) {
+        if is_step && step.emit() == Emit::Commit && (is_releasing || !suppressed.is_empty()) {
             advances.clear();
         }
         if stream_time.has_due(state) {
@@ -113,7 +111,7 @@ impl NodeRun<'_> {
         }
         // What it holds would be late if later clocks passed it. Only a written `quiet` allows that,
         // and only for what waits for this partition's next record. A timer emits at that record's time.
-        let may_be_passed = node.patience.is_written || step.op == Op::Process;
+        let may_be_passed = node.patience.is_written || self.operator.emits_at_its_clock();
         let holds =
             (!node.is_self_timed || self.may_idle || !may_be_passed) && next_due(state) < i64::MAX;
         let mut updates = Vec::new();
@@ -124,9 +122,8 @@ impl NodeRun<'_> {
             if !node.patience.delays_results {
                 [now, input.time] = [now, input.time].map(|time| stream_time.time.floored(time));
             }
-            let time = match steps::output_time(step, now).filter(|_| is_step).unwrap_or(input.time)
-            {
-                time if !is_step || !step.retimes => time,
+            let time = match self.operator.output_time(now).unwrap_or(input.time) {
+                time if !is_step || !step.retimes() => time,
                 time if input.idle => time.max(stamped),
                 // Its siblings' records may come first, as they do in its input.
                 time if !node.is_self_timed => time.min(stamped),
@@ -142,4 +139,28 @@ impl NodeRun<'_> {
         }
         updates
     }
+}
+
+/// The gaps that the call finds follow its results.
+fn take_rows(operator: &dyn Operator, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let outcome = operator.on_batch(cx, rows);
+    match outcome {
+        Ok(taken @ 1..) if !cx.gaps.is_empty() => cx.send_gaps(rows.row(taken - 1).cause)?,
+        Err(_) => cx.gaps = Batch::default(),
+        Ok(_) => {}
+    }
+    outcome
+}
+
+fn take_gaps(operator: &dyn Operator, cx: &mut Context, gaps: &Batch) -> Result<usize, Failure> {
+    gaps.rows().try_for_each(|gap| operator.on_gap(cx, gap)).map(|()| gaps.len())
+}
+
+fn hold_rows(operator: &dyn Operator, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+    let inputs = sorter::Inputs::of(cx.step, cx.state)?;
+    for (index, row) in rows.rows().enumerate() {
+        operator.hold(cx, inputs.to_held(cx.step, row)).map_err(|failure| failure.or_at(index))?;
+    }
+    cx.stream_time.first_held = cx.state.next_due(Queue::Held);
+    Ok(rows.len())
 }

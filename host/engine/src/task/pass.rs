@@ -1,58 +1,20 @@
 //! One pass of a batch through a stage's nodes.
 
-use super::emitter::{Emitter, OUTPUT_BYTES_MAX};
-use super::fault::{Blame, Halt};
+use super::blame::{Blame, Halt};
+use super::feed::Feed;
 use super::node_run::NodeRun;
-use super::stream_time::StreamTime;
-use super::{NodeState, Tally, Task, reading, sorting};
-use crate::combiner::WatermarkCombiner;
-use crate::state::Queue;
-use crate::steps::{Context, keys};
+use super::{NodeState, Task, reading, sorting};
+use crate::batch::OUTPUT_BYTES_MAX;
+use crate::operators::{Context, keys};
+use crate::output::emitter::Emitter;
+use crate::time::combiner::WatermarkCombiner;
+use crate::time::stream_time::StreamTime;
 use crate::watermark::{Watermark, WatermarkUpdate};
-use crate::{Batch, Dating, Records, Row, Running, State, Topology};
+use crate::{Batch, Dating, Row, Running, State, Tally, Topology};
 use std::borrow::Cow;
 use std::ops::Range;
 use wasmill_pipeline::{Node, Port, Work};
-
-/// What starts a pass. A row's cause is its index here.
-#[derive(Clone, Copy)]
-pub(super) enum Feed<'a> {
-    Input(&'a Records),
-    /// Keys whose results a node has suppressed.
-    Suppressed {
-        node: usize,
-        rows: &'a Batch,
-    },
-    /// A dead letter, as that node's input.
-    Letter {
-        node: usize,
-        rows: &'a Batch,
-    },
-    /// What a sorter has held, and when each row is due.
-    Held {
-        node: usize,
-        rows: &'a Batch,
-        dues: &'a [i64],
-    },
-    /// No rows: clocks move, and what is due fires. The step that `finishes` closes all it has open.
-    Time {
-        finishes: Option<usize>,
-        first_node: usize,
-    },
-}
-
-impl Feed<'_> {
-    /// Nodes before it sit the pass out. At a commit, they would hold back results that it has no more chance to send.
-    fn first_node(self) -> usize {
-        match self {
-            Feed::Input(_) => 0,
-            Feed::Suppressed { node, .. }
-            | Feed::Letter { node, .. }
-            | Feed::Held { node, .. }
-            | Feed::Time { first_node: node, .. } => node,
-        }
-    }
-}
+use wasmill_state::Queue;
 
 struct Output {
     branches: Vec<Option<Batch>>,
@@ -73,6 +35,7 @@ impl Task {
         let mut no_state = State::default();
         for (index, node) in topology.plan.stages[self.stage].nodes.iter().enumerate() {
             let NodeState {
+                operator,
                 taken_branches,
                 last_size,
                 state,
@@ -110,13 +73,13 @@ impl Task {
                 causes: causes.clone(),
                 failures: &mut self.failures,
             };
-            let updates = match node.work.step().filter(|_| node.topic.is_none()) {
+            let updates = match node.work.step().zip(operator.as_deref()) {
                 _ if index < feed.first_node() => Vec::new(),
                 None => {
                     let state = state.map_or(&mut no_state, |state| &mut self.states[state].1);
                     reading::read(index, node, clocks, state, blame, out)?
                 }
-                Some(step) => {
+                Some((step, operator)) => {
                     let (combiner, cause) = (&mut clocks.combiner, causes.start as u32);
                     let (mut input, mut updates) =
                         input_clock(topology, node, &outputs, combiner, cause, now);
@@ -176,7 +139,8 @@ impl Task {
                     let is_releasing =
                         matches!(feed, Feed::Suppressed { node, .. } if node == index);
                     context.stream_time.first_held = first_held;
-                    let run = NodeRun { cx: context, blame, may_idle: *may_idle, timeouts: 0 };
+                    let run =
+                        NodeRun { operator, cx: context, blame, may_idle: *may_idle, timeouts: 0 };
                     let outcome = run.run(index, &rows, &gaps, is_releasing, is_for_sorter);
                     running[step].cpu.stop(began);
                     let (time, updates) = outcome?;

@@ -2,7 +2,7 @@
 //! input, because a consumer group's offsets can expire.
 
 use super::Task;
-use crate::state::stored;
+use crate::stored;
 use crate::{Record, Running, State, StoreError};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{TopicId, Work};
@@ -41,7 +41,7 @@ impl InputPosition {
                 rows_left: rest.first().map_or(0, |rows| i64::from_le_bytes(*rows) as u32),
                 epoch: rest.get(1).map(|epoch| i64::from_le_bytes(*epoch) as i32),
             }),
-            _ => Err(stored::unreadable()),
+            _ => Err(StoreError::Unreadable),
         }
     }
 }
@@ -65,8 +65,7 @@ impl InputPartition {
 
 fn put_numbers(state: &mut State, key: &[u8], numbers: &[i64]) -> Result<(), StoreError> {
     let payload: Vec<_> = numbers.iter().flat_map(|number| number.to_le_bytes()).collect();
-    (state.put_own(key, &payload))
-        .map_err(|_| StoreError("a changelog topic's max.message.bytes is too small".into()))
+    Ok(state.put_own(key, &payload)?)
 }
 
 impl Task {

@@ -1,18 +1,19 @@
 //! The nodes that read a topic, and the clocks that they set.
 
 use super::Clocks;
-use super::emitter::Emitter;
-use super::fault::{Blame, Halt};
+use super::blame::{Blame, Halt};
+use super::feed::Feed;
 use super::isolation::record_of;
 use super::letters::Ticket;
-use super::pass::Feed;
 use crate::envelope::Envelope;
-use crate::sorter::{self, held_back};
-use crate::state::Queue;
-use crate::steps::{newest, source, writers};
+use crate::operators::tables::{newest, writers};
+use crate::output::emitter::Emitter;
+use crate::source;
+use crate::time::sorter::{self, held_back};
 use crate::watermark::{Ahead, Watermark, WatermarkUpdate};
 use crate::{Batch, Failure, Record, Row, State, StoreError, Topology};
 use wasmill_pipeline::{Destination, EdgeKind, Node, Source, Work};
+use wasmill_state::Queue;
 
 pub(super) fn read(
     index: usize,
@@ -260,7 +261,7 @@ fn take_row(
 }
 
 fn not_ours(topology: &Topology, record: &Record) -> StoreError {
-    StoreError(format!(
+    StoreError::Foreign(format!(
         "the record at offset {} of `{}` is not in a format that this Wasmill writes: \
          a newer one, or another program, has written to that topic",
         record.offset,

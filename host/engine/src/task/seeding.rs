@@ -1,15 +1,16 @@
 //! Turns the records of a Kafka Streams changelog into a step's state.
 
-use super::stream_time::Timeline;
 use super::time::Clocks;
-use crate::state::Queue;
-use crate::state::stored::{self, Accumulator};
-use crate::steps::aggregate::{closing_order, expires_at, query::result_of};
-use crate::steps::source;
+use crate::operators::aggregate::{closing_order, expires_at};
+use crate::query::result_of;
+use crate::source;
+use crate::stored::{self, Accumulator};
+use crate::time::stream_time::Timeline;
 use crate::{Batch, Cells, Failure, Record, Row, Running, State, TIME_MAX, Window};
 use std::collections::BTreeMap;
 use wasmill_formats::{Datum, Format, Kind};
 use wasmill_pipeline::{EdgeKind, Emit, Op, Source, Step, Windowing};
+use wasmill_state::Queue;
 
 pub struct Seeding<'a> {
     step: &'a Step,
@@ -27,8 +28,8 @@ pub struct Seeding<'a> {
 impl<'a> Seeding<'a> {
     pub fn check_fit(step: &Step, cell: Option<&str>) -> Result<(), String> {
         let takes_windows =
-            step.window.is_some_and(|window| matches!(window.shape, Windowing::Input(_)));
-        let why = match (step.op, cell) {
+            step.window().is_some_and(|window| matches!(window.shape, Windowing::Input(_)));
+        let why = match (step.op(), cell) {
             (Op::Transform, _) => "it has no state",
             (Op::Join, _) => {
                 "a join is rebuilt from its inputs; let a table's source start at `earliest`"
@@ -88,7 +89,7 @@ impl<'a> Seeding<'a> {
 
     /// A window store adds a start and a serial number to the key, and a session store an end and a start.
     fn split_key<'k>(&self, stored: &'k [u8]) -> Result<(&'k [u8], Option<Window>), String> {
-        let Some(spec) = self.step.window else { return Ok((stored, None)) };
+        let Some(spec) = self.step.window() else { return Ok((stored, None)) };
         let time = |bytes: &[u8]| {
             bytes
                 .first_chunk()
@@ -143,13 +144,13 @@ impl<'a> Seeding<'a> {
     ) -> Result<(), Failure> {
         let stream_time = stream_time - self.step.clock_lag;
         let stored_key = stored::accumulator_key(&mut Vec::new(), key.bytes, row.window).to_vec();
-        let windowed = self.step.window.zip(row.window);
+        let windowed = self.step.window().zip(row.window);
         let closing = windowed.map(|(spec, window)| {
             (spec.closes_at(window.start, window.end), closing_order(key, window))
         });
         // The old job has emitted those that it had closed.
         let closing =
-            closing.filter(|(due, _)| self.step.emit == Emit::Close && *due > stream_time);
+            closing.filter(|(due, _)| self.step.emit() == Emit::Close && *due > stream_time);
         if windowed.is_some_and(|(spec, window)| expires_at(spec, window) <= stream_time) {
             return Ok(());
         }
@@ -162,7 +163,7 @@ impl<'a> Seeding<'a> {
         let value = [&accumulator.preamble(self.logic.access.state_version)[..], bytes].concat();
         result_of(key, row.window, &value, &mut self.logic)?;
         state.put(&stored_key, &[&value])?;
-        if let Some(ttl) = self.step.ttl {
+        if let Some(ttl) = self.step.ttl() {
             state.renew(Queue::Expiry, &stored_key, row.time, ttl)?;
         }
         if let Some((due, order)) = closing {
@@ -189,13 +190,13 @@ impl<'a> Seeding<'a> {
     /// Stores each partition's time. Behind a repartition, that has to come from the input's clock,
     /// which may be behind what the old job had seen.
     pub fn finish(&self, is_self_timed: bool, states: &mut [State]) -> Result<(), Failure> {
-        self.timelines.iter().try_for_each(|(&partition, &time)| {
+        Ok(self.timelines.iter().try_for_each(|(&partition, &time)| {
             let clocks = Clocks {
                 time: Timeline { now: if is_self_timed { time.now } else { -1 }, ..time },
                 ..Clocks::default()
             };
             states[partition as usize]
-                .put_own(&[stored::TIMELINE], serde_json::json!(clocks).to_string().as_bytes())
-        })
+                .put_own(&[stored::CLOCKS.space], serde_json::json!(clocks).to_string().as_bytes())
+        })?)
     }
 }

@@ -1,10 +1,10 @@
 //! When a task stops holding back the clocks after it, and when it must hold them again.
 
 use super::pass::timed_inputs;
-use super::stream_time::{Timeline, next_due};
 use super::{NodeState, Task};
 use crate::Watermark;
-use crate::combiner::SILENCE_MILLIS_MAX;
+use crate::time::combiner::SILENCE_MILLIS_MAX;
+use crate::time::stream_time::{Timeline, next_due};
 use crate::watermark::Ahead;
 use wasmill_pipeline::{TopicId, Work};
 

@@ -3,8 +3,9 @@
 //!
 //! Skips are not state. A task that restarts before it has committed one pauses again.
 
-use super::Fault;
-use super::pass::Feed;
+use super::feed::Feed;
+use crate::Fault;
+use crate::fault::{Pass, Subject};
 use crate::{Record, Topology};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -38,24 +39,6 @@ pub enum SkipOutcome {
     Refused,
 }
 
-/// Tells apart the rows that share an origin, or have none.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-pub(super) struct Subject {
-    pass: Pass,
-    digest: u64,
-}
-
-/// What began the pass, with the first node that took part in it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
-enum Pass {
-    #[default]
-    Input,
-    Suppressed(usize),
-    Letter(usize),
-    Held(usize),
-    Time(usize),
-}
-
 impl Pass {
     fn of(feed: Feed) -> Pass {
         match feed {
@@ -69,7 +52,7 @@ impl Pass {
 }
 
 impl Subject {
-    pub fn new(feed: Feed, record: &Record) -> Subject {
+    pub(super) fn new(feed: Feed, record: &Record) -> Subject {
         let digest = foldhash::fast::FixedState::default().hash_one((record.key, record.value));
         Subject { pass: Pass::of(feed), digest }
     }

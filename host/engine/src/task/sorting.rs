@@ -1,15 +1,17 @@
 //! A sorter's rounds. Whoever drives the task notes where a round is to end, waits for all that
 //! was in Kafka then, and has the task release it. Input waits until that is done.
 
-use super::pass::Feed;
-use super::{BATCH_ROWS_MAX, NodeState, Task};
-use crate::sorter::{Held, Inputs, held_back};
-use crate::state::Queue;
-use crate::steps::{gaps, newest};
+use super::feed::Feed;
+use super::{NodeState, Task};
+use crate::BATCH_ROWS_MAX;
+use crate::operators::gaps;
+use crate::operators::tables::newest;
+use crate::time::sorter::{Held, Inputs, held_back};
 use crate::watermark::WatermarkUpdate;
 use crate::{Batch, Failure, Position, Row, Running, SorterProgress, State, StoreError, Watermark};
 use std::borrow::Cow;
 use wasmill_pipeline::Step;
+use wasmill_state::Queue;
 
 /// What a sorter holds.
 #[derive(Debug, Clone, Copy)]
@@ -131,13 +133,13 @@ pub(super) fn admit(
 ) -> Result<Batch, StoreError> {
     let mut admitted = Batch::with_room(rows.size());
     for row in rows.rows() {
-        let side = if step.join.is_some() { row.input.into() } else { 0 };
+        let side = if step.join().is_some() { row.input.into() } else { 0 };
         let newer = match row.writer.filter(|&writer| newest::is_origin(writer)) {
             Some(origin) => newest::outdone_at(state, step, side, (origin, partition), row),
             None => Ok(None),
         };
         // Its entry is smaller than the one in which the row was held.
-        match newer.map_err(|failure| StoreError(failure.to_string()))? {
+        match newer.map_err(StoreError::from)? {
             None => admitted.push(Row { writer: None, ..row }),
             Some(_) if row.is_untimed() => {}
             Some(end) => {

@@ -1,73 +1,11 @@
-//! Results that `emit = "commit"` holds back until the commit.
+//! Has nodes emit their suppressed results at a commit.
 
-use super::pass::Feed;
-use super::{BATCH_ROWS_MAX, Task};
-use crate::Column;
-use crate::state::stored::{self, SUPPRESSED};
-use crate::state::{Id, State};
+use super::Task;
+use super::feed::Feed;
+use crate::BATCH_ROWS_MAX;
+use crate::stored::{self, SUPPRESSED};
 use crate::{Batch, Failure, Row, Running, StoreError};
-use wasmill_formats::{Datum, Kind};
-
-/// Accumulators that have changed, each time with the headers of the row that did it.
-#[derive(Default)]
-pub(crate) struct SuppressionBuffer {
-    entries: Vec<(Id, Kind)>,
-    headers: Column,
-}
-
-impl SuppressionBuffer {
-    #[inline]
-    pub fn push(&mut self, id: Id, key_kind: Kind, headers: Option<Datum>) {
-        self.entries.push((id, key_kind));
-        self.headers.push(headers);
-    }
-
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
-
-    pub fn truncate(&mut self, length: usize) {
-        self.entries.truncate(length);
-        self.headers.truncate(length);
-    }
-
-    pub(super) fn bytes(&self) -> usize {
-        const BYTES_PER_ENTRY: usize = 13;
-        self.len() * BYTES_PER_ENTRY + self.headers.parts().0.len()
-    }
-
-    /// The last entry of each accumulator, in order.
-    fn last_of_each(&self) -> Vec<usize> {
-        let mut seen =
-            vec![false; self.entries.iter().map(|(id, _)| id.index() + 1).max().unwrap_or(0)];
-        let is_last =
-            |&index: &usize| !std::mem::replace(&mut seen[self.entries[index].0.index()], true);
-        let mut last: Vec<_> = (0..self.len()).rev().filter(is_last).collect();
-        last.reverse();
-        last
-    }
-
-    fn rows(&self, entries: &[usize], state: &State) -> Result<Batch, StoreError> {
-        let mut rows = Batch::with_room([entries.len(), entries.len() * 16, 0]);
-        for (&index, cause) in entries.iter().zip(0..) {
-            let (id, kind) = self.entries[index];
-            let (key, window) = stored::split_accumulator_key(state.key(id))?;
-            let headers = self.headers.get(index).map_or(&[][..], |packed| packed.bytes);
-            rows.push(Row {
-                key: Some(Datum { kind, bytes: &key }),
-                window,
-                headers,
-                cause,
-                ..Row::default()
-            });
-        }
-        Ok(rows)
-    }
-}
+use wasmill_formats::Datum;
 
 impl Task {
     /// Emits what has been suppressed. If that pauses the task, the rest is stored, to be emitted later.
@@ -110,7 +48,7 @@ impl Task {
             return Ok(());
         };
         for (row, number) in rows.rows().zip(0..) {
-            let key = stored::with_number(&[SUPPRESSED], number);
+            let key = stored::with_number(&[SUPPRESSED.space], number);
             // The key fits, as its accumulator did. Only the headers can be too much.
             (state.put_own(&key, &stored::pack_whole_row(row))).or_else(|_| {
                 state.put_own(&key, &stored::pack_whole_row(Row { headers: &[], ..row }))
@@ -125,9 +63,11 @@ impl Task {
         {
             let Some(state) = node.state.filter(|_| spec.topic.is_none()) else { continue };
             let state = &mut self.states[state].1;
-            for (key, value) in state.scan(&[SUPPRESSED], &[SUPPRESSED + 1], usize::MAX)? {
+            for (key, value) in
+                state.scan(&[SUPPRESSED.space], &[SUPPRESSED.space + 1], usize::MAX)?
+            {
                 let row = stored::unpack_whole_row(&value)?;
-                let Datum { kind, bytes } = row.key.ok_or_else(stored::unreadable)?;
+                let Datum { kind, bytes } = row.key.ok_or(StoreError::Unreadable)?;
                 let id = state.load(stored::accumulator_key(&mut Vec::new(), bytes, row.window))?;
                 node.suppressed.push(id, kind, Some(Datum::raw(row.headers)));
                 state.delete(&key);

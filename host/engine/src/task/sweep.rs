@@ -3,8 +3,8 @@
 //! It reads committed state alone: a version switches at a commit, so all above that is current.
 
 use super::Task;
-use crate::state::PluginValue;
-use crate::state::stored::{self, SWEEP};
+use crate::PluginValue;
+use crate::stored::{self, SWEEP};
 use crate::{Access, Entries, Failure, Running, Stale, State, StoreError};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::Work;
@@ -36,8 +36,12 @@ impl Sweep {
     }
 
     fn next_page(&mut self, state: &State) -> Result<Entries, StoreError> {
-        let space =
-            PluginValue::SPACES.into_iter().find(|&space| self.cursor[..] < [space + 1][..]);
+        let space = state
+            .schema()
+            .descriptors()
+            .filter(|it| it.is_logics())
+            .map(|it| it.space)
+            .find(|&space| self.cursor[..] < [space + 1][..]);
         let Some((space, committed)) = space.zip(state.snapshot()?) else {
             self.has_ended = true;
             return Ok(Entries::new());
@@ -81,7 +85,7 @@ impl Sweep {
         let cursor = self.cursor[..self.cursor.len().min(STORED_CURSOR_BYTES_MAX)].to_vec();
         let json =
             serde_json::json!(Sweep { cursor, failure: self.failure.clone(), ..*self }).to_string();
-        state.put_own(&[SWEEP], json.as_bytes()).map_err(|failure| StoreError(failure.to_string()))
+        state.put_own(&[SWEEP.space], json.as_bytes()).map_err(StoreError::from)
     }
 
     fn migrate(
@@ -107,9 +111,9 @@ impl Task {
         for (node, spec) in self.nodes.iter_mut().zip(&self.topology.plan.stages[self.stage].nodes)
         {
             let (Work::Step(_), Some(state)) = (spec.work, node.state) else { continue };
-            if let Some(value) = self.states[state].1.get(&[SWEEP])? {
+            if let Some(value) = self.states[state].1.get(&[SWEEP.space])? {
                 let sweep: Sweep = serde_json::from_slice(stored::payload(value)?)
-                    .map_err(|_| stored::unreadable())?;
+                    .map_err(|_| StoreError::Unreadable)?;
                 node.sweep = Some(sweep).filter(|sweep| sweep.failure.is_none());
             }
         }

@@ -1,15 +1,17 @@
 //! What a task does about time when no record comes, and what it stores and tells of it.
 
-use super::pass::{Feed, timed_inputs};
-use super::stream_time::{Timeline, next_due};
+use super::feed::Feed;
+use super::pass::timed_inputs;
 use super::{NodeState, Task};
-use crate::combiner::WatermarkCombiner;
 use crate::envelope::Envelope;
-use crate::state::{Queue, stored};
+use crate::stored;
+use crate::time::combiner::WatermarkCombiner;
+use crate::time::stream_time::{Timeline, next_due};
 use crate::watermark::Ahead;
 use crate::{Failure, Record, Running, State, StoreError, Watermark};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::{Exit, Guarantee, Node, TopicId, Work};
+use wasmill_state::Queue;
 
 /// At the least, for each store at each commit.
 const EXPIRIES_PER_COMMIT: usize = 8192;
@@ -49,7 +51,7 @@ impl Task {
     fn clocks_key(&self, node: usize) -> Vec<u8> {
         let topic =
             self.specs()[node].topic.map_or("", |topic| &self.topology.plan.topic(topic).name);
-        [&[stored::TIMELINE], topic.as_bytes()].concat()
+        [&[stored::CLOCKS.space], topic.as_bytes()].concat()
     }
 
     pub(super) fn load_clocks(&mut self) -> Result<(), StoreError> {
@@ -64,7 +66,7 @@ impl Task {
                         clocks = serde_json::from_slice(stored::payload(value)?)
                             .ok()
                             .filter(|it: &Clocks| it.time.is_sound())
-                            .ok_or_else(stored::unreadable)?;
+                            .ok_or(StoreError::Unreadable)?;
                     }
                     if matches!(spec.work, Work::Step(_)) {
                         // With no transaction, entries may have been stored without their clocks.
@@ -135,7 +137,7 @@ impl Task {
             return Ok(is_needed);
         }
         let has_released = self.release_batch(running, now);
-        Ok(has_released.map_err(|failure| StoreError(failure.to_string()))? || is_needed)
+        Ok(has_released.map_err(StoreError::from)? || is_needed)
     }
 
     /// At the end of input: moves the step's clock just far enough to close all that it has open.
@@ -245,7 +247,7 @@ impl Task {
                 // At least as fast as entries are added, so that the store levels off.
                 let limit = EXPIRIES_PER_COMMIT + state.changes_made();
                 for (queue, now) in expiry_clocks(&clocks.time) {
-                    state.expire(queue, now, step.ttl, limit)?;
+                    state.expire(queue, now, step.ttl(), limit)?;
                 }
             }
             if !clocks.is_stored_as(stored_clocks) {

@@ -1,15 +1,21 @@
 //! The kinds of a join's inputs choose the join, and with it which settings apply.
 
 use super::graph::input_span;
+use super::windows::Settings;
 use super::{Checked, value_of};
 use crate::file::StepTable;
-use crate::{Diagnostic, EdgeKind, Join, JoinKind, JoinType, Step, Windowing};
+use crate::{Diagnostic, Edge, EdgeKind, Join, JoinKind, JoinType, Matching, Operation, Windowing};
 use wasmill_formats::Format;
 
-pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
+pub(super) fn check(
+    table: &StepTable,
+    Settings { window, ttl, on_late }: Settings,
+    takes: &mut [Edge; 2],
+    gives: &mut Edge,
+) -> Checked<Operation> {
     use {EdgeKind::*, JoinKind::*};
     if let Some(history) = &table.history {
-        let [left, right] = &mut step.takes;
+        let [left, right] = takes;
         if (left.kind, right.kind, right.is_derived, right.window) != (Stream, Table, true, None) {
             return Err(Diagnostic::at(
                 history.span(),
@@ -19,7 +25,7 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
         }
         right.history = Some(history.get_ref().millis());
     }
-    let [left, right] = step.takes;
+    let [left, right] = *takes;
     let at_inputs = |message: &str| Diagnostic::at(input_span(table), message);
     let kind = match (left.kind, right.kind) {
         (Stream, Stream) => Streams,
@@ -35,8 +41,7 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
         }
     };
     let keeps = value_of(&table.join_type).unwrap_or(JoinType::Inner);
-    let by_input_window =
-        step.window.is_some_and(|window| matches!(window.shape, Windowing::Input(_)));
+    let by_input_window = window.is_some_and(|window| matches!(window.shape, Windowing::Input(_)));
     let is_versioned = left.history.or(right.history).is_some();
     let rules = [
         (
@@ -49,7 +54,7 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
         (
             table.ttl.as_ref().map(|it| it.span()),
             "`ttl`",
-            matches!(kind, StreamTable | Tables) && !is_versioned && step.window.is_none(),
+            matches!(kind, StreamTable | Tables) && !is_versioned && window.is_none(),
         ),
         (
             table.window.as_ref().map(|it| it.span()),
@@ -65,16 +70,22 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
             ));
         }
     }
-    if kind == Streams && step.window.is_none() {
-        return Err(at_inputs("a join of two streams needs a window")
-            .help("add window = { within = \"5m\" }"));
-    }
-    if !by_input_window && step.takes.iter().any(|edge| edge.kind == Table && edge.window.is_some())
-    {
+    let (on, grace) = (value_of(&table.on), value_of(&table.grace).map(|span| span.millis()));
+    let matching = match (kind, window, on) {
+        (Streams, Some(window), _) => Matching::Streams { window },
+        (Streams, None, _) => {
+            return Err(at_inputs("a join of two streams needs a window")
+                .help("add window = { within = \"5m\" }"));
+        }
+        (StreamTable, _, on) => Matching::StreamTable { on, window, ttl, grace },
+        (StreamGlobal, _, on) => Matching::StreamGlobal { on },
+        (Tables | ForeignKey, _, Some(on)) => Matching::ForeignKey { on },
+        (Tables | ForeignKey, _, None) => Matching::Tables { window, ttl },
+    };
+    if !by_input_window && takes.iter().any(|edge| edge.kind == Table && edge.window.is_some()) {
         return Err(at_inputs("a table with windows can be joined only window by window")
             .help("add window = { type = \"input\" }, with windows on both sides"));
     }
-    let grace = value_of(&table.grace).map(|span| span.millis());
     if let Some(written) = table.grace.as_ref().filter(|_| grace > right.history) {
         return Err(Diagnostic::at(
             written.span(),
@@ -100,8 +111,7 @@ pub(super) fn complete(step: &mut Step, table: &StepTable) -> Checked<()> {
         ))
         .help("give both sources one `key_format`, or take the key from the value with `key`"));
     }
-    step.join = Some(Join { kind, keeps, grace });
-    step.gives.kind = if matches!(kind, Tables | ForeignKey) { Table } else { Stream };
-    step.gives.window = left.window.filter(|_| by_input_window || kind != Streams);
-    Ok(())
+    gives.kind = if matches!(kind, Tables | ForeignKey) { Table } else { Stream };
+    gives.window = left.window.filter(|_| by_input_window || kind != Streams);
+    Ok(Operation::Join(Join { matching, keeps, on_late }))
 }

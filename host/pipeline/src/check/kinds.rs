@@ -51,7 +51,7 @@ impl Kinds {
             first_step: step.name.clone(),
             lack_deletes: false,
         });
-        let passes_on = matches!(step.op, Op::Transform | Op::Process) && table.kind.is_none();
+        let passes_on = matches!(step.op(), Op::Transform | Op::Process) && table.kind.is_none();
         let mut given = taken.or(own).filter(|_| passes_on);
         if let Some(updates) = &mut given {
             updates.lack_deletes |= matches!(&step.logic,
@@ -67,7 +67,7 @@ impl Updates {
     fn refuse_in(&self, step: &Step, table: &StepTable) -> Checked<()> {
         let name = &self.table;
         let (message, choices) = match () {
-            () if step.op == Op::Aggregate => (
+            () if step.op() == Op::Aggregate => (
                 format!("this would aggregate every update of the table `{name}`"),
                 ["aggregate the current rows", "count each update as an event"],
             ),

@@ -1,5 +1,6 @@
 //! Turns the file as written into a [`Pipeline`], or says what is wrong with it.
 
+mod aggregates;
 mod graph;
 mod joins;
 mod kinds;

@@ -1,6 +1,7 @@
 use super::graph::{Graph, PORTS_MAX, branches_of, input_span};
 use super::kinds::Kinds;
-use super::{Checked, joins, names, value_of, windows, within};
+use super::windows::Settings;
+use super::{Checked, aggregates, joins, names, value_of, windows, within};
 use crate::file::StepTable;
 use crate::*;
 use std::ops::Range;
@@ -52,10 +53,35 @@ fn step(
         && edges.iter().all(|edge| edge.key_is_field || edge.key_format == Some(Format::Json));
     let window =
         table.window.as_ref().map(|window| windows::check(window, op, takes)).transpose()?;
+    let identity = names::identity(name, &table.renamed_from, table.fresh)?;
+    let settings = Settings {
+        window,
+        ttl: within(&table.ttl, |span| span.millis(), 1..=i64::MAX, "1ms up")?,
+        on_late: value_of(&table.on_late).unwrap_or(match table.on_error {
+            OnError::Skip => OnLate::Skip,
+            OnError::Pause | OnError::DeadLetter => OnLate::DeadLetter,
+        }),
+    };
+    let rewrites = Rewrites {
+        keys: value_of(&table.rekeys)
+            .unwrap_or(value_of(&table.builtin).as_deref() == Some("rekey")),
+        times: value_of(&table.retimes).unwrap_or(false),
+    };
+    let mut gives = Edge { kind: EdgeKind::Stream, history: None, ..takes[0] };
+    let operation = match op {
+        Op::Aggregate => aggregates::check(table, settings, takes[0], &mut gives)?,
+        Op::Join => joins::check(table, settings, &mut takes, &mut gives)?,
+        Op::Process => {
+            // A timer's output has no window to keep.
+            gives.window = None;
+            Operation::Process(rewrites)
+        }
+        Op::Transform => Operation::Transform(rewrites),
+    };
     let mut step = Step {
         name: name.get_ref().clone(),
-        identity: names::identity(name, &table.renamed_from, table.fresh)?,
-        op,
+        identity,
+        operation,
         inputs,
         logic,
         logic_span,
@@ -63,28 +89,14 @@ fn step(
         variables: Variables::default(),
         config_span: table.config.as_ref().map(Spanned::span),
         outputs: branches_of(table),
-        rekeys: value_of(&table.rekeys)
-            .unwrap_or(value_of(&table.builtin).as_deref() == Some("rekey")),
-        retimes: value_of(&table.retimes).unwrap_or(false),
         takes,
-        gives: Edge { kind: EdgeKind::Stream, history: None, ..takes[0] },
-        window,
-        join: None,
-        ttl: within(&table.ttl, |span| span.millis(), 1..=i64::MAX, "1ms up")?,
-        group_by: value_of(&table.group_by).or(value_of(&table.on)),
+        gives,
         keying: Default::default(),
         mixes_keys,
         drops_deletes: false,
-        emit: value_of(&table.emit).unwrap_or_default(),
-        on_late: value_of(&table.on_late).unwrap_or(match table.on_error {
-            OnError::Skip => OnLate::Skip,
-            OnError::Pause | OnError::DeadLetter => OnLate::DeadLetter,
-        }),
         has_written_retention: table.ttl.is_some()
-            || table.history.is_some()
             || takes.iter().any(|edge| edge.history.is_some())
-            || (table.window.as_ref().map(Spanned::get_ref))
-                .is_some_and(|window| window.retain.is_some()),
+            || table.window.as_ref().is_some_and(|window| window.get_ref().retain.is_some()),
         clock_lag: 0,
         limits: Limits {
             memory: memory.unwrap_or(64 << 20),
@@ -92,19 +104,12 @@ fn step(
         },
         on_error: table.on_error,
     };
-    match op {
-        Op::Aggregate => complete_aggregate(&mut step, table)?,
-        Op::Join => joins::complete(&mut step, table)?,
-        // A timer's output has no window to keep.
-        Op::Process => step.gives.window = None,
-        Op::Transform => {}
-    }
     step.gives.is_derived |= op.is_stateful();
     step.gives.is_preloaded |= takes[1].is_preloaded && step.gives.kind == EdgeKind::Table;
     if step.mixes_keys {
         (step.gives.key_format, step.gives.key_is_field) = (None, false);
     }
-    if step.rekeys {
+    if step.rekeys() {
         step.gives.key_format = None;
         step.gives.key_is_field = step.logic == LogicSource::Builtin("rekey".into());
     }
@@ -149,40 +154,6 @@ fn merged(edges: &[Edge], op: Op, span: Range<usize>) -> Checked<Edge> {
         merged.key_format = merged.key_format.filter(|&format| Some(format) == edge.key_format);
     }
     Ok(merged)
-}
-
-fn complete_aggregate(step: &mut Step, table: &StepTable) -> Checked<()> {
-    let takes_table = step.takes[0].kind == EdgeKind::Table;
-    let has_own_windows =
-        step.window.is_some_and(|window| !matches!(window.shape, Windowing::Input(_)));
-    if takes_table && has_own_windows {
-        return Err(Diagnostic::at(
-            input_span(table),
-            "a table's rows cannot be put into time windows",
-        )
-        .help(
-            "give the step before emit = \"close\" if it has windows, or else kind = \"stream\"; \
-             to keep its windows, use window = { type = \"input\" }",
-        ));
-    }
-    if let Some(emit) =
-        table.emit.as_ref().filter(|_| step.emit == Emit::Close && step.window.is_none())
-    {
-        return Err(Diagnostic::at(emit.span(), "only windows close").help("add a `window`"));
-    }
-    if let Some(ttl) = table.ttl.as_ref().filter(|_| takes_table || step.window.is_some()) {
-        return Err(Diagnostic::at(
-            ttl.span(),
-            "`ttl` is for an aggregate of a stream without windows",
-        )
-        .help("windows expire by their `retain`, and a table's rows by their tombstones"));
-    }
-    step.gives.kind = if step.emit == Emit::Close { EdgeKind::Stream } else { EdgeKind::Table };
-    step.gives.window = step.window.map(WindowSpec::anchor);
-    if step.group_by.is_some() {
-        (step.gives.key_format, step.gives.key_is_field) = (Some(Format::Text), true);
-    }
-    Ok(())
 }
 
 fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {

@@ -3,7 +3,9 @@
 
 use super::Checked;
 use super::graph::{Graph, input_span};
-use crate::{Diagnostic, Emit, JoinKind, JoinType, Op, Pipeline, Producer, Step};
+use crate::{
+    Aggregation, Diagnostic, Emit, JoinKind, JoinType, Op, Operation, Pipeline, Producer, Step,
+};
 
 pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
     let count = pipeline.steps.len();
@@ -29,7 +31,7 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
             _ if joins_streams(step) => {
                 "a record waits for its partner until the window closes".into()
             }
-            _ if step.op != Op::Aggregate => continue,
+            _ if step.op() != Op::Aggregate => continue,
             Some(own) if own == index => "its result comes once, when it closes".into(),
             Some(later) => format!("step `{}` waits for it to close", pipeline.steps[later].name),
             None => continue,
@@ -44,8 +46,11 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
     refuse_partial_preloads(graph, pipeline, &is_looked_up)?;
     // A lookup needs each of a table's versions, and needs it before the stream goes on.
     for (step, is_looked_up) in pipeline.steps.iter_mut().zip(is_looked_up) {
-        if is_looked_up && step.emit == Emit::Commit {
-            step.emit = Emit::Update;
+        if let Operation::Aggregate(Aggregation { emit: emit @ Emit::Commit, .. }) =
+            &mut step.operation
+            && is_looked_up
+        {
+            *emit = Emit::Update;
         }
     }
     Ok(())
@@ -79,12 +84,13 @@ fn refuse_partial_preloads(
 }
 
 fn joins_streams(step: &Step) -> bool {
-    step.join.is_some_and(|join| join.kind == JoinKind::Streams)
+    step.join().is_some_and(|join| join.kind() == JoinKind::Streams)
 }
 
 impl Step {
     pub(crate) fn waits_for_close(&self) -> bool {
-        self.emit == Emit::Close
-            || (joins_streams(self) && self.join.is_some_and(|join| join.keeps != JoinType::Inner))
+        self.emit() == Emit::Close
+            || (joins_streams(self)
+                && self.join().is_some_and(|join| join.keeps != JoinType::Inner))
     }
 }

@@ -1,12 +1,19 @@
 use super::Checked;
 use crate::file::{WindowTable, WindowType};
 use crate::values::Span;
-use crate::{Diagnostic, Edge, Op, WindowSpec, Windowing};
+use crate::{Diagnostic, Edge, OnLate, Op, WindowSpec, Windowing};
 use toml::Spanned;
 
 /// Each costs a fold, a write and perhaps a result, for every record.
 const WINDOWS_PER_RECORD_MAX: i64 = 1000;
 const RETAIN_MILLIS: i64 = 3_600_000;
+
+/// What aggregates and joins both say of time.
+pub(super) struct Settings {
+    pub window: Option<WindowSpec>,
+    pub ttl: Option<i64>,
+    pub on_late: OnLate,
+}
 
 pub(super) fn check(
     spanned: &Spanned<WindowTable>,

@@ -63,7 +63,7 @@ impl Planner<'_> {
         // What a close or a timer has emitted cannot be taken back. Files have no strays.
         let may_fall_back = !step.has_written_retention
             && !step.waits_for_close()
-            && matches!(step.op, Op::Aggregate | Op::Join)
+            && matches!(step.op(), Op::Aggregate | Op::Join)
             && self.pipeline.input_order == InputOrder::Unknown;
         let may_stray = |source: &usize| {
             self.plan.stores[store].sources_in_place.contains(source)
@@ -82,16 +82,16 @@ impl Planner<'_> {
             let mut delays_results = self.nodes[index].patience.delays_results;
             if let Some(step) = self.nodes[index].work.step().map(|step| &self.pipeline.steps[step])
             {
-                let has_windowed_rows = step.op.is_stateful() && step.takes[0].window.is_some();
-                keeps_time |= step.window.is_some()
-                    || step.ttl.is_some()
-                    || step.op == Op::Process
+                let has_windowed_rows = step.op().is_stateful() && step.takes[0].window.is_some();
+                keeps_time |= step.window().is_some()
+                    || step.ttl().is_some()
+                    || step.op() == Op::Process
                     || has_windowed_rows
                     || self.is_lookup(index);
                 delays_results |= step.waits_for_close()
-                    || step.ttl.is_some()
-                    || step.op == Op::Process
-                    || step.join.is_some_and(|join| join.grace.is_some());
+                    || step.ttl().is_some()
+                    || step.op() == Op::Process
+                    || step.join().is_some_and(|join| join.grace().is_some());
             }
             self.nodes[index].keeps_time = keeps_time;
             self.nodes[index].floor_sources.retain(|_| keeps_time);

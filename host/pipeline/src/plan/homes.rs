@@ -90,7 +90,7 @@ impl PhysicalPlan {
     /// that would have to take a stray from another partition with no floor to fall back to.
     pub fn is_timed_in_place(&self, pipeline: &Pipeline, source: usize) -> bool {
         let relies_on_it = |store: usize| self.stores[store].sources_in_place.contains(&source);
-        let is_timed = |step: &Step| step.window.is_some() || step.op == Op::Process;
+        let is_timed = |step: &Step| step.window().is_some() || step.op() == Op::Process;
         let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
         !self.source_fits[source].is_empty()
             && nodes.any(|node| {

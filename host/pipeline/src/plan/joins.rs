@@ -3,31 +3,31 @@ use super::{Port, Work};
 use crate::{Join, JoinKind};
 
 impl Planner<'_> {
-    pub fn add_join(&mut self, index: usize, join: Join) {
+    pub fn add_join(&mut self, index: usize, join: &Join) {
         let step = &self.pipeline.steps[index];
         let mut left = self.input(index, &step.inputs[0]);
-        if join.kind == JoinKind::StreamGlobal {
+        if join.kind() == JoinKind::StreamGlobal {
             let spread = self.spread_of(&[left]);
             let store = self.step_store(index, "", spread.partitions, &[]);
             self.node(Work::Step(index), vec![left], Some(store), spread);
             return;
         }
         let mut right = self.input(index, &step.inputs[1]);
-        if step.group_by.is_some()
+        if step.group_by().is_some()
             || !self.spread_of(&[left]).is_placed_like(self.spread_of(&[right]))
         {
             [left, right] = [left, right].map(|side| self.unplaced(index, side));
         }
-        if join.kind == JoinKind::ForeignKey {
+        if join.kind() == JoinKind::ForeignKey {
             return self.add_foreign_key_join(index, left, right);
         }
-        if step.group_by.is_some() {
+        if step.group_by().is_some() {
             left = self.regroup(index, vec![left]);
         }
         // A table stays where it is, so that a stream never has to wait for its rows to arrive.
         let partitions = match [left, right].map(|side| self.spread_of(&[side])) {
             [left, right]
-                if right.by_key && (!left.by_key || join.kind == JoinKind::StreamTable) =>
+                if right.by_key && (!left.by_key || join.kind() == JoinKind::StreamTable) =>
             {
                 right.partitions
             }
@@ -38,13 +38,13 @@ impl Planner<'_> {
         let left = self.by_key(index, ".left", vec![left], store)[0];
         let right = self.by_key(index, ".right", vec![right], store)[0];
         let mut spread = self.spread_of(&[left, right]);
-        let is_lookup = join.kind == JoinKind::StreamTable;
+        let is_lookup = join.kind() == JoinKind::StreamTable;
         if is_lookup {
             spread.in_source_order = self.spread_of(&[left]).in_source_order;
         }
         let is_self_timed = spread.in_source_order;
-        spread.by_key = step.group_by.is_none();
-        spread.in_source_order &= step.window.is_none() && join.grace.is_none();
+        spread.by_key = step.group_by().is_none();
+        spread.in_source_order &= step.window().is_none() && join.grace().is_none();
         let port = self.node(Work::Step(index), vec![left, right], Some(store), spread);
         self.nodes[port.node].is_self_timed = is_self_timed;
     }

@@ -128,7 +128,7 @@ impl Planner<'_> {
     fn global_of(&self, index: usize) -> Option<TopicId> {
         let Work::Step(step) = self.nodes[index].work else { return None };
         let step = &self.pipeline.steps[step];
-        match (step.join?.kind, step.inputs[1].producer) {
+        match (step.join()?.kind(), step.inputs[1].producer) {
             (JoinKind::StreamGlobal, Producer::Source(it)) => Some(self.plan.source_topics[it]),
             _ => None,
         }

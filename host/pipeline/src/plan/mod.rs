@@ -269,7 +269,7 @@ impl PhysicalPlan {
 
     /// Whether a later stage that goes by this one's clock may have timers set.
     pub fn feeds_timers(&self, pipeline: &Pipeline, stage: usize) -> bool {
-        let is_process = |node: &Node| matches!(node.work, Work::Step(step) if pipeline.steps[step].op == crate::Op::Process);
+        let is_process = |node: &Node| matches!(node.work, Work::Step(step) if pipeline.steps[step].op() == crate::Op::Process);
         let with_timers = self.stages.iter().filter(|later| later.nodes.iter().any(is_process));
         with_timers
             .flat_map(|later| &later.nodes)

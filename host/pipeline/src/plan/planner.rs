@@ -29,7 +29,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
     let mut policies = (pipeline.sources.iter().map(|source| source.on_error))
         .chain(pipeline.steps.iter().map(|step| step.on_error));
     // An operator may dead-letter the record that a task is paused on.
-    let keeps_late = |step: &Step| step.on_late == crate::OnLate::DeadLetter;
+    let keeps_late = |step: &Step| step.operation.on_late() == Some(crate::OnLate::DeadLetter);
     if policies.any(|policy| policy != OnError::Skip) || pipeline.steps.iter().any(keeps_late) {
         let name = pipeline.dead_letter_topic();
         planner.plan.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
@@ -120,20 +120,20 @@ impl Planner<'_> {
 
     fn add_step(&mut self, index: usize) {
         let step = &self.pipeline.steps[index];
-        if let Some(join) = step.join {
+        if let Some(join) = step.join() {
             return self.add_join(index, join);
         }
         let mut inputs: Vec<_> = step.inputs.iter().map(|input| self.input(index, input)).collect();
         let mut store = None;
-        if step.op.is_stateful() {
-            if step.group_by.is_some() {
+        if step.op().is_stateful() {
+            if step.group_by().is_some() {
                 inputs = vec![self.regroup(index, inputs)];
             }
             let partitions = self.spread_of(&inputs).partitions;
             let own = self.step_store(index, "", partitions, &[&inputs]);
             inputs = self.by_key(index, "", inputs, own);
             store = Some(own);
-        } else if step.remembers_keys() && !step.retimes {
+        } else if step.remembers_keys() && !step.retimes() {
             // A table's updates of one key must meet the record of what that key has written.
             let partitions = self.spread_of(&inputs).partitions;
             let is_table = step.takes[0].kind == EdgeKind::Table;
@@ -143,13 +143,13 @@ impl Planner<'_> {
                 inputs = self.by_key(index, "", inputs, own);
             }
             store = Some(own);
-        } else if step.retimes {
+        } else if step.retimes() {
             store = Some(self.step_store(index, "", self.spread_of(&inputs).partitions, &[]));
         }
         let mut spread = self.spread_of(&inputs);
-        spread.by_key &= !step.rekeys;
+        spread.by_key &= !step.rekeys();
         spread.in_source_order &=
-            step.window.is_none() && step.emit == Emit::Update && step.op != Op::Process;
+            step.window().is_none() && step.emit() == Emit::Update && step.op() != Op::Process;
         self.node(Work::Step(index), inputs, store, spread);
     }
 
@@ -334,28 +334,28 @@ impl Planner<'_> {
 }
 
 fn shape_of(step: &Step) -> Shape {
-    let takes = if step.join.is_some() { &step.takes[..] } else { &step.takes[..1] };
-    let is_table = |kind: EdgeKind| kind == EdgeKind::Table && step.op != Op::Process;
+    let takes = if step.join().is_some() { &step.takes[..] } else { &step.takes[..1] };
+    let is_table = |kind: EdgeKind| kind == EdgeKind::Table && step.op() != Op::Process;
     let tables = takes.iter().enumerate().filter(|(_, edge)| is_table(edge.kind));
     let table = |(side, edge): (usize, &crate::Edge)| {
-        let is_versioned = edge.history.is_some() && step.op != Op::Transform;
+        let is_versioned = edge.history.is_some() && step.op() != Op::Transform;
         let versioned = if is_versioned { "a versioned table" } else { "a table" };
         (["input", "right"][side], Some(versioned.to_owned()))
     };
-    let key = if step.join.is_some() { "on" } else { "group_by" };
+    let key = if step.join().is_some() { "on" } else { "group_by" };
     let entries = [
-        ("op", Some(step.op.to_string())),
+        ("op", Some(step.op().to_string())),
         (MARK, (step.stores_keys() && step.keying == Keying::ByValue).then(|| "by value".into())),
-        (key, step.group_by.as_ref().map(|path| serde_json::json!(path).to_string())),
-        ("window", step.window.map(|window| window.to_string())),
+        (key, step.group_by().as_ref().map(|path| serde_json::json!(path).to_string())),
+        ("window", step.window().map(|window| window.to_string())),
         // Only then are open windows listed by their end.
-        ("emit", (step.emit == Emit::Close).then(|| step.emit.to_string())),
+        ("emit", (step.emit() == Emit::Close).then(|| step.emit().to_string())),
         (
             "sides",
-            step.join.map(|_| format!("{} {}", step.inputs[0].stored, step.inputs[1].stored)),
+            step.join().map(|_| format!("{} {}", step.inputs[0].stored, step.inputs[1].stored)),
         ),
-        ("join", step.join.map(|join| format!("{} {}", join.keeps, join.kind))),
-        ("grace", step.join.and_then(|join| join.grace).map(|grace| format!("{grace}ms"))),
+        ("join", step.join().map(|join| format!("{} {}", join.keeps, join.kind()))),
+        ("grace", step.join().and_then(|join| join.grace()).map(|grace| format!("{grace}ms"))),
     ];
     let entries = entries.into_iter().chain(tables.map(table));
     entries.filter_map(|(key, value)| Some((key.to_owned(), value?))).collect()

@@ -83,17 +83,17 @@ impl Planner<'_> {
         let weighs_times = step.takes[0].history.is_some()
             || is_in_place
             || feeders.iter().any(|&it| self.nodes[it].keeps_newest_for.is_some());
-        let sorts = match (node.work, step.op) {
-            _ if is_stateless || step.window.is_some() => false,
+        let sorts = match (node.work, step.op()) {
+            _ if is_stateless || step.window().is_some() => false,
             (Work::Regroup(_), _) | (Work::Step(_), Op::Transform) => takes_table && weighs_times,
             _ => step
-                .join
-                .is_none_or(|it| matches!(it.kind, JoinKind::Tables | JoinKind::ForeignKey)),
+                .join()
+                .is_none_or(|it| matches!(it.kind(), JoinKind::Tables | JoinKind::ForeignKey)),
         };
         let revises = sorts
             && matches!(node.work, Work::Step(_))
-            && step.op == Op::Aggregate
-            && step.ttl.is_none();
+            && step.op() == Op::Aggregate
+            && step.ttl().is_none();
         let goes_on = takes_table || is_stateless;
         let node = &mut self.nodes[index];
         node.sorting = sorts.then_some(Sorting::ByTime);
@@ -144,7 +144,7 @@ impl Planner<'_> {
             let mut feeders = self.feeders_of(later).into_iter().take(inputs);
             is_reached[later] = later == index || feeders.any(|it| is_reached[it]);
             let node = &self.nodes[later];
-            let op = node.work.step().map(|step| self.pipeline.steps[step].op);
+            let op = node.work.step().map(|step| self.pipeline.steps[step].op());
             is_reached[later]
                 && (matches!(op, Some(Op::Aggregate | Op::Process))
                     || node.exits.iter().any(|exit| matches!(exit.to, Destination::Sink(_))))

@@ -8,7 +8,7 @@ use crate::{EdgeKind, Op, Step};
 fn keeps_last_row(step: &Step, side: usize) -> bool {
     let edge = step.takes[side];
     (edge.kind, edge.window, edge.history) == (EdgeKind::Table, None, None)
-        && step.op != Op::Process
+        && step.op() != Op::Process
         && !step.is_lookup()
 }
 
@@ -40,11 +40,11 @@ impl Planner<'_> {
             // A foreign-key join's one reader would weigh left rows for its lookups too, unless it sorts.
             let is_sorted = |it: &Node| it.work == Work::Step(number) && it.sorting.is_some();
             let is_weighed_before = matches!(work, Work::Regroup(_))
-                && step.join.is_some()
+                && step.join().is_some()
                 && !self.nodes.iter().any(is_sorted);
             let mut sides = [false; 2];
             for (input, port) in inputs.iter().enumerate().filter(|_| !is_weighed_before) {
-                let side = if step.join.is_some() { input } else { 0 };
+                let side = if step.join().is_some() { input } else { 0 };
                 sides[side] |= keeps_last_row(step, side)
                     && self.plan.stores[store].home.is_some()
                     && self.is_straight_from_a_source(port.node);

@@ -100,7 +100,7 @@ impl Job {
     fn place_of(&self, step: usize) -> Result<(usize, usize)> {
         let place =
             self.topology.plan.locate(step).and_then(|(stage, node)| Some((stage, node.store?)));
-        place.filter(|_| self.step(step).op == Op::Aggregate).ok_or_else(|| {
+        place.filter(|&(_, store)| self.schema_of(store).results().is_some()).ok_or_else(|| {
             Error::refused(format!(
                 "step `{}` is not an aggregate, so it has no results to query",
                 self.step(step).name
@@ -180,8 +180,12 @@ impl Job {
         let (mut found, mut running) =
             (Found { rows: Vec::new(), staleness_ms: staleness }, version.start_aside());
         let outcome = partitions.iter().try_for_each(|&partition| {
-            let rows =
-                look_up(spec, &self.store_partition(store, partition), selection, &mut running)?;
+            let rows = look_up(
+                &self.schema_of(store),
+                &self.store_partition(store, partition),
+                selection,
+                &mut running,
+            )?;
             found.add(Found { rows, staleness_ms: None }, selection.limit);
             Ok(())
         });

@@ -149,7 +149,7 @@ impl ClusterMetadata {
     }
 
     pub fn history(&self, step: &Step) -> &VersionHistory {
-        let key = (step.identity.stored.clone(), step.op.to_string());
+        let key = (step.identity.stored.clone(), step.op().to_string());
         self.histories.get(&key).unwrap_or(&self.no_history)
     }
 

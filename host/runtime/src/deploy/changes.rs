@@ -295,7 +295,7 @@ impl Job {
             },
             parent: history.current().map(|current| current.id.clone()),
             step: spec.identity.stored.clone(),
-            op: spec.op,
+            op: spec.op(),
             reason: change.reason.clone(),
             keeps: ROLLBACKS_MAX,
             id,
@@ -316,7 +316,12 @@ impl Job {
         let partitions = plan.store_partitions(store);
         let limit = (TRIAL_VALUES / partitions as usize).max(TRIAL_VALUES_PER_PARTITION_MIN);
         let outcome = (0..partitions).try_for_each(|partition| {
-            try_on_state(&self.store_partition(store, partition), &mut running, limit)
+            try_on_state(
+                &self.store_partition(store, partition),
+                &self.schema_of(store),
+                &mut running,
+                limit,
+            )
         });
         outcome.map_err(|failure| match failure {
             Failure::Store(error) => error.into(),

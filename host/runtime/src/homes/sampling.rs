@@ -6,9 +6,10 @@ use crate::{Log, Result};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
-use wasmill_engine::{Owner, Record, Records, owner_of, placing_key};
+use wasmill_engine::{Record, Records, placing_key, schema_of};
 use wasmill_formats::{Partitioner, Partitioners};
 use wasmill_pipeline::{Home, Homes, PhysicalPlan, Pipeline, Source, Start, Topic};
+use wasmill_state::Owner;
 
 /// Offsets at each end of what is sampled in a partition.
 const SPAN: i64 = 2000;
@@ -82,6 +83,7 @@ impl Sampler<'_> {
     /// Version 0.1.0 recorded no homes. It left keys where their producer had put them, and sent all
     /// others by murmur2, which is then the `planned` home.
     fn unrecorded_home(&self, store: usize, planned: Home) -> Result<Partitioners> {
+        let schema = schema_of(self.pipeline, self.plan, store);
         let store = &self.plan.stores[store];
         let changelog = self.plan.topic(store.changelog);
         let is_whole = |found: &BTreeMap<_, crate::log::TopicInfo>| {
@@ -92,13 +94,11 @@ impl Sampler<'_> {
         }
         let (mut fits, mut has_cells) = (Partitioners::ALL, false);
         self.read(self.whole(changelog)?, WAITS_FOR_STATE, |record, partition| {
-            match record.key.and_then(owner_of) {
-                Some(Owner::Key(key)) => {
-                    fits =
-                        fits.fitting(&planned.hashed_bytes(&key), partition, changelog.partitions);
-                }
-                Some(Owner::Unknown) => has_cells = true,
-                None => {}
+            let entry = record.key.unwrap_or_default();
+            let descriptor = schema.descriptor_of(entry);
+            has_cells |= descriptor.is_some_and(|it| it.owner == Owner::Unknown);
+            if let Some(key) = descriptor.and_then(|it| it.record_key(entry)) {
+                fits = fits.fitting(&planned.hashed_bytes(&key), partition, changelog.partitions);
             }
         })?;
         if has_cells {

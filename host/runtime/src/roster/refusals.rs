@@ -83,8 +83,8 @@ impl Inspection<'_> {
             };
             let feeds = self.pipeline.table_feeds(step).into_iter();
             let missed = feeds.filter(|(it, _)| is_unknown(it)).find_map(|(_, it)| given_by(it));
-            let keeps_rows = part.kind == Kind::Stateful && step.op != Op::Transform;
-            if let Some(topic) = missed.filter(|_| keeps_rows && step.op != Op::Process) {
+            let keeps_rows = part.kind == Kind::Stateful && step.op() != Op::Transform;
+            if let Some(topic) = missed.filter(|_| keeps_rows && step.op() != Op::Process) {
                 let (change, remedy) = match earlier {
                     Some(_) => ("takes another table", "give the step a new name and fresh = true"),
                     None => ("is new", "add fresh = true to the step"),

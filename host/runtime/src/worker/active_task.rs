@@ -12,7 +12,7 @@ use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{BATCH_ROWS_MAX, Task};
+use wasmill_engine::{BATCH_ROWS_MAX, Prepared, Task};
 
 /// Slow logic gets smaller batches, so that it neither nears its time limit nor delays commits.
 const BATCH_TIME_TARGET: Duration = Duration::from_millis(20);
@@ -23,6 +23,8 @@ pub(super) struct ActiveTask {
     pub task: Task,
     /// The group lacks offsets that the task has, and other tasks may be waiting to see them.
     pub has_unposted_offsets: bool,
+    /// During a commit that it is in.
+    pub prepared: Option<Prepared>,
     pub status: TaskStatus,
     pub partition_group: PartitionGroup,
     rounds: Vec<Rounds>,
@@ -52,6 +54,7 @@ impl ActiveTask {
             id,
             task,
             has_unposted_offsets,
+            prepared: None,
             status,
             partition_group: PartitionGroup::new(job, stage, partition, inboxes),
             rounds: Rounds::of_task(job, stage, partition),

@@ -92,7 +92,7 @@ impl TaskManager {
             if !active.has_unposted_offsets {
                 continue;
             }
-            task.prepare_commit(tools.running, job.parts.clock.wall())?;
+            active.prepared = Some(task.prepare_commit(tools.running, job.parts.clock.wall())?);
             tools.offer_outbox(task)?;
             let mut positions = progress::positions(job, task, index, &self.tails);
             // All of its offsets, moved or not: they are what fences this commit.
@@ -163,9 +163,9 @@ impl TaskManager {
         }
         tools.mailbox.write_behind.store()?;
         (self.write_behind_bytes, self.store_at) = (0, now + STORE_INTERVAL);
-        self.tasks_mut().for_each(Task::mark_stored);
+        self.tasks_mut().for_each(|task| _ = task.mark_stored());
         if self.is_over_budget(job) {
-            self.tasks_mut().for_each(Task::evict);
+            self.tasks_mut().for_each(|task| task.mark_stored().evict());
         }
         Ok(())
     }
@@ -178,18 +178,18 @@ impl TaskManager {
         for &store in stores.iter().rev() {
             tools.writer.flush()?;
             for phase in WritePhase::BEFORE_PROGRESS {
-                self.send_changes(tools, Some(store), |change| WritePhase::of(change) == phase)?;
+                self.send_changes(tools, Some(store), |own| own == phase)?;
             }
         }
         tools.writer.flush()?;
-        self.send_changes(tools, None, |change| WritePhase::of(change) == WritePhase::Progress)
+        self.send_changes(tools, None, |own| own == WritePhase::Progress)
     }
 
     fn send_changes(
         &self,
         tools: &mut Tools,
         only_store: Option<usize>,
-        is_wanted: impl Fn(Change) -> bool,
+        is_wanted: impl Fn(WritePhase) -> bool,
     ) -> Result<()> {
         let time = tools.job.parts.clock.wall();
         let mut records = Records::default();
@@ -199,7 +199,9 @@ impl TaskManager {
             {
                 let (topic, partition) =
                     (tools.job.topology.plan.stores[store].changelog, Some(*partition));
-                for Change { key, value, .. } in state.changes().filter(|&change| is_wanted(change))
+                for Change { key, value, .. } in state
+                    .changes()
+                    .filter(|&change| is_wanted(WritePhase::of(state.schema(), change)))
                 {
                     records.push(Record {
                         topic,
@@ -285,7 +287,7 @@ impl TaskManager {
         let (mut all_noted, mut damage) = (Vec::new(), self.reader.damage());
         for active in &mut self.active_tasks {
             active.has_unposted_offsets = false;
-            let (tallies, noted) = active.task.mark_committed();
+            let (tallies, noted) = active.task.mark_committed(active.prepared.take());
             let (mut report, now) = (tools.mailbox.report.lock(), tools.job.parts.clock.wall());
             report.meters.tallies += &tallies;
             report.meters.note_passed_over(&noted, now);

@@ -328,7 +328,8 @@ impl TaskManager {
         self.follow_demand()?;
         let is_in_lookup = |fault: &Fault| {
             let step = tools.job.topology.pipeline.steps.iter().find(|it| it.name == fault.step);
-            step.and_then(|step| step.join).is_some_and(|join| join.kind == JoinKind::StreamGlobal)
+            step.and_then(|step| step.join())
+                .is_some_and(|join| join.kind() == JoinKind::StreamGlobal)
         };
         for task in self.tasks_mut().filter(|task| task.paused().is_some_and(is_in_lookup)) {
             task.resume()?;

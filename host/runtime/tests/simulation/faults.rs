@@ -207,12 +207,14 @@ impl Committed for Flaky<Arc<MemoryStore>> {
 
 impl Store for Flaky<Arc<MemoryStore>> {
     fn write(&self, batch: &WriteBatch) -> Result<(), StoreError> {
-        self.1.around(None, || Ok(self.0.write(batch)?)).map_err(|error| StoreError(error.message))
+        self.1
+            .around(None, || Ok(self.0.write(batch)?))
+            .map_err(|error| StoreError::disk("cannot write", error))
     }
 
     fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError> {
         self.1
             .around(None, || Ok(self.0.delete_range(start, end)?))
-            .map_err(|error| StoreError(error.message))
+            .map_err(|error| StoreError::disk("cannot write", error))
     }
 }

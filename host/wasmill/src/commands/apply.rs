@@ -19,7 +19,7 @@ pub fn run(arguments: &Apply) -> Result<()> {
     // All are built and checked before the first is deployed.
     for (step, candidate) in pipeline.steps.iter().zip(project.load_all(&crate::sandbox::open()?)?)
     {
-        if !status.steps.iter().any(|live| (&live.name, live.op) == (&step.name, step.op)) {
+        if !status.steps.iter().any(|live| (&live.name, live.op) == (&step.name, step.op())) {
             tracing::warn!("step `{}` is new, and starts with the next restart", step.name);
             continue;
         }

@@ -53,7 +53,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
 }
 
 fn changelog(arguments: &cli::Import, project: &Project, step: &Step) -> Result<Source> {
-    let own_keys = if step.group_by.is_some() { None } else { step.takes[0].key_format };
+    let own_keys = if step.group_by().is_some() { None } else { step.takes[0].key_format };
     let encoding = Encoding {
         key: arguments.key_format.or(own_keys).unwrap_or(Format::Text),
         value: arguments.format,

@@ -28,7 +28,7 @@ pub async fn rows(
     blocking(move || {
         let index = step_named(&job, &step)?;
         if request.from.or(request.to).is_some()
-            && job.topology.pipeline.steps[index].window.is_none()
+            && job.topology.pipeline.steps[index].window().is_none()
         {
             return Err(
                 Error::refused(format!("step `{step}` has no windows to select by time")).into()

@@ -76,11 +76,11 @@ fn parts(wasmill_engine::Topology { pipeline, plan, .. }: &wasmill_engine::Topol
         let readers = nodes.filter(|node| node.work == Work::Repartitioned(number));
         let topics = readers.filter_map(|node| Some(plan.topic(node.topic?).name.clone()));
         let about = step
-            .join
-            .map_or(step.op.to_string(), |join| format!("{} {} join", join.keeps, join.kind));
+            .join()
+            .map_or(step.op().to_string(), |join| format!("{} {} join", join.keeps, join.kind()));
         Part {
-            op: Some(step.op),
-            window: step.window.map(|window| format!("{window:#}")),
+            op: Some(step.op()),
+            window: step.window().map(|window| format!("{window:#}")),
             ..part(PartKind::Step, &step.name, about, &step.inputs, topics.collect())
         }
     });

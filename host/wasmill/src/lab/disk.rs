@@ -23,7 +23,11 @@ impl Disk {
         &self,
         act: impl FnOnce(&Arc<RocksStore>) -> Result<T, StoreError>,
     ) -> Result<T, StoreError> {
-        act(self.0.read().as_ref().ok_or_else(|| StoreError("the node has crashed".into()))?)
+        act(self
+            .0
+            .read()
+            .as_ref()
+            .ok_or_else(|| StoreError::disk("the disk is off", "the node has crashed"))?)
     }
 }
 

@@ -157,10 +157,10 @@ fn parts(pipeline: &Pipeline, plan: &PhysicalPlan, stage: &Stage) -> Vec<Part> {
             }
             Work::Step(index) => {
                 let step = &pipeline.steps[index];
-                let op = step.join.map_or(step.op.to_string(), |join| {
-                    format!("{} {} join", join.keeps, join.kind)
+                let op = step.join().map_or(step.op().to_string(), |join| {
+                    format!("{} {} join", join.keeps, join.kind())
                 });
-                let window = (step.window)
+                let window = (step.window())
                     .map(|it| format!("{:#}", WindowSpec { grace: step.grace(), ..it }));
                 let logic = Some(match &step.logic {
                     LogicSource::Builtin(name) => format!("built-in {name}"),

@@ -138,7 +138,7 @@ fn take_over(
 ) -> Result<Option<String>> {
     let mut before = project.clone();
     let step = before.plugin_step(&arguments.path)?;
-    if step.op == Op::Transform {
+    if step.op() == Op::Transform {
         return Err(usage("a transform has no state for --from to check"));
     }
     let (name, new) = (step.name.clone(), project.load(step, &**sandbox)?.program);

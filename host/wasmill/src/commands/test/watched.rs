@@ -123,7 +123,7 @@ impl Instance {
         let reply = call(self.logic(), Cells { state, access }).ok_or_else(other_op)??;
         let mut sample = self.of.sample.lock();
         let changes = state.changes().take(if self.of.forgets { 0 } else { 16 * SAMPLED_KEYS_MAX });
-        for (cell, key, value) in changes.filter_map(|change| change.in_cell()) {
+        for (cell, key, value) in changes.filter_map(wasmill_engine::cell_in) {
             sample.store((Some(cell.to_owned()), key.to_vec(), None), value);
         }
         Ok(reply)
@@ -131,7 +131,7 @@ impl Instance {
 }
 
 fn other_op() -> Failure {
-    StoreError("the logic is for another op than its step".into()).into()
+    StoreError::Bug("the logic is for another op than its step").into()
 }
 
 macro_rules! as_op {

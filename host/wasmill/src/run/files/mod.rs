@@ -147,7 +147,7 @@ impl Prepared {
         }
 
         // Merged files stay merged only if no task runs ahead of another.
-        let has_join = pipeline.steps.iter().any(|step| step.join.is_some());
+        let has_join = pipeline.steps.iter().any(|step| step.join().is_some());
         let is_strict = input.is_strict() || input.names().len() > 1 || has_join;
         let feeder =
             Feeder::start(job.clone(), embedded, input.names(), is_strict, is_lasting, out)?;

@@ -1,0 +1,183 @@
+//! Which windows a record goes into, and in what order their results come: as in Kafka Streams.
+
+use super::folding::Folding;
+use crate::operators::Context;
+use crate::operators::unplaced::Lateness;
+use crate::{Failure, Row, Window};
+use wasmill_pipeline::WindowSpec;
+
+fn is_open(cx: &Context, spec: WindowSpec, window: Window) -> bool {
+    spec.closes_at(window.start, window.end) > cx.stream_time.now()
+}
+
+/// How much more grace would have kept this window open.
+fn closed_for(cx: &Context, spec: WindowSpec, window: Window) -> i64 {
+    cx.stream_time.now() + 1 - spec.closes_at(window.start, window.end)
+}
+
+/// `first` is the one of the record's windows that closed first.
+pub(super) fn late(
+    cx: &mut Context,
+    row: Row,
+    spec: WindowSpec,
+    first: Window,
+) -> Result<(), Failure> {
+    cx.late(row, Lateness::Grace(closed_for(cx, spec, first)))
+}
+
+/// For a record that is in later windows than this.
+fn note_if_missed(cx: &mut Context, spec: WindowSpec, first: Window) {
+    if !is_open(cx, spec, first) {
+        cx.partly_late(closed_for(cx, spec, first));
+    }
+}
+
+/// Tumbling too.
+pub(super) fn hop(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    size: i64,
+    advance: i64,
+) -> Result<(), Failure> {
+    let time = folding.row().time;
+    let window = |start| Window { start, end: start + size };
+    let last = window(time / advance * advance);
+    let first = window((time - size + advance).max(0) / advance * advance);
+    if !is_open(cx, spec, last) {
+        return late(cx, folding.row(), spec, first);
+    }
+    note_if_missed(cx, spec, first);
+    let first_open = first.start.max(spec.oldest_open(cx.stream_time.now()));
+    for start in (first_open..=last.start).step_by(advance as usize) {
+        let slot = folding.slot(cx, Some(window(start)))?;
+        folding.fold_and_emit(cx, slot)?;
+    }
+    Ok(())
+}
+
+pub(super) fn slide(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    size: i64,
+) -> Result<(), Failure> {
+    let (time, folds_before) = (folding.row().time, folding.folds());
+    let window = |start| Window { start, end: start + size };
+    if is_open(cx, spec, window(time)) {
+        fold_into_sliding(cx, folding, spec, size)?;
+    }
+    let left = window((time - size).max(0));
+    if folding.folds() == folds_before {
+        return late(cx, folding.row(), spec, left);
+    }
+    note_if_missed(cx, spec, left);
+    Ok(())
+}
+
+/// There is a window for each distinct set of records: one that ends at each record, and one that
+/// starts just after each, once a later record lies in it. New ones are derived from old ones.
+fn fold_into_sliding(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    size: i64,
+) -> Result<(), Failure> {
+    let time = folding.row().time;
+    let window = |start| Window { start, end: start + size };
+    let known = folding.windows(cx, time - size, time + 1 + size, usize::MAX)?;
+    let newest_in =
+        |start| known.iter().find(|(known, _)| known.start == start).map(|&(_, newest)| newest);
+    let containing: Vec<_> =
+        known.iter().filter(|(known, _)| known.start <= time && time <= known.end).collect();
+    let left = window((time - size).max(0));
+    let (is_early, repeats_time) = (time < size, newest_in(left.start) == Some(time));
+
+    // Copied first, since it holds what came after this record and not the record itself.
+    let mut right = None;
+    if let Some((newest, _)) = containing.last().filter(|(_, newest)| *newest > time)
+        && newest_in(time + 1).is_none()
+        && (is_early || !repeats_time)
+    {
+        let (slot, from) =
+            (folding.slot(cx, Some(window(time + 1)))?, folding.slot(cx, Some(*newest))?);
+        folding.copy(slot, from);
+        right = Some(slot);
+    }
+    let fold_into = |cx: &mut Context, folding: &mut Folding, window: Window| {
+        if !is_open(cx, spec, window) {
+            return Ok(());
+        }
+        let slot = folding.slot(cx, Some(window))?;
+        folding.fold_and_emit(cx, slot)
+    };
+    let after = |previous: i64| {
+        (previous < time && time <= previous + 1 + size && newest_in(previous + 1).is_none())
+            .then(|| window(previous + 1))
+    };
+
+    if is_early {
+        for (window, _) in containing.iter().filter(|(window, _)| window.start > 0) {
+            fold_into(cx, folding, *window)?;
+        }
+        right.map_or(Ok(()), |slot| folding.emit(cx, slot))?;
+        newest_in(0).and_then(after).map_or(Ok(()), |window| fold_into(cx, folding, window))?;
+        return fold_into(cx, folding, left);
+    }
+    for (window, _) in containing.iter().rev() {
+        fold_into(cx, folding, *window)?;
+    }
+    if repeats_time {
+        return Ok(());
+    }
+    let before = known.iter().rfind(|(known, _)| known.end < time);
+    let previous = before.map(|&(_, newest)| newest).or(newest_in(left.start));
+    previous.and_then(after).map_or(Ok(()), |window| fold_into(cx, folding, window))?;
+    if newest_in(left.start).is_none() && is_open(cx, spec, left) {
+        let slot = folding.slot(cx, Some(left))?;
+        match before.filter(|(_, newest)| *newest >= left.start) {
+            Some((before, _)) => {
+                let from = folding.slot(cx, Some(*before))?;
+                folding.copy(slot, from);
+            }
+            None => folding.reset(slot),
+        }
+        folding.fold_and_emit(cx, slot)?;
+    }
+    right.map_or(Ok(()), |slot| folding.emit(cx, slot))
+}
+
+pub(super) fn join_session(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    gap: i64,
+) -> Result<(), Failure> {
+    let time = folding.row().time;
+    // Open sessions are more than the gap apart, so a record touches two at most.
+    let first_end = (time - gap).max(spec.oldest_open(cx.stream_time.now()));
+    let mut touched = folding.windows(cx, first_end, crate::TIME_MAX, 2)?;
+    touched.retain(|(session, _)| session.start <= time + gap);
+    let alone = Window { start: time, end: time };
+    let merged = touched.iter().fold(alone, |merged, (session, _)| Window {
+        start: merged.start.min(session.start),
+        end: merged.end.max(session.end),
+    });
+    if !is_open(cx, spec, merged) {
+        return late(cx, folding.row(), spec, merged);
+    }
+    if first_end > time - gap {
+        let closed = folding.windows(cx, time - gap, first_end - 1, 1)?.pop();
+        if let Some((session, _)) = closed.filter(|(it, _)| it.start <= time + gap) {
+            note_if_missed(cx, spec, session);
+        }
+    }
+    let remove = |&(session, _): &(Window, i64)| folding.remove(cx, spec, session, merged != alone);
+    let parts = touched.iter().map(remove).collect::<Result<Vec<_>, _>>()?;
+    let slot = folding.slot(cx, Some(merged))?;
+    if let [earliest, later @ ..] = &parts[..] {
+        folding.take(slot, *earliest);
+        later.iter().for_each(|&later| folding.merge(slot, later));
+    }
+    folding.fold_and_emit(cx, slot)
+}

@@ -1,0 +1,68 @@
+//! What an operator works with during one pass.
+
+use crate::output::{Emitter, Notices, SuppressionBuffer};
+use crate::time::stream_time::StreamTime;
+use crate::{Batch, Committed, Failure, Row, Running, State};
+use wasmill_pipeline::{Node, Step};
+
+/// How far out of order a lookup, or an update that lookups must see, may be by default.
+pub(super) const HISTORY_MILLIS: i64 = 3_600_000;
+
+pub(crate) struct Context<'a> {
+    pub step: &'a Step,
+    pub node: &'a Node,
+    pub running: &'a mut Running,
+    pub state: &'a mut State,
+    pub global: Option<&'a dyn Committed>,
+    pub stream_time: StreamTime<'a>,
+    /// The keys and windows whose results `emit = "commit"` holds back.
+    pub suppressed: &'a mut SuppressionBuffer,
+    pub notices: &'a mut Notices,
+    pub unplaced: Unplaced,
+    /// Those that the current call has found.
+    pub gaps: Batch,
+    pub out: Emitter<'a>,
+}
+
+/// What one call leaves for the dead-letter topic.
+#[derive(Default)]
+pub(crate) struct Unplaced {
+    pub rows: Batch,
+    pub reasons: Vec<String>,
+}
+
+impl Context<'_> {
+    /// Handles rows in order until something falls due, and returns how many.
+    pub(super) fn each_row<'r>(
+        &mut self,
+        rows: &'r Batch,
+        mut handle: impl FnMut(&mut Self, usize, Row<'r>) -> Result<(), Failure>,
+    ) -> Result<usize, Failure> {
+        for (index, row) in rows.rows().enumerate() {
+            if !self.stream_time.admit(Some(row.cause), self.state) {
+                return Ok(index);
+            }
+            handle(self, index, row).map_err(|failure| failure.or_at(index))?;
+        }
+        Ok(rows.len())
+    }
+
+    /// Which of the step's `takes` the row is of.
+    #[inline]
+    pub(crate) fn side_of(&self, row: Row) -> usize {
+        if self.step.join().is_some() { row.input.into() } else { 0 }
+    }
+
+    #[inline]
+    pub(super) fn observe(&mut self, row: Row) {
+        if !row.is_untimed() {
+            self.stream_time.observe(row.time);
+        }
+    }
+
+    /// Counts a record that has no key or no value where one is needed.
+    pub(super) fn drop_row(&mut self) -> Result<(), Failure> {
+        self.out.tally.dropped += 1;
+        Ok(())
+    }
+}

@@ -1,0 +1,195 @@
+//! The stream-stream join. A record can be matched until its window and grace have passed, and only
+//! then comes out alone. On a file of whole records it follows Kafka Streams, which gives up on a
+//! record that comes out of order sooner.
+
+use super::pairs::Pairs;
+use crate::operators::unplaced::Lateness;
+use crate::operators::{Context, Operator};
+use crate::stored;
+use crate::{Batch, Failure, Row};
+use wasmill_pipeline::{InputOrder, JoinType, WindowSpec, Windowing};
+use wasmill_state::Owner;
+use wasmill_state::Queue;
+use wasmill_state::{Descriptor, Role, Shape};
+
+/// Keyed, then a time and a serial number: a record in a join's window. Value: an envelope.
+pub(crate) const JOINED: Descriptor =
+    Descriptor::new(b'j', Shape::Timed, Role::Own).of(Owner::Keyed);
+
+const SCAN_ROWS: usize = 64;
+
+pub(super) struct StreamJoin {
+    pub keeps: JoinType,
+    pub window: WindowSpec,
+}
+
+impl Operator for StreamJoin {
+    fn state(&self) -> Vec<Descriptor> {
+        vec![JOINED]
+    }
+
+    fn on_batch(&self, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+        let (mut pairs, mut taken) = (Pairs::for_rows(rows), 0);
+        for row in rows.rows() {
+            if !cx.stream_time.admit(Some(row.cause), cx.state) || !admit(cx, row) {
+                break;
+            }
+            pairs.begin(taken);
+            apply(cx, &mut pairs, self, row).map_err(|failure| failure.or_at(taken))?;
+            taken += 1;
+        }
+        pairs.flush(cx).map(|()| taken)
+    }
+
+    /// Emits the records that have found no partner.
+    fn on_watermark(&self, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+        let mut pairs = Pairs::default();
+        for (index, row) in rows.rows().enumerate() {
+            pairs.begin(index);
+            pairs.add(cx, usize::from(row.input), Some(row), None, row)?;
+        }
+        pairs.flush(cx).map(|()| rows.len())
+    }
+
+    fn output_time(&self, now: i64) -> Option<i64> {
+        let kept = (0..2).filter(|&side| self.keeps.keeps(side));
+        Some(now - self.window.grace - kept.map(|side| reach(self.window, side)).max().unwrap_or(0))
+    }
+}
+
+/// How much later than a record of this side its partner may be.
+fn reach(window: WindowSpec, side: usize) -> i64 {
+    match window.shape {
+        Windowing::Between { before, after } => [after, before][side],
+        _ => 0,
+    }
+}
+
+/// Waiting records go out before the record that ends their wait. Returns false while they must.
+fn admit(cx: &mut Context, row: Row) -> bool {
+    let own = if row.is_untimed() { -1 } else { cx.stream_time.time_by(row.time) };
+    let time = &mut cx.stream_time.time;
+    time.seen = time.seen.max(time.now).max(own);
+    if own == time.seen && row.key.is_some() && row.value.is_some() {
+        cx.stream_time.observe(row.time);
+    }
+    cx.stream_time.admit(Some(row.cause), cx.state)
+}
+
+fn apply(
+    cx: &mut Context,
+    pairs: &mut Pairs,
+    &StreamJoin { keeps, window: spec }: &StreamJoin,
+    row: Row,
+) -> Result<(), Failure> {
+    let (side, other) = (usize::from(row.input), 1 - usize::from(row.input));
+    let key = match (row.key, row.value) {
+        (Some(key), Some(_)) => key.bytes,
+        (None, Some(_)) if keeps.keeps(side) => {
+            return pairs.add(cx, side, Some(row), None, row);
+        }
+        _ => return cx.drop_row(),
+    };
+    // Window by window, records match where their windows are the same.
+    let (window, time) = match (spec.shape, row.window) {
+        (Windowing::Input(anchor), Some(window)) => {
+            (Some(window), anchor.of(window.start, window.end))
+        }
+        _ => (None, row.time),
+    };
+    let is_line_by_line =
+        cx.node.is_self_timed && cx.out.topology.pipeline.input_order == InputOrder::ByLine;
+    let now = if is_line_by_line { cx.stream_time.time.seen } else { cx.stream_time.now() };
+    // As Kafka Streams', but for the pair at a window's far edge, which that loses if its near edge is 0.
+    let retention = |side: usize| reach(spec, side) + reach(spec, 1 - side).max(1) + spec.grace;
+    let due = |side, time| time + reach(spec, side) + spec.grace + 1;
+    let waiting_order = |serial: i64| {
+        let mut order = Vec::new();
+        stored::push_keyed(&mut order, key, window);
+        stored::with_number(&order, serial)
+    };
+
+    let oldest = if is_line_by_line {
+        cx.stream_time.time.newest[other] - retention(other) + 1
+    } else {
+        now - due(other, -1)
+    };
+    let [mut from, mut upto] = std::mem::take(&mut pairs.buffers);
+    JOINED.set_key(&mut from, other, key, window);
+    upto.clone_from(&from);
+    from.extend((time - reach(spec, other)).max(oldest).max(0).to_be_bytes());
+    upto.extend((time + reach(spec, side) + 1).to_be_bytes());
+    let mut has_matched = false;
+    loop {
+        let page = cx.state.scan(&from, &upto, SCAN_ROWS)?;
+        for (stored_key, value) in &page {
+            let (partner, [at, serial]) =
+                (stored::unpack_row(key, value)?, stored::last_numbers(stored_key)?);
+            if keeps.keeps(other) && due(other, at) > cx.stream_time.now() {
+                cx.state.dequeue(Queue::due(other), due(other, at), &waiting_order(serial))?;
+            }
+            pairs.add(
+                cx,
+                side,
+                Some(row),
+                Some(partner),
+                Row { time: row.time.max(partner.time), ..row },
+            )?;
+            has_matched = true;
+        }
+        match page.last() {
+            Some((last, _)) if page.len() == SCAN_ROWS => from = stored::after(last),
+            _ => break,
+        }
+    }
+
+    // Partners that it would have met have been let go.
+    let too_late_by = oldest - (time - reach(spec, other)).max(0);
+    if too_late_by > 0 {
+        let is_stored = time + retention(side) > cx.stream_time.time.newest[side];
+        let has_a_use = is_line_by_line && (is_stored || keeps.keeps(side));
+        if !has_matched && due(side, time) <= now && !has_a_use {
+            pairs.buffers = [from, upto];
+            return cx.late(row, Lateness::Grace(too_late_by));
+        }
+        cx.partly_late(too_late_by);
+    }
+
+    cx.stream_time.time.serial += 1;
+    let serial = cx.stream_time.time.serial;
+    if !has_matched && keeps.keeps(side) {
+        let grace = if is_line_by_line { 0 } else { spec.grace };
+        if time + reach(spec, side) + grace < now {
+            pairs.add(cx, side, Some(row), None, row)?;
+        } else {
+            let waiting = stored::pack_whole_row(Row { headers: &[], ..row });
+            cx.state.enqueue(
+                Queue::due(side),
+                due(side, time),
+                &waiting_order(serial),
+                &waiting,
+            )?;
+        }
+    }
+    let own = cx.stream_time.time_by(time);
+    let newest = &mut cx.stream_time.time.newest[side];
+    *newest = own.max(*newest);
+    let (queue, expires_at, clock) = match is_line_by_line {
+        true => (Queue::expiry(side), time + retention(side), *newest),
+        false => (Queue::Expiry, due(side, time), now),
+    };
+    if expires_at > clock {
+        let (stored_key, value) = (&mut from, &mut upto);
+        JOINED.set_key(stored_key, side, key, window);
+        stored_key.extend_from_slice([time, serial].map(i64::to_be_bytes).as_flattened());
+        value.clear();
+        stored::pack_row_into(value, row);
+        let id = cx.state.add_new(stored_key);
+        cx.state.set(id, &[&stored::header(0), value])?;
+        cx.state.schedule_expiry(id, queue, expires_at)?;
+        let stored_until = &mut cx.stream_time.time.stored_until;
+        *stored_until = window.map_or(time, |window| window.end).max(*stored_until);
+    }
+    pairs.buffers = [from, upto];
+    Ok(())
+}

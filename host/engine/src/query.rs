@@ -1,0 +1,120 @@
+//! Reads the committed results that an operator has declared, outside any task.
+
+use crate::add_slot;
+use crate::saved::compactly;
+use crate::stored;
+use crate::stored::Accumulator;
+use crate::{Batch, Committed, Failure, Plan, Running, State, Window};
+use serde::{Deserialize, Serialize};
+use std::ops::RangeInclusive;
+use wasmill_formats::{Datum, Format, Kind};
+use wasmill_state::{Descriptor, Schema, Shape};
+
+/// Rows come in the order of their keys, then of their windows.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Selection {
+    pub keys: Keys,
+    pub window_starts: RangeInclusive<i64>,
+    /// The `position` of the last row already seen.
+    pub after: Option<Vec<u8>>,
+    pub limit: usize,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub enum Keys {
+    One(Vec<u8>),
+    Prefix(Vec<u8>),
+    /// With both ends.
+    Between(Vec<u8>, Option<Vec<u8>>),
+}
+
+impl Selection {
+    pub fn first(limit: usize) -> Self {
+        Selection {
+            keys: Keys::Prefix(Vec::new()),
+            window_starts: 0..=i64::MAX,
+            after: None,
+            limit,
+        }
+    }
+
+    /// The stored keys from and before which its rows lie.
+    fn bounds(&self, results: Descriptor) -> (Vec<u8>, Vec<u8>) {
+        let has_windows = results.shape == Shape::Timed;
+        let stored = |key: &[u8]| match has_windows {
+            true => results.key(0, key, None),
+            false => [&[results.space], key].concat(),
+        };
+        let after = |key: &[u8]| stored(&stored::after(key));
+        match &self.keys {
+            Keys::One(key) if has_windows => {
+                (stored::with_number(&stored(key), *self.window_starts.start().max(&0)), after(key))
+            }
+            Keys::One(key) => (stored(key), after(key)),
+            Keys::Prefix(prefix) => {
+                let mut start = stored(prefix);
+                // Without the two bytes that end an escaped key.
+                start.truncate(start.len() - if has_windows { 2 } else { 0 });
+                let end = stored::end_of(&start);
+                (start, end)
+            }
+            Keys::Between(first, last) => {
+                (stored(first), last.as_deref().map_or(stored::end_of(&stored(&[])[..1]), after))
+            }
+        }
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredRow {
+    #[serde(with = "compactly")]
+    pub position: Vec<u8>,
+    #[serde(with = "compactly")]
+    pub key: Vec<u8>,
+    pub key_kind: Kind,
+    pub window: Option<Window>,
+    /// Checked JSON.
+    #[serde(with = "compactly")]
+    pub value: Vec<u8>,
+}
+
+pub fn look_up(
+    schema: &Schema,
+    committed: &dyn Committed,
+    selection: &Selection,
+    running: &mut Running,
+) -> Result<Vec<StoredRow>, Failure> {
+    let Some(results) = schema.results() else { return Ok(Vec::new()) };
+    let (mut from, end) = selection.bounds(results);
+    from = from.max(selection.after.as_deref().map(stored::after).unwrap_or_default());
+    let mut rows = Vec::new();
+    while rows.len() < selection.limit && from < end {
+        let page = committed.scan(&from, &end, selection.limit - rows.len())?;
+        from = page.last().map_or(end.clone(), |(position, _)| stored::after(position));
+        for (position, value) in page {
+            let (key, window) = results.split_key(&position)?;
+            if window.is_none_or(|window| selection.window_starts.contains(&window.start)) {
+                let key_kind = Accumulator::read(&value)?.key_kind;
+                let value =
+                    result_of(Datum { kind: key_kind, bytes: &key }, window, &value, running)?;
+                let key = key.into_owned();
+                rows.push(StoredRow { position, key, key_kind, window, value });
+            }
+        }
+    }
+    Ok(rows)
+}
+
+/// One at a time: a page of large accumulators could break a limit that none breaks alone.
+pub(crate) fn result_of(
+    key: Datum,
+    window: Option<Window>,
+    value: &[u8],
+    running: &mut Running,
+) -> Result<Vec<u8>, Failure> {
+    let mut plan = Plan::default();
+    add_slot(&mut plan, key, window, Some(value))?;
+    plan.push(Plan::RESULT, 0, 0);
+    let reply = running.aggregate(&Batch::default(), &plan, &mut State::default())?;
+    Ok(Format::Json.encode(reply.results.get(0).unwrap_or(Datum::json("null")))?.into_owned())
+}

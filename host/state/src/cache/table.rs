@@ -1,0 +1,235 @@
+//! The entries of a store that are in memory, found by key or by number.
+
+use super::pages::Pages;
+use foldhash::fast::RandomState;
+use hashbrown::HashTable;
+use smallvec::SmallVec;
+use std::hash::{BuildHasher, Hasher};
+use std::ops::{Index, IndexMut};
+
+/// An entry's number. It holds until the next commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Id(u32);
+
+impl Id {
+    #[inline]
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Presence {
+    /// The store below has not been asked.
+    Unread,
+    Absent,
+    Present,
+    /// No entry has this number.
+    Vacant,
+}
+
+pub(super) struct Entry {
+    /// The key, then the value. Most counts and windows fit without an allocation.
+    data: SmallVec<[u8; 56]>,
+    key_bytes: u32,
+    pub note: u32,
+    used_at: u32,
+    pub presence: Presence,
+    pub is_dirty: bool,
+    /// False once known to be absent as of the last commit, so that setting and deleting it costs
+    /// no tombstone.
+    pub maybe_committed: bool,
+    /// It has been committed, but the store below may lag.
+    pub is_pinned: bool,
+}
+
+impl Entry {
+    fn new(key: &[u8], presence: Presence, used_at: u32) -> Entry {
+        Entry {
+            data: SmallVec::from_slice(key),
+            key_bytes: key.len() as u32,
+            note: u32::MAX,
+            used_at,
+            presence,
+            is_dirty: false,
+            maybe_committed: presence != Presence::Absent,
+            is_pinned: false,
+        }
+    }
+
+    #[inline]
+    pub fn key(&self) -> &[u8] {
+        &self.data[..self.key_bytes as usize]
+    }
+
+    /// Empty unless it is present.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        &self.data[self.key_bytes as usize..]
+    }
+
+    #[inline]
+    pub fn value(&self) -> Option<&[u8]> {
+        (self.presence == Presence::Present).then(|| self.bytes())
+    }
+
+    /// With the allocator's rounding.
+    #[inline]
+    fn heap_bytes(&self) -> usize {
+        if self.data.spilled() { self.data.capacity() / 8 * 9 + 16 } else { 0 }
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Table {
+    hasher: RandomState,
+    /// With each key's hash, so that growing makes no trip to the entries.
+    index: HashTable<(Id, u32)>,
+    entries: Pages<Entry>,
+    vacant: Vec<Id>,
+    heap_bytes: usize,
+    /// Counts batches, to tell which entries were used last.
+    update: u32,
+}
+
+/// The table goes by the lowest bits and the highest.
+#[inline]
+fn spread(hash: u32) -> u64 {
+    u64::from(hash) << 32 | u64::from(hash)
+}
+
+impl Table {
+    #[inline]
+    pub fn find(&self, key: &[u8]) -> Option<Id> {
+        let hash = self.hash(key);
+        let found =
+            self.index.find(spread(hash), |&(id, its)| its == hash && self[id].key() == key);
+        found.map(|&(id, _)| id)
+    }
+
+    #[inline]
+    fn hash(&self, key: &[u8]) -> u32 {
+        let mut hasher = self.hasher.build_hasher();
+        hasher.write(key);
+        hasher.finish() as u32
+    }
+
+    /// The key must not be there.
+    pub fn add(&mut self, key: &[u8], presence: Presence) -> Id {
+        let entry = Entry::new(key, presence, self.update);
+        self.heap_bytes += entry.heap_bytes();
+        let id = self.vacant.pop().unwrap_or(Id(self.entries.len() as u32));
+        if id.index() < self.entries.len() {
+            self[id] = entry;
+        } else {
+            self.entries.push(entry);
+        }
+        let hash = self.hash(key);
+        self.index.insert_unique(spread(hash), (id, hash), |&(_, hash)| spread(hash));
+        id
+    }
+
+    pub fn remove(&mut self, id: Id) {
+        let old = std::mem::replace(&mut self[id], Entry::new(&[], Presence::Vacant, 0));
+        self.heap_bytes -= old.heap_bytes();
+        if let Ok(found) = self.index.find_entry(spread(self.hash(old.key())), |&(it, _)| it == id)
+        {
+            found.remove();
+        }
+        self.vacant.push(id);
+    }
+
+    /// Makes the parts, laid end to end, its value.
+    #[inline(always)]
+    pub fn fill(&mut self, id: Id, parts: &[&[u8]]) {
+        let entry = &mut self.entries[id.index()];
+        let length = entry.key_bytes as usize + parts.iter().map(|part| part.len()).sum::<usize>();
+        if length == entry.data.len() {
+            let mut rest = &mut entry.data[entry.key_bytes as usize..];
+            for part in parts {
+                rest.split_off_mut(..part.len())
+                    .into_iter()
+                    .for_each(|place| place.copy_from_slice(part));
+            }
+            return;
+        }
+        entry.data.truncate(entry.key_bytes as usize);
+        let capacity = entry.data.capacity();
+        if length > capacity || (entry.data.spilled() && length * 2 < capacity) {
+            self.heap_bytes -= entry.heap_bytes();
+            entry.data.grow(length);
+            self.heap_bytes += entry.heap_bytes();
+        }
+        parts.iter().for_each(|part| entry.data.extend_from_slice(part));
+    }
+
+    #[inline]
+    pub fn touch(&mut self, id: Id) {
+        self.entries[id.index()].used_at = self.update;
+    }
+
+    pub fn update(&mut self) {
+        self.update = self.update.wrapping_add(1);
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = Id> + use<> {
+        (0..self.entries.len() as u32).map(Id)
+    }
+
+    pub fn bytes(&self) -> usize {
+        const INDEX_BYTES_PER_SLOT: usize = 11;
+        self.entries.len() * size_of::<Entry>()
+            + self.index.capacity() * INDEX_BYTES_PER_SLOT
+            + self.heap_bytes
+    }
+
+    /// Drops the less recently used half, and returns each old number's new one.
+    pub fn halve(&mut self, mut dropped: impl FnMut(&Entry)) -> Vec<Option<Id>> {
+        const SAMPLES: usize = 256;
+        let update = self.update;
+        let age = |entry: &Entry| update.wrapping_sub(entry.used_at);
+        let sample = self.ids().step_by(self.entries.len() / SAMPLES + 1).map(|id| &self[id]);
+        let mut ages: Vec<_> =
+            sample.filter(|entry| entry.presence != Presence::Vacant).map(age).collect();
+        ages.sort_unstable();
+        let median = ages.get(ages.len() / 2).copied().unwrap_or(0);
+
+        let (mut moves, mut kept) = (Vec::with_capacity(self.entries.len()), 0);
+        self.entries.retain(|entry| {
+            let stays = entry.presence != Presence::Vacant && age(entry) < median;
+            moves.push(stays.then_some(Id(kept)));
+            kept += u32::from(stays);
+            if !stays {
+                self.heap_bytes -= entry.heap_bytes();
+                dropped(entry);
+            }
+            stays
+        });
+
+        self.vacant = Vec::new();
+        let mut index = HashTable::with_capacity(self.entries.len() * 2);
+        for (old, hash) in std::mem::take(&mut self.index) {
+            if let Some(id) = moves[old.index()] {
+                index.insert_unique(spread(hash), (id, hash), |&(_, hash)| spread(hash));
+            }
+        }
+        self.index = index;
+        moves
+    }
+}
+
+impl Index<Id> for Table {
+    type Output = Entry;
+
+    #[inline]
+    fn index(&self, id: Id) -> &Entry {
+        &self.entries[id.index()]
+    }
+}
+
+impl IndexMut<Id> for Table {
+    #[inline]
+    fn index_mut(&mut self, id: Id) -> &mut Entry {
+        &mut self.entries[id.index()]
+    }
+}

@@ -1,0 +1,22 @@
+//! State, for any operator. An operator says what it keeps with [`Descriptor`]s, and reads and writes
+//! it through a [`State`], which is one store partition's cache above the committed [`Store`].
+//!
+//! This crate knows the shapes that state can have, and no operator.
+
+mod cache;
+mod descriptor;
+pub mod encoding;
+mod error;
+mod queue;
+mod store;
+mod write_batch;
+mod write_phase;
+
+pub use cache::{Id, State, StateMark};
+pub use descriptor::{CELLS, Descriptor, Owner, Role, Schema, Shape};
+pub use encoding::Window;
+pub use error::{StoreError, WriteError};
+pub use queue::{DUE_MAX, Item, Queue};
+pub use store::{Committed, Entries, MemoryStore, Store};
+pub use write_batch::{Change, WriteBatch};
+pub use write_phase::WritePhase;
