@@ -6,6 +6,6 @@ module.exports = [
   js.configs.recommended,
   ...typescript.configs.recommended,
   // tsc checks the console's names. The tests' code runs partly in Node and partly in a page.
-  { files: ["host/wasmill/console/**", "tests/console/**"], rules: { "no-undef": "off" } },
+  { files: ["host/server/console/**", "tests/console/**"], rules: { "no-undef": "off" } },
   { files: ["**/*.cjs"], rules: { "@typescript-eslint/no-require-imports": "off" } },
 ];

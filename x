@@ -60,6 +60,7 @@ lint() {
   (cd "$root" && shellcheck --external-sources x .ci/run scripts/*.sh)
   lint_guests
   check_planted_bugs_apply
+  python3 -B "$root/tests/imports.py"
 }
 
 run_tests() {

@@ -30,10 +30,10 @@ lint_guests() (
   local file
   ruff check --quiet --no-cache .
   ruff format --quiet --check --no-cache .
-  for file in guest-sdk/python/wasmill host/wasmill/templates/python plugins/total-python tests/batch; do
+  for file in guest-sdk/python/wasmill host/wasmill/templates/python plugins/total-python tests/batch tests/imports.py; do
     MYPYPATH=guest-sdk/python mypy --strict --no-error-summary --cache-dir "$cache/mypy" "$file"
   done
   tsc --project tsconfig.json
-  tsc --project host/wasmill/console
+  tsc --project host/server/console
   eslint .
 )

@@ -15,7 +15,9 @@ Module = tuple[str, ...]
 NOISE = re.compile(r'//[^\n]*|r#".*?"#|\'"\'|"(?:\\.|[^"\\])*"', re.DOTALL)
 USE = re.compile(r"\buse\s+([^;<]+);")
 INLINE_PATH = re.compile(r"\b(?:crate|super)(?:::\w+)+")
-DEFINITION = re.compile(r"^(?:pub\S* )?(?:struct|enum|trait|fn|const|static|type) (\w+)|^words!\((?:#\S+ )?(\w+)", re.M)
+DEFINITION = re.compile(
+    r"^(?:pub\S* )?(?:struct|enum|trait|fn|const|static|type) (\w+)|^words!\((?:#\S+ )?(\w+)", re.M
+)
 
 
 def paths_in(tree: str) -> Iterator[Module]:
@@ -43,10 +45,17 @@ class Crate:
             module = file.relative_to(source).with_suffix("").parts
             is_folder = module[-1] == "mod" or module in [("lib",), ("main",)]
             self.texts[module[:-1] if is_folder else module] = NOISE.sub("", file.read_text())
-        self.uses = {it: [p for use in USE.findall(text) for p in paths_in(use)] for it, text in self.texts.items()}
-        self.names = {it: {a or b for a, b in DEFINITION.findall(text)} for it, text in self.texts.items()}
+        self.uses = {
+            it: [p for use in USE.findall(text) for p in paths_in(use)]
+            for it, text in self.texts.items()
+        }
+        self.names = {
+            it: {a or b for a, b in DEFINITION.findall(text)} for it, text in self.texts.items()
+        }
 
-    def home(self, module: Module, path: Module, seen: frozenset[tuple[Module, str]] = frozenset()) -> Module | None:
+    def home(
+        self, module: Module, path: Module, seen: frozenset[tuple[Module, str]] = frozenset()
+    ) -> Module | None:
         """The module that defines what `path` names in `module`, if it is in this crate."""
         if not path or path[0] == "*" or path[0] in self.names[module]:
             return module
@@ -64,7 +73,10 @@ class Crate:
         text = USE.sub("", self.texts[module])
         paths = self.uses[module] + [tuple(it.split("::")) for it in INLINE_PATH.findall(text)]
         for glob in [it for it in paths if it[-1] == "*"]:
-            paths += [(*glob[:-1], word) for word in set(re.findall(r"\b[A-Z]\w+", text)) - self.names[module]]
+            paths += [
+                (*glob[:-1], word)
+                for word in set(re.findall(r"\b[A-Z]\w+", text)) - self.names[module]
+            ]
         for path in paths:
             if (home := self.home(module, path)) is not None:
                 yield home, path[-1]
@@ -73,9 +85,13 @@ class Crate:
         graph: dict[Module, dict[Module, str]] = {}
         for module in sorted(self.texts):
             for home, name in self.imports(module):
-                forks = [depth for depth, (own, other) in enumerate(zip(module, home), 1) if own != other]
+                forks = [
+                    depth for depth, (own, other) in enumerate(zip(module, home), 1) if own != other
+                ]
                 if forks:
-                    graph.setdefault(module[: forks[0]], {})[home[: forks[0]]] = f"{'/'.join(module)} uses {name}"
+                    graph.setdefault(module[: forks[0]], {})[home[: forks[0]]] = (
+                        f"{'/'.join(module)} uses {name}"
+                    )
         while True:
             try:
                 graphlib.TopologicalSorter(graph).prepare()
@@ -87,7 +103,11 @@ class Crate:
 
 def main() -> int:
     sources = sorted(Path(__file__).parent.parent.glob("host/*/src"))
-    found = [f"{source.parent.name}: {circle}" for source in sources for circle in Crate(source).circles()]
+    found = [
+        f"{source.parent.name}: {circle}"
+        for source in sources
+        for circle in Crate(source).circles()
+    ]
     for circle in found:
         print(circle, file=sys.stderr)
     return 1 if found or not sources else 0

@@ -1,6 +1,6 @@
 fn main() {
     // The binary carries these, and cargo would not notice a new file there.
-    for folder in ["console", "templates", "../../guest-sdk"] {
+    for folder in ["templates", "../../guest-sdk"] {
         println!("cargo::rerun-if-changed={folder}");
     }
 }

@@ -5,10 +5,10 @@ use serde::Deserialize;
 use std::collections::BTreeMap;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
+use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_engine::*;
 use wasmill_formats::headers;
 use wasmill_pipeline::{LogicSource, Partitioning, PhysicalPlan, Pipeline, Step, Topic, TopicRole};
-use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::log::{Fetch, Partition};
 use wasmill_runtime::*;
 use wasmill_sandbox::Sandbox;
@@ -68,10 +68,10 @@ impl Clock for StoppedClock {
     }
 }
 
-/// One of the layout's stores, under a prefix of one byte.
-struct Shelf(Arc<RocksStore>, u8);
+/// One of the plan's stores, under a prefix of one byte.
+struct StorePartition(Arc<RocksStore>, u8);
 
-impl Committed for Shelf {
+impl Committed for StorePartition {
     fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
         unreachable!("only a shadow takes one")
     }
@@ -150,12 +150,12 @@ impl Rig {
         }
         let mut running: Vec<_> =
             self.programs.iter().map(|program| Running::new(1, &**program, true)).collect();
-        let shelf = |(StoreRef::Store(store) | StoreRef::Global(store))| {
-            Arc::new(Shelf(self.store.clone(), store as u8)) as _
+        let partition = |(StoreRef::Store(store) | StoreRef::Global(store))| {
+            Arc::new(StorePartition(self.store.clone(), store as u8)) as _
         };
-        let open = || Task::open(self.topology.clone(), 0, 0, shelf).unwrap();
+        let open = || Task::open(self.topology.clone(), 0, 0, partition).unwrap();
         let (mut task, mut output, mut next, mut batches) = (open(), Vec::new(), 0, 0);
-        let mut backlog = WriteBatch::default();
+        let mut write_behind = WriteBatch::default();
         let is_over = |task: &Task, next| {
             task.paused().is_some() || (next == records.len() && !task.is_behind())
         };
@@ -165,17 +165,18 @@ impl Rig {
                 .unwrap();
             batches += 1;
             if is_over(&task, next) || batches % commit_every == 0 {
-                self.commit(&mut task, &mut running, &mut output, &mut backlog);
+                self.commit(&mut task, &mut running, &mut output, &mut write_behind);
                 let turn = batches / commit_every % 7;
-                if turn % 2 == 1 && !is_over(&task, next) {
+                let was_over = is_over(&task, next);
+                if turn % 2 == 1 && !was_over {
                     continue;
                 }
-                self.store.write(&std::mem::take(&mut backlog)).unwrap();
-                task.mark_stored();
+                self.store.write(&std::mem::take(&mut write_behind)).unwrap();
+                let stored = task.mark_stored();
                 match turn {
-                    2 if !is_over(&task, next) => task = open(),
+                    2 if !was_over => task = open(),
                     4 => {}
-                    _ => task.evict(),
+                    _ => stored.evict(),
                 }
             }
         }
@@ -195,7 +196,7 @@ impl Rig {
         output: &mut Vec<Emission>,
         batch: &mut WriteBatch,
     ) {
-        task.prepare_commit(running, WALL).unwrap();
+        let prepared = task.prepare_commit(running, WALL).unwrap();
         output.extend(
             task.outbox()
                 .iter()
@@ -205,7 +206,7 @@ impl Rig {
         for (store, state) in task.states() {
             state.changes().for_each(|change| batch.apply(&[store as u8], change));
         }
-        task.mark_committed();
+        task.mark_committed(Some(prepared));
     }
 
     /// Runs the whole runtime on the embedded log, and gives what reaches the sink `out`. With
@@ -240,11 +241,9 @@ impl Rig {
                 parts,
             )
             .unwrap();
-            pipeline
-                .steps
-                .iter()
-                .enumerate()
-                .for_each(|(index, step)| job.adopt(index, candidate(step), false).unwrap());
+            pipeline.steps.iter().enumerate().for_each(|(index, step)| {
+                job.deploys().adopt(index, candidate(step), false).unwrap()
+            });
             let mut driver = Driver::start(job.clone()).unwrap();
             while !job.is_ready() {
                 driver.step().unwrap();

@@ -105,7 +105,7 @@ impl From<Failure> for StoreError {
     fn from(failure: Failure) -> StoreError {
         match failure {
             Failure::Store(error) => error,
-            failure => StoreError::Logic { step: None, source: failure.into() },
+            failure => StoreError::Logic { step: None, cause: failure.into() },
         }
     }
 }

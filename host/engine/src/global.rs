@@ -4,13 +4,11 @@
 //! which begins no envelope, and then what is wrong with it. Under [`GONE`], a partition and a
 //! byte of its hash is the Kafka key of a recent change event that deletes a row.
 
-use crate::operators::tables::entries::ROWS;
+use crate::operators::tables::global_rows::{BAD, row_key, why_bad};
 use crate::operators::tables::writers::{self, Deletes, Standing, Written};
-use crate::source;
-use crate::stored;
-use crate::{Committed, Failure, Fault, Origin, Record, Row, State};
+use crate::{Committed, Decoded, Failure, Fault, Origin, Record, Row, State, source, stored};
 use std::sync::Arc;
-use wasmill_formats::{Datum, Key, excerpt};
+use wasmill_formats::{Datum, Key};
 use wasmill_pipeline::{OnError, Source};
 use wasmill_state::{Descriptor, Schema};
 
@@ -19,32 +17,9 @@ const GONE: Descriptor = Descriptor::values(b'i');
 /// Alone, in the copy of a global table that has ever had one. No value.
 const HAS_BAD_ROWS: Descriptor = Descriptor::values(b'z');
 
-const BAD: u8 = 0xff;
 /// For [`writers::judge`].
 const ROW_KEYS: u8 = 0;
 const KAFKA_KEYS: u8 = 1;
-
-/// The row's entry, or nothing. It fails if the row's latest record is bad.
-pub(crate) fn look_up(copy: &dyn Committed, key: &[u8]) -> Result<Vec<u8>, Failure> {
-    let found = copy.get(&row_key(key))?.unwrap_or_default();
-    match why_bad(&found) {
-        Some(why) => Err(format!(
-            "the latest row for the key `{}` is bad, until the topic has a good one: {}",
-            excerpt(&String::from_utf8_lossy(key)),
-            String::from_utf8_lossy(why)
-        )
-        .into()),
-        None => Ok(found),
-    }
-}
-
-fn row_key(key: &[u8]) -> Vec<u8> {
-    ROWS.key(1, key, None)
-}
-
-fn why_bad(entry: &[u8]) -> Option<&[u8]> {
-    stored::payload(entry).ok()?.strip_prefix(&[BAD])
-}
 
 /// Applies some records of one partition. Its changes must be stored before the next update begins.
 pub struct GlobalUpdate<'a> {
@@ -101,7 +76,7 @@ impl<'a> GlobalUpdate<'a> {
         // That row may be another partition's, and then a delete must not take its time.
         let is_spread = self.deletes != Deletes::Forget;
         let replaced = known.map(|(key, time)| (key, if is_spread { 0 } else { time }));
-        let outcome = source::decode(source, record, now, replaced, |row| {
+        let outcome = source::decode(source, (record, Decoded::NOTHING), now, replaced, |row| {
             if let Some(own) = own.filter(|_| row.value.is_none() && record.value.is_some())
                 && let Some(slot) = self.delete_slot(own)
             {
@@ -151,7 +126,9 @@ impl<'a> GlobalUpdate<'a> {
             (None, _) => return Ok(()),
         };
         // A time from the future would keep out the row that mends it.
-        let time = source::event_time(self.source, record).filter(|time| (1..=now).contains(time));
+        let time = source::predecode(self.source, record)
+            .and_then(|it| it.time)
+            .filter(|time| (1..=now).contains(time));
         let time = time.unwrap_or(record.time.clamp(0, now));
         let entry = [&[BAD], fault.to_string().as_bytes()].concat();
         self.state.put_own(&[HAS_BAD_ROWS.space], &[])?;

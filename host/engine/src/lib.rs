@@ -11,7 +11,6 @@ mod logic;
 mod operators;
 mod output;
 pub mod pack;
-mod placing;
 mod query;
 mod records;
 mod saved;
@@ -31,11 +30,10 @@ pub use fault::{Fault, Origin, backtrace_text};
 pub use global::GlobalUpdate;
 pub use logic::*;
 pub use output::{Notice, Tallies, Tally, WINDOW_HEADERS};
-pub use placing::placing_key;
 pub use query::{Keys, Selection, StoredRow, look_up};
-pub use records::{Record, Records};
+pub use records::{Decoded, Record, Records};
 pub use schema::schema_of;
-pub use source::event_time;
+pub use source::{placing_key, predecode};
 pub use task::{
     Decision, Holding, Letter, Prepared, Seeding, Silence, SkipOutcome, StoreRef, Stored, Sweep,
     Task,

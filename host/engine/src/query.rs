@@ -1,10 +1,8 @@
 //! Reads the committed results that an operator has declared, outside any task.
 
-use crate::add_slot;
 use crate::saved::compactly;
-use crate::stored;
 use crate::stored::Accumulator;
-use crate::{Batch, Committed, Failure, Plan, Running, State, Window};
+use crate::{Batch, Committed, Failure, Plan, Running, State, Window, add_slot, stored};
 use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
 use wasmill_formats::{Datum, Format, Kind};

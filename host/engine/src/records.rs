@@ -29,6 +29,21 @@ impl Record<'_> {
 pub struct Records {
     data: Vec<u8>,
     entries: Vec<Entry>,
+    /// For the first so many entries.
+    decoded: Vec<Decoded>,
+}
+
+/// What was found out of a source's record to merge it with others, so that the source need not do that again.
+#[derive(Debug, Clone, Default)]
+pub struct Decoded {
+    /// Nothing if it cannot be read. A table's snapshot is at 0.
+    pub time: Option<i64>,
+    /// Its value, if a transcoder has made JSON of that.
+    pub(crate) json: Option<String>,
+}
+
+impl Decoded {
+    pub(crate) const NOTHING: &Decoded = &Decoded { time: None, json: None };
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -86,6 +101,18 @@ impl Records {
     }
 
     #[inline]
+    pub fn push_decoded(&mut self, record: Record, decoded: Decoded) {
+        self.decoded.resize(self.entries.len(), Decoded::default());
+        self.decoded.push(decoded);
+        self.push(record);
+    }
+
+    #[inline]
+    pub(crate) fn decoded(&self, index: usize) -> &Decoded {
+        self.decoded.get(index).unwrap_or(Decoded::NOTHING)
+    }
+
+    #[inline]
     pub fn get(&self, index: usize) -> Record<'_> {
         let entry = &self.entries[index];
         let mut rest = &self.data[entry.start..];
@@ -116,6 +143,8 @@ impl Records {
         const KEPT_BYTES_MAX: usize = 1 << 20;
         self.data.clear();
         self.data.shrink_to(KEPT_BYTES_MAX);
+        self.decoded.clear();
+        self.decoded.shrink_to(KEPT_BYTES_MAX / size_of::<Decoded>());
         self.entries.clear();
         self.entries.shrink_to(KEPT_BYTES_MAX / size_of::<Entry>());
     }
@@ -125,6 +154,7 @@ impl Records {
         let bytes = self.entries.get(count).map_or(self.data.len(), |first| first.start);
         self.data.drain(..bytes);
         self.entries.drain(..count);
+        self.decoded.drain(..count.min(self.decoded.len()));
         self.entries.iter_mut().for_each(|entry| entry.start -= bytes);
     }
 

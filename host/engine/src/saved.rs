@@ -1,7 +1,8 @@
 //! Rows and columns as JSON that people can read, and that gives back the very same bytes.
 
 use crate::{Batch, Column, Row, Window};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use wasmill_formats::{Datum, Kind};
 

@@ -6,9 +6,8 @@ use crate::{Row, StoreError};
 use std::borrow::Cow;
 use wasmill_formats::Kind;
 use wasmill_pipeline::Step;
-use wasmill_state::Owner;
 pub use wasmill_state::encoding::*;
-use wasmill_state::{Committed, Descriptor, Id, Role, Shape, State, WriteError};
+use wasmill_state::{Committed, Descriptor, Id, Owner, Role, Shape, State, WriteError};
 
 /// Then the record key. Value: key kind, newest event time (i64), the logic's accumulator.
 pub(crate) const ACCUMULATORS: Descriptor =

@@ -1,8 +1,7 @@
 //! Tries new logic on a sample of a step's committed state, before it is deployed.
 
 use crate::query::result_of;
-use crate::{Committed, Failure, Running, Schema, Stale};
-use crate::{PluginValue, stored};
+use crate::{Committed, Failure, PluginValue, Running, Schema, Stale, stored};
 use wasmill_formats::Datum;
 
 /// Migrates up to `limit` values of each sort, back again too if the logic is on probation, and

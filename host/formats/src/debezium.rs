@@ -2,7 +2,8 @@
 
 use crate::decimal;
 use crate::spelling::{fields_of, items_of, quoted};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use std::borrow::Cow;
 use wasmill_json::{Pointer, excerpt};

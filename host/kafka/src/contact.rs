@@ -1,7 +1,8 @@
 //! The first contact with a cluster, at which a wrong address or login is told from an outage.
 
-use crate::client::{Client, ConsumerHandle};
+use crate::client::Client;
 use crate::context::is_refusal;
+use crate::handle::ConsumerHandle;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use std::time::{Duration, Instant};

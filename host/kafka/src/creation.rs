@@ -1,7 +1,7 @@
 //! Creates and deletes topics.
 
 use crate::policy::{CHANGE_DEADLINE, classify, code_of, explain, soon};
-use crate::topics::{NEWS_DELAY_MAX, appears, exists, spread};
+use crate::topics::{CLEAN_ELECTION, IN_SYNC, NEWS_DELAY_MAX, REPLICAS, appears, exists, spread};
 use crate::{KafkaLog, admin_options, ffi};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -11,10 +11,6 @@ use wasmill_pipeline::{Topic, TopicRole, TopicSettings};
 use wasmill_runtime::log::{INTERNAL_RECORD_BYTES_MAX, TOMBSTONE_RETENTION};
 use wasmill_runtime::{Error, Result};
 
-/// Kafka's own default is 1, however many brokers there are.
-pub(crate) const REPLICAS: u16 = 3;
-pub(crate) const IN_SYNC: (&str, &str) = ("min.insync.replicas", "2");
-pub(crate) const CLEAN_ELECTION: (&str, &str) = ("unclean.leader.election.enable", "false");
 /// Compaction and purging work on whole segments.
 const SEGMENT_BYTES: usize = 50 << 20;
 /// A managed cluster may keep these to itself. What it chooses instead is read back.

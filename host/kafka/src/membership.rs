@@ -1,7 +1,7 @@
 //! A consumer that joins the group and reads nothing.
 
-use crate::client::ConsumerHandle;
 use crate::context::Rebalance;
+use crate::handle::ConsumerHandle;
 use crate::policy::{DEADLINE, classify, failed_to};
 use crate::{Settings, ffi};
 use rdkafka::TopicPartitionList;

@@ -2,9 +2,9 @@
 
 use crate::context::Context;
 use crate::ffi::{self, Fetched};
-use crate::policy::{
-    DEADLINE, Renewable, code_of, explain, failed_to, is_damage, is_leader_moving,
-};
+use crate::handle::ConsumerHandle;
+use crate::policy::{DEADLINE, code_of, explain, failed_to, is_damage, is_leader_moving};
+use crate::renewable::Renewable;
 use crate::{Settings, partition_list};
 use parking_lot::Mutex;
 use rdkafka::Offset;
@@ -60,7 +60,10 @@ impl Inspector {
         look_up(&self.committed, partitions, At::End)
     }
 
-    fn probe<'a>(&self, partitions: impl Iterator<Item = &'a Partition>) -> Result<Fetched> {
+    fn probe<'a>(
+        &self,
+        partitions: impl Iterator<Item = &'a Partition>,
+    ) -> Result<Fetched<ConsumerHandle>> {
         let probe = Fetched::new(self.settings.reader()?);
         // Else librdkafka may leave their leaders unknown until its next scan, a second away.
         for topic in partitions.map(|it| it.topic.as_str()).collect::<BTreeSet<_>>() {

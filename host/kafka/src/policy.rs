@@ -5,11 +5,9 @@
 //! heal. One that misses a deadline is dropped, and its successor starts from the bootstrap addresses
 //! and the brokers that were last seen.
 
-use crate::client::{Client, Handle};
 use parking_lot::Mutex;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use std::collections::BTreeMap;
-use std::sync::{Arc, mpsc};
+use std::sync::mpsc;
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 use wasmill_runtime::{Error, ErrorKind, Result};
@@ -23,7 +21,6 @@ pub(crate) const COURTESY_DEADLINE: Duration = Duration::from_secs(2);
 /// How long a reader or a producer may get nowhere.
 pub(crate) const STALL_MAX: Duration = Duration::from_secs(10);
 const STUCK_CLIENTS_MAX: usize = 256;
-const REPEAT_DELAY: Duration = Duration::from_millis(50);
 
 /// Every client has these, unless the pipeline file says otherwise.
 pub(crate) const CONNECTIONS: [(&str, &str); 5] = [
@@ -83,7 +80,7 @@ pub(crate) fn is_damage(code: Code) -> bool {
 }
 
 /// A leader or a coordinator is moving, or is too new for the broker that was asked.
-fn is_moving(code: Code) -> bool {
+pub(crate) fn is_moving(code: Code) -> bool {
     is_leader_moving(code) || is_coordinator_moving(code)
 }
 
@@ -109,7 +106,7 @@ fn is_coordinator_moving(code: Code) -> bool {
 
 /// librdkafka's own codes are negative, and mean that no broker has answered or that its cache is stale. It also goes on
 /// asking a coordinator that it has cached.
-fn discredits_client(code: Code) -> bool {
+pub(crate) fn discredits_client(code: Code) -> bool {
     ((code as i32) < 0 && !is_leader_moving(code)) || is_coordinator_moving(code)
 }
 
@@ -193,68 +190,5 @@ pub(crate) fn refuse_too_many_stuck() -> Result<()> {
             "over {STUCK_CLIENTS_MAX} Kafka clients are stuck; start the host again"
         ))),
         false => Ok(()),
-    }
-}
-
-/// A client for questions, which any number of threads may ask at once.
-pub(crate) struct Renewable<T: Client> {
-    create: Box<dyn Fn() -> Result<Handle<T>> + Send + Sync>,
-    current: Mutex<Option<Arc<Handle<T>>>>,
-    /// When a client last missed an answer.
-    unanswered_at: Mutex<Option<Instant>>,
-    /// By question: when it last found no leader.
-    leaderless: Mutex<BTreeMap<String, Instant>>,
-}
-
-impl<T: Client> Renewable<T> {
-    pub fn new(create: impl Fn() -> Result<Handle<T>> + Send + Sync + 'static) -> Renewable<T> {
-        Renewable {
-            create: Box::new(create),
-            current: Mutex::default(),
-            unanswered_at: Mutex::default(),
-            leaderless: Mutex::default(),
-        }
-    }
-
-    /// If so, a client that has been idle for that long may know only addresses that are gone.
-    pub fn has_lost_touch_since(&self, time: Instant) -> bool {
-        self.unanswered_at.lock().is_some_and(|at| at > time)
-    }
-
-    pub fn client(&self) -> Result<Arc<Handle<T>>> {
-        let mut current = self.current.lock();
-        let client = current.take().map_or_else(|| (self.create)().map(Arc::new), Ok)?;
-        Ok(current.insert(client).clone())
-    }
-
-    /// The question must keep to a deadline. It is repeated while a leader or a coordinator moves.
-    pub fn ask<A>(&self, action: &str, question: impl Fn(&T) -> Result<A, Code>) -> Result<A> {
-        let began = Instant::now();
-        loop {
-            let client = self.client()?;
-            client.serve_events();
-            client.base().context().last_error.lock().take();
-            let code = match question(&client) {
-                Ok(answer) => return Ok(answer),
-                Err(code) => code,
-            };
-            if discredits_client(code) {
-                *self.unanswered_at.lock() = Some(Instant::now());
-                self.current.lock().take_if(|current| Arc::ptr_eq(current, &client));
-            }
-            // A partition that stays offline must not cost each caller the whole deadline.
-            self.leaderless.lock().retain(|_, at| at.elapsed() < STALL_MAX);
-            let is_offline = is_leader_moving(code) && self.leaderless.lock().contains_key(action);
-            if !is_moving(code) || is_offline || began.elapsed() > DEADLINE {
-                if is_leader_moving(code) {
-                    self.leaderless.lock().insert(action.into(), Instant::now());
-                }
-                client.serve_events();
-                let last_error = client.base().context().last_error.lock().take();
-                let reason = last_error.filter(|_| discredits_client(code));
-                return Err(explain(action, code, reason.as_ref().map(|(_, it)| it.as_str())));
-            }
-            std::thread::sleep(REPEAT_DELAY);
-        }
     }
 }

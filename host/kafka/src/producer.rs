@@ -1,8 +1,8 @@
 //! A producer whose queue may be full, and whose deliveries may fail.
 
-use crate::client::ProducerHandle;
 use crate::context;
 use crate::ffi::Outlet;
+use crate::handle::ProducerHandle;
 use crate::policy::{STALL_MAX, classify, explain, failed_to};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{Producer as _, PurgeConfig};

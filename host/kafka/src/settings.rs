@@ -1,7 +1,8 @@
 //! Client properties: our defaults, then the pipeline's `[kafka]` table, then what correctness needs.
 
-use crate::client::{Client, ConsumerHandle, Handle, ProducerHandle};
+use crate::client::Client;
 use crate::context::Context;
+use crate::handle::{ConsumerHandle, Handle, ProducerHandle};
 use crate::login::{self, Login};
 use crate::policy::{CONNECTIONS, SILENCE, refuse_too_many_stuck};
 use parking_lot::Mutex;

@@ -1,7 +1,6 @@
 //! What a topic is like.
 
 use crate::context::Context;
-use crate::creation::{CLEAN_ELECTION, IN_SYNC, REPLICAS};
 use crate::policy::{DEADLINE, code_of, soon};
 use crate::settings::MESSAGE_BYTES_MAX;
 use crate::{KafkaLog, ffi};
@@ -140,3 +139,10 @@ fn info(
         expires: policy.contains("delete") && has_retention,
     }
 }
+
+/// Kafka's own default is 1, however many brokers there are.
+pub(crate) const REPLICAS: u16 = 3;
+
+pub(crate) const IN_SYNC: (&str, &str) = ("min.insync.replicas", "2");
+
+pub(crate) const CLEAN_ELECTION: (&str, &str) = ("unclean.leader.election.enable", "false");

@@ -1,15 +1,14 @@
-use crate::client::ConsumerHandle;
+use crate::handle::ConsumerHandle;
 use crate::membership::Token;
 use crate::policy::{
     COURTESY_DEADLINE, DEADLINE, STALL_MAX, classify, failed_to, or_restart, within,
 };
 use crate::producer::Producer;
 use crate::{OFFSET_MARK, Settings, ffi, partition_list};
-use rdkafka::Offset;
-use rdkafka::TopicPartitionList;
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{Producer as _, PurgeConfig};
+use rdkafka::{Offset, TopicPartitionList};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records, Topology};

@@ -169,19 +169,3 @@ fn quoted_bytes(value: &str, text: &str, at: usize) -> Option<usize> {
     let is_whole = shared == value.len() && (shared >= MASKED_ANYWHERE_BYTES_MIN || is_word);
     (is_whole || (shared >= CUT_BYTES_MIN && after.starts_with('…'))).then_some(shared)
 }
-
-impl crate::Step {
-    /// What its logic is given. A deployed config may name only the variables that the file's does,
-    /// or whoever may deploy could read the host's whole environment.
-    pub fn expand(&self, config: &Config) -> Result<Value, String> {
-        match config.names().difference(&self.config.names()).next() {
-            Some(name) => Err(format!(
-                "it names `${{{name}}}`, and the config of step `{}` in this host's pipeline file \
-                 does not. Name it there and restart the hosts with it set, or write `$${{` for a \
-                 literal `${{`",
-                self.name
-            )),
-            None => config.expand(&|name| self.variables.get(name)),
-        }
-    }
-}

@@ -1,8 +1,9 @@
 //! The pipeline file as written, with the place of everything that a check may point at.
 
-use crate::OnLate;
 use crate::values::{Names, OrFile, Size, Span};
-use crate::{EdgeKind, Emit, Guarantee, JoinType, OnError, Op, Secret, Start, WindowForm, schema};
+use crate::{
+    EdgeKind, Emit, Guarantee, JoinType, OnError, OnLate, Op, Secret, Start, WindowForm, described,
+};
 use schemars::JsonSchema;
 use serde::de::{MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
@@ -78,19 +79,19 @@ pub(crate) struct SourceTable {
     /// By default text.
     pub key_format: Option<Format>,
     /// For avro, protobuf or json-schema: a schema file, or a table with more.
-    #[schemars(with = "Option<schema::SchemaSetting>")]
+    #[schemars(with = "Option<SchemaSetting>")]
     pub schema: Setting<OrFile<SchemaTable>>,
     /// The same for keys.
-    #[schemars(with = "Option<schema::SchemaSetting>")]
+    #[schemars(with = "Option<SchemaSetting>")]
     pub key_schema: Setting<OrFile<SchemaTable>>,
     /// For a topic of change events, which become rows and deletes.
     #[schemars(with = "Option<crate::SourceEnvelope>")]
     pub envelope: Setting<crate::SourceEnvelope>,
     /// Where in the value the key is, in place of the record's own.
-    #[schemars(with = "Option<schema::Pointer>")]
+    #[schemars(with = "Option<described::Pointer>")]
     pub key: Setting<Pointer>,
     /// Where in the value the event time is, in place of the record's own.
-    #[schemars(with = "Option<schema::Pointer>")]
+    #[schemars(with = "Option<described::Pointer>")]
     pub timestamp: Setting<Pointer>,
     /// By default ms.
     #[schemars(with = "Option<TimeUnit>")]
@@ -154,7 +155,7 @@ pub(crate) struct StepTable {
     #[schemars(with = "Option<JoinType>")]
     pub join_type: Setting<JoinType>,
     /// What in the left value a join looks up by.
-    #[schemars(with = "Option<schema::KeyPath>")]
+    #[schemars(with = "Option<described::KeyPath>")]
     pub on: Setting<KeyPath>,
     /// How long a stream waits for a versioned table.
     #[schemars(with = "Option<Span>")]
@@ -190,7 +191,7 @@ pub(crate) struct StepTable {
     #[schemars(with = "Option<EdgeKind>")]
     pub kind: Setting<EdgeKind>,
     /// What to group by, in place of the key.
-    #[schemars(with = "Option<schema::KeyPath>")]
+    #[schemars(with = "Option<described::KeyPath>")]
     pub group_by: Setting<KeyPath>,
     /// When an aggregate gives results. By default update.
     #[schemars(with = "Option<Emit>")]
@@ -254,10 +255,10 @@ pub(crate) struct SinkTable {
     /// By default text.
     pub key_format: Option<Format>,
     /// For avro, protobuf or json-schema: a schema file, or a table with more.
-    #[schemars(with = "Option<schema::SchemaSetting>")]
+    #[schemars(with = "Option<SchemaSetting>")]
     pub schema: Setting<OrFile<SchemaTable>>,
     /// The same for keys.
-    #[schemars(with = "Option<schema::SchemaSetting>")]
+    #[schemars(with = "Option<SchemaSetting>")]
     pub key_schema: Setting<OrFile<SchemaTable>>,
     /// Where a window's bounds go. By default value.
     #[schemars(with = "Option<WindowForm>")]
@@ -352,4 +353,12 @@ impl<'de, T: Deserialize<'de>> Visitor<'de> for Tables<T> {
         }
         Ok(self)
     }
+}
+
+#[derive(JsonSchema)]
+#[schemars(untagged)]
+#[expect(dead_code, reason = "it only describes")]
+pub(crate) enum SchemaSetting {
+    File(String),
+    Table(SchemaTable),
 }

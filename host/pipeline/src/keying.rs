@@ -1,11 +1,8 @@
 //! State from 0.1.0 has JSON keys as they were spelled, and tables that lost their history in a
 //! transform. Whatever shares keys with such state goes on in that way, so that it stays reachable.
 
-use crate::{EdgeKind, Input, Op, PhysicalPlan, Pipeline, Producer, Shape, Source, Step};
+use crate::{EdgeKind, Input, MARK, Op, PhysicalPlan, Pipeline, Producer, Shape, Source, Step};
 use wasmill_formats::{Format, Keying};
-
-/// The entry of a store's shape which says that its keys are spelled by value.
-pub(crate) const MARK: &str = "JSON keys";
 
 impl Source {
     pub fn may_have_json_keys(&self) -> bool {

@@ -2,7 +2,11 @@
 
 use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
-use crate::{Anchor, KafkaProperty, RegistrySettings, SchemaSettings, TopicSettings, WindowSpec};
+use crate::{
+    Anchor, Config, KafkaProperty, RegistrySettings, SchemaSettings, StepId, TopicSettings,
+    WindowSpec,
+};
+use serde_json::Value;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -108,7 +112,7 @@ pub struct Edge {
 #[derive(Debug, Clone)]
 pub struct Source {
     pub name: String,
-    pub identity: crate::Identity,
+    pub identity: Identity,
     pub topic: String,
     pub encoding: Encoding,
     /// The key's and the value's.
@@ -149,7 +153,7 @@ impl Default for Patience {
 #[derive(Debug, Clone)]
 pub struct Step {
     pub name: String,
-    pub identity: crate::Identity,
+    pub identity: Identity,
     pub operation: Operation,
     pub inputs: Vec<Input>,
     pub logic: LogicSource,
@@ -179,6 +183,10 @@ pub struct Step {
 }
 
 impl Step {
+    pub fn id(&self) -> StepId {
+        StepId::of(&self.identity.stored, &self.op().to_string())
+    }
+
     /// Whether branch 1 carries its late records.
     pub fn has_late_branch(&self) -> bool {
         self.op() == Op::Join || self.window().is_some()
@@ -295,4 +303,30 @@ impl Step {
     pub fn retimes(&self) -> bool {
         self.operation.rewrites().times
     }
+}
+
+impl Step {
+    /// What its logic is given. A deployed config may name only the variables that the file's does,
+    /// or whoever may deploy could read the host's whole environment.
+    pub fn expand(&self, config: &Config) -> Result<Value, String> {
+        match config.names().difference(&self.config.names()).next() {
+            Some(name) => Err(format!(
+                "it names `${{{name}}}`, and the config of step `{}` in this host's pipeline file \
+                 does not. Name it there and restart the hosts with it set, or write `$${{` for a \
+                 literal `${{`",
+                self.name
+            )),
+            None => config.expand(&|name| self.variables.get(name)),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Identity {
+    /// What its topics, stores, versions and dead letters go by. It is the name in the file, until
+    /// [`Pipeline::set_stored_names`] has said what the job remembers.
+    pub stored: String,
+    pub renamed_from: Option<String>,
+    /// Whether, if it is new to the job, it is meant to start with nothing.
+    pub is_fresh: bool,
 }

@@ -21,14 +21,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
     }
 }
 
-/// As a pipeline file would write it.
-pub fn duration_text(millis: i64) -> String {
-    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
-    let (size, unit) =
-        units.into_iter().find(|(size, _)| millis != 0 && millis % size == 0).unwrap_or((1, "ms"));
-    format!("{}{unit}", millis / size)
-}
-
 pub fn parse_size(text: &str) -> Result<usize, String> {
     (text.parse::<bytesize::ByteSize>().ok())
         .and_then(|size| usize::try_from(size.0).ok())

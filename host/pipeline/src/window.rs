@@ -115,3 +115,11 @@ impl fmt::Display for WindowSpec {
         write!(f, ", grace {}", span(self.grace))
     }
 }
+
+/// As a pipeline file would write it.
+pub fn duration_text(millis: i64) -> String {
+    let units = [(86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s")];
+    let (size, unit) =
+        units.into_iter().find(|(size, _)| millis != 0 && millis % size == 0).unwrap_or((1, "ms"));
+    format!("{}{unit}", millis / size)
+}

@@ -53,6 +53,9 @@ impl Error {
 
 impl From<StoreError> for Error {
     fn from(error: StoreError) -> Error {
-        Error::damaged(error.to_string())
+        match error {
+            StoreError::NoRoom => Error::refused(error.to_string()),
+            _ => Error::damaged(error.to_string()),
+        }
     }
 }

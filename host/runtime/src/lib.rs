@@ -4,69 +4,51 @@
 //! from one, and tests drive them all from a seed.
 
 mod admin;
+mod answers;
 mod assignor;
-mod cluster;
+mod clock;
 mod control;
 mod coordinator;
 mod deploy;
+mod digest;
 mod driver;
-pub mod embedded;
 mod error;
 mod homes;
 mod job;
 pub mod log;
-mod mailbox;
+mod notes;
+mod query;
+pub mod report;
+mod restore;
 mod roster;
-mod service;
-pub mod status;
+mod status;
 mod storage;
 mod topics;
 mod worker;
 
+pub use admin::Admin;
 pub use admin::import::Import;
 pub use admin::incidents::IncidentFile;
 pub use admin::letters::DeadLetters;
 pub use admin::reset::JobReset;
-pub use admin::skipping::{Passed, Passing, Skip};
-pub use cluster::{Found, Peers, Question};
+pub use admin::skipping::{Passed, Passing};
+pub use clock::Clock;
 pub use control::{Contact, Reason, Role};
 pub use coordinator::Host;
 pub use deploy::{
-    COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Difference, History, Manner,
-    ShadowRunner, ShadowStatus, Takeover, VersionStatus,
+    COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Deploys, History, Manner,
+    ShadowRunner, Takeover, VersionStatus,
 };
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
+pub use job::budget::store_memory;
+pub use job::peers::{Peers, Question, Skip};
+pub use job::service::{Activity, Service};
 pub use job::{Cluster, Job, Parts};
 pub use log::Log;
-pub use service::Service;
-pub use status::meters::{Latencies, Meters};
-pub use storage::budget::store_memory;
+pub use query::{Found, Queries};
+pub use report::{Difference, Latencies, Meters, ShadowStatus};
+pub use status::Statuses;
 pub use topics::provision::{TopicValidation, control_topic};
 pub use wasmill_state::{MemoryStore, Store, WriteBatch};
 pub use worker::Worker;
-
-use std::time::Duration;
-
-pub trait Clock: Send + Sync {
-    /// Epoch milliseconds. It may jump.
-    fn wall(&self) -> i64;
-
-    /// Time since some fixed moment. It never goes back.
-    fn elapsed(&self) -> Duration;
-
-    /// What reads the CPU time of the thread that calls it.
-    fn cpu_clock(&self) -> Option<fn() -> Duration> {
-        None
-    }
-}
-
-/// What one call of a step function came to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Activity {
-    /// Call again at once: it did work, or has done its own waiting.
-    Busy,
-    /// Call again after a short pause.
-    Idle,
-    Stopped,
-}

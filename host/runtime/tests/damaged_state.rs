@@ -21,8 +21,9 @@ fn a_stored_time_at_the_end_of_all_numbers_is_refused_as_damage() {
         store.write(&batch)?;
         Task::open(topology.clone(), 0, 0, |_| store.clone()).map(drop)
     };
-    let is_damage =
-        |outcome: Result<(), StoreError>| outcome.is_err_and(|it| it.0.contains("damaged"));
+    let is_damage = |outcome: Result<(), StoreError>| {
+        outcome.is_err_and(|it| it.to_string().contains("damaged"))
+    };
     for (time, is_refused) in [(1000, false), (i64::MAX, true)] {
         let queued = [&b"q\0"[..], &time.to_be_bytes()].concat();
         assert_eq!(is_damage(open_with(&queued, String::new())), is_refused);

@@ -7,18 +7,21 @@ mod cache;
 mod compiler;
 mod guest;
 mod imports;
+mod instance;
 mod logging;
 mod meter;
 mod plugin;
 mod runner;
 mod wasi;
+mod wasi_imports;
 
+pub use instance::Outline;
 pub use meter::{Meter, Reading};
-pub use plugin::Outline;
 
+use crate::instance::Linked;
 use guest::Guest;
 use parking_lot::Mutex;
-use plugin::{Linked, Plugin};
+use plugin::Plugin;
 use sha2::{Digest, Sha256};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -62,7 +65,7 @@ impl Sandbox {
         })?;
         let mut linker = Linker::new(&engine);
         imports::add_to(&mut linker)?;
-        wasi::add_to(&mut linker)?;
+        wasi_imports::add_to(&mut linker)?;
         let (compiled, outlined) = Default::default();
         Ok(Sandbox { linker, compiled, outlined, cache: None, meter: None })
     }

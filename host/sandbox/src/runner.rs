@@ -2,8 +2,8 @@
 
 use crate::abi::{self, Outcome};
 use crate::guest::Guest;
+use crate::instance::{Binder, Compiled, Exports, Instance};
 use crate::meter::Section;
-use crate::plugin::{Binder, Compiled, Instance};
 use bytemuck::cast_slice;
 use std::sync::Arc;
 use wasmill_engine::*;
@@ -13,15 +13,6 @@ use wasmtime::component::TypedFunc;
 
 /// How many times its time limit a plugin gets to start again, on a machine that may be busier now.
 const RESTART_PATIENCE: u32 = 10;
-
-/// The functions of one op. Their lifetimes are written `'static`, and shorten at each call.
-pub trait Exports: Copy {
-    fn interface(op: Op) -> String {
-        op.to_string()
-    }
-
-    fn bind(binder: &mut Binder) -> wasmtime::Result<Self>;
-}
 
 type Rows = abi::Batch<'static>;
 type Bytes = &'static [u8];
@@ -93,7 +84,7 @@ impl<E: Exports> Runner<E> {
                 .or_else(|_| self.compiled.start(self.logs, RESTART_PATIENCE)))
             .map_err(|error| StoreError::Logic {
                 step: Some(self.compiled.setup.step.clone()),
-                source: error.into(),
+                cause: error.into(),
             })?,
         };
         let exports = instance.exports;
@@ -163,8 +154,8 @@ impl Process for Runner<ProcessExports> {
 }
 
 impl Migrate for Runner<MigrateExports> {
-    fn run(&mut self, stale: &Stale, source: u32, target: u32) -> Result<Column, Failure> {
-        let arguments = (stale.into(), source, target);
+    fn run(&mut self, stale: &Stale, cause: u32, target: u32) -> Result<Column, Failure> {
+        let arguments = (stale.into(), cause, target);
         self.call(
             None,
             |MigrateExports(run), store| run.call(store, arguments),

@@ -66,7 +66,7 @@ impl Catalog {
     }
 
     fn fetch(&self, id: SchemaId) {
-        let compile = |sources: crate::schema::Sources| {
+        let compile = |sources: crate::sources::Sources| {
             Ok(sources
                 .compile_for_reading()
                 .map_err(|reason| format!("schema {id} cannot be used: {reason}"))?)

@@ -1,7 +1,7 @@
 //! Checks JSON against a JSON Schema. The text itself is passed on, so every digit stays.
 
 use crate::decimal;
-use crate::schema::Sources;
+use crate::sources::Sources;
 use boon::{Compiler, Draft, ErrorKind, SchemaIndex, Schemas, UrlLoader, ValidationError};
 use serde_json::Value;
 

@@ -7,10 +7,12 @@ mod json_schema;
 mod protobuf;
 mod registry;
 mod schema;
+mod sources;
 mod wire;
 
 pub use registry::Registry;
-pub use wire::{Purpose, transcoder};
+pub use sources::Purpose;
+pub use wire::transcoder;
 
 /// For one record. A few bytes can announce millions of items.
 const DECODED_BYTES_MAX: usize = 64 << 20;

@@ -3,23 +3,9 @@
 use crate::avro::Avro;
 use crate::json_schema::JsonSchema;
 use crate::protobuf::{self, Protobuf};
+use crate::sources::{Sources, Text, read_text};
 use std::path::Path;
 use wasmill_formats::Format;
-
-pub(crate) struct Text {
-    /// By which others refer to it.
-    pub name: String,
-    pub text: String,
-    /// The names of those that it refers to.
-    pub imports: Vec<String>,
-}
-
-/// A schema, after all that it refers to.
-pub(crate) struct Sources {
-    pub format: Format,
-    pub imported: Vec<Text>,
-    pub root: Text,
-}
 
 pub(crate) enum Schema {
     Avro(Box<Avro>),
@@ -58,10 +44,4 @@ impl Sources {
     pub fn compile_for_reading(&self) -> Result<Schema, String> {
         if self.format == Format::JsonSchema { Ok(Schema::Json(None)) } else { self.compile(None) }
     }
-}
-
-pub(crate) fn read_text(file: &Path) -> Result<String, String> {
-    let text = std::fs::read_to_string(file)
-        .map_err(|error| format!("cannot read {}: {error}", file.display()))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
 }

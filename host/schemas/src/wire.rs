@@ -3,19 +3,13 @@
 
 use crate::catalog::Catalog;
 use crate::registry::SchemaId;
-use crate::schema::{Schema, Sources};
-use crate::{Error, Registry};
+use crate::schema::Schema;
+use crate::sources::Sources;
+use crate::{Error, Purpose, Registry};
 use std::fmt;
 use std::sync::Arc;
 use wasmill_formats::{Datum, Format, Transcoder, Undecoded};
 use wasmill_pipeline::SchemaSettings;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Purpose {
-    Reading,
-    /// It may register the schema.
-    Writing,
-}
 
 struct Wire {
     format: Format,

@@ -1,13 +1,14 @@
 use std::error::Error;
 
-type Source = Box<dyn Error + Send + Sync>;
+/// Messages include it, so it is not reported as their source as well.
+type Cause = Box<dyn Error + Send + Sync>;
 
 /// A failure that no record is to blame for. The task cannot go on.
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     /// The disk or the database has failed.
-    #[error("{what}: {source}{}", .remedy.map(|it| format!("; {it}")).unwrap_or_default())]
-    Disk { what: String, source: Source, remedy: Option<&'static str> },
+    #[error("{what}: {cause}{}", .remedy.map(|it| format!("; {it}")).unwrap_or_default())]
+    Disk { what: String, cause: Cause, remedy: Option<&'static str> },
     #[error("a state entry is not in format 1: it is damaged, or a newer Wasmill wrote it")]
     Unreadable,
     /// Stored data is sound as far as can be told, and not for this host to read.
@@ -17,15 +18,15 @@ pub enum StoreError {
     #[error("a changelog topic's max.message.bytes is too small")]
     NoRoom,
     /// A step's logic cannot be started again, or has failed where no record can be blamed.
-    #[error("{}{source}", .step.as_ref().map(|it| format!("step `{it}`: ")).unwrap_or_default())]
-    Logic { step: Option<String>, source: Source },
+    #[error("{}{cause}", .step.as_ref().map(|it| format!("step `{it}`: ")).unwrap_or_default())]
+    Logic { step: Option<String>, cause: Cause },
     #[error("{0}; this is a bug in Wasmill")]
     Bug(&'static str),
 }
 
 impl StoreError {
-    pub fn disk(what: impl Into<String>, source: impl Into<Source>) -> StoreError {
-        StoreError::Disk { what: what.into(), source: source.into(), remedy: None }
+    pub fn disk(what: impl Into<String>, cause: impl Into<Cause>) -> StoreError {
+        StoreError::Disk { what: what.into(), cause: cause.into(), remedy: None }
     }
 }
 

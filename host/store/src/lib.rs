@@ -5,12 +5,11 @@ use rocksdb::{
     BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind,
     IngestExternalFileOptions, Options, ReadOptions, Snapshot, SstFileWriter,
 };
-use std::fs;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
+use std::{fs, thread};
 use wasmill_state::{Committed, Entries, Store, StoreError, WriteBatch};
 
 const OPEN_FILES_MAX: i32 = 256;
@@ -103,7 +102,7 @@ fn explain(path: &Path, error: &rocksdb::Error) -> StoreError {
     };
     StoreError::Disk {
         what: format!("the store in {} failed", path.display()),
-        source: error.clone().into(),
+        cause: error.clone().into(),
         remedy: Some(remedy),
     }
 }

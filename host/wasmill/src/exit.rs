@@ -44,5 +44,5 @@ fn report(outcome: anyhow::Result<()>) -> i32 {
         return 1;
     }
     crate::logging::last_words(&error);
-    if error.is::<Invalid>() { 2 } else { 1 }
+    if error.is::<Invalid>() || error.is::<wasmill_server::Misuse>() { 2 } else { 1 }
 }

@@ -5,7 +5,6 @@ mod cli;
 mod clock;
 mod commands;
 mod exit;
-mod http;
 mod lab;
 mod logging;
 mod plugin_build;

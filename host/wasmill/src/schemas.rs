@@ -42,9 +42,9 @@ impl End<'_> {
 impl Project {
     pub fn registry(&self) -> Result<Option<Arc<Registry>>> {
         let open = |settings| {
-            Registry::new(settings)
-                .map(Arc::new)
-                .map_err(|reason| self.invalid(Diagnostic::at(settings.span.clone(), reason)))
+            Registry::new(settings).map(Arc::new).map_err(|reason| {
+                self.invalid(Diagnostic::at(settings.span.clone(), reason.to_string()))
+            })
         };
         self.pipeline.registry.as_ref().map(open).transpose()
     }

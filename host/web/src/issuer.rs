@@ -1,7 +1,8 @@
 //! Bearer tokens, by OAuth's client credentials grant or from a file.
 
 use crate::{Answer, Request, Service};
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::Value;
 use std::ops::RangeInclusive;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -104,7 +105,8 @@ impl Issuer {
         let mut form = vec![("grant_type", "client_credentials")];
         form.extend(self.scope.as_deref().map(|scope| ("scope", scope)));
         let answer = self.service.ask(&self.url, &Request::Form(&form), &[]);
-        let Answer { status, body } = answer.map_err(NoToken::Unavailable)?;
+        let Answer { status, body } =
+            answer.map_err(|error| NoToken::Unavailable(error.to_string()))?;
         let cause = format!(
             "status {status}, {}",
             body["error"].as_str().unwrap_or("no token").escape_debug()

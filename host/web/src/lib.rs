@@ -4,7 +4,8 @@ mod issuer;
 
 pub use issuer::{Issuer, NoToken, Token};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -37,25 +38,38 @@ pub struct Answer {
     pub body: Value,
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
+/// A file of the TLS settings has to be mended.
+#[derive(Debug, thiserror::Error)]
+pub enum TlsError {
+    #[error("cannot read {}: {cause}", path.display())]
+    Unreadable { path: PathBuf, cause: std::io::Error },
+    #[error("{} holds no PEM certificate", .0.display())]
+    NoCertificate(PathBuf),
+    #[error("{} holds no PEM key", .0.display())]
+    NoKey(PathBuf),
 }
 
-fn certificates(path: &Path) -> Result<Vec<Certificate<'static>>, String> {
+/// The service has given no whole answer. It may the next time.
+#[derive(Debug, thiserror::Error)]
+#[error(transparent)]
+pub struct Unanswered(#[from] ureq::Error);
+
+fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
+    std::fs::read(path).map_err(|cause| TlsError::Unreadable { path: path.into(), cause })
+}
+
+fn certificates(path: &Path) -> Result<Vec<Certificate<'static>>, TlsError> {
     let certificate = |item| if let Ok(PemItem::Certificate(it)) = item { Some(it) } else { None };
     let found: Vec<_> = parse_pem(&read(path)?).map_while(certificate).collect();
-    Some(found)
-        .filter(|it| !it.is_empty())
-        .ok_or_else(|| format!("{} holds no PEM certificate", path.display()))
+    Some(found).filter(|it| !it.is_empty()).ok_or_else(|| TlsError::NoCertificate(path.into()))
 }
 
 /// Without a `ca`, the system's are trusted. `identity` is a certificate's file and its key's.
-pub fn tls(ca: Option<&Path>, identity: Option<&[PathBuf; 2]>) -> Result<TlsConfig, String> {
+pub fn tls(ca: Option<&Path>, identity: Option<&[PathBuf; 2]>) -> Result<TlsConfig, TlsError> {
     let roots = ca.map(certificates).transpose()?;
     let identity = identity.map(|[certificate, key]| {
-        let key = PrivateKey::from_pem(&read(key)?)
-            .map_err(|_| format!("{} holds no PEM key", key.display()))?;
-        Ok::<_, String>(ClientCert::new_with_certs(&certificates(certificate)?, key))
+        let key = PrivateKey::from_pem(&read(key)?).map_err(|_| TlsError::NoKey(key.clone()))?;
+        Ok::<_, TlsError>(ClientCert::new_with_certs(&certificates(certificate)?, key))
     });
     let tls = TlsConfig::builder()
         .provider(TlsProvider::NativeTls)
@@ -71,7 +85,7 @@ impl Service {
         login: Option<&Login>,
         ca: Option<&Path>,
         identity: Option<&[PathBuf; 2]>,
-    ) -> Result<Service, String> {
+    ) -> Result<Service, TlsError> {
         let tls = tls(ca, identity)?;
         let is_proxied =
             ["HTTPS_PROXY", "https_proxy"].iter().any(|it| std::env::var_os(it).is_some());
@@ -91,13 +105,12 @@ impl Service {
         if url.starts_with("https:") { &self.secure } else { &self.plain }
     }
 
-    /// An error says why there was no answer.
     pub fn ask(
         &self,
         url: &str,
         request: &Request,
         headers: &[(&str, &str)],
-    ) -> Result<Answer, String> {
+    ) -> Result<Answer, Unanswered> {
         let agent = self.agent(url);
         let response = match request {
             Request::Get => self.with(headers, agent.get(url)).call(),
@@ -117,7 +130,7 @@ impl Service {
     pub fn exchange(
         &self,
         request: http::Request<Vec<u8>>,
-    ) -> Result<http::Response<Vec<u8>>, String> {
+    ) -> Result<http::Response<Vec<u8>>, Unanswered> {
         let agent = self.agent(&request.uri().to_string());
         read_whole(match request.method() {
             &http::Method::GET => agent.run(request.map(drop)),
@@ -138,8 +151,8 @@ impl Service {
 
 fn read_whole(
     response: Result<http::Response<ureq::Body>, ureq::Error>,
-) -> Result<http::Response<Vec<u8>>, String> {
-    let (head, body) = response.map_err(|error| error.to_string())?.into_parts();
+) -> Result<http::Response<Vec<u8>>, Unanswered> {
+    let (head, body) = response?.into_parts();
     let body = body.into_with_config().limit(ANSWER_BYTES_MAX).read_to_vec();
-    Ok(http::Response::from_parts(head, body.map_err(|error| error.to_string())?))
+    Ok(http::Response::from_parts(head, body?))
 }

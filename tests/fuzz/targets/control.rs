@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use wasmill_engine::{LoadError, Loader, Program, Setup};
 use wasmill_pipeline::{Topic, TopicRole};
-use wasmill_runtime::embedded::{EmbeddedLog, Options};
+use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_runtime::*;
 
 #[derive(Default)]

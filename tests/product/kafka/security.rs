@@ -4,7 +4,8 @@ use super::*;
 use crate::support::{
     Broker, Host, Outcome, RELEASE, Realm, certificates, free_port, run, serve, shop_client,
 };
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use serde_json::{Value, json};
 use std::sync::LazyLock;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};

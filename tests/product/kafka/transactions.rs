@@ -1,7 +1,8 @@
 //! Each class of error that a transaction can meet, at each of its requests. One process gets past all.
 
 use super::*;
-use crate::support::{Host, Proxy, Request, Request::*};
+use crate::support::Request::*;
+use crate::support::{Host, Proxy, Request};
 use rdkafka::error::RDKafkaErrorCode::{self as Code, *};
 
 const ABORTED: &str = "going on from the last commit";

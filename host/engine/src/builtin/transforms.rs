@@ -1,7 +1,8 @@
 use super::{Builtin, Nothing, configured, number_in, text_of};
 use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transform};
 use serde::Deserialize;
-use serde_json::{Value, value::RawValue};
+use serde_json::Value;
+use serde_json::value::RawValue;
 use std::sync::Arc;
 use wasmill_formats::{
     Datum, Format, Key, KeyPath, Keying, Kind, Number, Pointer, excerpt, is_same_json,

@@ -1,7 +1,6 @@
 //! A plugin's cells and timers, as entries of its step's store.
 
-use crate::stored;
-use crate::{Access, Cells, Column, Domain, Failure, TIME_MAX};
+use crate::{Access, Cells, Column, Domain, Failure, TIME_MAX, stored};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 use wasmill_state::{CELLS, Queue};

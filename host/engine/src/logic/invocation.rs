@@ -1,8 +1,7 @@
 //! One call to logic, apart from its task, and what came of it in a form that people can read.
 
-use crate::Setup;
 use crate::batch::OUTPUT_BYTES_MAX;
-use crate::*;
+use crate::{Setup, *};
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 use wasmill_formats::{Datum, Format, headers};
@@ -45,28 +44,6 @@ impl Invocation {
         }
     }
 
-    /// Leaves `state` as it was.
-    pub fn run(&self, running: &mut Running, state: &mut State) -> Result<Outcome, Failure> {
-        let mark = state.mark();
-        let outcome = match self {
-            Invocation::Transform { rows } => {
-                running.transform(rows, state).map(|out| Outcome::Emitted(out, rows.len()))
-            }
-            Invocation::Aggregate { rows, plan } => running
-                .aggregate(rows, &with_results(plan), state)
-                .map(|reply| Outcome::Values(reply.results)),
-            Invocation::Join { pairing } => running.join(pairing, state).map(Outcome::Values),
-            Invocation::Process { rows, clocks, wall } => running
-                .process(rows, Times { clocks, wall: *wall }, state)
-                .map(|(out, taken)| Outcome::Emitted(out, taken)),
-            Invocation::Timer { rows, domain, at, clocks, wall } => running
-                .fire(rows, *domain, *at, Times { clocks, wall: *wall }, state)
-                .map(|out| Outcome::Emitted(out, rows.len())),
-        };
-        state.roll_back(mark);
-        outcome
-    }
-
     /// It fails where the step would refuse the outcome.
     pub fn answers(&self, outcome: &Outcome, setup: &Setup) -> Result<Vec<Answer>, Failure> {
         Ok(match (self, outcome) {
@@ -106,7 +83,7 @@ impl Invocation {
 }
 
 /// Where results are held back, it shows what they would be.
-fn with_results(plan: &Plan) -> Cow<'_, Plan> {
+pub(super) fn with_results(plan: &Plan) -> Cow<'_, Plan> {
     if plan.asks_for(Plan::RESULT) > 0 {
         return Cow::Borrowed(plan);
     }

@@ -1,7 +1,6 @@
 //! Logic sees every stored value in its own layout. One of the other layout is migrated as it is read.
 
-use crate::{Column, Failure, Plan, StoreError};
-use crate::{PluginValue, stored};
+use crate::{Column, Failure, Plan, PluginValue, StoreError, stored};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 

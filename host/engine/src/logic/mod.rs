@@ -6,6 +6,7 @@ mod incident;
 mod invocation;
 mod migration;
 mod plugin_value;
+mod replay;
 mod running;
 
 pub use emitted::Emitted;

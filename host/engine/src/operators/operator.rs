@@ -1,7 +1,6 @@
 //! The seam between a task and what its nodes do.
 
-use super::Context;
-use super::holding;
+use super::{Context, holding};
 use crate::{Batch, Failure, Row, StoreError, stored};
 use wasmill_pipeline::EdgeKind;
 use wasmill_state::{Descriptor, Queue};

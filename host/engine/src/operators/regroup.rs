@@ -2,8 +2,7 @@
 
 use super::tables::entries::{GROUPS, TIMED_GROUP, read_group};
 use super::{Context, Operator, tables};
-use crate::Batch;
-use crate::{Failure, Row};
+use crate::{Batch, Failure, Row};
 use wasmill_formats::{Datum, Format, Key};
 use wasmill_pipeline::{EdgeKind, Op, Step};
 use wasmill_state::Descriptor;

@@ -8,9 +8,9 @@ use super::feed::Feed;
 use crate::envelope::Envelope;
 use crate::output::emitter::{Emitter, check_accepted};
 use crate::stored::{self, REPLAYED};
-use crate::{Batch, Record, Records, Row, Running, StoreError};
-use crate::{Fault, Origin};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use crate::{Batch, Fault, Origin, Record, Records, Row, Running, StoreError};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use wasmill_formats::{Datum, headers};
 use wasmill_pipeline::Work;
 

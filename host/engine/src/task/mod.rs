@@ -15,6 +15,7 @@
 //! takes no input until it is resumed or its record is skipped, and is committed like any other.
 
 mod blame;
+mod clocks;
 mod feed;
 mod floors;
 mod isolation;
@@ -43,17 +44,17 @@ use crate::operators::{self, Operator};
 use crate::output::{Notices, SuppressionBuffer};
 use crate::records::RecordsMark;
 use crate::{
-    Committed, Incident, Position, Records, Running, State, StoreError, Topology, Watermark,
+    Committed, Fault, Incident, Notice, Position, Records, Running, State, StoreError, Tallies,
+    Topology, Watermark,
 };
-use crate::{Fault, Notice, Tallies};
 use blame::{Failures, Halt};
+use clocks::Clocks;
 use feed::Feed;
 use progress::{InputPartition, InputPosition};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use strays::KeyCheck;
-use time::Clocks;
 use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
 use wasmill_state::StateMark;
 

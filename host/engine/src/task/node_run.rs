@@ -2,12 +2,11 @@
 
 use super::blame::{Blame, Halt};
 use super::feed::Feed;
-use crate::Failure;
 use crate::operators::{Context, Operator};
 use crate::time::sorter;
 use crate::time::stream_time::{Advance, Timeline, next_due};
 use crate::watermark::{Watermark, WatermarkUpdate};
-use crate::{BATCH_ROWS_MAX, Batch};
+use crate::{BATCH_ROWS_MAX, Batch, Failure};
 use wasmill_pipeline::{Emit, Sorting, Work};
 use wasmill_state::Queue;
 

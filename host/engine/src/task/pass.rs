@@ -7,13 +7,14 @@ use super::{NodeState, Task, reading, sorting};
 use crate::batch::OUTPUT_BYTES_MAX;
 use crate::operators::{Context, keys};
 use crate::output::emitter::Emitter;
+use crate::task::clocks::{is_lookup, timed_inputs};
 use crate::time::combiner::WatermarkCombiner;
 use crate::time::stream_time::StreamTime;
 use crate::watermark::{Watermark, WatermarkUpdate};
 use crate::{Batch, Dating, Row, Running, State, Tally, Topology};
 use std::borrow::Cow;
 use std::ops::Range;
-use wasmill_pipeline::{Node, Port, Work};
+use wasmill_pipeline::{Node, Work};
 use wasmill_state::Queue;
 
 struct Output {
@@ -197,15 +198,6 @@ fn gather<'a>(
         _ => true,
     };
     Cow::Owned(rows.rows().filter(is_taken).collect())
-}
-
-/// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.
-pub(super) fn timed_inputs<'a>(topology: &Topology, node: &'a Node) -> &'a [Port] {
-    if is_lookup(topology, node) { &node.inputs[..1] } else { &node.inputs }
-}
-
-fn is_lookup(topology: &Topology, node: &Node) -> bool {
-    matches!(node.work, Work::Step(step) if topology.pipeline.steps[step].is_lookup())
 }
 
 /// The input's clock before this pass, and how it moves during it.

@@ -2,8 +2,7 @@
 //! input, because a consumer group's offsets can expire.
 
 use super::Task;
-use crate::stored;
-use crate::{Record, Running, State, StoreError};
+use crate::{Record, Running, State, StoreError, stored};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{TopicId, Work};
 

@@ -8,10 +8,9 @@ use super::letters::Ticket;
 use crate::envelope::Envelope;
 use crate::operators::tables::{newest, writers};
 use crate::output::emitter::Emitter;
-use crate::source;
 use crate::time::sorter::{self, held_back};
 use crate::watermark::{Ahead, Watermark, WatermarkUpdate};
-use crate::{Batch, Failure, Record, Row, State, StoreError, Topology};
+use crate::{Batch, Decoded, Failure, Record, Row, State, StoreError, Topology, source};
 use wasmill_pipeline::{Destination, EdgeKind, Node, Source, Work};
 use wasmill_state::Queue;
 
@@ -48,9 +47,15 @@ pub(super) fn read(
         // A record that fails has reached no branch, since exits come first.
         let (outbox, tally) = (out.outbox.mark(), *out.tally);
         let outcome = match node.work {
-            Work::Source(source) => {
-                read_source(source, node, clocks, state, &record, cause, &mut out)
-            }
+            Work::Source(source) => read_source(
+                source,
+                node,
+                clocks,
+                state,
+                (&record, records.decoded(cause as usize)),
+                cause,
+                &mut out,
+            ),
             _ => read_repartitioned(node, clocks, state, &record, cause, &mut out),
         };
         match outcome {
@@ -137,7 +142,7 @@ fn send_gathered(
     let partition = origin % count + count * ((out.partition + count - origin % count) % count);
     let record = Record { topic, partition: Some(partition), ..record_of(row) };
     let source = &out.topology.pipeline.sources[source];
-    source::send(source, &record, row.cause, state, out, |_, _| ()).map(drop)
+    source::send(source, (&record, Decoded::NOTHING), row.cause, state, out, |_, _| ()).map(drop)
 }
 
 /// What a record does to the reader's clock.
@@ -156,7 +161,7 @@ fn read_source(
     node: &Node,
     clocks: &mut Clocks,
     state: &mut State,
-    record: &Record,
+    record: (&Record, &Decoded),
     cause: u32,
     out: &mut Emitter,
 ) -> Result<Read, Failure> {

@@ -1,12 +1,13 @@
 //! Turns the records of a Kafka Streams changelog into a step's state.
 
-use super::time::Clocks;
+use super::clocks::Clocks;
 use crate::operators::aggregate::{closing_order, expires_at};
 use crate::query::result_of;
-use crate::source;
 use crate::stored::{self, Accumulator};
 use crate::time::stream_time::Timeline;
-use crate::{Batch, Cells, Failure, Record, Row, Running, State, TIME_MAX, Window};
+use crate::{
+    Batch, Cells, Decoded, Failure, Record, Row, Running, State, TIME_MAX, Window, source,
+};
 use std::collections::BTreeMap;
 use wasmill_formats::{Datum, Format, Kind};
 use wasmill_pipeline::{EdgeKind, Emit, Op, Source, Step, Windowing};
@@ -66,24 +67,24 @@ impl<'a> Seeding<'a> {
         let (key, window) =
             self.split_key(record.key.ok_or_else(|| "it has no key".to_owned())?)?;
         let record = Record { key: Some(key), ..record };
-        let added = source::decode(self.reading, &record, TIME_MAX, None, |row| {
-            let key = row.key.ok_or_else(|| "its key is null".to_owned())?;
-            let value = self.convert(Row { window, ..row })?;
-            let partition = place(key.bytes);
-            let state = &mut states[partition as usize];
-            let row = Row { window, value: value.as_deref().map(Datum::raw), ..row };
-            match (self.cell, &value) {
-                (None, _) => self.set_accumulator(key, row, stream_time, partition, state)?,
-                (Some(cell), Some(value)) => {
-                    Cells { state, access: &mut self.logic.access }.put(cell, key.bytes, value)?
+        let added =
+            source::decode(self.reading, (&record, Decoded::NOTHING), TIME_MAX, None, |row| {
+                let key = row.key.ok_or_else(|| "its key is null".to_owned())?;
+                let value = self.convert(Row { window, ..row })?;
+                let partition = place(key.bytes);
+                let state = &mut states[partition as usize];
+                let row = Row { window, value: value.as_deref().map(Datum::raw), ..row };
+                match (self.cell, &value) {
+                    (None, _) => self.set_accumulator(key, row, stream_time, partition, state)?,
+                    (Some(cell), Some(value)) => Cells { state, access: &mut self.logic.access }
+                        .put(cell, key.bytes, value)?,
+                    (Some(cell), None) => {
+                        Cells { state, access: &mut self.logic.access }.delete(cell, key.bytes)?
+                    }
                 }
-                (Some(cell), None) => {
-                    Cells { state, access: &mut self.logic.access }.delete(cell, key.bytes)?
-                }
-            }
-            state.forget_undo();
-            Ok(())
-        });
+                state.forget_undo();
+                Ok(())
+            });
         added.map(drop)
     }
 

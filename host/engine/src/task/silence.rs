@@ -1,6 +1,6 @@
 //! When a task stops holding back the clocks after it, and when it must hold them again.
 
-use super::pass::timed_inputs;
+use super::clocks::timed_inputs;
 use super::{NodeState, Task};
 use crate::Watermark;
 use crate::time::combiner::SILENCE_MILLIS_MAX;

@@ -4,9 +4,8 @@
 //! Skips are not state. A task that restarts before it has committed one pauses again.
 
 use super::feed::Feed;
-use crate::Fault;
 use crate::fault::{Pass, Subject};
-use crate::{Record, Topology};
+use crate::{Fault, Record, Topology};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;

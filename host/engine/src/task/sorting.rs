@@ -3,12 +3,14 @@
 
 use super::feed::Feed;
 use super::{NodeState, Task};
-use crate::BATCH_ROWS_MAX;
 use crate::operators::gaps;
 use crate::operators::tables::newest;
 use crate::time::sorter::{Held, Inputs, held_back};
 use crate::watermark::WatermarkUpdate;
-use crate::{Batch, Failure, Position, Row, Running, SorterProgress, State, StoreError, Watermark};
+use crate::{
+    BATCH_ROWS_MAX, Batch, Failure, Position, Row, Running, SorterProgress, State, StoreError,
+    Watermark,
+};
 use std::borrow::Cow;
 use wasmill_pipeline::Step;
 use wasmill_state::Queue;

@@ -2,9 +2,8 @@
 
 use super::Task;
 use super::feed::Feed;
-use crate::BATCH_ROWS_MAX;
 use crate::stored::{self, SUPPRESSED};
-use crate::{Batch, Failure, Row, Running, StoreError};
+use crate::{BATCH_ROWS_MAX, Batch, Failure, Row, Running, StoreError};
 use wasmill_formats::Datum;
 
 impl Task {

@@ -3,9 +3,8 @@
 //! It reads committed state alone: a version switches at a commit, so all above that is current.
 
 use super::Task;
-use crate::PluginValue;
 use crate::stored::{self, SWEEP};
-use crate::{Access, Entries, Failure, Running, Stale, State, StoreError};
+use crate::{Access, Entries, Failure, PluginValue, Running, Stale, State, StoreError};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::Work;
 

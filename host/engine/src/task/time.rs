@@ -1,47 +1,17 @@
 //! What a task does about time when no record comes, and what it stores and tells of it.
 
+use super::clocks::timed_inputs;
 use super::feed::Feed;
-use super::pass::timed_inputs;
 use super::{NodeState, Task};
 use crate::envelope::Envelope;
-use crate::stored;
-use crate::time::combiner::WatermarkCombiner;
+use crate::task::Clocks;
 use crate::time::stream_time::{Timeline, next_due};
-use crate::watermark::Ahead;
-use crate::{Failure, Record, Running, State, StoreError, Watermark};
-use serde::{Deserialize, Serialize};
+use crate::{Failure, Record, Running, State, StoreError, Watermark, stored};
 use wasmill_pipeline::{Exit, Guarantee, Node, TopicId, Work};
 use wasmill_state::Queue;
 
 /// At the least, for each store at each commit.
 const EXPIRIES_PER_COMMIT: usize = 8192;
-
-/// Stored as JSON under these names. A field may be added, but never renamed.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(default)]
-pub(super) struct Clocks {
-    pub time: Timeline,
-    /// For a repartition topic's reader: the clock of each task that writes to it.
-    pub upstream: Vec<Watermark>,
-    /// Of `upstream`, or of a node's several inputs.
-    #[serde(skip)]
-    pub combiner: WatermarkCombiner,
-    /// By sender, in a rebalance: whether it has said nothing since that began.
-    #[serde(skip)]
-    pub unconfirmed: Vec<bool>,
-    /// For a reader with nothing to read: its clock from the next pass on.
-    #[serde(skip)]
-    pub resting: Option<Watermark>,
-    /// For a source. It is not stored, since after a restart timely records may be waiting.
-    #[serde(skip)]
-    pub ahead: Option<Ahead>,
-}
-
-impl Clocks {
-    fn is_stored_as(&self, stored: &Clocks) -> bool {
-        (self.time, &self.upstream) == (stored.time, &stored.upstream)
-    }
-}
 
 impl Task {
     pub(super) fn specs(&self) -> &[Node] {

@@ -1,11 +1,9 @@
 //! The rows that a sorter holds. They are entries of a queue, in the order of their turns.
 
-use crate::stored;
-use crate::{Dating, Failure, Row, State, StoreError, Watermark};
+use crate::{Dating, Failure, Row, State, StoreError, Watermark, stored};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::Step;
-use wasmill_state::Descriptor;
-use wasmill_state::{DUE_MAX, Item, Queue};
+use wasmill_state::{DUE_MAX, Descriptor, Item, Queue};
 
 /// Keyed by input, then a writer (u64) and a member: the last of a row's updates that a sorter
 /// holds. Value: when it is due, its number, and when the one before it is due (i64 each).

@@ -1,11 +1,12 @@
 //! Takes a consumer's records by the batch.
 
 use super::{Owned, check, items, string};
-use crate::client::ConsumerHandle;
+use crate::context::Context;
 use rdkafka::bindings::*;
-use rdkafka::consumer::Consumer;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use std::ffi::CStr;
+use std::ops::Deref;
 use std::ptr;
 use std::time::Duration;
 use wasmill_engine::Record;
@@ -13,23 +14,23 @@ use wasmill_formats::headers;
 use wasmill_runtime::log::Partition;
 
 /// A consumer, and the records that it last handed over.
-pub(crate) struct Fetched {
+pub(crate) struct Fetched<C: Deref<Target = BaseConsumer<Context>>> {
     messages: Vec<Message>,
     records: Owned<rd_kafka_queue_t>,
     /// Apart from the records, since a batch would print what it met of these.
     events: Owned<rd_kafka_queue_t>,
     /// Last, so that it outlives the others.
-    pub consumer: ConsumerHandle,
+    pub consumer: C,
 }
 
 // SAFETY: librdkafka's queues and messages may be used from any thread.
-unsafe impl Send for Fetched {}
+unsafe impl<C: Deref<Target = BaseConsumer<Context>> + Send> Send for Fetched<C> {}
 
 pub(crate) struct Message(Owned<rd_kafka_message_t>);
 
-impl Fetched {
+impl<C: Deref<Target = BaseConsumer<Context>>> Fetched<C> {
     /// The consumer must name a group, which gives it a queue for records.
-    pub fn new(consumer: ConsumerHandle) -> Fetched {
+    pub fn new(consumer: C) -> Self {
         let client = consumer.client().native_ptr();
         // SAFETY: the client is live, and each queue is a new reference.
         let (records, events) = unsafe {
@@ -96,7 +97,7 @@ impl Fetched {
     }
 }
 
-impl Drop for Fetched {
+impl<C: Deref<Target = BaseConsumer<Context>>> Drop for Fetched<C> {
     /// librdkafka empties the records' queue only by way of the other. Anything left in it would
     /// keep a partition alive, and the client would never finish closing.
     fn drop(&mut self) {

@@ -3,13 +3,15 @@
 use aws_credential_types::Credentials;
 use aws_sigv4::http_request::{SignableBody, SignableRequest, SignatureLocation, SigningSettings};
 use aws_sigv4::sign::v4::SigningParams;
-use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use base64::Engine;
+use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use bytes::Bytes;
 use openssl::hash::MessageDigest;
 use reqsign_aws_v4::{Credential, DefaultCredentialProvider};
-use reqsign_core::ProvideCredential;
 use reqsign_core::crypto::CryptoProvider;
-use reqsign_core::{CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv};
+use reqsign_core::{
+    CommandExecute, CommandOutput, Context, Error, FileRead, HttpSend, OsEnv, ProvideCredential,
+};
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use url::Url;
@@ -37,7 +39,8 @@ impl Signer {
         let set =
             || ["AWS_REGION", "AWS_DEFAULT_REGION"].iter().find_map(|it| std::env::var(it).ok());
         let region = region_of(brokers).or_else(set);
-        let system = System(Arc::new(Service::new(None, None, None)?));
+        let system =
+            System(Arc::new(Service::new(None, None, None).map_err(|error| error.to_string())?));
         Ok(Signer {
             region: region
                 .ok_or("the brokers' names do not show their AWS region; set AWS_REGION")?,

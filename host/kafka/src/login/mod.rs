@@ -57,7 +57,8 @@ impl Login {
                 let pair = id.zip(secret).map(|(id, secret)| Secret(format!("{id}:{secret}")));
                 let ca = ca.as_deref().filter(|&ca| ca != "probe").map(Path::new);
                 let service =
-                    Service::new(pair.map(wasmill_pipeline::Login::Basic).as_ref(), ca, None);
+                    Service::new(pair.map(wasmill_pipeline::Login::Basic).as_ref(), ca, None)
+                        .map_err(|error| error.to_string());
                 let issuer = Issuer::new(url, scope, service.map_err(Error::refused)?);
                 let origin = tokens::Origin::Issuer(issuer.into(), OAUTH[0]);
                 login.tokens = Some(Tokens::start(origin, &extensions.unwrap_or_default())?);

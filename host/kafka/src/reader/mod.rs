@@ -4,6 +4,7 @@ mod damage;
 mod stalls;
 
 use crate::ffi::{self, Fetched, Message};
+use crate::handle::ConsumerHandle;
 use crate::offsets::Inspector;
 use crate::policy::{DEADLINE, classify, explain, failed_to, is_damage, or_restart};
 use crate::{Settings, partition_list, without_epochs};
@@ -27,7 +28,7 @@ const BATCH_RECORDS_MAX: usize = 128;
 const METADATA_WAIT_MAX: Duration = Duration::from_millis(250);
 
 pub(crate) struct KafkaReader {
-    fetched: Fetched,
+    fetched: Fetched<ConsumerHandle>,
     inspector: Arc<Inspector>,
     fetches: Vec<Fetch>,
     /// Partitions that were unassigned. librdkafka forgets a position only some time later, and a

@@ -13,7 +13,8 @@ pub(super) fn check(
     takes: &mut [Edge; 2],
     gives: &mut Edge,
 ) -> Checked<Operation> {
-    use {EdgeKind::*, JoinKind::*};
+    use EdgeKind::*;
+    use JoinKind::*;
     if let Some(history) = &table.history {
         let [left, right] = takes;
         if (left.kind, right.kind, right.is_derived, right.window) != (Stream, Table, true, None) {

@@ -10,9 +10,8 @@ mod surroundings;
 mod waiting;
 mod windows;
 
-use crate::Patience;
 use crate::file::{File, Setting, SinkTable, SourceTable};
-use crate::{Diagnostic, Edge, EdgeKind, OnError, Pipeline, Sink, Source, WindowForm};
+use crate::{Diagnostic, Edge, EdgeKind, OnError, Patience, Pipeline, Sink, Source, WindowForm};
 use graph::Graph;
 use std::ops::RangeInclusive;
 use std::path::Path;

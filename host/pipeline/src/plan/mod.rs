@@ -3,20 +3,21 @@
 //! editing one part of a pipeline leaves the others' state where it is.
 
 mod clocks;
-mod homes;
+mod home;
 mod joins;
 mod lookups;
+mod placing;
 mod planner;
 mod sorters;
 mod stages;
 mod tables;
 
-pub use homes::{Home, Homes};
+pub use home::{Home, Homes};
 pub use lookups::{Inflow, Leg, Lookup, Wait};
 pub use sorters::{Sorter, Sorting};
 
 use crate::words::words;
-use crate::{Patience, Pipeline};
+use crate::{Patience, Pipeline, StageId};
 use wasmill_formats::Partitioners;
 
 #[derive(Debug, Clone)]
@@ -92,6 +93,8 @@ pub type Shape = std::collections::BTreeMap<String, String>;
 /// Nodes that hand records to each other in memory. A task is one partition of a stage.
 #[derive(Debug, Clone)]
 pub struct Stage {
+    pub id: StageId,
+    /// That of its first source or step. Two stages may share it.
     pub name: String,
     pub partitions: u32,
     /// Each comes after its inputs.
@@ -322,3 +325,6 @@ impl Pipeline {
         }
     }
 }
+
+/// The entry of a store's shape which says that its keys are spelled by value.
+pub(crate) const MARK: &str = "JSON keys";

@@ -1,5 +1,4 @@
 use super::*;
-use crate::keying::MARK;
 use crate::{EdgeKind, Emit, Input, OnError, Op, Producer, Step};
 use wasmill_formats::{Format, Keying, Partitioners};
 

@@ -23,7 +23,10 @@ impl Planner<'_> {
                 port.node = members.partition_point(|&member| member < port.node);
             }
             let widths = members.iter().map(|&i| self.spreads[i].partitions);
+            let topics = nodes.iter().filter_map(|node| Some(&*self.plan.topic(node.topic?).name));
+            let id = StageId::of(topics.collect());
             self.plan.stages.push(Stage {
+                id,
                 name: self.pipeline.name_of(nodes[0].work).to_owned(),
                 partitions: widths.max().unwrap_or(1),
                 nodes,

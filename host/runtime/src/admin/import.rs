@@ -1,9 +1,10 @@
 //! Seeds a step's changelog from that of a Kafka Streams store, before the step has first run.
 
+use super::Admin;
 use crate::control::Message;
+use crate::log::reading::read_through;
 use crate::log::{At, Offsets, Partition, Writer};
-use crate::topics::reading::read_through;
-use crate::{Candidate, Error, Job, Result, homes};
+use crate::{Candidate, Error, Result, homes};
 use std::cell::Cell;
 use std::sync::Arc;
 use wasmill_engine::{Change, Failure, Program, Record, Records, Running, Seeding, State};
@@ -33,13 +34,12 @@ struct Target<'a> {
     old_fits: Cell<Partitioners>,
 }
 
-impl Job {
+impl Admin<'_> {
     pub(crate) fn refuse_unfinished_import(&self) -> Result<()> {
-        let metadata = self.control.metadata();
-        let unfinished = metadata
-            .imports
-            .iter()
-            .find_map(|(step, topic)| Some((self.topology.pipeline.name_of_stored(step)?, topic)));
+        let metadata = self.job.control.metadata();
+        let unfinished = metadata.imports.iter().find_map(|(step, topic)| {
+            Some((self.job.topology.pipeline.name_of_stored(step)?, topic))
+        });
         unfinished.map_or(Ok(()), |(step, topic)| {
             Err(Error::refused(format!("the import of `{topic}` into step `{step}` has not finished; run it again, or `wasmill reset`")))
         })
@@ -54,13 +54,13 @@ impl Job {
         progress: &mut dyn FnMut(u64, u64),
     ) -> Result<u64> {
         let (log, step, topic) =
-            (&self.parts.log, &self.step(import.step).identity.stored, &import.from.topic);
+            (&self.job.parts.log, &self.job.step(import.step).identity.stored, &import.from.topic);
         let mut target = self.target_of(import)?;
         let old = self.check_import(import, &target)?;
         let (ends, offsets) = (log.offsets(&old, At::End)?, self.old_offsets(import.step)?);
-        self.adopt(import.step, logic, true)?;
+        self.job.deploys().adopt(import.step, logic, true)?;
         let (mut stream_times, mut records) = (vec![-1; old.len()], 0);
-        read_through(&**log, &*self.parts.clock, &ends, |record| {
+        read_through(&**log, &*self.job.parts.clock, &ends, |record| {
             let time = &mut stream_times[record.partition.unwrap_or(0) as usize];
             (*time, records) = (record.time.max(*time), records + 1);
             Ok::<_, Error>(())
@@ -80,13 +80,16 @@ impl Job {
                 is_done,
                 offsets: offsets.clone(),
             };
-            self.control.post(&[message.posting(&self.new_id())])
+            self.job.control.post(&[message.posting(&self.job.new_id())])
         };
-        self.enter_roster(|| true)?;
+        self.job.enter_roster(|| true)?;
         post(false)?;
         self.check_import(import, &target)?;
         target.home = self.settle_home(&target)?;
-        pass(&target, Some(&mut *log.writer(&self.writer_id("import", 0), &self.topology)?))?;
+        pass(
+            &target,
+            Some(&mut *log.writer(&self.job.writer_id("import", 0), &self.job.topology)?),
+        )?;
         if log.offsets(&old, At::End)? != ends || self.old_offsets(import.step)? != offsets {
             return Err(Error::refused(format!(
                 "topic `{topic}` is still being written; stop the Kafka Streams job, and import again"
@@ -98,11 +101,13 @@ impl Job {
     /// Where the old job's group has got to in the step's sources. They must be about to start there, or
     /// where the user has said: else records would be counted twice, or never.
     fn old_offsets(&self, step: usize) -> Result<Vec<(String, u32, i64)>> {
-        let (pipeline, log, mut offsets) = (&self.topology.pipeline, &self.parts.log, Vec::new());
+        let (pipeline, log, mut offsets) =
+            (&self.job.topology.pipeline, &self.job.parts.log, Vec::new());
         let own = log.group_offsets(&pipeline.name, None)?;
         for Source { name, topic, start, .. } in sources_of(pipeline, step) {
             let refuse = |why: &str| Err(Error::refused(format!("source `{name}` {why}")));
-            if own.iter().any(|it| it.partition.topic == *topic) || self.starts.contains_key(topic)
+            if own.iter().any(|it| it.partition.topic == *topic)
+                || self.job.starts.contains_key(topic)
             {
                 return refuse(
                     "has offsets of its own, which the imported state would not go with; use `wasmill reset` first",
@@ -124,6 +129,7 @@ impl Job {
             }
             for old in old.into_iter().filter(|it| it.partition.topic == *topic) {
                 if self
+                    .job
                     .imported_offsets
                     .get(&old.partition)
                     .is_some_and(|&known| known != old.offset)
@@ -140,7 +146,7 @@ impl Job {
     }
 
     fn target_of(&self, import: &Import) -> Result<Target<'_>> {
-        let plan = &self.topology.plan;
+        let plan = &self.job.topology.plan;
         let place =
             plan.locate(import.step).and_then(|(stage, node)| Some((stage, node, node.store?)));
         let (stage, node, store) = place.ok_or_else(|| Error::refused("that step has no state"))?;
@@ -159,7 +165,7 @@ impl Job {
 
     /// Keys stay where the old job had them if the store's home allows that, and else go to that home.
     fn settle_home(&self, target: &Target) -> Result<Home> {
-        let (pipeline, plan) = (&self.topology.pipeline, &self.topology.plan);
+        let (pipeline, plan) = (&self.job.topology.pipeline, &self.job.topology.plan);
         if plan.stores[target.store].home.is_none() {
             return Ok(target.home);
         }
@@ -168,14 +174,15 @@ impl Job {
         let fits = if staying.is_empty() { moving } else { staying };
         let stores = [(plan.name_in_homes(target.store).to_owned(), fits)].into();
         let found = Homes { stores, ..Homes::default() };
-        let (planned, _) = homes::settle(&self.control, pipeline, plan, &found, || self.new_id())?;
+        let (planned, _) =
+            homes::settle(&self.job.control, pipeline, plan, &found, || self.job.new_id())?;
         Ok(planned.stores[target.store].home.unwrap_or(target.home))
     }
 
     /// Returns the old changelog's partitions.
     fn check_import(&self, import: &Import, target: &Target) -> Result<Vec<Partition>> {
         let (log, step, topic) =
-            (&self.parts.log, &self.step(import.step).name, &import.from.topic);
+            (&self.job.parts.log, &self.job.step(import.step).name, &import.from.topic);
         let refuse = |message: String| Err(Error::refused(message));
         let Some(count) = log.describe(&[topic])?.get(topic).map(|info| info.partitions) else {
             return refuse(format!(
@@ -188,16 +195,17 @@ impl Job {
                 target.partitions
             ));
         }
-        if !log.members(&self.topology.pipeline.name)?.is_empty() {
+        if !log.members(&self.job.topology.pipeline.name)?.is_empty() {
             return refuse(format!(
                 "`{}` is running; stop its hosts first",
-                self.topology.pipeline.name
+                self.job.topology.pipeline.name
             ));
         }
-        let own: Vec<_> =
-            (0..target.partitions).map(|index| self.partition(target.changelog, index)).collect();
-        let stored = &self.step(import.step).identity.stored;
-        let is_repeat = self.control.metadata().imports.get(stored) == Some(topic);
+        let own: Vec<_> = (0..target.partitions)
+            .map(|index| self.job.partition(target.changelog, index))
+            .collect();
+        let stored = &self.job.step(import.step).identity.stored;
+        let is_repeat = self.job.control.metadata().imports.get(stored) == Some(topic);
         if !is_repeat && log.offsets(&own, At::End)?.values().any(|&end| end > 0) {
             return refuse(format!(
                 "step `{step}` has state already; give it a new name and fresh = true, or start over with `wasmill reset`"
@@ -218,15 +226,15 @@ impl Job {
     ) -> Result<()> {
         let converter =
             import.converter.as_ref().map(|program| Running::new(0, &**program, writer.is_none()));
-        let logic = self.follow_history(import.step)?.start_aside();
+        let logic = self.job.deploys().follow_history(import.step)?.start_aside();
         let mut seeding = Seeding::new(
-            self.step(import.step),
+            self.job.step(import.step),
             &import.from,
             import.cell.as_deref(),
             logic,
             converter,
         );
-        let limit = self.topology.limits_of(target.changelog).record_bytes_max;
+        let limit = self.job.topology.limits_of(target.changelog).record_bytes_max;
         let fresh =
             || (0..target.partitions).map(|_| State::detached_within(limit)).collect::<Vec<_>>();
         let mut flush = |states: &mut Vec<State>| {
@@ -236,18 +244,18 @@ impl Job {
                 .map_or(Ok(()), |writer| self.write_seeds(writer, target.changelog, &states))
         };
         let (mut states, mut held) = (fresh(), (0, 0));
-        read_through(&*self.parts.log, &*self.parts.clock, ends, |record| {
+        read_through(&*self.job.parts.log, &*self.job.parts.clock, ends, |record| {
             let partition = record.partition.unwrap_or(0);
             let place = |key: &[u8]| {
                 let hashed = target.home.hashed_bytes(key);
                 target.old_fits.update(|fits| fits.fitting(&hashed, partition, target.partitions));
                 target.home.partition_of(key, target.partitions)
             };
-            let began = self.parts.clock.elapsed();
+            let began = self.job.parts.clock.elapsed();
             loop {
                 match seeding.add(record, stream_times[partition as usize], place, &mut states) {
                     Err(Failure::Waiting)
-                        if (self.parts.clock.elapsed() - began).as_secs() < 60 => {}
+                        if (self.job.parts.clock.elapsed() - began).as_secs() < 60 => {}
                     Ok(()) => break,
                     Err(failure) => {
                         return Err(Error::refused(format!(
@@ -272,7 +280,7 @@ impl Job {
     }
 
     fn write_seeds(&self, writer: &mut dyn Writer, topic: TopicId, states: &[State]) -> Result<()> {
-        let (mut records, time) = (Records::default(), self.parts.clock.wall());
+        let (mut records, time) = (Records::default(), self.job.parts.clock.wall());
         for (state, partition) in states.iter().zip(0..) {
             for Change { key, value, .. } in state.changes() {
                 records.push(Record {

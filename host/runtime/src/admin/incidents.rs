@@ -1,6 +1,7 @@
 //! Saves a call that has failed, for `wasmill test --incident`.
 
-use crate::{Error, Job, Question, Result};
+use super::Admin;
+use crate::{Error, Question, Result};
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Incident, Setup};
 
@@ -22,14 +23,12 @@ impl IncidentFile {
     pub const FORMAT: u32 = 1;
 }
 
-impl Job {
+impl Admin<'_> {
     /// The step's latest failed call. One that a task is paused on goes first.
     pub fn incident(&self, step: usize, partition: Option<u32>) -> Result<IncidentFile> {
-        let name = &self.step(step).name;
-        let answers = self.ask_all::<Option<((bool, i64), IncidentFile)>>(&Question::Incident {
-            step: name.clone(),
-            partition,
-        });
+        let name = &self.job.step(step).name;
+        let question = Question::Incident { step: name.clone(), partition };
+        let answers = self.job.ask_all(&question, || self.local_incident(step, partition));
         let unanswered = answers.iter().find_map(|answer| answer.as_ref().err().cloned());
         let latest = answers.into_iter().flatten().flatten().max_by_key(|(rank, _)| *rank);
         latest.map(|(_, file)| file).ok_or_else(|| {
@@ -47,13 +46,13 @@ impl Job {
         step: usize,
         partition: Option<u32>,
     ) -> Result<Option<((bool, i64), IncidentFile)>> {
-        let spec = &self.topology.pipeline.steps[step];
-        let paused: Vec<_> = self.tasks().into_iter().filter_map(|task| task.error).collect();
+        let spec = &self.job.topology.pipeline.steps[step];
+        let paused: Vec<_> = self.job.tasks().into_iter().filter_map(|task| task.error).collect();
         let mut incidents = Vec::new();
-        for mailbox in &self.mailboxes {
+        for mailbox in &self.job.mailboxes {
             let report = mailbox.report.lock();
             let own = report.incidents.iter().filter(|((of, at), _)| {
-                *of == step && partition.is_none_or(|wanted| wanted == *at)
+                *of == spec.id() && partition.is_none_or(|wanted| wanted == *at)
             });
             incidents.extend(own.map(|(_, incident)| incident.clone()));
         }
@@ -66,14 +65,14 @@ impl Job {
             .into_iter()
             .map(|(at, incident)| ((is_paused_on(&incident.fault), at), incident));
         let Some((rank, incident)) = ranked.max_by_key(|(rank, _)| *rank) else { return Ok(None) };
-        let metadata = self.control.metadata();
+        let metadata = self.job.control.metadata();
         let deploy =
             incident.fault.version.and_then(|number| metadata.history(spec).version(number));
         let build = &deploy.ok_or_else(|| Error::retry("the job is still starting"))?.build;
         let config = spec.variables.conceal(&build.config);
         let file = IncidentFile {
             format: IncidentFile::FORMAT,
-            pipeline: self.topology.pipeline.name.clone(),
+            pipeline: self.job.topology.pipeline.name.clone(),
             logic: build.name(),
             digest: build.digest().map(str::to_owned),
             setup: Setup::new(spec, config.json()),

@@ -1,11 +1,11 @@
 //! A job's dead letters.
 
+use super::Admin;
 use crate::control::{Control, Message, Replays};
+use crate::log::reading::{read_last, read_through};
 use crate::log::{At, Offsets, Partition};
-use crate::roster;
 use crate::topics::provision::open_control;
-use crate::topics::reading::{read_last, read_through};
-use crate::{Clock, Error, Job, Log, Result};
+use crate::{Clock, Error, Log, Result, roster};
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::Letter;
@@ -53,16 +53,25 @@ fn is_replayed(letter: &Letter, replays: &Replays, topic_id: &str) -> bool {
         && letter.task_partition().is_some()
 }
 
-impl Job {
+impl Admin<'_> {
     /// The topic's last few, each with whether its replay has been asked for.
     pub fn latest_letters(&self, mut take: impl FnMut(&Letter, bool)) -> Result<()> {
-        let (log, topic) = (&*self.parts.log, self.topology.pipeline.dead_letter_topic());
-        let Some(id) = topic_id(log, &topic, &self.replays())? else { return Ok(()) };
-        let (end, replays) = (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.replays());
-        read_last(log, &*self.parts.clock, &end, Some(LATEST_OFFSETS), LATEST_WAIT_MAX, |record| {
-            Letter::read(record).inspect(|letter| take(letter, is_replayed(letter, &replays, &id)));
-            Ok(())
-        })
+        let (log, topic) = (&*self.job.parts.log, self.job.topology.pipeline.dead_letter_topic());
+        let Some(id) = topic_id(log, &topic, &self.job.replays())? else { return Ok(()) };
+        let (end, replays) =
+            (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.job.replays());
+        read_last(
+            log,
+            &*self.job.parts.clock,
+            &end,
+            Some(LATEST_OFFSETS),
+            LATEST_WAIT_MAX,
+            |record| {
+                Letter::read(record)
+                    .inspect(|letter| take(letter, is_replayed(letter, &replays, &id)));
+                Ok(())
+            },
+        )
     }
 }
 

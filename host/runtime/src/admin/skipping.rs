@@ -1,23 +1,12 @@
 //! Gets a paused task past one record, and finds out what has become of that record.
 
-use crate::mailbox::SkipRequest;
-use crate::status::TaskStatus;
-use crate::{Error, Job, Question, Result};
+use super::Admin;
+use crate::job::mailbox::SkipRequest;
+use crate::report::TaskStatus;
+use crate::{Error, Question, Result, Skip};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, SkipOutcome};
-use wasmill_pipeline::OnError;
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Skip {
-    /// The source or step that the task is paused at.
-    pub name: String,
-    pub partition: u32,
-    /// Where these are given, the failure must have them.
-    pub offset: Option<i64>,
-    pub id: Option<String>,
-    pub policy: OnError,
-}
 
 /// A record that a task has been told to pass.
 #[derive(Serialize, Deserialize)]
@@ -37,17 +26,19 @@ pub struct Passed {
     pub next: Option<Fault>,
 }
 
-impl Job {
+impl Admin<'_> {
     pub fn skip(&self, skip: Skip) -> Result<Passing> {
-        let host = paused_at(&self.status().tasks, &skip)?.0.host.clone();
-        self.ask(vec![(host, Question::Skip(skip))]).remove(0)
+        let host = paused_at(&self.job.statuses().status().tasks, &skip)?.0.host.clone();
+        self.job
+            .ask(&[(host, skip)], |it| Question::Skip(it.clone()), |it| self.local_skip(it))
+            .remove(0)
     }
 
     pub(crate) fn local_skip(&self, skip: &Skip) -> Result<Passing> {
-        let tasks = self.tasks();
+        let tasks = self.job.tasks();
         let (task, fault) = paused_at(&tasks, skip)?;
         let Skip { partition, policy, .. } = *skip;
-        let mailbox = &self.mailboxes[task.worker];
+        let mailbox = &self.job.mailboxes[task.worker];
         mailbox.skip_requests.lock().push(SkipRequest { partition, fault: fault.clone(), policy });
         mailbox.send_command(|_| {});
         Ok(Passing { fault: fault.clone(), task: (task.stage.clone(), partition) })
@@ -55,7 +46,7 @@ impl Job {
 
     /// Nothing until the task has committed the record, or has paused again.
     pub fn passed(&self, passing: &Passing) -> Result<Option<Passed>> {
-        let (status, fault) = (self.status(), passing.fault.clone());
+        let (status, fault) = (self.job.statuses().status(), passing.fault.clone());
         let is_it =
             |task: &TaskStatus| (&task.stage, task.partition) == (&passing.task.0, passing.task.1);
         let Some(task) = status.tasks.into_iter().find(is_it) else { return Ok(None) };

@@ -7,8 +7,8 @@ mod spares;
 mod standbys;
 mod targets;
 
-use crate::control::{Assignment, ClusterMetadata, Role, Share, Subscription, TaskId};
-use crate::deploy::digest;
+use crate::control::{Assignment, ClusterMetadata, Role, Share, Subscription, TaskSlot};
+use crate::digest::digest;
 use crate::log::Member;
 use std::collections::BTreeMap;
 use wasmill_engine::Topology;
@@ -155,13 +155,13 @@ fn recall(
     shares: &[Share],
     subscriptions: &[Option<&Subscription>],
     previous: Option<&Assignment>,
-) -> BTreeMap<TaskId, Past> {
+) -> BTreeMap<TaskSlot, Past> {
     let tasks = stages
         .iter()
         .enumerate()
         .flat_map(|(stage, &count)| (0..count).map(move |partition| (stage, partition)));
     let mut pasts: BTreeMap<_, _> = tasks.map(|task| (task, Past::default())).collect();
-    let mut note = |tasks: &mut dyn Iterator<Item = &TaskId>, note: &dyn Fn(&mut Past)| {
+    let mut note = |tasks: &mut dyn Iterator<Item = &TaskSlot>, note: &dyn Fn(&mut Past)| {
         tasks.for_each(|task| pasts.get_mut(task).into_iter().for_each(note));
     };
     let index_of = |host: &str| {

@@ -1,14 +1,14 @@
 //! Places standbys. Those of one host's tasks go to many hosts, which share its work if it fails.
 
 use super::Past;
-use crate::control::TaskId;
+use crate::control::TaskSlot;
 use std::collections::BTreeMap;
 
 /// Up to `wanted` hosts for each task, other than its owner and its target, which `places` gives.
 pub(super) fn choose(
     wanted: usize,
     weights: &[usize],
-    pasts: &BTreeMap<TaskId, Past>,
+    pasts: &BTreeMap<TaskSlot, Past>,
     places: &[[usize; 2]],
 ) -> Vec<Vec<usize>> {
     let total: usize = weights.iter().sum();

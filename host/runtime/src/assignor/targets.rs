@@ -2,7 +2,7 @@
 
 use super::Past;
 use super::spares::Spares;
-use crate::control::TaskId;
+use crate::control::TaskSlot;
 use std::collections::BTreeMap;
 
 /// By stage and host: how many more tasks it may take.
@@ -23,7 +23,7 @@ const STRANGER_COST: i64 = 23;
 pub(super) fn choose(
     stages: &[u32],
     weights: &[usize],
-    pasts: &BTreeMap<TaskId, Past>,
+    pasts: &BTreeMap<TaskSlot, Past>,
     is_settled: bool,
 ) -> Vec<usize> {
     if let Some(kept) = pasts.values().map(|past| past.target.filter(|_| is_settled)).collect() {
@@ -31,7 +31,7 @@ pub(super) fn choose(
     }
     let mut room = shares(stages, weights, pasts);
     let preferred = claim(&mut room, pasts, |_, _, _| {});
-    let complete = |(&(stage, _), target): (&TaskId, Option<usize>)| {
+    let complete = |(&(stage, _), target): (&TaskSlot, Option<usize>)| {
         target.unwrap_or_else(|| {
             let host = (0..weights.len()).max_by_key(|&host| room[stage][host]).unwrap_or(0);
             room[stage][host] -= 1;
@@ -47,7 +47,7 @@ fn whole_shares(tasks: u32, weights: &[usize]) -> Vec<i64> {
 }
 
 /// Each host's whole share of each stage, and one more where that saves the most.
-fn shares(stages: &[u32], weights: &[usize], pasts: &BTreeMap<TaskId, Past>) -> Room {
+fn shares(stages: &[u32], weights: &[usize], pasts: &BTreeMap<TaskSlot, Past>) -> Room {
     let whole: Room = stages.iter().map(|&tasks| whole_shares(tasks, weights)).collect();
     let works: Vec<_> = weights.iter().map(|&weight| weight > 0).collect();
     let mut costs: Vec<Vec<_>> =
@@ -76,7 +76,7 @@ fn plus_one(room: &Room, gets_one: impl Fn(usize, usize) -> bool) -> Room {
 /// host and the cost of each claim that leaves no room.
 fn claim(
     room: &mut Room,
-    pasts: &BTreeMap<TaskId, Past>,
+    pasts: &BTreeMap<TaskSlot, Past>,
     mut filled: impl FnMut(usize, usize, i64),
 ) -> Vec<Option<usize>> {
     let mut targets = vec![None; pasts.len()];

@@ -3,7 +3,7 @@
 use super::messages::{Build, Deploy, Migration, Reason};
 use std::collections::{BTreeMap, BTreeSet};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct VersionHistory {
     /// A version's number is its place here, from 1.
     pub deploys: Vec<Deploy>,

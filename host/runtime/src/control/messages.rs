@@ -72,7 +72,7 @@ pub(crate) enum Message {
         names: Vec<String>,
         until: i64,
     },
-    Roster(crate::roster::Roster),
+    Roster(super::roster::Roster),
     /// Keyed by its host, since only the latest counts.
     #[serde(rename = "hello")]
     Subscription(Subscription),

@@ -3,9 +3,9 @@
 
 use super::history::VersionHistory;
 use super::messages::{Build, Entry, Message, Posting, Unreadable};
-use super::{Assignment, Share, Subscription, TaskId};
+use super::roster::Roster;
+use super::{Assignment, Share, Subscription, TaskSlot};
 use crate::log::{Generation, Offsets, Partition};
-use crate::roster::Roster;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Record;
@@ -18,7 +18,7 @@ const ORPHAN_MILLIS_MAX: i64 = 3_600_000;
 /// By [name](crate::admin::letters::replay_name): the offset before which dead letters are to be replayed.
 pub(crate) type Replays = BTreeMap<String, i64>;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ClusterMetadata {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
@@ -45,12 +45,14 @@ pub(crate) struct ClusterMetadata {
     subscriptions: BTreeMap<String, (i64, Subscription)>,
 }
 
+#[derive(Clone)]
 struct Chunk {
     deploy: String,
     at: i64,
-    bytes: Vec<u8>,
+    bytes: Arc<[u8]>,
 }
 
+#[derive(Clone)]
 struct PostedAssignment {
     key: String,
     assignment: Assignment,
@@ -76,7 +78,7 @@ impl ClusterMetadata {
         };
         match Entry::read(key, value)? {
             Entry::Chunk { deploy, bytes } => {
-                let (deploy, at, bytes) = (deploy.to_owned(), record.time, bytes.to_vec());
+                let (deploy, at, bytes) = (deploy.to_owned(), record.time, bytes.into());
                 self.chunks.insert(key.to_owned(), Chunk { deploy, at, bytes });
             }
             Entry::Message(Message::Job { .. }) => drop(self.job_id.get_or_insert(key.to_owned())),
@@ -177,7 +179,7 @@ impl ClusterMetadata {
 
     /// The tasks that have had the same owner in every assignment since the one that this member had
     /// in this generation. Nobody else can have committed for them.
-    pub fn unmoved_since(&self, generation: i32, member: &str) -> BTreeSet<TaskId> {
+    pub fn unmoved_since(&self, generation: i32, member: &str) -> BTreeSet<TaskSlot> {
         let posted = self.assignments.iter().filter(|posted| !posted.void);
         let is_first = |it: &Assignment| {
             it.generation == generation && it.shares.iter().any(|share| share.member == member)

@@ -4,16 +4,16 @@ mod history;
 mod messages;
 mod metadata;
 mod placement;
+pub(crate) mod roster;
 
 pub(crate) use history::VersionHistory;
 pub use messages::Reason;
 pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};
 pub(crate) use metadata::{ClusterMetadata, Replays, Verdict};
-pub(crate) use placement::{Assignment, Share, Subscription, TaskId};
+pub(crate) use placement::{Assignment, Share, Subscription, TaskSlot};
 pub use placement::{Contact, Role};
 
-use crate::log::{At, Fetch, Partition, Position, Positions, Reader};
-use crate::storage::truncation;
+use crate::log::{At, Fetch, Partition, Position, Positions, Reader, truncation};
 use crate::{Clock, Error, ErrorKind, Log, Result};
 use messages::Unreadable;
 use parking_lot::{Mutex, MutexGuard};
@@ -30,7 +30,7 @@ pub(crate) struct Control {
     clock: Arc<dyn Clock>,
     partition: Partition,
     follower: Mutex<Follower>,
-    metadata: Mutex<ClusterMetadata>,
+    metadata: Mutex<Arc<ClusterMetadata>>,
 }
 
 struct Follower {
@@ -60,9 +60,9 @@ impl Control {
         Ok(control)
     }
 
-    /// Let go of it before any call to the log.
-    pub fn metadata(&self) -> MutexGuard<'_, ClusterMetadata> {
-        self.metadata.lock()
+    /// A snapshot, which later messages leave as it is.
+    pub fn metadata(&self) -> Arc<ClusterMetadata> {
+        self.metadata.lock().clone()
     }
 
     /// Applies the messages that have arrived, unless another thread is doing so.
@@ -120,7 +120,8 @@ impl Control {
     }
 
     fn apply(&self, records: &Records) -> Result<()> {
-        let mut metadata = self.metadata();
+        let mut shared = self.metadata.lock();
+        let metadata = Arc::make_mut(&mut shared);
         records.iter().try_for_each(|record| {
             metadata.apply(&record).map_err(|why| {
                 let (topic, offset) = (&self.partition.topic, record.offset);

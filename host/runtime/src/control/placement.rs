@@ -4,8 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
 
-/// Stage and partition.
-pub(crate) type TaskId = (usize, u32);
+/// A task as control messages name it: its stage's position in their topology, and its partition.
+pub(crate) type TaskSlot = (usize, u32);
 
 /// What an assignor needs to know of a host. It is posted before the host joins, and when it changes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,9 +19,9 @@ pub(crate) struct Subscription {
     pub standbys: usize,
     pub is_leaving: bool,
     /// The tasks that it runs, or whose changelogs it has caught up on and follows.
-    pub warm: BTreeSet<TaskId>,
+    pub warm: BTreeSet<TaskSlot>,
     /// The others of which it has some state.
-    pub cold: BTreeSet<TaskId>,
+    pub cold: BTreeSet<TaskSlot>,
 }
 
 /// How other hosts reach a host.
@@ -46,10 +46,10 @@ pub(crate) struct Share {
     pub host: String,
     pub role: Role,
     pub workers: usize,
-    pub tasks: Vec<TaskId>,
-    pub standbys: Vec<TaskId>,
+    pub tasks: Vec<TaskSlot>,
+    pub standbys: Vec<TaskSlot>,
     /// Tasks that will move here once it has caught up on them.
-    pub warming: Vec<TaskId>,
+    pub warming: Vec<TaskSlot>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -66,11 +66,11 @@ pub enum Role {
 
 impl Share {
     /// The tasks whose changelogs it follows.
-    pub fn followed(&self) -> impl Iterator<Item = TaskId> {
+    pub fn followed(&self) -> impl Iterator<Item = TaskSlot> {
         self.standbys.iter().chain(&self.warming).copied()
     }
 
-    pub fn held(&self) -> impl Iterator<Item = TaskId> {
+    pub fn held(&self) -> impl Iterator<Item = TaskSlot> {
         self.tasks.iter().copied().chain(self.followed())
     }
 }

@@ -2,7 +2,7 @@
 
 use super::maintenance;
 use crate::control::Message;
-use crate::service::Work;
+use crate::job::service::Work;
 use crate::{Job, Result, assignor};
 use std::time::Duration;
 
@@ -24,7 +24,6 @@ impl Work for Assigning {
         let metadata = job.control.metadata();
         let assignment = assignor::make(generation, members, &metadata);
         maintenance::note_departures(job, metadata.last_assignment(), &assignment);
-        drop(metadata);
         let outcome = job.control.post(&[Message::Assignment(assignment).posting(&job.new_id())]);
         // One try is all: if that has not landed, the members ask for another generation.
         job.to_assign.lock().take_if(|wanted| *wanted == generation);

@@ -27,7 +27,7 @@ impl Cleanup {
             return Ok(false);
         };
         self.at = now + INTERVAL_MIN.max(cluster.keeps_unused / 10);
-        let held = placement.share.held().flat_map(|task| job.store_partitions(task));
+        let held = placement.share.held().flat_map(|task| job.store_partitions(job.id_of(task)));
         let used: BTreeSet<_> = held
             .chain(job.global_partitions())
             .map(|store_partition| store_partition.bounds().start)

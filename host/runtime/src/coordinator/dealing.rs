@@ -1,6 +1,6 @@
 //! Shares a host's tasks among its workers.
 
-use crate::control::TaskId;
+use crate::report::TaskId;
 use std::collections::{BTreeMap, BTreeSet};
 
 /// By worker. A task stays where it was `before`, unless that worker would have more than its part of

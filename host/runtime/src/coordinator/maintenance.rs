@@ -1,8 +1,8 @@
 //! What a host does on the log now and then, for no task in particular.
 
 use crate::control::Assignment;
+use crate::job::service::Work;
 use crate::log::{At, Offsets, Partition};
-use crate::service::Work;
 use crate::{Error, Job, Result};
 use std::time::Duration;
 use wasmill_pipeline::TopicRole;

@@ -23,28 +23,27 @@ mod dealing;
 mod maintenance;
 mod presence;
 mod reporter;
-mod standbys;
 
-use crate::control::{Role, Share, TaskId, Verdict};
-use crate::deploy::{Version, Versions};
+use crate::control::{Role, Share, Verdict};
 use crate::homes::{Floors, ReadAhead};
 use crate::job::Placement;
+use crate::job::mailbox::{Action, Command, WorkerAssignment};
+use crate::job::service::Waiting;
+use crate::job::versions::Version;
 use crate::log::{Generation, GroupEvent, Membership};
-use crate::mailbox::{Action, Command, WorkerAssignment};
-use crate::service::Waiting;
-use crate::storage::globals::Globals;
-use crate::storage::updater::StateUpdater;
+use crate::report::TaskId;
+use crate::restore::{Globals, Standbys, StateUpdater};
 use crate::{Activity, Job, Result, Service};
 use assigning::Assigning;
 use cleanup::Cleanup;
 use maintenance::{Fencing, Maintenance};
 use presence::{Presence, Wish};
 use reporter::Reporter;
-use standbys::Standbys;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
+use wasmill_pipeline::StepId;
 
 const ASSIGNMENT_WAIT_MAX: Duration = Duration::from_secs(5);
 const HASTY_WAIT: Duration = Duration::from_millis(2);
@@ -54,7 +53,7 @@ pub struct Host {
     membership: Option<Box<dyn Membership>>,
     phase: Phase,
     /// What the workers have been given.
-    versions: Vec<Arc<Version>>,
+    versions: BTreeMap<StepId, Arc<Version>>,
     presence: Presence,
     cleanup: Cleanup,
     waiting: Waiting,
@@ -91,7 +90,7 @@ impl Drop for Host {
 
 impl Host {
     pub fn join(job: Arc<Job>) -> Result<(Host, Vec<Service>)> {
-        job.refuse_unfinished_import()?;
+        job.admin().refuse_unfinished_import()?;
         let globals = Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it));
         let others = [
             Service::new(&job, "planning", Assigning),
@@ -108,14 +107,14 @@ impl Host {
         let mut host = Host {
             membership: None,
             phase: Phase::Joining,
-            versions: Vec::new(),
+            versions: BTreeMap::new(),
             presence: Presence::new(&job)?,
             cleanup: Cleanup::default(),
             waiting: Waiting::new("membership"),
             hands: vec![BTreeSet::new(); job.workers()],
             job: job.clone(),
         };
-        (0..job.versions.len()).try_for_each(|step| job.follow_history(step).map(drop))?;
+        job.steps().try_for_each(|step| job.deploys().follow_history(step).map(drop))?;
         host.pass_on_versions();
         host.presence.update(&job);
         reporter::post_subscription(&job)?;
@@ -229,13 +228,15 @@ impl Host {
     }
 
     fn pass_on_versions(&mut self) {
-        let versions: Vec<_> = self.job.versions.iter().filter_map(Versions::current).collect();
-        if !versions.iter().map(Arc::as_ptr).eq(self.versions.iter().map(Arc::as_ptr)) {
+        let versions = self.job.current_versions();
+        if !versions.values().map(Arc::as_ptr).eq(self.versions.values().map(Arc::as_ptr)) {
             for mailbox in &self.job.mailboxes {
                 mailbox.send_command(|command| command.versions = versions.clone());
             }
-            let pairs = self.versions.iter().zip(&versions).zip(&self.job.topology.pipeline.steps);
-            for ((old, new), step) in pairs.filter(|((old, new), _)| old.number != new.number) {
+            let pairs = self.job.topology.pipeline.steps.iter().filter_map(|step| {
+                Some((self.versions.get(&step.id())?, versions.get(&step.id())?, step))
+            });
+            for (old, new, step) in pairs.filter(|(old, new, _)| old.number != new.number) {
                 tracing::info!(
                     step = step.name,
                     version = new.number,
@@ -269,18 +270,20 @@ impl Host {
                 let (generation, share) = (generation.clone(), share.clone());
                 let is_ready = !matches!(share.role, Role::Working | Role::Leaving)
                     || job.is_in_roster(&metadata);
-                let unmoved = job
-                    .placement()
-                    .map(|last| metadata.unmoved_since(last.generation, &last.share.member));
-                drop(metadata);
+                // Tasks of another topology are none of this host's.
+                let last = job.placement().filter(|_| share.role != Role::Waiting);
+                let last = last.filter(|last| last.share.role != Role::Waiting);
+                let unmoved = last
+                    .iter()
+                    .flat_map(|it| metadata.unmoved_since(it.generation, &it.share.member));
+                let unmoved: BTreeSet<_> = unmoved.map(|slot| job.id_of(slot)).collect();
                 *job.to_enter.lock() = (!is_ready).then_some(generation.number);
                 if is_ready {
-                    self.release(generation, share, unmoved.unwrap_or_default().into());
+                    self.release(generation, share, unmoved.into());
                 }
             }
             Verdict::Unassigned if job.parts.clock.elapsed() - *since < ASSIGNMENT_WAIT_MAX => {}
             _ => {
-                drop(metadata);
                 *job.to_enter.lock() = None;
                 self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
                 self.phase = Phase::Joining;
@@ -296,7 +299,10 @@ impl Host {
                 "more hosts run this pipeline with another guarantee, sources, steps or sinks; this one waits until most have its file"
             );
         }
-        let hands = dealing::deal(&share.tasks, &self.hands);
+        let hands = dealing::deal(
+            &Vec::from_iter(share.tasks.iter().map(|&it| self.job.id_of(it))),
+            &self.hands,
+        );
         let kept = self.hands.iter().zip(&hands).map(|(old, new)| &(old & new) & &*unmoved);
         self.send_hands(&generation, kept.collect(), &unmoved);
         self.phase = Phase::Releasing { generation, share, hands, unmoved };
@@ -305,7 +311,12 @@ impl Host {
     fn give_out(&mut self) {
         let phase = std::mem::replace(&mut self.phase, Phase::Working { has_asked: false });
         let Phase::Releasing { generation, share, hands, unmoved } = phase else { return };
-        let followed: Arc<[_]> = share.followed().collect::<BTreeSet<_>>().into_iter().collect();
+        let followed: Arc<[_]> = share
+            .followed()
+            .map(|it| self.job.id_of(it))
+            .collect::<BTreeSet<_>>()
+            .into_iter()
+            .collect();
         let before = self.job.placement().map(|it| it.followed.clone());
         let followed = before.filter(|before| *before == followed).unwrap_or(followed);
         self.place(Some(Placement { generation: generation.number, share, followed }));

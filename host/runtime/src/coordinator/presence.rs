@@ -1,8 +1,8 @@
 //! Keeps a host's subscription true, and says when that calls for a new assignment.
 
-use crate::control::{Assignment, Role, Share, Subscription, TaskId};
-use crate::mailbox::Mailbox;
-use crate::status::Phase;
+use crate::control::{Assignment, Role, Share, Subscription, TaskSlot};
+use crate::job::mailbox::Mailbox;
+use crate::report::Phase;
 use crate::{Job, Result, assignor};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::Ordering;
@@ -19,7 +19,7 @@ const POST_INTERVAL: Duration = Duration::from_secs(5);
 pub(super) struct Presence {
     subscription: Subscription,
     /// When each task was last found to be warm.
-    warm_at: BTreeMap<TaskId, Duration>,
+    warm_at: BTreeMap<TaskSlot, Duration>,
     look_at: Duration,
     post_at: Duration,
 }
@@ -58,8 +58,9 @@ impl Presence {
         self.subscription.cold.clear();
         for (stage, &partitions) in self.subscription.stages.iter().enumerate() {
             for task in (0..partitions).map(|partition| (stage, partition)) {
-                for store_partition in
-                    job.store_partitions(task).filter(|_| !self.subscription.warm.contains(&task))
+                for store_partition in job
+                    .store_partitions(job.id_of(task))
+                    .filter(|_| !self.subscription.warm.contains(&task))
                 {
                     self.subscription.cold.extend(store_partition.checkpoint()?.map(|_| task));
                 }
@@ -125,12 +126,13 @@ impl Presence {
         let is_recent =
             |complete_at: Duration| now.saturating_sub(complete_at) <= WARM_STALENESS_MAX;
         let can_start_tasks = job.has_globals.load(Ordering::Acquire)
-            && (0..job.versions.len()).all(|step| job.has_loaded_latest(step));
-        for (task, complete_at) in job.copies.lock().iter() {
+            && job.steps().all(|step| job.deploys().has_loaded_latest(step));
+        for (&task, complete_at) in job.copies.lock().iter() {
+            let task = job.slot_of(task);
             if !can_start_tasks {
-                self.warm_at.remove(task);
+                self.warm_at.remove(&task);
             } else if complete_at.is_some_and(is_recent) {
-                warm.push(*task);
+                warm.push(task);
             }
         }
         let held: BTreeSet<_> = share.held().collect();
@@ -165,14 +167,12 @@ fn tasks_in<'a>(
     job: &Job,
     mailboxes: impl Iterator<Item = &'a Mailbox>,
     phases: &[Phase],
-) -> Vec<TaskId> {
-    let (stages, mut found) = (&job.topology.plan.stages, Vec::new());
+) -> Vec<TaskSlot> {
+    let mut found = Vec::new();
     for mailbox in mailboxes {
         let report = mailbox.report.lock();
         let tasks = report.tasks.iter().filter(|task| phases.contains(&task.phase));
-        found.extend(tasks.filter_map(|task| {
-            Some((stages.iter().position(|stage| stage.name == task.stage)?, task.partition))
-        }));
+        found.extend(tasks.map(|task| job.slot_of(task.id)));
     }
     found
 }

@@ -1,8 +1,8 @@
 //! Posts what a host has to tell the others, and keeps its reader of their posts alive.
 
 use crate::control::Message;
-use crate::deploy::{VersionMaintenance, Versions};
-use crate::service::Work;
+use crate::deploy::VersionMaintenance;
+use crate::job::service::Work;
 use crate::{Job, Result};
 use std::time::Duration;
 
@@ -16,8 +16,7 @@ impl Work for Reporter {
         job.control.mend()?;
         job.follow_homes()?;
         post_subscription(job)?;
-        let versions: Vec<_> = job.versions.iter().filter_map(Versions::current).collect();
-        self.maintenance.carry_out(job, &versions).map(|()| false)
+        self.maintenance.carry_out(job).map(|()| false)
     }
 }
 

@@ -1,5 +1,5 @@
-use super::digest;
 use crate::control::{Build, LogicRef};
+use crate::digest::digest;
 use serde_json::Value;
 use std::sync::Arc;
 use wasmill_engine::{LoadError, Loader, Program, Setup, builtin};

@@ -1,8 +1,8 @@
 //! The changes that can be made to a step. Each is checked against the metadata, and posted with its parent.
 
-use super::{Candidate, Code, succession};
+use super::{Candidate, Code, Deploys, succession};
 use crate::control::{self, Build, Deploy, LogicRef, Message, Reason};
-use crate::{Error, Job, Result};
+use crate::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
@@ -44,30 +44,30 @@ struct Change<'a> {
     manner: Manner,
 }
 
-impl Job {
+impl Deploys<'_> {
     fn step_name(&self, step: usize) -> &str {
-        &self.topology.pipeline.steps[step].name
+        &self.job.topology.pipeline.steps[step].name
     }
 
     /// The step's current version, by all that has been posted.
     fn latest(&self, step: usize) -> Result<(u32, Option<Deploy>)> {
-        self.control.catch_up()?;
-        let metadata = self.control.metadata();
-        let history = metadata.history(self.step(step));
+        self.job.control.catch_up()?;
+        let metadata = self.job.control.metadata();
+        let history = metadata.history(self.job.step(step));
         Ok((history.number(), history.current().cloned()))
     }
 
     /// Offers a step the pipeline file's logic. It is taken if the step has no history, or with
     /// `apply`. Otherwise a restart would undo a swap, so this only warns of a difference.
     pub fn adopt(&self, step: usize, mut candidate: Candidate, apply: bool) -> Result<()> {
-        let spec = &self.topology.pipeline.steps[step];
+        let spec = &self.job.topology.pipeline.steps[step];
         // A built-in spells keys as the stored state has them, which the file does not say.
         if let Code::Builtin(name) = &candidate.code {
             let (code, config) = (Code::Builtin(name.clone()), candidate.build.config.clone());
-            candidate = Candidate::load(code, config, spec, &*self.parts.loader)
+            candidate = Candidate::load(code, config, spec, &*self.job.parts.loader)
                 .map_err(|error| Error::refused(error.to_string()))?;
         }
-        self.versions[step].remember(&candidate.build, &candidate.program);
+        self.job.versions(step).remember(&candidate.build, &candidate.program);
         let (number, current) = self.latest(step)?;
         let Some(current) = current else {
             // Should another host's first version land before this one, that one runs.
@@ -98,9 +98,13 @@ impl Job {
         let current = current.ok_or_else(|| Error::retry("the job is still starting"))?;
         let code = code.map_or_else(|| self.code_of(&current.build), Ok)?;
         let config = config.unwrap_or_else(|| current.build.config.clone());
-        let candidate =
-            Candidate::load(code, config, &self.topology.pipeline.steps[step], &*self.parts.loader)
-                .map_err(|error| Error::refused(error.to_string()))?;
+        let candidate = Candidate::load(
+            code,
+            config,
+            &self.job.topology.pipeline.steps[step],
+            &*self.job.parts.loader,
+        )
+        .map_err(|error| Error::refused(error.to_string()))?;
         self.deploy_over(step, number, &current, &candidate, manner)
     }
 
@@ -120,10 +124,10 @@ impl Job {
                 changed: false,
             });
         }
-        self.versions[step].remember(&candidate.build, &candidate.program);
+        self.job.versions(step).remember(&candidate.build, &candidate.program);
         let outcome = self.make(Change::to(step, number, candidate, manner));
         if outcome.is_err() {
-            self.versions[step].forget(&candidate.build);
+            self.job.versions(step).forget(&candidate.build);
         }
         outcome
     }
@@ -162,8 +166,8 @@ impl Job {
     }
 
     fn back(&self, step: usize, reason: impl FnOnce(u32) -> Reason) -> Result<Change<'static>> {
-        let (name, metadata) = (self.step_name(step), self.control.metadata());
-        let history = metadata.history(self.step(step));
+        let (name, metadata) = (self.step_name(step), self.job.control.metadata());
+        let history = metadata.history(self.job.step(step));
         let (to, previous) = history.previous().ok_or_else(|| {
             Error::refused(format!("step `{name}` has no earlier version left to go back to; deploy the plugin that you want"))
         })?;
@@ -178,9 +182,9 @@ impl Job {
     }
 
     fn shadow_of(&self, step: usize) -> Result<(u32, Deploy)> {
-        self.control.catch_up()?;
-        let (name, metadata) = (self.step_name(step), self.control.metadata());
-        let history = metadata.history(self.step(step));
+        self.job.control.catch_up()?;
+        let (name, metadata) = (self.step_name(step), self.job.control.metadata());
+        let history = metadata.history(self.job.step(step));
         let missing = || {
             Error::refused(format!(
                 "step `{name}` has no shadow; start one with `wasmill deploy --shadow`"
@@ -202,9 +206,10 @@ impl Job {
 
     pub fn discard(&self, step: usize) -> Result<Deployed> {
         let (version, Deploy { id, step: stored, op, build, .. }) = self.shadow_of(step)?;
-        self.control
-            .post(&[Message::Discard { step: stored, op, shadow: id }.posting(&self.new_id())])?;
-        self.control.tidy(|| self.new_id())?;
+        self.job.control.post(&[
+            Message::Discard { step: stored, op, shadow: id }.posting(&self.job.new_id())
+        ])?;
+        self.job.control.tidy(|| self.job.new_id())?;
         self.follow_history(step)?;
         Ok(Deployed {
             step: self.step_name(step).to_owned(),
@@ -215,7 +220,7 @@ impl Job {
     }
 
     fn make(&self, change: Change) -> Result<Deployed> {
-        self.refuse_if_waiting()?;
+        self.job.refuse_if_waiting()?;
         let (step, logic) = (change.step, change.build.name());
         let version = self.post(change)?.ok_or_else(|| {
             Error::refused(
@@ -244,14 +249,13 @@ impl Job {
         postings.push(
             if is_shadow { Message::Shadow(deploy) } else { Message::Deploy(deploy) }.posting(&id),
         );
-        self.control.post(&postings)?;
-        let metadata = self.control.metadata();
+        self.job.control.post(&postings)?;
+        let metadata = self.job.control.metadata();
         let (history, number) =
-            (metadata.history(self.step(step)), change.parent + u32::from(!is_shadow));
+            (metadata.history(self.job.step(step)), change.parent + u32::from(!is_shadow));
         let landed = if is_shadow { history.shadow.as_ref() } else { history.version(number) };
         let has_landed = landed.is_some_and(|landed| landed.id == id);
-        drop(metadata);
-        if let Err(error) = self.control.tidy(|| self.new_id()) {
+        if let Err(error) = self.job.control.tidy(|| self.job.new_id()) {
             tracing::warn!("cannot delete old components yet: {error}");
         }
         Ok(has_landed.then_some(number))
@@ -259,9 +263,12 @@ impl Job {
 
     /// The message, and the logic whose state it takes over. Nothing if the step has moved on.
     fn draft(&self, change: &Change) -> Result<Option<(Deploy, Option<Build>)>> {
-        let (spec, id, at) =
-            (&self.topology.pipeline.steps[change.step], self.new_id(), self.parts.clock.wall());
-        let metadata = self.control.metadata();
+        let (spec, id, at) = (
+            &self.job.topology.pipeline.steps[change.step],
+            self.job.new_id(),
+            self.job.parts.clock.wall(),
+        );
+        let metadata = self.job.control.metadata();
         let history = metadata.history(spec);
         if history.number() != change.parent {
             return Ok(None);
@@ -307,18 +314,18 @@ impl Job {
 
     /// Reads a sample of this host's state as the new version would.
     fn try_out(&self, step: usize, deploy: &Deploy, parent: Option<Build>) -> Result<()> {
-        let plan = &self.topology.plan;
+        let plan = &self.job.topology.plan;
         let mut running = self.load_version(step, 0, deploy.clone(), parent)?.start_aside();
         let Some(store) = plan.locate(step).and_then(|(_, node)| node.store) else {
             return Ok(());
         };
-        self.store_write_behind()?;
+        self.job.store_write_behind()?;
         let partitions = plan.store_partitions(store);
         let limit = (TRIAL_VALUES / partitions as usize).max(TRIAL_VALUES_PER_PARTITION_MIN);
         let outcome = (0..partitions).try_for_each(|partition| {
             try_on_state(
-                &self.store_partition(store, partition),
-                &self.schema_of(store),
+                &self.job.store_partition(store, partition),
+                &self.job.schema_of(store),
                 &mut running,
                 limit,
             )

@@ -16,7 +16,7 @@ pub struct DeployFollower {
 
 impl DeployFollower {
     pub fn new(job: Arc<Job>) -> DeployFollower {
-        DeployFollower { failures: vec![None; job.versions.len()], job }
+        DeployFollower { failures: vec![None; job.steps().len()], job }
     }
 
     pub fn step(&mut self) -> Activity {
@@ -31,8 +31,11 @@ impl DeployFollower {
             {
                 continue;
             }
-            if let Some(error) =
-                job.follow_history(step).err().filter(|error| error.kind != ErrorKind::Retry)
+            if let Some(error) = job
+                .deploys()
+                .follow_history(step)
+                .err()
+                .filter(|error| error.kind != ErrorKind::Retry)
             {
                 tracing::error!("{error}. This host's tasks keep their version until it loads");
                 *failure = Some((number, job.parts.clock.elapsed() + RETRY_DELAY));

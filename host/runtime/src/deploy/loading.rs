@@ -1,103 +1,21 @@
 //! Compiles what the metadata names, off the workers' threads, and keeps what a rollback will need.
 
-use super::shadow::Shadow;
-use super::{Candidate, Code, digest, succession};
-use crate::control::{Build, Deploy, LogicRef, VersionHistory};
-use crate::{Error, Job, Result};
-use parking_lot::Mutex;
+use super::{Candidate, Code, Deploys, succession};
+use crate::control::{Build, Deploy, LogicRef};
+use crate::digest::digest;
+use crate::job::shadow::Shadow;
+use crate::job::versions::{Loaded, Version};
+use crate::{Error, Result};
 use std::sync::Arc;
-use wasmill_engine::{Probation, Program, Running};
+use wasmill_engine::Program;
 
-/// One step's.
-#[derive(Default)]
-pub(crate) struct Versions {
-    /// The newest that has been loaded.
-    current: Mutex<Option<Arc<Version>>>,
-    programs: Mutex<Vec<(Build, Arc<dyn Program>)>>,
-    /// Held while a version loads, so that it is compiled once.
-    loading: Mutex<()>,
-}
-
-impl Versions {
-    pub fn current(&self) -> Option<Arc<Version>> {
-        self.current.lock().clone()
-    }
-
-    pub(super) fn remember(&self, build: &Build, program: &Arc<dyn Program>) {
-        self.forget(build);
-        self.programs.lock().push((build.clone(), program.clone()));
-    }
-
-    pub(super) fn forget(&self, build: &Build) {
-        self.programs.lock().retain(|(known, _)| !known.is_same_as(build));
-    }
-}
-
-/// Logic, with what it needs to read the other layout.
-#[derive(Clone)]
-pub(super) struct Loaded {
-    program: Arc<dyn Program>,
-    other: Option<(u32, Arc<dyn Program>)>,
-}
-
-impl Loaded {
-    pub fn start(&self, number: u32, logs: bool) -> Running {
-        let mut running = Running::new(number, &*self.program, logs);
-        if let Some((other, migrator)) = &self.other {
-            running.migrate_from(*other, &**migrator);
-        }
-        running
-    }
-}
-
-pub(crate) struct Version {
-    pub number: u32,
-    pub deploy: Deploy,
-    pub shadow: Option<Arc<Shadow>>,
-    pub(super) own: Loaded,
-    /// For a probation.
-    parent: Option<Loaded>,
-    needs_sweep: bool,
-}
-
-impl Version {
-    fn is_latest_of(&self, history: &VersionHistory) -> bool {
-        let shadow = self.shadow.as_ref().map(|shadow| &shadow.deploy.id);
-        self.number == history.number()
-            && shadow == history.shadow.as_ref().map(|shadow| &shadow.id)
-    }
-
-    /// For a worker.
-    pub fn start(&self) -> Running {
-        let mut running = self.start_aside();
-        running.tap = self.shadow.clone().map(|shadow| shadow as _);
-        running.sweeps_since = self
-            .deploy
-            .migration
-            .as_ref()
-            .filter(|_| self.needs_sweep)
-            .map(|migration| migration.since);
-        running
-    }
-
-    /// For reading state outside a task.
-    pub fn start_aside(&self) -> Running {
-        let mut running = self.own.start(self.number, true);
-        running.probation =
-            (self.deploy.probation_until.zip(self.parent.as_ref())).map(|(until, parent)| {
-                Probation { until, parent: parent.start(self.number, false).into() }
-            });
-        running
-    }
-}
-
-impl Job {
+impl Deploys<'_> {
     pub(super) fn code_of(&self, build: &Build) -> Result<Code> {
         let (name, expected, upload) = match &build.logic {
             LogicRef::Builtin(name) => return Ok(Code::Builtin(name.clone())),
             LogicRef::Component { name, digest, upload } => (name.clone(), digest, upload),
         };
-        let bytes = self.control.metadata().component(upload);
+        let bytes = self.job.control.metadata().component(upload);
         if digest(&bytes) != *expected {
             return Err(Error::damaged(format!("the control topic does not hold all of `{name}`")));
         }
@@ -105,18 +23,20 @@ impl Job {
     }
 
     fn program(&self, step: usize, build: &Build) -> Result<Arc<dyn Program>> {
-        let versions = &self.versions[step];
+        let versions = self.job.versions(step);
         if let Some((_, program)) =
             versions.programs.lock().iter().find(|(known, _)| known.is_same_as(build))
         {
             return Ok(program.clone());
         }
-        let spec = &self.topology.pipeline.steps[step];
-        let Candidate { program, .. } =
-            Candidate::load(self.code_of(build)?, build.config.clone(), spec, &*self.parts.loader)
-                .map_err(|error| {
-                    Error::refused(format!("{} does not load: {error}", build.name()))
-                })?;
+        let spec = &self.job.topology.pipeline.steps[step];
+        let Candidate { program, .. } = Candidate::load(
+            self.code_of(build)?,
+            build.config.clone(),
+            spec,
+            &*self.job.parts.loader,
+        )
+        .map_err(|error| Error::refused(format!("{} does not load: {error}", build.name())))?;
         let (own, stored) = (program.manifest().state_version, build.manifest.state_version);
         if build.config.is_template() && own != stored {
             return Err(Error::refused(format!(
@@ -151,7 +71,7 @@ impl Job {
         deploy: Deploy,
         parent: Option<Build>,
     ) -> Result<Version> {
-        let parent = parent.filter(|_| deploy.probation_until > Some(self.parts.clock.wall()));
+        let parent = parent.filter(|_| deploy.probation_until > Some(self.job.parts.clock.wall()));
         let parent =
             parent.map(|parent| self.load(step, &parent, succession::way_back(&deploy, &parent)?));
         let (own, parent) = (self.load_own(step, &deploy)?, parent.transpose()?);
@@ -159,17 +79,18 @@ impl Job {
     }
 
     pub(crate) fn has_loaded_latest(&self, step: usize) -> bool {
-        self.versions[step].current().is_some_and(|known| {
-            known.is_latest_of(self.control.metadata().history(self.step(step)))
+        self.job.versions(step).current().is_some_and(|known| {
+            known.is_latest_of(self.job.control.metadata().history(self.job.step(step)))
         })
     }
 
     /// The step's current version, compiled now if it is new to this host.
     pub(crate) fn follow_history(&self, step: usize) -> Result<Arc<Version>> {
-        let (name, versions) = (&self.topology.pipeline.steps[step].name, &self.versions[step]);
+        let (name, versions) =
+            (&self.job.topology.pipeline.steps[step].name, self.job.versions(step));
         let _loading = versions.loading.lock();
-        let metadata = self.control.metadata();
-        let history = metadata.history(self.step(step));
+        let metadata = self.job.control.metadata();
+        let history = metadata.history(self.job.step(step));
         let number = history.number();
         if let Some(known) = versions.current().filter(|known| known.is_latest_of(history)) {
             return Ok(known);
@@ -183,15 +104,14 @@ impl Job {
             history.previous().map(|(_, it)| it.build.clone()),
         );
         let shadow = (history.shadow.clone())
-            .map(|shadow| Arc::new(Shadow::new(shadow, &self.step(step).variables)));
+            .map(|shadow| Arc::new(Shadow::new(shadow, &self.job.step(step).variables)));
         versions
             .programs
             .lock()
             .retain(|(known, _)| history.kept().any(|kept| kept.is_same_as(known)));
-        drop(metadata);
         let version = self.load_version(step, number, deploy, parent).map_err(|error| {
             // Its component may have been deleted for a newer version's sake.
-            if self.control.metadata().history(self.step(step)).number() != number {
+            if self.job.control.metadata().history(self.job.step(step)).number() != number {
                 return Error::retry(format!("step `{name}` has changed again"));
             }
             Error::refused(format!(

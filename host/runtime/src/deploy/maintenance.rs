@@ -1,10 +1,11 @@
 //! What a host posts for its tasks: a sweep that they have finished, and a probation that has failed.
 
-use super::Version;
-use crate::control::Message;
+use super::Deploys;
+use crate::control::{Deploy, Message};
+use crate::job::versions::Version;
+use crate::report::SweepStatus;
 use crate::{ErrorKind, Job, Result};
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 #[derive(Default)]
 pub(crate) struct VersionMaintenance {
@@ -13,8 +14,9 @@ pub(crate) struct VersionMaintenance {
 }
 
 impl VersionMaintenance {
-    pub fn carry_out(&mut self, job: &Job, versions: &[Arc<Version>]) -> Result<()> {
-        for (step, version) in versions.iter().enumerate() {
+    pub fn carry_out(&mut self, job: &Job) -> Result<()> {
+        for step in job.steps() {
+            let Some(version) = &job.versions(step).current() else { continue };
             if version.deploy.probation_until.is_some() {
                 self.watch_probation(job, step, version)?;
             }
@@ -31,7 +33,7 @@ impl VersionMaintenance {
         });
         match fault
             .filter(|_| !self.failed_fallbacks.contains(&(step, version.number)))
-            .map(|fault| job.fall_back(step, &fault))
+            .map(|fault| job.deploys().fall_back(step, &fault))
         {
             Some(Err(error)) if !matches!(error.kind, ErrorKind::Retry | ErrorKind::Restart) => {
                 tracing::error!(
@@ -47,7 +49,7 @@ impl VersionMaintenance {
 }
 
 fn report_sweep(job: &Job, step: usize, version: &Version) -> Result<()> {
-    let Some((sweep, swept)) = job.sweep_of(step, &version.deploy) else { return Ok(()) };
+    let Some((sweep, swept)) = job.deploys().sweep_of(step, &version.deploy) else { return Ok(()) };
     let is_new = |partition: &u32| !swept.contains(partition);
     let partitions: Vec<_> = sweep.done_here.into_iter().filter(is_new).collect();
     if partitions.is_empty() {
@@ -61,4 +63,35 @@ fn report_sweep(job: &Job, step: usize, version: &Version) -> Result<()> {
         of: sweep.partitions,
     };
     job.control.post(&[message.posting(&job.new_id())])
+}
+
+impl Deploys<'_> {
+    /// The deploy's sweep if it is unfinished, and the partitions that the metadata knows to be done.
+    pub(crate) fn sweep_of(
+        &self,
+        step: usize,
+        deploy: &Deploy,
+    ) -> Option<(SweepStatus, BTreeSet<u32>)> {
+        let metadata = self.job.control.metadata();
+        let history = metadata.history(self.job.step(step));
+        let migration = history.pending(deploy)?;
+        let swept = history.swept_partitions(migration.since);
+        let (plan, tasks) = (&self.job.topology.plan, self.job.tasks());
+        let own = tasks.iter().filter_map(|task| Some((task.partition, task.sweeps.get(&step)?)));
+        let own = own.filter(|(_, sweep)| sweep.since == migration.since);
+        let status = SweepStatus {
+            from: migration.other,
+            to: deploy.build.manifest.state_version,
+            partitions: plan.store_partitions(plan.locate(step)?.1.store?),
+            partitions_done: swept.len() as u32,
+            migrated: own.clone().map(|(_, sweep)| sweep.migrated).sum(),
+            failure: own.clone().find_map(|(_, sweep)| sweep.failure.clone()),
+            since: migration.since,
+            done_here: own
+                .filter(|(_, sweep)| sweep.is_done())
+                .map(|(partition, _)| partition)
+                .collect(),
+        };
+        Some((status, swept))
+    }
 }

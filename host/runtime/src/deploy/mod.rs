@@ -13,12 +13,18 @@ pub use candidate::{COMPONENT_BYTES_MAX, Candidate, Code};
 pub use changes::{Deployed, Manner};
 pub use follower::DeployFollower;
 pub use history::{History, Takeover, VersionStatus};
-pub(crate) use loading::{Version, Versions};
 pub(crate) use maintenance::VersionMaintenance;
-pub use shadow::{Difference, ShadowRunner, ShadowStatus};
+pub use shadow::ShadowRunner;
 
-use sha2::{Digest, Sha256};
+use crate::Job;
 
-pub(crate) fn digest(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
+/// Changes a step's logic, and loads what any host has deployed.
+pub struct Deploys<'a> {
+    job: &'a Job,
+}
+
+impl Job {
+    pub fn deploys(&self) -> Deploys<'_> {
+        Deploys { job: self }
+    }
 }

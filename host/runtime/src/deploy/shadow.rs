@@ -2,128 +2,18 @@
 //! thread compiles the shadow and runs each copy on it and on the live version, so nothing that it
 //! does can hold a worker up.
 
-use super::Version;
-use crate::control::Deploy;
-use crate::{Activity, Job};
-use parking_lot::Mutex;
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use crate::job::shadow::Shadow;
+use crate::job::versions::Version;
+use crate::report::shadow::DIFFERENCES_KEPT;
+use crate::{Activity, Difference, Job};
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 use wasmill_engine::{Answer, Running, Sample, Tap, printable};
-use wasmill_pipeline::Variables;
 
-const QUEUED_SAMPLES_MAX: usize = 32;
-const QUEUED_BYTES_MAX: usize = 4 << 20;
-const DIFFERENCES_KEPT: usize = 5;
 const COSTS_KEPT: usize = 101;
 /// So that shadows take a fifth of a core at most.
 const REST_PER_WORK: u32 = 4;
-
-/// What hosts have found since each began to run the shadow.
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-pub struct ShadowStatus {
-    pub id: String,
-    pub logic: String,
-    pub digest: Option<String>,
-    pub config: serde_json::Value,
-    pub batches: u64,
-    pub batches_skipped: u64,
-    pub results: u64,
-    pub differing: u64,
-    /// The latest few.
-    pub differences: VecDeque<Difference>,
-    /// Batches that it failed on.
-    pub errors: u64,
-    pub last_error: Option<String>,
-    /// Its time over the live version's: the median of recent batches.
-    pub relative_cpu: Option<f64>,
-}
-
-/// JSON texts, cut short if long.
-#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
-pub struct Difference {
-    pub key: String,
-    pub input: String,
-    pub live: String,
-    pub shadow: String,
-}
-
-impl ShadowStatus {
-    /// Adds another host's findings on the same shadow.
-    pub(crate) fn add(&mut self, other: ShadowStatus) {
-        if self.id != other.id {
-            return;
-        }
-        if other.batches > self.batches {
-            self.relative_cpu = other.relative_cpu.or(self.relative_cpu);
-        }
-        self.batches += other.batches;
-        self.batches_skipped += other.batches_skipped;
-        self.results += other.results;
-        self.differing += other.differing;
-        self.errors += other.errors;
-        self.differences.extend(other.differences);
-        self.differences.truncate(DIFFERENCES_KEPT);
-        self.last_error = self.last_error.take().or(other.last_error);
-    }
-}
-
-pub(crate) struct Shadow {
-    pub deploy: Deploy,
-    samples: Mutex<VecDeque<Sample>>,
-    skipped: AtomicU64,
-    findings: Mutex<ShadowStatus>,
-}
-
-impl Shadow {
-    pub(super) fn new(deploy: Deploy, variables: &Variables) -> Shadow {
-        let build = &deploy.build;
-        let (logic, digest, config) = (
-            build.name(),
-            build.digest().map(str::to_owned),
-            variables.conceal(&build.config).json().clone(),
-        );
-        let findings = Mutex::new(ShadowStatus {
-            id: deploy.id.clone(),
-            logic,
-            digest,
-            config,
-            ..Default::default()
-        });
-        Shadow { deploy, samples: Mutex::default(), skipped: AtomicU64::new(0), findings }
-    }
-
-    pub fn status(&self) -> ShadowStatus {
-        ShadowStatus {
-            batches_skipped: self.skipped.load(Ordering::Relaxed),
-            ..self.findings.lock().clone()
-        }
-    }
-
-    fn note_error(&self, error: impl ToString) {
-        let mut findings = self.findings.lock();
-        findings.errors += 1;
-        findings.last_error = Some(error.to_string());
-    }
-}
-
-impl Tap for Shadow {
-    fn has_room(&self) -> bool {
-        let samples = self.samples.lock();
-        let bytes = samples.iter().map(|sample| sample.invocation.bytes() + sample.state.bytes());
-        samples.len() < QUEUED_SAMPLES_MAX && bytes.sum::<usize>() < QUEUED_BYTES_MAX
-    }
-
-    fn take(&self, sample: Option<Sample>) {
-        match sample {
-            Some(sample) => self.samples.lock().push_back(sample),
-            None => drop(self.skipped.fetch_add(1, Ordering::Relaxed)),
-        }
-    }
-}
 
 /// A step function that runs the shadows of all steps.
 pub struct ShadowRunner {
@@ -143,7 +33,7 @@ struct Trial {
 impl ShadowRunner {
     pub fn new(job: Arc<Job>) -> ShadowRunner {
         ShadowRunner {
-            trials: job.versions.iter().map(|_| None).collect(),
+            trials: job.steps().map(|_| None).collect(),
             job,
             rest_until: Duration::ZERO,
         }
@@ -164,7 +54,7 @@ impl ShadowRunner {
         let is_rested = job.parts.clock.elapsed() >= self.rest_until;
         let mut worked = None;
         for (step, trial) in self.trials.iter_mut().enumerate() {
-            let version = job.versions[step].current();
+            let version = job.versions(step).current();
             let shadow =
                 version.as_ref().and_then(|version| Some((version, version.shadow.as_ref()?)));
             if trial
@@ -191,8 +81,10 @@ impl ShadowRunner {
 
 impl Trial {
     fn start(job: &Job, step: usize, version: &Version, shadow: &Arc<Shadow>) -> Trial {
-        let loaded =
-            job.load_own(step, &shadow.deploy).inspect_err(|error| shadow.note_error(error));
+        let loaded = job
+            .deploys()
+            .load_own(step, &shadow.deploy)
+            .inspect_err(|error| shadow.note_error(error));
         let pair = loaded.ok().map(|loaded| [version.own.start(0, false), loaded.start(0, false)]);
         Trial { shadow: shadow.clone(), pair, costs: VecDeque::new() }
     }

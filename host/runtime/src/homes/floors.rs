@@ -2,9 +2,9 @@
 //! partitions' tasks has committed, on whatever host. A silent partition is passed by the rules that
 //! hold after a repartition.
 
+use crate::job::service::Work;
 use crate::log::{At, Partition};
-use crate::service::Work;
-use crate::{Job, Result, worker};
+use crate::{Job, Result, notes};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use wasmill_engine::{LIVE_MILLIS, SILENCE_MILLIS_MAX};
@@ -37,7 +37,7 @@ impl Work for Floors {
             let clocks = ends.into_iter().map(|(partition, end)| {
                 let offset = committed.get(&partition);
                 let is_read = offset.is_some_and(|it| it.offset >= end);
-                let time = offset.and_then(|it| worker::noted_clock(it)).unwrap_or(-1);
+                let time = offset.and_then(|it| notes::noted_clock(it)).unwrap_or(-1);
                 (time, self.silence(partition, is_read.then_some(end), now))
             });
             let floor = lowest(&clocks.collect::<Vec<_>>(), pipeline.sources[source].quiet, wall);

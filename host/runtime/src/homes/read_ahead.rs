@@ -1,10 +1,10 @@
 //! Checks the keys that a partition's own task has not got to, since it is paused, restoring or deep
 //! in a backlog. Other tasks wait for those checks, because a stray there may belong to them.
 
+use crate::job::service::Work;
 use crate::log::{At, Fetch, Partition, Reader};
-use crate::service::Work;
-use crate::status::Phase;
-use crate::{Job, Result, worker};
+use crate::report::Phase;
+use crate::{Job, Result, notes};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 use wasmill_engine::{Records, placing_key};
@@ -160,29 +160,8 @@ fn find_marks(job: &Job) -> Result<BTreeMap<Partition, Marks>> {
     let here = job.read_until.lock();
     let marks = committed.into_iter().filter_map(|it| {
         let (source, end) = (*sources.get(&it.partition)?, *ends.get(&it.partition)?);
-        let checked = worker::checked_in(&it).max(here.get(&it.partition).copied().unwrap_or(0));
+        let checked = notes::checked_in(&it).max(here.get(&it.partition).copied().unwrap_or(0));
         Some((it.partition, Marks { source, committed: it.offset, checked, end }))
     });
     Ok(marks.collect())
-}
-
-impl Job {
-    /// The partition has no stray before this offset. Returns how far that is known in all.
-    pub(crate) fn note_checked(&self, partition: &Partition, offset: i64) -> i64 {
-        let mut all = self.read_until.lock();
-        let known = match all.get_mut(partition) {
-            Some(known) => known,
-            None => all.entry(partition.clone()).or_default(),
-        };
-        *known = offset.max(*known);
-        *known
-    }
-
-    /// After a reader has failed, these partitions may have been truncated and written anew.
-    pub(crate) fn forget_checks<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) {
-        let mut all = self.read_until.lock();
-        for partition in partitions {
-            all.remove(partition);
-        }
-    }
 }

@@ -10,60 +10,14 @@ mod refusals;
 pub(crate) use matching::resolve;
 pub(crate) use refusals::Inspection;
 
+use crate::control::roster::{Absence, Entry, Kind, Roster};
 use crate::control::{ClusterMetadata, Message};
 use crate::log::Offsets;
 use crate::{Error, Job, Log, Result};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
-use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Keying, Op, Pipeline};
+use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Op, Pipeline};
 
 const FORMER_NAMES_MAX: usize = 16;
-
-/// Void unless its number is the next. Fields may be added, but never renamed.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Roster {
-    pub number: u32,
-    /// The oldest first.
-    entries: Vec<Entry>,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default)]
-struct Entry {
-    name: String,
-    stored: String,
-    former_names: Vec<String>,
-    kind: Kind,
-    /// The one that a source reads, or those that feed a stateful step. Empty if that is not known.
-    topics: BTreeSet<String>,
-    keying: Keying,
-    follows_state: bool,
-    /// A stateful step's, by [`Pipeline::table_feeds`]. Nothing if that is not known.
-    table_feeds: Option<BTreeSet<String>>,
-    /// A source's: it stores which row each Kafka key wrote, beside its offsets.
-    remembers_keys: bool,
-    /// Nothing while it is in the file that runs.
-    absence: Option<Absence>,
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Kind {
-    Source,
-    /// On files, its copy is the only one.
-    Global,
-    Stateful,
-    #[default]
-    Stateless,
-}
-
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
-enum Absence {
-    /// The group's offsets in its topics when it left, by topic and partition.
-    Since(Vec<(String, u32, i64)>),
-    MissedInput,
-}
 
 impl Entry {
     fn is_present(&self) -> bool {

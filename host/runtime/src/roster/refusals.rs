@@ -2,8 +2,8 @@
 
 use super::{Entry, Kind, Roster, group_offsets, parts_of};
 use crate::control::ClusterMetadata;
+use crate::log::reading::read_through;
 use crate::log::{At, Offsets, Partition, TopicInfo};
-use crate::topics::reading::read_through;
 use crate::{Clock, Error, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};

@@ -1,5 +1,5 @@
 //! Checks, creates and watches a job's topics.
 
 pub(crate) mod provision;
-pub(crate) mod reading;
-pub(crate) mod watch;
+
+mod opening;

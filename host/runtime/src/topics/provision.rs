@@ -1,10 +1,11 @@
 //! Checks a pipeline against what is on the log, and creates its internal topics. It uses no
 //! others, unless the pipeline says that they have been provided.
 
+use crate::control::roster::Roster;
 use crate::control::{Control, Message};
+use crate::job::watch::Watch;
 use crate::log::{At, Denied, Partition, TopicInfo};
-use crate::roster::{self, Inspection, Roster};
-use crate::topics::watch::Watch;
+use crate::roster::{self, Inspection};
 use crate::{Clock, Error, Log, Result, homes};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -4,10 +4,10 @@ use super::inboxes::Inboxes;
 use super::partition_group::PartitionGroup;
 use super::rounds::Rounds;
 use super::tools::Tools;
-use crate::control::{Replays, TaskId};
+use crate::control::Replays;
+use crate::job::mailbox::Restored;
 use crate::log::{Partition, Reader};
-use crate::mailbox::Restored;
-use crate::status::{InputStatus, Phase, TaskStatus};
+use crate::report::{InputStatus, Phase, TaskId, TaskStatus};
 use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,11 +36,12 @@ pub(super) struct ActiveTask {
 impl ActiveTask {
     pub fn new(
         job: &Job,
-        id @ (stage, partition): TaskId,
+        id: TaskId,
         Restored { task, has_unposted_offsets, .. }: Restored,
         status: TaskStatus,
         inboxes: &mut Inboxes,
     ) -> ActiveTask {
+        let (stage, partition) = job.slot_of(id);
         if let records @ 1.. = status.restore.records {
             let stage = &status.stage;
             tracing::info!(

@@ -1,9 +1,9 @@
 //! Finds the offset in a task's partition by which every row has arrived that was in Kafka when the
 //! barrier began. Clocks cannot say: rows come in any order, and a quiet sender may just have woken.
 
-use super::progress::{self, Progress};
+use super::progress::Progress;
 use crate::log::{At, GroupOffset, Offsets, Partition};
-use crate::{ErrorKind, Job, Result};
+use crate::{ErrorKind, Job, Result, notes};
 use std::time::Duration;
 use wasmill_pipeline::{Inflow, Leg, TopicRole};
 
@@ -185,7 +185,7 @@ impl Barrier {
             let found = job.parts.log.group_offsets(&job.topology.pipeline.name, Some(&awaited))?;
             let is_in_place = self.whereabouts == Whereabouts::InPlace;
             let reached =
-                |it: &GroupOffset| if is_in_place { progress::checked_in(it) } else { it.offset };
+                |it: &GroupOffset| if is_in_place { notes::checked_in(it) } else { it.offset };
             self.note(found.into_iter().map(|found| (reached(&found), found.partition)));
         }
         Ok(self.awaited().is_empty())

@@ -261,10 +261,9 @@ impl TaskManager {
             else {
                 continue;
             };
-            let Some(time) = own
-                .event_time
-                .filter(|_| queue.source.is_some() && job.topology.plan.sends_time(active.id.0))
-            else {
+            let Some(time) = own.event_time.filter(|_| {
+                queue.source.is_some() && job.topology.plan.sends_time(job.slot_of(active.id).0)
+            }) else {
                 continue;
             };
             let inputs =
@@ -292,16 +291,18 @@ impl TaskManager {
             report.meters.tallies += &tallies;
             report.meters.note_passed_over(&noted, now);
             let incidents = active.task.take_incidents().into_iter();
-            report.incidents.extend(
-                incidents.map(|(step, incident)| ((step, active.id.1), (now, incident.into()))),
-            );
+            report.incidents.extend(incidents.map(|(step, incident)| {
+                ((tools.job.step(step).id(), active.id.1), (now, incident.into()))
+            }));
             drop(report);
             all_noted.extend(noted);
             active.update_status(tools.job, &mut damage);
         }
         self.report(tools);
         let meters = &mut tools.mailbox.report.lock().meters;
-        meters.take_cpu(tools.running);
+        for (step, running) in tools.job.topology.pipeline.steps.iter().zip(&mut *tools.running) {
+            meters.take_cpu(step.id(), running);
+        }
         meters.cached_bytes = self.tasks().map(Task::bytes).sum();
         (meters.committed_at, meters.error) = (Some(tools.job.parts.clock.elapsed()), None);
         all_noted

@@ -7,7 +7,7 @@
 
 use super::barrier::Barrier;
 use crate::{Job, Result};
-use wasmill_engine::{LIVE_MILLIS, Record, event_time};
+use wasmill_engine::{LIVE_MILLIS, Record, predecode};
 use wasmill_pipeline::Inflow;
 
 /// For one partition of a source.
@@ -43,7 +43,9 @@ impl Lookout {
     pub fn advance(&mut self, job: &Job, next: &Record, fetched_until: i64) -> Result<()> {
         if !self.is_waiting() {
             let source = &job.topology.pipeline.sources[self.source];
-            if event_time(source, next) >= Some(job.parts.clock.wall() - LIVE_MILLIS) {
+            if predecode(source, next).and_then(|it| it.time)
+                >= Some(job.parts.clock.wall() - LIVE_MILLIS)
+            {
                 self.cleared_until = fetched_until.max(next.offset + 1);
                 return Ok(());
             }

@@ -8,10 +8,9 @@ use super::replay::Replay;
 use super::silence::SilenceWatch;
 use super::tails::Tails;
 use super::tools::Tools;
-use crate::control::TaskId;
+use crate::job::mailbox::{Restore, SkipRequest, WorkerAssignment};
 use crate::log::{Offsets, Reader};
-use crate::mailbox::{Restore, SkipRequest, WorkerAssignment};
-use crate::status::TaskStatus;
+use crate::report::TaskId;
 use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -75,19 +74,16 @@ impl TaskManager {
         self.close_tasks(tools, |task| !next.tasks.contains(&task))?;
         if next.generation.number != self.assignment.generation.number {
             for active in &mut self.active_tasks {
-                active.task.end_rebalance(|stage, index| !next.unmoved.contains(&(stage, index)));
+                active.task.end_rebalance(|stage, index| {
+                    !next.unmoved.contains(&tools.job.id_of((stage, index)))
+                });
             }
         }
         let mut restores = tools.mailbox.restores.lock();
         for &task in next.tasks.iter().filter(|&&task| !self.runs(task)) {
             restores.entry(task).or_insert_with(|| Restore {
                 ticket: tools.job.new_ticket(),
-                status: TaskStatus::starting(
-                    &tools.job.topology,
-                    &tools.job.parts.host,
-                    tools.worker,
-                    task,
-                ),
+                status: tools.job.starting_status(tools.worker, task),
                 restored: None,
             });
         }
@@ -112,10 +108,7 @@ impl TaskManager {
             self.tails.forget(tools.job.changelogs_of(active.id));
             active.partition_group.close(&mut *self.reader, &mut self.inboxes)?;
         }
-        // These know tasks by their places in the list.
-        (self.silences, self.replay) = Default::default();
-        (self.next_task, self.next_to_sweep) = (0, 0);
-        self.index_packed_queues();
+        self.renumber(tools.job);
         Ok(())
     }
 
@@ -149,14 +142,18 @@ impl TaskManager {
             self.report(tools);
             return Ok(false);
         }
-        self.index_packed_queues();
+        self.renumber(tools.job);
         // Its start and its versions are committed before it takes a record.
         self.commit(tools)?;
         tools.fresh_tasks.retain(|&task| !self.runs(task));
         Ok(true)
     }
 
-    fn index_packed_queues(&mut self) {
+    /// Puts the tasks into the plan's order, and starts afresh all that knows them by their places.
+    fn renumber(&mut self, job: &Job) {
+        self.active_tasks.sort_by_key(|active| job.slot_of(active.id));
+        (self.silences, self.replay) = Default::default();
+        (self.next_task, self.next_to_sweep) = (0, 0);
         self.packed_queues.clear();
         for (index, active) in self.active_tasks.iter().enumerate() {
             let queues = active.partition_group.queues.iter().enumerate();

@@ -32,12 +32,9 @@ mod tails;
 mod throttle;
 mod tools;
 
-pub(crate) use progress::{checked_in, noted_clock, noted_position};
-
-use crate::control::TaskId;
+use crate::job::mailbox::{Action, Command, Mailbox};
 use crate::log::Writer;
-use crate::mailbox::{Action, Command, Mailbox};
-use crate::status::TaskStatus;
+use crate::report::TaskId;
 use crate::{Activity, ErrorKind, Job, Result};
 use manager::TaskManager;
 use packing::Packing;
@@ -47,7 +44,7 @@ use std::time::Duration;
 use throttle::Throttle;
 use tools::Tools;
 use wasmill_engine::{Fault, Running, Task, backtrace_text};
-use wasmill_pipeline::Guarantee;
+use wasmill_pipeline::{Guarantee, Step};
 
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
@@ -205,9 +202,9 @@ impl Worker {
     }
 
     fn apply_versions(&mut self, command: &Command) {
-        for (step, version) in command.versions.iter().enumerate() {
-            let is_same =
-                self.command.versions.get(step).is_some_and(|it| Arc::ptr_eq(it, version));
+        for (step, id) in self.job.topology.pipeline.steps.iter().map(Step::id).enumerate() {
+            let Some(version) = command.versions.get(&id) else { break };
+            let is_same = self.command.versions.get(&id).is_some_and(|it| Arc::ptr_eq(it, version));
             match self.running.get_mut(step) {
                 Some(_) if is_same => {}
                 Some(running) => *running = version.start(),
@@ -309,8 +306,7 @@ impl Worker {
             return;
         }
         let (job, mut report) = (&self.job, self.mailbox().report.lock());
-        let starting =
-            |&task| TaskStatus::starting(&job.topology, &job.parts.host, self.index, task);
+        let starting = |&task| job.starting_status(self.index, task);
         report.tasks = match &self.command.action {
             Action::Run(assignment) => assignment.tasks.iter().map(starting).collect(),
             _ => Vec::new(),

@@ -11,7 +11,7 @@ use crate::log::{At, Fetch, Offsets, Partition, Reader};
 use crate::{ErrorKind, Job, Result};
 use std::ops::Range;
 use std::time::Duration;
-use wasmill_engine::{Record, Records, Task, event_time, pack, repartitioned_time};
+use wasmill_engine::{Decoded, Record, Records, Task, pack, predecode, repartitioned_time};
 use wasmill_pipeline::{TopicId, Work};
 
 /// An input that has this much waiting for the others is not read further for now.
@@ -36,7 +36,9 @@ pub(super) struct RecordQueue {
     /// The offset of a pack that the task has begun, and how many of its rows are left.
     begun: Option<(i64, u32)>,
     taken: usize,
+    /// Of its first record.
     head_time: Option<i64>,
+    head: Decoded,
     is_read: bool,
     /// Its event time is too far ahead of the stage's other tasks.
     pub is_held: bool,
@@ -96,6 +98,7 @@ impl PartitionGroup {
                 begun: None,
                 taken: 0,
                 head_time: None,
+                head: Decoded::default(),
                 is_read: false,
                 is_held: false,
                 ahead_since: None,
@@ -308,7 +311,10 @@ impl PartitionGroup {
             && let Some(next) = self.next_queue(job, task, inboxes)?
         {
             let queue = &mut self.queues[next];
-            inbox.push(inboxes[queue.buffer].get(queue.taken));
+            inbox.push_decoded(
+                inboxes[queue.buffer].get(queue.taken),
+                std::mem::take(&mut queue.head),
+            );
             (queue.taken, queue.head_time) = (queue.taken + 1, None);
         }
         Ok(())
@@ -387,7 +393,8 @@ impl PartitionGroup {
                 Some(source) => {
                     let source = &job.topology.pipeline.sources[source];
                     let is_timed = record.value.is_some() || !source.gives.has_untimed_deletes;
-                    Some(event_time(source, &record)?).filter(|_| is_timed)
+                    queue.head = predecode(source, &record)?;
+                    queue.head.time.filter(|_| is_timed)
                 }
                 None => repartitioned_time(&record),
             };

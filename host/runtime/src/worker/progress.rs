@@ -1,20 +1,14 @@
-//! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
-//! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
-//! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
-//! for the clock of a source that has a floor, and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+//! What a task says of its progress in its offsets' [notes](crate::notes), and what a barrier reads there.
 
 use super::tails::Tails;
 use crate::log::{At, GroupOffset, Offsets, Partition, Position};
+use crate::notes::label;
 use crate::{Job, Result};
 use wasmill_engine::Task;
 use wasmill_pipeline::{Leg, TopicId};
 
 /// Brokers take 4,096 bytes of metadata with an offset.
 const NOTED_POSITIONS_MAX: usize = 64;
-
-fn label(changelog: &Partition) -> String {
-    format!("#{:.8}=", crate::deploy::digest(changelog.topic.as_bytes()))
-}
 
 /// The entries for the changelogs of one task, by which a host with no copy finds a truncation.
 pub(super) fn positions(job: &Job, task: &Task, index: u32, tails: &Tails) -> Vec<String> {
@@ -24,13 +18,6 @@ pub(super) fn positions(job: &Job, task: &Task, index: u32, tails: &Tails) -> Ve
         epoch.map(|epoch| format!("{}{offset}/{epoch}", label(&changelog)))
     };
     task.states().filter_map(entry).take(NOTED_POSITIONS_MAX).collect()
-}
-
-pub(crate) fn noted_position(offset: &GroupOffset, changelog: &Partition) -> Option<Position> {
-    let label = label(changelog);
-    let entry = offset.note.split(' ').find_map(|entry| entry.strip_prefix(&label))?;
-    let (offset, epoch) = entry.split_once('/')?;
-    Some(Position { offset: offset.parse().ok()?, epoch: Some(epoch.parse().ok()?) })
 }
 
 /// Nothing if there is nothing to say.
@@ -53,19 +40,6 @@ pub(super) fn note(
         .chain(checked_until.map(|offset| format!("@{offset}")))
         .chain(positions)
         .reduce(|all, next| all + " " + &next)
-}
-
-/// The offset before which the partition's keys have been checked.
-pub(crate) fn checked_in(offset: &GroupOffset) -> i64 {
-    noted_number(offset, '@').unwrap_or(offset.offset)
-}
-
-pub(crate) fn noted_clock(offset: &GroupOffset) -> Option<i64> {
-    noted_number(offset, '~')
-}
-
-fn noted_number(offset: &GroupOffset, mark: char) -> Option<i64> {
-    offset.note.split(' ').find_map(|entry| entry.strip_prefix(mark)?.parse().ok())
 }
 
 /// The rows that have come to each partition of a leg, and how many of them have gone on.

@@ -34,7 +34,8 @@ impl ActiveTask {
     /// The lowest offset from which it has letters to replay, if any.
     fn resume_offset(&mut self, job: &Job, request: &Replays) -> Result<Option<i64>> {
         let (task, plan, mut lowest) = (&mut self.task, &job.topology.plan, None);
-        let stores = plan.stores_of(self.id.0, self.id.1);
+        let (stage, partition) = job.slot_of(self.id);
+        let stores = plan.stores_of(stage, partition);
         for (name, &until) in request {
             // What was asked before all of its stores existed was another task's to do. And what is
             // not its own is marked too, in case an edit brings that step here.

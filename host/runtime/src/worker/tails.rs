@@ -3,8 +3,7 @@
 //! A producer is told offsets but no epochs. So after each commit the worker asks the leaders for
 //! theirs, and takes the answer at its next. A pair holds if the leader's log has reached the offset.
 
-use crate::log::{Offsets, Partition, Pending, Position, Positions};
-use crate::storage::truncation;
+use crate::log::{Offsets, Partition, Pending, Position, Positions, truncation};
 use crate::{Error, ErrorKind, Job, Result};
 
 #[derive(Default)]

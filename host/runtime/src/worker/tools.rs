@@ -1,9 +1,9 @@
 //! What a worker lends its task manager for one call.
 
 use super::throttle::Throttle;
-use crate::control::TaskId;
+use crate::job::mailbox::Mailbox;
 use crate::log::Writer;
-use crate::mailbox::Mailbox;
+use crate::report::TaskId;
 use crate::{Job, Result};
 use std::collections::BTreeSet;
 use wasmill_engine::{Running, Task};

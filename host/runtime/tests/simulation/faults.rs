@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+use wasmill_embedded::EmbeddedLog;
 use wasmill_engine::{Committed, Entries, Records, StoreError, Topology};
 use wasmill_pipeline::{Guarantee, Topic};
-use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::*;
 use wasmill_runtime::{Clock, Error, MemoryStore, Result, Store, WriteBatch};
 

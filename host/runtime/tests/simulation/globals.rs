@@ -6,7 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::{Committed, Record};
-use wasmill_runtime::status::Phase;
+use wasmill_runtime::report::Phase;
 
 fn joining(rows: Range<u32>) -> Arc<World> {
     let pipeline = "name = 'sim'\n[source.l]\n[source.r]\nkind = 'global'\n\

@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::time::Duration;
+use wasmill_embedded::EmbeddedLog;
 use wasmill_engine::{Record, Records};
 use wasmill_pipeline::TopicId;
-use wasmill_runtime::embedded::EmbeddedLog;
 use wasmill_runtime::log::{Fetch, Log, Partition, Reader};
 
 pub const PARTITIONS: u32 = 3;

@@ -24,7 +24,7 @@ fn no_record_is_lost_when_a_task_resumes_as_soon_as_it_has_paused() {
         for number in 0..30 {
             if number == delay {
                 let code = Code::Component { name: "counter".into(), bytes: vec![2] };
-                job.deploy(1, Some(code), None, Manner::Live).unwrap();
+                job.deploys().deploy(1, Some(code), None, Manner::Live).unwrap();
             }
             let record = Record { key: Some(b"poison"), value: Some(b"1"), ..Record::default() };
             for _ in (0..100).filter(|_| number == 4) {

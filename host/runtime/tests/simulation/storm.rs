@@ -4,7 +4,8 @@ use crate::model::{self, Model, PARTITIONS, USERS};
 use crate::world::World;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wasmill_engine::{Committed, Entries, Keys, Selection};
 use wasmill_runtime::{Clock, Code, ErrorKind, Log, Manner, MemoryStore, Store, WriteBatch};
@@ -142,8 +143,8 @@ impl Storm {
         let code =
             Code::Component { name: "counter".into(), bytes: vec![1 + self.world.below(2) as u8] };
         let _ = process.serve(|job| match self.world.below(3) {
-            0 => job.roll_back(0, None),
-            _ => job.deploy(0, Some(code), None, Manner::Live),
+            0 => job.deploys().roll_back(0, None),
+            _ => job.deploys().deploy(0, Some(code), None, Manner::Live),
         });
     }
 
@@ -156,7 +157,7 @@ impl Storm {
         let committed = self.model.lock().seen_at[user].clone();
         let selection =
             Selection { keys: Keys::One(user.to_string().into()), ..Selection::first(1) };
-        let found = match process.serve(|job| job.query(0, &selection, may_be_stale)) {
+        let found = match process.serve(|job| job.queries().query(0, &selection, may_be_stale)) {
             Err(error) if error.kind == ErrorKind::Retry => return false,
             outcome => outcome.unwrap(),
         };
@@ -192,10 +193,9 @@ impl Storm {
                 }
             }
             self.model.lock().check_output(world.clock.elapsed());
-            let is_settled = world
-                .processes()
-                .iter()
-                .all(|process| process.job.is_settled() && process.fate.pipeline == pipeline);
+            let is_settled = world.processes().iter().all(|process| {
+                process.job.statuses().is_settled() && process.fate.pipeline == pipeline
+            });
             if is_settled
                 && self.model.lock().is_complete()
                 && (0..USERS).all(|user| self.query(user % MACHINES, user, false))
@@ -205,7 +205,11 @@ impl Storm {
         }
         panic!(
             "the job has stalled: {:#?}",
-            world.processes().iter().map(|process| process.job.local_status()).collect::<Vec<_>>()
+            world
+                .processes()
+                .iter()
+                .map(|process| process.job.statuses().local_status())
+                .collect::<Vec<_>>()
         );
     }
 }

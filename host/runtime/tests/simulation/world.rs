@@ -11,8 +11,8 @@ use std::path::Path;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
+use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_pipeline::{LogicSource, Pipeline, Topic, TopicRole};
-use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::*;
 
 #[derive(Default)]
@@ -271,7 +271,7 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
             LogicSource::Builtin(name) => Code::Builtin(name.clone()),
             LogicSource::Plugin(_) => Code::Component { name: "counter".into(), bytes: vec![1] },
         };
-        job.adopt(
+        job.deploys().adopt(
             index,
             Candidate::load(code, step.config.clone(), step, &Counters).unwrap(),
             false,

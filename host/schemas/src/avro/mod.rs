@@ -6,14 +6,14 @@ mod lenience;
 mod times;
 mod to_json;
 
-use crate::schema::{Sources, Text};
+use crate::sources::{Sources, Text};
 use apache_avro::Schema;
 use apache_avro::reader::datum::GenericDatumReader;
 use apache_avro::schema::{
     DecimalSchema, InnerDecimalSchema, NamesRef, ResolvedSchema, SchemaKind, UuidSchema,
 };
 use apache_avro::writer::datum::GenericDatumWriter;
-use lenience::default_of;
+use from_json::defaults::default_of;
 use prost::encoding::{decode_varint, encode_varint, encoded_len_varint};
 use serde_json::json;
 

@@ -3,7 +3,8 @@ use crate::decimal;
 use apache_avro::Schema;
 use apache_avro::schema::{NamesRef, UnionSchema};
 use apache_avro::types::Value;
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::json;
 use wasmill_formats::float_to_json;
 

@@ -1,7 +1,8 @@
 //! Rewrites a message's JSON as text, so that a decimal keeps every digit. Maps come out in key order.
 
 use crate::decimal;
-use base64::{Engine, prelude::BASE64_STANDARD};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use prost_reflect::{FieldDescriptor, Kind, MessageDescriptor};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};

@@ -1,8 +1,9 @@
 //! Compiles .proto files.
 
 use super::granted::{META, OWN, granted};
-use crate::schema::{Sources, Text, read_text};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use crate::sources::{Sources, Text, read_text};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use prost_reflect::FileDescriptor;
 use prost_reflect::prost_types::FileDescriptorProto;
 use protox::file::{File, FileResolver};

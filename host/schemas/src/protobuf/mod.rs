@@ -8,7 +8,7 @@ mod granted;
 
 pub(crate) use files::read_files;
 
-use crate::schema::Sources;
+use crate::sources::Sources;
 use completion::{Towards, complete};
 use prost::Message;
 use prost::encoding::{decode_varint, encode_varint};

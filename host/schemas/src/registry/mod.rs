@@ -3,7 +3,7 @@
 mod nodes;
 mod rules;
 
-use crate::schema::{Sources, Text};
+use crate::sources::{Sources, Text};
 use crate::{Error, Purpose};
 use nodes::Nodes;
 use rules::RuleSet;
@@ -12,7 +12,7 @@ use serde_json::json;
 use std::collections::BTreeMap;
 use wasmill_formats::Format;
 use wasmill_pipeline::RegistrySettings;
-use wasmill_web::Request;
+use wasmill_web::{Request, TlsError};
 
 const CONTENT_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const REFERENCES_MAX: usize = 256;
@@ -87,7 +87,7 @@ fn beside(parent: &str, subject: &str) -> String {
 }
 
 impl Registry {
-    pub fn new(settings: &RegistrySettings) -> Result<Registry, String> {
+    pub fn new(settings: &RegistrySettings) -> Result<Registry, TlsError> {
         Nodes::new(settings).map(|nodes| Registry { nodes })
     }
 

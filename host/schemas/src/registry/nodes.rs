@@ -5,7 +5,7 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeMap;
 use wasmill_pipeline::{Oauth, RegistrySettings, Secret};
-use wasmill_web::{Answer, Issuer, NoToken, Request, Service, Token};
+use wasmill_web::{Answer, Issuer, NoToken, Request, Service, TlsError, Token};
 
 /// Without it, Confluent's registry leaves out the rules that older clients would stumble over.
 const NEWER_FIELDS: (&str, &str) = ("confluent-accept-unknown-properties", "true");
@@ -19,7 +19,7 @@ pub(super) struct Nodes {
 }
 
 impl Nodes {
-    pub fn new(settings: &RegistrySettings) -> Result<Nodes, String> {
+    pub fn new(settings: &RegistrySettings) -> Result<Nodes, TlsError> {
         let RegistrySettings { urls, login, oauth, headers, ca, identity, .. } = settings;
         let issuer = oauth.clone().map(|Oauth { url, login, scope }| {
             Service::new(login.as_ref(), ca.as_deref(), None)
@@ -64,11 +64,11 @@ impl Nodes {
             let unavailable = |why| {
                 Error::Unavailable(format!("the schema registry at {url} does not answer: {why}"))
             };
-            let Answer { status, body } = match self.service.ask(
-                &format!("{url}{path}"),
-                request,
-                &headers,
-            ) {
+            let Answer { status, body } = match self
+                .service
+                .ask(&format!("{url}{path}"), request, &headers)
+                .map_err(|error| error.to_string())
+            {
                 Ok(answer) => answer,
                 Err(why) if why.contains("certificate") => {
                     outcome = Err(Error::Denied(format!(

@@ -1,18 +1,16 @@
 mod authoring;
 mod mending;
-mod serving;
 
 pub use authoring::{Bench, Build, Inspect, New, Test};
 pub use mending::{DeadLetters, Import, Reset};
-pub use serving::{Lab, Remote, Serving};
+pub use wasmill_server::{Remote, Serving};
 
 use crate::exit::usage;
+use crate::logging::LogFormat;
 use clap::{Args, Parser, Subcommand};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 use wasmill_formats::files::Arrangement;
-
-pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7070";
 
 /// A stream processor for Kafka whose WebAssembly logic is swapped while the job runs.
 #[derive(Parser)]
@@ -36,12 +34,6 @@ pub struct Cli {
         default_value = "text"
     )]
     pub log_format: LogFormat,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum LogFormat {
-    Text,
-    Json,
 }
 
 #[derive(Subcommand)]
@@ -394,4 +386,15 @@ pub struct Status {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
+}
+
+#[derive(Args)]
+pub struct Lab {
+    /// The plugin to start with: an aggregate that totals `amount`
+    pub first: PathBuf,
+    /// Its successor
+    pub second: PathBuf,
+    /// Serve the console here [default: 127.0.0.1:7070]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Option<String>,
 }

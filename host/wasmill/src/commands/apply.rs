@@ -1,9 +1,9 @@
 use super::deploy::{change, report};
 use crate::cli::Apply;
-use crate::http::{Client, DeployRequest, Upload};
 use crate::project::Project;
 use anyhow::{Context, Result, bail};
 use wasmill_runtime::Code;
+use wasmill_server::{Client, DeployRequest, Upload};
 
 pub fn run(arguments: &Apply) -> Result<()> {
     let (project, client) = (Project::open(&arguments.pipeline)?, Client::new(&arguments.remote)?);

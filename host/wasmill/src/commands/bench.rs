@@ -5,11 +5,12 @@ use crate::cli::Bench;
 use crate::clock;
 use crate::exit::usage;
 use crate::project::Project;
-use crate::run::files::{Arrival, Input};
+use crate::run::files::Input;
 use anyhow::{Result, bail};
 use serde::Serialize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use wasmill_embedded::Arrival;
 use wasmill_engine::{BATCH_ROWS_MAX, Program, Records, Running, Task, Topology};
 use wasmill_pipeline::{EdgeKind, Partitioning, PhysicalPlan};
 use wasmill_runtime::MemoryStore;
@@ -122,7 +123,7 @@ fn measure(
             next = task.process(records, next..records.len().min(next + batch), running, now)?;
             task.outbox().clear();
         }
-        task.prepare_commit(running, now)?;
+        let _never_committed = task.prepare_commit(running, now)?;
         (total, count) = (total + began.elapsed(), count + next);
         if let Some(fault) = task.paused() {
             bail!("{} failed: {}", fault.culprit(), fault.cause);

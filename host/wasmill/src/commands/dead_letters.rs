@@ -2,11 +2,11 @@ use super::print;
 use crate::cli;
 use crate::clock::SystemClock;
 use crate::exit::usage;
-use crate::http::DeadLetter;
 use crate::project::Project;
 use anyhow::Result;
 use std::collections::BTreeSet;
 use wasmill_runtime::DeadLetters;
+use wasmill_server::DeadLetter;
 
 pub fn run(arguments: &cli::DeadLetters) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;

@@ -2,12 +2,12 @@
 
 use super::{parse_config, print};
 use crate::cli::{Deploy, OnStep, Promote, Rollback};
-use crate::http::{Client, DeployRequest, Postponed, PromoteRequest, Upload};
 use crate::plugin_build;
 use anyhow::{Context, Result, bail};
 use serde::Serialize;
 use std::time::Duration;
 use wasmill_runtime::Deployed;
+use wasmill_server::{Client, DeployRequest, Postponed, PromoteRequest, Upload};
 
 const SWEEP_POLL_INTERVAL: Duration = Duration::from_millis(100);
 

@@ -1,8 +1,8 @@
 use super::{logic_text, print, table, time_text};
 use crate::cli::OnStep;
-use crate::http::Client;
 use anyhow::Result;
 use wasmill_runtime::{History, Reason, VersionStatus};
+use wasmill_server::Client;
 
 pub fn run(arguments: &OnStep) -> Result<()> {
     let history: History = Client::new(&arguments.remote)?.get(&arguments.step, "history", [])?;

@@ -1,9 +1,8 @@
 use super::{parse_config, print};
-use crate::cli;
 use crate::clock::SystemClock;
 use crate::exit::usage;
-use crate::plugin_build;
 use crate::project::Project;
+use crate::{cli, plugin_build};
 use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use std::sync::Arc;
@@ -41,7 +40,7 @@ pub fn run(arguments: &cli::Import) -> Result<()> {
         cluster: None,
     };
     let (job, bar) = (Job::open(validation, parts)?, ProgressBar::no_length());
-    let records = job.import(&import, candidate, &mut |done, all| {
+    let records = job.admin().import(&import, candidate, &mut |done, all| {
         bar.set_length(all);
         bar.set_position(done);
     });

@@ -2,10 +2,10 @@
 
 use super::print;
 use crate::cli::{Incident, Skip};
-use crate::http::{Client, SkipRequest};
 use anyhow::{Context, Result};
 use wasmill_engine::SkipOutcome;
 use wasmill_runtime::{IncidentFile, Passed};
+use wasmill_server::{Client, SkipRequest};
 
 pub fn save(arguments: &Incident) -> Result<()> {
     let query = [("partition", arguments.partition.map(|partition| partition.to_string()))];

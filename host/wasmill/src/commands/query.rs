@@ -1,7 +1,7 @@
 use crate::cli::Query;
-use crate::http::{Client, RowsRequest};
 use anyhow::Result;
 use std::io::{self, BufWriter, Write};
+use wasmill_server::{Client, RowsRequest};
 
 pub fn run(arguments: &Query) -> Result<()> {
     let client = Client::new(&arguments.remote)?;

@@ -1,14 +1,14 @@
 use super::{logic_text, print, table, time_text};
 use crate::cli;
-use crate::http::Client;
 use crate::run::{remedy, summary};
 use anyhow::Result;
 use wasmill_engine::backtrace_text;
 use wasmill_formats::excerpt;
-use wasmill_runtime::status::{
+use wasmill_runtime::report::{
     HostStatus, InputStatus, Phase, StandbyStatus, Status, StepStatus, SweepStatus, TaskStatus,
 };
 use wasmill_runtime::{Role, ShadowStatus};
+use wasmill_server::Client;
 
 pub fn run(arguments: &cli::Status) -> Result<()> {
     let status = Client::new(&arguments.remote)?.status()?;

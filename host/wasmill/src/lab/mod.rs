@@ -4,12 +4,11 @@ mod disk;
 mod node;
 mod table;
 mod topics;
-mod view;
 
-pub use view::{Action, View};
+use wasmill_sandbox::THREAD_STACK_BYTES;
+use wasmill_server::lab_view::{self, Action, View};
 
 use crate::cli::{self, Serving};
-use crate::http::{Listener, Subject};
 use crate::plugin_build;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -17,10 +16,11 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 use table::Table;
 use wasmill_runtime::Job;
+use wasmill_server::{Listener, Subject};
 
 const STEP_INTERVAL: Duration = Duration::from_millis(10);
 
-pub struct Lab {
+struct Lab {
     table: Mutex<Table>,
     /// Apart, so that no request waits for the table just to find it.
     job: Mutex<Option<Arc<Job>>>,
@@ -36,7 +36,7 @@ pub fn run(arguments: &cli::Lab) -> anyhow::Result<()> {
     let table = Table::lay(plugins, folder.path().join("state"))?;
     let lab = Arc::new(Lab { job: Mutex::new(table.job()), table: Mutex::new(table) });
     let url = listener.url();
-    let _server = listener.serve(Subject::Lab(lab.clone()))?;
+    let _server = listener.serve(Subject::Lab(lab.clone()), THREAD_STACK_BYTES)?;
     tracing::info!("the recovery lab is at {url}/#lab; Ctrl-C ends it");
     while !stop.load(Ordering::Relaxed) {
         lab.table.lock().step()?;
@@ -45,16 +45,16 @@ pub fn run(arguments: &cli::Lab) -> anyhow::Result<()> {
     Ok(())
 }
 
-impl Lab {
-    pub fn job(&self) -> Option<Arc<Job>> {
+impl lab_view::Lab for Lab {
+    fn job(&self) -> Option<Arc<Job>> {
         self.job.lock().clone()
     }
 
-    pub fn view(&self) -> View {
+    fn view(&self) -> View {
         self.table.lock().view()
     }
 
-    pub fn act(&self, action: Action) -> wasmill_runtime::Result<View> {
+    fn act(&self, action: Action) -> wasmill_runtime::Result<View> {
         let mut table = self.table.lock();
         let outcome = table.act(action);
         *self.job.lock() = table.job();

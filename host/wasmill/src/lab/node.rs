@@ -46,7 +46,7 @@ impl Node {
         };
         let job = Job::open(validation, parts)?;
         if let Some(first) = first.transpose()? {
-            job.adopt(0, first, false)?;
+            job.deploys().adopt(0, first, false)?;
         }
         let driver = Driver::start(job.clone())?;
         Ok(Node { _background: background::start(&job, false)?, job, disk, driver })

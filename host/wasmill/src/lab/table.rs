@@ -2,7 +2,6 @@
 
 use super::node::Node;
 use super::topics::LabLog;
-use super::view::{Action, Happening, NodeState, User, View};
 use crate::plugin_build::Component;
 use serde_json::Value;
 use std::collections::{BTreeMap, VecDeque};
@@ -12,6 +11,7 @@ use std::time::{Duration, Instant};
 use wasmill_engine::{Loader, Selection};
 use wasmill_pipeline::Pipeline;
 use wasmill_runtime::{Code, Error, Job, Manner, Result};
+use wasmill_server::lab_view::{Action, Happening, NodeState, User, View};
 
 /// It commits slowly enough for a crash to fall between two commits.
 const PIPELINE: &str = "name = 'recovery-lab'\ncommit_interval = '1s'\nmemory = '64MiB'\n\
@@ -103,9 +103,12 @@ impl Table {
             (Action::Start {}, None) => {
                 drop(self.start().map_err(|error| Error::retry(format!("{error:#}")))?)
             }
-            (Action::Swap {}, Some(job)) => {
-                drop(job.deploy(0, Some(code(self.other_plugin())), None, Manner::Live)?)
-            }
+            (Action::Swap {}, Some(job)) => drop(job.deploys().deploy(
+                0,
+                Some(code(self.other_plugin())),
+                None,
+                Manner::Live,
+            )?),
             (Action::Wipe {} | Action::Start {}, Some(_)) => {
                 return Err(Error::refused("the node is up; crash it first"));
             }
@@ -172,7 +175,9 @@ impl Table {
         if self.log.read_on()? {
             self.read_with = None;
         }
-        if job.is_ready() && self.read_with != job.live_versions().next().flatten() {
+        if job.is_ready()
+            && self.read_with != job.deploys().live_versions().first().copied().flatten()
+        {
             self.read_store(&job);
         }
         Ok(())
@@ -180,8 +185,10 @@ impl Table {
 
     /// As any query would. One that has to wait is tried again at the next step.
     fn read_store(&mut self, job: &Job) {
-        let (step, found) =
-            (job.local_status().steps.pop(), job.query(0, &Selection::first(USERS_MAX), false));
+        let (step, found) = (
+            job.statuses().local_status().steps.pop(),
+            job.queries().query(0, &Selection::first(USERS_MAX), false),
+        );
         let (Some(step), Ok(found)) = (step, found) else { return };
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         self.stored = found.rows.iter().map(|row| (text(&row.key), text(&row.value))).collect();

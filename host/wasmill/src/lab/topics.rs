@@ -1,14 +1,14 @@
 //! The lab's log: payments go in, and it watches what the node commits there.
 
-use super::view::{ChangelogRecord, Topics};
 use std::collections::VecDeque;
 use std::time::Duration;
+use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_engine::{Record, Records, stored};
 use wasmill_formats::partition_of;
 use wasmill_pipeline::{PhysicalPlan, Topic, TopicRole};
-use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::log::{Fetch, Partition, Reader};
 use wasmill_runtime::{Log, MemoryStore, Result};
+use wasmill_server::lab_view::{ChangelogRecord, Topics};
 
 const PARTITIONS: u32 = 4;
 const PAYMENTS: &str = "payments";

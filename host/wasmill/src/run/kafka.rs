@@ -2,11 +2,10 @@
 
 use super::monitor::Monitor;
 use super::threads::{IDLE, Threads, WAIT};
-use super::{Vitals, background, stop_signal, summary};
+use super::{background, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::exit::usage;
-use crate::http;
 use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Result, bail};
@@ -17,6 +16,8 @@ use std::time::{Duration, Instant};
 use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
 use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation};
+use wasmill_sandbox::THREAD_STACK_BYTES;
+use wasmill_server::Vitals;
 use wasmill_store::RocksStore;
 
 const RETRY_DELAY: Duration = Duration::from_millis(500);
@@ -30,8 +31,8 @@ struct Process<'a> {
     vitals: Arc<Vitals>,
     secret: String,
     /// Until it serves. Callers queue there, so that a quick start turns none away.
-    listener: Option<http::Listener>,
-    _server: Option<http::Server>,
+    listener: Option<wasmill_server::Listener>,
+    _server: Option<wasmill_server::Server>,
 }
 
 /// A signal has come while it was waiting.
@@ -54,9 +55,10 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     settings.accepts_loss = arguments.accept_loss;
     let path = arguments.state_dir.clone().map_or_else(|| StateDir::default_path(name), Ok)?;
     let mut state_dir = StateDir::lock(&path, name)?;
-    let listener = http::Listener::bind(&arguments.serving)?;
-    let contact = http::contact(&listener, arguments.advertise.as_deref())?;
-    let peers = Arc::new(http::HttpPeers::new(&listener, arguments.serving.tls_ca.as_deref())?);
+    let listener = wasmill_server::Listener::bind(&arguments.serving)?;
+    let contact = wasmill_server::contact(&listener, arguments.advertise.as_deref())?;
+    let peers =
+        Arc::new(wasmill_server::HttpPeers::new(&listener, arguments.serving.tls_ca.as_deref())?);
     // A record that hits a time limit does so twice before it is blamed.
     let slowest_call = steps.iter().map(|step| step.limits.time).max().unwrap_or_default();
     let mut process = Process {
@@ -84,7 +86,10 @@ impl Process<'_> {
     fn serve(&mut self) -> Result<()> {
         if let Some(listener) = self.listener.take() {
             let (vitals, secret) = (self.vitals.clone(), self.secret.clone());
-            self._server = Some(listener.serve(http::Subject::Host { vitals, secret })?);
+            self._server = Some(
+                listener
+                    .serve(wasmill_server::Subject::Host { vitals, secret }, THREAD_STACK_BYTES)?,
+            );
         }
         Ok(())
     }
@@ -153,7 +158,9 @@ impl Process<'_> {
             Ok(Job::open(validation.take().map_or_else(validate_topics, Ok)?, parts.clone())?)
         })?;
         for (step, candidate) in candidates {
-            self.patiently(|| Ok(job.adopt(step, candidate.clone(), arguments.apply)?))?;
+            self.patiently(|| {
+                Ok(job.deploys().adopt(step, candidate.clone(), arguments.apply)?)
+            })?;
         }
         Ok(job)
     }
@@ -165,7 +172,7 @@ impl Process<'_> {
             *self.vitals.job.lock() = Ok(job.clone());
             self.serve()?;
             let outcome = self.run_job(&job, host);
-            records += job.records();
+            records += job.statuses().records();
             if outcome.is_err() || !job.is_outdated() {
                 break outcome;
             }

@@ -5,11 +5,9 @@ pub mod files;
 mod kafka;
 mod monitor;
 mod threads;
-mod vitals;
 mod watch;
 
 pub use monitor::{notices, remedy};
-pub use vitals::Vitals;
 
 use crate::cli::Run;
 use crate::project::Project;

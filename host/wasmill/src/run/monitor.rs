@@ -2,9 +2,10 @@
 
 use indicatif::{ProgressBar, ProgressStyle};
 use std::collections::{BTreeMap, BTreeSet};
+use wasmill_embedded::Observer;
 use wasmill_engine::{Fault, Notice, backtrace_text};
 use wasmill_runtime::Job;
-use wasmill_runtime::status::{Phase, TaskStatus};
+use wasmill_runtime::report::{Phase, TaskStatus};
 
 #[derive(Default)]
 pub struct Monitor {
@@ -35,7 +36,7 @@ impl Monitor {
     }
 
     pub fn warn_of_drops(&mut self, job: &Job) {
-        if !self.warned_of_drops && job.records().dropped > 0 {
+        if !self.warned_of_drops && job.statuses().records().dropped > 0 {
             self.warned_of_drops = true;
             tracing::warn!(
                 "records with no key or no value have no place in aggregates, joins and tables, and values \
@@ -108,4 +109,19 @@ pub fn notices(tasks: &[TaskStatus]) -> Vec<Notice> {
     all.sort_by(|a, b| b.cmp(a));
     all.dedup_by(|next, kept| kept.covers(next, 1));
     all
+}
+
+impl Observer for Monitor {
+    fn restoring(&mut self, job: &Job) {
+        self.show_restore(&job.tasks());
+    }
+
+    fn committed(&mut self, job: &Job) {
+        self.warn_of_drops(job);
+        self.warn_of_notices(&job.tasks(), false);
+    }
+
+    fn finished(&mut self, job: &Job) {
+        self.warn_of_notices(&job.tasks(), true);
+    }
 }

@@ -1,12 +1,12 @@
 //! A thread for the host, for each of its services and for each worker.
 
-use super::vitals::{Pulse, Vitals};
 use anyhow::{Result, anyhow};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 use wasmill_runtime::{Activity, Host, Job, Service, Worker};
 use wasmill_sandbox::THREAD_STACK_BYTES;
+use wasmill_server::{Pulse, Vitals};
 
 /// The longest that a thread waits before it looks for a command again.
 pub const WAIT: Duration = Duration::from_millis(20);

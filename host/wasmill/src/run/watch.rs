@@ -52,7 +52,7 @@ pub fn run(job: &Job) {
 fn swap(job: &Job, watched: &Watched) -> Result<()> {
     let Component { name, bytes } = plugin_build::component(watched.path)?;
     let deploy = || {
-        job.deploy(
+        job.deploys().deploy(
             watched.step,
             Some(Code::Component { name: name.clone(), bytes: bytes.clone() }),
             None,

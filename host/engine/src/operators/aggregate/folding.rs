@@ -1,11 +1,9 @@
 //! Builds one call's plan, row by row, and then carries out the reply.
 
-use crate::add_slot;
 use crate::operators::Context;
 use crate::operators::context::HISTORY_MILLIS;
-use crate::stored;
 use crate::stored::Accumulator;
-use crate::{Batch, Dating, Failure, Plan, Row, Window};
+use crate::{Batch, Dating, Failure, Plan, Row, Window, add_slot, stored};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 use wasmill_pipeline::{Emit, WindowSpec, Windowing};

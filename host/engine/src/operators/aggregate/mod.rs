@@ -7,16 +7,13 @@ mod windows;
 
 use super::tables::entries::MEMBERS;
 use super::{Context, Operator, tables};
-use crate::add_slot;
-use crate::stored;
 use crate::stored::{ACCUMULATORS, WINDOWS};
-use crate::{Batch, Dating, Failure, Plan, Row, StoreError};
+use crate::{Batch, Dating, Failure, Plan, Row, StoreError, add_slot, stored};
 use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};
 use wasmill_formats::Datum;
 use wasmill_pipeline::{Aggregation, EdgeKind, WindowSpec, Windowing};
-use wasmill_state::Descriptor;
-use wasmill_state::Queue;
+use wasmill_state::{Descriptor, Queue};
 
 pub(super) struct Aggregate {
     window: Option<WindowSpec>,

@@ -9,8 +9,7 @@ use super::versions::{self, HISTORY, QUEUE, key_at};
 use crate::operators::Context;
 use crate::operators::context::HISTORY_MILLIS;
 use crate::operators::tables::entries::ROWS;
-use crate::stored;
-use crate::{Dating, Failure, Row, Window};
+use crate::{Dating, Failure, Row, Window, stored};
 use wasmill_pipeline::InputOrder;
 
 /// With no stream record for this long, versions that are older than this go all the same.

@@ -3,14 +3,11 @@
 //! if the left row refers to another by then.
 
 use super::pairs::Pairs;
-use crate::StoreError;
 use crate::operators::{Context, Operator, holding, regroup, tables};
-use crate::stored;
-use crate::{Batch, Failure, Row, SorterProgress};
+use crate::{Batch, Failure, Row, SorterProgress, StoreError, stored};
 use wasmill_formats::{Datum, Key, Kind};
 use wasmill_pipeline::JoinType;
-use wasmill_state::Queue;
-use wasmill_state::{Descriptor, Role, Shape};
+use wasmill_state::{Descriptor, Queue, Role, Shape};
 
 /// Keyed: a foreign-key join has a result out for this left row. No value.
 const EMITTED: Descriptor = Descriptor::values(b'e');

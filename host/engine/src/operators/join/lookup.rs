@@ -4,12 +4,10 @@ use super::pairs::Pairs;
 use super::{as_of, versions};
 use crate::operators::unplaced::Lateness;
 use crate::operators::{Context, Operator, regroup, tables};
-use crate::stored;
-use crate::{Batch, Failure, Row};
+use crate::{Batch, Failure, Row, stored};
 use wasmill_formats::{Datum, Key};
 use wasmill_pipeline::{EdgeKind, JoinType};
-use wasmill_state::Descriptor;
-use wasmill_state::Queue;
+use wasmill_state::{Descriptor, Queue};
 
 pub(super) struct Lookup {
     pub keeps: JoinType,
@@ -102,7 +100,7 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: &Lookup, row: Row) -> Resu
     found.clear();
     match (cx.global, cx.step.takes[1].history) {
         (Some(global), _) => {
-            found = crate::global::look_up(global, key)?;
+            found = tables::global_rows::look_up(global, key)?;
         }
         _ if as_of::applies(cx) => {
             if as_of::is_in_gap(cx, key, row.time)? {

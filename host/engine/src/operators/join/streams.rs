@@ -5,12 +5,9 @@
 use super::pairs::Pairs;
 use crate::operators::unplaced::Lateness;
 use crate::operators::{Context, Operator};
-use crate::stored;
-use crate::{Batch, Failure, Row};
+use crate::{Batch, Failure, Row, stored};
 use wasmill_pipeline::{InputOrder, JoinType, WindowSpec, Windowing};
-use wasmill_state::Owner;
-use wasmill_state::Queue;
-use wasmill_state::{Descriptor, Role, Shape};
+use wasmill_state::{Descriptor, Owner, Queue, Role, Shape};
 
 /// Keyed, then a time and a serial number: a record in a join's window. Value: an envelope.
 pub(crate) const JOINED: Descriptor =

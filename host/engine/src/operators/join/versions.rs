@@ -2,11 +2,8 @@
 
 use crate::operators::Context;
 use crate::operators::tables::recency::Recency;
-use crate::stored;
-use crate::{Failure, Row};
-use wasmill_state::Owner;
-use wasmill_state::Queue;
-use wasmill_state::{Descriptor, Role, Shape};
+use crate::{Failure, Row, stored};
+use wasmill_state::{Descriptor, Owner, Queue, Role, Shape};
 
 /// Keyed, then the complement of a time: a version of a table's row. Value: an envelope.
 /// On side 0 the end and the start of a gap follow, and there is no value.

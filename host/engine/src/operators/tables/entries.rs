@@ -2,8 +2,7 @@
 
 use crate::{StoreError, stored};
 use wasmill_formats::{Datum, Kind};
-use wasmill_state::Owner;
-use wasmill_state::{Descriptor, Role, Shape};
+use wasmill_state::{Descriptor, Owner, Role, Shape};
 
 /// Keyed: the group that a table's row was last sent to. Value: kind and key, or
 /// [`TIMED_GROUP`], the row's time (i64), kind and key.

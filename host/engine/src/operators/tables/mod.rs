@@ -1,6 +1,7 @@
 //! The state that every operator needs which takes a table or gives one new keys.
 
 pub(crate) mod entries;
+pub(crate) mod global_rows;
 pub(crate) mod newest;
 pub(super) mod recency;
 mod rows;

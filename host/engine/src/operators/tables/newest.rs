@@ -4,13 +4,10 @@
 use super::entries::{GROUPS, MEMBERS, ROWS, read_group};
 use super::writers;
 use super::writers::Written;
-use crate::StoreError;
-use crate::stored;
-use crate::{Failure, Row, State};
+use crate::{Failure, Row, State, StoreError, stored};
 use std::num::NonZeroU64;
 use wasmill_pipeline::{Node, Op, Step};
-use wasmill_state::Descriptor;
-use wasmill_state::Queue;
+use wasmill_state::{Descriptor, Queue};
 
 /// Keyed: a row that has been deleted while its table stayed in place. Value: when (i64).
 pub(super) const GONE: Descriptor = Descriptor::values(b'i');

@@ -2,11 +2,8 @@
 
 use crate::operators::Context;
 use crate::operators::unplaced::Lateness;
-use crate::stored;
-use crate::{Failure, Row, StoreError};
-use wasmill_state::Descriptor;
-use wasmill_state::Owner;
-use wasmill_state::Queue;
+use crate::{Failure, Row, StoreError, stored};
+use wasmill_state::{Descriptor, Owner, Queue};
 
 /// Keyed. Value: the time of a versioned row's latest version, and unless that is a tombstone,
 /// the time at which those before it end (i64 each).

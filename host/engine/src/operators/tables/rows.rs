@@ -4,8 +4,7 @@ use super::entries::ROWS;
 use super::newest;
 use super::recency::Recency;
 use crate::operators::Context;
-use crate::stored;
-use crate::{Failure, Row};
+use crate::{Failure, Row, stored};
 use wasmill_state::Queue;
 
 impl Context<'_> {

@@ -6,9 +6,8 @@
 //! node that reads it from a repartition topic, which decides once more.
 
 use crate::output::Emitter;
-use crate::stored;
 use crate::stored::{push_framed, take_framed};
-use crate::{Failure, Row, State, StoreError, Topology};
+use crate::{Failure, Row, State, StoreError, Topology, stored};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind};
 use wasmill_pipeline::{Edge, Node};

@@ -9,35 +9,14 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
-use wasmill_engine::{Record, Records, Topology, placing_key};
+use wasmill_embedded::{Arrival, Chunk, Line};
+use wasmill_engine::{Record, Topology, placing_key};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
 use wasmill_formats::{KeyPath, Kind, Partitioner, Partitioners, RecordLine, partition_of};
 use wasmill_pipeline::{Lookup, Partitioning, PhysicalPlan, Pipeline, Source, TopicId, nearest};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
-
-/// Where a record came from: an index into [`Input::names`], and a line number.
-#[derive(Debug, Clone, Copy)]
-pub struct Line {
-    pub file: usize,
-    pub number: u64,
-}
-
-#[derive(Default)]
-pub struct Chunk {
-    pub records: Records,
-    pub lines: Vec<Line>,
-}
-
-pub enum Arrival {
-    Chunk(Chunk),
-    /// A line that is not a record at all. Reading goes on.
-    Malformed(Line, String),
-    /// Reading has ended here.
-    Unreadable(Line, io::Error),
-    End,
-}
 
 pub struct Input {
     files: Vec<InputFile>,

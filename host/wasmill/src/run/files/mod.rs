@@ -1,28 +1,29 @@
 //! A run on the embedded log: the same engine, store and plugins, fed from files.
 
-mod feeder;
 mod input;
-mod output;
 
-pub use input::{Arrival, Input};
+pub use input::Input;
 
+use super::monitor::Monitor;
 use super::{background, stop_signal, summary};
 use crate::cli::Run;
 use crate::clock::SystemClock;
-use crate::http;
 use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Context, Result};
-use feeder::Feeder;
+use std::fs::File;
+use std::io;
 use std::io::Write;
+use std::os::fd::AsFd;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use tempfile::TempDir;
+use wasmill_embedded::{EmbeddedLog, Feeder, Options};
 use wasmill_engine::{Loader, Tally};
 use wasmill_pipeline::{InputOrder, Start, Topic, TopicRole, WindowForm};
-use wasmill_runtime::embedded::{EmbeddedLog, Options};
 use wasmill_runtime::{Clock, Job, Log, MemoryStore, Parts, Store, TopicValidation};
+use wasmill_sandbox::THREAD_STACK_BYTES;
 use wasmill_store::RocksStore;
 
 const ARCHIVE_MEMORY: usize = 32 << 20;
@@ -49,7 +50,7 @@ pub struct Prepared {
 
 pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let serving = Some(&arguments.serving).filter(|serving| serving.listen.is_some());
-    let listener = serving.map(http::Listener::bind).transpose()?;
+    let listener = serving.map(wasmill_server::Listener::bind).transpose()?;
     let mut input = Input::open(&arguments.files, &project.pipeline)?;
     if arguments.partitions > Some(1) {
         // The API must be there before the first record is.
@@ -61,11 +62,13 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
         loader: Arc::new(crate::sandbox::open()?),
         partitions: arguments.partitions.unwrap_or(1),
         state_dir: arguments.state_dir.as_deref(),
-        out: output::standard_output()?,
+        out: standard_output()?,
     };
     let prepared = Prepared::prepare(project, setting)?;
     let job = prepared.job.clone();
-    let serve = |it: http::Listener| it.serve(http::Subject::Job(job.clone()));
+    let serve = |it: wasmill_server::Listener| {
+        it.serve(wasmill_server::Subject::Job(job.clone()), THREAD_STACK_BYTES)
+    };
     let server = listener.map(serve).transpose()?;
     let background = background::start(&job, arguments.watch)?;
     let (records, outcome) = prepared.run(arguments.keep_open, (background, server, job));
@@ -143,14 +146,21 @@ impl Prepared {
             },
         )?;
         for (step, candidate) in candidates.into_iter().enumerate() {
-            job.adopt(step, candidate, true)?;
+            job.deploys().adopt(step, candidate, true)?;
         }
 
         // Merged files stay merged only if no task runs ahead of another.
         let has_join = pipeline.steps.iter().any(|step| step.join().is_some());
         let is_strict = input.is_strict() || input.names().len() > 1 || has_join;
-        let feeder =
-            Feeder::start(job.clone(), embedded, input.names(), is_strict, is_lasting, out)?;
+        let feeder = Feeder::start(
+            job.clone(),
+            embedded,
+            input.names(),
+            is_strict,
+            is_lasting,
+            out,
+            Box::new(Monitor::default()),
+        )?;
         Ok(Prepared { job, feeder, input, stop, _state_dir: (state_dir, temporary) })
     }
 
@@ -169,4 +179,10 @@ impl Prepared {
         drop(users);
         (self.feeder.records(), outcome)
     }
+}
+
+/// Without the buffer that Rust puts before it.
+fn standard_output() -> Result<Box<dyn Write>> {
+    let descriptor = io::stdout().as_fd().try_clone_to_owned();
+    Ok(Box::new(File::from(descriptor.context("cannot write the output")?)))
 }

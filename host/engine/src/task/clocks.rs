@@ -1,0 +1,44 @@
+//! The clocks that a node keeps, and the inputs that it goes by.
+
+use crate::time::combiner::WatermarkCombiner;
+use crate::time::stream_time::Timeline;
+use crate::watermark::Ahead;
+use crate::{Topology, Watermark};
+use serde::{Deserialize, Serialize};
+use wasmill_pipeline::{Node, Port, Work};
+
+/// Stored as JSON under these names. A field may be added, but never renamed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Clocks {
+    pub time: Timeline,
+    /// For a repartition topic's reader: the clock of each task that writes to it.
+    pub upstream: Vec<Watermark>,
+    /// Of `upstream`, or of a node's several inputs.
+    #[serde(skip)]
+    pub combiner: WatermarkCombiner,
+    /// By sender, in a rebalance: whether it has said nothing since that began.
+    #[serde(skip)]
+    pub unconfirmed: Vec<bool>,
+    /// For a reader with nothing to read: its clock from the next pass on.
+    #[serde(skip)]
+    pub resting: Option<Watermark>,
+    /// For a source. It is not stored, since after a restart timely records may be waiting.
+    #[serde(skip)]
+    pub ahead: Option<Ahead>,
+}
+
+impl Clocks {
+    pub(super) fn is_stored_as(&self, stored: &Clocks) -> bool {
+        (self.time, &self.upstream) == (stored.time, &stored.upstream)
+    }
+}
+
+/// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.
+pub(super) fn timed_inputs<'a>(topology: &Topology, node: &'a Node) -> &'a [Port] {
+    if is_lookup(topology, node) { &node.inputs[..1] } else { &node.inputs }
+}
+
+pub(super) fn is_lookup(topology: &Topology, node: &Node) -> bool {
+    matches!(node.work, Work::Step(step) if topology.pipeline.steps[step].is_lookup())
+}

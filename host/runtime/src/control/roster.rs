@@ -1,0 +1,51 @@
+//! The control message that lists the sources and steps that a job has had. `crate::roster` has its rules.
+
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
+use wasmill_pipeline::Keying;
+
+/// Void unless its number is the next. Fields may be added, but never renamed.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Roster {
+    pub number: u32,
+    /// The oldest first.
+    pub(crate) entries: Vec<Entry>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Entry {
+    pub(crate) name: String,
+    pub(crate) stored: String,
+    pub(crate) former_names: Vec<String>,
+    pub(crate) kind: Kind,
+    /// The one that a source reads, or those that feed a stateful step. Empty if that is not known.
+    pub(crate) topics: BTreeSet<String>,
+    pub(crate) keying: Keying,
+    pub(crate) follows_state: bool,
+    /// A stateful step's, by [`Pipeline::table_feeds`]. Nothing if that is not known.
+    pub(crate) table_feeds: Option<BTreeSet<String>>,
+    /// A source's: it stores which row each Kafka key wrote, beside its offsets.
+    pub(crate) remembers_keys: bool,
+    /// Nothing while it is in the file that runs.
+    pub(crate) absence: Option<Absence>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Kind {
+    Source,
+    /// On files, its copy is the only one.
+    Global,
+    Stateful,
+    #[default]
+    Stateless,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Absence {
+    /// The group's offsets in its topics when it left, by topic and partition.
+    Since(Vec<(String, u32, i64)>),
+    MissedInput,
+}

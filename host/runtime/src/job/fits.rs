@@ -1,0 +1,96 @@
+//! What a host's threads have found of the partitions that keys are in. `crate::homes` acts on it.
+
+use super::Job;
+use crate::control::ClusterMetadata;
+use crate::log::Partition;
+use wasmill_engine::Task;
+use wasmill_formats::Partitioners;
+use wasmill_pipeline::PhysicalPlan;
+
+/// What a host's workers and its own thread tell each other. Both lists are by source.
+pub(crate) struct Fits {
+    pub(crate) expected: Vec<Partitioners>,
+    pub(crate) found: Vec<Partitioners>,
+    /// Of the homes that the host last acted on.
+    pub(crate) revision: u32,
+    pub(crate) is_outdated: bool,
+}
+
+impl Fits {
+    pub fn new(plan: &PhysicalPlan) -> Fits {
+        let expected = plan.source_fits.clone();
+        Fits {
+            found: vec![Partitioners::ALL; expected.len()],
+            expected,
+            revision: 0,
+            is_outdated: false,
+        }
+    }
+
+    pub(crate) fn narrow(&mut self, found: &[Partitioners]) {
+        self.found.iter_mut().zip(found).for_each(|(known, &found)| *known = known.and(found));
+    }
+
+    pub(crate) fn has_news(&self) -> bool {
+        self.found.iter().zip(&self.expected).any(|(found, &expected)| !found.includes(expected))
+    }
+}
+
+impl Job {
+    /// Has it stop, to be opened again.
+    pub(crate) fn outdate(&self) {
+        self.fits.lock().is_outdated = true;
+        self.stop();
+    }
+
+    /// Whether it has stopped because an input now has to be repartitioned, or a global table be
+    /// loaded afresh. See [`Job::reopen`].
+    pub fn is_outdated(&self) -> bool {
+        self.fits.lock().is_outdated
+    }
+
+    /// Whether the workers must take no input for now. A stray's own task would wait anyway, but the
+    /// others would let their clocks run past it.
+    pub(crate) fn awaits_homes(&self) -> bool {
+        let fits = self.fits.lock();
+        fits.is_outdated || fits.has_news()
+    }
+
+    pub(crate) fn exchange_fits<'a>(&self, tasks: impl Iterator<Item = &'a mut Task>) {
+        let mut fits = self.fits.lock();
+        for task in tasks {
+            task.exchange_fits(|source, found| {
+                // Files are fed to the partitions that the plan expects.
+                if self.capabilities.is_fed_in_order {
+                    return Partitioners::NONE;
+                }
+                fits.found[source] = fits.found[source].and(found);
+                fits.expected[source]
+            });
+        }
+    }
+
+    /// Whether the job has yet to act on all that the control topic says of homes.
+    pub(crate) fn is_behind_homes(&self, metadata: &ClusterMetadata) -> bool {
+        self.fits.lock().revision != metadata.homes_revision
+    }
+
+    /// The partition has no stray before this offset. Returns how far that is known in all.
+    pub(crate) fn note_checked(&self, partition: &Partition, offset: i64) -> i64 {
+        let mut all = self.read_until.lock();
+        let known = match all.get_mut(partition) {
+            Some(known) => known,
+            None => all.entry(partition.clone()).or_default(),
+        };
+        *known = offset.max(*known);
+        *known
+    }
+
+    /// After a reader has failed, these partitions may have been truncated and written anew.
+    pub(crate) fn forget_checks<'a>(&self, partitions: impl IntoIterator<Item = &'a Partition>) {
+        let mut all = self.read_until.lock();
+        for partition in partitions {
+            all.remove(partition);
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! The parts of a host that run beside its member of the group, each at its own pace.
+
+use crate::{Error, ErrorKind, Job, Result};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
+const WARN_INTERVAL: Duration = Duration::from_secs(10);
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+
+pub(crate) trait Work: Send {
+    /// Returns whether it has done anything, or has waited.
+    fn work(&mut self, job: &Job, wait: Duration) -> Result<bool>;
+
+    /// Whether it applies input that running tasks read.
+    fn feeds_tasks(&self) -> bool {
+        false
+    }
+}
+
+/// A step function. Its waits for the log hold up nothing else, if it has a thread of its own.
+pub struct Service {
+    job: Arc<Job>,
+    work: Box<dyn Work>,
+    waiting: Waiting,
+}
+
+impl Service {
+    pub(crate) fn new(job: &Arc<Job>, name: &'static str, work: impl Work + 'static) -> Service {
+        Service { job: job.clone(), work: Box::new(work), waiting: Waiting::new(name) }
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.waiting.name
+    }
+
+    pub(crate) fn feeds_tasks(&self) -> bool {
+        self.work.feeds_tasks()
+    }
+
+    /// Waits up to `wait` for news. It recovers from what it can; an error is final.
+    pub fn step(&mut self, wait: Duration) -> Result<Activity> {
+        if self.job.is_stopping() {
+            return Ok(Activity::Stopped);
+        }
+        if self.job.parts.clock.elapsed() < self.waiting.retry_at {
+            return Ok(Activity::Idle);
+        }
+        let outcome = self.work.work(&self.job, wait);
+        let is_busy = self.waiting.absorb(&self.job, outcome)?;
+        Ok(if is_busy == Some(true) { Activity::Busy } else { Activity::Idle })
+    }
+}
+
+/// Says what one part of a host waits for, in the log and in the status.
+pub(crate) struct Waiting {
+    name: &'static str,
+    retry_at: Duration,
+    warn_at: Duration,
+}
+
+impl Waiting {
+    pub fn new(name: &'static str) -> Waiting {
+        Waiting { name, retry_at: Duration::ZERO, warn_at: Duration::ZERO }
+    }
+
+    /// Nothing after an error that trying again may mend.
+    pub fn absorb<T>(&mut self, job: &Job, outcome: Result<T>) -> Result<Option<T>> {
+        let error = match outcome {
+            Err(error @ Error { kind: ErrorKind::Retry | ErrorKind::Restart, .. }) => error,
+            outcome => return outcome.map(Some),
+        };
+        let now = job.parts.clock.elapsed();
+        if now >= self.warn_at {
+            tracing::warn!("{error}; trying again");
+            self.warn_at = now + WARN_INTERVAL;
+        }
+        job.waits.lock().insert(self.name, (now, error.message));
+        self.retry_at = now + RETRY_DELAY;
+        Ok(None)
+    }
+}
+
+impl Job {
+    /// What its parts have lately failed to get from the log.
+    pub(crate) fn waits(&self) -> Vec<String> {
+        let (now, waits) = (self.parts.clock.elapsed(), self.waits.lock());
+        let recent = waits.iter().filter(|(_, (at, _))| now.saturating_sub(*at) < WARN_INTERVAL);
+        recent.map(|(name, (_, what))| format!("{name}: {what}")).collect()
+    }
+}
+
+/// What one call of a step function came to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Activity {
+    /// Call again at once: it did work, or has done its own waiting.
+    Busy,
+    /// Call again after a short pause.
+    Idle,
+    Stopped,
+}

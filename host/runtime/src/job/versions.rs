@@ -1,0 +1,90 @@
+//! The versions of a step's logic that a host has loaded.
+
+use crate::control::{Build, Deploy, VersionHistory};
+use crate::job::shadow::Shadow;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use wasmill_engine::{Probation, Program, Running};
+
+/// One step's.
+#[derive(Default)]
+pub(crate) struct Versions {
+    /// The newest that has been loaded.
+    pub(crate) current: Mutex<Option<Arc<Version>>>,
+    pub(crate) programs: Mutex<Vec<(Build, Arc<dyn Program>)>>,
+    /// Held while a version loads, so that it is compiled once.
+    pub(crate) loading: Mutex<()>,
+}
+
+impl Versions {
+    pub fn current(&self) -> Option<Arc<Version>> {
+        self.current.lock().clone()
+    }
+
+    pub(crate) fn remember(&self, build: &Build, program: &Arc<dyn Program>) {
+        self.forget(build);
+        self.programs.lock().push((build.clone(), program.clone()));
+    }
+
+    pub(crate) fn forget(&self, build: &Build) {
+        self.programs.lock().retain(|(known, _)| !known.is_same_as(build));
+    }
+}
+
+/// Logic, with what it needs to read the other layout.
+#[derive(Clone)]
+pub(crate) struct Loaded {
+    pub(crate) program: Arc<dyn Program>,
+    pub(crate) other: Option<(u32, Arc<dyn Program>)>,
+}
+
+impl Loaded {
+    pub fn start(&self, number: u32, logs: bool) -> Running {
+        let mut running = Running::new(number, &*self.program, logs);
+        if let Some((other, migrator)) = &self.other {
+            running.migrate_from(*other, &**migrator);
+        }
+        running
+    }
+}
+
+pub(crate) struct Version {
+    pub number: u32,
+    pub deploy: Deploy,
+    pub shadow: Option<Arc<Shadow>>,
+    pub(crate) own: Loaded,
+    /// For a probation.
+    pub(crate) parent: Option<Loaded>,
+    pub(crate) needs_sweep: bool,
+}
+
+impl Version {
+    pub(crate) fn is_latest_of(&self, history: &VersionHistory) -> bool {
+        let shadow = self.shadow.as_ref().map(|shadow| &shadow.deploy.id);
+        self.number == history.number()
+            && shadow == history.shadow.as_ref().map(|shadow| &shadow.id)
+    }
+
+    /// For a worker.
+    pub fn start(&self) -> Running {
+        let mut running = self.start_aside();
+        running.tap = self.shadow.clone().map(|shadow| shadow as _);
+        running.sweeps_since = self
+            .deploy
+            .migration
+            .as_ref()
+            .filter(|_| self.needs_sweep)
+            .map(|migration| migration.since);
+        running
+    }
+
+    /// For reading state outside a task.
+    pub fn start_aside(&self) -> Running {
+        let mut running = self.own.start(self.number, true);
+        running.probation =
+            (self.deploy.probation_until.zip(self.parent.as_ref())).map(|(until, parent)| {
+                Probation { until, parent: parent.start(self.number, false).into() }
+            });
+        running
+    }
+}

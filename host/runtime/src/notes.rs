@@ -1,0 +1,30 @@
+//! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
+//! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
+//! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
+//! for the clock of a source that has a floor, and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+
+use crate::log::{GroupOffset, Partition, Position};
+
+pub(crate) fn label(changelog: &Partition) -> String {
+    format!("#{:.8}=", crate::digest::digest(changelog.topic.as_bytes()))
+}
+
+pub(crate) fn noted_position(offset: &GroupOffset, changelog: &Partition) -> Option<Position> {
+    let label = label(changelog);
+    let entry = offset.note.split(' ').find_map(|entry| entry.strip_prefix(&label))?;
+    let (offset, epoch) = entry.split_once('/')?;
+    Some(Position { offset: offset.parse().ok()?, epoch: Some(epoch.parse().ok()?) })
+}
+
+/// The offset before which the partition's keys have been checked.
+pub(crate) fn checked_in(offset: &GroupOffset) -> i64 {
+    noted_number(offset, '@').unwrap_or(offset.offset)
+}
+
+pub(crate) fn noted_clock(offset: &GroupOffset) -> Option<i64> {
+    noted_number(offset, '~')
+}
+
+pub(crate) fn noted_number(offset: &GroupOffset, mark: char) -> Option<i64> {
+    offset.note.split(' ').find_map(|entry| entry.strip_prefix(mark)?.parse().ok())
+}

@@ -1,0 +1,111 @@
+//! Decides where a restored task's inputs begin.
+
+use crate::log::{At, Partition, Position, Positions, truncation};
+use crate::report::TaskId;
+use crate::{Error, Job, Result};
+use wasmill_engine::Task;
+use wasmill_pipeline::Start;
+
+/// Whether another host has committed for the task since its stores here were restored.
+pub(super) fn has_been_overtaken(job: &Job, task: TaskId) -> Result<bool> {
+    let (plan, (stage, index)) = (&job.topology.plan, job.slot_of(task));
+    for store in plan.stores_of(stage, index) {
+        let partition = job.partition(plan.stores[store].changelog, index);
+        let checkpoint = job.store_partition(store, index).checkpoint()?.unwrap_or_default();
+        if checkpoint.is_behind(job.parts.log.offset(&partition, At::End)?) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// Moves the task's inputs to where they begin. Returns what a truncation has cost it, if it may not.
+pub(super) fn find_starts(
+    job: &Job,
+    task: &mut Task,
+    index: u32,
+    group: &Positions,
+) -> Result<Option<String>> {
+    let log = &*job.parts.log;
+    for (topic, stored) in task.offsets().collect::<Vec<_>>() {
+        let partition = job.partition(topic, index);
+        let stored = stored.map(|offset| Position { offset, epoch: task.epoch(topic) });
+        let known = stored.max(group.get(&partition).copied());
+        let mut position = first_position(job, &partition, known)?;
+        let ends = log.ends(std::slice::from_ref(&partition))?;
+        if let Some(lost) =
+            truncation::find(log, &[(partition.clone(), position)].into(), &ends)?.pop()
+        {
+            if !job.parts.accepts_loss {
+                return Ok(Some(lost.of_input()));
+            }
+            tracing::warn!("{}; reading on from offset {}", lost.cause(), lost.from);
+            position.offset = lost.from;
+            task.rewind(topic, lost.from);
+        }
+        task.skip_to(topic, past_retention(job, &partition, position.offset)?);
+        task.set_epoch(topic, ends[&partition].epoch);
+    }
+    Ok(None)
+}
+
+fn first_position(job: &Job, partition: &Partition, known: Option<Position>) -> Result<Position> {
+    let partitions = std::slice::from_ref(partition);
+    let bare = |offset| Position { offset, epoch: None };
+    let offset_at = |at| job.parts.log.offset(partition, at).map(bare);
+    let source =
+        job.topology.pipeline.sources.iter().find(|source| source.topic == partition.topic);
+    let known = known.or(job.imported_offsets.get(partition).copied().map(bare));
+    let reset = job.starts.get(&partition.topic).map(|&time| Start::Time(time));
+    Ok(
+        match (
+            known,
+            reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest),
+        ) {
+            (Some(known), _) => known,
+            (None, Start::Earliest) => return offset_at(At::Start),
+            (None, Start::Latest) => return offset_at(At::End),
+            (None, Start::Time(time)) => return offset_at(At::Time(*time)),
+            (None, Start::Group(group)) => {
+                match job.parts.log.group_offsets(group, Some(partitions))?.pop() {
+                    // Not every client commits a true epoch.
+                    Some(it) => bare(it.offset),
+                    // A group commits nothing for a partition that it has never had a record from.
+                    None if job
+                        .parts
+                        .log
+                        .group_offsets(group, None)?
+                        .iter()
+                        .any(|other| other.partition.topic == partition.topic) =>
+                    {
+                        return offset_at(At::Start);
+                    }
+                    None => {
+                        return Err(Error::refused(format!(
+                            "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
+                            partition.topic
+                        )));
+                    }
+                }
+            }
+        },
+    )
+}
+
+fn past_retention(job: &Job, partition: &Partition, offset: i64) -> Result<i64> {
+    let start = job.parts.log.offset(partition, At::Start)?;
+    if offset < start {
+        let loss = format!(
+            "retention has removed offsets {offset} to {} of {partition} before the job read them",
+            start - 1
+        );
+        if !job.parts.skips_removed_input {
+            return Err(Error::refused(format!(
+                "{loss}. To keep the state and go on without them, run once with --skip-removed-input; \
+                 to start over, use `wasmill reset`"
+            )));
+        }
+        tracing::warn!("{loss}; going on without them");
+    }
+    Ok(offset.max(start))
+}

@@ -1,0 +1,103 @@
+//! One table of routes, from which come the router, each route's guard, and the OpenAPI description.
+
+use crate::admission::{self, BODY_BYTES_MAX};
+use crate::api::Api;
+use crate::bodies::*;
+use crate::gate::{Class, Gate};
+use crate::openapi::Description;
+use crate::route::{Gives, Route};
+use crate::{
+    Subject, answers, changes, console, lab, letters, metrics, peers, reads, rows, topology,
+};
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
+use axum::handler::Handler;
+use axum::http::{HeaderName, HeaderValue, header};
+use axum::middleware::{from_fn_with_state, map_response};
+use axum::response::Response;
+use schemars::JsonSchema;
+use std::sync::Arc;
+use tokio::sync::Semaphore;
+use wasmill_runtime::report::Status;
+use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History};
+
+type AnyObject = serde_json::Map<String, serde_json::Value>;
+
+fn json<T: JsonSchema>() -> Gives {
+    Gives::Json(|schemas| schemas.subschema_for::<T>())
+}
+
+#[rustfmt::skip]
+fn table(is_lab: bool) -> Vec<Route> {
+    use Class::*;
+    let (route, deployed) = ("/v1/steps/{step}/deploy", json::<Deployed>());
+    let deploy = Route::new(Change, route, changes::deploy, deployed,
+        "Swaps a step's logic or config, and answers once every task runs it").body::<DeployRequest>();
+    let mut routes = vec![
+        Route::new(Open, "/v1/live", reads::live, Gives::Nothing, "Fails only if a restart would help"),
+        Route::new(Open, "/v1/ready", reads::ready, Gives::Nothing, "Whether this host's tasks have arrived and run"),
+        Route::new(Open, "/v1/openapi.json", reads::description, json::<AnyObject>(), "This description"),
+        Route::new(Read, "/metrics", metrics::scrape, Gives::Text, "This host's metrics, for Prometheus"),
+        Route::new(Read, "/v1/status", reads::status, json::<Status>(),
+            "Hosts, tasks, lag, versions and errors").query::<reads::StatusRequest>(),
+        Route::new(Read, "/v1/topology", topology::topology, json::<topology::Topology>(),
+            "Sources, steps and sinks, and what feeds each"),
+        Route::new(Query, "/v1/dead-letters", letters::latest, json::<letters::Letters>(), "The latest dead letters"),
+        Route::new(Query, "/v1/steps/{step}/rows", rows::rows, json::<RowsPage>(),
+            "A page of an aggregate's committed results, in key order").query::<RowsRequest>(),
+        Route::new(Query, "/v1/steps/{step}/history", reads::history, json::<History>(),
+            "A step's versions, with the offsets at which each took over"),
+        Route::new(Read, "/v1/steps/{step}/incident", reads::incident, json::<AnyObject>(),
+            "A failing call, for `wasmill test --incident`").query::<reads::IncidentRequest>(),
+        Route { body_bytes_max: COMPONENT_BYTES_MAX / 3 * 4 + BODY_BYTES_MAX, ..deploy },
+        Route::new(Change, "/v1/steps/{step}/promote", changes::promote, deployed,
+            "Makes the shadow the live version").body::<PromoteRequest>(),
+        Route::new(Change, "/v1/steps/{step}/discard", changes::discard, deployed, "Ends the shadow"),
+        Route::new(Change, "/v1/steps/{step}/rollback", changes::roll_back, deployed,
+            "Takes back the last deploy").query::<changes::RollbackRequest>(),
+        Route::new(Change, "/v1/steps/{step}/skip", changes::skip, json::<wasmill_runtime::Passed>(),
+            "Gets a paused task past its record. The step may be a source").body::<SkipRequest>(),
+        Route::new(Peer, peers::ROUTE, peers::answer, Gives::Nothing, "Between hosts"),
+    ];
+    if is_lab {
+        routes.extend([
+            Route::new(Read, "/v1/lab", lab::view, json::<crate::lab_view::View>(), "What the lab shows"),
+            Route::new(Change, "/v1/lab/actions", lab::act, json::<crate::lab_view::View>(),
+                "Does something in the lab").body::<crate::lab_view::Action>(),
+        ]);
+    }
+    routes
+}
+
+pub fn router(subject: Subject, gate: Gate) -> Router {
+    let routes = table(matches!(subject, Subject::Lab(_)));
+    let description = Description::of(&routes);
+    let api = Arc::new(Api { subject, gate, description, lag_lookups: Semaphore::new(2).into() });
+    let pages = ["/", "/console/{*file}"]
+        .map(|path| Route::new(Class::Open, path, console::file, Gives::Text, ""));
+    let router = routes.into_iter().chain(pages).fold(Router::new(), |router, route| {
+        let guard =
+            from_fn_with_state((api.clone(), route.class, route.body_bytes_max), admission::admit);
+        router.route(route.path, route.handler.route_layer(guard))
+    });
+    router
+        .layer(DefaultBodyLimit::disable())
+        .layer(map_response(answers::as_problem))
+        .layer(map_response(for_browsers))
+        .with_state(api)
+}
+
+/// No answer may be framed, cached, taken for another type, or made to load anything from elsewhere.
+async fn for_browsers(mut response: Response) -> Response {
+    let policy = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+    let headers = [
+        (header::CONTENT_SECURITY_POLICY, policy),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (HeaderName::from_static("cross-origin-resource-policy"), "same-origin"),
+    ];
+    response
+        .headers_mut()
+        .extend(headers.map(|(name, value)| (name, HeaderValue::from_static(value))));
+    response
+}
