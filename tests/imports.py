@@ -5,6 +5,7 @@ re-export counts for the module that defines it. A module may use what its paren
 """
 
 import graphlib
+import itertools
 import re
 import sys
 from collections.abc import Iterator
@@ -85,9 +86,8 @@ class Crate:
         graph: dict[Module, dict[Module, str]] = {}
         for module in sorted(self.texts):
             for home, name in self.imports(module):
-                forks = [
-                    depth for depth, (own, other) in enumerate(zip(module, home), 1) if own != other
-                ]
+                pairs = enumerate(zip(module, home, strict=False), 1)
+                forks = [depth for depth, (own, other) in pairs if own != other]
                 if forks:
                     graph.setdefault(module[: forks[0]], {})[home[: forks[0]]] = (
                         f"{'/'.join(module)} uses {name}"
@@ -98,7 +98,7 @@ class Crate:
                 return
             except graphlib.CycleError as error:
                 ring = error.args[1][::-1]
-                yield ", ".join(graph[user].pop(used) for user, used in zip(ring, ring[1:]))
+                yield ", ".join(graph[user].pop(used) for user, used in itertools.pairwise(ring))
 
 
 def main() -> int:

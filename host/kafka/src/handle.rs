@@ -5,8 +5,8 @@ use crate::Context;
 use crate::client::Client;
 use crate::login::Tokens;
 use rdkafka::config::FromClientConfigAndContext;
-use rdkafka::consumer::{BaseConsumer, Consumer};
-use rdkafka::producer::{BaseProducer, Producer};
+use rdkafka::consumer::BaseConsumer;
+use rdkafka::producer::BaseProducer;
 use std::ops::Deref;
 use std::sync::Arc;
 

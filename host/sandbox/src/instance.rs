@@ -6,7 +6,7 @@ use crate::meter::Section;
 use crate::{Guest, Meter, abi, cache};
 use std::path::Path;
 use std::sync::Arc;
-use wasmill_engine::{Failure, LoadError, Manifest, Program, Setup, printable};
+use wasmill_engine::{Failure, LoadError, Manifest, Setup, printable};
 use wasmill_pipeline::Op;
 use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, TypedFunc,

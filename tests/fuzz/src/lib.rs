@@ -38,7 +38,9 @@ pub fn run(pipeline: Pipeline, program: &dyn Program, store: Arc<MemoryStore>, e
     let plan = PhysicalPlan::new(&pipeline, Partitioning::Counts(&|_| 1));
     let topology = Arc::new(Topology::without_broker(pipeline, plan, 1 << 20));
     let running = &mut [Running::new(1, program, false)];
-    let _ = look_up(&topology.pipeline.steps[0], &*store, &Selection::first(8), &mut running[0]);
+    let results = topology.plan.locate(0).and_then(|(_, node)| node.store).unwrap();
+    let schema = wasmill_engine::schema_of(&topology.pipeline, &topology.plan, results);
+    let _ = look_up(&schema, &*store, &Selection::first(8), &mut running[0]);
     for stage in 0..topology.plan.stages.len() {
         let mut records = Records::default();
         for topic in topology.plan.inputs_of(stage, 0) {

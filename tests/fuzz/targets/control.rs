@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
+use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_engine::{LoadError, Loader, Program, Setup};
 use wasmill_pipeline::{Topic, TopicRole};
-use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_runtime::*;
 
 #[derive(Default)]

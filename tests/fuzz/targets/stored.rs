@@ -1,9 +1,9 @@
 #![no_main]
 
 use std::sync::Arc;
+use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_engine::{Program, Record, Running, Seeding, State};
 use wasmill_pipeline::{Pipeline, Topic, TopicRole};
-use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_runtime::{Log, MemoryStore, Result, Store, WriteBatch};
 
 type Entries<'a> = Vec<(&'a [u8], &'a [u8])>;

@@ -3,7 +3,6 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
-use wasmill_engine::Tap;
 
 pub(crate) const DIFFERENCES_KEPT: usize = 5;
 

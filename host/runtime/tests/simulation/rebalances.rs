@@ -73,8 +73,8 @@ impl Counting {
 #[test]
 fn tasks_that_stay_go_on_while_hosts_join_and_leave() {
     let mut job = Counting::on_two_of_three_hosts(0);
-    let changes: [&dyn Fn(&Arc<World>); 2] =
-        [&|world| world.start(2, 0, 1), &|world| world.process(1).unwrap().job.hand_over()];
+    let changes: [fn(&Arc<World>); 2] =
+        [|world| world.start(2, 0, 1), |world| world.process(1).unwrap().job.hand_over()];
     for change in changes {
         let before = job.owners();
         change(&job.world);

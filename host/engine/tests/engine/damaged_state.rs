@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 use wasmill_engine::{StoreError, Task, Topology};
 use wasmill_pipeline::{Partitioning, PhysicalPlan, Pipeline};
-use wasmill_runtime::{MemoryStore, Store, WriteBatch};
+use wasmill_state::{MemoryStore, Store, WriteBatch};
 
 const HEADER: &[u8] = &[1, 0, 0, 0, 0];
 

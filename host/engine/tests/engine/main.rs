@@ -1,0 +1,7 @@
+//! Tasks with built-in logic, on a store in memory.
+
+#![allow(clippy::unwrap_used)]
+
+mod damaged_state;
+mod operators;
+mod rig;
