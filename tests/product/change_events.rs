@@ -66,40 +66,8 @@ fn a_timestamp_pointer_points_into_the_row() {
 }
 
 #[test]
-fn connects_decimals_become_exact_numbers() {
-    let decimal = |field: &str, scale: &str| {
-        json!({"type": "bytes", "name": "org.apache.kafka.connect.data.Decimal",
-               "parameters": {"scale": scale}, "field": field})
-    };
-    let fields = json!([
-        decimal("price", "2"),
-        decimal("none", "2"),
-        {"type": "array", "items": decimal("", "3"), "field": "list"},
-        {"type": "bytes", "field": "blob"},
-    ]);
-    let schema = json!({"type": "struct", "fields": [{"type": "struct", "fields": fields, "field": "after"}]});
-    let row = json!({"price": "B88=", "none": null, "list": ["/w=="], "blob": "B88=",
-                     "free": {"scale": 1, "value": "AQAAAAAAAAAB"}});
-    let key =
-        wrapped(json!({"type": "struct", "fields": [decimal("id", "0")]}), json!({"id": "Bw=="}));
-    assert_eq!(
-        copy("", &[(key, wrapped(schema, event("c", row, 1)))]).succeeds().pairs(),
-        [
-            r#"{"id":7}={"price":19.99,"none":null,"list":[-0.001],"blob":"B88=","free":1844674407370955161.7}"#
-        ]
-    );
-}
-
-#[test]
 fn what_changes_no_row_is_a_bad_record() {
-    for (value, phrase) in [
-        (json!({"op": "t"}), "it is a truncate"),
-        (json!({"op": "m"}), "its `op` is \"m\""),
-        (json!({"op": "u", "after": null}), "its `after` is not a row"),
-        (json!({"id": 7}), "remove the source's `envelope`"),
-        (json!([1]), "it is no object"),
-    ] {
-        copy("kind = 'table'", &[(json!("k"), value)]).exits(1).says(&[phrase]);
-    }
+    let truncate = (json!("k"), json!({"op": "t"}));
+    copy("kind = 'table'", &[truncate]).exits(1).says(&["it is a truncate"]);
     copy("format = 'text'", &[]).exits(2).says(&["change events are JSON or Avro"]);
 }

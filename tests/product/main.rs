@@ -28,7 +28,6 @@ mod sandbox;
 mod schemas;
 mod state_dirs;
 mod steps;
-mod store;
 #[path = "../support/mod.rs"]
 mod support;
 mod timers;

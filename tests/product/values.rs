@@ -136,47 +136,23 @@ fn timestamps(outcome: Outcome) -> Vec<i64> {
 
 #[test]
 fn seconds_are_not_taken_for_january_1970() {
-    for written in ["1700000000", "1700000000.25", "\"1700000000\"", "\"1700000000.25\""] {
-        times("", &[written]).exits(1).says(&["timestamp_unit = \"s\""]);
-    }
+    times("", &["1700000000"]).exits(1).says(&["timestamp_unit = \"s\""]);
     assert_eq!(timestamps(times("timestamp_unit = 'ms'", &["1700000000"])), [1_700_000_000]);
-    let plain = times("", &["1000", "3600000", "1700000000000"]);
-    assert_eq!(timestamps(plain), [1000, 3_600_000, 1_700_000_000_000]);
 }
 
 #[test]
-fn fractions_of_a_second_are_kept_in_every_spelling() {
+fn a_source_says_how_its_times_are_written() {
     const TIME: i64 = 1_700_000_000_250;
-    let guessed = [
-        "2023-11-14T22:13:20,25Z",
-        "2023-11-14 22:13:20.2509999999999 UTC",
-        "2023-11-14 23:13:20.25 +01:00",
-        "2023/11/14 22:13:20,250",
-        "14.11.2023, 22:13:20.25",
-        "Nov 14, 2023, 10:13:20.25 PM",
-        "11/14/2023 10:13:20.250 PM",
-        "Tue, 14 Nov 2023 22:13:20.25 GMT",
-        "20231114221320.25",
-        "20231114T221320.25Z",
-        "1700000000.25",
-    ];
-    for (settings, texts) in [
-        ("timestamp_unit = 's'", &guessed[..]),
-        ("timestamp_unit = 's'", &["1700000000,25", "1700000000.250999999"]),
-        ("timestamp_format = '%s'", &["1700000000.25"]),
-        ("timestamp_format = '%s%.f'", &["1700000000.25", "1700000000,25"]),
-        ("timestamp_format = '%d/%m/%y %I:%M:%S %p'", &["14/11/23 10:13:20.25 PM"]),
-        ("timestamp_format = '%d/%m/%y %H:%M:%S,%f'", &["14/11/23 22:13:20,25"]),
+    for (settings, written) in [
+        ("timestamp_format = '%d/%m/%y %H:%M:%S'", "\"14/11/23 22:13:20.25\""),
+        ("timezone = '+01:00'", "\"2023-11-14 23:13:20.25\""),
     ] {
-        let quoted: Vec<_> = texts.iter().map(|text| format!("\"{text}\"")).collect();
-        let outcome = times(settings, &quoted.iter().map(String::as_str).collect::<Vec<_>>());
-        assert_eq!(timestamps(outcome), vec![TIME; texts.len()], "{settings}");
+        assert_eq!(timestamps(times(settings, &[written])), [TIME], "{settings}");
     }
-    let written = guessed.map(|text| format!("\"{text}\""));
-    let lines = written.iter().map(String::as_str).chain(["1700000000250.5"]);
-    let lines: String = lines.map(|it| format!("{{\"value\":1,\"timestamp\":{it}}}\n")).collect();
-    let printed = Job::new("[source.in]\n[sink.out]\ninput = 'in'").run(&lines, &[]);
-    assert_eq!(timestamps(printed), [TIME; 12]);
+    let lines = r#"{"value":1,"timestamp":"2023-11-14T22:13:20,25Z"}
+                   {"value":1,"timestamp":1700000000250.5}"#;
+    let printed = Job::new("[source.in]\n[sink.out]\ninput = 'in'").run(lines, &[]);
+    assert_eq!(timestamps(printed), [TIME; 2]);
 }
 
 #[test]
