@@ -203,7 +203,7 @@ impl Feeder {
                 .flat_map(|stage| &stage.nodes)
                 .any(|node| node.topic == Some(record.topic))
         };
-        let lane = |record: Record| (record.topic, record.partition);
+        let partition_of = |record: Record| (record.topic, record.partition);
         for index in records.clone() {
             let record = self.uncommitted.records.get(index);
             let topic = &plan.topic(record.topic).name;
@@ -224,7 +224,7 @@ impl Feeder {
             // One task takes its records in order by itself.
             let shares_task = |next| {
                 (is_one_task && is_global(next) == is_global(record))
-                    || (!has_repartition && lane(next) == lane(record))
+                    || (!has_repartition && partition_of(next) == partition_of(record))
             };
             if next.is_none_or(|next| in_order && !shares_task(next)) {
                 self.settle()?;

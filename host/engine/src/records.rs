@@ -1,5 +1,6 @@
 //! Records as they are in topics, on their way into or out of a task.
 
+use wasmill_formats::debezium::ChangeEvent;
 use wasmill_pipeline::TopicId;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
@@ -40,10 +41,12 @@ pub struct Decoded {
     pub time: Option<i64>,
     /// Its value, if a transcoder has made JSON of that.
     pub(crate) json: Option<String>,
+    /// In place of `json`, if that is a change event.
+    pub(crate) event: Option<Box<ChangeEvent<'static>>>,
 }
 
 impl Decoded {
-    pub(crate) const NOTHING: &Decoded = &Decoded { time: None, json: None };
+    pub(crate) const NOTHING: &Decoded = &Decoded { time: None, json: None, event: None };
 }
 
 #[derive(Debug, Clone, Copy)]

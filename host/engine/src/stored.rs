@@ -3,7 +3,6 @@
 
 use crate::envelope::Envelope;
 use crate::{Row, StoreError};
-use std::borrow::Cow;
 use wasmill_formats::Kind;
 use wasmill_pipeline::Step;
 pub use wasmill_state::encoding::*;
@@ -49,13 +48,6 @@ pub(crate) fn accumulator_key<'a>(
         buffer.extend_from_slice(key);
     }
     buffer
-}
-
-/// The record key and window in the key of an accumulator.
-pub(crate) fn split_accumulator_key(
-    stored: &[u8],
-) -> Result<(Cow<'_, [u8]>, Option<Window>), StoreError> {
-    if stored.first() == Some(&WINDOWS.space) { WINDOWS } else { ACCUMULATORS }.split_key(stored)
 }
 
 /// Whether this entry only says how far a task has got, and holds nothing of any record.

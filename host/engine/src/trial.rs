@@ -15,7 +15,7 @@ pub fn try_on_state(
     for space in schema.descriptors().filter(|it| it.is_logics()).map(|it| it.space) {
         let (mut from, end) = (vec![space], [space + 1]);
         while let page @ [.., (last_key, last_value)] = &committed.scan(&from, &end, limit)?[..] {
-            page.iter().try_for_each(|(key, value)| try_on_value(key, value, running))?;
+            page.iter().try_for_each(|(key, value)| try_on_value(schema, key, value, running))?;
             // On to the next cell, if these were a cell's.
             let Some((_, key)) = PluginValue::read(last_key, last_value)?.cell else { break };
             from = stored::end_of(&last_key[..last_key.len() - key.len()]);
@@ -25,6 +25,7 @@ pub fn try_on_state(
 }
 
 fn try_on_value(
+    schema: &Schema,
     stored_key: &[u8],
     stored_value: &[u8],
     running: &mut Running,
@@ -35,7 +36,7 @@ fn try_on_value(
     if value.state_version != own && !running.access.migrates_from(value.state_version) {
         return Ok(());
     }
-    let mut stale = Stale::of([(stored_key, stored_value)])?;
+    let mut stale = Stale::of(schema, [(stored_key, stored_value)])?;
     if value.state_version != own {
         stale.values = running.access.migrate(&stale, value.state_version)?;
     }
@@ -45,7 +46,7 @@ fn try_on_value(
         probation.parent.access.migrate(&stale, own)?;
     }
     if value.cell.is_none() {
-        let (key, window) = stored::split_accumulator_key(stored_key)?;
+        let (key, window) = schema.split_key(stored_key)?;
         let kind = stored::Accumulator::read(stored_value)?.key_kind;
         result_of(Datum { kind, bytes: &key }, window, stored_value, running)?;
     }

@@ -10,6 +10,7 @@ use wasmill_json::{Pointer, excerpt};
 
 const DECIMAL: &str = "org.apache.kafka.connect.data.Decimal";
 
+#[derive(Debug, Clone)]
 pub struct ChangeEvent<'a> {
     /// The row after the change. For a delete, as much as the event has of the row before it.
     pub row: Option<Cow<'a, str>>,
@@ -62,6 +63,10 @@ fn is_wrapper(fields: &Fields) -> bool {
 }
 
 impl ChangeEvent<'_> {
+    pub fn into_owned(self) -> ChangeEvent<'static> {
+        ChangeEvent { row: self.row.map(|row| row.into_owned().into()), ..self }
+    }
+
     /// Nothing for a tombstone, which some converters write as a null payload.
     pub fn read(json: &str) -> Result<Option<ChangeEvent<'_>>, String> {
         let not_an_event = |json: &str, lack: &str| {

@@ -1,7 +1,7 @@
 //! Reads an aggregate's committed results, wherever its partitions are.
 
 use crate::control::{Assignment, Share, TaskSlot};
-use crate::job::Placement;
+use crate::job::group::Placement;
 use crate::report::Phase;
 use crate::{Error, ErrorKind, Job, Question, Result, assignor};
 use serde::{Deserialize, Serialize};
@@ -188,7 +188,7 @@ impl Queries<'_> {
                 spec.name
             ))
         };
-        let placement = self.job.placement().ok_or_else(moving)?;
+        let placement = self.job.group.placement().ok_or_else(moving)?;
         let staleness =
             self.staleness_of(&spec.name, stage, partitions, &placement, may_be_stale)?;
         self.job.store_write_behind()?;
@@ -206,7 +206,7 @@ impl Queries<'_> {
             Ok(())
         });
         // A store may have been wiped meanwhile, or a newer version have committed values that this one cannot read.
-        let is_same = self.job.placement().is_some_and(|now| Arc::ptr_eq(&now, &placement))
+        let is_same = self.job.group.placement().is_some_and(|now| Arc::ptr_eq(&now, &placement))
             && self.are_whole(stage, partitions);
         let is_outdated = || {
             let _unreachable = self.job.control.catch_up();
@@ -222,7 +222,7 @@ impl Queries<'_> {
     }
 
     fn are_whole(&self, stage: usize, partitions: &[u32]) -> bool {
-        let (tasks, copies) = (self.job.tasks_of(stage), self.job.copies.lock());
+        let (tasks, copies) = (self.job.tasks_of(stage), self.job.copies.standbys.lock());
         partitions.iter().all(|&partition| {
             tasks.iter().any(|task| {
                 task.partition == partition && matches!(task.phase, Phase::Running | Phase::Paused)
@@ -247,6 +247,7 @@ impl Queries<'_> {
             let complete_at = self
                 .job
                 .copies
+                .standbys
                 .lock()
                 .get(&self.job.id_of((stage, partition)))
                 .copied()

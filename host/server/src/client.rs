@@ -74,6 +74,7 @@ impl Client {
                 ("base64", base64),
                 ("standby", standby),
                 ("after", after),
+                ("limit", request.limit.map(|limit| limit.to_string())),
             ],
         )
     }

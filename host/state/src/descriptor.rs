@@ -119,8 +119,13 @@ impl Descriptor {
 
     /// The record key in one of its keys, and the window if it is timed.
     pub fn split_key(self, stored: &[u8]) -> Result<(Cow<'_, [u8]>, Option<Window>), StoreError> {
-        match self.shape {
-            Shape::Timed => encoding::split_keyed(stored).map(|(key, window)| (key, Some(window))),
+        match (self.shape, self.owner) {
+            (Shape::Timed, _) => {
+                encoding::split_keyed(stored).map(|(key, window)| (key, Some(window)))
+            }
+            (_, Owner::Keyed) => {
+                Ok((self.record_key(stored).ok_or(StoreError::Unreadable)?.into(), None))
+            }
             _ => Ok((stored.get(1..).unwrap_or_default().into(), None)),
         }
     }
@@ -164,6 +169,14 @@ impl Schema {
     #[inline]
     pub fn descriptor_of(&self, key: &[u8]) -> Option<Descriptor> {
         self.0[usize::from(key.first()? % 32)]
+    }
+
+    /// By the key's own descriptor.
+    pub fn split_key<'a>(
+        &self,
+        key: &'a [u8],
+    ) -> Result<(Cow<'a, [u8]>, Option<Window>), StoreError> {
+        self.descriptor_of(key).ok_or(StoreError::Unreadable)?.split_key(key)
     }
 
     #[inline]

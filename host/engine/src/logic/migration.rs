@@ -1,6 +1,6 @@
 //! Logic sees every stored value in its own layout. One of the other layout is migrated as it is read.
 
-use crate::{Column, Failure, Plan, PluginValue, StoreError, stored};
+use crate::{Column, Failure, Plan, PluginValue, Schema, StoreError, stored};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 
@@ -21,6 +21,7 @@ pub struct Stale {
 impl Stale {
     /// From entries of the store that are all of one cell, or all accumulators.
     pub(crate) fn of<'a>(
+        schema: &Schema,
         entries: impl IntoIterator<Item = (&'a [u8], &'a [u8])>,
     ) -> Result<Stale, StoreError> {
         let mut stale = Stale::default();
@@ -32,7 +33,7 @@ impl Stale {
                 stale.keys.push(Some(Datum::raw(key)));
                 continue;
             }
-            let (key, window) = stored::split_accumulator_key(stored_key)?;
+            let (key, window) = schema.split_key(stored_key)?;
             let kind = stored::Accumulator::read(stored_value)?.key_kind;
             stale.keys.push(Some(Datum { kind, bytes: &key }));
             stale.windows.extend(window.map(|window| [window.start, window.end]));
@@ -92,7 +93,7 @@ impl Access {
         })
     }
 
-    /// The logic's part of a stored entry.
+    /// The logic's part of a cell's entry.
     pub(crate) fn in_own_layout<'a>(
         &mut self,
         key: &[u8],
@@ -102,7 +103,8 @@ impl Access {
         if state_version == self.state_version {
             return Ok(value[value.len() - bytes.len()..].into());
         }
-        let migrated = self.migrate(&Stale::of([(key, value)])?, state_version)?;
+        let migrated =
+            self.migrate(&Stale::of(&Schema::default(), [(key, value)])?, state_version)?;
         Ok(migrated.get(0).map_or(Vec::new(), |value| value.bytes.to_vec()).into())
     }
 

@@ -79,7 +79,7 @@ pub(crate) trait Operator: Send + Sync {
         None
     }
 
-    /// The time by which all has fired that it has open.
+    /// How far its clock must move at the end of a file, so that all that it has open fires.
     fn end_time(&self, cx: &mut Context) -> Result<i64, StoreError> {
         let mut last_due = |side| cx.state.last_due(Queue::due(side));
         Ok(last_due(0)?.max(last_due(1)?).unwrap_or(-1))

@@ -1,6 +1,6 @@
 //! Results that `emit = "commit"` holds back until the commit.
 
-use crate::{Batch, Column, Row, StoreError, stored};
+use crate::{Batch, Column, Row, StoreError};
 use wasmill_formats::{Datum, Kind};
 use wasmill_state::{Id, State};
 
@@ -51,7 +51,7 @@ impl SuppressionBuffer {
         let mut rows = Batch::with_room([entries.len(), entries.len() * 16, 0]);
         for (&index, cause) in entries.iter().zip(0..) {
             let (id, kind) = self.entries[index];
-            let (key, window) = stored::split_accumulator_key(state.key(id))?;
+            let (key, window) = state.schema().split_key(state.key(id))?;
             let headers = self.headers.get(index).map_or(&[][..], |packed| packed.bytes);
             rows.push(Row {
                 key: Some(Datum { kind, bytes: &key }),

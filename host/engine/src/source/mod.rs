@@ -19,25 +19,27 @@ use wasmill_pipeline::{EdgeKind, Source};
 #[inline]
 pub fn predecode(source: &Source, record: &Record) -> Option<Decoded> {
     if source.timestamp.is_none() && source.envelope.is_none() {
-        return Some(Decoded { time: Some(record.time), json: None });
+        return Some(Decoded { time: Some(record.time), ..Decoded::default() });
     }
     let json = match json_of(source, record) {
         Ok(json) => json,
         Err(Undecoded::Waiting) => return None,
         Err(Undecoded::Bad(_)) => return Some(Decoded::default()),
     };
-    let time = match (json.as_deref(), &source.timestamp, source.envelope) {
-        (None, _, envelope) => envelope.is_none().then_some(record.time),
-        (Some(json), Some(field), None) => field.find(json).ok(),
-        (Some(json), ..) => ChangeEvent::read(json).ok().flatten().and_then(|event| {
-            match is_timeless(source, &event) {
-                true => Some(0),
-                false => time_of_change(source, &event, record).ok(),
-            }
-        }),
+    if source.envelope.is_some() {
+        let event = json.as_deref().and_then(|json| ChangeEvent::read(json).ok()?);
+        let time = event.as_ref().and_then(|event| match is_timeless(source, event) {
+            true => Some(0),
+            false => time_of_change(source, event, record).ok(),
+        });
+        return Some(Decoded { time, json: None, event: event.map(|it| it.into_owned().into()) });
+    }
+    let time = match json.as_deref().zip(source.timestamp.as_ref()) {
+        Some((json, field)) => field.find(json).ok(),
+        None => Some(record.time),
     };
     let json = json.filter(|_| source.transcoders.value.is_some()).map(Cow::into_owned);
-    Some(Decoded { time, json })
+    Some(Decoded { time, json, event: None })
 }
 
 /// Decodes one record, and finds its key and event time. `written` is the row that its Kafka key
@@ -56,11 +58,13 @@ pub(crate) fn decode<T>(
     let is_read = source.key.is_some() || source.timestamp.is_some() || source.envelope.is_some();
     let text = match &decoded.json {
         Some(json) => Some(Cow::from(json)),
+        None if decoded.event.is_some() => None,
         None if is_read || source.transcoders.value.is_some() => json_of(source, record)?,
         None => None,
     };
     let event = text.as_deref().filter(|_| source.envelope.is_some()).map(ChangeEvent::read);
-    let event = event.transpose()?.flatten();
+    let read = event.transpose()?.flatten();
+    let event = decoded.event.as_deref().or(read.as_ref());
     // A tombstone has nothing to point into.
     let (json, value) = match (&event, text.as_deref()) {
         (Some(event), _) => {

@@ -17,15 +17,31 @@ pub(super) struct Clocks {
     /// Of `upstream`, or of a node's several inputs.
     #[serde(skip)]
     pub combiner: WatermarkCombiner,
-    /// By sender, in a rebalance: whether it has said nothing since that began.
+    /// As many as `upstream`.
     #[serde(skip)]
-    pub unconfirmed: Vec<bool>,
+    pub senders: Vec<Sender>,
     /// For a reader with nothing to read: its clock from the next pass on.
     #[serde(skip)]
     pub resting: Option<Watermark>,
     /// For a source. It is not stored, since after a restart timely records may be waiting.
     #[serde(skip)]
     pub ahead: Option<Ahead>,
+}
+
+/// Generations of the group, which tell the markers of a sender's present owner from an earlier one's.
+#[derive(Debug, Clone, Copy, Default)]
+pub(super) struct Sender {
+    /// The one in which it last got another owner, as far as the reader knows.
+    pub moved_in: i32,
+    /// That of its last marker.
+    pub heard_in: i32,
+}
+
+impl Sender {
+    /// Until its present owner has spoken, it may be restoring while input comes.
+    pub(super) fn may_be_quiet(self) -> bool {
+        self.heard_in >= self.moved_in
+    }
 }
 
 impl Clocks {

@@ -1,7 +1,8 @@
 //! A task runs one partition of one stage. It does no I/O and reads no clock, so its driver must
 //! call it in this order:
 //!
-//! 1. [`Task::open`], once its stores are restored, and then [`Task::switch_to`] with the logic to run.
+//! 1. [`Task::open`], once its stores are restored, and then [`Task::enter_generation`], and
+//!    [`Task::switch_to`] with the logic to run.
 //! 2. [`Task::process`] with input from [`Task::offsets`] on, and [`Task::keep_time`] with or without
 //!    input. After each, the driver sends what is in [`Task::outbox`] and clears that.
 //! 3. [`Task::prepare_commit`]. The driver sends the outbox again, the changes in [`Task::states`] and
@@ -33,6 +34,7 @@ mod suppression;
 mod sweep;
 mod time;
 
+pub use floors::SourceFloor;
 pub use letters::Letter;
 pub use seeding::Seeding;
 pub use silence::Silence;
@@ -62,6 +64,8 @@ pub struct Task {
     topology: Arc<Topology>,
     stage: usize,
     partition: u32,
+    /// Of the group.
+    generation: i32,
     nodes: Vec<NodeState>,
     /// Each with its index in the plan's stores.
     states: Vec<(usize, State)>,
@@ -195,6 +199,7 @@ impl Task {
             topology,
             stage,
             partition,
+            generation: 0,
             has_announced: false,
             has_new_floor: false,
             notices: Notices::default(),

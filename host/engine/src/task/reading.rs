@@ -212,12 +212,14 @@ fn read_repartitioned(
         let row = Row { cause, input: input.unwrap_or(0) as u8, ..row };
         take_row(node, clocks, state, row, clock.map(|(from, _)| from), out)?;
     }
-    if let Some(doubt) = clock.and_then(|(from, _)| clocks.unconfirmed.get_mut(from as usize)) {
-        *doubt = false;
+    let Some((from, clock)) = clock.filter(|it| (it.0 as usize) < clocks.upstream.len()) else {
+        return Ok(Read::Stays);
+    };
+    let (known, sender) = (&mut clocks.upstream[from as usize], &mut clocks.senders[from as usize]);
+    if let Some(generation) = record.key.filter(|_| row.is_none()).and_then(<[u8]>::first_chunk) {
+        sender.heard_in = i32::from_le_bytes(*generation);
     }
-    let sender =
-        clock.and_then(|(from, clock)| Some((clocks.upstream.get_mut(from as usize)?, clock)));
-    let Some((known, clock)) = sender else { return Ok(Read::Stays) };
+    let clock = Watermark { quiet: clock.quiet && sender.may_be_quiet(), ..clock };
     let has_advanced = clock.time > known.time;
     if !known.follow(clock) {
         return Ok(Read::Stays);

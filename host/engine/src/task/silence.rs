@@ -1,6 +1,6 @@
 //! When a task stops holding back the clocks after it, and when it must hold them again.
 
-use super::clocks::timed_inputs;
+use super::clocks::{Clocks, timed_inputs};
 use super::{NodeState, Task};
 use crate::Watermark;
 use crate::time::combiner::SILENCE_MILLIS_MAX;
@@ -19,26 +19,22 @@ pub struct Silence {
 }
 
 impl Task {
-    /// Call before the group can go on to its next generation.
-    pub fn begin_rebalance(&mut self) {
-        for NodeState { clocks, .. } in &mut self.nodes {
-            clocks.unconfirmed = vec![true; clocks.upstream.len()];
-        }
-    }
-
-    /// For a task that has stayed. A sender that `has_moved`, by its stage and partition, may be restoring
-    /// while input comes, so it holds the clock until it has spoken. Readers that have moved need to hear
-    /// this task's clocks again.
-    pub fn end_rebalance(&mut self, has_moved: impl Fn(usize, u32) -> bool) {
+    /// Call before it takes a record, and for each new generation of the group. Readers that have moved need
+    /// to hear its clocks again. A sender that `has_moved`, by its stage and partition, holds the clock until
+    /// its new owner has spoken.
+    pub fn enter_generation(&mut self, generation: i32, has_moved: impl Fn(usize, u32) -> bool) {
+        self.generation = generation;
         let (plan, mut has_forgotten) = (&self.topology.plan, false);
         for (node, spec) in self.nodes.iter_mut().zip(&plan.stages[self.stage].nodes) {
             node.announced = Watermark::default();
             let Some(stage) = spec.topic.and_then(|topic| plan.writer_of(topic)) else { continue };
-            let unconfirmed = std::mem::take(&mut node.clocks.unconfirmed);
-            for ((clock, doubt), partition) in
-                node.clocks.upstream.iter_mut().zip(unconfirmed).zip(0..)
-            {
-                if clock.quiet && doubt && has_moved(stage, partition) {
+            let Clocks { upstream, senders, .. } = &mut node.clocks;
+            for ((clock, sender), partition) in upstream.iter_mut().zip(senders).zip(0..) {
+                // The numbers start again after a group has expired.
+                if has_moved(stage, partition) || sender.moved_in > generation {
+                    sender.moved_in = generation;
+                }
+                if clock.quiet && !sender.may_be_quiet() {
                     (clock.quiet, has_forgotten) = (false, true);
                 }
             }
@@ -52,8 +48,9 @@ impl Task {
     /// For a task that has come to this worker. Input may have come since a sender was quiet, so
     /// each holds the clock again until it has said so afresh.
     pub fn forget_quiet(&mut self) {
-        for node in &mut self.nodes {
-            node.clocks.upstream.iter_mut().for_each(|clock| clock.quiet = false);
+        for NodeState { clocks, .. } in &mut self.nodes {
+            clocks.upstream.iter_mut().for_each(|clock| clock.quiet = false);
+            clocks.senders.iter_mut().for_each(|sender| sender.moved_in = self.generation);
         }
         self.hold_clocks();
     }

@@ -93,7 +93,7 @@ impl Sweep {
         state: &mut State,
         access: &mut Access,
     ) -> Result<(), Failure> {
-        let stale = Stale::of(alike.iter().map(|&(key, value, _)| (key, value)))?;
+        let stale = Stale::of(state.schema(), alike.iter().map(|&(key, value, _)| (key, value)))?;
         let migrated = access.migrate(&stale, alike[0].2.state_version)?;
         for (row, (key, _, value)) in alike.iter().enumerate() {
             let bytes = migrated.get(row).map_or(&[][..], |migrated| migrated.bytes);

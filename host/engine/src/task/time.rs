@@ -59,6 +59,7 @@ impl Task {
                 clocks
                     .upstream
                     .resize(topology.plan.stages[writer].partitions as usize, Watermark::default());
+                clocks.senders.resize(clocks.upstream.len(), Default::default());
             }
             self.nodes[index].may_idle = match spec.work {
                 Work::Source(source) => topology.pipeline.sources[source].idle.is_some(),
@@ -151,7 +152,8 @@ impl Task {
         self.unannounced().next().is_some()
     }
 
-    /// Sends a marker to every partition, since records carry the clock only to some.
+    /// Sends a marker to every partition, since records carry the clock only to some. Its key is the
+    /// generation (i32).
     pub fn announce_time(&mut self, now: i64) {
         for index in self.unannounced().collect::<Vec<_>>() {
             let clock = self.nodes[index].clocks.time.out;
@@ -166,6 +168,7 @@ impl Task {
                         topic: exit.topic,
                         partition,
                         time: now,
+                        key: Some(&self.generation.to_le_bytes()),
                         value: Some(&marker),
                         ..Record::default()
                     });
@@ -211,6 +214,10 @@ impl Task {
             };
             let state = &mut self.states[*state].1;
             state.queue_scheduled()?;
+            if matches!(spec.work, Work::Step(_)) {
+                let latest = state.latest_changed_time().unwrap_or(-1);
+                clocks.time.stored_until = clocks.time.stored_until.max(latest);
+            }
             if let Some(step) = spec.work.step().filter(|_| may_expire && spec.topic.is_none()) {
                 let step = &topology.pipeline.steps[step];
 

@@ -23,7 +23,7 @@ pub(crate) struct Timeline {
     pub floor: Option<Floor>,
     /// When the last of the windows that it has opened closes.
     pub all_closed_at: i64,
-    /// The latest end of a window, or time of a joined record, that it has ever stored.
+    /// The latest time of any timed entry that it has committed.
     pub stored_until: i64,
     /// Its time when it last fired a timer.
     pub fired_at: i64,

@@ -3,5 +3,6 @@
 #![allow(clippy::unwrap_used)]
 
 mod damaged_state;
+mod generations;
 mod operators;
 mod rig;

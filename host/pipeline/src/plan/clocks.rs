@@ -26,7 +26,7 @@ impl Planner<'_> {
     /// if no other topic can still bring earlier ones.
     pub fn mark_clocks(&mut self) {
         let mut timed_by: Vec<BTreeSet<usize>> = Vec::new();
-        let mut follows_lookup: Vec<bool> = Vec::new();
+        let (mut follows_lookup, mut is_retimed): (Vec<bool>, Vec<bool>) = Default::default();
         for index in 0..self.nodes.len() {
             let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
             let feeders = self.feeders_of(index).into_iter().take(timed_inputs);
@@ -49,7 +49,12 @@ impl Planner<'_> {
                 is_written: all().all(|source| source.quiet.is_written),
                 delays_results: false,
             };
-            self.nodes[index].floor_sources = self.floor_sources(index, &sources);
+            let retimes = node.work.step().is_some_and(|step| self.pipeline.steps[step].retimes());
+            is_retimed.push(retimes || self.feeders_of(index).iter().any(|&it| is_retimed[it]));
+            // A source's clock says nothing of the times that a step has stamped.
+            if !is_retimed[index] {
+                self.nodes[index].floor_sources = self.floor_sources(index, &sources);
+            }
             timed_by.push(sources);
         }
     }

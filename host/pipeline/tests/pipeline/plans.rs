@@ -65,6 +65,16 @@ fn a_window_in_place_has_a_floor_unless_it_emits_on_close_or_its_retention_is_wr
 }
 
 #[test]
+fn a_window_over_times_that_a_step_has_stamped_goes_by_the_lookout_and_not_by_a_floor() {
+    let body = "[source.in]\n[step.t]\nop = 'transform'\ninput = 'in'\nplugin = 't.wasm'\nretimes = true\n\
+        [step.s]\nop = 'aggregate'\ninput = 't'\nbuiltin = 'count'\nwindow = { type = 'tumbling', size = '1m' }\n\
+        [sink.out]\ninput = 's'";
+    let (pipeline, plan) = plan(body, &|_| 2);
+    assert!(!plan.has_floor(0));
+    assert!(plan.is_timed_in_place(&pipeline, 0));
+}
+
+#[test]
 fn ids_outlast_an_edit_that_shifts_every_position() {
     let body = count("group_by = '/user'");
     let (old, old_plan) = plan(&body, &|_| 4);

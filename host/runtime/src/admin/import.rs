@@ -4,6 +4,7 @@ use super::Admin;
 use crate::control::Message;
 use crate::log::reading::read_through;
 use crate::log::{At, Offsets, Partition, Writer};
+use crate::roster;
 use crate::{Candidate, Error, Result, homes};
 use std::cell::Cell;
 use std::sync::Arc;
@@ -82,7 +83,7 @@ impl Admin<'_> {
             };
             self.job.control.post(&[message.posting(&self.job.new_id())])
         };
-        self.job.enter_roster(|| true)?;
+        roster::enter_roster(&self.job, || true)?;
         post(false)?;
         self.check_import(import, &target)?;
         target.home = self.settle_home(&target)?;
@@ -107,7 +108,7 @@ impl Admin<'_> {
         for Source { name, topic, start, .. } in sources_of(pipeline, step) {
             let refuse = |why: &str| Err(Error::refused(format!("source `{name}` {why}")));
             if own.iter().any(|it| it.partition.topic == *topic)
-                || self.job.starts.contains_key(topic)
+                || self.job.inputs.starts.contains_key(topic)
             {
                 return refuse(
                     "has offsets of its own, which the imported state would not go with; use `wasmill reset` first",
@@ -130,6 +131,7 @@ impl Admin<'_> {
             for old in old.into_iter().filter(|it| it.partition.topic == *topic) {
                 if self
                     .job
+                    .inputs
                     .imported_offsets
                     .get(&old.partition)
                     .is_some_and(|&known| known != old.offset)

@@ -230,8 +230,9 @@ impl ClusterMetadata {
         let chunks = self.chunks.iter().filter(|(_, chunk)| {
             !kept.contains(&*chunk.deploy) && self.landed.contains(&chunk.deploy)
         });
+        // The oldest first, so that no reader ever has a gap between two that it knows.
         let assignments =
-            self.assignments.iter().rev().skip(ASSIGNMENTS_KEPT).map(|posted| &posted.key);
+            self.assignments.iter().rev().skip(ASSIGNMENTS_KEPT).rev().map(|posted| &posted.key);
         let is_member = |host: &str| {
             self.last_assignment()
                 .is_some_and(|assignment| assignment.shares.iter().any(|share| share.host == host))

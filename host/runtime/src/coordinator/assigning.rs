@@ -3,6 +3,7 @@
 use super::maintenance;
 use crate::control::Message;
 use crate::job::service::Work;
+use crate::roster;
 use crate::{Job, Result, assignor};
 use std::time::Duration;
 
@@ -10,15 +11,15 @@ pub(super) struct Assigning;
 
 impl Work for Assigning {
     fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
-        let to_enter = *job.to_enter.lock();
+        let to_enter = *job.group.to_enter.lock();
         if to_enter.is_some() {
-            job.enter_roster(|| *job.to_enter.lock() == to_enter)?;
+            roster::enter_roster(job, || *job.group.to_enter.lock() == to_enter)?;
         }
-        let Some(generation) = *job.to_assign.lock() else { return Ok(false) };
+        let Some(generation) = *job.group.to_assign.lock() else { return Ok(false) };
         let members = job.parts.log.members(&job.topology.pipeline.name)?;
         job.control.catch_up()?;
         // The group may have moved on meanwhile.
-        if *job.to_assign.lock() != Some(generation) {
+        if *job.group.to_assign.lock() != Some(generation) {
             return Ok(true);
         }
         let metadata = job.control.metadata();
@@ -26,7 +27,7 @@ impl Work for Assigning {
         maintenance::note_departures(job, metadata.last_assignment(), &assignment);
         let outcome = job.control.post(&[Message::Assignment(assignment).posting(&job.new_id())]);
         // One try is all: if that has not landed, the members ask for another generation.
-        job.to_assign.lock().take_if(|wanted| *wanted == generation);
+        job.group.to_assign.lock().take_if(|wanted| *wanted == generation);
         outcome?;
         job.control.tidy(|| job.new_id()).map(|()| true)
     }

@@ -1,6 +1,7 @@
 //! Deletes the local state of tasks that have left this host, and of steps that have left the pipeline.
 
 use crate::control::Role;
+use crate::restore;
 use crate::storage::store_partition::StorePartition;
 use crate::{Job, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -21,6 +22,7 @@ impl Cleanup {
         let now = job.parts.clock.elapsed();
         // A host that waits for its topology to run will need what it has.
         let placement = job
+            .group
             .settled_placement()
             .filter(|placement| now >= self.at && placement.share.role == Role::Working);
         let Some((cluster, placement)) = job.parts.cluster.as_ref().zip(placement) else {
@@ -29,7 +31,7 @@ impl Cleanup {
         self.at = now + INTERVAL_MIN.max(cluster.keeps_unused / 10);
         let held = placement.share.held().flat_map(|task| job.store_partitions(job.id_of(task)));
         let used: BTreeSet<_> = held
-            .chain(job.global_partitions())
+            .chain(restore::global_partitions(job))
             .map(|store_partition| store_partition.bounds().start)
             .collect();
         let (known, mut deleted) = (std::mem::take(&mut self.unused_since), Vec::new());

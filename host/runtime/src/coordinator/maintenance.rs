@@ -19,8 +19,9 @@ pub(super) struct Maintenance {
 pub(super) fn note_departures(job: &Job, before: Option<&Assignment>, assignment: &Assignment) {
     let shares = before.iter().flat_map(|before| &before.shares);
     for gone in shares.filter(|old| assignment.shares.iter().all(|share| share.host != old.host)) {
-        let busy = gone.workers.min(gone.tasks.len());
-        job.to_fence.lock().extend((0..busy).map(|worker| job.writer_id(&gone.host, worker)));
+        // Any of its workers may have had a task.
+        let busy = if gone.tasks.is_empty() { 0 } else { gone.workers };
+        job.group.to_fence.lock().extend((0..busy).map(|worker| job.writer_id(&gone.host, worker)));
     }
 }
 
@@ -29,7 +30,7 @@ pub(super) struct Fencing;
 
 impl Work for Fencing {
     fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
-        let to_fence = std::mem::take(&mut *job.to_fence.lock());
+        let to_fence = std::mem::take(&mut *job.group.to_fence.lock());
         if !to_fence.is_empty() {
             // Once is enough: the transactions' timeouts do the same, later.
             let not_fatal =
@@ -54,10 +55,10 @@ impl Work for Maintenance {
 }
 
 fn note_written_topics(job: &Job) -> Result<()> {
-    let unwritten = job.unwritten.lock().clone();
+    let unwritten = job.inputs.unwritten.lock().clone();
     for topic in unwritten {
         if job.parts.log.offsets(&job.partitions(topic), At::End)?.values().any(|&end| end > 0) {
-            job.unwritten.lock().remove(&topic);
+            job.inputs.unwritten.lock().remove(&topic);
         }
     }
     Ok(())
@@ -72,7 +73,7 @@ impl Maintenance {
             .subscription(host)
             .map_or(0, |subscription| subscription.workers);
         let gone = (job.workers()..workers_before).map(|worker| job.writer_id(host, worker));
-        job.to_fence.lock().extend(gone);
+        job.group.to_fence.lock().extend(gone);
         Maintenance {
             watch_at: now + WATCH_INTERVAL,
             purge_at: now + PURGE_INTERVAL,

@@ -5,8 +5,8 @@
 //! one holds up the new owner's start.
 //!
 //! The driver calls [`Host::join`] once, and then [`Host::step`] until that says `Stopped`. A step
-//! never waits for the log. All that does is one of the [`Service`]s that `join` returns, and the driver
-//! steps those too.
+//! never waits for the log. Work that has to wait is done by the [`Service`]s that `join` returns, which the
+//! driver steps too.
 //!
 //! A rebalance goes through the [`Phase`]s in this order, while the tasks run on:
 //!
@@ -19,20 +19,21 @@
 
 mod assigning;
 mod cleanup;
-mod dealing;
 mod maintenance;
+mod placing;
 mod presence;
 mod reporter;
 
 use crate::control::{Role, Share, Verdict};
 use crate::homes::{Floors, ReadAhead};
-use crate::job::Placement;
+use crate::job::group::Placement;
 use crate::job::mailbox::{Action, Command, WorkerAssignment};
 use crate::job::service::Waiting;
 use crate::job::versions::Version;
 use crate::log::{Generation, GroupEvent, Membership};
 use crate::report::TaskId;
 use crate::restore::{Globals, Standbys, StateUpdater};
+use crate::roster;
 use crate::{Activity, Job, Result, Service};
 use assigning::Assigning;
 use cleanup::Cleanup;
@@ -58,7 +59,7 @@ pub struct Host {
     cleanup: Cleanup,
     waiting: Waiting,
     /// By worker: the tasks that it has been given.
-    hands: Vec<BTreeSet<TaskId>>,
+    worker_tasks: Vec<BTreeSet<TaskId>>,
 }
 
 enum Phase {
@@ -71,11 +72,11 @@ enum Phase {
     Releasing {
         generation: Generation,
         share: Share,
-        hands: Vec<BTreeSet<TaskId>>,
+        worker_tasks: Vec<BTreeSet<TaskId>>,
         unmoved: Arc<BTreeSet<TaskId>>,
     },
     Working {
-        /// For a rebalance.
+        /// Whether it has asked the group for a rebalance.
         has_asked: bool,
     },
     Stopping,
@@ -111,7 +112,7 @@ impl Host {
             presence: Presence::new(&job)?,
             cleanup: Cleanup::default(),
             waiting: Waiting::new("membership"),
-            hands: vec![BTreeSet::new(); job.workers()],
+            worker_tasks: vec![BTreeSet::new(); job.workers()],
             job: job.clone(),
         };
         job.steps().try_for_each(|step| job.deploys().follow_history(step).map(drop))?;
@@ -167,7 +168,8 @@ impl Host {
         match self.membership.as_mut().map_or(Ok(None), |membership| membership.poll(wait))? {
             Some(GroupEvent::Assigned(generation)) => {
                 let since = self.job.parts.clock.elapsed();
-                *self.job.to_assign.lock() = generation.is_assignor.then_some(generation.number);
+                *self.job.group.to_assign.lock() =
+                    generation.is_assignor.then_some(generation.number);
                 self.phase = Phase::Assigning { generation, since };
             }
             Some(GroupEvent::Revoked) => self.enter(Phase::Warning, |_| {}),
@@ -191,14 +193,14 @@ impl Host {
     }
 
     fn has_tasks(&self) -> bool {
-        self.hands.iter().any(|hand| !hand.is_empty())
+        self.worker_tasks.iter().any(|held| !held.is_empty())
     }
 
     /// Leaves the generation that it is in, and has `change` add to each worker's command.
     fn enter(&mut self, phase: Phase, change: impl Fn(&mut Command)) {
-        self.job.is_rebalancing.store(true, Ordering::Release);
-        *self.job.to_assign.lock() = None;
-        *self.job.to_enter.lock() = None;
+        self.job.group.is_rebalancing.store(true, Ordering::Release);
+        *self.job.group.to_assign.lock() = None;
+        *self.job.group.to_enter.lock() = None;
         for mailbox in &self.job.mailboxes {
             mailbox.send_command(|command| {
                 command.is_rebalancing = true;
@@ -210,21 +212,21 @@ impl Host {
 
     fn take_tasks_back(&mut self, action: Action, phase: Phase) {
         self.place(None);
-        self.hands.iter_mut().for_each(BTreeSet::clear);
+        self.worker_tasks.iter_mut().for_each(BTreeSet::clear);
         self.enter(phase, |command| command.action = action.clone());
     }
 
     /// Once it returns, no standby writes the stores of a task that the host no longer follows.
     fn place(&self, placement: Option<Placement>) {
         let job = &self.job;
-        let _standby_writes = job.standby_writes.lock();
+        let _standby_writes = job.copies.standby_writes.lock();
         let followed = |it: &Placement| it.followed.clone();
         if let Some(tasks) = placement.as_ref().map(followed)
-            && !job.placement().is_some_and(|old| Arc::ptr_eq(&old.followed, &tasks))
+            && !job.group.placement().is_some_and(|old| Arc::ptr_eq(&old.followed, &tasks))
         {
-            *job.copies.lock() = tasks.iter().map(|&task| (task, None)).collect();
+            *job.copies.standbys.lock() = tasks.iter().map(|&task| (task, None)).collect();
         }
-        *job.placement.lock() = placement.map(Arc::new);
+        *job.group.placement.lock() = placement.map(Arc::new);
     }
 
     fn pass_on_versions(&mut self) {
@@ -257,34 +259,34 @@ impl Host {
         };
         let job = self.job.clone();
         // Its own assignment is given as long as it takes.
-        if job.to_assign.lock().is_some() {
+        if job.group.to_assign.lock().is_some() {
             *since = job.parts.clock.elapsed();
         }
         let metadata = job.control.metadata();
-        // Else a plan might run again after its successor has.
-        if job.is_behind_homes(&metadata) {
+        // Otherwise an outdated physical plan might run again after its successor has.
+        if job.key_checks.is_behind_homes(&metadata) {
             return Ok(());
         }
         match metadata.verdict(generation) {
             Verdict::Run(assignment, share) if self.presence.fits(assignment, share) => {
                 let (generation, share) = (generation.clone(), share.clone());
                 let is_ready = !matches!(share.role, Role::Working | Role::Leaving)
-                    || job.is_in_roster(&metadata);
+                    || roster::is_in_roster(&job, &metadata);
                 // Tasks of another topology are none of this host's.
-                let last = job.placement().filter(|_| share.role != Role::Waiting);
+                let last = job.group.placement().filter(|_| share.role != Role::Waiting);
                 let last = last.filter(|last| last.share.role != Role::Waiting);
                 let unmoved = last
                     .iter()
                     .flat_map(|it| metadata.unmoved_since(it.generation, &it.share.member));
                 let unmoved: BTreeSet<_> = unmoved.map(|slot| job.id_of(slot)).collect();
-                *job.to_enter.lock() = (!is_ready).then_some(generation.number);
+                *job.group.to_enter.lock() = (!is_ready).then_some(generation.number);
                 if is_ready {
                     self.release(generation, share, unmoved.into());
                 }
             }
             Verdict::Unassigned if job.parts.clock.elapsed() - *since < ASSIGNMENT_WAIT_MAX => {}
             _ => {
-                *job.to_enter.lock() = None;
+                *job.group.to_enter.lock() = None;
                 self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
                 self.phase = Phase::Joining;
             }
@@ -299,39 +301,40 @@ impl Host {
                 "more hosts run this pipeline with another guarantee, sources, steps or sinks; this one waits until most have its file"
             );
         }
-        let hands = dealing::deal(
+        let worker_tasks = placing::place_on_workers(
             &Vec::from_iter(share.tasks.iter().map(|&it| self.job.id_of(it))),
-            &self.hands,
+            &self.worker_tasks,
         );
-        let kept = self.hands.iter().zip(&hands).map(|(old, new)| &(old & new) & &*unmoved);
-        self.send_hands(&generation, kept.collect(), &unmoved);
-        self.phase = Phase::Releasing { generation, share, hands, unmoved };
+        let kept =
+            self.worker_tasks.iter().zip(&worker_tasks).map(|(old, new)| &(old & new) & &*unmoved);
+        self.send_tasks(&generation, kept.collect(), &unmoved);
+        self.phase = Phase::Releasing { generation, share, worker_tasks, unmoved };
     }
 
     fn give_out(&mut self) {
         let phase = std::mem::replace(&mut self.phase, Phase::Working { has_asked: false });
-        let Phase::Releasing { generation, share, hands, unmoved } = phase else { return };
+        let Phase::Releasing { generation, share, worker_tasks, unmoved } = phase else { return };
         let followed: Arc<[_]> = share
             .followed()
             .map(|it| self.job.id_of(it))
             .collect::<BTreeSet<_>>()
             .into_iter()
             .collect();
-        let before = self.job.placement().map(|it| it.followed.clone());
+        let before = self.job.group.placement().map(|it| it.followed.clone());
         let followed = before.filter(|before| *before == followed).unwrap_or(followed);
         self.place(Some(Placement { generation: generation.number, share, followed }));
         self.pass_on_versions();
-        self.send_hands(&generation, hands, &unmoved);
-        self.job.is_rebalancing.store(false, Ordering::Release);
+        self.send_tasks(&generation, worker_tasks, &unmoved);
+        self.job.group.is_rebalancing.store(false, Ordering::Release);
     }
 
-    fn send_hands(
+    fn send_tasks(
         &mut self,
         generation: &Generation,
-        hands: Vec<BTreeSet<TaskId>>,
+        worker_tasks: Vec<BTreeSet<TaskId>>,
         unmoved: &Arc<BTreeSet<TaskId>>,
     ) {
-        for (mailbox, tasks) in self.job.mailboxes.iter().zip(hands.iter().cloned()) {
+        for (mailbox, tasks) in self.job.mailboxes.iter().zip(worker_tasks.iter().cloned()) {
             let own = WorkerAssignment {
                 generation: generation.clone(),
                 tasks,
@@ -341,7 +344,7 @@ impl Host {
                 (command.action, command.is_rebalancing) = (Action::Run(own.into()), false);
             });
         }
-        self.hands = hands;
+        self.worker_tasks = worker_tasks;
     }
 
     fn follow_presence(&mut self) -> Result<()> {

@@ -88,10 +88,10 @@ impl Presence {
             return Wish::Nothing;
         }
         self.look_at = now + LOOK_INTERVAL;
-        let placement = job.placement();
+        let placement = job.group.placement();
         let share = placement.as_ref().map(|placement| &placement.share);
         share.iter().for_each(|share| self.take_stock(job, share));
-        self.subscription.is_leaving = job.is_leaving.load(Ordering::Relaxed);
+        self.subscription.is_leaving = job.group.is_leaving.load(Ordering::Relaxed);
         if self.subscription.is_leaving && self.may_go(job) {
             return Wish::Stop;
         }
@@ -105,7 +105,7 @@ impl Presence {
                 && posted.is_some_and(|posted| posted.is_leaving == self.subscription.is_leaving);
             if !can_wait {
                 self.post_at = now + POST_INTERVAL;
-                *job.next_subscription.lock() = Some(self.subscription.clone());
+                *job.group.next_subscription.lock() = Some(self.subscription.clone());
             }
             return Wish::Nothing;
         }
@@ -125,9 +125,9 @@ impl Presence {
         let now = job.parts.clock.elapsed();
         let is_recent =
             |complete_at: Duration| now.saturating_sub(complete_at) <= WARM_STALENESS_MAX;
-        let can_start_tasks = job.has_globals.load(Ordering::Acquire)
+        let can_start_tasks = job.copies.has_globals.load(Ordering::Acquire)
             && job.steps().all(|step| job.deploys().has_loaded_latest(step));
-        for (&task, complete_at) in job.copies.lock().iter() {
+        for (&task, complete_at) in job.copies.standbys.lock().iter() {
             let task = job.slot_of(task);
             if !can_start_tasks {
                 self.warm_at.remove(&task);

@@ -2,6 +2,7 @@
 
 use crate::control::Message;
 use crate::deploy::VersionMaintenance;
+use crate::homes;
 use crate::job::service::Work;
 use crate::{Job, Result};
 use std::time::Duration;
@@ -14,7 +15,7 @@ pub(super) struct Reporter {
 impl Work for Reporter {
     fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
         job.control.mend()?;
-        job.follow_homes()?;
+        homes::follow_homes(job)?;
         post_subscription(job)?;
         self.maintenance.carry_out(job).map(|()| false)
     }
@@ -22,7 +23,7 @@ impl Work for Reporter {
 
 /// One that fails is handed in again, for as long as the metadata has another.
 pub(super) fn post_subscription(job: &Job) -> Result<()> {
-    let subscription = job.next_subscription.lock().take();
+    let subscription = job.group.next_subscription.lock().take();
     match subscription.filter(|subscription| {
         job.control.metadata().subscription(&subscription.host) != Some(subscription)
     }) {

@@ -7,7 +7,7 @@ use crate::log::{At, Partition};
 use crate::{Job, Result, notes};
 use std::collections::BTreeMap;
 use std::time::Duration;
-use wasmill_engine::{LIVE_MILLIS, SILENCE_MILLIS_MAX};
+use wasmill_engine::{LIVE_MILLIS, SILENCE_MILLIS_MAX, SourceFloor};
 use wasmill_pipeline::Patience;
 
 const LOOK_INTERVAL: Duration = Duration::from_secs(1);
@@ -23,7 +23,7 @@ impl Work for Floors {
     fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
         let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         let (now, wall) = (job.parts.clock.elapsed(), job.parts.clock.wall());
-        if now < self.look_at || job.placement().is_none() {
+        if now < self.look_at || job.group.placement().is_none() {
             return Ok(false);
         }
         self.look_at = now + LOOK_INTERVAL;
@@ -41,7 +41,7 @@ impl Work for Floors {
                 (time, self.silence(partition, is_read.then_some(end), now))
             });
             let floor = lowest(&clocks.collect::<Vec<_>>(), pipeline.sources[source].quiet, wall);
-            job.floors.lock()[source] = floor;
+            job.inputs.floors.lock()[source] = floor;
         }
         Ok(false)
     }
@@ -58,11 +58,12 @@ impl Floors {
 }
 
 /// Each partition has its clock, and the length of its silence.
-fn lowest(partitions: &[(i64, Option<i64>)], quiet: Patience, wall: i64) -> i64 {
+fn lowest(partitions: &[(i64, Option<i64>)], quiet: Patience, wall: i64) -> SourceFloor {
     let highest = partitions.iter().map(|&(time, _)| time).max().unwrap_or(-1);
     let is_brief = quiet.is_written || highest >= wall - LIVE_MILLIS;
     // As after a repartition, it is quiet after one `quiet`, and passed after another.
     let silence_max = if is_brief { 2 * quiet.millis } else { SILENCE_MILLIS_MAX };
     let awaited = partitions.iter().filter(|&&(_, silence)| silence < Some(silence_max));
-    awaited.map(|&(time, _)| time).min().unwrap_or(highest)
+    let lowest = awaited.map(|&(time, _)| time).min();
+    SourceFloor { time: lowest.unwrap_or(highest), is_silent: lowest.is_none() }
 }

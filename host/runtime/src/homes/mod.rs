@@ -41,34 +41,31 @@ pub(crate) fn settle(
     Err(Error::retry("other hosts keep changing how the job's inputs are partitioned"))
 }
 
-impl Job {
-    /// Posts what the workers have found, and acts on what any host has posted.
-    pub(crate) fn follow_homes(&self) -> Result<()> {
-        let (pipeline, plan) = (&self.topology.pipeline, &self.topology.plan);
-        let is_behind = self.is_behind_homes(&self.control.metadata());
-        if self.is_stopping() || !(is_behind || self.awaits_homes()) {
-            return Ok(());
-        }
-        let found = self.fits.lock().found.clone();
-        let named = (found.into_iter().enumerate())
-            .filter_map(|(source, fits)| Some((plan.source_in_homes(source)?.to_owned(), fits)));
-        let found = Homes { sources: named.collect(), ..Homes::default() };
-        let (planned, revision) = settle(&self.control, pipeline, plan, &found, || self.new_id())?;
-        let mut fits = self.fits.lock();
-        if planned.runs_like(plan) {
-            (fits.expected, fits.revision) = (planned.source_fits, revision);
-            return Ok(());
-        }
-        let added = planned.topics.iter().filter(|topic| {
-            topic.role == TopicRole::Repartition
-                && plan.topics.iter().all(|it| it.name != topic.name)
-        });
-        tracing::info!(
-            "keys have come in other partitions than their state is in, so they go through `{}` from now on",
-            added.map(|topic| topic.name.as_str()).collect::<Vec<_>>().join("` and `")
-        );
-        drop(fits);
-        self.outdate();
-        Ok(())
+/// Posts what the workers have found, and acts on what any host has posted.
+pub(crate) fn follow_homes(job: &Job) -> Result<()> {
+    let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
+    let is_behind = job.key_checks.is_behind_homes(&job.control.metadata());
+    if job.is_stopping() || !(is_behind || job.key_checks.awaits_homes()) {
+        return Ok(());
     }
+    let found = job.key_checks.fits.lock().found.clone();
+    let named = (found.into_iter().enumerate())
+        .filter_map(|(source, fits)| Some((plan.source_in_homes(source)?.to_owned(), fits)));
+    let found = Homes { sources: named.collect(), ..Homes::default() };
+    let (planned, revision) = settle(&job.control, pipeline, plan, &found, || job.new_id())?;
+    let mut fits = job.key_checks.fits.lock();
+    if planned.runs_like(plan) {
+        (fits.expected, fits.revision) = (planned.source_fits, revision);
+        return Ok(());
+    }
+    let added = planned.topics.iter().filter(|topic| {
+        topic.role == TopicRole::Repartition && plan.topics.iter().all(|it| it.name != topic.name)
+    });
+    tracing::info!(
+        "keys have come in other partitions than their state is in, so they go through `{}` from now on",
+        added.map(|topic| topic.name.as_str()).collect::<Vec<_>>().join("` and `")
+    );
+    drop(fits);
+    job.outdate();
+    Ok(())
 }

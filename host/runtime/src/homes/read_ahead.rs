@@ -34,13 +34,13 @@ struct Marks {
 
 impl Work for ReadAhead {
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
-        if job.placement().is_none() || job.awaits_homes() {
+        if job.group.placement().is_none() || job.key_checks.awaits_homes() {
             *self = ReadAhead::default();
             return Ok(false);
         }
         let outcome = self.look(job).and_then(|()| self.read(job, wait));
         if outcome.is_err() {
-            job.forget_checks(self.assigned.keys());
+            job.key_checks.forget_checks(self.assigned.keys());
             *self = ReadAhead::default();
         }
         outcome
@@ -117,7 +117,7 @@ impl ReadAhead {
         let Some(reader) = &mut self.reader else { return Ok(false) };
         let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         reader.fill(&mut self.inbox, wait)?;
-        let expected = job.fits.lock().expected.clone();
+        let expected = job.key_checks.fits.lock().expected.clone();
         let mut found = expected.clone();
         let source_of = |topic: TopicId| plan.source_topics.iter().position(|&it| it == topic);
         for record in self.inbox[0].iter() {
@@ -132,10 +132,10 @@ impl ReadAhead {
         self.inbox[0].clear();
         if found == expected {
             for (partition, offset) in reader.positions()? {
-                job.note_checked(&partition, offset);
+                job.key_checks.note_checked(&partition, offset);
             }
         } else {
-            job.fits.lock().narrow(&found);
+            job.key_checks.fits.lock().narrow(&found);
             *self = ReadAhead::default();
         }
         Ok(true)
@@ -157,7 +157,7 @@ fn find_marks(job: &Job) -> Result<BTreeMap<Partition, Marks>> {
     }
     let ends = job.parts.log.offsets(&sources.keys().cloned().collect::<Vec<_>>(), At::End)?;
     let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
-    let here = job.read_until.lock();
+    let here = job.key_checks.read_until.lock();
     let marks = committed.into_iter().filter_map(|it| {
         let (source, end) = (*sources.get(&it.partition)?, *ends.get(&it.partition)?);
         let checked = notes::checked_in(&it).max(here.get(&it.partition).copied().unwrap_or(0));

@@ -1,7 +1,5 @@
 //! How a pipeline's `memory` is shared out. A quarter is left for the log's queues.
 
-use crate::Job;
-
 /// For the local store's own cache and buffers.
 pub fn store_memory(memory: usize) -> usize {
     memory / 4
@@ -20,9 +18,9 @@ pub(crate) struct Budget {
     pub restore: usize,
 }
 
-impl Job {
-    pub(crate) fn budget(&self) -> Budget {
-        let share = self.topology.pipeline.memory / 2 / self.workers();
+impl Budget {
+    pub fn new(memory: usize, workers: usize) -> Budget {
+        let share = memory / 2 / workers;
         Budget {
             state: share / 8 * 5,
             uncommitted: (share / 8).min(256 << 20),

@@ -1,8 +1,8 @@
 //! What a host's threads have found of the partitions that keys are in. `crate::homes` acts on it.
 
-use super::Job;
 use crate::control::ClusterMetadata;
-use crate::log::Partition;
+use crate::log::{Offsets, Partition};
+use parking_lot::Mutex;
 use wasmill_engine::Task;
 use wasmill_formats::Partitioners;
 use wasmill_pipeline::PhysicalPlan;
@@ -36,17 +36,20 @@ impl Fits {
     }
 }
 
-impl Job {
-    /// Has it stop, to be opened again.
-    pub(crate) fn outdate(&self) {
-        self.fits.lock().is_outdated = true;
-        self.stop();
-    }
+pub(crate) struct KeyChecks {
+    pub fits: Mutex<Fits>,
+    /// How far this host has read the partitions that barriers wait for, and found no stray, committed or not.
+    pub read_until: Mutex<Offsets>,
+    is_fed_in_order: bool,
+}
 
-    /// Whether it has stopped because an input now has to be repartitioned, or a global table be
-    /// loaded afresh. See [`Job::reopen`].
-    pub fn is_outdated(&self) -> bool {
-        self.fits.lock().is_outdated
+impl KeyChecks {
+    pub fn new(plan: &PhysicalPlan, is_fed_in_order: bool) -> KeyChecks {
+        KeyChecks {
+            fits: Mutex::new(Fits::new(plan)),
+            read_until: Mutex::default(),
+            is_fed_in_order,
+        }
     }
 
     /// Whether the workers must take no input for now. A stray's own task would wait anyway, but the
@@ -61,7 +64,7 @@ impl Job {
         for task in tasks {
             task.exchange_fits(|source, found| {
                 // Files are fed to the partitions that the plan expects.
-                if self.capabilities.is_fed_in_order {
+                if self.is_fed_in_order {
                     return Partitioners::NONE;
                 }
                 fits.found[source] = fits.found[source].and(found);

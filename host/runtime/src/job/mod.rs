@@ -1,7 +1,10 @@
 //! What a host's threads share. Each part of the runtime works on a [`Job`], and none is known here.
 
 pub(crate) mod budget;
+pub(crate) mod copies;
 pub(crate) mod fits;
+pub(crate) mod group;
+pub(crate) mod inputs;
 pub(crate) mod mailbox;
 pub(crate) mod peers;
 pub(crate) mod service;
@@ -10,17 +13,21 @@ mod tasks;
 pub(crate) mod versions;
 pub(crate) mod watch;
 
-use crate::control::{Contact, Control, Replays, Share, Subscription, TaskSlot};
-use crate::job::fits::Fits;
+use crate::control::{Contact, Control, Replays, TaskSlot};
+use crate::job::budget::Budget;
+use crate::job::copies::Copies;
+use crate::job::fits::KeyChecks;
+use crate::job::group::Group;
+use crate::job::inputs::Inputs;
 use crate::job::mailbox::Mailbox;
 use crate::job::versions::{Version, Versions};
 use crate::job::watch::Watch;
-use crate::log::{Capabilities, Offsets, Partition, TopicInfo};
+use crate::log::{Capabilities, Partition, TopicInfo};
 use crate::report::TaskId;
 use crate::storage::store_partition::{self, StorePartition};
 use crate::{Clock, Log, Peers, Result, Store};
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -54,57 +61,24 @@ pub struct Cluster {
     pub keeps_unused: Duration,
 }
 
-/// This host's part of the assignment that its workers have been given.
-pub(crate) struct Placement {
-    pub generation: i32,
-    pub share: Share,
-    /// The same allocation as in the placement before, if the host follows the same tasks.
-    pub followed: Arc<[TaskId]>,
-}
-
 pub struct Job {
     pub topology: Arc<Topology>,
     pub(crate) parts: Parts,
     pub(crate) capabilities: Capabilities,
-    /// By topic: where a reset has put a source's start.
-    pub(crate) starts: BTreeMap<String, i64>,
-    pub(crate) imported_offsets: Offsets,
-    pub(crate) replays_before: BTreeMap<String, Arc<Replays>>,
-    pub(crate) control: Control,
-    pub(crate) fits: Mutex<Fits>,
-    /// By source: the lowest clock among its partitions, where a step needs that.
-    pub(crate) floors: Mutex<Vec<i64>>,
-    pub(crate) watch: Mutex<Watch>,
-    versions: BTreeMap<StepId, Versions>,
-    pub(crate) mailboxes: Vec<Mailbox>,
-    /// It lasts through a rebalance, unless the group has gone on without this host.
-    pub(crate) placement: Mutex<Option<Arc<Placement>>>,
-    pub(crate) is_rebalancing: AtomicBool,
-    /// When each followed task's copy was last known to be complete.
-    pub(crate) copies: Mutex<BTreeMap<TaskId, Option<Duration>>>,
-    /// Held while a standby writes its stores, and while its tasks are taken back.
-    pub(crate) standby_writes: Mutex<()>,
-    /// What the host has to say of itself, until that is posted.
-    pub(crate) next_subscription: Mutex<Option<Subscription>>,
-    /// The generation that this host has to post an assignment for.
-    pub(crate) to_assign: Mutex<Option<i32>>,
-    /// The generation whose tasks wait for its file to enter the roster.
-    pub(crate) to_enter: Mutex<Option<i32>>,
-    /// The source topics that are not known to have had a record.
-    pub(crate) unwritten: Mutex<BTreeSet<TopicId>>,
-    /// Writers that are gone, and whose open transactions hold up every reader behind them.
-    pub(crate) to_fence: Mutex<Vec<String>>,
-    /// By the part of the host: its last failure to reach the log, and when that was.
-    pub(crate) waits: Mutex<BTreeMap<&'static str, (Duration, String)>>,
+    /// Each worker's.
+    pub(crate) budget: Budget,
     /// By topic, as they were at the start.
     pub(crate) topics: Vec<TopicInfo>,
-    pub(crate) is_leaving: AtomicBool,
-    /// How far this host has read the partitions that barriers wait for, and found no stray, committed or not.
-    pub(crate) read_until: Mutex<Offsets>,
-    /// Whether the global tables have been loaded.
-    pub(crate) has_globals: AtomicBool,
-    /// Goes up when bad rows of a global table have been mended.
-    pub(crate) global_mendings: AtomicU64,
+    pub(crate) control: Control,
+    pub(crate) group: Group,
+    pub(crate) inputs: Inputs,
+    pub(crate) key_checks: KeyChecks,
+    pub(crate) copies: Copies,
+    pub(crate) watch: Mutex<Watch>,
+    pub(crate) mailboxes: Vec<Mailbox>,
+    versions: BTreeMap<StepId, Versions>,
+    /// By the part of the host: its last failure to reach the log, and when that was.
+    waits: Mutex<BTreeMap<&'static str, (Duration, String)>>,
     stopping: AtomicBool,
     ids: Ids,
 }
@@ -117,48 +91,27 @@ impl Job {
         watch: Watch,
         ids: Ids,
     ) -> Result<Arc<Job>> {
-        let metadata = control.metadata();
-        let (starts, imported_offsets) =
-            (metadata.starts.clone(), metadata.imported_offsets.clone());
-        let (job_id, replays_before) = (metadata.job_id.clone(), metadata.replays_before.clone());
-        store_partition::claim(&*parts.store, job_id.as_deref().unwrap_or_default())?;
-        let tasks: usize = topology.plan.stages.iter().map(|stage| stage.partitions as usize).sum();
+        let (metadata, capabilities) = (control.metadata(), parts.log.capabilities());
+        store_partition::claim(&*parts.store, metadata.job_id.as_deref().unwrap_or_default())?;
+        let Topology { pipeline, plan, .. } = &topology;
+        let tasks: usize = plan.stages.iter().map(|stage| stage.partitions as usize).sum();
+        let workers = parts.threads_max.clamp(1, tasks);
         Ok(Arc::new(Job {
-            versions: topology
-                .pipeline
-                .steps
-                .iter()
-                .map(|step| (step.id(), Versions::default()))
-                .collect(),
+            budget: Budget::new(pipeline.memory, workers),
             topics: watch.at_start(),
-            fits: Mutex::new(Fits::new(&topology.plan)),
-            floors: Mutex::new(vec![-1; topology.pipeline.sources.len()]),
-            unwritten: Mutex::new(topology.plan.source_topics.iter().copied().collect()),
-            topology: Arc::new(topology),
-            starts,
-            imported_offsets,
-            replays_before,
             control,
+            group: Group::default(),
+            inputs: Inputs::new(plan, &metadata),
+            key_checks: KeyChecks::new(plan, capabilities.is_fed_in_order),
+            copies: Copies::default(),
             watch: Mutex::new(watch),
-            mailboxes: (0..parts.threads_max.clamp(1, tasks))
-                .map(|_| Mailbox::new(parts.store.clone()))
-                .collect(),
-            capabilities: parts.log.capabilities(),
-            parts,
-            placement: Mutex::new(None),
-            is_rebalancing: AtomicBool::new(false),
-            copies: Mutex::default(),
-            standby_writes: Mutex::default(),
-            next_subscription: Mutex::default(),
-            to_assign: Mutex::default(),
-            to_enter: Mutex::default(),
-            to_fence: Mutex::default(),
+            mailboxes: (0..workers).map(|_| Mailbox::new(parts.store.clone())).collect(),
+            versions: pipeline.steps.iter().map(|step| (step.id(), Versions::default())).collect(),
             waits: Mutex::default(),
-            is_leaving: AtomicBool::new(false),
-            read_until: Mutex::default(),
-            has_globals: AtomicBool::new(false),
-            global_mendings: AtomicU64::new(0),
             stopping: AtomicBool::new(false),
+            topology: Arc::new(topology),
+            parts,
+            capabilities,
             ids,
         }))
     }
@@ -173,23 +126,26 @@ impl Job {
         self.stopping.store(true, Ordering::Relaxed);
     }
 
+    /// Has it stop, to be opened again.
+    pub(crate) fn outdate(&self) {
+        self.key_checks.fits.lock().is_outdated = true;
+        self.stop();
+    }
+
+    /// Whether it has stopped because an input now has to be repartitioned, or a global table be
+    /// loaded afresh. See [`Job::reopen`].
+    pub fn is_outdated(&self) -> bool {
+        self.key_checks.fits.lock().is_outdated
+    }
+
     /// Has the host stop once others are ready to take its tasks.
     pub fn hand_over(&self) {
-        self.is_leaving.store(true, Ordering::Relaxed);
+        self.group.is_leaving.store(true, Ordering::Relaxed);
     }
 
     /// The requests to replay dead letters.
     pub(crate) fn replays(&self) -> Arc<Replays> {
         self.control.metadata().replays.clone()
-    }
-
-    pub(crate) fn placement(&self) -> Option<Arc<Placement>> {
-        self.placement.lock().clone()
-    }
-
-    /// Nothing while the group rebalances.
-    pub(crate) fn settled_placement(&self) -> Option<Arc<Placement>> {
-        self.placement().filter(|_| !self.is_rebalancing.load(Ordering::Acquire))
     }
 
     pub(crate) fn id_of(&self, (stage, partition): TaskSlot) -> TaskId {

@@ -76,7 +76,7 @@ impl Job {
 
     /// A host with another pipeline file than the one that runs cannot speak for the job.
     pub(crate) fn refuse_if_waiting(&self) -> Result<()> {
-        if self.placement().is_none_or(|placement| placement.share.role != Role::Waiting) {
+        if self.group.placement().is_none_or(|placement| placement.share.role != Role::Waiting) {
             return Ok(());
         }
         let working = self.hosts(|role| role == Role::Working).pop().unwrap_or_default();

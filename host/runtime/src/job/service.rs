@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 /// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
-const WARN_INTERVAL: Duration = Duration::from_secs(10);
-const RETRY_DELAY: Duration = Duration::from_millis(250);
+pub(crate) const WARN_INTERVAL: Duration = Duration::from_secs(10);
+pub(crate) const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub(crate) trait Work: Send {
     /// Returns whether it has done anything, or has waited.

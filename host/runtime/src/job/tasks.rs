@@ -43,13 +43,13 @@ impl Job {
     /// Whether the workers have taken up this generation's tasks, and all are restored.
     pub fn is_ready(&self) -> bool {
         let is_restored = |task: &TaskStatus| matches!(task.phase, Phase::Running | Phase::Paused);
-        self.settled_placement().is_some()
+        self.group.settled_placement().is_some()
             && self.mailboxes.iter().all(|mailbox| mailbox.has_applied_command())
             && self.tasks().iter().all(is_restored)
     }
 
     /// None while the group rebalances.
     pub fn generation(&self) -> Option<i32> {
-        self.settled_placement().map(|placement| placement.generation)
+        self.group.settled_placement().map(|placement| placement.generation)
     }
 }

@@ -62,51 +62,49 @@ fn load_afresh(job: &Job, cause: String) -> bool {
     false
 }
 
-impl Job {
-    /// Named by the very topic and how it is read too, so that a change to either starts a new copy.
-    fn global_partition(&self, source: usize, partition: u32) -> StorePartition {
-        let topic = &self.topics[self.topology.plan.source_topics[source].0 as usize];
-        let source = &self.topology.pipeline.sources[source];
-        let transcoders = [&source.transcoders.key, &source.transcoders.value]
-            .map(|it| it.as_ref().map(|it| it.fingerprint()));
-        let mut reading = serde_json::json!([
-            transcoders,
-            source.topic,
-            topic.id.map(|id| format!("{id:x}")),
-            source.key,
-            source.encoding.key.kind() as u8,
-            source.encoding.value.kind() as u8
-        ]);
-        if let Some(parts) = reading.as_array_mut() {
-            parts.extend(source.envelope.map(|envelope| envelope.to_string().into()));
-            // With a local log the copy is all there is, so it cannot be loaded afresh in another spelling.
-            let is_by_value = source.keying == Keying::ByValue && source.may_have_json_keys();
-            parts.extend((is_by_value && !self.capabilities.is_local).then(|| "by value".into()));
-        }
-        let name = format!(
-            "{}.{:.16}",
-            source.identity.stored,
-            crate::digest::digest(reading.to_string().as_bytes())
-        );
-        StorePartition::new(self.parts.store.clone(), &name, partition)
+/// Named by the very topic and how it is read too, so that a change to either starts a new copy.
+fn global_partition(job: &Job, source: usize, partition: u32) -> StorePartition {
+    let topic = &job.topics[job.topology.plan.source_topics[source].0 as usize];
+    let source = &job.topology.pipeline.sources[source];
+    let transcoders = [&source.transcoders.key, &source.transcoders.value]
+        .map(|it| it.as_ref().map(|it| it.fingerprint()));
+    let mut reading = serde_json::json!([
+        transcoders,
+        source.topic,
+        topic.id.map(|id| format!("{id:x}")),
+        source.key,
+        source.encoding.key.kind() as u8,
+        source.encoding.value.kind() as u8
+    ]);
+    if let Some(parts) = reading.as_array_mut() {
+        parts.extend(source.envelope.map(|envelope| envelope.to_string().into()));
+        // With a local log the copy is all there is, so it cannot be loaded afresh in another spelling.
+        let is_by_value = source.keying == Keying::ByValue && source.may_have_json_keys();
+        parts.extend((is_by_value && !job.capabilities.is_local).then(|| "by value".into()));
     }
+    let name = format!(
+        "{}.{:.16}",
+        source.identity.stored,
+        crate::digest::digest(reading.to_string().as_bytes())
+    );
+    StorePartition::new(job.parts.store.clone(), &name, partition)
+}
 
-    pub(crate) fn global_rows(&self, source: usize) -> StorePartition {
-        self.global_partition(source, ROWS)
-    }
+pub(crate) fn global_rows(job: &Job, source: usize) -> StorePartition {
+    global_partition(job, source, ROWS)
+}
 
-    fn global_sources(&self) -> impl Iterator<Item = usize> {
-        let sources = &self.topology.pipeline.sources;
-        (0..sources.len()).filter(|&source| sources[source].gives.kind == EdgeKind::Global)
-    }
+fn global_sources(job: &Job) -> impl Iterator<Item = usize> {
+    let sources = &job.topology.pipeline.sources;
+    (0..sources.len()).filter(|&source| sources[source].gives.kind == EdgeKind::Global)
+}
 
-    pub(crate) fn global_partitions(&self) -> impl Iterator<Item = StorePartition> {
-        self.global_sources().flat_map(move |source| {
-            let plan = &self.topology.plan;
-            let partitions = 0..plan.topic(plan.source_topics[source]).partitions;
-            partitions.chain([ROWS]).map(move |index| self.global_partition(source, index))
-        })
-    }
+pub(crate) fn global_partitions(job: &Job) -> impl Iterator<Item = StorePartition> {
+    global_sources(job).flat_map(move |source| {
+        let plan = &job.topology.plan;
+        let partitions = 0..plan.topic(plan.source_topics[source]).partitions;
+        partitions.chain([ROWS]).map(move |index| global_partition(job, source, index))
+    })
 }
 
 impl Work for Globals {
@@ -147,7 +145,7 @@ impl Globals {
     /// Nothing if the pipeline has no global table.
     pub fn start(job: &Job) -> Result<Option<Globals>> {
         let (plan, log, mut followers) = (&job.topology.plan, &job.parts.log, Vec::new());
-        for source in job.global_sources() {
+        for source in global_sources(job) {
             let topic = plan.source_topics[source];
             let partitions: Vec<_> = (0..plan.topic(topic).partitions)
                 .map(|index| job.partition(topic, index))
@@ -155,7 +153,7 @@ impl Globals {
             let aimed_at = job.parts.clock.wall();
             let (starts, ends) = (log.offsets(&partitions, At::Start)?, log.ends(&partitions)?);
             let checkpoint =
-                |partition: &Partition| job.global_partition(source, partition.index).checkpoint();
+                |partition: &Partition| global_partition(job, source, partition.index).checkpoint();
             let mut known = partitions.iter().map(checkpoint).collect::<Result<Vec<_>, _>>()?;
             let stored = || partitions.iter().zip(&known).filter_map(|(at, it)| Some((at, (*it)?)));
             let verified = stored().map(|(at, it)| (at.clone(), it.verified)).collect();
@@ -169,9 +167,9 @@ impl Globals {
             // With a local log the copy is all that is left of earlier runs, and each brings its own input.
             if has_gap && !job.capabilities.is_local {
                 partitions.iter().try_for_each(|partition| {
-                    job.global_partition(source, partition.index).wipe()
+                    global_partition(job, source, partition.index).wipe()
                 })?;
-                job.global_rows(source).wipe()?;
+                global_rows(job, source).wipe()?;
             }
             if has_gap || job.capabilities.is_local {
                 known.fill(None);
@@ -194,7 +192,7 @@ impl Globals {
                 });
             }
         }
-        job.has_globals.store(followers.is_empty(), Ordering::Release);
+        job.copies.has_globals.store(followers.is_empty(), Ordering::Release);
         if followers.is_empty() {
             return Ok(None);
         }
@@ -272,7 +270,7 @@ impl Globals {
             }
             let (source, rows) = (
                 &job.topology.pipeline.sources[follower.source],
-                Arc::new(job.global_rows(follower.source)),
+                Arc::new(global_rows(job, follower.source)),
             );
             let place =
                 (follower.partition.index, job.topology.plan.topic(follower.topic).partitions);
@@ -304,13 +302,13 @@ impl Globals {
             let verified = Position { offset: position, epoch: follower.epoch };
             let checkpoint =
                 Checkpoint { offset: position, written_at: follower.whole_at, verified };
-            job.global_partition(follower.source, follower.partition.index).stage(
+            global_partition(job, follower.source, follower.partition.index).stage(
                 &mut batch,
                 std::iter::empty(),
                 checkpoint,
             );
             job.parts.store.write(&batch)?;
-            job.global_mendings.fetch_add(update.has_mended().into(), Ordering::Release);
+            job.copies.global_mendings.fetch_add(update.has_mended().into(), Ordering::Release);
             has_moved = true;
         }
         if has_moved && job.capabilities.is_local {
@@ -318,9 +316,9 @@ impl Globals {
         }
         let read =
             self.followers.iter().map(|follower| (follower.partition.clone(), follower.position));
-        job.read_until.lock().extend(read);
+        job.key_checks.read_until.lock().extend(read);
         if self.followers.iter().all(|follower| follower.is_loaded) {
-            job.has_globals.store(true, Ordering::Release);
+            job.copies.has_globals.store(true, Ordering::Release);
         }
         Ok(count > 0 || !(wait.is_zero() || is_waiting))
     }

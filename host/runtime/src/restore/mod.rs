@@ -8,5 +8,6 @@ mod starts;
 mod updater;
 
 pub(crate) use globals::Globals;
+pub(crate) use globals::{global_partitions, global_rows};
 pub(crate) use standbys::Standbys;
 pub(crate) use updater::StateUpdater;

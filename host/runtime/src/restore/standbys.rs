@@ -33,14 +33,19 @@ fn while_placed<T>(
     tasks: &Arc<[TaskId]>,
     write: impl FnOnce() -> Result<T>,
 ) -> Result<Option<T>> {
-    let _standby_writes = job.standby_writes.lock();
-    job.placement().filter(|now| Arc::ptr_eq(&now.followed, tasks)).map(|_| write()).transpose()
+    let _standby_writes = job.copies.standby_writes.lock();
+    job.group
+        .placement()
+        .filter(|now| Arc::ptr_eq(&now.followed, tasks))
+        .map(|_| write())
+        .transpose()
 }
 
 impl Work for Standbys {
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
         let Some(mut following) = self.0.take() else {
             self.0 = job
+                .group
                 .placement()
                 .map_or(Ok(None), |it| Following::start(job, it.followed.clone()))?;
             return Ok(self.0.is_some());
@@ -70,7 +75,7 @@ impl Following {
         let bounds = Bounds::find(job, &tasks, &committed)?;
         let restorer = while_placed(job, &tasks, || {
             // Starting may wipe a copy.
-            job.copies.lock().values_mut().for_each(|complete_at| *complete_at = None);
+            job.copies.standbys.lock().values_mut().for_each(|complete_at| *complete_at = None);
             Restorer::prepare(job, bounds, true)
         })?;
         let Some(mut restorer) = restorer else { return Ok(None) };
@@ -86,7 +91,10 @@ impl Following {
     fn advance(&mut self, job: &Job) -> Result<bool> {
         let has_advanced = self.restorer.apply(job)?;
         let done = (0..self.tasks.len()).filter(|&task| self.is_done(task));
-        job.copies.lock().extend(done.map(|task| (self.tasks[task], Some(self.aimed_at[task]))));
+        job.copies
+            .standbys
+            .lock()
+            .extend(done.map(|task| (self.tasks[task], Some(self.aimed_at[task]))));
         Ok(has_advanced)
     }
 

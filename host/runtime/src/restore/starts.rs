@@ -55,8 +55,8 @@ fn first_position(job: &Job, partition: &Partition, known: Option<Position>) -> 
     let offset_at = |at| job.parts.log.offset(partition, at).map(bare);
     let source =
         job.topology.pipeline.sources.iter().find(|source| source.topic == partition.topic);
-    let known = known.or(job.imported_offsets.get(partition).copied().map(bare));
-    let reset = job.starts.get(&partition.topic).map(|&time| Start::Time(time));
+    let known = known.or(job.inputs.imported_offsets.get(partition).copied().map(bare));
+    let reset = job.inputs.starts.get(&partition.topic).map(|&time| Start::Time(time));
     Ok(
         match (
             known,

@@ -5,9 +5,11 @@ use super::bounds::Bounds;
 use super::restorer::Restorer;
 use super::starts::{find_starts, has_been_overtaken};
 use crate::job::mailbox::{Mailbox, Restored};
+use crate::job::service::WARN_INTERVAL;
 use crate::job::service::Work;
 use crate::log::{Position, Positions};
 use crate::report::{Phase, TaskId};
+use crate::restore;
 use crate::{Error, ErrorKind, Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,7 +18,6 @@ use std::time::Duration;
 use wasmill_engine::{StoreRef, Task};
 
 const OPEN_RETRY_DELAY: Duration = Duration::from_secs(1);
-const WARN_INTERVAL: Duration = Duration::from_secs(10);
 /// How often a task that a truncation has stopped is tried again, in case that has been mended.
 const RECHECK_INTERVAL: Duration = Duration::from_secs(60);
 
@@ -103,7 +104,7 @@ impl Batch {
         }
         let tasks: Vec<_> = requests.keys().copied().collect();
         let inputs: Vec<_> = tasks.iter().flat_map(|&task| job.inputs_of(task)).collect();
-        job.forget_checks(&inputs);
+        job.key_checks.forget_checks(&inputs);
         // First, since it waits out the last owner's transaction, which may extend the changelogs.
         let committed = job.parts.log.group_offsets(&job.topology.pipeline.name, Some(&inputs))?;
         let bounds = Bounds::find(job, &tasks, &committed)?;
@@ -157,7 +158,7 @@ impl Batch {
             let progress = self.restorer.progress(index);
             let is_ready = progress.is_done()
                 && pending.loss.is_none()
-                && job.has_globals.load(Ordering::Acquire)
+                && job.copies.has_globals.load(Ordering::Acquire)
                 && job.parts.clock.elapsed() >= pending.open_at;
             let mut restored = None;
             if is_ready && may_open {
@@ -197,7 +198,7 @@ impl Pending {
             StoreRef::Store(store) => Arc::new(
                 job.store_partition(store, partition).through(mailbox.write_behind.clone()),
             ) as _,
-            StoreRef::Global(source) => Arc::new(job.global_rows(source)) as _,
+            StoreRef::Global(source) => Arc::new(restore::global_rows(job, source)) as _,
         };
         let open = || Ok(Task::open(job.topology.clone(), stage, partition, committed)?);
         let Some(mut task) = while_wanted(mailbox, &[(self.id, self.ticket)].into(), open)? else {

@@ -206,21 +206,17 @@ impl Roster {
     }
 }
 
-impl Job {
-    pub(crate) fn is_in_roster(&self, metadata: &ClusterMetadata) -> bool {
-        let roster = Roster::of(metadata, &self.topology.pipeline);
-        roster.with(&self.topology.pipeline) == roster.entries
-    }
+pub(crate) fn is_in_roster(job: &Job, metadata: &ClusterMetadata) -> bool {
+    let roster = Roster::of(metadata, &job.topology.pipeline);
+    roster.with(&job.topology.pipeline) == roster.entries
+}
 
-    /// Records that this host's file is the one that runs. Call before any task takes a record.
-    /// Another topology may win while it asks the log, so it posts only if it `is_still_due`.
-    pub(crate) fn enter_roster(&self, is_still_due: impl Fn() -> bool) -> Result<()> {
-        let pipeline = &self.topology.pipeline;
-        let roster = Roster::of(&self.control.metadata(), pipeline);
-        let next = roster.next(pipeline, &*self.parts.log)?.filter(|_| is_still_due());
-        // Should another host's land first, it is of the same topology.
-        next.map_or(Ok(()), |next| {
-            self.control.post(&[Message::Roster(next).posting(&self.new_id())])
-        })
-    }
+/// Records that this host's file is the one that runs. Call before any task takes a record.
+/// Another topology may win while it asks the log, so it posts only if it `is_still_due`.
+pub(crate) fn enter_roster(job: &Job, is_still_due: impl Fn() -> bool) -> Result<()> {
+    let pipeline = &job.topology.pipeline;
+    let roster = Roster::of(&job.control.metadata(), pipeline);
+    let next = roster.next(pipeline, &*job.parts.log)?.filter(|_| is_still_due());
+    // Should another host's land first, it is of the same topology.
+    next.map_or(Ok(()), |next| job.control.post(&[Message::Roster(next).posting(&job.new_id())]))
 }

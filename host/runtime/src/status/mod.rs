@@ -28,12 +28,13 @@ impl Statuses<'_> {
         self.job.is_ready()
             && self
                 .job
+                .group
                 .settled_placement()
                 .is_some_and(|placement| placement.share.warming.is_empty())
     }
 
     pub fn host_status(&self) -> HostStatus {
-        let (placement, now) = (self.job.settled_placement(), self.job.parts.clock.elapsed());
+        let (placement, now) = (self.job.group.settled_placement(), self.job.parts.clock.elapsed());
         let standby = |(task, complete_at): (&TaskId, &Option<Duration>)| StandbyStatus {
             stage: self.job.topology.plan.stages[self.job.slot_of(*task).0].name.clone(),
             partition: task.1,
@@ -47,7 +48,7 @@ impl Statuses<'_> {
             url: self.job.parts.cluster.as_ref().map(|cluster| cluster.contact.url.clone()),
             role: placement.as_ref().map(|placement| placement.share.role),
             threads: self.job.workers(),
-            standbys: self.job.copies.lock().iter().map(standby).collect(),
+            standbys: self.job.copies.standbys.lock().iter().map(standby).collect(),
             troubles: self.troubles(),
             error: None,
         }

@@ -177,7 +177,7 @@ impl Barrier {
     fn is_through(&mut self, job: &Job) -> Result<bool> {
         // Rows that have to travel are through only once they are committed.
         if self.whereabouts != Whereabouts::Moved {
-            let read = job.read_until.lock();
+            let read = job.key_checks.read_until.lock();
             self.note(self.awaited().into_iter().filter_map(|it| Some((*read.get(&it)?, it))));
         }
         let awaited = self.awaited();

@@ -32,11 +32,11 @@ impl TaskManager {
         job.parts.clock.elapsed() >= self.commit_at
             || throttle.room() == 0
             || self.is_over_budget(job)
-            || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget().uncommitted
+            || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget.uncommitted
     }
 
     fn is_over_budget(&self, job: &Job) -> bool {
-        self.tasks().map(Task::bytes).sum::<usize>() > job.budget().state
+        self.tasks().map(Task::bytes).sum::<usize>() > job.budget.state
     }
 
     /// Returns the first few of the records that were passed over since the last one. It commits
@@ -72,11 +72,12 @@ impl TaskManager {
             drop(is_behind_log);
             tools.mailbox.report.lock().meters.commits.note(job.parts.clock.elapsed() - now);
         }
+        tools.fresh_tasks.retain(|&task| !self.runs(task));
         self.tails.ask(job);
         tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.mark_committed(tools);
         self.limit_leads(job);
-        let floors = job.floors.lock().clone();
+        let floors = job.inputs.floors.lock().clone();
         self.tasks_mut().for_each(|task| task.follow_floors(&floors));
         self.make_room(tools)?;
         self.commit_at = job.parts.clock.elapsed() + job.topology.pipeline.commit_interval;
@@ -110,7 +111,8 @@ impl TaskManager {
         Ok((offsets, notes))
     }
 
-    /// It is superseded only in a rebalance. At any other time, output would be lost with the transaction.
+    /// In a rebalance the offsets go first, so a generation that is over is found before any output has been
+    /// sent, and the tasks lose nothing. At any other time that is an error, and they restart.
     fn fill_transaction(
         &mut self,
         tools: &mut Tools,
@@ -156,7 +158,7 @@ impl TaskManager {
     fn make_room(&mut self, tools: &Tools) -> Result<()> {
         let (job, now) = (tools.job, tools.job.parts.clock.elapsed());
         if now < self.store_at
-            && self.write_behind_bytes < job.budget().write_behind
+            && self.write_behind_bytes < job.budget.write_behind
             && !self.is_over_budget(job)
         {
             return Ok(());

@@ -1,4 +1,5 @@
-//! Opens once a node of one task has had every row that was in Kafka when the gate was shut.
+//! A gate is all the barriers of one node. It is shut when the node begins to wait, and opens once the node
+//! has had every row that was in Kafka then.
 
 use super::barrier::Barrier;
 use crate::{Job, Result};

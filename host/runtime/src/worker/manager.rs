@@ -74,7 +74,7 @@ impl TaskManager {
         self.close_tasks(tools, |task| !next.tasks.contains(&task))?;
         if next.generation.number != self.assignment.generation.number {
             for active in &mut self.active_tasks {
-                active.task.end_rebalance(|stage, index| {
+                active.task.enter_generation(next.generation.number, |stage, index| {
                     !next.unmoved.contains(&tools.job.id_of((stage, index)))
                 });
             }
@@ -125,6 +125,7 @@ impl TaskManager {
         let count = self.active_tasks.len();
         for (id, Restore { status, restored, .. }) in ready {
             let Some(mut restored) = restored else { continue };
+            restored.task.enter_generation(self.assignment.generation.number, |_, _| false);
             if tools.fresh_tasks.contains(&id) {
                 restored.task.forget_quiet();
             }
@@ -145,7 +146,6 @@ impl TaskManager {
         self.renumber(tools.job);
         // Its start and its versions are committed before it takes a record.
         self.commit(tools)?;
-        tools.fresh_tasks.retain(|&task| !self.runs(task));
         Ok(true)
     }
 
@@ -162,11 +162,6 @@ impl TaskManager {
                 packed.map(|(number, queue)| ((queue.topic, active.id.1), (index, number))),
             );
         }
-    }
-
-    /// From here on, the group may be in its next generation at any moment.
-    pub fn begin_rebalance(&mut self) {
-        self.active_tasks.iter_mut().for_each(|active| active.task.begin_rebalance());
     }
 
     /// Fetches and processes. Returns whether there was anything to do.
@@ -318,7 +313,7 @@ impl TaskManager {
 
     /// Has the tasks that are paused in a global join try again, if a bad row has been mended.
     pub fn retry_lookups(&mut self, tools: &mut Tools) -> Result<()> {
-        let mendings = tools.job.global_mendings.load(Ordering::Acquire);
+        let mendings = tools.job.copies.global_mendings.load(Ordering::Acquire);
         if std::mem::replace(&mut self.global_mendings, mendings) == mendings {
             return Ok(());
         }

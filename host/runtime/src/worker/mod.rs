@@ -4,7 +4,7 @@
 //!
 //! 1. It applies the coordinator's latest command from its mailbox. Tasks come and go, and versions
 //!    change, only between transactions.
-//! 2. It sweeps some state into the current layout, if a deploy has left any in another.
+//! 2. It migrates a page of the values that a deploy has left in an older layout, if there are any.
 //! 3. Its [`TaskManager`] takes the tasks that the state updater has restored, fetches records and has
 //!    the tasks process them.
 //! 4. It commits, if that is due. The `commit` module has the order of that.
@@ -33,6 +33,7 @@ mod throttle;
 mod tools;
 
 use crate::job::mailbox::{Action, Command, Mailbox};
+use crate::job::service::{RETRY_DELAY, WARN_INTERVAL};
 use crate::log::Writer;
 use crate::report::TaskId;
 use crate::{Activity, ErrorKind, Job, Result};
@@ -45,10 +46,6 @@ use throttle::Throttle;
 use tools::Tools;
 use wasmill_engine::{Fault, Running, Task, backtrace_text};
 use wasmill_pipeline::{Guarantee, Step};
-
-const RETRY_DELAY: Duration = Duration::from_millis(250);
-/// Waiting is normal while a dead host's transaction times out, so it is reported only this often.
-const WARN_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A sweep gets one part in so many of a worker's time. Committing its writes costs about as much again.
 const SWEEP_SHARE: u32 = 10;
@@ -139,7 +136,8 @@ impl Worker {
             self.commit()?;
         }
         let is_running = |it: &TaskManager| !it.is_superseded && !it.active_tasks.is_empty();
-        let is_busy = self.manager.as_ref().is_some_and(is_running) && !self.job.awaits_homes();
+        let is_busy =
+            self.manager.as_ref().is_some_and(is_running) && !self.job.key_checks.awaits_homes();
         Ok(if is_busy { Activity::Busy } else { Activity::Idle })
     }
 
@@ -165,9 +163,6 @@ impl Worker {
         self.with_manager(|manager, tools| manager.take_command(tools, &skip_requests))?;
         self.commit()?;
         if let Some(manager) = self.manager.as_mut().filter(|_| command.is_rebalancing) {
-            if !self.command.is_rebalancing {
-                manager.begin_rebalance();
-            }
             // Only a transaction is fenced before its records count.
             manager.is_superseded |= self.job.topology.pipeline.guarantee == Guarantee::AtLeastOnce;
         }
@@ -180,9 +175,13 @@ impl Worker {
     fn apply_action(&mut self, action: &Action) -> Result<()> {
         match (action, &self.command.action) {
             (Action::Run(new), Action::Run(old)) if Arc::ptr_eq(new, old) => {}
-            (Action::Run(new), _) => {
-                let runs = |task: &TaskId| self.manager.as_ref().is_some_and(|it| it.runs(*task));
-                self.fresh_tasks.extend(new.tasks.iter().filter(|task| !runs(task)));
+            (Action::Run(new), old) => {
+                // Senders repeat their clocks once in a generation, so a task may forget those only once.
+                let has_had = |task: &TaskId| {
+                    matches!(old, Action::Run(old)
+                        if old.generation.number == new.generation.number && old.tasks.contains(task))
+                };
+                self.fresh_tasks.extend(new.tasks.iter().filter(|task| !has_had(task)));
                 self.with_manager(|manager, tools| manager.reassign(tools, new.clone()))?;
                 self.command.is_rebalancing = false;
                 if new.tasks.is_empty() {
@@ -230,10 +229,12 @@ impl Worker {
             self.manager = Some(TaskManager::new(&job, assignment.clone())?);
             self.with_manager(|manager, tools| manager.reassign(tools, assignment))?;
         }
-        job.exchange_fits(self.manager.iter_mut().flat_map(TaskManager::tasks_mut));
-        self.with_manager(|manager, tools| match manager.is_superseded || job.awaits_homes() {
-            true => Ok(false),
-            false => manager.work(tools, wait),
+        job.key_checks.exchange_fits(self.manager.iter_mut().flat_map(TaskManager::tasks_mut));
+        self.with_manager(|manager, tools| {
+            match manager.is_superseded || job.key_checks.awaits_homes() {
+                true => Ok(false),
+                false => manager.work(tools, wait),
+            }
         })
     }
 

@@ -207,7 +207,7 @@ impl PartitionGroup {
                     .max(task.offsets().find(|it| it.0 == queue.topic).and_then(|it| it.1)),
             };
             // It commits what the host has checked ahead of it too.
-            let checked = job.note_checked(&queue.partition, reached.unwrap_or(0));
+            let checked = job.key_checks.note_checked(&queue.partition, reached.unwrap_or(0));
             has_moved |= std::mem::replace(&mut queue.checked_until, checked) != checked;
         }
         has_moved

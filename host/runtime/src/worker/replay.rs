@@ -41,7 +41,7 @@ impl ActiveTask {
             // not its own is marked too, in case an edit brings that step here.
             let asked_before = |&store: &usize| {
                 let earlier =
-                    job.replays_before.get(&plan.topic(plan.stores[store].changelog).name);
+                    job.inputs.replays_before.get(&plan.topic(plan.stores[store].changelog).name);
                 earlier.and_then(|earlier| earlier.get(name).copied()).unwrap_or(0)
             };
             let is_own = name.split_once('/').is_some_and(|(step, _)| task.has_part_in(step));

@@ -62,7 +62,7 @@ impl SilenceWatch {
         wall: i64,
     ) -> BTreeMap<(TopicId, bool), Vec<Silent>> {
         let (now, mut found) = (job.parts.clock.elapsed(), BTreeMap::<_, Vec<_>>::new());
-        let unwritten = job.unwritten.lock().clone();
+        let unwritten = job.inputs.unwritten.lock().clone();
         for (index, ActiveTask { task, partition_group, .. }) in active_tasks.iter_mut().enumerate()
         {
             if task.paused().is_some() {

@@ -15,7 +15,7 @@ pub(super) struct Tools<'a> {
     pub running: &'a mut [Running],
     pub writer: &'a mut dyn Writer,
     pub throttle: &'a mut Throttle,
-    /// Those that have yet to commit since they came to this worker.
+    /// Those that have yet to commit in this generation.
     pub fresh_tasks: &'a mut BTreeSet<TaskId>,
     pub is_rebalancing: bool,
 }

@@ -130,3 +130,31 @@ fn a_stray_that_is_in_order_meets_a_row_that_its_task_had_left_behind() {
     });
     assert_eq!(results, [r#"{"left":1,"right":12}"#, r#"{"left":"stray","right":8}"#]);
 }
+
+#[test]
+fn a_source_that_stays_empty_does_not_keep_the_windows_of_another_for_ever() {
+    let pipeline = "name = 'sim'\n[source.in]\nquiet = '1s'\n[source.empty]\nquiet = '1s'\n\
+        [step.s]\nop = 'aggregate'\ninput = ['in', 'empty']\nbuiltin = 'count'\n\
+        window = { type = 'tumbling', size = '1h' }\n[sink.out]\ninput = 's'";
+    let world = World::new(0, 1, 2, &[pipeline.into()]);
+    world.clock.days_skipped.store(30, Relaxed);
+    let key = Some(&b"1"[..]);
+    let partition = Some(Murmur2.partition_of(b"1", 2));
+    for time in [0, 500 * HOUR] {
+        world
+            .log
+            .feed("in", &Record { partition, time, key, value: key, ..Record::default() })
+            .unwrap();
+        for _ in 0..15 {
+            if world.is_off(0) {
+                world.start(0, 0, 1);
+            }
+            world.pass(1000);
+        }
+    }
+    let mut expired = 0;
+    read(&world, "sim-s-changelog", partition.unwrap(), |it| {
+        expired += u32::from(it.key.unwrap()[0] == b'w' && it.value.is_none());
+    });
+    assert_eq!(expired, 1);
+}

@@ -34,7 +34,7 @@ fn lease_key(target: &[u8]) -> Vec<u8> {
 }
 
 impl State {
-    /// Has a new entry expire, for good. A commit lists many of these in one queue entry, and leaves
+    /// Sets when a new entry expires, which cannot be changed later. A commit lists many of these in one queue entry, and leaves
     /// out those that have gone by then.
     #[inline]
     pub fn schedule_expiry(&mut self, id: Id, queue: Queue, due: i64) -> Result<(), WriteError> {

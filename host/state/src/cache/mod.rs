@@ -14,7 +14,7 @@ mod table;
 pub use table::Id;
 
 use crate::queue::QUEUE_COUNT;
-use crate::{CELLS, Change, Committed, Schema, StoreError, WriteError, encoding};
+use crate::{CELLS, Change, Committed, Schema, Shape, StoreError, WriteError, encoding};
 use expiry::ScheduledExpiry;
 use queues::Head;
 use runs::Runs;
@@ -79,6 +79,12 @@ impl State {
     /// Takes the caller's word that the store has no timed entry with a later time.
     pub fn assume_nothing_after(&mut self, time: i64) {
         self.horizon = Some(time);
+    }
+
+    /// Of the timed entries that the next commit writes.
+    pub fn latest_changed_time(&self) -> Option<i64> {
+        self.schema().descriptors().find(|it| it.shape == Shape::Timed)?;
+        self.changes().filter_map(|change| self.schema().time_in(change.key)).max()
     }
 
     #[inline]

@@ -143,7 +143,6 @@ impl<'r> Folding<'r> {
         slot.exists = true;
         // So that later rows of this batch find it. The reply fills it in.
         Accumulator { key_kind: slot.key.kind, time: 0, bytes: &[] }.write(cx.state, slot.id, 0)?;
-        cx.stream_time.time.stored_until = span.end.max(cx.stream_time.time.stored_until);
         Ok(cx.state.schedule_expiry(slot.id, Queue::ExpiryLeft, span.end + HISTORY_MILLIS)?)
     }
 
@@ -238,7 +237,6 @@ impl<'r> Folding<'r> {
         }
         let closes_at = spec.closes_at(window.start, window.end);
         cx.stream_time.time.all_closed_at = closes_at.max(cx.stream_time.time.all_closed_at);
-        cx.stream_time.time.stored_until = window.end.max(cx.stream_time.time.stored_until);
         cx.state.schedule_expiry(id, Queue::Expiry, expires_at(spec, window))?;
         if cx.step.emit() == Emit::Close {
             let row = stored::pack_whole_row(Row {

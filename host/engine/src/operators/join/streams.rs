@@ -184,8 +184,6 @@ fn apply(
         let id = cx.state.add_new(stored_key);
         cx.state.set(id, &[&stored::header(0), value])?;
         cx.state.schedule_expiry(id, queue, expires_at)?;
-        let stored_until = &mut cx.stream_time.time.stored_until;
-        *stored_until = window.map_or(time, |window| window.end).max(*stored_until);
     }
     pairs.buffers = [from, upto];
     Ok(())

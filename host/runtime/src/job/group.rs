@@ -1,0 +1,42 @@
+//! Where a host stands in its group. The coordinator writes it, and its services and the workers read it.
+
+use crate::control::{Share, Subscription};
+use crate::report::TaskId;
+use parking_lot::Mutex;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// This host's part of the assignment that its workers have been given.
+pub(crate) struct Placement {
+    pub generation: i32,
+    pub share: Share,
+    /// The same allocation as in the placement before, if the host follows the same tasks.
+    pub followed: Arc<[TaskId]>,
+}
+
+#[derive(Default)]
+pub(crate) struct Group {
+    /// It lasts through a rebalance, unless the group has gone on without this host.
+    pub placement: Mutex<Option<Arc<Placement>>>,
+    pub is_rebalancing: AtomicBool,
+    pub is_leaving: AtomicBool,
+    /// What the host has to say of itself, until that is posted.
+    pub next_subscription: Mutex<Option<Subscription>>,
+    /// The generation that this host has to post an assignment for.
+    pub to_assign: Mutex<Option<i32>>,
+    /// The generation whose tasks wait for its file to enter the roster.
+    pub to_enter: Mutex<Option<i32>>,
+    /// Writers that are gone, and whose open transactions hold up every reader behind them.
+    pub to_fence: Mutex<Vec<String>>,
+}
+
+impl Group {
+    pub fn placement(&self) -> Option<Arc<Placement>> {
+        self.placement.lock().clone()
+    }
+
+    /// Nothing while the group rebalances.
+    pub fn settled_placement(&self) -> Option<Arc<Placement>> {
+        self.placement().filter(|_| !self.is_rebalancing.load(Ordering::Acquire))
+    }
+}
