@@ -12,20 +12,19 @@ const KEYS: usize = 10_000;
 const ROUNDS: usize = 5;
 const COMMIT_MILLIS: f64 = 100.0;
 
-/// By partition, once so many hosts share the tasks evenly.
-fn owners(host: &mut Host, hosts: usize) -> Vec<String> {
-    let of = |status: &serde_json::Value| -> Vec<_> {
-        let tasks = status["tasks"].as_array().unwrap().iter();
-        tasks.map(|task| task["host"].to_string()).collect()
-    };
-    of(&host.await_status("an even share", |status| {
-        let owners = of(status);
-        let has_share =
-            |host| owners.iter().filter(|it| *it == host).count() * hosts == owners.len();
-        status["ready"] == true
-            && owners.len() == PARTITIONS as usize
-            && owners.iter().all(has_share)
-    }))
+/// By partition, once so many hosts share the tasks evenly: which of the two that last has it, if either.
+fn owners(lasting: &mut [Host; 2], hosts: usize) -> Vec<Option<usize>> {
+    let mut owners = vec![None; PARTITIONS as usize];
+    for (index, host) in lasting.iter_mut().enumerate() {
+        let status = host.await_status("an even share", |status| {
+            let tasks = status["tasks"].as_array().unwrap().len();
+            status["ready"] == true && tasks * hosts == PARTITIONS as usize
+        });
+        for task in status["tasks"].as_array().unwrap() {
+            owners[task["partition"].as_u64().unwrap() as usize] = Some(index);
+        }
+    }
+    owners
 }
 
 fn main() {
@@ -34,8 +33,8 @@ fn main() {
     );
     let (input, output) = (job.topic("in"), job.topic("out"));
     [&input, &output].into_iter().for_each(|topic| broker().create(topic, PARTITIONS, &[]));
-    let (mut first, _second) = (job.start(), job.spawn("second", &[]));
-    let mut before = owners(&mut first, 2);
+    let mut lasting = [job.start(), job.spawn("second", &[])];
+    let mut before = owners(&mut lasting, 2);
     // By event: each round's longest gap among the tasks that stayed, and among those that moved.
     let mut events = BTreeMap::<_, [Vec<f64>; 2]>::new();
     Traffic::run((&input, &output), PARTITIONS, KEYS, |traffic| {
@@ -43,7 +42,7 @@ fn main() {
             let mut after = Vec::new();
             let gaps = traffic.gaps_across(|| {
                 event();
-                after = owners(&mut first, hosts);
+                after = owners(&mut lasting, hosts);
             });
             for (has_moved, all) in [false, true].into_iter().zip(events.entry(name).or_default()) {
                 let own = (0..gaps.len()).filter(|&it| (before[it] != after[it]) == has_moved);
