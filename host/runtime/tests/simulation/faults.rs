@@ -173,6 +173,10 @@ impl Writer for Mortal<Box<dyn Writer>> {
     }
 
     fn commit(&mut self) -> Result<Receipt> {
+        // Its offsets have been accepted, so this is the worst moment to stand still.
+        if let Some(world) = self.1.world.upgrade().filter(|it| it.misfortune() < 12) {
+            world.freeze(&self.1.host);
+        }
         self.call(RESTART, |writer| writer.commit())
     }
 }

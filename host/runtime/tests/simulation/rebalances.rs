@@ -104,3 +104,28 @@ fn tasks_go_on_while_the_group_waits_for_a_dead_host() {
     (0..100).for_each(|_| job.world.step_every_thread());
     assert_eq!(job.counts(), [job.fed; PARTITIONS as usize]);
 }
+
+#[test]
+fn a_task_that_has_been_away_in_a_generation_that_its_host_missed_is_restored() {
+    let mut has_been_away = false;
+    // The coordinator stalls at each step of the rebalances in turn.
+    for steps_in_rebalances in 1..12 {
+        let mut job = Counting::on_two_of_three_hosts(0);
+        job.run(4);
+        let (before, slow) = (job.owners(), job.world.process(1).unwrap());
+        job.world.start(2, 0, 1);
+        let steps = (0..600).map(|_| job.world.step_every_thread_after(5));
+        steps.filter(|()| slow.job.generation().is_none()).take(steps_in_rebalances).count();
+        slow.stall(slow.coordinator, 1000);
+        job.run(20);
+        let taken = job.world.process(2).unwrap().job.tasks();
+        has_been_away |= taken.iter().any(|task| before[&task.partition] == "host1")
+            && slow.job.generation().is_none();
+        job.world.kill(2);
+        job.world.log.expel("host2");
+        job.run(40);
+        (0..100).for_each(|_| job.world.step_every_thread());
+        assert_eq!(job.counts(), [job.fed; PARTITIONS as usize]);
+    }
+    assert!(has_been_away);
+}

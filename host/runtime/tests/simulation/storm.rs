@@ -79,7 +79,7 @@ impl Storm {
             if is_long {
                 self.world.log.expel(host);
             }
-            (0..self.world.below(if is_long { 300 } else { 40 }))
+            (0..self.world.below(if is_long { 800 } else { 40 }))
                 .for_each(|_| self.step(is_long.then_some(host)));
         }
         self.freezes.fetch_sub(1, Relaxed);

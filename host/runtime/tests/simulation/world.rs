@@ -15,6 +15,9 @@ use wasmill_embedded::{EmbeddedLog, Options};
 use wasmill_pipeline::{LogicSource, Pipeline, Topic, TopicRole};
 use wasmill_runtime::*;
 
+/// Long enough for the others to go through a few rebalances.
+const STALL_MILLIS_MAX: usize = 4000;
+
 #[derive(Default)]
 pub struct SimulatedClock {
     pub millis: AtomicU64,
@@ -54,6 +57,11 @@ pub struct Process {
     /// While it is set, no deployed version loads.
     pub is_compiling: AtomicBool,
     threads: Vec<Mutex<Option<Thread>>>,
+    /// Those of them that move records and tasks, which get most of the turns.
+    busy_threads: Vec<usize>,
+    /// By thread: the time until which it gets no turn.
+    stalls: Vec<AtomicU64>,
+    pub coordinator: usize,
     /// Calls that are frozen midway, and whether each is a worker's. Others may hold any lock.
     frozen: Mutex<Vec<bool>>,
 }
@@ -70,7 +78,18 @@ impl Process {
         if self.fate.is_dead() { Err(Error::retry("the answer broke off")) } else { outcome }
     }
 
+    pub fn stall(&self, thread: usize, millis: u64) {
+        self.stalls[thread].store(self.now() + millis, Ordering::Relaxed);
+    }
+
+    fn now(&self) -> u64 {
+        self.fate.world.upgrade().unwrap().clock.millis.load(Ordering::Relaxed)
+    }
+
     fn step(&self, index: usize) {
+        if self.now() < self.stalls[index].load(Ordering::Relaxed) {
+            return;
+        }
         let slot = self.threads[index].try_lock().filter(|_| !self.frozen.lock().contains(&false));
         let Some(mut slot) = slot else { return };
         let Some(thread) = &mut *slot else { return };
@@ -240,7 +259,14 @@ impl World {
             .process(self.below(self.machines.len()))
             .filter(|process| Some(&*process.fate.host) != but_host)
         {
-            process.step(self.below(process.threads.len()));
+            let thread = match self.below(5) {
+                0 => self.below(process.threads.len()),
+                _ => process.busy_threads[self.below(process.busy_threads.len())],
+            };
+            if self.misfortune() < 3 {
+                process.stall(thread, self.below(STALL_MILLIS_MAX) as u64);
+            }
+            process.step(thread);
         }
     }
 
@@ -279,16 +305,27 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
     }
     let (host, services) = Host::join(job.clone())?;
     let mut threads: Vec<_> = services.into_iter().map(Thread::Service).collect();
+    let coordinator = threads.len();
     threads.extend([Thread::Host(host.into()), Thread::Deploys(DeployFollower::new(job.clone()))]);
     threads.extend(
         (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),
     );
+    let is_busy = |thread: &usize| match &threads[*thread] {
+        Thread::Service(service) => ["restores", "planning"].contains(&service.name()),
+        Thread::Host(_) | Thread::Worker(_) => true,
+        Thread::Deploys(_) => false,
+    };
+    let busy_threads = (0..threads.len()).filter(is_busy).collect();
+    let stalls = threads.iter().map(|_| AtomicU64::new(0)).collect();
     let threads = threads.into_iter().map(Some).map(Mutex::new).collect();
     Ok(Process {
         job,
         fate: fate.clone(),
         is_compiling: false.into(),
         threads,
+        busy_threads,
+        stalls,
+        coordinator,
         frozen: Mutex::default(),
     })
 }
