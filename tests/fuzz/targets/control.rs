@@ -61,15 +61,21 @@ fn run(lines: &str) -> Result<()> {
         &pipeline.steps[0],
         &*outside,
     );
-    job.adopt(0, count.unwrap(), false)?;
-    let (mut host, mut worker) = (Host::join(job.clone())?, Worker::new(job.clone(), 0));
-    for _ in 0..4 {
+    job.deploys().adopt(0, count.unwrap(), false)?;
+    let ((mut host, mut services), mut worker) =
+        (Host::join(job.clone())?, Worker::new(job.clone(), 0));
+    for _ in 0..12 {
         host.step(Duration::ZERO)?;
+        services.iter_mut().try_for_each(|service| service.step(Duration::ZERO).map(drop))?;
         worker.step(Duration::ZERO)?;
     }
-    let _ =
-        (job.status(), job.history(0), job.query(0, &wasmill_engine::Selection::first(1), true));
-    job.roll_back(0, None).map(drop)
+    let first_row = wasmill_engine::Selection::first(1);
+    let _ = (
+        job.statuses().status(),
+        job.deploys().history(0),
+        job.queries().query(0, &first_row, true),
+    );
+    job.deploys().roll_back(0, None).map(drop)
 }
 
 libfuzzer_sys::fuzz_target!(|lines: &str| drop(run(lines)));

@@ -111,6 +111,6 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         migrates_from: Vec::new(),
         migrates_to: Vec::new(),
     };
-    let guest = Guest(pipeline.steps[0].op, manifest, Arc::new(input.1.to_vec().into()));
+    let guest = Guest(pipeline.steps[0].op(), manifest, Arc::new(input.1.to_vec().into()));
     wasmill_fuzz::run(pipeline, &guest, Arc::default(), &[]);
 });

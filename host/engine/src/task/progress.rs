@@ -75,6 +75,11 @@ impl Task {
             .map(|input_partition| (input_partition.topic, input_partition.offset()))
     }
 
+    /// The next offset to read of one input, if that is known.
+    pub fn offset(&self, topic: TopicId) -> Option<i64> {
+        self.offsets().find(|&(own, _)| own == topic)?.1
+    }
+
     /// How many rows it has yet to take of the pack at an input's offset, if it has begun that.
     pub fn rows_left(&self, topic: TopicId) -> Option<u32> {
         let position = self

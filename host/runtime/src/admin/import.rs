@@ -83,7 +83,7 @@ impl Admin<'_> {
             };
             self.job.control.post(&[message.posting(&self.job.new_id())])
         };
-        roster::enter_roster(&self.job, || true)?;
+        roster::enter_roster(self.job, || true)?;
         post(false)?;
         self.check_import(import, &target)?;
         target.home = self.settle_home(&target)?;

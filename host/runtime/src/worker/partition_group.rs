@@ -151,7 +151,7 @@ impl PartitionGroup {
         if is_paused {
             self.empty_inbox(inboxes);
         }
-        for (index, (_, offset)) in task.offsets().enumerate() {
+        for index in 0..self.queues.len() {
             let is_drained = self.is_drained(&self.queues[index], inboxes);
             let queue = &mut self.queues[index];
             if is_paused {
@@ -165,7 +165,7 @@ impl PartitionGroup {
                 reader.unassign(std::slice::from_ref(&queue.partition))?;
                 queue.is_read = false;
             } else if !queue.is_read && is_wanted && is_drained {
-                let partition = queue.partition.clone();
+                let (partition, offset) = (queue.partition.clone(), task.offset(queue.topic));
                 reader.assign(&[Fetch {
                     partition,
                     offset,
@@ -204,7 +204,7 @@ impl PartitionGroup {
                 true => Some(records.get(stray).offset),
                 false => (records.iter().next_back().map(|last| last.offset + 1))
                     .max(positions.get(&queue.partition).copied().filter(|_| queue.is_read))
-                    .max(task.offsets().find(|it| it.0 == queue.topic).and_then(|it| it.1)),
+                    .max(task.offset(queue.topic)),
             };
             // It commits what the host has checked ahead of it too.
             let checked = job.key_checks.note_checked(&queue.partition, reached.unwrap_or(0));

@@ -68,8 +68,8 @@ impl SilenceWatch {
             if task.paused().is_some() {
                 continue;
             }
-            let queues = partition_group.queues.iter_mut().zip(task.offsets());
-            for (number, (queue, (topic, offset))) in queues.enumerate() {
+            for (number, queue) in partition_group.queues.iter_mut().enumerate() {
+                let (topic, offset) = (queue.topic, task.offset(queue.topic));
                 let heard = &mut queue.heard;
                 if heard.offset != offset {
                     (heard.offset, heard.since) = (offset, now);
@@ -110,7 +110,7 @@ impl Probe {
             let task = &mut active_tasks[*task].task;
             if ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
                 && task.paused().is_none()
-                && task.offsets().any(|now| now == (topic, *offset))
+                && task.offset(topic) == *offset
             {
                 task.rest(topic, *silence, self.wall);
             }

@@ -139,7 +139,8 @@ fn a_source_that_stays_empty_does_not_keep_the_windows_of_another_for_ever() {
     let world = World::new(0, 1, 2, &[pipeline.into()]);
     world.clock.days_skipped.store(30, Relaxed);
     let key = Some(&b"1"[..]);
-    let partition = Some(Murmur2.partition_of(b"1", 2));
+    let home = Murmur2.partition_of(b"1", 2);
+    let partition = Some(home);
     for time in [0, 500 * HOUR] {
         world
             .log
@@ -153,7 +154,7 @@ fn a_source_that_stays_empty_does_not_keep_the_windows_of_another_for_ever() {
         }
     }
     let mut expired = 0;
-    read(&world, "sim-s-changelog", partition.unwrap(), |it| {
+    read(&world, "sim-s-changelog", home, |it| {
         expired += u32::from(it.key.unwrap()[0] == b'w' && it.value.is_none());
     });
     assert_eq!(expired, 1);
