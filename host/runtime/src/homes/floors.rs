@@ -27,13 +27,18 @@ impl Work for Floors {
             return Ok(false);
         }
         self.look_at = now + LOOK_INTERVAL;
+        let mut ends_by_source = Vec::new();
         for source in (0..pipeline.sources.len()).filter(|&source| plan.has_floor(source)) {
             let partitions = job.partitions(plan.source_topics[source]);
-            let ends = job.parts.log.offsets(&partitions, At::End)?;
-            // Asking for all does not wait for transactions that are open.
-            let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
-            let committed: BTreeMap<_, _> =
-                committed.iter().map(|it| (&it.partition, it)).collect();
+            ends_by_source.push((source, job.parts.log.offsets(&partitions, At::End)?));
+        }
+        if ends_by_source.is_empty() {
+            return Ok(false);
+        }
+        // Asking for all does not wait for transactions that are open.
+        let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
+        let committed: BTreeMap<_, _> = committed.iter().map(|it| (&it.partition, it)).collect();
+        for (source, ends) in ends_by_source {
             let clocks = ends.into_iter().map(|(partition, end)| {
                 let offset = committed.get(&partition);
                 let is_read = offset.is_some_and(|it| it.offset >= end);
