@@ -79,24 +79,35 @@ fn a_load_waits_an_hour_for_a_topic_that_has_had_no_record() {
     assert_eq!(joined_after(3_700_000, &[]), [r#"{"left":1,"right":null}"#]);
 }
 
-#[test]
-fn partitions_that_are_loaded_one_after_another_lose_nothing() {
-    let pipeline = PIPELINE.replace("quiet = '1s'", "").replace("10ms", "1h");
+/// Each of two partitions takes a minute to load, which is longer than an empty one is waited for. A third
+/// stays empty. Returns for each window whether it has both records.
+fn load_in_turn(quiet: &str, pause_millis: u64, rest_millis: u64) -> Vec<bool> {
+    let pipeline = PIPELINE.replace("quiet = '1s'", quiet).replace("10ms", "1h");
     let world = World::new(0, 1, 3, &[pipeline]);
     world.clock.days_skipped.store(30, Relaxed);
     world.start(0, 0, 1);
-    // Each takes a minute, which is longer than an empty partition is waited for. The last stays empty.
     for partition in [0, 1].map(Some) {
         for hour in 0..60 {
             let (time, value) = (hour * 3_600_000, Some(&b"1"[..]));
             world.log.feed("in", &Record { partition, time, value, ..Record::default() }).unwrap();
             world.pass(1000);
         }
+        world.pass(pause_millis);
     }
-    world.pass(30_000);
+    world.pass(rest_millis);
     let mut counts = Vec::new();
     for index in 0..3 {
         read(&world, "out", index, |it| counts.push(it.value.unwrap().ends_with(b":2}")));
     }
-    assert_eq!(counts, [true; 59]);
+    counts
+}
+
+#[test]
+fn partitions_that_are_loaded_one_after_another_lose_nothing() {
+    assert_eq!(load_in_turn("", 0, 30_000), [true; 59]);
+}
+
+#[test]
+fn a_load_with_pauses_loses_nothing_under_a_quiet_that_outlasts_it() {
+    assert_eq!(load_in_turn("quiet = '3m'", 30_000, 400_000), [true; 59]);
 }
