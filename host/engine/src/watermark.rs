@@ -5,6 +5,9 @@ use serde::{Deserialize, Serialize};
 /// Records that are stamped no longer ago than this are live, and no part of a load of old ones.
 pub const LIVE_MILLIS: i64 = 60_000;
 
+/// A partition that has had this many records is [`bulky`](Watermark::bulky).
+pub(crate) const BULKY_RECORDS: i64 = 10_000;
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(i64, u8)", into = "(i64, u8)")]
 pub struct Watermark {
@@ -20,6 +23,8 @@ pub struct Watermark {
     pub deferred: bool,
     /// Its topic has had no record in any partition, so a load of it may be about to begin.
     pub unwritten: bool,
+    /// Its partition has had so many records that a sibling with none may be the next to be loaded.
+    pub bulky: bool,
 }
 
 impl Default for Watermark {
@@ -30,15 +35,17 @@ impl Default for Watermark {
 
 impl From<(i64, u8)> for Watermark {
     fn from((time, flags): (i64, u8)) -> Watermark {
-        let [quiet, idle, absent, deferred, unwritten] =
-            [1, 2, 4, 8, 16].map(|flag| flags & flag != 0);
-        Watermark { time, quiet, idle, absent, deferred, unwritten }
+        let [quiet, idle, absent, deferred, unwritten, bulky] =
+            [1, 2, 4, 8, 16, 32].map(|flag| flags & flag != 0);
+        Watermark { time, quiet, idle, absent, deferred, unwritten, bulky }
     }
 }
 
 impl From<Watermark> for (i64, u8) {
-    fn from(Watermark { time, quiet, idle, absent, deferred, unwritten }: Watermark) -> (i64, u8) {
-        let flags = [quiet, idle, absent, deferred, unwritten];
+    fn from(
+        Watermark { time, quiet, idle, absent, deferred, unwritten, bulky }: Watermark,
+    ) -> (i64, u8) {
+        let flags = [quiet, idle, absent, deferred, unwritten, bulky];
         (time, flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag)))
     }
 }

@@ -3,7 +3,6 @@
 use super::clocks::{Clocks, timed_inputs};
 use super::{NodeState, Task};
 use crate::Watermark;
-use crate::time::combiner::SILENCE_MILLIS_MAX;
 use crate::time::stream_time::{Timeline, next_due};
 use crate::watermark::Ahead;
 use wasmill_pipeline::{TopicId, Work};
@@ -117,7 +116,7 @@ impl Task {
         match idle.map(|idle| wall - idle).filter(is_worth_moving_to) {
             Some(time) => Some(Watermark { time, quiet: true, idle: true, ..Watermark::default() }),
             None => {
-                let unwritten = silence.is_unwritten && silence.millis < SILENCE_MILLIS_MAX;
+                let unwritten = silence.is_unwritten;
                 let is_news = !out.quiet || (out.unwritten && !unwritten);
                 let clock = Watermark { quiet: true, unwritten, ..out };
                 (silence.millis >= source.quiet.millis && is_news).then_some(clock)

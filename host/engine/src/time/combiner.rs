@@ -1,16 +1,16 @@
 //! One clock from those of several inputs: the lowest, unless that input has been waited for in vain.
 //!
 //! Silence alone says nothing, since all partitions may be about to wake. So the clock passes a
-//! quiet input only up to where the others were one `quiet` ago, and only if live traffic went
-//! on while it was quiet, or if results wait, it has never had a record though its topic has, and no
-//! other input is being loaded. Of a load of old records, the next part or the next topic may come at any time.
+//! quiet input only up to where the others were a while ago, and only if they went on while it was
+//! quiet. For live records that while is one `quiet`. For old ones it is an hour, since the next
+//! part of a load, or the next topic, may come at any time.
 
 use crate::watermark::{Watermark, WatermarkUpdate};
 use std::collections::VecDeque;
 use wasmill_pipeline::Patience;
 
-/// Waits that end within this part of the patience of each other are kept as one.
-const WAITS_PER_PATIENCE: i64 = 16;
+/// Waits that end within this part of their length of each other are kept as one.
+const WAITS_PER_LENGTH: i64 = 16;
 
 /// An input is being loaded while its clock runs more than this many times as fast as the wall clock.
 const LOAD_PACE: i64 = 60;
@@ -23,19 +23,23 @@ pub const SILENCE_MILLIS_MAX: i64 = 3_600_000;
 pub(crate) struct WatermarkCombiner {
     /// By input, once it has been updated.
     inputs: Vec<Input>,
-    waits: VecDeque<Wait>,
+    /// Of one `quiet`, after which inputs are passed.
+    waits: Waits,
+    /// Of an hour, after which inputs may be passed for old records.
+    long_waits: Waits,
     update_count: u64,
-    /// The last update at which an input was found to be loaded.
-    loaded: u64,
+    /// The last update at which an input was found to be loaded, and its wall time.
+    loaded: Option<(u64, i64)>,
 }
 
 #[derive(Debug, Clone, Copy)]
 struct Input {
     /// The last update at which it was not quiet.
     heard: u64,
-    heard_at: i64,
     /// While it is quiet, it counts as having got this far.
     passed: i64,
+    /// Where the others were an hour ago, if it has been quiet since.
+    overdue: i64,
     /// A wall time within the last patience, and its time then.
     sample: Option<(i64, i64)>,
 }
@@ -52,18 +56,45 @@ impl Input {
     }
 }
 
-/// At the wall time `due`, inputs that have been quiet since the update `began` are passed up to `time`.
+/// At the wall time `due`, it is over for the inputs that have been quiet since the update `began`.
 #[derive(Debug, Clone, Copy)]
 struct Wait {
     began: u64,
     due: i64,
+    /// Where the others were when it began.
     time: i64,
+}
+
+/// Waits of one length, in the order in which they end.
+#[derive(Debug, Clone, Default)]
+struct Waits(VecDeque<Wait>);
+
+impl Waits {
+    fn is_due(&self, wall: i64) -> bool {
+        self.0.front().is_some_and(|wait| wait.due <= wall)
+    }
+
+    fn take_due(&mut self, wall: i64) -> Option<Wait> {
+        self.0.pop_front_if(|wait| wait.due <= wall)
+    }
+
+    /// Whether one that began at this update or later will get as far as this time.
+    fn covers(&self, time: i64, since: u64) -> bool {
+        self.0.back().is_some_and(|last| last.time >= time && last.began >= since)
+    }
+
+    fn begin(&mut self, began: u64, time: i64, wall: i64, millis: i64) {
+        let grain = millis / WAITS_PER_LENGTH + 1;
+        let due = (wall + millis) / grain * grain + grain;
+        let due = self.0.pop_back_if(|last| last.due >= due).map_or(due, |last| last.due);
+        self.0.push_back(Wait { began, due, time });
+    }
 }
 
 impl WatermarkCombiner {
     /// Whether an update may change the clock, though no input has changed.
     pub fn is_due(&self, wall: i64) -> bool {
-        self.update_count == 0 || self.waits.front().is_some_and(|wait| wait.due <= wall)
+        self.update_count == 0 || self.waits.is_due(wall) || self.long_waits.is_due(wall)
     }
 
     /// The time and the number of the input that is furthest behind, of those that count.
@@ -87,11 +118,12 @@ impl WatermarkCombiner {
     pub fn current(&self, inputs: &[Watermark]) -> Watermark {
         Watermark {
             time: self.slowest(inputs).map_or(highest(inputs), |(time, _)| time),
-            quiet: self.waits.is_empty() && inputs.iter().all(|it| it.quiet),
+            quiet: self.waits.0.is_empty() && inputs.iter().all(|it| it.quiet),
             idle: inputs.iter().any(|it| it.idle),
             absent: inputs.iter().all(|it| it.absent),
             deferred: inputs.iter().any(|it| it.deferred),
             unwritten: inputs.iter().any(|it| it.unwritten),
+            bulky: inputs.iter().any(|it| it.bulky),
         }
     }
 
@@ -103,51 +135,75 @@ impl WatermarkCombiner {
         wall: i64,
         patience: Patience,
     ) -> Watermark {
+        let quiet_since = self.listen(inputs, wall, patience);
+        self.end_waits(wall);
+        let clock = self.current(inputs);
+        if !inputs.iter().any(|it| it.quiet) {
+            return clock;
+        }
+        let is_live = inputs.iter().any(|it| it.is_live(wall))
+            && inputs.iter().all(|it| it.quiet || it.is_live(wall));
+        let is_steady = self.loaded.is_none_or(|(_, at)| wall - at >= SILENCE_MILLIS_MAX);
+        // Results need not wait for more records to come if this input has never had one.
+        let is_left_behind = |it: &Watermark| {
+            it.quiet && (has_advanced || (it.time < 0 && (is_live || patience.delays_results)))
+        };
+        let needs_no_long_wait = |it: &Watermark, own: &Input| {
+            // A few records leave partitions empty by chance.
+            let may_stay_empty = it.time < 0 && !it.unwritten && !clock.bulky;
+            is_live || (may_stay_empty && patience.delays_results) || (own.passed >= 0 && is_steady)
+        };
+        let may_be_passed_to = |(it, own): (&Watermark, &Input)| match is_left_behind(it) {
+            _ if it.quiet && (patience.is_written || it.idle) => i64::MAX,
+            true if needs_no_long_wait(it, own) => i64::MAX,
+            true => it.time.max(own.overdue),
+            false => it.time,
+        };
+        let time =
+            inputs.iter().zip(&self.inputs).map(may_be_passed_to).fold(highest(inputs), i64::min);
+        let others = inputs.iter().filter(|it| !is_left_behind(it) && !(it.quiet && it.idle));
+        let others = others.map(|it| it.time).fold(highest(inputs), i64::min);
+        if others > time.max(clock.time) && !self.long_waits.covers(others, quiet_since) {
+            self.long_waits.begin(self.update_count, others, wall, SILENCE_MILLIS_MAX);
+        }
+        let since = quiet_since.max(self.loaded.map_or(0, |(update, _)| update));
+        if time <= clock.time || self.waits.covers(time, since) {
+            return clock;
+        }
+        self.waits.begin(self.update_count, time, wall, patience.millis);
+        Watermark { quiet: false, ..clock }
+    }
+
+    /// Returns the update since which all the inputs that are quiet have been so.
+    fn listen(&mut self, inputs: &[Watermark], wall: i64, patience: Patience) -> u64 {
         self.update_count += 1;
-        self.inputs
-            .resize(inputs.len(), Input { heard: 0, heard_at: wall, passed: -1, sample: None });
-        // The last update at which any input that is quiet now was not.
+        self.inputs.resize(inputs.len(), Input { heard: 0, passed: -1, overdue: -1, sample: None });
         let mut last_heard = 0;
         for (own, clock) in self.inputs.iter_mut().zip(inputs) {
             match clock.quiet {
                 true => last_heard = own.heard.max(last_heard),
-                false => (own.heard, own.heard_at, own.passed) = (self.update_count, wall, -1),
+                false => (own.heard, own.passed, own.overdue) = (self.update_count, -1, -1),
             }
             if !patience.is_written && own.is_loaded(clock, wall, patience.millis) {
-                self.loaded = self.update_count;
+                self.loaded = Some((self.update_count, wall));
             }
         }
-        while let Some(wait) = self.waits.pop_front_if(|wait| wait.due <= wall) {
-            // Its turn in the load may be next.
-            let is_awaited =
-                |own: &Input| self.loaded > wait.began && wall - own.heard_at < SILENCE_MILLIS_MAX;
-            let silent =
-                self.inputs.iter_mut().filter(|own| own.heard < wait.began && !is_awaited(own));
-            silent.for_each(|own| own.passed = own.passed.max(wait.time));
+        last_heard + 1
+    }
+
+    fn end_waits(&mut self, wall: i64) {
+        while let Some(wait) = self.long_waits.take_due(wall) {
+            let silent = self.inputs.iter_mut().filter(|own| own.heard < wait.began);
+            silent.for_each(|own| own.overdue = own.overdue.max(wait.time));
         }
-        let is_live = inputs.iter().any(|it| it.is_live(wall))
-            && inputs.iter().all(|it| it.quiet || it.is_live(wall));
-        let may_be_passed = |(it, own): &(&Watermark, &Input)| {
-            let is_left_behind = is_live || wall - own.heard_at >= SILENCE_MILLIS_MAX;
-            it.quiet
-                && (patience.is_written
-                    || (it.time < 0 && (is_live || (patience.delays_results && !it.unwritten)))
-                    || it.idle
-                    || (has_advanced && is_left_behind))
-        };
-        let others = inputs.iter().zip(&self.inputs).filter(|it| !may_be_passed(it));
-        let others = others.map(|(it, _)| it.time);
-        let (time, clock) = (others.min().unwrap_or(highest(inputs)), self.current(inputs));
-        let is_awaited =
-            |last: &Wait| last.time >= time && last.began > last_heard && last.began >= self.loaded;
-        if time <= clock.time || self.waits.back().is_some_and(is_awaited) {
-            return clock;
+        while let Some(wait) = self.waits.take_due(wall) {
+            // A silent input's turn in a load that has gone on meanwhile may be next.
+            let is_loading = self.loaded.is_some_and(|(update, _)| update > wait.began);
+            for own in self.inputs.iter_mut().filter(|own| own.heard < wait.began) {
+                let time = if is_loading { wait.time.min(own.overdue) } else { wait.time };
+                own.passed = own.passed.max(time);
+            }
         }
-        let grain = patience.millis / WAITS_PER_PATIENCE + 1;
-        let due = (wall + patience.millis) / grain * grain + grain;
-        let due = self.waits.pop_back_if(|last| last.due >= due).map_or(due, |last| last.due);
-        self.waits.push_back(Wait { began: self.update_count, due, time });
-        Watermark { quiet: false, ..clock }
     }
 
     /// The updates of several edges as one, given each edge's clock before its first.

@@ -39,6 +39,13 @@ impl Work for Floors {
         let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
         let committed: BTreeMap<_, _> = committed.iter().map(|it| (&it.partition, it)).collect();
         for (source, ends) in ends_by_source {
+            // The silence before a load is no reason to pass the partitions that it has yet to reach.
+            let has_woken = |(partition, end): (&Partition, &i64)| {
+                self.silent.get(partition).is_some_and(|(offset, _)| offset != end)
+            };
+            if job.inputs.floors.lock()[source].is_silent && ends.iter().any(has_woken) {
+                self.silent.retain(|partition, _| !ends.contains_key(partition));
+            }
             let clocks = ends.into_iter().map(|(partition, end)| {
                 let offset = committed.get(&partition);
                 let is_read = offset.is_some_and(|it| it.offset >= end);

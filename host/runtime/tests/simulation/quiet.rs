@@ -2,6 +2,7 @@
 
 use crate::placement::read;
 use crate::world::World;
+use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::Record;
 
@@ -79,35 +80,105 @@ fn a_load_waits_an_hour_for_a_topic_that_has_had_no_record() {
     assert_eq!(joined_after(3_700_000, &[]), [r#"{"left":1,"right":null}"#]);
 }
 
-/// Each of two partitions takes a minute to load, which is longer than an empty one is waited for. A third
-/// stays empty. Returns for each window whether it has both records.
-fn load_in_turn(quiet: &str, pause_millis: u64, rest_millis: u64) -> Vec<bool> {
-    let pipeline = PIPELINE.replace("quiet = '1s'", quiet).replace("10ms", "1h");
-    let world = World::new(0, 1, 3, &[pipeline]);
-    world.clock.days_skipped.store(30, Relaxed);
-    world.start(0, 0, 1);
-    for partition in [0, 1].map(Some) {
-        for hour in 0..60 {
+/// A job on three partitions, of which the last stays empty.
+struct Loads(std::sync::Arc<World>);
+
+impl Loads {
+    fn new(quiet: &str) -> Loads {
+        let pipeline = PIPELINE.replace("quiet = '1s'", quiet).replace("10ms", "1h");
+        let world = World::new(0, 1, 3, &[pipeline]);
+        world.clock.days_skipped.store(30, Relaxed);
+        world.start(0, 0, 1);
+        Loads(world)
+    }
+
+    /// Takes a second for each hour.
+    fn load(&self, partition: u32, hours: Range<i64>, records_per_hour: usize) {
+        for hour in hours {
             let (time, value) = (hour * 3_600_000, Some(&b"1"[..]));
-            world.log.feed("in", &Record { partition, time, value, ..Record::default() }).unwrap();
-            world.pass(1000);
+            let record = Record { partition: Some(partition), time, value, ..Record::default() };
+            for _ in 0..records_per_hour {
+                self.0.log.feed("in", &record).unwrap();
+            }
+            self.0.pass(1000);
         }
-        world.pass(pause_millis);
     }
-    world.pass(rest_millis);
-    let mut counts = Vec::new();
-    for index in 0..3 {
-        read(&world, "out", index, |it| counts.push(it.value.unwrap().ends_with(b":2}")));
+
+    fn pause(&self, minutes: u64) {
+        for _ in 0..minutes * 30 {
+            self.0.step_every_thread_after(2000);
+        }
     }
-    counts
+
+    /// Of each window that has closed.
+    fn counts(&self) -> Vec<u64> {
+        let mut counts = Vec::new();
+        for index in 0..3 {
+            read(&self.0, "out", index, |it| {
+                let result: serde_json::Value = serde_json::from_slice(it.value.unwrap()).unwrap();
+                counts.push(result["value"].as_u64().unwrap());
+            });
+        }
+        counts
+    }
 }
 
 #[test]
-fn partitions_that_are_loaded_one_after_another_lose_nothing() {
-    assert_eq!(load_in_turn("", 0, 30_000), [true; 59]);
+fn partitions_that_are_loaded_one_after_another_lose_nothing_whatever_silence_came_before() {
+    for silence in [0, 70] {
+        let job = Loads::new("");
+        job.pause(silence);
+        (0..2).for_each(|partition| job.load(partition, 0..60, 1));
+        job.pause(1);
+        assert_eq!(job.counts(), [2; 59], "after {silence} minutes");
+    }
 }
 
 #[test]
-fn a_load_with_pauses_loses_nothing_under_a_quiet_that_outlasts_it() {
-    assert_eq!(load_in_turn("quiet = '3m'", 30_000, 400_000), [true; 59]);
+fn a_large_load_may_pause_between_partitions_and_an_empty_one_is_passed_after_an_hour() {
+    let job = Loads::new("");
+    for partition in 0..2 {
+        job.load(partition, 0..4, 3400);
+        job.pause(30);
+    }
+    assert_eq!(job.counts(), [0; 0]);
+    job.pause(40);
+    assert_eq!(job.counts(), [6800; 3]);
+}
+
+#[test]
+fn a_load_after_hours_of_silence_waits_for_the_partition_that_wakes_last() {
+    let job = Loads::new("");
+    for hours in [0..4, 4..8] {
+        for partition in 0..3 {
+            job.load(partition, hours.clone(), 1);
+            job.pause(if hours.start == 0 { 0 } else { 1 });
+        }
+        job.pause(70);
+    }
+    assert_eq!(job.counts(), [3; 7]);
+}
+
+#[test]
+fn a_partition_that_has_gone_silent_is_passed_to_where_the_others_were_an_hour_ago() {
+    let job = Loads::new("");
+    (0..3).for_each(|partition| job.load(partition, 0..1, 1));
+    job.pause(1);
+    (0..2).for_each(|partition| job.load(partition, 1..4, 1));
+    job.pause(70);
+    assert_eq!(job.counts(), [0; 0], "only records move a clock");
+    (0..2).for_each(|partition| job.load(partition, 4..8, 1));
+    job.pause(1);
+    assert_eq!(job.counts(), [3, 2, 2]);
+}
+
+#[test]
+fn a_small_load_with_pauses_loses_nothing_under_a_quiet_that_outlasts_it() {
+    let job = Loads::new("quiet = '5m'");
+    for partition in 0..2 {
+        job.load(partition, 0..60, 1);
+        job.pause(1);
+    }
+    job.pause(11);
+    assert_eq!(job.counts(), [2; 59]);
 }

@@ -41,7 +41,7 @@ function taskRow(task) {
     badge(phase === "running" ? "good" : phase === "paused" || phase === "stopped" ? "bad" : "busy", phase),
     phase === "restoring" && progress("Restored", restore.offsets_read / Math.max(restore.offsets_total, 1)));
   const clocks = inputs.flatMap(({ event_time, quiet, held_by }) =>
-    event_time === null ? [] : (event_time < 0 ? "none yet" : moment(event_time)) + (quiet ? " (quiet)" : held_by ? ` (held by ${held_by})` : ""));
+    event_time === null ? [] : (event_time < 0 ? "none yet" : moment(event_time)) + (held_by ? ` (held by ${held_by}${quiet ? ", which is quiet" : ""})` : quiet ? " (quiet)" : ""));
   return [code(taskName(task)), state, `${task.host} / ${task.worker}`, inputs.map((input) => count(input.offset)).join(" · "), count(lag([task])), clocks.join(" · ") || "–"];
 }
 

@@ -158,8 +158,9 @@ fn clock_text(input: &InputStatus) -> Option<String> {
         .filter(|time| time.as_millisecond() >= 0);
     let time = time.map_or("none yet".into(), |time| time.to_string());
     Some(match &input.held_by {
-        _ if input.quiet => format!("{time} (quiet)"),
+        Some(task) if input.quiet => format!("{time} (held by {task}, which is quiet)"),
         Some(task) => format!("{time} (held by {task})"),
+        None if input.quiet => format!("{time} (quiet)"),
         None => time,
     })
 }
