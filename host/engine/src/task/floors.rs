@@ -6,7 +6,7 @@ use super::Task;
 #[derive(Debug, Clone, Copy)]
 pub struct SourceFloor {
     pub time: i64,
-    /// None is waited for any more, so `time` is the highest, and other sources may pass it.
+    /// All have been silent for as long as one is waited for, so other sources may pass it.
     pub is_silent: bool,
 }
 

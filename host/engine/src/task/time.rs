@@ -55,6 +55,8 @@ impl Task {
                     clocks.time.out = clocks.combiner.current(&inputs);
                 }
             }
+            clocks.combiner.reached =
+                if spec.topic.is_some() { clocks.time.out.time } else { clocks.time.now };
             if let Some(writer) = spec.topic.and_then(|topic| topology.plan.writer_of(topic)) {
                 clocks
                     .upstream

@@ -18,7 +18,7 @@ const LOAD_PACE: i64 = 60;
 /// After this long, an input is passed for old records too, or it could hold windows open for ever.
 pub const SILENCE_MILLIS_MAX: i64 = 3_600_000;
 
-/// It is not stored. A new one waits afresh, which is safe.
+/// It is not stored. A new one waits afresh for the inputs that the clock has yet to pass, which is safe.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct WatermarkCombiner {
     /// By input, once it has been updated.
@@ -30,6 +30,9 @@ pub(crate) struct WatermarkCombiner {
     update_count: u64,
     /// The last update at which an input was found to be loaded, and its wall time.
     loaded: Option<(u64, i64)>,
+    /// How far the clock has got. An input that is behind this has been passed before.
+    pub reached: i64,
+    was_bulky: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -138,6 +141,7 @@ impl WatermarkCombiner {
         let quiet_since = self.listen(inputs, wall, patience);
         self.end_waits(wall);
         let clock = self.current(inputs);
+        self.reached = self.reached.max(clock.time);
         if !inputs.iter().any(|it| it.quiet) {
             return clock;
         }
@@ -148,14 +152,16 @@ impl WatermarkCombiner {
         let is_left_behind = |it: &Watermark| {
             it.quiet && (has_advanced || (it.time < 0 && (is_live || patience.delays_results)))
         };
-        let needs_no_long_wait = |it: &Watermark, own: &Input| {
+        let needs_no_long_wait = |it: &Watermark| {
             // A few records leave partitions empty by chance.
             let may_stay_empty = it.time < 0 && !it.unwritten && !clock.bulky;
-            is_live || (may_stay_empty && patience.delays_results) || (own.passed >= 0 && is_steady)
+            is_live
+                || (may_stay_empty && patience.delays_results)
+                || (it.time.max(0) < self.reached && is_steady)
         };
         let may_be_passed_to = |(it, own): (&Watermark, &Input)| match is_left_behind(it) {
             _ if it.quiet && (patience.is_written || it.idle) => i64::MAX,
-            true if needs_no_long_wait(it, own) => i64::MAX,
+            true if needs_no_long_wait(it) => i64::MAX,
             true => it.time.max(own.overdue),
             false => it.time,
         };
@@ -178,6 +184,10 @@ impl WatermarkCombiner {
     fn listen(&mut self, inputs: &[Watermark], wall: i64, patience: Patience) -> u64 {
         self.update_count += 1;
         self.inputs.resize(inputs.len(), Input { heard: 0, passed: -1, overdue: -1, sample: None });
+        if inputs.iter().any(|it| it.bulky) && !std::mem::replace(&mut self.was_bulky, true) {
+            // They began when the load was taken for a small one.
+            self.waits.0.clear();
+        }
         let mut last_heard = 0;
         for (own, clock) in self.inputs.iter_mut().zip(inputs) {
             match clock.quiet {

@@ -1,6 +1,6 @@
 //! Finds the **floor** of each source that is read in place: the lowest clock that any of its
-//! partitions' tasks has committed, on whatever host. A silent partition is passed by the rules that
-//! hold after a repartition.
+//! partitions' tasks has committed, on whatever host. A silent partition is waited for as long as
+//! after a repartition.
 
 use crate::job::service::Work;
 use crate::log::{At, Partition};
@@ -15,8 +15,17 @@ const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Floors {
     look_at: Duration,
-    /// The partitions that have been read to the end: that offset, and since when.
-    silent: BTreeMap<Partition, (i64, Duration)>,
+    /// The partitions that have been read to the end.
+    silent: BTreeMap<Partition, Silence>,
+}
+
+#[derive(Clone, Copy)]
+struct Silence {
+    end: i64,
+    since: Duration,
+    /// The source's highest clock when it began, and when that first moved on.
+    highest: i64,
+    left_at: Option<Duration>,
 }
 
 impl Work for Floors {
@@ -39,43 +48,56 @@ impl Work for Floors {
         let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
         let committed: BTreeMap<_, _> = committed.iter().map(|it| (&it.partition, it)).collect();
         for (source, ends) in ends_by_source {
-            // The silence before a load is no reason to pass the partitions that it has yet to reach.
-            let has_woken = |(partition, end): (&Partition, &i64)| {
-                self.silent.get(partition).is_some_and(|(offset, _)| offset != end)
-            };
-            if job.inputs.floors.lock()[source].is_silent && ends.iter().any(has_woken) {
-                self.silent.retain(|partition, _| !ends.contains_key(partition));
-            }
-            let clocks = ends.into_iter().map(|(partition, end)| {
-                let offset = committed.get(&partition);
-                let is_read = offset.is_some_and(|it| it.offset >= end);
-                let time = offset.and_then(|it| notes::noted_clock(it)).unwrap_or(-1);
-                (time, self.silence(partition, is_read.then_some(end), now))
+            let offset_of = |partition| committed.get(partition);
+            let clock_of = |it| offset_of(it).and_then(|it| notes::noted_clock(it)).unwrap_or(-1);
+            let highest = ends.keys().map(clock_of).max().unwrap_or(-1);
+            let clocks = ends.iter().map(|(partition, &end)| {
+                let is_read = offset_of(partition).is_some_and(|it| it.offset >= end);
+                (clock_of(partition), self.silence(partition, is_read.then_some(end), highest, now))
             });
-            let floor = lowest(&clocks.collect::<Vec<_>>(), pipeline.sources[source].quiet, wall);
-            job.inputs.floors.lock()[source] = floor;
+            let (clocks, quiet) = (clocks.collect::<Vec<_>>(), pipeline.sources[source].quiet);
+            job.inputs.floors.lock()[source] = lowest(&clocks, quiet, now, wall);
         }
         Ok(false)
     }
 }
 
 impl Floors {
-    /// For how many milliseconds the partition has been read to this same end.
-    fn silence(&mut self, partition: Partition, end: Option<i64>, now: Duration) -> Option<i64> {
-        let known = self.silent.remove(&partition);
-        let since = known.filter(|&(offset, _)| Some(offset) == end).map_or(now, |it| it.1);
-        self.silent.insert(partition, (end?, since));
-        Some((now - since).as_millis() as i64)
+    /// `end` is that of the partition, if it has been read that far.
+    fn silence(
+        &mut self,
+        partition: &Partition,
+        end: Option<i64>,
+        highest: i64,
+        now: Duration,
+    ) -> Option<Silence> {
+        let (known, end) = (self.silent.remove(partition), end?);
+        let new = Silence { end, since: now, highest, left_at: None };
+        let mut silence = known.filter(|it| it.end == end).unwrap_or(new);
+        silence.left_at = silence.left_at.or((highest > silence.highest).then_some(now));
+        self.silent.insert(partition.clone(), silence);
+        Some(silence)
     }
 }
 
-/// Each partition has its clock, and the length of its silence.
-fn lowest(partitions: &[(i64, Option<i64>)], quiet: Patience, wall: i64) -> SourceFloor {
+/// Each partition has its clock, and its silence.
+fn lowest(
+    partitions: &[(i64, Option<Silence>)],
+    quiet: Patience,
+    now: Duration,
+    wall: i64,
+) -> SourceFloor {
     let highest = partitions.iter().map(|&(time, _)| time).max().unwrap_or(-1);
     let is_brief = quiet.is_written || highest >= wall - LIVE_MILLIS;
     // As after a repartition, it is quiet after one `quiet`, and passed after another.
-    let silence_max = if is_brief { 2 * quiet.millis } else { SILENCE_MILLIS_MAX };
-    let awaited = partitions.iter().filter(|&&(_, silence)| silence < Some(silence_max));
-    let lowest = awaited.map(|&(time, _)| time).min();
-    SourceFloor { time: lowest.unwrap_or(highest), is_silent: lowest.is_none() }
+    let millis_max = if is_brief { 2 * quiet.millis } else { SILENCE_MILLIS_MAX };
+    let is_over = |since: Duration| (now - since).as_millis() as i64 >= millis_max;
+    // For old records, only the time counts in which the others have gone on without it.
+    let is_passed =
+        |it: Silence| if is_brief { Some(it.since) } else { it.left_at }.is_some_and(is_over);
+    let awaited = partitions.iter().filter(|(_, silence)| !silence.is_some_and(is_passed));
+    SourceFloor {
+        time: awaited.map(|&(time, _)| time).min().unwrap_or(highest),
+        is_silent: partitions.iter().all(|(_, it)| it.is_some_and(|it| is_over(it.since))),
+    }
 }

@@ -138,12 +138,12 @@ fn partitions_that_are_loaded_one_after_another_lose_nothing_whatever_silence_ca
 fn a_large_load_may_pause_between_partitions_and_an_empty_one_is_passed_after_an_hour() {
     let job = Loads::new("");
     for partition in 0..2 {
-        job.load(partition, 0..4, 3400);
+        job.load(partition, 0..4, 2600);
         job.pause(30);
     }
     assert_eq!(job.counts(), [0; 0]);
     job.pause(40);
-    assert_eq!(job.counts(), [6800; 3]);
+    assert_eq!(job.counts(), [5200; 3]);
 }
 
 #[test]
@@ -181,4 +181,23 @@ fn a_small_load_with_pauses_loses_nothing_under_a_quiet_that_outlasts_it() {
     }
     job.pause(11);
     assert_eq!(job.counts(), [2; 59]);
+}
+
+#[test]
+fn a_partition_that_has_been_passed_is_not_waited_for_afresh_after_a_restart() {
+    let job = Loads::new("");
+    let feed_a_minute = |minute: i64| {
+        for partition in [0, 1].map(Some) {
+            let (time, value) = (minute * 60_000, Some(&b"1"[..]));
+            job.0.log.feed("in", &Record { partition, time, value, ..Record::default() }).unwrap();
+        }
+        job.pause(1);
+    };
+    job.load(2, 0..1, 1);
+    (0..110).for_each(feed_a_minute);
+    job.0.kill(0);
+    job.0.start(0, 0, 1);
+    job.pause(1);
+    (110..123).for_each(feed_a_minute);
+    assert_eq!(job.counts(), [121, 120]);
 }
