@@ -172,7 +172,7 @@ impl Rig {
                     continue;
                 }
                 self.store.write(&std::mem::take(&mut write_behind)).unwrap();
-                let stored = task.mark_stored();
+                let mut stored = task.mark_stored();
                 match turn {
                     2 if !was_over => task = open(),
                     4 => {}
@@ -181,10 +181,12 @@ impl Rig {
             }
         }
         let paused_at = task.paused().map(|fault| fault.origin.as_ref().unwrap().offset);
-        // When an expiry is next looked at depends on the commits, and no result on that.
+        // When an expiry is next looked at depends on the commits, and no result on that. So does
+        // which of a join's rows share a pack, or have been spilled.
         let state = stored()
             .into_iter()
-            .filter(|(key, _)| !matches!(key[1..], [b'q', 3..=5, ..]))
+            .filter(|(key, _)| !matches!(key[1..], [b'q', 3..=5, ..] | [b'j', ..]))
+            .filter(|(key, _)| !(key[1..].starts_with(b"s") && key.len() == 19))
             .collect();
         Outcome { output, state, paused_at }
     }

@@ -143,6 +143,12 @@ impl Host {
         })
     }
 
+    pub fn cpu_seconds(&self) -> f64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.id())).unwrap();
+        let fields = stat.rsplit_once(") ").unwrap().1.split(' ');
+        fields.skip(11).take(2).map(|hundredths| hundredths.parse::<f64>().unwrap() / 100.0).sum()
+    }
+
     pub fn heap_mib(&self) -> u64 {
         self.memory_mib("RssAnon:")
     }

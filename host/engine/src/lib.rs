@@ -30,7 +30,7 @@ pub use fault::{Fault, Origin, backtrace_text};
 pub use global::GlobalUpdate;
 pub use logic::*;
 pub use output::{Notice, Tallies, Tally, WINDOW_HEADERS};
-pub use query::{Keys, Selection, StoredRow, look_up};
+pub use query::{Keys, Search, Selection, StoredRow, look_up};
 pub use records::{Decoded, Record, Records};
 pub use schema::schema_of;
 pub use source::{placing_key, predecode};

@@ -1,5 +1,6 @@
 //! Records as they are in topics, on their way into or out of a task.
 
+use std::ops::Range;
 use wasmill_formats::debezium::ChangeEvent;
 use wasmill_pipeline::TopicId;
 
@@ -139,6 +140,13 @@ impl Records {
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = Record<'_>> {
         (0..self.len()).map(|index| self.get(index))
+    }
+
+    /// The end of those of these that begin within so many bytes of the first. For a list
+    /// that is in the order in which it was pushed.
+    pub fn end_within(&self, range: Range<usize>, bytes: usize) -> usize {
+        let entries = &self.entries[range.clone()];
+        range.start + entries.partition_point(|entry| entry.start - entries[0].start <= bytes)
     }
 
     /// Keeps the memory for reuse, unless a burst made it large.

@@ -2,11 +2,11 @@
 //! Each operator describes its own entries beside its code, and `wasmill_state::encoding` has what all share.
 
 use crate::envelope::Envelope;
-use crate::{Row, StoreError};
-use wasmill_formats::Kind;
+use crate::{Dating, Row, StoreError};
+use wasmill_formats::{Datum, Kind};
 use wasmill_pipeline::Step;
 pub use wasmill_state::encoding::*;
-use wasmill_state::{Committed, Descriptor, Id, Owner, Role, Shape, State, WriteError};
+use wasmill_state::{Committed, Descriptor, Id, Owner, Role, Shape, State, TimedRow, WriteError};
 
 /// Then the record key. Value: key kind, newest event time (i64), the logic's accumulator.
 pub(crate) const ACCUMULATORS: Descriptor =
@@ -72,6 +72,36 @@ pub(crate) fn pack_row(row: Row) -> Vec<u8> {
 
 pub(crate) fn pack_row_into(packed: &mut Vec<u8>, row: Row) {
     Envelope::of(Row { headers: &[], member: None, writer: None, ..row }).encode(packed);
+}
+
+/// In the first byte of a row in a log: it is not an envelope. The lowest four bits are then the kinds of its key
+/// and of its value, which follows.
+const IS_PLAIN: u8 = 0x80;
+
+/// As [`pack_row_into`], for a log that has it at this time.
+#[inline]
+pub(crate) fn pack_logged_row(packed: &mut Vec<u8>, row: Row, time: i64) {
+    packed.clear();
+    if row.window.is_some() || row.time != time || row.dating != Dating::Event {
+        return pack_row_into(packed, row);
+    }
+    packed.push(IS_PLAIN | Kind::code_of(row.key) << 2 | Kind::code_of(row.value));
+    packed.extend_from_slice(row.value.map_or(&[], |value| value.bytes));
+}
+
+#[inline]
+pub(crate) fn unpack_logged_row<'a>(
+    key: &'a [u8],
+    logged: TimedRow<'a>,
+) -> Result<Row<'a>, StoreError> {
+    let [kinds @ IS_PLAIN..=u8::MAX, value @ ..] = logged.value else {
+        return Envelope::decode(key, logged.value)
+            .and_then(|it| it.row)
+            .ok_or(StoreError::Unreadable);
+    };
+    let datum = |code: u8, bytes| Some(Datum { kind: Kind::from_code(code & 3)?, bytes });
+    let (key, value) = (datum(kinds >> 2, key), datum(*kinds, value));
+    Ok(Row { key, value, time: logged.time, ..Row::default() })
 }
 
 pub(crate) fn unpack_row<'a>(key: &'a [u8], value: &'a [u8]) -> Result<Row<'a>, StoreError> {

@@ -96,8 +96,8 @@ impl Settings {
             login: Login::default(),
             accepts_loss: false,
             known_brokers: Arc::default(),
-            // A quarter of `memory`, shared by a reader and a writer for each thread.
-            queue_kib: (pipeline.memory / 8 / threads.max(1) / 1024).clamp(1024, 65536),
+            // An eighth of `memory`, shared by a reader and a writer for each thread.
+            queue_kib: (pipeline.memory / 16 / threads.max(1) / 1024).clamp(1024, 65536),
             transaction_timeout: Duration::from_secs(10).max(pipeline.commit_interval * 2 + stall),
         })
     }

@@ -8,16 +8,21 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::{Failure, Keys, Selection, StoredRow, look_up};
+use wasmill_engine::{Failure, Keys, Search, Selection, StoredRow, look_up};
 use wasmill_formats::{Datum, Kind};
-use wasmill_pipeline::{Step, Work};
+use wasmill_pipeline::{Step, Windowing, Work};
 
+/// How many entries outside its times a query reads on one host, before it ends its page.
+const PASSED_ENTRIES_MAX: usize = 100_000;
 const COMMIT_WAIT_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Found {
     /// In key order.
     pub rows: Vec<StoredRow>,
+    /// The position after which a store was not searched, though the rows are fewer than were asked for.
+    #[serde(default)]
+    pub stopped_at: Option<Vec<u8>>,
     /// If a standby answered: the rows hold all that was committed this long ago.
     pub staleness_ms: Option<u64>,
 }
@@ -27,6 +32,10 @@ impl Found {
         self.staleness_ms = self.staleness_ms.max(other.staleness_ms);
         self.rows.extend(other.rows);
         self.rows.sort_by(|a, b| a.position.cmp(&b.position));
+        self.stopped_at = self.stopped_at.take().into_iter().chain(other.stopped_at).min();
+        if let Some(end) = &self.stopped_at {
+            self.rows.retain(|row| row.position <= *end);
+        }
         if let Some(last) = self.rows.get(limit.saturating_sub(1)) {
             self.rows.truncate(self.rows.partition_point(|row| row.position <= last.position));
         }
@@ -56,7 +65,7 @@ impl Queries<'_> {
         let is_plain =
             !gives.key_is_field && gives.key_format.is_some_and(|it| it.kind() != Kind::Json);
         let key = keying.spell(Datum { kind: Kind::Json, bytes: given }).datum().bytes.to_vec();
-        if !found.rows.is_empty() || is_plain || key == *given {
+        if !found.rows.is_empty() || found.stopped_at.is_some() || is_plain || key == *given {
             return Ok(found);
         }
         self.query_as_given(
@@ -194,15 +203,23 @@ impl Queries<'_> {
         self.job.store_write_behind()?;
         let version = self.job.versions(step).current().ok_or_else(moving)?;
         let (mut found, mut running) =
-            (Found { rows: Vec::new(), staleness_ms: staleness }, version.start_aside());
+            (Found { staleness_ms: staleness, ..Found::default() }, version.start_aside());
+        let window_size = match spec.window().map(|window| window.shape) {
+            Some(Windowing::Hopping { size, .. } | Windowing::Sliding { size }) => Some(size),
+            _ => None,
+        };
+        let passed_max = (PASSED_ENTRIES_MAX / partitions.len().max(1)).max(selection.limit);
         let outcome = partitions.iter().try_for_each(|&partition| {
-            let rows = look_up(
+            let page = look_up(
                 &self.job.schema_of(store),
                 &self.job.store_partition(store, partition),
-                selection,
+                (selection, Search { window_size, passed_max }),
                 &mut running,
             )?;
-            found.add(Found { rows, staleness_ms: None }, selection.limit);
+            found.add(
+                Found { rows: page.rows, stopped_at: page.stopped_at, staleness_ms: None },
+                selection.limit,
+            );
             Ok(())
         });
         // A store may have been wiped meanwhile, or a newer version have committed values that this one cannot read.

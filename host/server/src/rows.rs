@@ -51,12 +51,14 @@ pub async fn rows(
                 outcome => break outcome?,
             }
         };
-        api.gate.queries.charge(found.rows.len() / ROWS_PER_QUERY);
+        let rows_read = if found.stopped_at.is_some() { PAGE_ROWS_MAX } else { found.rows.len() };
+        api.gate.queries.charge(rows_read / ROWS_PER_QUERY);
         let last = found.rows.last().filter(|_| found.rows.len() >= selection.limit);
         let unfit =
             |error: anyhow::Error| Rejection(StatusCode::INTERNAL_SERVER_ERROR, error.to_string());
         Ok(RowsPage {
-            next: last.map(|row| BASE64_STANDARD.encode(&row.position)),
+            next: (last.map(|row| &row.position).or(found.stopped_at.as_ref()))
+                .map(|position| BASE64_STANDARD.encode(position)),
             rows: found.rows.iter().map(row_json).collect::<Result<_, _>>().map_err(unfit)?,
             staleness_ms: found.staleness_ms,
         })

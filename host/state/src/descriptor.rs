@@ -43,6 +43,8 @@ pub enum Shape {
     Named,
     /// A queue's number, and when the entry is due.
     Queues,
+    /// As [`PACKS`] has them. Their rows are held in segments, so the cache does not keep them.
+    Packs,
 }
 
 /// What the values are for.
@@ -71,6 +73,10 @@ pub const CELLS: Descriptor = Descriptor::new(b'c', Shape::Named, Role::Cells).o
 /// In an expiry queue that is the key to delete, and the value lists more: each a time due (i64) and
 /// a key after its u32 length.
 pub(crate) const QUEUES: Descriptor = Descriptor::new(b'q', Shape::Queues, Role::Own);
+/// Then a side, when its rows have expired, and a serial number: rows of an operator's [log](crate::State::append).
+/// Value: the space and the expiry queue of its rows (u8 each), its segment's span, start and first serial number (LEB128 each), and
+/// the rows as `segments/segment.rs` describes them.
+pub const PACKS: Descriptor = Descriptor::new(b's', Shape::Packs, Role::Own);
 /// Then another entry's key. Value: when that was last touched (i64).
 pub(crate) const LEASES: Descriptor = Descriptor::values(b't');
 
@@ -180,7 +186,7 @@ impl Schema {
     }
 
     #[inline]
-    fn shape_of(&self, key: &[u8]) -> Shape {
+    pub(crate) fn shape_of(&self, key: &[u8]) -> Shape {
         self.descriptor_of(key).map_or(Shape::Values, |descriptor| descriptor.shape)
     }
 

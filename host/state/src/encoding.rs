@@ -156,3 +156,12 @@ pub fn take_framed<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
     let length = u32::from_le_bytes(rest.split_off(..4)?.try_into().ok()?);
     rest.split_off(..length as usize)
 }
+
+/// Of a key in a host's store, which begins with a name after its u8 length and a partition (u32): all
+/// up to the end of its record key, if it is in keyed form. Other keys may have such a start by chance.
+#[inline]
+pub fn keyed_prefix(key: &[u8]) -> Option<&[u8]> {
+    let start = 1 + usize::from(*key.first()?) + 4 + 2;
+    let prefix = &key[..start + escaped_length(key.get(start..)?)];
+    prefix[start..].ends_with(&[0, 0]).then_some(prefix)
+}

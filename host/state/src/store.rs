@@ -12,6 +12,11 @@ pub type Entries = Vec<(Vec<u8>, Vec<u8>)>;
 pub trait Committed: Send + Sync {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError>;
 
+    /// As [`get`](Self::get), for keys that are in order.
+    fn get_sorted(&self, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        keys.iter().map(|key| self.get(key)).collect()
+    }
+
     /// The first `limit` entries from `start` up to but excluding `end`.
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError>;
 
@@ -30,6 +35,11 @@ pub trait Store: Committed {
     }
 
     fn delete_range(&self, start: &[u8], end: &[u8]) -> Result<(), StoreError>;
+
+    /// Fits its own cache to how much it has lately been read. Returns what that and its buffers hold.
+    fn fit_memory(&self) -> usize {
+        0
+    }
 
     /// An estimate for each range.
     fn disk_bytes(&self, ranges: &[std::ops::Range<Vec<u8>>]) -> Vec<u64> {

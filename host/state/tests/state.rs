@@ -4,6 +4,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use wasmill_state::encoding::{end_of, with_number};
 use wasmill_state::*;
 
@@ -15,14 +16,14 @@ const ENTRY_BYTES_MAX: usize = 1000;
 type Model = BTreeMap<Vec<u8>, Vec<u8>>;
 
 fn open(store: &Arc<MemoryStore>) -> State {
-    let schema = Schema::default().with([TOTALS, MEMBERS, WINDOWS]);
+    let schema = Schema::default().with([TOTALS, MEMBERS, WINDOWS, PACKS]);
     let mut state = State::new(store.clone(), schema, ENTRY_BYTES_MAX);
-    state.load_queues().unwrap();
+    state.open().unwrap();
     state
 }
 
 fn commit(state: &mut State, unstored: &mut WriteBatch) {
-    state.queue_scheduled().unwrap();
+    state.prepare_commit().unwrap();
     state.changes().for_each(|change| unstored.apply(&[], change));
     state.mark_committed();
 }
@@ -58,23 +59,31 @@ fn reads_and_scans_equal_a_map_through_undos_commits_and_evictions() {
             (open(&store), Model::new(), WriteBatch::default());
         let mut savepoint = None;
         state.assume_nothing_after(-1);
-        for step in 0..600u32 {
+        for step in 0..1500u32 {
             let range = any_range(&mut random);
             let key = with_number(&range, random.i64(0..12));
             match random.u8(..24) {
                 0..8 => {
-                    state.put(&key, &[&step.to_le_bytes()]).unwrap();
-                    model.insert(key, step.to_le_bytes().into());
+                    // With a header and without, and now and then too large to be packed.
+                    let header = &encoding::header(step % 300)[..random.usize(..2) * 5];
+                    let value =
+                        [header, &step.to_le_bytes().repeat([0, 1, 1, 70][random.usize(..4)])]
+                            .concat();
+                    state.put(&key, &[&value]).unwrap();
+                    model.insert(key, value);
                 }
                 8..11 => {
                     state.delete(&key);
                     model.remove(&key);
                 }
-                11..14 => assert_eq!(
+                11 => state.prefetch(&[&key, &with_number(&range, 3), &key]).unwrap(),
+                12..14 => assert_eq!(
                     state.get(&key).unwrap(),
                     model.get(&key).map(Vec::as_slice),
                     "seed {seed}"
                 ),
+                // A space that has been scanned is packed less, so some seeds begin without.
+                14..18 if step < seed as u32 * 5 => {}
                 14..18 => {
                     let (end, limit) = (end_of(&range), random.usize(1..8));
                     let expected = model.range(key.clone()..end.clone()).take(limit);
@@ -97,7 +106,13 @@ fn reads_and_scans_equal_a_map_through_undos_commits_and_evictions() {
                         state.mark_stored();
                         assert_eq!(all_of(&store), model, "seed {seed}");
                     }
-                    state.evict();
+                    match random.u8(..8) {
+                        0..4 => state.preload().unwrap(),
+                        4..7 => state.pack(),
+                        _ if seed % 2 == 0 => state.evict(),
+                        _ if unstored.is_empty() => state = open(&store),
+                        _ => {}
+                    }
                 }
             }
         }
@@ -184,4 +199,117 @@ fn a_descriptor_finds_the_record_key_in_its_entries() {
 #[should_panic(expected = "share a space")]
 fn two_sorts_of_entry_cannot_share_a_space() {
     Schema::default().with([TOTALS, Descriptor::values(TOTALS.space)]);
+}
+
+/// Counts the lookups that reach it.
+#[derive(Default)]
+struct Counting(MemoryStore, AtomicUsize);
+
+impl Committed for Counting {
+    fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.1.fetch_add(1, Relaxed);
+        self.0.get(key)
+    }
+
+    fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
+        self.0.scan(start, end, limit)
+    }
+
+    fn snapshot(self: Arc<Self>) -> Result<Arc<dyn Committed>, StoreError> {
+        Ok(self)
+    }
+}
+
+#[test]
+fn small_entries_take_little_more_than_their_bytes_and_need_no_lookup_once_all_are_in_memory() {
+    const KEYS: usize = 20_000;
+    let store = Arc::new(Counting::default());
+    let open = || State::new(store.clone(), Schema::default().with([TOTALS]), ENTRY_BYTES_MAX);
+    let key = |number: usize| format!("auser-{number:07}").into_bytes();
+    let value = |number: usize| [&encoding::header(1)[..], b"123", &number.to_le_bytes()].concat();
+    let mut state = open();
+    (0..KEYS).for_each(|number| state.put(&key(number), &[&value(number)]).unwrap());
+    commit_and_store(&mut state, &store.0);
+    state.pack();
+    assert!(state.bytes() < KEYS * 33, "{} bytes each", state.bytes() / KEYS);
+
+    let mut state = open();
+    let read = |state: &mut State, numbers: std::ops::Range<usize>| {
+        for number in numbers {
+            let expected = (number < KEYS).then(|| value(number));
+            assert_eq!(state.get_owned(&key(number)).unwrap(), expected);
+        }
+        store.1.swap(0, Relaxed)
+    };
+    assert_eq!(read(&mut state, 0..400), 400);
+    state.preload().unwrap();
+    assert_eq!(read(&mut state, 0..KEYS * 2), 0);
+    state.pack();
+    state.evict();
+    let evicted = read(&mut state, 0..KEYS);
+    assert!((KEYS / 32..KEYS / 8).contains(&evicted), "{evicted}");
+}
+
+#[test]
+fn a_log_equals_a_list_through_undos_spills_expiry_and_restarts() {
+    let mut spaces = std::collections::BTreeSet::new();
+    for seed in 0..60 {
+        let (mut random, store) =
+            (fastrand::Rng::with_seed(seed), Arc::new(MemoryStore::default()));
+        let span = [1, 300, 5000][random.usize(..3)];
+        let (mut state, mut scan) = (open(&store), LogScan::default());
+        let (mut model, mut savepoint, mut clock) = (Vec::new(), None, 0);
+        for serial in 0..1200 {
+            let keyed =
+                WINDOWS.key(random.usize(..2), [&b""[..], b"a\0", b"b"][random.usize(..3)], None);
+            let (key, time) =
+                (LogKey { keyed: &keyed, span }, clock + random.i64(1..40) * (span / 8 + 1));
+            match random.u8(..40) {
+                0..22 => {
+                    let value = vec![
+                        serial as u8;
+                        if seed % 3 == 0 && random.u8(..9) == 0 { 200 } else { 3 }
+                    ];
+                    state
+                        .append(key, TimedRow { time, serial, value: &value }, Queue::Expiry, time)
+                        .unwrap();
+                    model.push((time, serial, value, keyed));
+                }
+                22..35 => {
+                    let (times, mut found) = (time..=time + span - 1, Vec::new());
+                    scan.begin(&state, key, times.clone());
+                    while let Some(row) = scan.next(&mut state).unwrap() {
+                        found.push((row.time, row.serial, row.value.to_vec(), keyed.clone()));
+                    }
+                    let mut expected = model.clone();
+                    expected.retain(|row| row.3 == keyed && times.contains(&row.0));
+                    expected.sort();
+                    assert_eq!(found, expected, "seed {seed}");
+                }
+                35 => savepoint = Some((state.mark(), model.len())),
+                36 => {
+                    let Some((mark, rows)) = savepoint.take() else { continue };
+                    state.roll_back(mark);
+                    model.truncate(rows);
+                }
+                _ => {
+                    (savepoint, clock) = (None, clock + random.i64(0..=span / 4 + 1));
+                    state.prepare_commit().unwrap();
+                    state.expire(Queue::Expiry, clock, None, usize::MAX).unwrap();
+                    commit_and_store(&mut state, &store);
+                    match random.u8(..8) {
+                        0 => state = open(&store),
+                        1..3 => (0..3).for_each(|_| state.evict()),
+                        _ => {}
+                    }
+                }
+            }
+        }
+        commit_and_store(&mut state, &store);
+        spaces.extend(all_of(&store).keys().map(|key| key[0]).filter(|_| seed % 3 > 0));
+        state.expire(Queue::Expiry, DUE_MAX, None, usize::MAX).unwrap();
+        commit_and_store(&mut state, &store);
+        assert_eq!(all_of(&store), Model::new(), "seed {seed}");
+    }
+    assert!(spaces.contains(&PACKS.space) && spaces.contains(&WINDOWS.space), "none has spilled");
 }

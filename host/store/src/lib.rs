@@ -2,16 +2,22 @@
 //! descriptors do not grow with the number of partitions.
 
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType, ErrorKind,
-    IngestExternalFileOptions, Options, ReadOptions, Snapshot, SstFileWriter,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType,
+    DEFAULT_COLUMN_FAMILY_NAME, DataBlockIndexType, ErrorKind, IngestExternalFileOptions, Options,
+    ReadOptions, SliceTransform, Snapshot, SstFileWriter, UniversalCompactOptions,
 };
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::{fs, thread};
+use wasmill_state::encoding::keyed_prefix;
 use wasmill_state::{Committed, Entries, Store, StoreError, WriteBatch};
 
+/// How many a read may have to look at before some are merged.
+const SORTED_RUNS: i32 = 8;
+/// Fewer since the last look are no reason for a large block cache.
+const BUSY_READS_MIN: u64 = 1000;
 const OPEN_FILES_MAX: i32 = 256;
 /// Fewer would make more table files than they are worth.
 const FILE_KEYS_MIN: usize = 16_384;
@@ -27,7 +33,12 @@ type Write<'a> = (&'a [u8], Option<&'a [u8]>);
 
 pub struct RocksStore {
     db: DB,
-    options: Options,
+    blocks: Cache,
+    block_bytes_max: usize,
+    /// Since its memory was last fitted.
+    reads: AtomicU64,
+    /// For table files that are made outside the database.
+    file_options: Options,
     files_made: AtomicU64,
     path: PathBuf,
 }
@@ -36,7 +47,10 @@ impl RocksStore {
     /// Three quarters of `memory` go to the block cache, and the rest to two write buffers.
     pub fn open(path: &Path, memory: usize) -> Result<RocksStore, StoreError> {
         let mut table = BlockBasedOptions::default();
-        table.set_block_cache(&Cache::new_lru_cache(memory / 4 * 3));
+        let block_bytes_max = memory / 4 * 3;
+        let blocks = Cache::new_lru_cache(block_bytes_max);
+        table.set_block_cache(&blocks);
+        table.set_data_block_index_type(DataBlockIndexType::BinaryAndHash);
         // In small blocks: a whole file's filter may not fit the cache, and would be read for each key.
         table.set_index_type(BlockBasedIndexType::TwoLevelIndexSearch);
         table.set_partition_filters(true);
@@ -49,23 +63,47 @@ impl RocksStore {
         options.set_block_based_table_factory(&table);
         options.set_write_buffer_size(memory / 8);
         options.set_max_write_buffer_number(2);
-        // In proportion to what is written at once, or each few files would rewrite a far larger level.
-        options.set_max_bytes_for_level_base(memory as u64 / 2);
-        options.set_max_bytes_for_level_multiplier(5.0);
+        // Each file that is written spans all keys, so merging files of like size writes far less than levels do.
+        let mut merging = UniversalCompactOptions::default();
+        merging.set_size_ratio(20);
+        merging.set_max_size_amplification_percent(100);
+        options.set_compaction_style(DBCompactionStyle::Universal);
+        options.set_universal_compaction_options(&merging);
+        options.set_level_zero_file_num_compaction_trigger(SORTED_RUNS);
+        options.set_level_zero_slowdown_writes_trigger(SORTED_RUNS * 4);
+        options.set_level_zero_stop_writes_trigger(SORTED_RUNS * 6);
         // A key's first record asks for what is not there.
         options.set_memtable_whole_key_filtering(true);
+        options.set_prefix_extractor(SliceTransform::create(
+            "wasmill.keyed.1",
+            |key| keyed_prefix(key).unwrap_or(key),
+            Some(|key| keyed_prefix(key).is_some()),
+        ));
         options.set_memtable_prefix_bloom_ratio(0.05);
-        options.set_compression_type(DBCompressionType::Lz4);
+        // What is above the last level is soon written again.
+        options.set_compression_type(DBCompressionType::None);
         options.set_max_open_files(OPEN_FILES_MAX);
         options.set_keep_log_file_num(2);
         options.set_max_log_file_size(4 << 20);
-        let db = DB::open(&options, path).map_err(|error| explain(path, &error))?;
+        let file_options = options.clone();
+        options.set_bottommost_compression_type(DBCompressionType::Lz4);
+        let family = [(DEFAULT_COLUMN_FAMILY_NAME, options.clone())];
+        let db =
+            DB::open_cf_with_opts(&options, path, family).map_err(|error| explain(path, &error))?;
         let incoming = path.join(INCOMING);
         let _absent = fs::remove_dir_all(&incoming);
         fs::create_dir(incoming).map_err(|error| {
             StoreError::disk(format!("cannot write to {}", path.display()), error)
         })?;
-        Ok(RocksStore { db, options, files_made: AtomicU64::new(0), path: path.to_owned() })
+        Ok(RocksStore {
+            db,
+            blocks,
+            block_bytes_max,
+            reads: AtomicU64::new(0),
+            file_options,
+            files_made: AtomicU64::new(0),
+            path: path.to_owned(),
+        })
     }
 
     /// For a store that is only a copy of changelogs: one that has been found corrupt starts empty.
@@ -109,7 +147,16 @@ fn explain(path: &Path, error: &rocksdb::Error) -> StoreError {
 
 impl Committed for RocksStore {
     fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>, StoreError> {
+        self.reads.fetch_add(1, Ordering::Relaxed);
         self.db.get(key).map_err(|error| self.failed(error))
+    }
+
+    fn get_sorted(&self, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        self.reads.fetch_add(keys.len() as u64, Ordering::Relaxed);
+        let family = self.db.cf_handle(DEFAULT_COLUMN_FAMILY_NAME).expect("it was opened by name");
+        let values = self.db.batched_multi_get_cf(family, keys, true).into_iter();
+        let values = values.map(|value| value.map(|value| value.map(|it| it.to_vec())));
+        values.collect::<Result<_, _>>().map_err(|error| self.failed(error))
     }
 
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
@@ -153,7 +200,16 @@ impl RocksStore {
         end: &[u8],
         limit: usize,
     ) -> Result<Entries, StoreError> {
+        self.reads.fetch_add(1, Ordering::Relaxed);
         options.set_iterate_upper_bound(end);
+        // Within one record key, the filters spare it the files that have nothing of that.
+        let is_within = |prefix: &[u8]| {
+            end.starts_with(prefix) || end.split_last() == Some((&1, &prefix[..prefix.len() - 1]))
+        };
+        match keyed_prefix(start).is_some_and(is_within) {
+            true => options.set_prefix_same_as_start(true),
+            false => options.set_total_order_seek(true),
+        }
         let mut cursor = self.db.raw_iterator_opt(options);
         cursor.seek(start);
         let mut entries = Entries::new();
@@ -192,7 +248,7 @@ impl RocksStore {
         }
         let number = self.files_made.fetch_add(1, Ordering::Relaxed);
         let path = self.path.join(INCOMING).join(format!("{number}.sst"));
-        let mut file = SstFileWriter::create(&self.options);
+        let mut file = SstFileWriter::create(&self.file_options);
         file.open(&path)?;
         for (key, value) in sorted {
             match value {
@@ -243,6 +299,15 @@ impl Store for RocksStore {
         });
         (files.and_then(|files| self.ingest(files.into_iter().flatten())))
             .map_err(|error| self.failed(error))
+    }
+
+    /// Compactions alone would fill the block cache, with the indexes and filters of their files.
+    fn fit_memory(&self) -> usize {
+        let is_busy = self.reads.swap(0, Ordering::Relaxed) >= BUSY_READS_MIN;
+        let idle_bytes = (self.blocks.get_usage() / 2).max(self.block_bytes_max / 8);
+        self.blocks.clone().set_capacity(if is_busy { self.block_bytes_max } else { idle_bytes });
+        let buffers = self.db.property_int_value(rocksdb::properties::SIZE_ALL_MEM_TABLES);
+        self.blocks.get_usage() + buffers.ok().flatten().unwrap_or(0) as usize
     }
 
     fn disk_bytes(&self, ranges: &[Range<Vec<u8>>]) -> Vec<u64> {

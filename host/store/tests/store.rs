@@ -90,3 +90,22 @@ fn a_write_that_is_shared_among_cores_stores_the_last_change_of_each_key() {
         assert!(stored.into_iter().eq(model.clone()), "with {keys} keys");
     }
 }
+
+#[test]
+fn scans_and_sorted_reads_find_keyed_entries_in_files_and_in_memory() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = RocksStore::open(folder.path(), MEMORY).unwrap();
+    let keyed = |key: u32, rest: &str| format!("\x01s\0\0\0\0j\0{key:05}\0\0{rest}");
+    for (rest, keys) in [("a", 40_000), ("b", 100)] {
+        let keys: Vec<_> = (0..keys).step_by(2).map(|key| keyed(key, rest)).collect();
+        write(&store, &keys.iter().map(|key| (&key[..], Some(rest))).collect::<Vec<_>>());
+    }
+    let count = |start: String, end: String| scan(&store, &start, &end, 10).len();
+    assert_eq!(count(keyed(4, ""), keyed(4, "z")), 2);
+    assert_eq!(count(keyed(5, ""), keyed(5, "z")), 0);
+    assert_eq!(count(keyed(4, "b"), keyed(4, "").replace("4\0\0", "4\0\x01")), 1);
+    assert_eq!(count(keyed(3, ""), keyed(7, "")), 4, "from a key that has nothing, across others");
+    let keys = [keyed(4, "b"), keyed(5, "a"), keyed(400, "a")];
+    let values = store.get_sorted(&keys.each_ref().map(|key| key.as_bytes())).unwrap();
+    assert_eq!(values, [Some(b"b".into()), None, Some(b"a".into())]);
+}

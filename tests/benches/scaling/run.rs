@@ -7,14 +7,26 @@ use std::path::Path;
 use std::process::Stdio;
 use std::time::Duration;
 
+/// What docs/production.md allows on top of `memory`.
+const OVERHEAD_MIB: usize = 160;
 const MIB: f64 = (1 << 20) as f64;
 
 pub struct Load {
     pub step: String,
-    pub memory: &'static str,
+    pub memory_mib: usize,
     pub keys: usize,
     pub records: usize,
     pub millis_apart: usize,
+    /// That of a table, if the step has one. It has the same records as the stream.
+    pub order: Order,
+    /// Bytes to add to each value.
+    pub padding: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Order {
+    Rising,
+    Falling,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -25,21 +37,39 @@ pub struct Cost {
 }
 
 impl Load {
-    pub fn measure(&self) -> Cost {
-        let Load { step, memory, records, .. } = self;
-        let job = Job::new(&format!(
-            "memory = '{memory}'\n[source.in]\nkey = '/k'\ntimestamp = '/t'\n[step.s]\n{step}\n[sink.out]\ninput = 's'"
-        ));
-        let mut input = BufWriter::new(File::create(job.path("in.jsonl")).unwrap());
-        for n in 0..*records {
+    fn write(&self, file: &Path, order: Order) {
+        let (mut input, padding) =
+            (BufWriter::new(File::create(file).unwrap()), "x".repeat(self.padding));
+        for line in 0..self.records {
+            let n = match order {
+                Order::Rising => line,
+                Order::Falling => self.records - 1 - line,
+            };
             // A prime stride visits every key before any comes again, in no order that helps a cache.
-            let key = n * 1_000_003 % self.keys;
-            writeln!(input, r#"{{"k":"key-{key}","t":{}}}"#, n * self.millis_apart).unwrap();
+            let (key, time) = (n * 1_000_003 % self.keys, n * self.millis_apart);
+            writeln!(input, r#"{{"k":"key-{key}","t":{time},"n":1,"p":"{padding}"}}"#).unwrap();
         }
-        drop(input);
+    }
+
+    pub fn measure(&self) -> Cost {
+        let Load { step, memory_mib, records, .. } = self;
+        let (has_table, last) =
+            (step.contains("'table'"), if step.contains("[step.all]") { "all" } else { "s" });
+        let fields = "key = '/k'\ntimestamp = '/t'";
+        let table = format!("[source.table]\n{fields}\nkind = 'table'\nhistory = '7d'\n");
+        let job = Job::new(&format!(
+            "memory = '{memory_mib}MiB'\n[source.in]\n{fields}\n{}[step.s]\n{step}\n[sink.out]\ninput = '{last}'",
+            if has_table { &table } else { "" }
+        ));
+        self.write(&job.path("in.jsonl"), Order::Rising);
+        let mut command = job.command("run", &["--input", "in=in.jsonl"]);
+        if has_table {
+            self.write(&job.path("table.jsonl"), self.order);
+            command.args(["--input", "table=table.jsonl"]);
+        }
+        let records = &(records * (1 + usize::from(has_table)));
         let state = job.path("tmp");
         std::fs::create_dir(&state).unwrap();
-        let mut command = job.command("run", &["--input", "in.jsonl"]);
         command
             .env("TMPDIR", &state)
             .stdout(Stdio::null())
@@ -53,6 +83,7 @@ impl Load {
         }
         let log = read_to_string(job.path("log")).unwrap();
         assert!(log.starts_with(&format!("{records} read")) && log.contains(" 0 late"), "{log}");
+        assert!(cost.memory_mib < (memory_mib + OVERHEAD_MIB) as f64, "{} MiB", cost.memory_mib);
         Cost { nanos_per_record: (children_cpu_nanos() - before) / *records as f64, ..cost }
     }
 }

@@ -40,7 +40,7 @@ pub fn run(pipeline: Pipeline, program: &dyn Program, store: Arc<MemoryStore>, e
     let running = &mut [Running::new(1, program, false)];
     let results = topology.plan.locate(0).and_then(|(_, node)| node.store).unwrap();
     let schema = wasmill_engine::schema_of(&topology.pipeline, &topology.plan, results);
-    let _ = look_up(&schema, &*store, &Selection::first(8), &mut running[0]);
+    let _ = look_up(&schema, &*store, (&Selection::first(8), Search::THOROUGH), &mut running[0]);
     for stage in 0..topology.plan.stages.len() {
         let mut records = Records::default();
         for topic in topology.plan.inputs_of(stage, 0) {

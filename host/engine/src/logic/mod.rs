@@ -15,7 +15,7 @@ pub use invocation::{Answer, Invocation, Outcome};
 pub use migration::{Access, Migrate, Stale};
 pub use plugin_value::cell_in;
 pub(crate) use plugin_value::{PluginValue, add_slot};
-pub use running::{Probation, Running, Sample, Stopwatch, Tap};
+pub use running::{Probation, Running, Sample, Stopwatch, Tap, Weight};
 
 use crate::{Batch, Column, Failure, State};
 use serde::{Deserialize, Serialize};
@@ -179,6 +179,14 @@ impl Plan {
     #[inline]
     pub fn push(&mut self, operation: u32, slot: usize, argument: usize) {
         self.steps.push([operation, slot as u32, argument as u32]);
+    }
+
+    /// Whether further rows had better go in another call.
+    #[inline]
+    pub(crate) fn is_full(&self) -> bool {
+        const STEPS_MAX: usize = 1 << 17;
+        const ACCUMULATOR_BYTES_MAX: usize = 4 << 20;
+        self.steps.len() > STEPS_MAX || self.accumulators.parts().0.len() > ACCUMULATOR_BYTES_MAX
     }
 
     fn asks_for(&self, operation: u32) -> usize {

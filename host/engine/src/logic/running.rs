@@ -14,11 +14,34 @@ pub struct Running {
     pub tap: Option<Arc<dyn Tap>>,
     /// What its step has cost: the logic, and the host's work on the step's state.
     pub cpu: Stopwatch,
+    /// Of its calls, since this was last reset.
+    pub weight: Weight,
     pub(crate) access: Access,
     /// Since its last failure.
     pub(crate) good_rows: usize,
     logic: Logic,
     recorded: Option<Invocation>,
+}
+
+/// How many bytes of accumulators some calls have been given.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Weight {
+    pub bytes: usize,
+    /// Those of the largest one.
+    pub largest: usize,
+}
+
+impl Weight {
+    pub fn with(self, other: Weight) -> Weight {
+        let bytes = self.bytes.saturating_add(other.bytes);
+        Weight { bytes, largest: self.largest.max(other.largest) }
+    }
+
+    fn of(column: &Column) -> Weight {
+        let (data, ends, _) = column.parts();
+        let lengths = ends.iter().zip([&0].into_iter().chain(ends)).map(|(end, start)| end - start);
+        Weight { bytes: data.len(), largest: lengths.max().unwrap_or(0) as usize }
+    }
 }
 
 /// It stands still until it is given a clock.
@@ -69,6 +92,7 @@ impl Running {
             probation: None,
             tap: None,
             cpu: Stopwatch::default(),
+            weight: Weight::default(),
             good_rows: usize::MAX,
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),
@@ -102,6 +126,7 @@ impl Running {
         if plan.steps.is_empty() {
             return Ok(Reply::default());
         }
+        self.weight = self.weight.with(Weight::of(&plan.accumulators));
         let copy = || Invocation::Aggregate { rows: rows.clone(), plan: plan.clone() };
         self.call(state, copy, |logic, cells| {
             let Logic::Aggregate(logic) = logic else { return Err(other_op()) };

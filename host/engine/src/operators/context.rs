@@ -2,11 +2,13 @@
 
 use crate::output::{Emitter, Notices, SuppressionBuffer};
 use crate::time::stream_time::StreamTime;
-use crate::{Batch, Committed, Failure, Row, Running, State};
+use crate::{Batch, Column, Committed, Failure, Row, Running, State};
 use wasmill_pipeline::{Node, Step};
 
 /// How far out of order a lookup, or an update that lookups must see, may be by default.
 pub(super) const HISTORY_MILLIS: i64 = 3_600_000;
+
+const PREFETCHED_ROWS_MIN: usize = 8;
 
 pub(crate) struct Context<'a> {
     pub step: &'a Step,
@@ -45,6 +47,24 @@ impl Context<'_> {
             handle(self, index, row).map_err(|failure| failure.or_at(index))?;
         }
         Ok(rows.len())
+    }
+
+    /// Has the state get ready for the entries that these rows will need. `keys` adds those of one row.
+    #[inline]
+    pub(super) fn prefetch(
+        &mut self,
+        rows: &Batch,
+        mut keys: impl FnMut(usize, &[u8], &mut Column),
+    ) -> Result<(), Failure> {
+        if rows.len() < PREFETCHED_ROWS_MIN || !self.state.wants_prefetch() {
+            return Ok(());
+        }
+        let mut all = Column::with_capacity(rows.len() * 2);
+        for index in 0..rows.len() {
+            rows.keys.get(index).into_iter().for_each(|key| keys(index, key.bytes, &mut all));
+        }
+        let all: Vec<_> = (0..all.len()).filter_map(|index| Some(all.get(index)?.bytes)).collect();
+        Ok(self.state.prefetch(&all)?)
     }
 
     /// Which of the step's `takes` the row is of.

@@ -114,9 +114,19 @@ pub struct Prepared(());
 pub struct Stored<'a>(&'a mut Task);
 
 impl Stored<'_> {
-    /// Halves the caches.
-    pub fn evict(self) {
-        self.0.states.iter_mut().for_each(|(_, state)| state.evict());
+    /// Has small entries take a third of the room, and a little longer to find.
+    pub fn pack(&mut self) {
+        self.0.states.iter_mut().for_each(|(_, state)| state.pack());
+    }
+
+    pub fn evictable_bytes(&self) -> usize {
+        self.0.states().map(|(_, state)| state.evictable_bytes()).sum()
+    }
+
+    /// Shrinks the largest of its caches.
+    pub fn evict(&mut self) {
+        let states = self.0.states.iter_mut().map(|(_, state)| state);
+        states.max_by_key(|state| state.evictable_bytes()).into_iter().for_each(State::evict);
     }
 }
 
@@ -363,7 +373,7 @@ impl Task {
         self.input_partitions
             .iter()
             .any(|input_partition| input_partition.position != input_partition.stored_position)
-            || self.states.iter().any(|(_, state)| state.is_dirty())
+            || self.states.iter().any(|(_, state)| state.is_dirty() || state.is_spilling())
             || !self.outbox.is_empty()
             || self.has_time_to_store()
     }
@@ -397,6 +407,11 @@ impl Task {
         assert!(self.outbox.is_empty() && self.nodes.iter().all(|node| node.suppressed.is_empty()));
         self.states.iter_mut().for_each(|(_, state)| state.mark_committed());
         (std::mem::take(&mut self.tallies), std::mem::take(&mut self.failures.noted))
+    }
+
+    /// Reads on through the state that has had misses. Call it right after a commit, while there is room.
+    pub fn preload(&mut self) -> Result<(), StoreError> {
+        self.states.iter_mut().try_for_each(|(_, state)| state.preload())
     }
 
     pub fn notices(&self) -> Vec<Notice> {

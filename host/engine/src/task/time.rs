@@ -31,7 +31,7 @@ impl Task {
             let mut clocks = Clocks::default();
             match self.nodes[index].state.map(|state| &mut self.states[state].1) {
                 Some(state) => {
-                    state.load_queues()?;
+                    state.open()?;
                     if let Some(value) = state.get(&key)? {
                         clocks = serde_json::from_slice(stored::payload(value)?)
                             .ok()
@@ -215,7 +215,7 @@ impl Task {
                 continue;
             };
             let state = &mut self.states[*state].1;
-            state.queue_scheduled()?;
+            state.prepare_commit()?;
             if matches!(spec.work, Work::Step(_)) {
                 let latest = state.latest_changed_time().unwrap_or(-1);
                 clocks.time.stored_until = clocks.time.stored_until.max(latest);

@@ -83,7 +83,10 @@ impl Rig {
         let Topology { pipeline, plan, .. } = &*self.topology;
         let store = plan.locate(0).unwrap().1.store.unwrap();
         let (schema, all) = (schema_of(pipeline, plan, store), Selection::first(100));
-        let rows = look_up(&schema, &*self.stores[store], &all, &mut self.running[0]).unwrap();
+        let rows =
+            look_up(&schema, &*self.stores[store], (&all, Search::THOROUGH), &mut self.running[0])
+                .unwrap()
+                .rows;
         let show = |row: StoredRow| {
             let window = row.window.map(|it| format!("@{}", it.start)).unwrap_or_default();
             format!("{}{window}={}", row.key.escape_ascii(), row.value.escape_ascii())

@@ -122,6 +122,11 @@ impl<S: Committed + ?Sized> Committed for StorePartition<S> {
         self.store.get(&self.prefixed(key))
     }
 
+    fn get_sorted(&self, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        let keys: Vec<_> = keys.iter().map(|key| self.prefixed(key)).collect();
+        self.store.get_sorted(&keys.iter().map(Vec::as_slice).collect::<Vec<_>>())
+    }
+
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
         let mut entries = self.store.scan(&self.prefixed(start), &self.prefixed(end), limit)?;
         entries.iter_mut().for_each(|(key, _)| drop(key.drain(..self.prefix.len())));

@@ -50,6 +50,10 @@ impl Committed for WriteBehindBuffer {
         self.store.get(key)
     }
 
+    fn get_sorted(&self, keys: &[&[u8]]) -> Result<Vec<Option<Vec<u8>>>, StoreError> {
+        self.store.get_sorted(keys)
+    }
+
     fn scan(&self, start: &[u8], end: &[u8], limit: usize) -> Result<Entries, StoreError> {
         self.store.scan(start, end, limit)
     }

@@ -1,5 +1,6 @@
 //! A task that a worker runs, with the queues that feed it and its status.
 
+use super::batch_size::{BATCH_BYTES_MAX, BatchSize};
 use super::inboxes::Inboxes;
 use super::partition_group::PartitionGroup;
 use super::rounds::Rounds;
@@ -11,12 +12,7 @@ use crate::report::{InputStatus, Phase, TaskId, TaskStatus};
 use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::Duration;
-use wasmill_engine::{BATCH_ROWS_MAX, Prepared, Task};
-
-/// Slow logic gets smaller batches, so that it neither nears its time limit nor delays commits.
-const BATCH_TIME_TARGET: Duration = Duration::from_millis(20);
-const FIRST_BATCH_ROWS: usize = 4;
+use wasmill_engine::{BATCH_ROWS_MAX, Prepared, Task, Weight};
 
 pub(super) struct ActiveTask {
     pub id: TaskId,
@@ -30,7 +26,7 @@ pub(super) struct ActiveTask {
     rounds: Vec<Rounds>,
     /// The last request to replay dead letters that it has met in full.
     pub replayed: Option<Arc<Replays>>,
-    batch_rows: usize,
+    batch_size: BatchSize,
 }
 
 impl ActiveTask {
@@ -51,6 +47,7 @@ impl ActiveTask {
                 "task {stage}/{partition}: replayed {records} changelog records"
             );
         }
+        let time_limits = job.topology.pipeline.steps.iter().map(|step| step.limits.time);
         ActiveTask {
             id,
             task,
@@ -60,7 +57,7 @@ impl ActiveTask {
             partition_group: PartitionGroup::new(job, stage, partition, inboxes),
             rounds: Rounds::of_task(job, stage, partition),
             replayed: None,
-            batch_rows: FIRST_BATCH_ROWS,
+            batch_size: BatchSize::new(time_limits.min().unwrap_or_default()),
         }
     }
 
@@ -85,27 +82,40 @@ impl ActiveTask {
 
     /// Has the task take one batch, and returns whether it could go straight on. Nothing if it can take none now.
     pub fn process(&mut self, tools: &mut Tools, inboxes: &mut Inboxes) -> Result<Option<bool>> {
-        let (ActiveTask { task, partition_group, batch_rows, .. }, job) = (self, tools.job);
+        let (ActiveTask { task, partition_group, batch_size, .. }, job) = (self, tools.job);
         let (inbox, clock) = (&mut inboxes[partition_group.inbox], &job.parts.clock);
         let start = partition_group.processed;
         if start == inbox.len() || task.paused().is_some() {
             return Ok(None);
         }
         let began = clock.elapsed();
-        let end = inbox.len().min(start + tools.throttle.room().clamp(1, *batch_rows));
+        let end = inbox.len().min(start + tools.throttle.room().clamp(1, batch_size.rows));
+        let end = inbox.end_within(start..end, BATCH_BYTES_MAX);
         let end = partition_group.clear(job, inbox, start..end)?;
         if end == start {
             inbox.drop_first(std::mem::take(&mut partition_group.processed));
             return Ok(None);
         }
+        let output_before = task.outbox().bytes();
+        tools.running.iter_mut().for_each(|it| it.weight = Weight::default());
         partition_group.processed = task.process(inbox, start..end, tools.running, clock.wall())?;
         let taken = partition_group.processed - start;
         tools.throttle.take(taken);
-        let per_row = (clock.elapsed() - began) / taken.max(1) as u32;
-        let affordable = BATCH_TIME_TARGET.as_nanos() / per_row.as_nanos().max(1);
-        *batch_rows = (affordable as usize).clamp(1, BATCH_ROWS_MAX.min(*batch_rows * 2));
+        let output = Weight { bytes: task.outbox().bytes() - output_before, largest: 0 };
+        let weight = tools.running.iter().fold(output, |all, it| all.with(it.weight));
+        if taken > 0 {
+            batch_size.adapt(taken, clock.elapsed() - began, weight);
+        }
         tools.offer_outbox(task)?;
         Ok(Some(taken > 0 && partition_group.processed < inbox.len() && !task.is_behind()))
+    }
+
+    /// Whether it would rather wait for more records than take those that it has.
+    pub fn wants_larger_batch(&self, inboxes: &Inboxes) -> bool {
+        let (inbox, rows) = (&inboxes[self.partition_group.inbox], self.batch_size.rows);
+        rows > BATCH_ROWS_MAX
+            && (1..rows).contains(&inbox.len())
+            && inbox.bytes() < BATCH_BYTES_MAX * 2
     }
 
     /// Empties the inbox, if the task has had all of it or is paused.

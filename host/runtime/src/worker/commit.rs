@@ -18,8 +18,6 @@ use wasmill_pipeline::Guarantee;
 
 /// How much changelog is gathered for one call of the writer.
 const SEND_BYTES: usize = 256 << 10;
-/// With its size, this bounds what a crash has to replay.
-const STORE_INTERVAL: Duration = Duration::from_secs(2);
 /// Each task sends a marker to each partition, so wide stages announce their clocks less often.
 const MARKER_DELAY_PER_PARTITION: Duration = Duration::from_millis(4);
 /// A task that is this far ahead of a sibling in event time, and has been for this many records,
@@ -31,12 +29,8 @@ impl TaskManager {
     pub fn is_commit_due(&self, Tools { job, throttle, .. }: &Tools) -> bool {
         job.parts.clock.elapsed() >= self.commit_at
             || throttle.room() == 0
-            || self.is_over_budget(job)
+            || self.is_over_budget()
             || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget.uncommitted
-    }
-
-    fn is_over_budget(&self, job: &Job) -> bool {
-        self.tasks().map(Task::bytes).sum::<usize>() > job.budget.state
     }
 
     /// Returns the first few of the records that were passed over since the last one. It commits
@@ -150,24 +144,6 @@ impl TaskManager {
             }
             *has_unposted_offsets |=
                 !moved.is_empty() && job.changelogs_of(*id).any(|it| moved.contains(&it));
-        }
-        Ok(())
-    }
-
-    /// Stores the write-behind buffer if it is large or old, or if the caches have to shrink.
-    fn make_room(&mut self, tools: &Tools) -> Result<()> {
-        let (job, now) = (tools.job, tools.job.parts.clock.elapsed());
-        if now < self.store_at
-            && self.write_behind_bytes < job.budget.write_behind
-            && !self.is_over_budget(job)
-        {
-            return Ok(());
-        }
-        tools.mailbox.write_behind.store()?;
-        (self.write_behind_bytes, self.store_at) = (0, now + STORE_INTERVAL);
-        self.tasks_mut().for_each(|task| _ = task.mark_stored());
-        if self.is_over_budget(job) {
-            self.tasks_mut().for_each(|task| task.mark_stored().evict());
         }
         Ok(())
     }

@@ -34,6 +34,8 @@ pub(super) struct TaskManager {
     /// When the write-behind buffer is next stored, and what has been added to it since the last time.
     pub store_at: Duration,
     pub write_behind_bytes: usize,
+    /// For its tasks' state, as of the last time.
+    pub state_bytes_max: usize,
     replay: Option<Replay>,
     /// The task and queue of each repartition topic's partition.
     packed_queues: BTreeMap<(TopicId, u32), (usize, usize)>,
@@ -58,6 +60,7 @@ impl TaskManager {
             announce_at: Duration::ZERO,
             store_at: Duration::ZERO,
             write_behind_bytes: 0,
+            state_bytes_max: job.budget.state(0),
             replay: None,
             packed_queues: BTreeMap::new(),
             next_task: 0,
@@ -182,7 +185,14 @@ impl TaskManager {
             self.inboxes[partition_group.inbox].is_empty() || partition_group.is_on_lookout()
         };
         if self.active_tasks.iter().all(wants_more) {
-            busy |= self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
+            let mut has_more = self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
+            busy |= has_more;
+            while has_more
+                && self.active_tasks.iter().any(|it| it.wants_larger_batch(&self.inboxes))
+                && self.inboxes.bytes() < QUEUE_BYTES_MAX
+            {
+                has_more = self.fetch(Duration::ZERO)?;
+            }
         }
         if self.find_stray(tools.job)? {
             return Ok(true);

@@ -17,11 +17,13 @@
 
 mod active_task;
 mod barrier;
+mod batch_size;
 mod commit;
 mod gate;
 mod inboxes;
 mod lookout;
 mod manager;
+mod memory;
 mod packing;
 mod partition_group;
 mod progress;

@@ -46,7 +46,14 @@ impl State {
         Ok(())
     }
 
-    pub fn queue_scheduled(&mut self) -> Result<(), WriteError> {
+    /// Completes the changes for a commit, and gives up every mark.
+    pub fn prepare_commit(&mut self) -> Result<(), WriteError> {
+        self.seal_segments()?;
+        self.spill_segments()?;
+        self.queue_scheduled()
+    }
+
+    fn queue_scheduled(&mut self) -> Result<(), WriteError> {
         let mut scheduled = std::mem::take(&mut self.scheduled);
         scheduled.retain(|it| self.value(it.id).is_some());
         scheduled.sort_unstable();
@@ -137,6 +144,7 @@ impl State {
         term: Option<i64>,
         limit: usize,
     ) -> Result<(), WriteError> {
+        self.segments.expire(queue, now);
         let mut left = limit;
         while left > 0 && self.next_due(queue) <= now {
             for item in self.take_due(queue, now, left.div_ceil(PAGE_KEYS_MAX))? {

@@ -2,21 +2,33 @@
 //!
 //! The store below may lag behind the commits. So a changed entry stays in memory until the caller
 //! has said [`State::mark_stored`].
+//!
+//! An entry that is in memory is either in the table, where it is used, or packed. It is never in both.
 
+mod eviction;
 mod expiry;
 mod fork;
+mod loading;
+mod log;
+mod packed;
 mod pages;
 mod queues;
+mod residency;
 mod runs;
 mod scan;
 mod table;
 
+pub use log::{LogKey, LogScan};
 pub use table::Id;
 
 use crate::queue::QUEUE_COUNT;
+use crate::segments::{Segments, SegmentsMark};
 use crate::{CELLS, Change, Committed, Schema, Shape, StoreError, WriteError, encoding};
 use expiry::ScheduledExpiry;
+use loading::Preload;
+use packed::Packed;
 use queues::Head;
+use residency::Residency;
 use runs::Runs;
 use std::sync::Arc;
 use table::{Entry, Presence, Table};
@@ -29,9 +41,12 @@ pub struct State {
     table: Table,
     /// It has the schema.
     runs: Runs,
-    /// Every timed entry with a later time is in memory, which spares
-    /// most of their lookups.
-    horizon: Option<i64>,
+    packed: Packed,
+    /// The value that was last taken from there.
+    unpacked: Vec<u8>,
+    segments: Segments,
+    residency: Residency,
+    preloads: Vec<Preload>,
     /// In the order of their first change, which keeps hash order out of the changelog.
     dirty: Vec<Id>,
     dirty_bytes: usize,
@@ -57,6 +72,7 @@ pub struct StateMark {
     dirty: usize,
     dirty_bytes: usize,
     scheduled: usize,
+    segments: SegmentsMark,
     next_due: [i64; QUEUE_COUNT],
 }
 
@@ -78,18 +94,13 @@ impl State {
 
     /// Takes the caller's word that the store has no timed entry with a later time.
     pub fn assume_nothing_after(&mut self, time: i64) {
-        self.horizon = Some(time);
+        self.residency.horizon = Some(time);
     }
 
     /// Of the timed entries that the next commit writes.
     pub fn latest_changed_time(&self) -> Option<i64> {
         self.schema().descriptors().find(|it| it.shape == Shape::Timed)?;
         self.changes().filter_map(|change| self.schema().time_in(change.key)).max()
-    }
-
-    #[inline]
-    fn is_all_in_memory(&self, from: &[u8]) -> bool {
-        self.schema().time_in(from).zip(self.horizon).is_some_and(|(time, horizon)| time > horizon)
     }
 
     #[inline]
@@ -104,13 +115,19 @@ impl State {
         let id = self.find_or_add(key);
         if self.table[id].presence == Presence::Unread {
             let value = self.committed.as_ref().map_or(Ok(None), |below| below.get(key))?;
-            self.table[id].maybe_committed = value.is_some();
-            match value {
-                Some(value) => self.assign(id, Presence::Present, &[&value]),
-                None => self.table[id].presence = Presence::Absent,
-            }
+            self.take_answer(id, value);
+            self.note_miss(key);
         }
         Ok(id)
+    }
+
+    /// Fills an unread entry with what the store below has.
+    fn take_answer(&mut self, id: Id, value: Option<Vec<u8>>) {
+        self.table[id].maybe_committed = value.is_some();
+        match value {
+            Some(value) => self.assign(id, Presence::Present, &[&value]),
+            None => self.table[id].presence = Presence::Absent,
+        }
     }
 
     #[inline]
@@ -150,7 +167,7 @@ impl State {
     /// The entry of a key that has never been used.
     #[inline]
     pub fn add_new(&mut self, key: &[u8]) -> Id {
-        self.table.find(key).unwrap_or_else(|| self.table.add(key, Presence::Absent))
+        self.find(key).unwrap_or_else(|| self.table.add(key, Presence::Absent))
     }
 
     #[inline(always)]
@@ -213,14 +230,30 @@ impl State {
         }
     }
 
+    /// The key's entry, if memory has one.
+    #[inline]
+    fn find(&mut self, key: &[u8]) -> Option<Id> {
+        self.table.find(key).or_else(|| {
+            self.packed.take(key, &mut self.unpacked).then(|| {
+                let (id, value) =
+                    (self.table.add(key, Presence::Unread), std::mem::take(&mut self.unpacked));
+                self.assign(id, Presence::Present, &[&value]);
+                self.unpacked = value;
+                id
+            })
+        })
+    }
+
     #[inline]
     fn find_or_add(&mut self, key: &[u8]) -> Id {
-        match self.table.find(key) {
+        match self.find(key) {
             Some(id) => {
                 self.table.touch(id);
                 id
             }
-            None if self.is_all_in_memory(key) => self.table.add(key, Presence::Absent),
+            None if self.residency.knows(key, self.schema()) => {
+                self.table.add(key, Presence::Absent)
+            }
             None => self.table.add(key, Presence::Unread),
         }
     }
@@ -232,6 +265,7 @@ impl State {
             dirty: self.dirty.len(),
             dirty_bytes: self.dirty_bytes,
             scheduled: self.scheduled.len(),
+            segments: self.segments.mark(),
             next_due: self.heads.each_ref().map(|head| head.due),
         }
     }
@@ -247,17 +281,19 @@ impl State {
         self.dirty.drain(mark.dirty..).for_each(|id| self.table[id].is_dirty = false);
         self.dirty_bytes = mark.dirty_bytes;
         self.scheduled.truncate(mark.scheduled);
+        self.segments.roll_back(mark.segments);
     }
 
     /// Gives up every mark.
     pub fn forget_undo(&mut self) {
         self.undo.clear();
         self.undo_values.clear();
+        self.segments.forget_undo();
         self.table.update();
     }
 
     pub fn is_dirty(&self) -> bool {
-        !self.dirty.is_empty()
+        !self.dirty.is_empty() || !self.segments.open.is_empty()
     }
 
     /// Every commit so far, even if the store below lags.
@@ -311,7 +347,8 @@ impl State {
         self.dirty = Vec::new();
         for id in std::mem::take(&mut self.pinned) {
             self.table[id].is_pinned = false;
-            if self.table[id].presence == Presence::Absent {
+            let is_pack = self.schema().shape_of(self.key(id)) == Shape::Packs;
+            if is_pack || self.table[id].presence == Presence::Absent {
                 self.table.remove(id);
             }
         }
@@ -322,6 +359,8 @@ impl State {
         let undo = self.undo_values.len() + self.undo.len() * size_of::<Undo>();
         self.table.bytes()
             + self.runs.bytes()
+            + self.packed.bytes()
+            + self.segments.bytes()
             + ids
             + undo
             + self.scheduled.len() * size_of::<ScheduledExpiry>()
@@ -329,21 +368,6 @@ impl State {
 
     /// Roughly what a commit would have to copy.
     pub fn uncommitted_bytes(&self) -> usize {
-        self.dirty_bytes
-    }
-
-    /// Halves the cache. It has no effect unless all has been stored.
-    pub fn evict(&mut self) {
-        if self.is_dirty() || !self.pinned.is_empty() {
-            return;
-        }
-        let moves = self.table.halve(|entry| {
-            if entry.maybe_committed {
-                self.horizon = self
-                    .horizon
-                    .and_then(|horizon| Some(horizon).max(self.runs.schema.time_in(entry.key())));
-            }
-        });
-        self.runs.renumber(&moves);
+        self.dirty_bytes + self.segments.open_bytes
     }
 }

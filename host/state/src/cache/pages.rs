@@ -31,10 +31,9 @@ impl<T> Pages<T> {
         self.length += 1;
     }
 
-    pub fn retain(&mut self, mut keeps: impl FnMut(&T) -> bool) {
-        for item in std::mem::take(self).pages.into_iter().flatten().filter(|item| keeps(item)) {
-            self.push(item);
-        }
+    /// Each page is freed once it has been passed.
+    pub fn into_items(self) -> impl Iterator<Item = T> {
+        self.pages.into_iter().flatten()
     }
 }
 

@@ -27,7 +27,9 @@ fn split(key: &[u8]) -> Result<Head, StoreError> {
 }
 
 impl State {
-    pub fn load_queues(&mut self) -> Result<(), StoreError> {
+    /// Reads what is always in memory: where each queue begins, and the segments.
+    pub fn open(&mut self) -> Result<(), StoreError> {
+        self.load_segments()?;
         for queue in Queue::ALL {
             let first = self.scan(&queue.key(0, &[]), &queue.end(), 1)?.pop();
             self.heads[queue as usize] =

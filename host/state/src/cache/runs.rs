@@ -1,6 +1,7 @@
 //! Key order for the entries in memory. A run has the present entries of one group of keys, such as
 //! a record key's windows, a queue or a cell. Only spaces that have been scanned pay for runs.
 
+use super::residency::Spaces;
 use super::table::{Id, Presence, Table};
 use crate::Schema;
 use foldhash::fast::RandomState;
@@ -15,8 +16,7 @@ const CHUNK_MEMBERS_MAX: usize = 256;
 #[derive(Default)]
 pub(super) struct Runs {
     pub schema: Schema,
-    /// A bit for each letter.
-    spaces: u32,
+    spaces: Spaces,
     hasher: RandomState,
     all: HashTable<Run>,
     heap_bytes: usize,
@@ -56,10 +56,6 @@ fn head_of(rest: &[u8]) -> Head {
     });
     let number = u128::from_be_bytes(bytes);
     [(number >> 64) as u64, number as u64]
-}
-
-fn bit_of(key: &[u8]) -> u32 {
-    key.first().map_or(0, |space| 1 << (space % 32))
 }
 
 impl Run {
@@ -121,7 +117,7 @@ impl Runs {
 
     #[inline]
     pub fn are_kept_for(&self, key: &[u8]) -> bool {
-        self.spaces & bit_of(key) != 0
+        self.spaces.has(key)
     }
 
     /// From now on, for the space of this key.
@@ -129,9 +125,9 @@ impl Runs {
         if self.are_kept_for(key) {
             return;
         }
-        self.spaces |= bit_of(key);
+        self.spaces.add(key);
         let is_member = |&id: &Id| {
-            table[id].presence == Presence::Present && bit_of(table[id].key()) == bit_of(key)
+            table[id].presence == Presence::Present && table[id].key().first() == key.first()
         };
         table.ids().filter(is_member).for_each(|id| self.insert(id, table));
     }
@@ -221,7 +217,7 @@ impl Runs {
         *bytes -= covered_bytes(&run.covered.take());
     }
 
-    /// Follows [`Table::halve`].
+    /// Follows [`Table::extract`].
     pub fn renumber(&mut self, moves: &[Option<Id>]) {
         self.all.retain(|run| {
             for members in &mut run.chunks {

@@ -35,7 +35,7 @@ impl State {
                 break;
             }
             let run = self.runs.of(from);
-            let known = if self.is_all_in_memory(from) {
+            let known = if self.residency.knows_range(from, self.schema()) {
                 Some(end)
             } else {
                 run.and_then(|run| run.covered_from(from))
@@ -66,8 +66,9 @@ impl State {
             .committed
             .as_ref()
             .map_or(Ok(Entries::new()), |below| below.scan(start, &end, rows))?;
+        self.note_miss(start);
         for (key, value) in &page {
-            let id = self.table.find(key).unwrap_or_else(|| self.table.add(key, Presence::Unread));
+            let id = self.find(key).unwrap_or_else(|| self.table.add(key, Presence::Unread));
             if self.table[id].presence == Presence::Unread {
                 self.assign(id, Presence::Present, &[value]);
             }

@@ -183,28 +183,60 @@ impl Table {
             + self.heap_bytes
     }
 
-    /// Drops the less recently used half, and returns each old number's new one.
-    pub fn halve(&mut self, mut dropped: impl FnMut(&Entry)) -> Vec<Option<Id>> {
+    pub fn len(&self) -> usize {
+        self.index.len()
+    }
+
+    /// Brings these keys' entries into the processor's cache, and returns the keys that have none.
+    /// In tight loops the misses overlap.
+    pub fn warm<'k>(&self, keys: &[&'k [u8]]) -> Vec<&'k [u8]> {
+        let hashes: Vec<_> = keys.iter().map(|key| self.hash(key)).collect();
+        let find = |&hash: &u32| Some(self.index.find(spread(hash), |it| it.1 == hash)?.0);
+        let ids: Vec<_> = hashes.iter().map(find).collect();
+        let ends = ids.iter().flatten().map(|&id| self[id].data.len() ^ self[id].note as usize);
+        std::hint::black_box(ends.fold(0, |all, end| all ^ end));
+        keys.iter().zip(ids).filter(|(_, id)| id.is_none()).map(|(key, _)| *key).collect()
+    }
+
+    pub fn sample(&self) -> impl Iterator<Item = &Entry> {
         const SAMPLES: usize = 256;
-        let update = self.update;
-        let age = |entry: &Entry| update.wrapping_sub(entry.used_at);
         let sample = self.ids().step_by(self.entries.len() / SAMPLES + 1).map(|id| &self[id]);
-        let mut ages: Vec<_> =
-            sample.filter(|entry| entry.presence != Presence::Vacant).map(age).collect();
+        sample.filter(|entry| entry.presence != Presence::Vacant)
+    }
+
+    /// Tells whether an entry is among the less recently used half.
+    pub fn older_half(&self) -> impl Fn(&Entry) -> bool + use<> {
+        let update = self.update;
+        let age = move |entry: &Entry| update.wrapping_sub(entry.used_at);
+        let mut ages: Vec<_> = self.sample().map(age).collect();
         ages.sort_unstable();
         let median = ages.get(ages.len() / 2).copied().unwrap_or(0);
+        move |entry| age(entry) >= median
+    }
 
-        let (mut moves, mut kept) = (Vec::with_capacity(self.entries.len()), 0);
-        self.entries.retain(|entry| {
-            let stays = entry.presence != Presence::Vacant && age(entry) < median;
-            moves.push(stays.then_some(Id(kept)));
-            kept += u32::from(stays);
-            if !stays {
-                self.heap_bytes -= entry.heap_bytes();
-                dropped(entry);
+    /// Hands the entries that leave to `take`, some at a time, and returns each old number's new one.
+    pub fn extract(
+        &mut self,
+        leaves: impl Fn(&Entry) -> bool,
+        mut take: impl FnMut(&[Entry]),
+    ) -> Vec<Option<Id>> {
+        const TAKEN_AT_ONCE: usize = 64;
+        let (mut moves, mut gone) = (Vec::with_capacity(self.entries.len()), Vec::new());
+        for entry in std::mem::take(&mut self.entries).into_items() {
+            let stays = entry.presence != Presence::Vacant && !leaves(&entry);
+            moves.push(stays.then_some(Id(self.entries.len() as u32)));
+            if stays {
+                self.entries.push(entry);
+                continue;
             }
-            stays
-        });
+            self.heap_bytes -= entry.heap_bytes();
+            gone.push(entry);
+            if gone.len() == TAKEN_AT_ONCE {
+                take(&gone);
+                gone.clear();
+            }
+        }
+        take(&gone);
 
         self.vacant = Vec::new();
         let mut index = HashTable::with_capacity(self.entries.len() * 2);

@@ -63,6 +63,11 @@ impl<'r> Folding<'r> {
         }
     }
 
+    #[inline]
+    pub fn is_full(&self) -> bool {
+        self.plan.is_full()
+    }
+
     pub fn begin(&mut self, index: usize, key: Datum<'r>) {
         self.current = (index, key);
     }

@@ -8,7 +8,7 @@ mod windows;
 use super::tables::entries::MEMBERS;
 use super::{Context, Operator, tables};
 use crate::stored::{ACCUMULATORS, WINDOWS};
-use crate::{Batch, Dating, Failure, Plan, Row, StoreError, add_slot, stored};
+use crate::{Batch, Column, Dating, Failure, Plan, Row, StoreError, Window, add_slot, stored};
 use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};
 use wasmill_formats::Datum;
@@ -65,10 +65,11 @@ fn fold<'r>(
         Some(Windowing::Sliding { .. } | Windowing::Session { .. }) => 3,
         _ => 1,
     };
+    prefetch(cx, rows, shape)?;
     let mut folding = Folding::new(rows, rows.len() * slots_per_row);
     // Kafka Streams gives these a null value, and drops it elsewhere.
     let takes_null = matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
-    let take = |cx: &mut Context, index, row: Row<'r>| {
+    let take = |cx: &mut Context, folding: &mut Folding<'r>, index, row: Row<'r>| {
         // With no event time, a tombstone belongs in no window.
         if row.value.is_none() && !takes_table && (!takes_null || row.is_untimed()) {
             return cx.drop_row();
@@ -78,19 +79,45 @@ fn fold<'r>(
         folding.begin(index, key);
         match window.zip(shape) {
             Some((spec, Windowing::Hopping { size, advance })) => {
-                windows::hop(cx, &mut folding, spec, size, advance)
+                windows::hop(cx, folding, spec, size, advance)
             }
-            Some((spec, Windowing::Sliding { size })) => {
-                windows::slide(cx, &mut folding, spec, size)
-            }
+            Some((spec, Windowing::Sliding { size })) => windows::slide(cx, folding, spec, size),
             Some((spec, Windowing::Session { gap })) => {
-                windows::join_session(cx, &mut folding, spec, gap)
+                windows::join_session(cx, folding, spec, gap)
             }
-            _ => fold_plainly(cx, &mut folding, takes_table),
+            _ => fold_plainly(cx, folding, takes_table),
         }
     };
-    let taken = cx.each_row(rows, take)?;
+    let mut taken = 0;
+    for row in rows.rows() {
+        if folding.is_full() || !cx.stream_time.admit(Some(row.cause), cx.state) {
+            break;
+        }
+        take(cx, &mut folding, taken, row).map_err(|failure| failure.or_at(taken))?;
+        taken += 1;
+    }
     folding.run(cx).map(|()| taken)
+}
+
+/// For the accumulators that follow from a row alone.
+fn prefetch(cx: &mut Context, rows: &Batch, shape: Option<Windowing>) -> Result<(), Failure> {
+    const WINDOWS_PER_ROW_MAX: i64 = 16;
+    let mut buffer = Vec::new();
+    let mut add = |key: &[u8], window, keys: &mut Column| {
+        keys.push(Some(Datum::raw(stored::accumulator_key(&mut buffer, key, window))));
+    };
+    match shape {
+        None => cx.prefetch(rows, |_, key, keys| add(key, None, keys)),
+        Some(Windowing::Hopping { size, advance }) if size / advance <= WINDOWS_PER_ROW_MAX => cx
+            .prefetch(rows, |index, key, keys| {
+                for start in
+                    windows::hop_starts(rows.times[index], size, advance).step_by(advance as usize)
+                {
+                    add(key, Some(Window { start, end: start + size }), keys);
+                }
+            }),
+        _ => Ok(()),
+    }
 }
 
 /// Into the key's one accumulator, or that of the window which the row brings.
@@ -148,6 +175,9 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
 fn release(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     let (mut plan, mut times, mut buffer) = (Plan::default(), Vec::new(), Vec::new());
     for row in rows.rows() {
+        if plan.is_full() {
+            break;
+        }
         let key = row.key.unwrap_or(Datum::raw(&[]));
         let value = cx.state.get(stored::accumulator_key(&mut buffer, key.bytes, row.window))?;
         times.push(
@@ -159,10 +189,10 @@ fn release(cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
     }
     let reply = cx.running.aggregate(&Batch::default(), &plan, cx.state)?;
     let mut results = (0..reply.results.len()).map(|index| reply.results.get(index));
-    for (index, (row, time)) in rows.rows().zip(times).enumerate() {
+    for (index, (row, time)) in rows.rows().zip(times.iter().copied()).enumerate() {
         let value = time.and_then(|_| results.next()?);
         let time = time.or(row.window.map(|window| window.end)).unwrap_or(0);
         cx.out.push(0, Row { value, time, ..row }).map_err(|failure| failure.or_at(index))?;
     }
-    Ok(rows.len())
+    Ok(times.len())
 }

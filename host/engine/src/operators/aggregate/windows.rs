@@ -4,6 +4,7 @@ use super::folding::Folding;
 use crate::operators::Context;
 use crate::operators::unplaced::Lateness;
 use crate::{Failure, Row, Window};
+use std::ops::RangeInclusive;
 use wasmill_pipeline::WindowSpec;
 
 fn is_open(cx: &Context, spec: WindowSpec, window: Window) -> bool {
@@ -32,6 +33,12 @@ fn note_if_missed(cx: &mut Context, spec: WindowSpec, first: Window) {
     }
 }
 
+/// Those of the first and the last window that hold this time.
+#[inline]
+pub(super) fn hop_starts(time: i64, size: i64, advance: i64) -> RangeInclusive<i64> {
+    (time - size + advance).max(0) / advance * advance..=time / advance * advance
+}
+
 /// Tumbling too.
 pub(super) fn hop(
     cx: &mut Context,
@@ -42,8 +49,8 @@ pub(super) fn hop(
 ) -> Result<(), Failure> {
     let time = folding.row().time;
     let window = |start| Window { start, end: start + size };
-    let last = window(time / advance * advance);
-    let first = window((time - size + advance).max(0) / advance * advance);
+    let starts = hop_starts(time, size, advance);
+    let (first, last) = (window(*starts.start()), window(*starts.end()));
     if !is_open(cx, spec, last) {
         return late(cx, folding.row(), spec, first);
     }

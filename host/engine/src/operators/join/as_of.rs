@@ -244,9 +244,10 @@ pub(super) fn get(
     let newest = std::mem::take(found);
     read_version(cx, key, time, found)?;
     if found.is_empty() && dumped_until.is_some_and(|until| until >= 0) {
-        let prefix = HISTORY.key(1, key, None);
-        let oldest = cx.state.scan(&prefix, &stored::end_of(&prefix), usize::MAX)?.pop();
-        let first = oldest.map_or(newest, |(_, value)| value);
+        let mut first = newest;
+        if let Some(oldest) = versions::next_time(cx, &HISTORY.key(1, key, None), -1)? {
+            read_version(cx, key, oldest, &mut first)?;
+        }
         if Some(stored::unpack_row(key, &first)?.time) <= dumped_until {
             *found = first;
         }

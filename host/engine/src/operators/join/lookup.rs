@@ -21,6 +21,13 @@ impl Operator for Lookup {
     }
 
     fn on_batch(&self, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
+        if as_of::applies(cx) && cx.step.takes[1].history.is_none() {
+            let mut buffer = Vec::new();
+            cx.prefetch(rows, |_, key, keys| {
+                tables::entries::ROWS.set_key(&mut buffer, 1, key, None);
+                keys.push(Some(Datum::raw(&buffer)));
+            })?;
+        }
         Pairs::find(cx, rows, |cx, pairs, row| apply(cx, pairs, self, row))
     }
 

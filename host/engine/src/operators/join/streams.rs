@@ -7,13 +7,19 @@ use crate::operators::unplaced::Lateness;
 use crate::operators::{Context, Operator};
 use crate::{Batch, Failure, Row, stored};
 use wasmill_pipeline::{InputOrder, JoinType, WindowSpec, Windowing};
-use wasmill_state::{Descriptor, Owner, Queue, Role, Shape};
+use wasmill_state::{Descriptor, LogKey, LogScan, Owner, PACKS, Queue, Role, Shape, TimedRow};
 
-/// Keyed, then a time and a serial number: a record in a join's window. Value: an envelope.
+/// Keyed, then a time and a serial number: a record in a join's window that is in no pack. Value: see [`stored::pack_logged_row`].
 pub(crate) const JOINED: Descriptor =
     Descriptor::new(b'j', Shape::Timed, Role::Own).of(Owner::Keyed);
 
-const SCAN_ROWS: usize = 64;
+/// Kept from row to row, for their allocations.
+#[derive(Default)]
+struct Buffers {
+    scan: LogScan,
+    keyed: Vec<u8>,
+    value: Vec<u8>,
+}
 
 pub(super) struct StreamJoin {
     pub keeps: JoinType,
@@ -22,17 +28,18 @@ pub(super) struct StreamJoin {
 
 impl Operator for StreamJoin {
     fn state(&self) -> Vec<Descriptor> {
-        vec![JOINED]
+        vec![JOINED, PACKS]
     }
 
     fn on_batch(&self, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-        let (mut pairs, mut taken) = (Pairs::for_rows(rows), 0);
+        let (mut pairs, mut buffers, mut taken) = (Pairs::for_rows(rows), Buffers::default(), 0);
         for row in rows.rows() {
             if !cx.stream_time.admit(Some(row.cause), cx.state) || !admit(cx, row) {
                 break;
             }
             pairs.begin(taken);
-            apply(cx, &mut pairs, self, row).map_err(|failure| failure.or_at(taken))?;
+            apply(cx, &mut pairs, &mut buffers, self, row)
+                .map_err(|failure| failure.or_at(taken))?;
             taken += 1;
         }
         pairs.flush(cx).map(|()| taken)
@@ -76,6 +83,7 @@ fn admit(cx: &mut Context, row: Row) -> bool {
 fn apply(
     cx: &mut Context,
     pairs: &mut Pairs,
+    Buffers { scan, keyed, value }: &mut Buffers,
     &StreamJoin { keeps, window: spec }: &StreamJoin,
     row: Row,
 ) -> Result<(), Failure> {
@@ -111,33 +119,18 @@ fn apply(
     } else {
         now - due(other, -1)
     };
-    let [mut from, mut upto] = std::mem::take(&mut pairs.buffers);
-    JOINED.set_key(&mut from, other, key, window);
-    upto.clone_from(&from);
-    from.extend((time - reach(spec, other)).max(oldest).max(0).to_be_bytes());
-    upto.extend((time + reach(spec, side) + 1).to_be_bytes());
-    let mut has_matched = false;
-    loop {
-        let page = cx.state.scan(&from, &upto, SCAN_ROWS)?;
-        for (stored_key, value) in &page {
-            let (partner, [at, serial]) =
-                (stored::unpack_row(key, value)?, stored::last_numbers(stored_key)?);
-            if keeps.keeps(other) && due(other, at) > cx.stream_time.now() {
-                cx.state.dequeue(Queue::due(other), due(other, at), &waiting_order(serial))?;
-            }
-            pairs.add(
-                cx,
-                side,
-                Some(row),
-                Some(partner),
-                Row { time: row.time.max(partner.time), ..row },
-            )?;
-            has_matched = true;
+    let (span, mut has_matched) = (reach(spec, 0) + reach(spec, 1) + 1, false);
+    JOINED.set_key(keyed, other, key, window);
+    let times = (time - reach(spec, other)).max(oldest).max(0)..=time + reach(spec, side);
+    scan.begin(cx.state, LogKey { keyed, span }, times);
+    while let Some(found) = scan.next(cx.state)? {
+        let (partner, due) = (stored::unpack_logged_row(key, found)?, due(other, found.time));
+        if keeps.keeps(other) && due > cx.stream_time.now() {
+            cx.state.dequeue(Queue::due(other), due, &waiting_order(found.serial))?;
         }
-        match page.last() {
-            Some((last, _)) if page.len() == SCAN_ROWS => from = stored::after(last),
-            _ => break,
-        }
+        let result = Row { time: row.time.max(partner.time), ..row };
+        pairs.add(cx, side, Some(row), Some(partner), result)?;
+        has_matched = true;
     }
 
     // Partners that it would have met have been let go.
@@ -146,7 +139,6 @@ fn apply(
         let is_stored = time + retention(side) > cx.stream_time.time.newest[side];
         let has_a_use = is_line_by_line && (is_stored || keeps.keeps(side));
         if !has_matched && due(side, time) <= now && !has_a_use {
-            pairs.buffers = [from, upto];
             return cx.late(row, Lateness::Grace(too_late_by));
         }
         cx.partly_late(too_late_by);
@@ -176,15 +168,14 @@ fn apply(
         false => (Queue::Expiry, due(side, time), now),
     };
     if expires_at > clock {
-        let (stored_key, value) = (&mut from, &mut upto);
-        JOINED.set_key(stored_key, side, key, window);
-        stored_key.extend_from_slice([time, serial].map(i64::to_be_bytes).as_flattened());
-        value.clear();
-        stored::pack_row_into(value, row);
-        let id = cx.state.add_new(stored_key);
-        cx.state.set(id, &[&stored::header(0), value])?;
-        cx.state.schedule_expiry(id, queue, expires_at)?;
+        JOINED.set_key(keyed, side, key, window);
+        stored::pack_logged_row(value, row, time);
+        cx.state.append(
+            LogKey { keyed, span },
+            TimedRow { time, serial, value },
+            queue,
+            expires_at,
+        )?;
     }
-    pairs.buffers = [from, upto];
     Ok(())
 }

@@ -36,9 +36,8 @@ pub(super) fn insert(cx: &mut Context, key: &[u8], row: Row, history: i64) -> Re
     }
     // A tombstone outlasts the version that it replaced, which would otherwise come back.
     let tombstone_expiry = row.time + history + 1;
-    match cx.state.scan(&prefix, &own, usize::MAX)?.pop() {
-        Some((_, newer)) => {
-            let replaced_at = stored::unpack_row(key, &newer)?.time;
+    match next_time(cx, &prefix, row.time)? {
+        Some(replaced_at) => {
             cx.state.dequeue(QUEUE, tombstone_expiry, &own)?;
             cx.state.expire_at(QUEUE, replaced_at + history, &own)?;
         }
@@ -46,6 +45,32 @@ pub(super) fn insert(cx: &mut Context, key: &[u8], row: Row, history: i64) -> Re
         None => cx.state.dequeue(QUEUE, tombstone_expiry, &own)?,
     }
     Ok(cx.state.put_own(&own, &stored::pack_row(row))?)
+}
+
+/// That of the first version after this time. Scans run from the newest, so it bisects the times
+/// until few versions are left to read.
+pub(super) fn next_time(
+    cx: &mut Context,
+    prefix: &[u8],
+    time: i64,
+) -> Result<Option<i64>, Failure> {
+    const PAGE_ROWS: usize = 8;
+    let end = if time < 0 { stored::end_of(prefix) } else { key_at(prefix, time) };
+    let mut found = Vec::new();
+    // None lies after `time` and up to `free`.
+    let (mut free, mut probe, mut next) = (time, i64::MAX, None);
+    loop {
+        cx.state.scan_ids(&key_at(prefix, probe), &end, PAGE_ROWS, &mut found)?;
+        match found.last().and_then(|&id| cx.state.key(id).last_chunk()) {
+            Some(complement) => next = Some(i64::MAX - i64::from_be_bytes(*complement)),
+            None => free = probe,
+        }
+        match next.filter(|&next| next - 1 > free && (found.is_empty() || found.len() == PAGE_ROWS))
+        {
+            Some(next) => probe = free + (next - free) / 2,
+            None => return Ok(next),
+        }
+    }
 }
 
 /// Further back than the history, only the latest version can be found.

@@ -1,0 +1,38 @@
+//! How many records a task takes at once. Slow logic gets smaller batches, so that it neither nears its
+//! time limit nor delays commits, and so does logic that moves many bytes for each record.
+
+use std::time::Duration;
+use wasmill_engine::{BATCH_ROWS_MAX, Weight};
+
+const FIRST_ROWS: usize = 4;
+const TIME_TARGET: Duration = Duration::from_millis(20);
+/// Of accumulators, and of output.
+const BYTES_TARGET: usize = 4 << 20;
+/// Of input.
+pub(super) const BATCH_BYTES_MAX: usize = 1 << 20;
+
+/// A call reads and writes an accumulator once, however few rows it has. So beside a large one,
+/// a batch may have a row for so many of its bytes, and take this much longer for each of them.
+const ACCUMULATOR_BYTES_PER_ROW: usize = 32;
+const TIME_PER_ACCUMULATOR_BYTE: Duration = Duration::from_nanos(500);
+
+pub(super) struct BatchSize {
+    pub rows: usize,
+    /// Well within the lowest of the steps' time limits.
+    time_max: Duration,
+}
+
+impl BatchSize {
+    pub fn new(time_limit: Duration) -> BatchSize {
+        BatchSize { rows: FIRST_ROWS, time_max: (time_limit / 4).max(TIME_TARGET) }
+    }
+
+    /// Follows a batch of this many rows.
+    pub fn adapt(&mut self, rows: usize, time: Duration, weight: Weight) {
+        let target = TIME_TARGET + TIME_PER_ACCUMULATOR_BYTE * weight.largest as u32;
+        let by_time = target.min(self.time_max).as_nanos() * rows as u128 / time.as_nanos().max(1);
+        let by_bytes = BYTES_TARGET * rows / (weight.bytes - weight.largest).max(1);
+        let most = BATCH_ROWS_MAX.max(weight.largest / ACCUMULATOR_BYTES_PER_ROW);
+        self.rows = (by_time as usize).min(by_bytes).clamp(1, most.min(self.rows * 2));
+    }
+}
