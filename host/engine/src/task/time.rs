@@ -188,6 +188,15 @@ impl Task {
         Some((time.out, combiner.holder(upstream).map(|partition| partition as u32)))
     }
 
+    /// Whether results wait for a sender to this topic that has had no record, while all the others have gone quiet.
+    pub fn awaits_empty_sender(&self, topic: TopicId) -> bool {
+        let waits = |node: &Node| node.topic == Some(topic) && node.patience.delays_results;
+        self.specs().iter().position(waits).is_some_and(|index| {
+            let Clocks { time, upstream, .. } = &self.nodes[index].clocks;
+            time.out.quiet && time.out.time < 0 && upstream.iter().any(|it| it.time >= 0)
+        })
+    }
+
     pub(super) fn has_time_to_store(&self) -> bool {
         let has_expired = |(time, state): (&Timeline, &State)| {
             expiry_clocks(time).iter().any(|&(queue, now)| state.next_due(queue) <= now)

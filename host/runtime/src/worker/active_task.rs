@@ -27,6 +27,7 @@ pub(super) struct ActiveTask {
     /// The last request to replay dead letters that it has met in full.
     pub replayed: Option<Arc<Replays>>,
     batch_size: BatchSize,
+    has_explained_wait: bool,
 }
 
 impl ActiveTask {
@@ -57,6 +58,7 @@ impl ActiveTask {
             partition_group: PartitionGroup::new(job, stage, partition, inboxes),
             rounds: Rounds::of_task(job, stage, partition),
             replayed: None,
+            has_explained_wait: false,
             batch_size: BatchSize::new(time_limits.min().unwrap_or_default()),
         }
     }
@@ -156,8 +158,25 @@ impl ActiveTask {
             }
         };
         status.inputs = task.offsets().map(input).collect();
+        // One task speaks for its stage.
+        if status.partition == 0 && !self.has_explained_wait {
+            self.has_explained_wait = explain_wait(status, task);
+        }
         status.versions = (task.versions().iter())
             .map(|(&step, &version)| (pipeline.steps[step].name.clone(), version))
             .collect();
     }
+}
+
+/// Returns whether there was a wait to explain.
+fn explain_wait(status: &TaskStatus, task: &Task) -> bool {
+    let mut inputs = task.offsets().zip(&status.inputs);
+    let waiting = inputs.find(|((topic, _), _)| task.awaits_empty_sender(*topic));
+    let Some(sender) = waiting.and_then(|(_, input)| input.held_by.as_ref()) else { return false };
+    tracing::info!(
+        "results of stage `{}` wait up to an hour for task {sender}, which has had no record, since its \
+         part of a load of old records may be next; if it is to stay empty, write quiet = \"10s\" on the source and restart",
+        status.stage
+    );
+    true
 }
