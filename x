@@ -38,7 +38,7 @@ usage: ./x COMMAND
   oracle [SEEDS] [FLAGS...]      compare random pipelines' results with SQLite's (default 300 seeds);
                                  --wasmill FILE tries another binary, and --help lists the other flags
   fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
-  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, scaling, swap, rebalance, recovery or queries
+  bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, peer-flink, scaling, swap, rebalance, recovery or queries
 TEXT
 }
 
@@ -103,6 +103,10 @@ run_benchmark() {
   if [[ $name == peer-quick ]]; then
     name=peer
     export WASMILL_BENCH_CASE=quick
+  elif [[ $name == peer-flink ]]; then
+    name=peer
+    fetch_jars flink
+    export WASMILL_FLINK_JARS=$jars
   fi
   [[ -e $root/tests/benches/$name/main.rs ]] || misuse "there is no benchmark \`$name\`"
   use_toolchain

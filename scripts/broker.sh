@@ -15,7 +15,7 @@ fetch_jars() {
     export PATH=$cache/java/bin:$PATH JAVA_HOME=$cache/java/lib/jvm
   fi
   if ! cmp -s "$pom" "$jars/pom.xml"; then
-    say "fetching Kafka's jars for the $name"
+    say "fetching the jars of tests/$name"
     rm -rf "$jars"
     mvn --quiet --batch-mode --file "$pom" -DincludeScope=runtime -DoutputDirectory="$jars" \
       org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies >&2

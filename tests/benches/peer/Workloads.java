@@ -69,7 +69,7 @@ record Workloads(StreamsBuilder builder, String[] inputs, String out) {
             case "filter" -> stream(0, json(Brief.class))
                 .filter((user, payment) -> payment.amount() >= 5000)
                 .to(out, Produced.with(TEXT, json(Brief.class)));
-            case "count", "count_large" -> emit(unparsed().count());
+            case "count", "count_large", "count_beyond" -> emit(unparsed().count());
             case "words" -> emit(stream(0, json(Line.class))
                 .flatMap((key, line) -> words(line.text()))
                 .groupByKey(Grouped.with(TEXT, BYTES))

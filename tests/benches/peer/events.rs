@@ -55,6 +55,17 @@ pub fn payments<const KEYS: u64, const PER_MILLI: u64>(numbers: Range<u64>) -> E
     }))
 }
 
+/// With keys of 100 bytes, their counts take 332 MiB.
+pub const DEVICES: u64 = 3_000_000;
+
+pub fn payments_by_device(numbers: Range<u64>) -> Events {
+    Box::new(payments::<DEVICES, 10>(numbers).map(|event| {
+        let mut random = random(event.key["user-".len()..].parse().unwrap());
+        let device: String = (0..87).map(|_| random.alphanumeric()).collect();
+        Event { key: format!("{}/{device}", event.key), ..event }
+    }))
+}
+
 pub fn payments_and_profiles(numbers: Range<u64>) -> Events {
     Box::new(numbers.map(|n| match n {
         ..USERS => address(n, user(n), 0),

@@ -1,9 +1,10 @@
-//! What a record costs on Wasmill and on Kafka Streams, on one broker. docs/benchmarks.md has the method.
+//! What a record costs on Wasmill, Kafka Streams and Flink, on one broker. docs/benchmarks.md has the method.
 #![allow(clippy::unwrap_used)]
 
 mod events;
 mod floor;
 mod input;
+mod jvm;
 mod race;
 mod report;
 mod side;
@@ -15,12 +16,16 @@ mod workloads;
 use race::Race;
 use report::Outcome;
 use side::Engine;
+use std::time::Duration;
 use workloads::Workload;
 
 /// The floor gets the same allocator as the binary.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// Of commits and checkpoints.
+const INTERVAL: Duration = Duration::from_millis(100);
+const LONG_INTERVAL: Duration = Duration::from_secs(10);
 const QUICK: [&str; 4] = ["filter", "count", "tumbling", "lookup"];
 
 fn ours(workload: &Workload, threads: usize) -> Engine {
@@ -28,7 +33,7 @@ fn ours(workload: &Workload, threads: usize) -> Engine {
 }
 
 fn beside_the_peer(workload: &Workload) -> Outcome<'_> {
-    let mut race = Race::start(workload, &[ours(workload, 1), Engine::KafkaStreams]);
+    let mut race = Race::start(workload, &[ours(workload, 1), Engine::KafkaStreams], INTERVAL);
     race.warm_up();
     race.measure_cost(true);
     race.measure_latency();
@@ -38,11 +43,39 @@ fn beside_the_peer(workload: &Workload) -> Outcome<'_> {
 
 /// Each side's microseconds of CPU for a record, and its peak memory.
 fn costs(workload: &Workload, engines: &[Engine]) -> Vec<(f64, f64)> {
-    let mut race = Race::start(workload, engines);
+    let mut race = Race::start(workload, engines, INTERVAL);
     race.warm_up();
     race.measure_cost(false);
     let cost = |side: race::Figures| (1e6 / side.per_cpu_second.median(), side.memory_mib);
     race.finish().0.into_iter().map(cost).collect()
+}
+
+fn beside_flink(workloads: &[Workload]) {
+    let only = std::env::var("WASMILL_BENCH_INTERVAL").ok();
+    let intervals = [("100ms", INTERVAL), ("10s", LONG_INTERVAL)];
+    let mut saved = serde_json::Map::new();
+    println!(
+        "| Wasmill, then Flink | Interval | Ratio | Thousands a CPU-second | Peak MiB |\n|---|---|---:|---:|---:|"
+    );
+    for workload in workloads {
+        for (name, interval) in
+            intervals.into_iter().filter(|it| only.as_ref().is_none_or(|only| only == it.0))
+        {
+            let mut race = Race::start(workload, &[ours(workload, 1), Engine::Flink], interval);
+            race.warm_up();
+            race.measure_cost(false);
+            let figures = race.finish().0;
+            let [ours, theirs] = [0, 1].map(|side| figures[side].per_cpu_second.overall() / 1000.0);
+            let (label, ratio, memory) =
+                (workload.label, ours / theirs, [0, 1].map(|side| figures[side].memory_mib));
+            println!(
+                "| {label} | {name} | **{ratio:.1}** | {ours:.0}, {theirs:.0} | {:.0}, {:.0} |",
+                memory[0], memory[1]
+            );
+            saved.insert(format!("{}_flink_{name}_cpu_ratio", workload.name), ratio.into());
+        }
+    }
+    support::save_figures(&saved);
 }
 
 fn main() {
@@ -54,6 +87,9 @@ fn main() {
     let is_wanted = |name: &str| cases.is_empty() || cases.contains(&name);
     let mut workloads = workloads::all();
     workloads.retain(|workload| is_wanted(workload.name));
+    if std::env::var_os("WASMILL_FLINK_JARS").is_some() {
+        return beside_flink(&workloads);
+    }
     if std::env::var_os("WASMILL_BENCH_ALONE").is_some() {
         for workload in &workloads {
             let (micros, memory) = costs(workload, &[ours(workload, 1)])[0];

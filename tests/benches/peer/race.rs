@@ -5,6 +5,7 @@ use crate::input::Input;
 use crate::side::{Engine, Side, Turn};
 use crate::tail::Tail;
 use crate::workloads::Workload;
+use std::time::Duration;
 
 pub const RUNS: usize = 3;
 pub const PACED_PER_SECOND: u64 = 2000;
@@ -55,11 +56,14 @@ pub struct Race<'a> {
 }
 
 impl<'a> Race<'a> {
-    pub fn start(workload: &'a Workload, engines: &[Engine]) -> Race<'a> {
+    pub fn start(workload: &'a Workload, engines: &[Engine], interval: Duration) -> Race<'a> {
         let input = Input::create(workload);
         Race {
             workload,
-            sides: engines.iter().map(|engine| Side::start(engine, workload, &input)).collect(),
+            sides: engines
+                .iter()
+                .map(|engine| Side::start(engine, workload, &input, interval))
+                .collect(),
             input,
             figures: vec![Figures::default(); engines.len()],
             floor_per_cpu_second: Runs::default(),
@@ -74,8 +78,12 @@ impl<'a> Race<'a> {
     fn compare(&mut self) -> (usize, usize) {
         let added: Vec<_> = self.sides.iter_mut().map(Side::read_output).collect();
         let counts: Vec<_> = self.sides.iter().map(|side| side.results.count()).collect();
+        let agrees = |side: &Side| match side.is_flink {
+            true => side.results.are_closed_part_of(&self.sides[0].results),
+            false => side.results == self.sides[0].results,
+        };
         assert!(
-            counts[0] > 0 && self.sides.iter().all(|side| side.results == self.sides[0].results),
+            counts[0] > 0 && self.sides.iter().all(agrees),
             "the results of `{}` differ; the sides have {counts:?}",
             self.workload.name
         );
@@ -140,6 +148,7 @@ impl<'a> Race<'a> {
     }
 
     pub fn finish(self) -> (Vec<Figures>, Runs) {
+        assert!(self.sides.iter().all(|side| side.results.count() > 0), "no window has closed");
         self.sides.into_iter().for_each(Side::remove);
         (self.figures, self.floor_per_cpu_second)
     }

@@ -1,18 +1,17 @@
 //! One processor at one workload. It is stopped by a signal while the other has its turn.
 
 use crate::input::{Input, PARTITIONS};
-use crate::support::{Host, Job, TIMEOUT, broker, root, run};
+use crate::jvm::{FLINK, KAFKA_STREAMS, PATIENCE_MILLIS};
+use crate::support::{Host, Job, TIMEOUT, broker};
 use crate::tail::{Results, Tail};
-use crate::workloads::{Output, State, Workload};
+use crate::workloads::{Output, Workload};
+use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use std::fs::{read_dir, read_to_string};
 use std::process::Command;
-use std::sync::OnceLock;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-/// Longer than a turn, so that a stopped process loses no session and no connection.
-const PATIENCE_MILLIS: u32 = 300_000;
 const POLL: Duration = Duration::from_millis(25);
 /// For this long a processor must write nothing, and use under a tenth of a core, to count as done.
 const STILL: Duration = Duration::from_millis(400);
@@ -31,6 +30,7 @@ pub enum Engine {
         binary: std::ffi::OsString,
     },
     KafkaStreams,
+    Flink,
 }
 
 pub struct Side {
@@ -38,6 +38,10 @@ pub struct Side {
     host: Host,
     group: BaseConsumer,
     output: Tail,
+    /// Its output and its repartition topics, and how long it must write nothing to those to count as done.
+    written: Tail,
+    still: Duration,
+    pub is_flink: bool,
     pub results: Results,
 }
 
@@ -49,35 +53,48 @@ pub struct Turn {
 }
 
 impl Side {
-    pub fn start(engine: &Engine, workload: &Workload, input: &Input) -> Side {
+    pub fn start(engine: &Engine, workload: &Workload, input: &Input, interval: Duration) -> Side {
         let job = Job::new("");
         let out = job.topic("out");
         broker().create(&out, PARTITIONS, crate::support::FOR_EVER);
         let (mut command, is_ready) = match engine {
             Engine::Wasmill { pipeline, threads } => {
-                job.edit(&with_topics(pipeline, *threads, workload, input));
+                job.edit(&with_topics(pipeline, (*threads, interval), workload, input));
                 (job.on(&broker().address, "state"), "task(s) on")
             }
             Engine::Baseline { pipeline, binary } => {
-                job.edit(&with_topics(pipeline, 1, workload, input));
+                job.edit(&with_topics(pipeline, (1, interval), workload, input));
                 let (ours, mut command) =
                     (job.on(&broker().address, "state"), Command::new(binary));
                 command.args(ours.get_args()).current_dir(job.path(""));
                 (command, "task(s) on")
             }
-            Engine::KafkaStreams => (java(&job, workload, input), "is RUNNING"),
+            Engine::KafkaStreams => {
+                (KAFKA_STREAMS.command(&job, workload, input, interval), "is RUNNING")
+            }
+            Engine::Flink => (FLINK.command(&job, workload, input, interval), "is RUNNING"),
         };
         let mut host = Host::spawn(&mut command);
         host.await_log(is_ready);
         let group = broker().client(&[("group.id", &job.name), ("enable.auto.commit", "false")]);
-        let side = Side {
+        let mut side = Side {
+            written: Tail::from_end(&[]),
+            still: STILL,
+            is_flink: matches!(engine, Engine::Flink),
             output: Tail::from_end(&[out]),
-            results: Results::new(workload.output),
+            results: Results::new(workload),
             job,
             host,
             group,
         };
         side.host.signal("STOP");
+        let mut topics = side.topics();
+        topics.retain(|it| {
+            it.ends_with("-out") || (interval > STILL && it.ends_with("-repartition"))
+        });
+        // What a commit has put into a repartition topic goes on with the next one.
+        side.still += if topics.len() > 1 { interval } else { Duration::ZERO };
+        side.written = Tail::from_end(&topics);
         side
     }
 
@@ -87,37 +104,50 @@ impl Side {
         let began = Instant::now();
         self.host.signal("CONT");
         let mut marks = vec![(began, before[0])];
-        let (mut done_at, mut written, mut has_read_all) = (began, self.output.ends(), false);
+        let (mut done_at, mut written, mut has_read_all) = (began, self.written.ends(), false);
         loop {
             sleep(POLL);
             let now = Instant::now();
             assert!(!self.host.has_ended(), "{}", self.host.log());
             if !has_read_all {
-                let committed = self.group.committed_offsets(ends.clone(), TIMEOUT).unwrap();
-                has_read_all =
-                    (committed.elements().iter().zip(ends.elements())).all(|(read, end)| {
-                        read.offset().to_raw().max(Some(0)) >= end.offset().to_raw()
-                    });
+                has_read_all = self.has_committed(input, &ends);
                 done_at = now;
             }
-            let last_written = std::mem::replace(&mut written, self.output.ends());
+            let last_written = std::mem::replace(&mut written, self.written.ends());
             if written != last_written {
                 done_at = now;
             }
             let cpu = self.cpu_seconds()[0];
             marks.push((now, cpu));
             let earlier = marks.iter().rfind(|(at, _)| now - *at >= STILL).unwrap_or(&marks[0]);
-            if now - done_at >= STILL && cpu - earlier.1 < STILL.as_secs_f64() / 10.0 {
+            // Flink's checkpoints never let it rest, so its time counts only until it is done.
+            let is_resting = self.is_flink || cpu - earlier.1 < STILL.as_secs_f64() / 10.0;
+            if now - done_at >= self.still && is_resting {
                 break;
             }
         }
         self.host.signal("STOP");
-        let after = self.cpu_seconds();
+        let mut after = self.cpu_seconds();
+        if let Some(&(_, cpu)) = marks.iter().find(|(at, _)| self.is_flink && *at >= done_at) {
+            after[0] = cpu;
+        }
         Turn {
             cpu_seconds: after[0] - before[0],
             compiler_seconds: after[1] - before[1],
             seconds: (done_at - began).as_secs_f64(),
         }
+    }
+
+    fn has_committed(&self, input: &Input, ends: &TopicPartitionList) -> bool {
+        if self.is_flink {
+            let read = |source| read_to_string(self.job.path(&format!("state/read-{source}")));
+            let counts =
+                (0..input.topics.len()).filter_map(|it| read(it).ok()?.parse::<u64>().ok());
+            return counts.sum::<u64>() == input.sent;
+        }
+        let committed = self.group.committed_offsets(ends.clone(), TIMEOUT).unwrap();
+        (committed.elements().iter().zip(ends.elements()))
+            .all(|(read, end)| read.offset().to_raw().max(Some(0)) >= end.offset().to_raw())
     }
 
     /// Takes in the output since the last time, and returns its records and bytes.
@@ -183,9 +213,16 @@ impl Side {
     }
 }
 
-fn with_topics(pipeline: &str, threads: usize, workload: &Workload, input: &Input) -> String {
+fn with_topics(
+    pipeline: &str,
+    (threads, interval): (usize, Duration),
+    workload: &Workload,
+    input: &Input,
+) -> String {
+    let (memory, millis) = (workload.memory_mib, interval.as_millis());
     let mut text = format!(
-        "threads = {threads}\n[kafka]\n'session.timeout.ms' = {PATIENCE_MILLIS}\n\
+        "threads = {threads}\nmemory = '{memory}MiB'\ncommit_interval = '{millis}ms'\n\
+         [kafka]\n'session.timeout.ms' = {PATIENCE_MILLIS}\n\
          'transaction.timeout.ms' = {PATIENCE_MILLIS}\n'socket.timeout.ms' = {PATIENCE_MILLIS}\n{pipeline}topic = 'NAME-out'\n"
     );
     if workload.output == Output::Windows {
@@ -197,24 +234,4 @@ fn with_topics(pipeline: &str, threads: usize, workload: &Workload, input: &Inpu
         text = text.replace(&table, &format!("{table}topic = '{topic}'\nquiet = '1h'\n"));
     }
     text
-}
-
-fn java(job: &Job, workload: &Workload, input: &Input) -> Command {
-    static CLASS_PATH: OnceLock<String> = OnceLock::new();
-    let class_path = CLASS_PATH.get_or_init(|| {
-        let jars = std::env::var("WASMILL_ORACLE_JARS").expect("./x bench sets this");
-        let classes = format!("{}/peer", env!("CARGO_TARGET_TMPDIR"));
-        let sources = ["Peer", "Workloads"].map(|name| format!("tests/benches/peer/{name}.java"));
-        let mut javac = Command::new("javac");
-        javac.args(["-cp", &format!("{jars}/*"), "-d", &classes]).args(sources);
-        run(javac.current_dir(root()), "").succeeds();
-        format!("{jars}/*:{classes}")
-    });
-    let mut java = Command::new("java");
-    // Its peak memory follows its heap's limit, so with little state that is our own budget.
-    let heap = if workload.state == State::Large { "-Xmx2g" } else { "-Xmx512m" };
-    java.args(["-XX:+UseParallelGC", heap, "-XX:-UseDynamicNumberOfCompilerThreads"]);
-    java.args(["-cp", class_path, "Peer", workload.name, &job.name, &broker().address]);
-    java.arg(job.path("state")).arg(PATIENCE_MILLIS.to_string()).args(&input.topics);
-    java
 }

@@ -2,7 +2,7 @@
 
 use crate::input::PARTITIONS;
 use crate::support::{TIMEOUT, broker};
-use crate::workloads::Output;
+use crate::workloads::{Output, Workload};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::{Message, Offset, TopicPartitionList};
@@ -108,7 +108,10 @@ impl Tail {
 #[derive(PartialEq)]
 pub struct Results {
     is_stream: bool,
-    rows: HashMap<u64, u64>,
+    /// How far from a key's end the bound is by which its window closes, if it has one.
+    bound_at: Option<usize>,
+    /// Each with that bound.
+    rows: HashMap<u64, (u64, i64)>,
     records: (usize, u64),
 }
 
@@ -117,8 +120,23 @@ fn hash(value: impl Hash) -> u64 {
 }
 
 impl Results {
-    pub fn new(output: Output) -> Results {
-        Results { is_stream: output == Output::Stream, rows: HashMap::new(), records: (0, 0) }
+    pub fn new(workload: &Workload) -> Results {
+        let bound_at = if workload.pipeline.contains("session") { 16 } else { 8 };
+        Results {
+            is_stream: workload.output == Output::Stream,
+            bound_at: (workload.output == Output::Windows).then_some(bound_at),
+            rows: HashMap::new(),
+            records: (0, 0),
+        }
+    }
+
+    /// Whether these are equal to `all`, but for the windows that have yet to close.
+    pub fn are_closed_part_of(&self, all: &Results) -> bool {
+        let last = self.rows.values().map(|&(_, bound)| bound).max();
+        let closed = all.rows.values().filter(|&&(_, bound)| Some(bound) <= last);
+        self.records == all.records
+            && closed.count() == self.rows.len()
+            && self.rows.iter().all(|(key, row)| all.rows.get(key) == Some(row))
     }
 
     pub fn add(&mut self, message: &BorrowedMessage) {
@@ -127,7 +145,15 @@ impl Results {
             value if self.is_stream => {
                 self.records = (count + 1, sum.wrapping_add(hash((key, value))));
             }
-            Some(value) => drop(self.rows.insert(hash(key), hash(value))),
+            Some(value) => {
+                let bound = key
+                    .zip(self.bound_at)
+                    .and_then(|(key, at)| key[key.len() - at..].first_chunk());
+                self.rows.insert(
+                    hash(key),
+                    (hash(value), bound.map_or(0, |it| i64::from_be_bytes(*it))),
+                );
+            }
             None => drop(self.rows.remove(&hash(key))),
         }
     }

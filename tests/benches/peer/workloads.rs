@@ -1,4 +1,4 @@
-//! What both sides are given to do. `Peer.java` has each again, under the same name.
+//! What all sides are given to do. `Workloads.java` and `FlinkWorkloads.java` have each again, under the same name.
 
 use crate::events::{self, Event};
 use crate::support::root;
@@ -17,6 +17,8 @@ pub struct Workload {
     pub preload: u64,
     pub output: Output,
     pub state: State,
+    /// Our `memory`.
+    pub memory_mib: usize,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,6 +92,7 @@ fn payments(name: &'static str, label: &'static str, pipeline: String) -> Worklo
         preload: 0,
         output: Output::Windows,
         state: State::Small,
+        memory_mib: 512,
     }
 }
 
@@ -145,6 +148,15 @@ pub fn all() -> Vec<Workload> {
             round: 300_000,
             preload: 10_000_000,
             ..payments("count_large", "Count, 10 million keys", aggregate(BYTES, COUNT, ""))
+        },
+        Workload {
+            events: events::payments_by_device,
+            output: Output::Table,
+            state: State::Large,
+            round: 150_000,
+            preload: events::DEVICES,
+            memory_mib: 32,
+            ..payments("count_beyond", "Count, ten times `memory`", aggregate(BYTES, COUNT, ""))
         },
         Workload {
             sources: &["lines"],
