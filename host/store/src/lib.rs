@@ -2,9 +2,9 @@
 //! descriptors do not grow with the number of partitions.
 
 use rocksdb::{
-    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompactionStyle, DBCompressionType,
+    BlockBasedIndexType, BlockBasedOptions, Cache, DB, DBCompressionType,
     DEFAULT_COLUMN_FAMILY_NAME, DataBlockIndexType, ErrorKind, IngestExternalFileOptions, Options,
-    ReadOptions, SliceTransform, Snapshot, SstFileWriter, UniversalCompactOptions,
+    ReadOptions, SliceTransform, Snapshot, SstFileWriter,
 };
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -14,8 +14,6 @@ use std::{fs, thread};
 use wasmill_state::encoding::keyed_prefix;
 use wasmill_state::{Committed, Entries, Store, StoreError, WriteBatch};
 
-/// How many a read may have to look at before some are merged.
-const SORTED_RUNS: i32 = 8;
 /// Fewer since the last look are no reason for a large block cache.
 const BUSY_READS_MIN: u64 = 1000;
 const OPEN_FILES_MAX: i32 = 256;
@@ -63,15 +61,11 @@ impl RocksStore {
         options.set_block_based_table_factory(&table);
         options.set_write_buffer_size(memory / 8);
         options.set_max_write_buffer_number(2);
-        // Each file that is written spans all keys, so merging files of like size writes far less than levels do.
-        let mut merging = UniversalCompactOptions::default();
-        merging.set_size_ratio(20);
-        merging.set_max_size_amplification_percent(100);
-        options.set_compaction_style(DBCompactionStyle::Universal);
-        options.set_universal_compaction_options(&merging);
-        options.set_level_zero_file_num_compaction_trigger(SORTED_RUNS);
-        options.set_level_zero_slowdown_writes_trigger(SORTED_RUNS * 4);
-        options.set_level_zero_stop_writes_trigger(SORTED_RUNS * 6);
+        // In proportion to what is written at once, or each few files would rewrite a far larger level.
+        options.set_max_bytes_for_level_base(memory as u64);
+        options.set_max_bytes_for_level_multiplier(5.0);
+        // Each file spans all keys, so each compaction of these rewrites the whole level below.
+        options.set_level_zero_file_num_compaction_trigger(8);
         // A key's first record asks for what is not there.
         options.set_memtable_whole_key_filtering(true);
         options.set_prefix_extractor(SliceTransform::create(

@@ -12,5 +12,5 @@ const PURGE_DELAY: libmimalloc_sys::mi_option_t = 15;
 pub fn fit_to(memory: usize) {
     let millis = if memory < 256 << 20 { 5 } else { 200 };
     // SAFETY: it only stores a number, and no other thread is running yet.
-    unsafe { libmimalloc_sys::mi_option_set(PURGE_DELAY, millis) }
+    unsafe { libmimalloc_sys::mi_option_set_default(PURGE_DELAY, millis) }
 }

@@ -104,3 +104,31 @@ fn a_plugin_that_takes_longer_than_a_session_leaves_the_host_in_its_group() {
     assert_eq!(broker().await_pairs(&job.topic("out"), 1), ["a=1"]);
     assert_eq!(host.await_ready()["generation"], generation);
 }
+
+#[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it measures memory in /proc")]
+fn a_join_whose_window_outgrows_memory_finds_every_partner_after_a_restore() {
+    const KEYS: usize = 20_000;
+    let job = Job::new(
+        "memory = '16MiB'\nthreads = 1\n[source.NAME-l]\n[source.NAME-r]\n[step.s]\nop = 'join'\n\
+        left = 'NAME-l'\nright = 'NAME-r'\nbuiltin = 'pair'\nwindow = { within = '1h', grace = '0s' }\n[sink.NAME-out]\ninput = 's'",
+    );
+    ["l", "r", "out"].into_iter().for_each(|suffix| broker().create(&job.topic(suffix), 2, &[]));
+    let row =
+        |key: usize| (format!("{key:05}"), noise(&mut fastrand::Rng::with_seed(key as u64), 2000));
+    broker().produce(&job.topic("r"), (0..KEYS).map(row));
+    let mut host = job.spawn("state", &[]);
+    let mut peak = catch_up(&mut host, KEYS as u64);
+    host.stop();
+    let logged = broker().consume(&job.topic("s-changelog"));
+    for space in *b"js" {
+        let is_in_space = |key: &Option<Vec<u8>>| key.as_ref().is_some_and(|key| key[0] == space);
+        assert!(logged.iter().any(|it| is_in_space(&it.key)), "some are packed, and some spilled");
+    }
+    let sample = (0..KEYS).step_by(40).map(row);
+    broker().produce(&job.topic("l"), sample.clone().map(|(key, _)| (key, "0")));
+    peak = peak.max(catch_up(&mut job.spawn("empty", &[]), 500));
+    assert!(peak <= 16 + OVERHEAD_MIB, "{peak} MiB");
+    let expected = sample.map(|(key, value)| format!(r#"{key}={{"left":0,"right":{value}}}"#));
+    assert!(expected.eq(broker().await_pairs(&job.topic("out"), 500)));
+}

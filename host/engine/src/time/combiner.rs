@@ -167,7 +167,7 @@ impl WatermarkCombiner {
         };
         let time =
             inputs.iter().zip(&self.inputs).map(may_be_passed_to).fold(highest(inputs), i64::min);
-        let others = inputs.iter().filter(|it| !is_left_behind(it) && !(it.quiet && it.idle));
+        let others = inputs.iter().filter(|it| !(is_left_behind(it) || (it.quiet && it.idle)));
         let others = others.map(|it| it.time).fold(highest(inputs), i64::min);
         if others > time.max(clock.time) && !self.long_waits.covers(others, quiet_since) {
             self.long_waits.begin(self.update_count, others, wall, SILENCE_MILLIS_MAX);

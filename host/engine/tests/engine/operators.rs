@@ -1,4 +1,5 @@
 use crate::rig::Rig;
+use wasmill_engine::{Search, Selection};
 
 const STREAMS: [&str; 2] = ["stream", "stream"];
 const LOOKUP: [&str; 2] = ["stream", "table"];
@@ -115,4 +116,36 @@ fn no_operators_output_depends_on_batches_or_restarts() {
             );
         }
     }
+}
+
+#[test]
+fn a_query_seeks_past_the_windows_outside_its_times_or_ends_its_page_early() {
+    let mut rig = Rig::new(STREAMS, &sum("window = { type = 'tumbling', size = '10ms' }"));
+    let lines: Vec<_> = (0..3000).map(|n| format!("{} a:{} 1", n / 3 * 10, n % 3)).collect();
+    rig.run(&lines, 3000);
+    let expected = ["0@5000=1", "0@5010=1", "1@5000=1", "1@5010=1", "2@5000=1", "2@5010=1"];
+    let mut pages_of = |limit, window_size, passed_max| {
+        let selection = Selection { window_starts: 4995..=5010, ..Selection::first(limit) };
+        let (rows, pages) = rig.search(selection, Search { window_size, passed_max });
+        assert_eq!(rows, expected);
+        pages
+    };
+    assert_eq!(pages_of(100, Some(10), 100), 1);
+    assert!(pages_of(100, None, 100) > 10);
+    assert!(pages_of(1, Some(10), 0) > 6);
+}
+
+#[test]
+fn each_of_many_versions_lasts_until_the_history_after_its_successor_whatever_their_order() {
+    let mut times: Vec<_> = (0..200).map(|n| n * n).collect();
+    times.sort_by_key(|time| time * 7919 % 211);
+    let rows = times.iter().map(|time| format!("{time} b:x {time}"));
+    // Each stream record is as far behind the one before it as the history allows.
+    let probes = (10..199).flat_map(|n| [(n + 1) * (n + 1) + 98, (n + 1) * (n + 1) - 1]);
+    let probes: Vec<_> = probes.skip(100).collect();
+    let lines: Vec<_> = rows.chain(probes.iter().map(|time| format!("{time} a:x 0"))).collect();
+    let expected =
+        probes.iter().map(|time: &i64| format!("x={{left:0,right:{}}}", time.isqrt().pow(2)));
+    let found = Rig::new(["stream", "table'\nhistory = '100ms"], &pair("")).run(&lines, 1);
+    assert_eq!(found, expected.collect::<Vec<_>>());
 }

@@ -80,17 +80,24 @@ impl Rig {
 
     /// What a query finds, as `key@window=value`.
     pub fn rows(&mut self) -> Vec<String> {
+        self.search(Selection::first(100), Search::THOROUGH).0
+    }
+
+    /// As [`rows`](Self::rows), page after page. Also returns how many pages those were.
+    pub fn search(&mut self, mut selection: Selection, search: Search) -> (Vec<String>, usize) {
         let Topology { pipeline, plan, .. } = &*self.topology;
         let store = plan.locate(0).unwrap().1.store.unwrap();
-        let (schema, all) = (schema_of(pipeline, plan, store), Selection::first(100));
-        let rows =
-            look_up(&schema, &*self.stores[store], (&all, Search::THOROUGH), &mut self.running[0])
-                .unwrap()
-                .rows;
-        let show = |row: StoredRow| {
-            let window = row.window.map(|it| format!("@{}", it.start)).unwrap_or_default();
-            format!("{}{window}={}", row.key.escape_ascii(), row.value.escape_ascii())
-        };
-        rows.into_iter().map(show).collect()
+        let (schema, mut found, mut pages) = (schema_of(pipeline, plan, store), Vec::new(), 0);
+        while pages == 0 || selection.after.is_some() {
+            let (store, running) = (&*self.stores[store], &mut self.running[0]);
+            let page = look_up(&schema, store, (&selection, search), running).unwrap();
+            let last = page.rows.get(selection.limit - 1).map(|row| row.position.clone());
+            (selection.after, pages) = (last.or(page.stopped_at), pages + 1);
+            found.extend(page.rows.iter().map(|row| {
+                let window = row.window.map(|it| format!("@{}", it.start)).unwrap_or_default();
+                format!("{}{window}={}", row.key.escape_ascii(), row.value.escape_ascii())
+            }));
+        }
+        (found, pages)
     }
 }

@@ -61,10 +61,11 @@ impl State {
                 self.keep(key, value);
                 (rows, bytes) = (rows + 1, bytes + key.len() + value.len());
             }
-            match page.last().filter(|_| page.len() == limit) {
-                Some((last, _)) => *next = encoding::after(last),
-                None => return Ok(self.residency.read.add(next)),
-            }
+            let Some((last, _)) = page.last().filter(|_| page.len() == limit) else {
+                self.residency.read.add(next);
+                break;
+            };
+            *next = encoding::after(last);
         }
         Ok(())
     }

@@ -39,7 +39,9 @@ impl LogScan {
     #[inline]
     pub fn begin(&mut self, state: &State, key: LogKey, times: RangeInclusive<i64>) {
         let LogScan { rows, values, page, from, upto, .. } = self;
-        (rows.clear(), values.clear(), page.clear());
+        rows.clear();
+        values.clear();
+        page.clear();
         for (bound, time) in [(from, *times.start()), (upto, times.end() + 1)] {
             bound.clear();
             bound.extend_from_slice(key.keyed);
