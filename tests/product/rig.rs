@@ -87,6 +87,17 @@ impl Committed for StorePartition {
     }
 }
 
+/// A join's clocks have the time of the last row that it has spilled.
+fn without_spills(value: Vec<u8>) -> Vec<u8> {
+    match serde_json::from_slice::<serde_json::Value>(&value[5..]) {
+        Ok(mut clocks) if clocks["time"]["seen"].as_i64() >= Some(0) => {
+            clocks["time"]["stored_until"].take();
+            clocks.to_string().into()
+        }
+        _ => value,
+    }
+}
+
 fn candidate(step: &Step) -> Candidate {
     let code = match &step.logic {
         LogicSource::Builtin(name) => Code::Builtin(name.clone()),
@@ -187,6 +198,7 @@ impl Rig {
             .into_iter()
             .filter(|(key, _)| !matches!(key[1..], [b'q', 3..=5, ..] | [b'j', ..]))
             .filter(|(key, _)| !(key[1..].starts_with(b"s") && key.len() == 19))
+            .map(|(key, value)| (key, without_spills(value)))
             .collect();
         Outcome { output, state, paused_at }
     }

@@ -74,13 +74,13 @@ pub(crate) fn pack_row_into(packed: &mut Vec<u8>, row: Row) {
     Envelope::of(Row { headers: &[], member: None, writer: None, ..row }).encode(packed);
 }
 
-/// In the first byte of a row in a log: it is not an envelope. The lowest four bits are then the kinds of its key
+/// In the first byte of a [`TimedRow`]: it is not an envelope. The lowest four bits are then the kinds of its key
 /// and of its value, which follows.
 const IS_PLAIN: u8 = 0x80;
 
-/// As [`pack_row_into`], for a log that has it at this time.
+/// As [`pack_row_into`], for a [`TimedRow`] with this time.
 #[inline]
-pub(crate) fn pack_logged_row(packed: &mut Vec<u8>, row: Row, time: i64) {
+pub(crate) fn pack_timed_row(packed: &mut Vec<u8>, row: Row, time: i64) {
     packed.clear();
     if row.window.is_some() || row.time != time || row.dating != Dating::Event {
         return pack_row_into(packed, row);
@@ -90,18 +90,18 @@ pub(crate) fn pack_logged_row(packed: &mut Vec<u8>, row: Row, time: i64) {
 }
 
 #[inline]
-pub(crate) fn unpack_logged_row<'a>(
+pub(crate) fn unpack_timed_row<'a>(
     key: &'a [u8],
-    logged: TimedRow<'a>,
+    timed: TimedRow<'a>,
 ) -> Result<Row<'a>, StoreError> {
-    let [kinds @ IS_PLAIN..=u8::MAX, value @ ..] = logged.value else {
-        return Envelope::decode(key, logged.value)
+    let [kinds @ IS_PLAIN..=u8::MAX, value @ ..] = timed.value else {
+        return Envelope::decode(key, timed.value)
             .and_then(|it| it.row)
             .ok_or(StoreError::Unreadable);
     };
     let datum = |code: u8, bytes| Some(Datum { kind: Kind::from_code(code & 3)?, bytes });
     let (key, value) = (datum(kinds >> 2, key), datum(*kinds, value));
-    Ok(Row { key, value, time: logged.time, ..Row::default() })
+    Ok(Row { key, value, time: timed.time, ..Row::default() })
 }
 
 pub(crate) fn unpack_row<'a>(key: &'a [u8], value: &'a [u8]) -> Result<Row<'a>, StoreError> {

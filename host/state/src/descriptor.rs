@@ -73,7 +73,7 @@ pub const CELLS: Descriptor = Descriptor::new(b'c', Shape::Named, Role::Cells).o
 /// In an expiry queue that is the key to delete, and the value lists more: each a time due (i64) and
 /// a key after its u32 length.
 pub(crate) const QUEUES: Descriptor = Descriptor::new(b'q', Shape::Queues, Role::Own);
-/// Then a side, when its rows have expired, and a serial number: rows of an operator's [log](crate::State::append).
+/// Then a side, when its rows have expired, and a serial number: an operator's [timed rows](crate::State::append).
 /// Value: the space and the expiry queue of its rows (u8 each), its segment's span, start and first serial number (LEB128 each), and
 /// the rows as `segments/segment.rs` describes them.
 pub const PACKS: Descriptor = Descriptor::new(b's', Shape::Packs, Role::Own);

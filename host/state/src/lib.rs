@@ -13,7 +13,7 @@ mod store;
 mod write_batch;
 mod write_phase;
 
-pub use cache::{Id, LogKey, LogScan, State, StateMark};
+pub use cache::{Id, RowScan, RowsKey, State, StateMark};
 pub use descriptor::{CELLS, Descriptor, Owner, PACKS, Role, Schema, Shape};
 pub use encoding::Window;
 pub use error::{StoreError, WriteError};

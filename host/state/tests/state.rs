@@ -64,7 +64,7 @@ fn reads_and_scans_equal_a_map_through_undos_commits_and_evictions() {
             let key = with_number(&range, random.i64(0..12));
             match random.u8(..24) {
                 0..8 => {
-                    // With a header and without, and now and then too large to be packed.
+                    // With a header and without, and now and then too large to be compacted.
                     let header = &encoding::header(step % 300)[..random.usize(..2) * 5];
                     let value =
                         [header, &step.to_le_bytes().repeat([0, 1, 1, 70][random.usize(..4)])]
@@ -82,7 +82,7 @@ fn reads_and_scans_equal_a_map_through_undos_commits_and_evictions() {
                     model.get(&key).map(Vec::as_slice),
                     "seed {seed}"
                 ),
-                // A space that has been scanned is packed less, so some seeds begin without.
+                // A space that has been scanned is compacted less, so some seeds begin without.
                 14..18 if step < seed as u32 * 5 => {}
                 14..18 => {
                     let (end, limit) = (end_of(&range), random.usize(1..8));
@@ -108,7 +108,7 @@ fn reads_and_scans_equal_a_map_through_undos_commits_and_evictions() {
                     }
                     match random.u8(..8) {
                         0..4 => state.preload().unwrap(),
-                        4..7 => state.pack(),
+                        4..7 => state.compact(),
                         _ if seed % 2 == 0 => state.evict(),
                         _ if unstored.is_empty() => state = open(&store),
                         _ => {}
@@ -230,7 +230,7 @@ fn small_entries_take_little_more_than_their_bytes_and_need_no_lookup_once_all_a
     let mut state = open();
     (0..KEYS).for_each(|number| state.put(&key(number), &[&value(number)]).unwrap());
     commit_and_store(&mut state, &store.0);
-    state.pack();
+    state.compact();
     assert!(state.bytes() < KEYS * 33, "{} bytes each", state.bytes() / KEYS);
 
     let mut state = open();
@@ -244,26 +244,26 @@ fn small_entries_take_little_more_than_their_bytes_and_need_no_lookup_once_all_a
     assert_eq!(read(&mut state, 0..400), 400);
     state.preload().unwrap();
     assert_eq!(read(&mut state, 0..KEYS * 2), 0);
-    state.pack();
+    state.compact();
     state.evict();
     let evicted = read(&mut state, 0..KEYS);
     assert!((KEYS / 32..KEYS / 8).contains(&evicted), "{evicted}");
 }
 
 #[test]
-fn a_log_equals_a_list_through_undos_spills_expiry_and_restarts() {
+fn timed_rows_equal_a_list_through_undos_spills_expiry_and_restarts() {
     let mut spaces = std::collections::BTreeSet::new();
     for seed in 0..60 {
         let (mut random, store) =
             (fastrand::Rng::with_seed(seed), Arc::new(MemoryStore::default()));
         let span = [1, 300, 5000][random.usize(..3)];
-        let (mut state, mut scan) = (open(&store), LogScan::default());
+        let (mut state, mut scan) = (open(&store), RowScan::default());
         let (mut model, mut savepoint, mut clock) = (Vec::new(), None, 0);
         for serial in 0..1200 {
             let keyed =
                 WINDOWS.key(random.usize(..2), [&b""[..], b"a\0", b"b"][random.usize(..3)], None);
             let (key, time) =
-                (LogKey { keyed: &keyed, span }, clock + random.i64(1..40) * (span / 8 + 1));
+                (RowsKey { keyed: &keyed, span }, clock + random.i64(1..40) * (span / 8 + 1));
             match random.u8(..40) {
                 0..22 => {
                     let value = vec![
@@ -312,4 +312,50 @@ fn a_log_equals_a_list_through_undos_spills_expiry_and_restarts() {
         assert_eq!(all_of(&store), Model::new(), "seed {seed}");
     }
     assert!(spaces.contains(&PACKS.space) && spaces.contains(&WINDOWS.space), "none has spilled");
+}
+
+#[test]
+fn rows_beyond_memory_are_spilled_faster_than_they_come_and_while_they_are_loaded() {
+    const BYTES_MAX: usize = 2 << 20;
+    let store = Arc::new(MemoryStore::default());
+    let open = || {
+        let mut state =
+            State::new(store.clone(), Schema::default().with([WINDOWS, PACKS]), 1 << 20);
+        state.open().unwrap();
+        state
+    };
+    let keyed = |serial: i64| WINDOWS.key(0, &serial.to_be_bytes(), None);
+    let add = |state: &mut State, serials: std::ops::Range<i64>| {
+        for serial in serials {
+            let row = TimedRow { time: 0, serial, value: &[0; 2000] };
+            state
+                .append(RowsKey { keyed: &keyed(serial), span: 1 }, row, Queue::Expiry, 1)
+                .unwrap();
+        }
+    };
+    let make_room = |state: &mut State| {
+        assert!(state.bytes() < BYTES_MAX * 5, "{}", state.bytes());
+        commit_and_store(state, &store);
+        while state.evictable_bytes() > BYTES_MAX {
+            state.evict();
+        }
+    };
+    let mut state = open();
+    add(&mut state, 0..10_000);
+    commit_and_store(&mut state, &store);
+    let mut state = open();
+    while state.is_loading() {
+        make_room(&mut state);
+        state.load_more().unwrap();
+    }
+    for first in (10_000..20_000).step_by(500) {
+        add(&mut state, first..first + 500);
+        make_room(&mut state);
+    }
+    let mut scan = RowScan::default();
+    for serial in (0..20_000).step_by(37) {
+        scan.begin(&state, RowsKey { keyed: &keyed(serial), span: 1 }, 0..=0);
+        assert_eq!(scan.next(&mut state).unwrap().map(|row| row.serial), Some(serial));
+        assert_eq!(scan.next(&mut state).unwrap(), None);
+    }
 }

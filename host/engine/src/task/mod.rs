@@ -115,8 +115,8 @@ pub struct Stored<'a>(&'a mut Task);
 
 impl Stored<'_> {
     /// Has small entries take a third of the room, and a little longer to find.
-    pub fn pack(&mut self) {
-        self.0.states.iter_mut().for_each(|(_, state)| state.pack());
+    pub fn compact(&mut self) {
+        self.0.states.iter_mut().for_each(|(_, state)| state.compact());
     }
 
     pub fn evictable_bytes(&self) -> usize {

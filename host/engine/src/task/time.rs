@@ -80,9 +80,18 @@ impl Task {
         nodes.filter_map(|(node, _)| Some((&node.clocks.time, &self.states[node.state?].1)))
     }
 
-    /// Whether a jump of the clock or a sorter's round has left more to do than one pass could.
+    /// Whether a jump of the clock or a sorter's round has left more to do than one pass could, or state is still to be loaded.
     pub fn is_behind(&self) -> bool {
-        self.has_overdue() || self.is_releasing()
+        self.has_overdue() || self.is_releasing() || self.is_loading()
+    }
+
+    /// Whether only a commit lets it go on loading its state.
+    pub fn awaits_spill(&self) -> bool {
+        self.states.iter().any(|(_, state)| state.is_loading() && state.is_spilling())
+    }
+
+    fn is_loading(&self) -> bool {
+        self.states.iter().any(|(_, state)| state.is_loading())
     }
 
     fn has_overdue(&self) -> bool {
@@ -93,6 +102,13 @@ impl Task {
     pub fn keep_time(&mut self, running: &mut [Running], now: i64) -> Result<bool, StoreError> {
         if self.paused.is_some() {
             return Ok(false);
+        }
+        if self.is_loading() {
+            return self
+                .states
+                .iter_mut()
+                .try_for_each(|(_, state)| state.load_more())
+                .map(|()| true);
         }
         let is_needed = std::mem::take(&mut self.has_new_floor)
             || self.has_overdue()

@@ -16,6 +16,9 @@ pub(super) const BATCH_BYTES_MAX: usize = 1 << 20;
 const ACCUMULATOR_BYTES_PER_ROW: usize = 32;
 const TIME_PER_ACCUMULATOR_BYTE: Duration = Duration::from_nanos(500);
 
+/// A batch may have this many of them, since fewer rows of the same keys would move no fewer bytes.
+const LARGE_ACCUMULATORS_MAX: usize = 16;
+
 pub(super) struct BatchSize {
     pub rows: usize,
     /// Well within the lowest of the steps' time limits.
@@ -31,7 +34,8 @@ impl BatchSize {
     pub fn adapt(&mut self, rows: usize, time: Duration, weight: Weight) {
         let target = TIME_TARGET + TIME_PER_ACCUMULATOR_BYTE * weight.largest as u32;
         let by_time = target.min(self.time_max).as_nanos() * rows as u128 / time.as_nanos().max(1);
-        let by_bytes = BYTES_TARGET * rows / (weight.bytes - weight.largest).max(1);
+        let bytes_target = BYTES_TARGET.max(weight.largest * LARGE_ACCUMULATORS_MAX);
+        let by_bytes = bytes_target * rows / weight.bytes.max(1);
         let most = BATCH_ROWS_MAX.max(weight.largest / ACCUMULATOR_BYTES_PER_ROW);
         self.rows = (by_time as usize).min(by_bytes).clamp(1, most.min(self.rows * 2));
     }

@@ -30,6 +30,7 @@ impl TaskManager {
         job.parts.clock.elapsed() >= self.commit_at
             || throttle.room() == 0
             || self.is_over_budget()
+            || self.tasks().any(|task| task.paused().is_none() && task.awaits_spill())
             || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget.uncommitted
     }
 

@@ -51,7 +51,7 @@ impl TaskManager {
         let mut tasks: Vec<_> = self.tasks_mut().map(Task::mark_stored).collect();
         // While there is much room, entries stay where they are quickest to find.
         if tasks.iter().map(|task| task.evictable_bytes()).sum::<usize>() > bytes_max / 8 {
-            tasks.iter_mut().for_each(|task| task.pack());
+            tasks.iter_mut().for_each(|task| task.compact());
         }
         let mut largest: BinaryHeap<_> =
             tasks.iter().map(|task| task.evictable_bytes()).zip(0_usize..).collect();

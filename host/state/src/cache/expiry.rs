@@ -48,8 +48,9 @@ impl State {
 
     /// Completes the changes for a commit, and gives up every mark.
     pub fn prepare_commit(&mut self) -> Result<(), WriteError> {
+        let added_bytes = self.segments.open_bytes;
         self.seal_segments()?;
-        self.spill_segments()?;
+        self.spill_segments(added_bytes)?;
         self.queue_scheduled()
     }
 

@@ -1,7 +1,7 @@
 //! Reading before it is asked for. A key costs the store below some fifty times as much alone as in a scan.
 
 use super::State;
-use super::eviction::may_be_packed;
+use super::eviction::may_be_compacted;
 use super::table::Presence;
 use crate::{StoreError, encoding};
 
@@ -10,7 +10,7 @@ const MISSES_MIN: usize = 16;
 const ROWS_PER_MISS: usize = 64;
 /// For one call, which holds up the worker.
 const BYTES_MAX: usize = 2 << 20;
-const PAGE_ROWS_MAX: usize = 2048;
+const PAGE_ROWS_MAX: usize = 256;
 /// A table this small stays in the processor's cache.
 const WARM_ENTRIES_MAX: usize = 1024;
 
@@ -36,7 +36,9 @@ impl State {
             return Ok(());
         }
         for mut preload in std::mem::take(&mut self.preloads) {
-            if self.residency.read.has(&preload.next) || self.residency.evicted.has(&preload.next) {
+            if self.residency.preloaded.has(&preload.next)
+                || self.residency.evicted.has(&preload.next)
+            {
                 continue;
             }
             if preload.misses >= MISSES_MIN {
@@ -53,16 +55,16 @@ impl State {
         let (end, mut rows, mut bytes) = (encoding::end_of(&next[..1]), 0, 0);
         while rows < rows_max && bytes < BYTES_MAX {
             // Few at first, since entries may be large.
-            let limit = ((BYTES_MAX - bytes) * rows / bytes.max(1)).min(rows * 8);
+            let limit = ((BYTES_MAX - bytes) * rows / bytes.max(1)).min(rows);
             let limit = limit.clamp(4, PAGE_ROWS_MAX);
             let page = below.scan(next, &end, limit)?;
-            self.packed.warm(page.iter().map(|(key, _)| &key[..]));
+            self.compact.warm(page.iter().map(|(key, _)| &key[..]));
             for (key, value) in &page {
                 self.keep(key, value);
                 (rows, bytes) = (rows + 1, bytes + key.len() + value.len());
             }
             let Some((last, _)) = page.last().filter(|_| page.len() == limit) else {
-                self.residency.read.add(next);
+                self.residency.preloaded.add(next);
                 break;
             };
             *next = encoding::after(last);
@@ -73,11 +75,14 @@ impl State {
     /// What memory has of the key stands, since the store below may lag.
     fn keep(&mut self, key: &[u8], value: &[u8]) {
         let known = self.table.find(key);
-        if known.is_none() && self.packed.contains(key) {
+        if known.is_none() && self.compact.contains(key) {
             return;
         }
-        if known.is_none() && may_be_packed(key, value, &self.runs) && self.packed.add(key, value) {
-            return self.residency.note_packed(key, &self.runs.schema);
+        if known.is_none()
+            && may_be_compacted(key, value, &self.runs)
+            && self.compact.add(key, value)
+        {
+            return self.residency.note_compacted(key, &self.runs.schema);
         }
         let id = known.unwrap_or_else(|| self.table.add(key, Presence::Unread));
         if self.table[id].presence == Presence::Unread {
@@ -88,22 +93,23 @@ impl State {
     /// Whether [`prefetch`](Self::prefetch) is worth the making of its keys.
     #[inline]
     pub fn wants_prefetch(&self) -> bool {
-        self.table.len() > WARM_ENTRIES_MAX || !self.packed.is_empty()
+        self.table.len() > WARM_ENTRIES_MAX || !self.compact.is_empty()
     }
 
     /// Makes these keys quick to load. Those that memory lacks are read together, in key order.
     pub fn prefetch(&mut self, keys: &[&[u8]]) -> Result<(), StoreError> {
         let mut missing = self.table.warm(keys);
-        self.packed.warm(missing.iter().copied());
+        self.compact.warm(missing.iter().copied());
         missing
-            .retain(|key| !self.residency.knows(key, self.schema()) && !self.packed.contains(key));
+            .retain(|key| !self.residency.knows(key, self.schema()) && !self.compact.contains(key));
         missing.sort_unstable();
         missing.dedup();
         let Some(below) = self.committed.clone() else { return Ok(()) };
         // Few at first, since entries may be large. What is left is read when its turn comes.
         let (mut rest, mut rows, mut bytes) = (&missing[..], 0, 0);
         while !rest.is_empty() && bytes < BYTES_MAX {
-            let count = ((BYTES_MAX - bytes) * rows / bytes.max(1)).max(4).min(rest.len());
+            let count =
+                ((BYTES_MAX - bytes) * rows / bytes.max(1)).min(rows).max(4).min(rest.len());
             let keys = rest.split_off(..count).unwrap_or_default();
             for (key, value) in keys.iter().zip(below.get_sorted(keys)?) {
                 (rows, bytes) = (rows + 1, bytes + value.as_ref().map_or(0, Vec::len));

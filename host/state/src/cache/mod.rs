@@ -3,30 +3,30 @@
 //! The store below may lag behind the commits. So a changed entry stays in memory until the caller
 //! has said [`State::mark_stored`].
 //!
-//! An entry that is in memory is either in the table, where it is used, or packed. It is never in both.
+//! An entry that is in memory is either in the table, where it is used, or compacted. It is never in both.
 
+mod compact;
 mod eviction;
 mod expiry;
 mod fork;
 mod loading;
-mod log;
-mod packed;
 mod pages;
 mod queues;
 mod residency;
 mod runs;
 mod scan;
 mod table;
+mod timed_rows;
 
-pub use log::{LogKey, LogScan};
 pub use table::Id;
+pub use timed_rows::{RowScan, RowsKey};
 
 use crate::queue::QUEUE_COUNT;
 use crate::segments::{Segments, SegmentsMark};
 use crate::{CELLS, Change, Committed, Schema, Shape, StoreError, WriteError, encoding};
+use compact::Compact;
 use expiry::ScheduledExpiry;
 use loading::Preload;
-use packed::Packed;
 use queues::Head;
 use residency::Residency;
 use runs::Runs;
@@ -41,9 +41,9 @@ pub struct State {
     table: Table,
     /// It has the schema.
     runs: Runs,
-    packed: Packed,
+    compact: Compact,
     /// The value that was last taken from there.
-    unpacked: Vec<u8>,
+    taken: Vec<u8>,
     segments: Segments,
     residency: Residency,
     preloads: Vec<Preload>,
@@ -234,11 +234,11 @@ impl State {
     #[inline]
     fn find(&mut self, key: &[u8]) -> Option<Id> {
         self.table.find(key).or_else(|| {
-            self.packed.take(key, &mut self.unpacked).then(|| {
+            self.compact.take(key, &mut self.taken).then(|| {
                 let (id, value) =
-                    (self.table.add(key, Presence::Unread), std::mem::take(&mut self.unpacked));
+                    (self.table.add(key, Presence::Unread), std::mem::take(&mut self.taken));
                 self.assign(id, Presence::Present, &[&value]);
-                self.unpacked = value;
+                self.taken = value;
                 id
             })
         })
@@ -359,7 +359,7 @@ impl State {
         let undo = self.undo_values.len() + self.undo.len() * size_of::<Undo>();
         self.table.bytes()
             + self.runs.bytes()
-            + self.packed.bytes()
+            + self.compact.bytes()
             + self.segments.bytes()
             + ids
             + undo

@@ -27,9 +27,9 @@ fn split(key: &[u8]) -> Result<Head, StoreError> {
 }
 
 impl State {
-    /// Reads what is always in memory: where each queue begins, and the segments.
+    /// Reads where each queue begins, and the first of the segments.
     pub fn open(&mut self) -> Result<(), StoreError> {
-        self.load_segments()?;
+        self.begin_loading()?;
         for queue in Queue::ALL {
             let first = self.scan(&queue.key(0, &[]), &queue.end(), 1)?.pop();
             self.heads[queue as usize] =

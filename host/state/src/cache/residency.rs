@@ -25,20 +25,20 @@ impl Spaces {
 #[derive(Default)]
 pub(super) struct Residency {
     /// Those that have been read to their end, and those that have lost an entry since the store was opened.
-    pub read: Spaces,
+    pub preloaded: Spaces,
     pub evicted: Spaces,
-    /// Those that have had entries packed, which a scan does not see.
-    packed: Spaces,
+    /// Those that have had entries compacted, which a scan does not see.
+    compact: Spaces,
     /// Every timed entry with a later time is in memory.
     pub horizon: Option<i64>,
-    /// The latest time of a timed entry that has been packed.
-    packed_until: Option<i64>,
+    /// The latest time of a timed entry that has been compacted.
+    compacted_until: Option<i64>,
 }
 
 impl Residency {
     #[inline]
     pub fn is_whole(&self, key: &[u8]) -> bool {
-        self.read.has(key) && !self.evicted.has(key)
+        self.preloaded.has(key) && !self.evicted.has(key)
     }
 
     /// Whether the key is absent if memory lacks it.
@@ -51,12 +51,12 @@ impl Residency {
     #[inline]
     pub fn knows_range(&self, from: &[u8], schema: &Schema) -> bool {
         self.knows(from, schema)
-            && (!self.packed.has(from) || schema.time_in(from) > self.packed_until)
+            && (!self.compact.has(from) || schema.time_in(from) > self.compacted_until)
     }
 
-    pub fn note_packed(&mut self, key: &[u8], schema: &Schema) {
-        self.packed.add(key);
-        self.packed_until = self.packed_until.max(schema.time_in(key));
+    pub fn note_compacted(&mut self, key: &[u8], schema: &Schema) {
+        self.compact.add(key);
+        self.compacted_until = self.compacted_until.max(schema.time_in(key));
     }
 
     pub fn note_evicted(&mut self, key: &[u8], schema: &Schema) {

@@ -14,6 +14,8 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hasher};
 use std::ops::RangeInclusive;
 
+/// About what a row's lengths, time and serial number take.
+const NUMBER_BYTES: usize = 8;
 /// Shorter ones would have too few rows for a pack.
 const SEGMENT_MILLIS_MIN: i64 = 1000;
 /// Past a quarter of all, within these bounds, another is begun for the same time. Memory comes back only a segment at a time.
@@ -36,9 +38,13 @@ pub(crate) struct Segments {
     /// Those that have rows in no pack yet.
     pub open: Vec<SegmentId>,
     pub open_bytes: usize,
-    /// Those that are being spilled, the next last.
+    /// Those that are being spilled, in turn.
     pub spilling: Vec<SegmentId>,
     pub next_pack: i64,
+    /// The highest among the rows that have been loaded.
+    pub loaded_serial: i64,
+    /// The key from which the store below has packs that are yet to be loaded.
+    pub unloaded: Option<Vec<u8>>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -106,7 +112,7 @@ impl Segments {
             segment.len() == segment.end_of(segment.packs.len()) + 1
         });
         self.open.extend(is_first.filter(|&is_first| is_first).map(|_| id));
-        self.open_bytes += key.len() + row.value.len();
+        self.open_bytes += key.len() + row.value.len() + NUMBER_BYTES;
         self.undo.push((id, hash));
     }
 

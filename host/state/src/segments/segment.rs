@@ -10,7 +10,7 @@ use hashbrown::HashTable;
 /// No row.
 const NONE: u32 = u32::MAX;
 
-/// A row of an operator's log: see [`crate::State::append`].
+/// One of an operator's rows that are only ever added: see [`crate::State::append`].
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct TimedRow<'a> {
     pub time: i64,

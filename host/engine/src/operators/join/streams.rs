@@ -7,16 +7,16 @@ use crate::operators::unplaced::Lateness;
 use crate::operators::{Context, Operator};
 use crate::{Batch, Failure, Row, stored};
 use wasmill_pipeline::{InputOrder, JoinType, WindowSpec, Windowing};
-use wasmill_state::{Descriptor, LogKey, LogScan, Owner, PACKS, Queue, Role, Shape, TimedRow};
+use wasmill_state::{Descriptor, Owner, PACKS, Queue, Role, RowScan, RowsKey, Shape, TimedRow};
 
-/// Keyed, then a time and a serial number: a record in a join's window that is in no pack. Value: see [`stored::pack_logged_row`].
+/// Keyed, then a time and a serial number: a record in a join's window that is in no pack. Value: see [`stored::pack_timed_row`].
 pub(crate) const JOINED: Descriptor =
     Descriptor::new(b'j', Shape::Timed, Role::Own).of(Owner::Keyed);
 
 /// Kept from row to row, for their allocations.
 #[derive(Default)]
 struct Buffers {
-    scan: LogScan,
+    scan: RowScan,
     keyed: Vec<u8>,
     value: Vec<u8>,
 }
@@ -122,9 +122,9 @@ fn apply(
     let (span, mut has_matched) = (reach(spec, 0) + reach(spec, 1) + 1, false);
     JOINED.set_key(keyed, other, key, window);
     let times = (time - reach(spec, other)).max(oldest).max(0)..=time + reach(spec, side);
-    scan.begin(cx.state, LogKey { keyed, span }, times);
+    scan.begin(cx.state, RowsKey { keyed, span }, times);
     while let Some(found) = scan.next(cx.state)? {
-        let (partner, due) = (stored::unpack_logged_row(key, found)?, due(other, found.time));
+        let (partner, due) = (stored::unpack_timed_row(key, found)?, due(other, found.time));
         if keeps.keeps(other) && due > cx.stream_time.now() {
             cx.state.dequeue(Queue::due(other), due, &waiting_order(found.serial))?;
         }
@@ -144,8 +144,8 @@ fn apply(
         cx.partly_late(too_late_by);
     }
 
-    cx.stream_time.time.serial += 1;
-    let serial = cx.stream_time.time.serial;
+    let serial = cx.stream_time.time.serial.max(cx.state.loaded_serial()) + 1;
+    cx.stream_time.time.serial = serial;
     if !has_matched && keeps.keeps(side) {
         let grace = if is_line_by_line { 0 } else { spec.grace };
         if time + reach(spec, side) + grace < now {
@@ -169,9 +169,9 @@ fn apply(
     };
     if expires_at > clock {
         JOINED.set_key(keyed, side, key, window);
-        stored::pack_logged_row(value, row, time);
+        stored::pack_timed_row(value, row, time);
         cx.state.append(
-            LogKey { keyed, span },
+            RowsKey { keyed, span },
             TimedRow { time, serial, value },
             queue,
             expires_at,

@@ -15,7 +15,7 @@ const BUCKET_BYTES_MAX: usize = 4096;
 const HAS_SHORT_HEADER: u8 = 0x80;
 
 #[derive(Default)]
-pub(super) struct Packed {
+pub(super) struct Compact {
     /// Each entry is the lengths of its key and its value (u8 each), and then those.
     buckets: Pages<Vec<u8>>,
     data_bytes: usize,
@@ -53,7 +53,7 @@ fn bucket_of(data: &[u8]) -> Vec<u8> {
     bucket
 }
 
-impl Packed {
+impl Compact {
     /// Beside a larger entry, what the table takes for each matters little.
     pub fn takes(key: &[u8], value: &[u8]) -> bool {
         key.len() < HAS_SHORT_HEADER.into() && value.len() <= u8::MAX.into()
@@ -125,7 +125,7 @@ impl Packed {
         };
         let (index, value_bytes) = (self.index_of(key), start.len() + rest.len());
         let (bucket, length) = (&mut self.buckets[index], 2 + key.len() + value_bytes);
-        if !Packed::takes(key, value) || bucket.len() + length > BUCKET_BYTES_MAX {
+        if !Compact::takes(key, value) || bucket.len() + length > BUCKET_BYTES_MAX {
             return false;
         }
         self.heap_bytes -= bucket.capacity();
@@ -171,7 +171,7 @@ impl Packed {
             self.replace(self.hand, bucket_of(&bucket[cut..]));
         }
         if self.is_empty() {
-            *self = Packed::default();
+            *self = Compact::default();
         }
     }
 }

@@ -1,4 +1,4 @@
-//! An operator's log of timed rows. Rows go into [segments](crate::segments) while those fit in memory.
+//! An operator's timed rows. They go into [segments](crate::segments) while those fit in memory.
 //! The earliest are then **spilled**: each row becomes an entry of its own, which the store below can find
 //! by its key. Large rows are such entries from the start.
 
@@ -6,16 +6,20 @@ use super::State;
 use crate::descriptor::PACKS;
 use crate::encoding::{self, header};
 use crate::segments::{Header, Pack, TimedRow};
-use crate::{Entries, Queue, StoreError, WriteError};
+use crate::{Committed, DUE_MAX, Entries, Queue, StoreError, WriteError};
 use std::ops::{Range, RangeInclusive};
+use std::sync::Arc;
 
 const PACK_BYTES_MAX: usize = 32 << 10;
-const SPILLED_BYTES_PER_COMMIT: usize = 256 << 10;
+/// At the least, for each commit.
+const SPILLED_BYTES: usize = 256 << 10;
+/// In one step, between which the worker can make room.
+const LOADED_BYTES: usize = 2 << 20;
 const PAGE_ROWS: usize = 64;
 
 /// One record key's rows.
 #[derive(Clone, Copy)]
-pub struct LogKey<'a> {
+pub struct RowsKey<'a> {
     /// In the keyed form of a descriptor with the shape `Timed`, on side 0 or 1.
     pub keyed: &'a [u8],
     /// How many milliseconds a scan covers at the most. It must be the same for all of a store's life.
@@ -24,7 +28,7 @@ pub struct LogKey<'a> {
 
 /// Reads a record key's rows by their time and serial number. One serves many scans.
 #[derive(Default)]
-pub struct LogScan {
+pub struct RowScan {
     /// Those from segments, the next last, and their values.
     rows: Vec<(i64, i64, Range<usize>)>,
     values: Vec<u8>,
@@ -35,10 +39,10 @@ pub struct LogScan {
     current: Vec<u8>,
 }
 
-impl LogScan {
+impl RowScan {
     #[inline]
-    pub fn begin(&mut self, state: &State, key: LogKey, times: RangeInclusive<i64>) {
-        let LogScan { rows, values, page, from, upto, .. } = self;
+    pub fn begin(&mut self, state: &State, key: RowsKey, times: RangeInclusive<i64>) {
+        let RowScan { rows, values, page, from, upto, .. } = self;
         rows.clear();
         values.clear();
         page.clear();
@@ -52,10 +56,6 @@ impl LogScan {
             values.extend_from_slice(row.value);
         });
         rows.sort_unstable_by_key(|&(time, serial, _)| std::cmp::Reverse((time, serial)));
-        // With no transaction, a crash may leave a row in two packs, or in a pack and an entry.
-        rows.dedup_by(|a, b| {
-            (a.0, a.1) == (b.0, b.1) && values[a.2.clone()] == values[b.2.clone()]
-        });
     }
 
     #[inline]
@@ -78,6 +78,7 @@ impl LogScan {
         };
         self.current = value;
         let value = encoding::payload(&self.current)?;
+        // With no transaction, a crash in a spill may leave a row in its pack too.
         self.rows
             .pop_if(|it| (it.0, it.1) == (time, serial) && self.values[it.2.clone()] == *value);
         Ok(Some(TimedRow { time, serial, value }))
@@ -97,12 +98,12 @@ impl State {
     #[inline]
     pub fn append(
         &mut self,
-        key: LogKey,
+        key: RowsKey,
         row: TimedRow,
         queue: Queue,
         due: i64,
     ) -> Result<(), WriteError> {
-        let (LogKey { keyed, span }, first_serial) = (key, row.serial);
+        let (RowsKey { keyed, span }, first_serial) = (key, row.serial);
         if keyed.len() + row.value.len() + Header::BYTES_MAX > self.pack_bytes_max() / 4 {
             return self.add_entry(&[keyed], row, queue, due);
         }
@@ -156,11 +157,11 @@ impl State {
         !self.segments.spilling.is_empty()
     }
 
-    /// Does a bounded part of that work.
-    pub(super) fn spill_segments(&mut self) -> Result<(), WriteError> {
+    /// Does a bounded part of that work, but more than has been added, so that memory levels off.
+    pub(super) fn spill_segments(&mut self, added_bytes: usize) -> Result<(), WriteError> {
         let mut bytes = 0;
         while let Some(&id) =
-            self.segments.spilling.last().filter(|_| bytes < SPILLED_BYTES_PER_COMMIT)
+            self.segments.spilling.first().filter(|_| bytes < SPILLED_BYTES + 2 * added_bytes)
         {
             let segment = self.segments.get(id);
             let (header, spilled) = (segment.header, segment.spilled.unwrap_or(0));
@@ -180,17 +181,37 @@ impl State {
         Ok(())
     }
 
-    pub(super) fn load_segments(&mut self) -> Result<(), StoreError> {
+    /// Whether it has packs to load. Until it has none, no row may be added or scanned.
+    #[inline]
+    pub fn is_loading(&self) -> bool {
+        self.segments.unloaded.is_some()
+    }
+
+    /// With no transaction, a crash may leave rows whose serial numbers their operator has forgotten.
+    #[inline]
+    pub fn loaded_serial(&self) -> i64 {
+        self.segments.loaded_serial
+    }
+
+    pub(super) fn begin_loading(&mut self) -> Result<(), StoreError> {
         let has_packs = self.schema().descriptor_of(&[PACKS.space]) == Some(PACKS);
-        let Some(below) = self.committed.clone().filter(|_| has_packs) else { return Ok(()) };
-        let mut from = vec![PACKS.space];
-        while let page @ [.., (last, _)] = &below.scan(&from, &[PACKS.space + 1], PAGE_ROWS)?[..] {
-            for (key, value) in page {
+        self.segments.unloaded = has_packs.then(|| vec![PACKS.space]);
+        self.load_more()
+    }
+
+    /// Loads a bounded part, unless earlier ones have to be spilled first. Their last owner may have had more memory.
+    pub fn load_more(&mut self) -> Result<(), StoreError> {
+        let mut bytes = if self.is_spilling() { LOADED_BYTES } else { 0 };
+        while let Some(from) = self.segments.unloaded.as_ref().filter(|_| bytes < LOADED_BYTES) {
+            let scan = |below: &Arc<dyn Committed>| below.scan(from, &[PACKS.space + 1], PAGE_ROWS);
+            let page = self.committed.as_ref().map_or(Ok(Entries::new()), scan)?;
+            for (key, value) in &page {
                 self.load_pack(key, encoding::payload(value)?).ok_or(StoreError::Unreadable)?;
+                bytes += key.len() + value.len();
             }
-            from = encoding::after(last);
+            self.segments.unloaded = page.last().map(|(last, _)| encoding::after(last));
+            (self.segments.open, self.segments.open_bytes) = Default::default();
         }
-        (self.segments.open, self.segments.open_bytes) = Default::default();
         Ok(())
     }
 
@@ -202,6 +223,7 @@ impl State {
         while !rest.is_empty() {
             let (key, row) = header.take_row(&mut rest).filter(|(_, row)| row.time >= start)?;
             self.segments.push(id, key, row, header.span, due);
+            self.segments.loaded_serial = self.segments.loaded_serial.max(row.serial.min(DUE_MAX));
         }
         self.segments.forget_undo();
         self.segments.next_pack = self.segments.next_pack.max(number.checked_add(1)?);
