@@ -169,6 +169,7 @@ impl Task {
                 )
             })
             .collect();
+        states.iter_mut().try_for_each(|(_, state)| state.open())?;
         let (mut nodes, mut input_partitions): (Vec<NodeState>, _) = (Vec::new(), Vec::new());
         for node in &plan.stages[stage].nodes {
             for port in &node.inputs {

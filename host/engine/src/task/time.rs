@@ -31,7 +31,6 @@ impl Task {
             let mut clocks = Clocks::default();
             match self.nodes[index].state.map(|state| &mut self.states[state].1) {
                 Some(state) => {
-                    state.open()?;
                     if let Some(value) = state.get(&key)? {
                         clocks = serde_json::from_slice(stored::payload(value)?)
                             .ok()

@@ -27,7 +27,7 @@ fn split(key: &[u8]) -> Result<Head, StoreError> {
 }
 
 impl State {
-    /// Reads where each queue begins, and the first of the segments.
+    /// Reads where each queue begins, and the first of the segments. Call it once.
     pub fn open(&mut self) -> Result<(), StoreError> {
         self.begin_loading()?;
         for queue in Queue::ALL {
