@@ -21,7 +21,6 @@ pub struct Found {
     /// In key order.
     pub rows: Vec<StoredRow>,
     /// The position after which a store was not searched, though the rows are fewer than were asked for.
-    #[serde(default)]
     pub stopped_at: Option<Vec<u8>>,
     /// If a standby answered: the rows hold all that was committed this long ago.
     pub staleness_ms: Option<u64>,

@@ -7,6 +7,7 @@ mod cache;
 mod descriptor;
 pub mod encoding;
 mod error;
+mod hash;
 mod queue;
 mod segments;
 mod store;

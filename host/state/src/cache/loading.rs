@@ -1,4 +1,4 @@
-//! Reading before it is asked for. A key costs the store below some fifty times as much alone as in a scan.
+//! Reading before it is asked for. A key costs the store below far more alone than in a scan.
 
 use super::State;
 use super::eviction::may_be_compacted;
@@ -18,6 +18,11 @@ const WARM_ENTRIES_MAX: usize = 1024;
 pub(super) struct Preload {
     next: Vec<u8>,
     misses: usize,
+}
+
+/// How many entries to read next, after these. Few at first, since entries may be large.
+fn next_rows(rows: usize, bytes: usize) -> usize {
+    ((BYTES_MAX - bytes) * rows / bytes.max(1)).min(rows).max(4)
 }
 
 impl State {
@@ -54,9 +59,7 @@ impl State {
         let Some(below) = self.committed.clone() else { return Ok(()) };
         let (end, mut rows, mut bytes) = (encoding::end_of(&next[..1]), 0, 0);
         while rows < rows_max && bytes < BYTES_MAX {
-            // Few at first, since entries may be large.
-            let limit = ((BYTES_MAX - bytes) * rows / bytes.max(1)).min(rows);
-            let limit = limit.clamp(4, PAGE_ROWS_MAX);
+            let limit = next_rows(rows, bytes).min(PAGE_ROWS_MAX);
             let page = below.scan(next, &end, limit)?;
             self.compact.warm(page.iter().map(|(key, _)| &key[..]));
             for (key, value) in &page {
@@ -105,11 +108,10 @@ impl State {
         missing.sort_unstable();
         missing.dedup();
         let Some(below) = self.committed.clone() else { return Ok(()) };
-        // Few at first, since entries may be large. What is left is read when its turn comes.
+        // What is left is read when its turn comes.
         let (mut rest, mut rows, mut bytes) = (&missing[..], 0, 0);
         while !rest.is_empty() && bytes < BYTES_MAX {
-            let count =
-                ((BYTES_MAX - bytes) * rows / bytes.max(1)).min(rows).max(4).min(rest.len());
+            let count = next_rows(rows, bytes).min(rest.len());
             let keys = rest.split_off(..count).unwrap_or_default();
             for (key, value) in keys.iter().zip(below.get_sorted(keys)?) {
                 (rows, bytes) = (rows + 1, bytes + value.as_ref().map_or(0, Vec::len));

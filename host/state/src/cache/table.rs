@@ -1,6 +1,7 @@
 //! The entries of a store that are in memory, found by key or by number.
 
 use super::pages::Pages;
+use crate::hash::spread;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use smallvec::SmallVec;
@@ -90,12 +91,6 @@ pub(super) struct Table {
     heap_bytes: usize,
     /// Counts batches, to tell which entries were used last.
     update: u32,
-}
-
-/// The table goes by the lowest bits and the highest.
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 impl Table {

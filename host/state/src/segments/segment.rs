@@ -5,6 +5,7 @@
 //! serial number's is zigzag.
 
 use crate::Queue;
+use crate::hash::spread;
 use hashbrown::HashTable;
 
 /// No row.
@@ -58,11 +59,6 @@ struct Link {
     start: u32,
     /// The row before it with the same hash.
     previous: u32,
-}
-
-#[inline]
-fn spread(hash: u32) -> u64 {
-    u64::from(hash) << 32 | u64::from(hash)
 }
 
 #[inline]
