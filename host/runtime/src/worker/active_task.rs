@@ -175,7 +175,7 @@ fn explain_wait(status: &TaskStatus, task: &Task) -> bool {
     let Some(sender) = waiting.and_then(|(_, input)| input.held_by.as_ref()) else { return false };
     tracing::info!(
         "results of stage `{}` wait up to an hour for task {sender}, which has had no record, since its \
-         part of a load of old records may be next; if it is to stay empty, write quiet = \"10s\" on the source and restart",
+         part of a load of old records may be next; if it is to stay empty, write quiet = \"10s\" on each source that the stage goes by, and restart",
         status.stage
     );
     true
