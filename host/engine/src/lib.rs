@@ -35,8 +35,8 @@ pub use records::{Decoded, Record, Records};
 pub use schema::schema_of;
 pub use source::{placing_key, predecode};
 pub use task::{
-    Decision, Holding, Letter, Prepared, Seeding, Silence, SkipOutcome, SourceFloor, StoreRef,
-    Stored, Sweep, Task,
+    Decision, Holding, Letter, Prepared, Seeding, SkipOutcome, SourceFloor, StoreRef, Stored,
+    Sweep, Task,
 };
 pub use time::combiner::SILENCE_MILLIS_MAX;
 pub use time::sorter::{Position, SorterProgress};

@@ -5,9 +5,6 @@ use serde::{Deserialize, Serialize};
 /// Records that are stamped no longer ago than this are live, and no part of a load of old ones.
 pub const LIVE_MILLIS: i64 = 60_000;
 
-/// A partition that has had this many records is [`bulky`](Watermark::bulky).
-pub(crate) const BULKY_RECORDS: i64 = 10_000;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "(i64, u8)", into = "(i64, u8)")]
 pub struct Watermark {
@@ -21,10 +18,6 @@ pub struct Watermark {
     pub absent: bool,
     /// It was last moved for a record from the future, whose time has come since.
     pub deferred: bool,
-    /// Its topic has had no record in any partition, so a load of it may be about to begin.
-    pub unwritten: bool,
-    /// Its partition has had so many records that a sibling with none may be the next to be loaded.
-    pub bulky: bool,
 }
 
 impl Default for Watermark {
@@ -35,17 +28,14 @@ impl Default for Watermark {
 
 impl From<(i64, u8)> for Watermark {
     fn from((time, flags): (i64, u8)) -> Watermark {
-        let [quiet, idle, absent, deferred, unwritten, bulky] =
-            [1, 2, 4, 8, 16, 32].map(|flag| flags & flag != 0);
-        Watermark { time, quiet, idle, absent, deferred, unwritten, bulky }
+        let [quiet, idle, absent, deferred] = [1, 2, 4, 8].map(|flag| flags & flag != 0);
+        Watermark { time, quiet, idle, absent, deferred }
     }
 }
 
 impl From<Watermark> for (i64, u8) {
-    fn from(
-        Watermark { time, quiet, idle, absent, deferred, unwritten, bulky }: Watermark,
-    ) -> (i64, u8) {
-        let flags = [quiet, idle, absent, deferred, unwritten, bulky];
+    fn from(Watermark { time, quiet, idle, absent, deferred }: Watermark) -> (i64, u8) {
+        let flags = [quiet, idle, absent, deferred];
         (time, flags.into_iter().rfold(0, |bits, flag| bits << 1 | u8::from(flag)))
     }
 }

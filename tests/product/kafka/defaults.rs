@@ -83,7 +83,7 @@ const MINUTES: &str = "op = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\ngroup_
 fn a_load_after_silence_loses_nothing_whichever_partition_wakes_first() {
     let (job, start) = (job(&[("in", "")], MINUTES), morning());
     let mut host = job.start();
-    // A record a second in each partition. The last stays empty, and the second lags.
+    // A record a second in each partition. The second lags, and the last is empty until the end.
     let load = |host: &mut Host, partition: i32, seconds: Range<i64>| {
         let record = |second| (partition, "k".into(), "0".into(), start + second * 1000);
         broker().place(&job.topic("in"), seconds.map(record));
@@ -92,13 +92,13 @@ fn a_load_after_silence_loses_nothing_whichever_partition_wakes_first() {
     await_quiet(&mut host);
     load(&mut host, 0, 0..600);
     load(&mut host, 1, 0..150);
-    assert_eq!(values(&job, 2).len(), 2);
-    await_quiet(&mut host);
+    host.await_log("which has had no record, since its part of a load of old records may be next");
     load(&mut host, 0, 600..901);
     await_quiet(&mut host);
     load(&mut host, 1, 150..901);
+    load(&mut host, 2, 0..901);
     let counts: Vec<_> = values(&job, 15).iter().map(|window| window["value"].clone()).collect();
-    assert_eq!(counts, [120; 15]);
+    assert_eq!(counts, [180; 15]);
     host.stop().says(&[" 0 late"]);
 }
 

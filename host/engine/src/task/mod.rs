@@ -37,7 +37,6 @@ mod time;
 pub use floors::SourceFloor;
 pub use letters::Letter;
 pub use seeding::Seeding;
-pub use silence::Silence;
 pub use skips::{Decision, SkipOutcome};
 pub use sorting::Holding;
 pub use sweep::Sweep;

@@ -9,7 +9,7 @@ use crate::envelope::Envelope;
 use crate::operators::tables::{newest, writers};
 use crate::output::emitter::Emitter;
 use crate::time::sorter::{self, held_back};
-use crate::watermark::{Ahead, BULKY_RECORDS, Watermark, WatermarkUpdate};
+use crate::watermark::{Ahead, Watermark, WatermarkUpdate};
 use crate::{Batch, Decoded, Failure, Record, Row, State, StoreError, Topology, source};
 use wasmill_pipeline::{Destination, EdgeKind, Node, Source, Work};
 use wasmill_state::Queue;
@@ -171,8 +171,7 @@ fn read_source(
             out.tally.dropped += u64::from(row.value.is_none());
             return if row.value.is_some() { Read::Keyless } else { Read::Stays };
         }
-        let bulky = record.0.offset >= BULKY_RECORDS;
-        Read::Moves(Watermark { bulky, ..clock_after(source, clocks, row, out.now) })
+        Read::Moves(clock_after(source, clocks, row, out.now))
     };
     let read = match node.exits.first().map(|exit| exit.to) {
         Some(Destination::Gathering(_)) => source::gather(source, record, cause, out, then),

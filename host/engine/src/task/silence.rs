@@ -9,14 +9,6 @@ use wasmill_pipeline::{TopicId, Work};
 
 const IDLE_STEP_MILLIS: i64 = 250;
 
-/// What the driver of a task knows of an input that has nothing to read.
-#[derive(Debug, Clone, Copy)]
-pub struct Silence {
-    pub millis: i64,
-    /// No partition of its topic has ever had a record.
-    pub is_unwritten: bool,
-}
-
 impl Task {
     /// Call before it takes a record, and for each new generation of the group. Readers that have moved need
     /// to hear its clocks again. A sender that `has_moved`, by its stage and partition, holds the clock until
@@ -76,20 +68,20 @@ impl Task {
     }
 
     /// Whether [`rest`](Self::rest) would change anything.
-    pub fn would_rest(&self, topic: TopicId, silence: Silence, wall: i64) -> bool {
+    pub fn would_rest(&self, topic: TopicId, silent_millis: i64, wall: i64) -> bool {
         self.timed_reader_of(topic).is_some_and(|index| {
             let clocks = &self.nodes[index].clocks;
             (!clocks.upstream.is_empty() && clocks.combiner.is_due(wall))
                 || clocks.ahead.is_some_and(|ahead| ahead.due <= wall)
-                || self.resting_clock(index, silence, wall).is_some()
+                || self.resting_clock(index, silent_millis, wall).is_some()
         })
     }
 
     /// Tells the task that it has read a topic to its end, and that nothing has come since.
-    pub fn rest(&mut self, topic: TopicId, silence: Silence, wall: i64) {
+    pub fn rest(&mut self, topic: TopicId, silent_millis: i64, wall: i64) {
         let Some(index) = self.timed_reader_of(topic) else { return };
         let (patience, resting) =
-            (self.specs()[index].patience, self.resting_clock(index, silence, wall));
+            (self.specs()[index].patience, self.resting_clock(index, silent_millis, wall));
         let clocks = &mut self.nodes[index].clocks;
         clocks.resting = match Ahead::take_due(&mut clocks.ahead, wall, patience.millis) {
             Some(clock) => Some(Watermark { quiet: clocks.time.out.quiet, ..clock }),
@@ -103,24 +95,20 @@ impl Task {
     }
 
     /// The clock that a source would take after this long with nothing to read, if that is a change.
-    fn resting_clock(&self, index: usize, silence: Silence, wall: i64) -> Option<Watermark> {
+    fn resting_clock(&self, index: usize, silent_millis: i64, wall: i64) -> Option<Watermark> {
         let Work::Source(source) = self.specs()[index].work else { return None };
         let (source, time) =
             (&self.topology.pipeline.sources[source], &self.nodes[index].clocks.time);
         let out = time.out;
         let idle =
-            source.idle.map(|idle| idle.as_millis() as i64).filter(|&idle| silence.millis >= idle);
+            source.idle.map(|idle| idle.as_millis() as i64).filter(|&idle| silent_millis >= idle);
         let is_worth_moving_to = |next: &i64| {
             !out.idle || (*next >= out.time + IDLE_STEP_MILLIS && !self.is_past_horizon(time))
         };
         match idle.map(|idle| wall - idle).filter(is_worth_moving_to) {
             Some(time) => Some(Watermark { time, quiet: true, idle: true, ..Watermark::default() }),
-            None => {
-                let unwritten = silence.is_unwritten;
-                let is_news = !out.quiet || (out.unwritten && !unwritten);
-                let clock = Watermark { quiet: true, unwritten, ..out };
-                (silence.millis >= source.quiet.millis && is_news).then_some(clock)
-            }
+            None => (silent_millis >= source.quiet.millis && !out.quiet)
+                .then_some(Watermark { quiet: true, ..out }),
         }
     }
 

@@ -32,7 +32,6 @@ pub(crate) struct WatermarkCombiner {
     loaded: Option<(u64, i64)>,
     /// How far the clock has got. An input that is behind this has been passed before.
     pub reached: i64,
-    was_bulky: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -125,8 +124,6 @@ impl WatermarkCombiner {
             idle: inputs.iter().any(|it| it.idle),
             absent: inputs.iter().all(|it| it.absent),
             deferred: inputs.iter().any(|it| it.deferred),
-            unwritten: inputs.iter().any(|it| it.unwritten),
-            bulky: inputs.iter().any(|it| it.bulky),
         }
     }
 
@@ -152,13 +149,8 @@ impl WatermarkCombiner {
         let is_left_behind = |it: &Watermark| {
             it.quiet && (has_advanced || (it.time < 0 && (is_live || patience.delays_results)))
         };
-        let needs_no_long_wait = |it: &Watermark| {
-            // A few records leave partitions empty by chance.
-            let may_stay_empty = it.time < 0 && !it.unwritten && !clock.bulky;
-            is_live
-                || (may_stay_empty && patience.delays_results)
-                || (it.time.max(0) < self.reached && is_steady)
-        };
+        let needs_no_long_wait =
+            |it: &Watermark| is_live || (it.time.max(0) < self.reached && is_steady);
         let may_be_passed_to = |(it, own): (&Watermark, &Input)| match is_left_behind(it) {
             _ if it.quiet && (patience.is_written || it.idle) => i64::MAX,
             true if needs_no_long_wait(it) => i64::MAX,
@@ -184,10 +176,6 @@ impl WatermarkCombiner {
     fn listen(&mut self, inputs: &[Watermark], wall: i64, patience: Patience) -> u64 {
         self.update_count += 1;
         self.inputs.resize(inputs.len(), Input { heard: 0, passed: -1, overdue: -1, sample: None });
-        if inputs.iter().any(|it| it.bulky) && !std::mem::replace(&mut self.was_bulky, true) {
-            // They began when the load was taken for a small one.
-            self.waits.0.clear();
-        }
         let mut last_heard = 0;
         for (own, clock) in self.inputs.iter_mut().zip(inputs) {
             match clock.quiet {

@@ -29,7 +29,7 @@ fn only_its_present_owner_can_say_that_a_sender_is_quiet() {
     let mut hears = |reader: &mut Task, generation| {
         for partition in 0..2 {
             let mut sender = open(0, partition, generation);
-            sender.rest(input, Silence { millis: 60_000, is_unwritten: false }, WALL);
+            sender.rest(input, 60_000, WALL);
             sender.keep_time(running, WALL).unwrap();
             sender.announce_time(WALL);
             reader.process(sender.outbox(), 0..1, running, WALL).unwrap();

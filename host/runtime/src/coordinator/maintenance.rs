@@ -2,7 +2,7 @@
 
 use crate::control::Assignment;
 use crate::job::service::Work;
-use crate::log::{At, Offsets, Partition};
+use crate::log::{Offsets, Partition};
 use crate::{Error, Job, Result};
 use std::time::Duration;
 use wasmill_pipeline::TopicRole;
@@ -48,20 +48,9 @@ impl Work for Maintenance {
             let outcome = job.watch.lock().check(&*job.parts.log);
             self.watch_at = job.parts.clock.elapsed() + WATCH_INTERVAL;
             outcome?;
-            note_written_topics(job)?;
         }
         Ok(false)
     }
-}
-
-fn note_written_topics(job: &Job) -> Result<()> {
-    let unwritten = job.inputs.unwritten.lock().clone();
-    for topic in unwritten {
-        if job.parts.log.offsets(&job.partitions(topic), At::End)?.values().any(|&end| end > 0) {
-            job.inputs.unwritten.lock().remove(&topic);
-        }
-    }
-    Ok(())
 }
 
 impl Maintenance {

@@ -3,10 +3,10 @@
 use crate::control::{ClusterMetadata, Replays};
 use crate::log::Offsets;
 use parking_lot::Mutex;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmill_engine::SourceFloor;
-use wasmill_pipeline::{PhysicalPlan, TopicId};
+use wasmill_pipeline::PhysicalPlan;
 
 pub(crate) struct Inputs {
     /// By topic: where a reset has put a source's start.
@@ -15,8 +15,6 @@ pub(crate) struct Inputs {
     pub replays_before: BTreeMap<String, Arc<Replays>>,
     /// By source. Only those that a step needs are kept up.
     pub floors: Mutex<Vec<SourceFloor>>,
-    /// The source topics that are not known to have had a record.
-    pub unwritten: Mutex<BTreeSet<TopicId>>,
 }
 
 impl Inputs {
@@ -26,7 +24,6 @@ impl Inputs {
             imported_offsets: metadata.imported_offsets.clone(),
             replays_before: metadata.replays_before.clone(),
             floors: Mutex::new(vec![SourceFloor::default(); plan.source_topics.len()]),
-            unwritten: Mutex::new(plan.source_topics.iter().copied().collect()),
         }
     }
 }

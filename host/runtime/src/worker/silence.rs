@@ -6,7 +6,6 @@ use crate::Job;
 use crate::log::{Partition, Pending, Positions};
 use std::collections::BTreeMap;
 use std::time::Duration;
-use wasmill_engine::Silence;
 use wasmill_pipeline::TopicId;
 
 const PROBE_INTERVAL: Duration = Duration::from_millis(100);
@@ -31,7 +30,7 @@ struct Silent {
     queue: usize,
     partition: Partition,
     offset: Option<i64>,
-    silence: Silence,
+    millis: i64,
 }
 
 impl SilenceWatch {
@@ -62,7 +61,6 @@ impl SilenceWatch {
         wall: i64,
     ) -> BTreeMap<(TopicId, bool), Vec<Silent>> {
         let (now, mut found) = (job.parts.clock.elapsed(), BTreeMap::<_, Vec<_>>::new());
-        let unwritten = job.inputs.unwritten.lock().clone();
         for (index, ActiveTask { task, partition_group, .. }) in active_tasks.iter_mut().enumerate()
         {
             if task.paused().is_some() {
@@ -80,16 +78,15 @@ impl SilenceWatch {
                     let idle = job.topology.pipeline.sources[source].idle;
                     !job.capabilities.is_fed_in_order || idle.is_some_and(|idle| span >= idle)
                 };
-                let is_unwritten = offset == Some(0) && unwritten.contains(&topic);
-                let silence = Silence { millis: span.as_millis() as i64, is_unwritten };
+                let millis = span.as_millis() as i64;
                 let key = (topic, heard.is_suspect);
                 if now >= heard.probe_at
                     && !self.probes.contains_key(&key)
                     && queue.source.is_none_or(may_rest)
-                    && task.would_rest(topic, silence, wall)
+                    && task.would_rest(topic, millis, wall)
                 {
                     let partition = queue.partition.clone();
-                    let silent = Silent { task: index, queue: number, partition, offset, silence };
+                    let silent = Silent { task: index, queue: number, partition, offset, millis };
                     found.entry(key).or_default().push(silent);
                 }
             }
@@ -106,13 +103,13 @@ impl Silent {
 
 impl Probe {
     fn tell(&self, topic: TopicId, ends: &Positions, active_tasks: &mut [ActiveTask]) {
-        for Silent { task, partition, offset, silence, .. } in &self.inputs {
+        for Silent { task, partition, offset, millis, .. } in &self.inputs {
             let task = &mut active_tasks[*task].task;
             if ends.get(partition).is_some_and(|end| *offset >= Some(end.offset))
                 && task.paused().is_none()
                 && task.offset(topic) == *offset
             {
-                task.rest(topic, *silence, self.wall);
+                task.rest(topic, *millis, self.wall);
             }
         }
     }

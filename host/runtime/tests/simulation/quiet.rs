@@ -129,21 +129,21 @@ fn partitions_that_are_loaded_one_after_another_lose_nothing_whatever_silence_ca
         let job = Loads::new("");
         job.pause(silence);
         (0..2).for_each(|partition| job.load(partition, 0..60, 1));
-        job.pause(1);
+        job.pause(70);
         assert_eq!(job.counts(), [2; 59], "after {silence} minutes");
     }
 }
 
 #[test]
-fn a_large_load_may_pause_between_partitions_and_an_empty_one_is_passed_after_an_hour() {
+fn a_load_may_pause_between_partitions_and_an_empty_one_is_passed_after_an_hour() {
     let job = Loads::new("");
     for partition in 0..2 {
-        job.load(partition, 0..4, 2600);
+        job.load(partition, 0..4, 1);
         job.pause(30);
     }
     assert_eq!(job.counts(), [0; 0]);
     job.pause(40);
-    assert_eq!(job.counts(), [5200; 3]);
+    assert_eq!(job.counts(), [2; 3]);
 }
 
 #[test]
