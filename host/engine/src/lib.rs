@@ -43,6 +43,6 @@ pub use time::sorter::{Position, SorterProgress};
 pub use topology::{TopicLimits, Topology};
 pub use trial::try_on_state;
 pub use wasmill_state::{
-    Change, Committed, Entries, Schema, State, StoreError, Window, WritePhase,
+    Change, Committed, Entries, Schema, State, StoreError, Unpacker, Window, WritePhase,
 };
 pub use watermark::{LIVE_MILLIS, Watermark};

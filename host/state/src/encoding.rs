@@ -3,12 +3,17 @@
 //! A key's first byte names its space. Only its last part may vary in length without being framed
 //! or escaped, so no two keys can be confused. Numbers in keys are big-endian, to sort; in values
 //! they are little-endian. A value begins with its format (1) and the state version of the logic
-//! that wrote it (u32; 0 for the host's own entries).
+//! that wrote it (u32; 0 for the host's own entries). A window that has only been logged in packs has
+//! 16 plus how often in place of the format.
 
 use crate::StoreError;
 use std::borrow::Cow;
 
 const FORMAT: u8 = 1;
+/// How often a window may be logged in packs. Compaction removes no version from those, so one that
+/// keeps changing goes on in records of its own.
+pub(crate) const PACKINGS_MAX: u8 = 4;
+pub(crate) const PACKED: u8 = 16;
 pub const HEADER_BYTES: usize = 5;
 
 /// Bounds in epoch milliseconds.
@@ -45,7 +50,7 @@ pub fn state_version(value: &[u8]) -> u32 {
 #[inline]
 pub fn payload(value: &[u8]) -> Result<&[u8], StoreError> {
     match value.split_at_checked(HEADER_BYTES) {
-        Some(([FORMAT, ..], payload)) => Ok(payload),
+        Some(([FORMAT | PACKED..32, ..], payload)) => Ok(payload),
         _ => Err(StoreError::Unreadable),
     }
 }
@@ -164,4 +169,22 @@ pub fn keyed_prefix(key: &[u8]) -> Option<&[u8]> {
     let start = 1 + usize::from(*key.first()?) + 4 + 2;
     let prefix = &key[..start + escaped_length(key.get(start..)?)];
     prefix[start..].ends_with(&[0, 0]).then_some(prefix)
+}
+
+/// As LEB128.
+#[inline]
+pub fn push_number(out: &mut Vec<u8>, number: u64) {
+    prost::encoding::encode_varint(number, out);
+}
+
+#[inline]
+pub fn take_number(rest: &mut &[u8]) -> Option<u64> {
+    prost::encoding::decode_varint(rest).ok()
+}
+
+/// After their length, as LEB128.
+#[inline]
+pub fn take_bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
+    let length = take_number(rest)?;
+    rest.split_off(..length as usize)
 }

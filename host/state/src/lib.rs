@@ -11,15 +11,17 @@ mod hash;
 mod queue;
 mod segments;
 mod store;
+mod window_pack;
 mod write_batch;
 mod write_phase;
 
-pub use cache::{Id, RowScan, RowsKey, State, StateMark};
+pub use cache::{Id, RowScan, RowsKey, Segmenting, State, StateMark};
 pub use descriptor::{CELLS, Descriptor, Owner, PACKS, Role, Schema, Shape};
 pub use encoding::Window;
 pub use error::{StoreError, WriteError};
 pub use queue::{DUE_MAX, Item, Queue};
 pub use segments::TimedRow;
 pub use store::{Committed, Entries, MemoryStore, Store};
+pub use window_pack::Unpacker;
 pub use write_batch::{Change, WriteBatch};
 pub use write_phase::WritePhase;

@@ -16,9 +16,11 @@ pub enum Queue {
     ExpiryRight,
     /// A sorter's rows, which go on in rounds.
     Held,
+    /// Packs of windows, by the ends of their segments.
+    Segments,
 }
 
-pub(crate) const QUEUE_COUNT: usize = 7;
+pub(crate) const QUEUE_COUNT: usize = 8;
 /// Beyond any timestamp plus durations. A clock must stay short of `i64::MAX`, when an empty queue is due.
 pub const DUE_MAX: i64 = 1 << 62;
 
@@ -31,6 +33,7 @@ impl Queue {
         Queue::ExpiryLeft,
         Queue::ExpiryRight,
         Queue::Held,
+        Queue::Segments,
     ];
 
     #[inline]

@@ -1,7 +1,7 @@
 //! With no transaction, a crash may leave any start of a commit's changes in a changelog. In this
 //! order, a replay from any such start may repeat a record but loses none.
 
-use crate::{Change, Queue, Role, Schema, Shape};
+use crate::{Change, Queue, Role, Schema, Shape, window_pack};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WritePhase {
@@ -39,7 +39,11 @@ impl WritePhase {
         match (shape, role, value) {
             (_, Role::Progress, _) => WritePhase::Progress,
             (_, Role::Clocks, _) => WritePhase::Clocks,
-            (Shape::Queues, _, Some(_)) => WritePhase::Enqueue,
+            (Shape::Queues, _, Some(_)) => match window_pack::split_key(key) {
+                None => WritePhase::Enqueue,
+                Some((_, false)) => WritePhase::Put,
+                Some((_, true)) => WritePhase::Delete,
+            },
             (Shape::Queues, _, None) if key.get(1) < Some(&(Queue::Expiry as u8)) => {
                 WritePhase::DequeueDue
             }

@@ -3,7 +3,7 @@
 use super::{Context, holding};
 use crate::{Batch, Failure, Row, StoreError, stored};
 use wasmill_pipeline::EdgeKind;
-use wasmill_state::{Descriptor, Queue};
+use wasmill_state::{Descriptor, Queue, Segmenting};
 
 /// What one node does with its rows and with time. It has only its settings: all that changes is in
 /// the [`Context`].
@@ -15,6 +15,11 @@ pub(crate) trait Operator: Send + Sync {
     /// What it keeps in its node's store, besides cells and queues.
     fn state(&self) -> Vec<Descriptor> {
         Vec::new()
+    }
+
+    /// If its timed entries are windows, each of which is needed for the same time after its end.
+    fn segmenting(&self) -> Option<Segmenting> {
+        None
     }
 
     /// Takes rows until something falls due, and returns how many it took.

@@ -197,12 +197,11 @@ impl Task {
                 Producer::Source(source) => Some(committed(StoreRef::Global(source))),
                 Producer::Step(_) => None,
             });
-            nodes.push(NodeState {
-                operator: operators::of(&topology.pipeline, node.work),
-                state,
-                global,
-                ..NodeState::default()
-            });
+            let operator = operators::of(&topology.pipeline, node.work);
+            if let Some((operator, state)) = operator.as_ref().zip(state) {
+                states[state].1.set_segmenting(operator.segmenting());
+            }
+            nodes.push(NodeState { operator, state, global, ..NodeState::default() });
         }
         let mut task = Task {
             key_checks: KeyCheck::all_of(&topology, stage),

@@ -214,7 +214,7 @@ impl Task {
 
     pub(super) fn has_time_to_store(&self) -> bool {
         let has_expired = |(time, state): (&Timeline, &State)| {
-            expiry_clocks(time).iter().any(|&(queue, now)| state.next_due(queue) <= now)
+            expiry_clocks(time).iter().any(|&(queue, now)| state.next_expiry(queue) <= now)
         };
         self.has_announced
             || self
@@ -253,6 +253,7 @@ impl Task {
                     state.expire(queue, now, step.ttl(), limit)?;
                 }
             }
+            state.pack_windows()?;
             if !clocks.is_stored_as(stored_clocks) {
                 state.put_own(&key, serde_json::json!(clocks).to_string().as_bytes())?;
                 *stored_clocks = clocks.clone();

@@ -7,7 +7,7 @@ use crate::storage::store_partition::{Checkpoint, StorePartition};
 use crate::{Error, Job, Result, WriteBatch};
 use std::collections::BTreeMap;
 use std::time::Duration;
-use wasmill_engine::{Record, Records, stored};
+use wasmill_engine::{Record, Records, Unpacker, stored};
 use wasmill_pipeline::TopicId;
 
 /// It is [prepared](Self::prepare) and [started](Self::start), and then [fetches](Self::fetch) and
@@ -34,6 +34,7 @@ pub(crate) struct Restorer {
 struct Restore {
     task: usize,
     store_partition: StorePartition,
+    unpacker: Unpacker,
     topic: TopicId,
     partition: Partition,
     /// Nothing if the store partition is empty.
@@ -66,6 +67,7 @@ impl Restorer {
                 restores.push(Restore {
                     task,
                     store_partition,
+                    unpacker: Unpacker::default(),
                     topic,
                     partition,
                     resumes_at: checkpoint.map(|_| Position { offset: first, ..end }),
@@ -179,11 +181,11 @@ impl Restorer {
             if position > restore.read && is_reading {
                 for record in inbox.iter() {
                     check_entry(&record, &restore.partition)?;
-                    restore.store_partition.stage_entry(
-                        &mut self.gathered,
-                        record.key.unwrap_or_default(),
-                        record.value,
-                    );
+                    let Restore { store_partition, unpacker, .. } = restore;
+                    let entry = (record.key.unwrap_or_default(), record.value);
+                    unpacker.apply(entry, store_partition, |key, value| {
+                        store_partition.stage_entry(&mut self.gathered, key, value)
+                    })?;
                 }
                 restore.records += inbox.len() as u64;
                 (restore.read, advanced) = (position, true);
@@ -220,7 +222,10 @@ impl Restorer {
             false => job.parts.store.write_in_haste(&self.gathered)?,
         }
         self.gathered.clear();
-        self.restores.iter_mut().for_each(|restore| restore.stored = restore.read);
+        for restore in &mut self.restores {
+            restore.stored = restore.read;
+            restore.unpacker.mark_stored();
+        }
         if self.restores.iter().all(|restore| restore.stored >= restore.target) {
             self.gathered = WriteBatch::default();
             self.reader.take_if(|_| !self.follows);

@@ -179,7 +179,7 @@ impl TaskManager {
                 let (topic, partition) =
                     (tools.job.topology.plan.stores[store].changelog, Some(*partition));
                 for Change { key, value, .. } in state
-                    .changes()
+                    .logged_changes()
                     .filter(|&change| is_wanted(WritePhase::of(state.schema(), change)))
                 {
                     records.push(Record {
@@ -209,7 +209,7 @@ impl TaskManager {
         let (job, mut changed) = (tools.job, Vec::new());
         for &ActiveTask { id: (_, partition), ref task, .. } in &self.active_tasks {
             for (store, state) in
-                task.states().filter(|(_, state)| state.changes().next().is_some())
+                task.states().filter(|(_, state)| state.logged_changes().next().is_some())
             {
                 let changelog = job.topology.plan.stores[store].changelog;
                 let offset = receipt.end_of(changelog, partition)?;

@@ -16,9 +16,9 @@ const LISTING_BYTES: usize = 12;
 /// An entry whose expiry is yet to be queued.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ScheduledExpiry {
-    queue: Queue,
-    due: i64,
-    id: Id,
+    pub queue: Queue,
+    pub due: i64,
+    pub id: Id,
 }
 
 /// The entries that a page lists, in the order in which they are due.
@@ -40,10 +40,17 @@ impl State {
     pub fn schedule_expiry(&mut self, id: Id, queue: Queue, due: i64) -> Result<(), WriteError> {
         // Here, since a commit cannot blame a record.
         self.check_size(QUEUED_BYTES + self.key(id).len())?;
-        if !self.table[id].maybe_committed {
+        if !self.table[id].maybe_committed() && self.segment_of(self.key(id)).is_none() {
             self.scheduled.push(ScheduledExpiry { queue, due, id });
         }
         Ok(())
+    }
+
+    /// When [`expire`](Self::expire) next has work in this queue.
+    pub fn next_expiry(&self, queue: Queue) -> i64 {
+        let segmenting = self.segmenting.filter(|_| queue == Queue::Expiry);
+        let of_packs = segmenting.map(|it| self.next_due(Queue::Segments).saturating_add(it.lasts));
+        self.next_due(queue).min(of_packs.unwrap_or(i64::MAX))
     }
 
     /// Completes the changes for a commit, and gives up every mark.
@@ -54,7 +61,7 @@ impl State {
         self.queue_scheduled()
     }
 
-    fn queue_scheduled(&mut self) -> Result<(), WriteError> {
+    pub(super) fn queue_scheduled(&mut self) -> Result<(), WriteError> {
         let mut scheduled = std::mem::take(&mut self.scheduled);
         scheduled.retain(|it| self.value(it.id).is_some());
         scheduled.sort_unstable();
@@ -106,7 +113,7 @@ impl State {
                 self.queue_page(queue, due, key, &page[offset..])?;
                 break;
             }
-            self.delete(key);
+            self.delete_expired(key);
             deleted += 1;
         }
         Ok(deleted)
@@ -146,7 +153,7 @@ impl State {
         limit: usize,
     ) -> Result<(), WriteError> {
         self.segments.expire(queue, now);
-        let mut left = limit;
+        let mut left = if queue == Queue::Expiry { self.drop_segments(now, limit)? } else { limit };
         while left > 0 && self.next_due(queue) <= now {
             for item in self.take_due(queue, now, left.div_ceil(PAGE_KEYS_MAX))? {
                 left = left.saturating_sub(
@@ -162,7 +169,7 @@ impl State {
                         self.delete(target);
                     }
                 }
-                self.delete(&item.order);
+                self.delete_expired(&item.order);
             }
         }
         Ok(())

@@ -89,7 +89,7 @@ impl State {
         }
         let id = known.unwrap_or_else(|| self.table.add(key, Presence::Unread));
         if self.table[id].presence == Presence::Unread {
-            self.assign(id, Presence::Present, &[value]);
+            self.take_stored(id, value);
         }
     }
 

@@ -17,9 +17,11 @@ mod runs;
 mod scan;
 mod table;
 mod timed_rows;
+mod windows;
 
 pub use table::Id;
 pub use timed_rows::{RowScan, RowsKey};
+pub use windows::Segmenting;
 
 use crate::queue::QUEUE_COUNT;
 use crate::segments::{Segments, SegmentsMark};
@@ -31,7 +33,7 @@ use queues::Head;
 use residency::Residency;
 use runs::Runs;
 use std::sync::Arc;
-use table::{Entry, Presence, Table};
+use table::{Entry, Logged, Presence, Table};
 
 /// The default is empty and takes no writes.
 #[derive(Default)]
@@ -50,6 +52,11 @@ pub struct State {
     /// In the order of their first change, which keeps hash order out of the changelog.
     dirty: Vec<Id>,
     dirty_bytes: usize,
+    /// Changes that need no record of their own, since a pack or its tombstone stands for them. Each says whether it is new.
+    packed: Vec<(Id, bool)>,
+    segmenting: Option<Segmenting>,
+    /// The segments that end by this time have expired.
+    expired_until: Option<i64>,
     pinned: Vec<Id>,
     heads: [Head; QUEUE_COUNT],
     scheduled: Vec<ScheduledExpiry>,
@@ -123,11 +130,18 @@ impl State {
 
     /// Fills an unread entry with what the store below has.
     fn take_answer(&mut self, id: Id, value: Option<Vec<u8>>) {
-        self.table[id].maybe_committed = value.is_some();
         match value {
-            Some(value) => self.assign(id, Presence::Present, &[&value]),
-            None => self.table[id].presence = Presence::Absent,
+            Some(value) => self.take_stored(id, &value),
+            None => {
+                (self.table[id].presence, self.table[id].logged) = (Presence::Absent, Logged::NEVER)
+            }
         }
+    }
+
+    #[inline]
+    fn take_stored(&mut self, id: Id, value: &[u8]) {
+        self.table[id].logged = Logged::of(value);
+        self.assign(id, Presence::Present, &[value]);
     }
 
     #[inline]
@@ -237,7 +251,7 @@ impl State {
             self.compact.take(key, &mut self.taken).then(|| {
                 let (id, value) =
                     (self.table.add(key, Presence::Unread), std::mem::take(&mut self.taken));
-                self.assign(id, Presence::Present, &[&value]);
+                self.take_stored(id, &value);
                 self.taken = value;
                 id
             })
@@ -293,7 +307,7 @@ impl State {
     }
 
     pub fn is_dirty(&self) -> bool {
-        !self.dirty.is_empty() || !self.segments.open.is_empty()
+        !self.dirty.is_empty() || !self.packed.is_empty() || !self.segments.open.is_empty()
     }
 
     /// Every commit so far, even if the store below lags.
@@ -303,27 +317,40 @@ impl State {
 
     /// Whether the key has been written since the last commit.
     pub fn has_changed(&self, key: &[u8]) -> bool {
-        self.table.find(key).is_some_and(|id| self.table[id].is_dirty)
+        let is_packed = |id| self.packed.iter().any(|it| it.0 == id);
+        self.table.find(key).is_some_and(|id| self.table[id].is_dirty || is_packed(id))
     }
 
-    /// What the next commit must write.
+    /// What the next commit must write to the local store.
     #[inline]
     pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
+        let change = |&(id, is_new)| Change { key: self.key(id), value: self.value(id), is_new };
+        self.packed.iter().map(change).chain(self.logged_changes())
+    }
+
+    /// Those of them that the changelog needs.
+    #[inline]
+    pub fn logged_changes(&self) -> impl Iterator<Item = Change<'_>> {
         (self.dirty.iter().map(|&id| &self.table[id]))
-            .filter(|entry| entry.presence == Presence::Present || entry.maybe_committed)
+            .filter(|entry| entry.presence == Presence::Present || entry.maybe_committed())
             .map(|entry| Change {
                 key: entry.key(),
                 value: entry.value(),
-                is_new: !entry.maybe_committed,
+                is_new: !entry.maybe_committed(),
             })
     }
 
     pub fn mark_committed(&mut self) {
+        for (id, _) in std::mem::take(&mut self.packed) {
+            if !std::mem::replace(&mut self.table[id].is_pinned, true) {
+                self.pinned.push(id);
+            }
+        }
         for id in self.dirty.drain(..) {
             let entry = &mut self.table[id];
             let is_present = entry.presence == Presence::Present;
-            let was_written =
-                std::mem::replace(&mut entry.maybe_committed, is_present) || is_present;
+            let was_written = is_present || entry.maybe_committed();
+            entry.logged = if is_present { Logged::ALONE } else { Logged::NEVER };
             entry.is_dirty = false;
             match (entry.is_pinned, was_written) {
                 (true, _) => {}

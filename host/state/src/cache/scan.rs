@@ -70,7 +70,7 @@ impl State {
         for (key, value) in &page {
             let id = self.find(key).unwrap_or_else(|| self.table.add(key, Presence::Unread));
             if self.table[id].presence == Presence::Unread {
-                self.assign(id, Presence::Present, &[value]);
+                self.take_stored(id, value);
             }
         }
         // A full page says nothing of what lies after it.

@@ -1,6 +1,7 @@
 //! The entries of a store that are in memory, found by key or by number.
 
 use super::pages::Pages;
+use crate::encoding::PACKED;
 use crate::hash::spread;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -29,6 +30,30 @@ pub(super) enum Presence {
     Vacant,
 }
 
+/// What the changelog has of an entry. Any other number is how many packs it is in, with no record of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) struct Logged(pub u8);
+
+impl Logged {
+    /// It is absent there, so setting and deleting it costs no tombstone.
+    pub const NEVER: Logged = Logged(0);
+    /// It has a record of its own, and its expiry is queued if it has one.
+    pub const ALONE: Logged = Logged(254);
+    pub const UNKNOWN: Logged = Logged(255);
+
+    #[inline]
+    pub fn of(stored: &[u8]) -> Logged {
+        match stored.first() {
+            Some(&first) if first > PACKED => Logged(first - PACKED),
+            _ => Logged::ALONE,
+        }
+    }
+
+    pub fn may_be_alone(self) -> bool {
+        self == Logged::ALONE || self == Logged::UNKNOWN
+    }
+}
+
 pub(super) struct Entry {
     /// The key, then the value. Most counts and windows fit without an allocation.
     data: SmallVec<[u8; 56]>,
@@ -37,9 +62,7 @@ pub(super) struct Entry {
     used_at: u32,
     pub presence: Presence,
     pub is_dirty: bool,
-    /// False once known to be absent as of the last commit, so that setting and deleting it costs
-    /// no tombstone.
-    pub maybe_committed: bool,
+    pub logged: Logged,
     /// It has been committed, but the store below may lag.
     pub is_pinned: bool,
 }
@@ -53,7 +76,7 @@ impl Entry {
             used_at,
             presence,
             is_dirty: false,
-            maybe_committed: presence != Presence::Absent,
+            logged: if presence == Presence::Absent { Logged::NEVER } else { Logged::UNKNOWN },
             is_pinned: false,
         }
     }
@@ -72,6 +95,18 @@ impl Entry {
     #[inline]
     pub fn value(&self) -> Option<&[u8]> {
         (self.presence == Presence::Present).then(|| self.bytes())
+    }
+
+    #[inline]
+    pub fn maybe_committed(&self) -> bool {
+        self.logged != Logged::NEVER
+    }
+
+    /// Counts one more pack, in the value too, since the entry may leave memory.
+    #[inline]
+    pub fn note_packed(&mut self) {
+        self.logged.0 += 1;
+        self.data[self.key_bytes as usize] = PACKED + self.logged.0;
     }
 
     /// With the allocator's rounding.

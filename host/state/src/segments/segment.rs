@@ -5,6 +5,7 @@
 //! serial number's is zigzag.
 
 use crate::Queue;
+use crate::encoding::{push_number, take_bytes, take_number};
 use crate::hash::spread;
 use hashbrown::HashTable;
 
@@ -59,22 +60,6 @@ struct Link {
     start: u32,
     /// The row before it with the same hash.
     previous: u32,
-}
-
-#[inline]
-fn push_number(out: &mut Vec<u8>, number: u64) {
-    prost::encoding::encode_varint(number, out);
-}
-
-#[inline]
-fn take_number(rest: &mut &[u8]) -> Option<u64> {
-    prost::encoding::decode_varint(rest).ok()
-}
-
-#[inline]
-fn take_bytes<'a>(rest: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let length = take_number(rest)?;
-    rest.split_off(..length as usize)
 }
 
 impl Header {

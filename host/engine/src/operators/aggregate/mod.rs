@@ -13,7 +13,7 @@ use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};
 use wasmill_formats::Datum;
 use wasmill_pipeline::{Aggregation, EdgeKind, WindowSpec, Windowing};
-use wasmill_state::{Descriptor, Queue};
+use wasmill_state::{Descriptor, Queue, Segmenting};
 
 pub(super) struct Aggregate {
     window: Option<WindowSpec>,
@@ -30,6 +30,19 @@ impl Operator for Aggregate {
         let own: &[_] =
             if self.window.is_some() { &[WINDOWS] } else { &[ACCUMULATORS, revisions::PAST] };
         [own, &tables::STATE].concat()
+    }
+
+    fn segmenting(&self) -> Option<Segmenting> {
+        const SEGMENTS_PER_SIZE: i64 = 8;
+        let spec = self.window?;
+        let span = match spec.shape {
+            Windowing::Hopping { .. } => 1,
+            Windowing::Sliding { size } | Windowing::Session { gap: size } => {
+                (size / SEGMENTS_PER_SIZE).max(1)
+            }
+            Windowing::Between { .. } | Windowing::Input(_) => return None,
+        };
+        Some(Segmenting { span, lasts: expires_at(spec, Window { start: 0, end: 0 }) })
     }
 
     fn on_batch(&self, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
