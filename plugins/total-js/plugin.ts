@@ -3,6 +3,8 @@
 import { Decimal, type Event, aggregate } from "wasmill";
 
 export default aggregate(({ field = "/amount" }: { field?: string }) => ({
+  declaredFields: [field],
+  unordered: true,
   empty: () => Decimal.from(0),
   load: Decimal.from,
   fold: (total: Decimal, event: Event) => total.plus(event.optionalNumber(field) ?? 0),

@@ -9,6 +9,10 @@ from wasmill import Aggregate, Event, Number, export
 @dataclass
 class Total(Aggregate[Number]):
     field: str = "/amount"
+    unordered = True
+
+    def declared_fields(self) -> list[str]:
+        return [self.field]
 
     def empty(self) -> Number:
         return Number(0)

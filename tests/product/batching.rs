@@ -124,3 +124,22 @@ fn state_and_failures_are_the_same_at_every_batch_size() {
         });
     }
 }
+
+#[test]
+fn hopping_windows_give_the_same_by_slices_as_record_by_record() {
+    for (size, advance) in [(12, 4), (10, 3)] {
+        let hopping = |logic: &str| {
+            Rig::new(&format!(
+                "[source.left]\non_error = 'skip'\n[source.right]\non_error = 'skip'\n\
+                 [step.s]\nop = 'aggregate'\ninput = ['left', 'right']\n{logic}\nemit = 'close'\non_error = 'dead-letter'\n\
+                 window = {{ type = 'hopping', size = '{size}ms', advance = '{advance}ms', grace = '20ms' }}\n\
+                 [sink.out]\ninput = 's'\nwindow = 'headers'"
+            ))
+        };
+        let [ordered, sliced] = ["plugin = \"@net-total\"", "plugin = \"@total\""].map(hopping);
+        check(40, payment(), |input, commit_every| {
+            let expected = ordered.run(input, 1, 1);
+            assert_eq!(sliced.run(input, 60, commit_every), expected);
+        });
+    }
+}

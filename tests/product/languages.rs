@@ -49,6 +49,11 @@ fn scenarios_pass(probe: &str, source: &str) {
         "step `s`: grüß 👋",
         "3 skipped",
     ]);
+    let parts = records(&[r#"parts [-7,"né",{"a":"\"x\""},900719925474099301,[1.5]]"#]);
+    assert_eq!(
+        job.run(&parts, &[]).succeeds().pairs(),
+        [r#"parts=[-7,"né","\"x\"",900719925474099301,[1.5]]"#]
+    );
     probing(probe, "").call("check", &[]).exits(2).says(&["the config was refused", "greeting"]);
 
     // More keys than one page of a scan, migrated up and down.

@@ -193,12 +193,12 @@ impl Rig {
         }
         let paused_at = task.paused().map(|fault| fault.origin.as_ref().unwrap().offset);
         // When an expiry is next looked at depends on the commits, and no result on that. So does
-        // which of a join's rows share a pack, or have been spilled.
+        // which rows or windows share a pack, how often a window has been in one, and what has been spilled.
         let state = stored()
             .into_iter()
-            .filter(|(key, _)| !matches!(key[1..], [b'q', 3..=5, ..] | [b'j', ..]))
+            .filter(|(key, _)| !matches!(key[1..], [b'q', 3..=5 | 7.., ..] | [b'j', ..]))
             .filter(|(key, _)| !(key[1..].starts_with(b"s") && key.len() == 19))
-            .map(|(key, value)| (key, without_spills(value)))
+            .map(|(key, value)| (key, without_spills([&[1], &value[1..]].concat())))
             .collect();
         Outcome { output, state, paused_at }
     }

@@ -1,7 +1,7 @@
 /** The packed columns of the WIT. */
 
 import { concat } from "./bytes.ts";
-import type { Column } from "./host.ts";
+import type { Batch, Column } from "./host.ts";
 
 export const [NULL, JSON_KIND, TEXT, BYTES, SAME] = [0, 1, 2, 3, 4] as const;
 export const NOTHING = new Uint8Array();
@@ -32,6 +32,32 @@ export class Reader {
 
   get(row: number): Uint8Array | null {
     return this.kinds[row] ? this.#data.subarray(row && this.#ends[row - 1], this.#ends[row]) : null;
+  }
+}
+
+/** What is left of a packed call. It gives what the bindings would. */
+export class Lists {
+  #rest: Uint8Array;
+
+  constructor(packed: Uint8Array) {
+    this.#rest = packed;
+  }
+
+  take(): Uint8Array {
+    const end = 4 + words(this.#rest.subarray(0, 4))[0];
+    const list = this.#rest.subarray(4, end);
+    this.#rest = this.#rest.subarray(end);
+    return list;
+  }
+
+  column(): Column {
+    return { data: this.take(), ends: this.take(), kinds: this.take() };
+  }
+
+  batch(): Batch {
+    const [keys, values, headers] = [this.column(), this.column(), this.column()];
+    const [times, windows, inputs] = [this.take(), this.take(), this.take()];
+    return { keys, values, headers, times, windows, inputs, fields: [this.take(), this.take(), this.take()] };
   }
 }
 

@@ -1,11 +1,12 @@
 /** Input records. */
 
 import { fromJson, parse, text } from "./bytes.ts";
-import { JSON_KIND, NOTHING, Reader, TEXT, longs } from "./columns.ts";
+import { JSON_KIND, NOTHING, Reader, TEXT, longs, words } from "./columns.ts";
 import { Decimal, type Numeric } from "./decimal.ts";
 import type { Batch } from "./host.ts";
 
 const NULL_LENGTH = 0xffffffff;
+const WHOLE = 1;
 const ALL_64_BITS = (1n << 64n) - 1n;
 
 /** Bounds in epoch milliseconds. */
@@ -21,14 +22,20 @@ export class Rows {
   readonly times: BigInt64Array;
   readonly windows: BigInt64Array;
   readonly inputOf: (row: number) => string;
+  readonly declared: string[];
+  readonly fieldKinds: Uint8Array;
+  readonly places: Uint32Array;
+  readonly numbers: BigInt64Array;
 
-  constructor(batch: Batch, inputs: string[]) {
+  constructor(batch: Batch, { inputs, declared }: { inputs: string[]; declared: string[] }) {
     this.keys = new Reader(batch.keys);
     this.values = new Reader(batch.values);
     this.headers = new Reader(batch.headers);
     this.times = longs(batch.times);
     this.windows = longs(batch.windows);
     this.inputOf = (row) => inputs[batch.inputs[row]];
+    const [kinds, places, numbers] = batch.fields ?? [NOTHING, NOTHING, NOTHING];
+    [this.declared, this.fieldKinds, this.places, this.numbers] = [declared, kinds, words(places), longs(numbers)];
   }
 }
 
@@ -52,6 +59,12 @@ export class Event<Value = unknown> {
     return (kind === JSON_KIND ? fromJson(bytes) : kind === TEXT ? text(bytes) : bytes) as Value;
   }
 
+  /** The part of a JSON value at a pointer such as `/card/country`, as `value` has it. Inside a null it is null. */
+  field(pointer: string): unknown {
+    if (this.isTombstone) throw new Error("the record is a tombstone");
+    return this.#find(pointer, fromJson);
+  }
+
   /** The exact number at a JSON pointer such as `/amount`. It may be in a string. */
   number(pointer = ""): Decimal {
     const number = this.optionalNumber(pointer);
@@ -64,18 +77,31 @@ export class Event<Value = unknown> {
    * an error, since its name may be misspelt.
    */
   optionalNumber(pointer = ""): Decimal | null {
+    const found = this.#find(pointer, (bytes) => parse(bytes, String));
+    return found === null || found === "" ? null : Decimal.from(found as Numeric);
+  }
+
+  #find(pointer: string, read: (bytes: Uint8Array) => unknown): unknown {
+    const { declared, fieldKinds, places, numbers } = this.#rows;
+    const index = declared.indexOf(pointer);
+    const item = this.#row * declared.length + index;
+    if (index >= 0 && fieldKinds[item]) {
+      const whole = fieldKinds[item] === WHOLE && Number(numbers[item]);
+      if (Number.isSafeInteger(whole)) return whole;
+      return read((this.valueBytes ?? NOTHING).subarray(places[item * 2], places[item * 2 + 1]));
+    }
     const tokens = pointer.split("/");
     if (tokens[0]) throw new TypeError(`a JSON pointer starts with a slash: write "/${pointer}"`);
     const bytes = this.valueBytes;
-    let found = bytes?.length ? parse(bytes, String) : null;
-    for (let index = 1; index < tokens.length && found !== null; index++) {
-      const name = tokens[index].replaceAll("~1", "/").replaceAll("~0", "~");
+    let found = bytes?.length ? read(bytes) : null;
+    for (let depth = 1; depth < tokens.length && found !== null; depth++) {
+      const name = tokens[depth].replaceAll("~1", "/").replaceAll("~0", "~");
       if (typeof found !== "object" || !Object.prototype.propertyIsEnumerable.call(found, name)) {
         throw new TypeError(`there is no ${pointer} in the value`);
       }
       found = (found as Record<string, unknown>)[name];
     }
-    return found === null || found === "" ? null : Decimal.from(found as Numeric);
+    return found;
   }
 
   /** The value as it came. */

@@ -1,7 +1,7 @@
 /** The WIT's exports, on top of the author's plugin. */
 
 import { fromJson, fromStored, toBytes, toJson } from "./bytes.ts";
-import { BYTES, JSON_KIND, NOTHING, NULL, Reader, Writer, longs, words } from "./columns.ts";
+import { BYTES, JSON_KIND, Lists, NOTHING, NULL, Reader, Writer, longs, words } from "./columns.ts";
 import { Event, Rows } from "./event.ts";
 import type { Batch, Column } from "./host.ts";
 import { Emitted, Output } from "./output.ts";
@@ -22,7 +22,7 @@ interface Setup {
 declare const wasmillPlaces: (string | 0)[];
 
 let logic: Transform & Aggregate & Join & Process;
-let setup: Setup;
+let setup: Setup & { op: string; declared: string[] };
 let row: number | undefined;
 
 function describe(error: unknown): string {
@@ -68,11 +68,12 @@ export function lifecycleOf(plugin: Plugin | undefined, op: string): object {
   return {
     init(given: Setup): object {
       try {
-        setup = given;
         logic = plugin.create(fromJson(toBytes(given.config)) as never) as typeof logic;
+        setup = { ...given, op, declared: (logic.declaredFields ?? []).map(String) };
+        const has = { merge: "merge" in logic, subtract: "subtract" in logic, unordered: logic.unordered, packed: setup.declared.length };
         return {
           stateVersion: logic.stateVersion ?? 1,
-          abilities: ["merge", "subtract"].filter((name) => name in logic),
+          abilities: Object.entries(has).flatMap(([name, isAble]) => (isAble ? [name] : [])),
           migratesFrom: new Uint32Array(versions("up")),
           migratesTo: new Uint32Array(versions("down")),
         };
@@ -85,7 +86,7 @@ export function lifecycleOf(plugin: Plugin | undefined, op: string): object {
 
 export const transform = {
   run: failing((batch: Batch): object => {
-    const rows = new Rows(batch, setup.inputs);
+    const rows = new Rows(batch, setup);
     const emitted = new Emitted(rows, setup.outputs);
     const out = new Output(emitted);
     for (row = 0; row < rows.times.length; row++) {
@@ -111,8 +112,8 @@ function returned(acc: unknown): unknown {
 }
 
 export const aggregate = {
-  run: failing((batch: Batch, slots: { accumulators: Column }, packed: Uint8Array): object => {
-    const [rows, stored, plan] = [new Rows(batch, setup.inputs), new Reader(slots.accumulators), words(packed)];
+  run: failing((batch: Batch, slots: { accumulators: Column }, list: Uint8Array): { results: Column; kept: Column } => {
+    const [rows, stored, plan] = [new Rows(batch, setup), new Reader(slots.accumulators), words(list)];
     const accs = Array.from(stored.kinds, (_, slot) => load(stored.get(slot)));
     const [results, kept] = [new Writer(), new Writer()];
     for (let step = 0; step < plan.length; step += 3) {
@@ -153,9 +154,9 @@ export const aggregate = {
 };
 
 export const join = {
-  run: failing((left: Batch, right: Batch, packed: Uint8Array): Column => {
-    const sides = [left, right].map((batch) => new Rows(batch, setup.inputs));
-    const [pairs, results] = [words(packed), new Writer()];
+  run: failing((left: Batch, right: Batch, list: Uint8Array): Column => {
+    const sides = [left, right].map((batch) => new Rows(batch, setup));
+    const [pairs, results] = [words(list), new Writer()];
     const event = (word: number): Event | null => (pairs[word] === ABSENT ? null : new Event(sides[word % 2], pairs[word]));
     for (row = 0; row * 2 < pairs.length; row++) {
       const value = logic.join(event(row * 2), event(row * 2 + 1));
@@ -167,8 +168,8 @@ export const join = {
 };
 
 export const process = {
-  run: failing((batch: Batch, packed: Uint8Array, wall: bigint): object => {
-    const [rows, times] = [new Rows(batch, setup.inputs), longs(packed)];
+  run: failing((batch: Batch, list: Uint8Array, wall: bigint): { emitted: object; taken: number } => {
+    const [rows, times] = [new Rows(batch, setup), longs(list)];
     const clocks = { event: 0, wall: Number(wall), earliestSet: Infinity };
     const emitted = new Emitted(rows, setup.outputs);
     const [timers, out] = [new Timers(clocks), new Output(emitted)];
@@ -180,14 +181,32 @@ export const process = {
     return { emitted: emitted.finish(), taken: row };
   }),
 
-  fire: failing((batch: Batch, domain: Domain, at: bigint, packed: Uint8Array, wall: bigint): object => {
-    const rows = new Rows(batch, setup.inputs);
-    const timers = new Timers({ event: Number(longs(packed)[0]), wall: Number(wall), earliestSet: Infinity });
+  fire: failing((batch: Batch, domain: Domain, at: bigint, list: Uint8Array, wall: bigint): object => {
+    const rows = new Rows(batch, setup);
+    const timers = new Timers({ event: Number(longs(list)[0]), wall: Number(wall), earliestSet: Infinity });
     const emitted = new Emitted(rows, setup.outputs);
     row = 0;
     atOnce(logic.onTimer?.({ key: rows.keys.get(0) ?? NOTHING, at: Number(at), domain }, timers, new Output(emitted)));
     return emitted.finish();
   }),
+};
+
+function answer(lists: Lists): unknown {
+  const batch = lists.batch();
+  if (setup.op === "transform") return transform.run(batch);
+  if (setup.op === "join") return join.run(batch, lists.batch(), lists.take());
+  if (setup.op === "process") {
+    const { emitted, taken } = process.run(batch, lists.take(), longs(lists.take())[0]);
+    return [emitted, taken];
+  }
+  const slots = { keys: lists.column(), windows: lists.take(), accumulators: lists.column() };
+  const { results, kept } = aggregate.run(batch, slots, lists.take());
+  return [results, kept];
+}
+
+export const packed = {
+  fields: (): string[] => setup.declared,
+  run: (lists: Uint8Array): object => ({ tag: setup.op, val: answer(new Lists(lists)) }),
 };
 
 export const migrate = {

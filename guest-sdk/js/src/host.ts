@@ -13,6 +13,8 @@ export interface Batch {
   times: Uint8Array;
   windows: Uint8Array;
   inputs: Uint8Array;
+  /** In a packed call: the declared fields' kinds, places and numbers. */
+  fields?: [Uint8Array, Uint8Array, Uint8Array];
 }
 
 interface Imports {

@@ -17,20 +17,27 @@ export interface Migration {
   down?(stored: never): unknown;
 }
 
-export interface Stateful {
+export interface Reading {
+  /** Up to 32 pointers that it reads with `field` or `number`, for the host to find. */
+  declaredFields?: string[];
+}
+
+export interface Stateful extends Reading {
   /** Names the layout of stored values. Raise it when they change their form. By default 1. */
   stateVersion?: number;
   migrations?: Migration[];
 }
 
 /** Turns each record into any number of records. */
-export interface Transform<Value = unknown> {
+export interface Transform<Value = unknown> extends Reading {
   /** Handles one record. To drop it, emit nothing. */
   apply(event: Event<Value>, out: Output): void;
 }
 
 /** Folds the records of each key into an accumulator, which the host stores as JSON. */
 export interface Aggregate<Acc = unknown, Value = unknown> extends Stateful {
+  /** Whether any order of folds and merges gives the same result. It then needs `merge`, and has no state. */
+  unordered?: boolean;
   /** A new accumulator. */
   empty(): Acc;
   /** Returns the accumulator with one more record in it. */

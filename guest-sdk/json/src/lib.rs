@@ -9,7 +9,7 @@ mod scan;
 pub use number::Number;
 pub use pointer::Pointer;
 #[doc(hidden)]
-pub use scan::is_json;
+pub use scan::{PATHS_MAX, Place, find_all, is_json};
 
 use std::fmt;
 

@@ -63,10 +63,23 @@ impl Pointer {
     /// ```
     pub fn optional_number(&self, json: &str) -> Result<Option<Number>, Error> {
         match self.require(json) {
-            Ok(found) => Number::from_json_or_null(found).map_err(|error| self.placed(error)),
+            Ok(found) => self.optional_number_in(found),
             Err(_) if json.is_empty() || self.leads_into_null(json) => Ok(None),
             Err(error) => Err(error),
         }
+    }
+
+    /// As [`optional_number`](Self::optional_number), given what it points at.
+    #[doc(hidden)]
+    #[inline]
+    pub fn optional_number_in(&self, found: &str) -> Result<Option<Number>, Error> {
+        Number::from_json_or_null(found).map_err(|error| self.placed(error))
+    }
+
+    #[doc(hidden)]
+    #[inline]
+    pub fn tokens(&self) -> &[String] {
+        &self.tokens
     }
 
     #[cold]
@@ -212,6 +225,21 @@ mod tests {
             }
         }
         assert!(accepted > 1000);
+    }
+
+    #[test]
+    fn one_pass_finds_what_each_pointer_finds_alone() {
+        let json = r#"{"a":{"b":1,"c":[2,{"d":3}]},"e":{"f":4},"e":{"g":"x"},"h":null}"#;
+        let texts = ["/a/c/1/d", "", "/e/f", "/e/g", "/a", "/a/c/0", "/h/i", "/a/b", "/a/b", "/z"];
+        let pointers = texts.map(|text| text.parse::<Pointer>().unwrap());
+        let mut places = texts.map(|_| 1..2);
+        let paths = pointers.each_ref().map(Pointer::tokens);
+        assert!(scan::find_all(json.as_bytes(), &paths, &mut places));
+        let whole: serde_json::Value = serde_json::from_str(json).unwrap();
+        for (text, place) in texts.into_iter().zip(places) {
+            let found = serde_json::from_str::<serde_json::Value>(&json[place]).ok();
+            assert_eq!(found.as_ref(), whole.pointer(text), "{text}");
+        }
     }
 
     #[test]

@@ -1,27 +1,55 @@
-//! One pass over a JSON text that checks it all, and finds one value on the way.
+//! One pass over a JSON text that checks it all, and finds some values on the way.
 
 use std::ops::Range;
 
 /// How deeply arrays and objects may nest.
 pub const DEPTH_MAX: usize = 256;
 
+/// How many values one pass can find.
+pub const PATHS_MAX: usize = Paths::BITS as usize;
+
+/// Where a value starts and ends. It is empty if there is none.
+pub type Place = Range<usize>;
+
+/// A bit for each path that leads to the value at hand, or into it.
+type Paths = u64;
+
 /// Nothing if the text is not JSON, or is nested too deeply.
 #[inline]
-pub(crate) fn find(json: &[u8], tokens: &[String]) -> Option<Option<Range<usize>>> {
-    let mut scan = Scan { json, found: None };
-    let end = scan.descend(scan.after_space(0), tokens, 0)?;
-    (scan.after_space(end) == json.len()).then_some(scan.found)
+pub(crate) fn find(json: &[u8], tokens: &[String]) -> Option<Option<Place>> {
+    let mut places = [Place::default()];
+    let is_json = find_all(json, &[tokens], &mut places);
+    let [place] = places;
+    is_json.then(|| Some(place).filter(|place| !place.is_empty()))
+}
+
+/// Gives each path's place, and returns whether the text is JSON. A path is a pointer's tokens.
+#[inline]
+pub fn find_all(json: &[u8], paths: &[&[String]], places: &mut [Place]) -> bool {
+    let all = Paths::MAX.checked_shr((PATHS_MAX - paths.len()) as u32).unwrap_or(0);
+    let mut scan = Scan { json, paths, places };
+    scan.descend(scan.after_space(0), all, 0).is_some_and(|end| scan.after_space(end) == json.len())
 }
 
 /// Whether it is one JSON value, given that it is UTF-8.
 pub fn is_json(text: &[u8]) -> bool {
-    find(text, &[]).is_some()
+    find_all(text, &[], &mut [])
+}
+
+#[inline(always)]
+fn each(mut paths: Paths) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let index = (paths != 0).then(|| paths.trailing_zeros() as usize);
+        paths &= paths.wrapping_sub(1);
+        index
+    })
 }
 
 /// Each method takes the position at which its part begins, and returns the one after it.
 struct Scan<'a> {
     json: &'a [u8],
-    found: Option<Range<usize>>,
+    paths: &'a [&'a [String]],
+    places: &'a mut [Place],
 }
 
 impl Scan<'_> {
@@ -39,26 +67,32 @@ impl Scan<'_> {
         at
     }
 
-    /// A value that the pointer leads to, or into.
+    /// Those of the paths whose token at this depth fits.
     #[inline(always)]
-    fn descend(&mut self, start: usize, tokens: &[String], depth: usize) -> Option<usize> {
+    fn select(&self, paths: Paths, depth: usize, fits: impl Fn(&str) -> bool) -> Paths {
+        let goes_on = |&index: &usize| self.paths[index].get(depth).is_some_and(|it| fits(it));
+        each(paths).filter(goes_on).fold(0, |all, index| all | 1 << index)
+    }
+
+    #[inline(always)]
+    fn descend(&mut self, start: usize, paths: Paths, depth: usize) -> Option<usize> {
         // Of duplicate names, the last counts.
-        self.found = None;
-        let end = self.value(start, tokens, depth)?;
-        if tokens.is_empty() {
-            self.found = Some(start..end);
+        each(paths).for_each(|index| self.places[index] = 0..0);
+        let end = self.value(start, paths, depth)?;
+        for index in each(paths).filter(|&index| self.paths[index].len() == depth) {
+            self.places[index] = start..end;
         }
         Some(end)
     }
 
     #[inline(always)]
-    fn value(&mut self, at: usize, tokens: &[String], depth: usize) -> Option<usize> {
+    fn value(&mut self, at: usize, paths: Paths, depth: usize) -> Option<usize> {
         let word = |word: &[u8]| self.json[at..].starts_with(word).then_some(at + word.len());
         match self.byte(at) {
             b'"' => self.string(at).map(|(end, _)| end),
             b'-' | b'0'..=b'9' => self.number(at),
-            b'{' if depth < DEPTH_MAX => self.object(at, tokens, depth + 1),
-            b'[' if depth < DEPTH_MAX => self.array(at, tokens, depth + 1),
+            b'{' if depth < DEPTH_MAX => self.object(at, paths, depth),
+            b'[' if depth < DEPTH_MAX => self.array(at, paths, depth),
             b't' => word(b"true"),
             b'f' => word(b"false"),
             b'n' => word(b"null"),
@@ -66,24 +100,20 @@ impl Scan<'_> {
         }
     }
 
-    fn object(&mut self, start: usize, tokens: &[String], depth: usize) -> Option<usize> {
+    fn object(&mut self, start: usize, paths: Paths, depth: usize) -> Option<usize> {
         let mut at = self.after_space(start + 1);
         if self.byte(at) == b'}' {
             return Some(at + 1);
         }
         while self.byte(at) == b'"' {
             let (end, has_escapes) = self.string(at)?;
-            let is_wanted = tokens.first().is_some_and(|token| match has_escapes {
+            let wanted = self.select(paths, depth, |token| match has_escapes {
                 false => self.json[at + 1..end - 1] == *token.as_bytes(),
                 true => spells(&self.json[at..end], token),
             });
             at = self.after_space(end);
             at = self.after_space((self.byte(at) == b':').then_some(at + 1)?);
-            at = if is_wanted {
-                self.descend(at, &tokens[1..], depth)?
-            } else {
-                self.value(at, &[], depth)?
-            };
+            at = self.descend(at, wanted, depth + 1)?;
             at = self.after_space(at);
             match self.byte(at) {
                 b',' => at = self.after_space(at + 1),
@@ -94,18 +124,14 @@ impl Scan<'_> {
         None
     }
 
-    fn array(&mut self, start: usize, tokens: &[String], depth: usize) -> Option<usize> {
+    fn array(&mut self, start: usize, paths: Paths, depth: usize) -> Option<usize> {
         let mut at = self.after_space(start + 1);
         if self.byte(at) == b']' {
             return Some(at + 1);
         }
-        let wanted = tokens.first().and_then(|token| token.parse::<usize>().ok());
-        for index in 0.. {
-            at = if Some(index) == wanted {
-                self.descend(at, &tokens[1..], depth)?
-            } else {
-                self.value(at, &[], depth)?
-            };
+        for index in 0_usize.. {
+            let wanted = self.select(paths, depth, |token| token.parse() == Ok(index));
+            at = self.descend(at, wanted, depth + 1)?;
             at = self.after_space(at);
             match self.byte(at) {
                 b',' => at = self.after_space(at + 1),

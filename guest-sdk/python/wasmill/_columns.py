@@ -5,6 +5,7 @@ import json
 import re
 import struct
 from itertools import accumulate
+from types import SimpleNamespace
 from typing import Any
 
 from ._host import interface
@@ -85,6 +86,27 @@ class Reader:
 
     def __getitem__(self, row: int) -> bytes | None:
         return self._data[self._bounds[row] : self._bounds[row + 1]] if self.kinds[row] else None
+
+
+class Lists:
+    """What is left of a packed call. It gives what the bindings would."""
+
+    def __init__(self, data: bytes) -> None:
+        self._data, self._end = data, 0
+
+    def take(self) -> bytes:
+        start = self._end + 4
+        self._end = start + int.from_bytes(self._data[self._end : start], "little")
+        return self._data[start : self._end]
+
+    def column(self) -> SimpleNamespace:
+        return SimpleNamespace(data=self.take(), ends=self.take(), kinds=self.take())
+
+    def batch(self) -> SimpleNamespace:
+        batch = SimpleNamespace(keys=self.column(), values=self.column(), headers=self.column())
+        batch.times, batch.windows, batch.inputs = self.take(), self.take(), self.take()
+        batch.fields = self.take(), self.take(), self.take()
+        return batch
 
 
 class Writer:

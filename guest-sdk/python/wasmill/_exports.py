@@ -5,10 +5,22 @@ import inspect
 import os
 import traceback
 from collections.abc import Callable
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, ClassVar
 
 from . import plugins
-from ._columns import BYTES, JSON, NULL, Reader, Writer, from_json, from_stored, to_json, unpack
+from ._columns import (
+    BYTES,
+    JSON,
+    NULL,
+    Lists,
+    Reader,
+    Writer,
+    from_json,
+    from_stored,
+    to_json,
+    unpack,
+)
 from ._host import interface
 from .event import Event, Rows
 from .output import Emitted, Output
@@ -20,14 +32,16 @@ PLACES_MAX = 8
 
 
 class Instance:
+    op: str = ""
     plugin: Any = None
+    fields: ClassVar[dict[str, int]] = {}
     setup: Any = None
     row: int | None = None
 
 
 def check_export(op: str) -> None:
     """Runs as the component is built, so that the build fails."""
-    base = getattr(plugins, op.title())
+    Instance.op, base = op, getattr(plugins, op.title())
     if [issubclass(plugin, base) for plugin in plugins.exported] != [True]:
         raise SystemExit(f"mark one subclass of wasmill.{base.__name__} with @export")
     for name in ("apply", "process", "on_timer"):
@@ -69,7 +83,7 @@ def failing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def rows_of(batch: Any) -> Rows:
-    return Rows(batch, Instance.setup.inputs)
+    return Rows(batch, Instance.setup.inputs, Instance.fields)
 
 
 class Lifecycle:
@@ -78,14 +92,18 @@ class Lifecycle:
             plugin = plugins.exported[0](**from_json(setup.config.encode()))
             migrations = plugin.migrations()
             migrations.check()
+            pointers = dict.fromkeys(map(str, plugin.declared_fields()))
         except BaseException as error:
             raise interface("results").Err(describe(error)) from None
         Instance.plugin, Instance.setup = plugin, setup
+        Instance.fields = {pointer: index for index, pointer in enumerate(pointers)}
         abilities = [
             name
             for name in ("merge", "subtract")
             if getattr(type(plugin), name, None) not in (None, getattr(plugins.Aggregate, name))
         ]
+        abilities += ["unordered"] if getattr(type(plugin), "unordered", False) is True else []
+        abilities += ["packed"] if pointers else []
         versions = (sorted(migrations.ups), sorted(migrations.downs))
         return interface("types").Manifest(plugin.state_version, abilities, *versions)
 
@@ -182,6 +200,27 @@ class Process:
         timer = Timer(rows.keys[0] or b"", at, domain.name.lower())
         Instance.plugin.on_timer(timer, Timers(clocks), Output(emitted))
         return emitted.finish()
+
+
+class Packed:
+    def fields(self) -> list[str]:
+        return list(Instance.fields)
+
+    def run(self, data: bytes) -> Any:
+        lists, answer = Lists(data), getattr(interface("packed"), f"Answer_{Instance.op.title()}")
+        batch = lists.batch()
+        if Instance.op == "transform":
+            return answer(Transform().run(batch))
+        if Instance.op == "join":
+            return answer(Join().run(batch, lists.batch(), lists.take()))
+        if Instance.op == "process":
+            progress = Process().run(batch, lists.take(), *unpack("q", lists.take()))
+            return answer((progress.emitted, progress.taken))
+        slots = SimpleNamespace(
+            keys=lists.column(), windows=lists.take(), accumulators=lists.column()
+        )
+        reply = Aggregate().run(batch, slots, lists.take())
+        return answer((reply.results, reply.kept))
 
 
 class Migrate:

@@ -1,12 +1,14 @@
 """Input records."""
 
 import struct
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ._columns import JSON, TEXT, Reader, from_json, unpack, with_numerals
 from .number import Number
 
 _NULL_LENGTH = 0xFFFFFFFF
+_WHOLE = 1
 
 
 class Window(NamedTuple):
@@ -17,7 +19,7 @@ class Window(NamedTuple):
 
 
 class Rows:
-    def __init__(self, batch: Any, inputs: list[str]) -> None:
+    def __init__(self, batch: Any, inputs: list[str], declared: dict[str, int]) -> None:
         self.keys = Reader(batch.keys)
         self.values = Reader(batch.values)
         self.headers = Reader(batch.headers)
@@ -25,6 +27,10 @@ class Rows:
         self.windows = unpack("q", batch.windows)
         self.inputs: bytes = batch.inputs
         self.input_names = inputs
+        kinds, places, numbers = getattr(batch, "fields", (b"", b"", b""))
+        self.declared = declared if kinds else {}
+        self.field_kinds: bytes = kinds
+        self.places, self.numbers = unpack("I", places), unpack("q", numbers)
 
 
 class Event:
@@ -47,6 +53,12 @@ class Event:
             raise ValueError("the record is a tombstone")
         return from_json(data) if kind == JSON else data.decode() if kind == TEXT else data
 
+    def field(self, pointer: str) -> Any:
+        """The part of a JSON value at a pointer such as `/card/country`. Inside a null it is `None`."""
+        if self.is_tombstone:
+            raise ValueError("the record is a tombstone")
+        return self._find(pointer, from_json)
+
     def number(self, pointer: str = "") -> Number:
         """The exact number at a JSON pointer such as `/amount`. It may be in a string."""
         if (number := self.optional_number(pointer)) is None:
@@ -58,11 +70,23 @@ class Event:
 
         A field that is absent is still an error, since its name may be misspelt.
         """
+        found = self._find(pointer, with_numerals)
+        return None if found is None or found == "" else Number(found)
+
+    def _find(self, pointer: str, parse: Callable[[bytes], Any]) -> Any:
+        rows = self._rows
+        if (index := rows.declared.get(pointer)) is not None:
+            item = self._row * len(rows.declared) + index
+            if (kind := rows.field_kinds[item]) == _WHOLE:
+                return rows.numbers[item]
+            if kind:
+                start, end = rows.places[item * 2 : item * 2 + 2]
+                return parse((self.value_bytes or b"")[start:end])
         before, *tokens = pointer.split("/")
         if before:
             raise ValueError(f'a JSON pointer starts with a slash: write "/{pointer}"')
         data = self.value_bytes
-        found = with_numerals(data) if data else None
+        found = parse(data) if data else None
         for token in tokens:
             name = token.replace("~1", "/").replace("~0", "~")
             if isinstance(found, dict) and name in found:
@@ -71,7 +95,7 @@ class Event:
                 found = found[int(name)]
             elif found is not None:
                 raise ValueError(f"there is no {pointer} in the value")
-        return None if found is None or found == "" else Number(found)
+        return found
 
     @property
     def value_bytes(self) -> bytes | None:

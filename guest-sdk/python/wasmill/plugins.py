@@ -1,7 +1,7 @@
 """The four kinds of plugin. Any exception fails the record at hand."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, ClassVar, Generic, TypeVar, cast
 
 from .event import Event
 from .migrations import Migrations
@@ -14,6 +14,10 @@ Acc = TypeVar("Acc")
 class Plugin:
     state_version: int = 1
     """Names the layout of stored values. Raise it when they change their form."""
+
+    def declared_fields(self) -> list[str]:
+        """Up to 32 pointers that it reads with `field` or `number`, for the host to find."""
+        return []
 
     def migrations(self) -> Migrations:
         """How stored values go between earlier state versions and this one."""
@@ -30,6 +34,9 @@ class Transform(Plugin, ABC):
 
 class Aggregate(Plugin, ABC, Generic[Acc]):
     """Folds the records of each key into an accumulator, which the host stores."""
+
+    unordered: ClassVar[bool] = False
+    """Whether any order of folds and merges gives the same result. It then needs `merge`, and has no state."""
 
     @abstractmethod
     def empty(self) -> Acc:

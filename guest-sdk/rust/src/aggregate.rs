@@ -1,11 +1,13 @@
 use crate::bindings::aggregate::exports::wasmill::plugin::aggregate;
 use crate::bindings::lifecycle;
 use crate::bindings::migrate::exports::wasmill::plugin::migrate;
+use crate::bindings::packed;
 use crate::bindings::types::{Batch, Column, Failure, Manifest, Setup};
 use crate::codec::{self, Codec};
 use crate::column::packed;
 use crate::instance::{Instance, leave_row, named};
-use crate::{Event, Migrations, Result};
+use crate::rows::{ColumnIn, Lists, Rows};
+use crate::{Event, Migrations, Pointer, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
@@ -60,9 +62,20 @@ pub trait Aggregate: DeserializeOwned + 'static {
     /// Set this when you implement [`subtract`](Self::subtract).
     const SUBTRACTS: bool = false;
 
+    /// Set this if the result is the same in whatever order records are folded and merged, as for a count or
+    /// an exact sum. The host may then fold a key's records before a repartition, and once for several hopping
+    /// windows. It needs [`merge`](Self::merge), and cannot use `state`.
+    const UNORDERED: bool = false;
+
     /// How stored values go between earlier state versions and this one.
     fn migrations(&self) -> Migrations<Self::Acc> {
         Migrations::new()
+    }
+
+    /// The parts of a JSON value that it reads with [`Event::field`] or [`Event::number`], up to 32. The host then
+    /// finds them as it checks the record, so the plugin parses nothing. It may still read any other.
+    fn declared_fields(&self) -> Vec<Pointer> {
+        Vec::new()
     }
 
     /// Refuses a config that deserialized but makes no sense.
@@ -109,10 +122,11 @@ pub struct ExportedAggregate<P>(PhantomData<P>);
 
 impl<P: Aggregate> lifecycle::Guest for ExportedAggregate<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        let abilities = [("merge", P::MERGES), ("subtract", P::SUBTRACTS)];
+        let abilities =
+            [("merge", P::MERGES), ("subtract", P::SUBTRACTS), ("unordered", P::UNORDERED)];
         let abilities =
             abilities.into_iter().filter(|(_, able)| *able).map(|(name, _)| name.to_owned());
-        Instance::init(setup, P::check_config, |plugin| {
+        Instance::init(setup, P::check_config, P::declared_fields, |plugin| {
             plugin.migrations().manifest(P::STATE_VERSION, abilities.collect())
         })
     }
@@ -133,19 +147,38 @@ impl<P: Aggregate> aggregate::Guest for ExportedAggregate<P> {
         slots: aggregate::Slots,
         plan: Vec<u8>,
     ) -> Result<aggregate::Reply, Failure> {
+        Self::follow(&rows.into(), &slots.accumulators.into(), &plan)
+    }
+}
+
+impl<P: Aggregate> packed::Guest for ExportedAggregate<P> {
+    fn fields() -> Vec<String> {
+        Instance::<P>::fields()
+    }
+
+    fn run(lists: Vec<u8>) -> Result<packed::Answer, Failure> {
+        let mut lists = Lists(&lists);
+        let (rows, _keys, _windows) = (lists.rows(), lists.column(), lists.take());
+        let reply = Self::follow(&rows, &lists.column(), lists.take())?;
+        Ok(packed::Answer::Aggregate((reply.results, reply.kept)))
+    }
+}
+
+impl<P: Aggregate> ExportedAggregate<P> {
+    fn follow(rows: &Rows, stored: &ColumnIn, plan: &[u8]) -> Result<aggregate::Reply, Failure> {
         Instance::<P>::call(|instance| {
             let plugin = &instance.plugin;
             let [fold, subtract] =
                 named([P::fold as fn(&P, &mut P::Acc, Event) -> Result<()>, P::subtract]);
-            let mut accs = (0..slots.accumulators.len())
-                .map(|slot| slots.accumulators.get(slot).map_or(Ok(Default::default()), decode))
+            let mut accs = (0..stored.len())
+                .map(|slot| stored.get(slot).map_or(Ok(Default::default()), decode))
                 .collect::<Result<Vec<P::Acc>>>()?;
             let mut results = Column::with_capacity(rows.values.len());
             let (mut kept, mut copy) = (Column::with_capacity(accs.len()), Vec::new());
             for triple in plan.as_chunks::<12>().0 {
                 let word = |index| u32::from_le_bytes(packed(triple, index));
                 let (slot, argument) = (word(1) as usize, word(2) as usize);
-                let event = || instance.take_event(&rows, argument);
+                let event = || instance.take_event(rows, argument);
                 match word(0) {
                     FOLD => fold(plugin, &mut accs[slot], event())?,
                     RESULT => results.push_json(&plugin.result(&accs[slot]))?,

@@ -11,6 +11,7 @@ pub mod shared {
             import wasmill:plugin/state@0.1.0;
             import wasmill:plugin/timers@0.1.0;
             export wasmill:plugin/lifecycle@0.1.0;
+            export wasmill:plugin/packed@0.1.0;
         }",
         generate_all,
         pub_export_macro: true,
@@ -75,7 +76,7 @@ pub mod process {
     });
 }
 
-pub(crate) use shared::exports::wasmill::plugin::lifecycle;
+pub(crate) use shared::exports::wasmill::plugin::{lifecycle, packed};
 #[cfg(target_arch = "wasm32")]
 pub(crate) use shared::wasmill::plugin::state;
 pub(crate) use shared::wasmill::plugin::{log, timers, types};

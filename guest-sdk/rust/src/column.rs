@@ -16,6 +16,12 @@ pub(crate) fn packed<const N: usize>(list: &[u8], index: usize) -> [u8; N] {
     list.as_chunks().0[index]
 }
 
+#[inline(always)]
+pub(crate) fn row_of([data, ends, kinds]: [&[u8]; 3], row: usize) -> Option<&[u8]> {
+    let end = |row| u32::from_le_bytes(packed(ends, row)) as usize;
+    (kinds[row] != NULL).then(|| &data[row.checked_sub(1).map_or(0, end)..end(row)])
+}
+
 /// A copy of any length leaves the sandbox's compiled code, which costs more than a few bytes do.
 #[inline]
 pub(crate) fn append(data: &mut Vec<u8>, bytes: &[u8]) {
@@ -50,8 +56,7 @@ impl Column {
 
     #[inline]
     pub(crate) fn get(&self, row: usize) -> Option<&[u8]> {
-        let end = |row| u32::from_le_bytes(packed(&self.ends, row)) as usize;
-        (self.kinds[row] != NULL).then(|| &self.data[row.checked_sub(1).map_or(0, end)..end(row)])
+        row_of([&self.data, &self.ends, &self.kinds], row)
     }
 
     #[inline]

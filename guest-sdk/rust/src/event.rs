@@ -1,7 +1,8 @@
 use crate::Verbatim;
-use crate::bindings::types::Batch;
 use crate::column::{JSON, TEXT, packed};
+use crate::field::Field;
 use crate::memo::small_number;
+use crate::rows::Rows;
 use crate::{Number, Pointer, Result};
 use serde::Deserialize;
 use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer};
@@ -16,9 +17,16 @@ use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer}
 /// ```
 #[derive(Clone, Copy)]
 pub struct Event<'a> {
-    pub(crate) batch: &'a Batch,
-    pub(crate) inputs: &'a [String],
+    pub(crate) batch: &'a Rows<'a>,
+    pub(crate) names: &'a Names,
     pub(crate) row: usize,
+}
+
+/// What a call's numbers stand for.
+#[derive(Default)]
+pub(crate) struct Names {
+    pub inputs: Vec<String>,
+    pub fields: Vec<Pointer>,
 }
 
 /// The bounds of a window, in epoch milliseconds.
@@ -84,8 +92,19 @@ impl<'a> Event<'a> {
         if pointer.is_whole_value() {
             return self.value();
         }
-        let json = pointer.require(self.value_text()?)?;
-        serde_json::from_str(json).map_err(|error| format!("at {pointer}: {error}").into())
+        let read = match self.declared(pointer) {
+            Some(field) => T::deserialize(field),
+            None => serde_json::from_str(pointer.require(self.value_text()?)?),
+        };
+        read.map_err(|error| format!("at {pointer}: {error}").into())
+    }
+
+    /// Nothing unless the plugin has declared it, and the host has found it.
+    #[inline]
+    fn declared(&self, pointer: &Pointer) -> Option<Field<'a>> {
+        let declared = &self.names.fields;
+        let index = declared.iter().position(|it| it == pointer)?;
+        Field::of(&self.batch.fields, self.row * declared.len() + index, self.value_bytes()?)
     }
 
     /// The exact number at `pointer`, which may be in a string. It is an error if none is there.
@@ -96,10 +115,11 @@ impl<'a> Event<'a> {
     /// # Ok(()) });
     /// ```
     pub fn number(&self, pointer: &Pointer) -> Result<Number> {
-        let Some(small) = self.value_bytes().and_then(|json| small_number(pointer, json)) else {
-            return Ok(pointer.number(self.value_text()?)?);
-        };
-        Ok(small.into())
+        match self.optional_number(pointer) {
+            Ok(Some(number)) => Ok(number),
+            // For its words.
+            _ => Ok(pointer.number(self.value_text()?)?),
+        }
     }
 
     /// As [`number`](Self::number), but `None` for a tombstone, a null or an empty string. A field
@@ -111,6 +131,11 @@ impl<'a> Event<'a> {
     /// # Ok(()) });
     /// ```
     pub fn optional_number(&self, pointer: &Pointer) -> Result<Option<Number>> {
+        match self.declared(pointer) {
+            Some(Field { whole: Some(whole), .. }) => return Ok(Some(whole.into())),
+            Some(field) => return Ok(pointer.optional_number_in(str::from_utf8(field.json)?)?),
+            None => {}
+        }
         let Some(json) = self.value_bytes() else { return Ok(None) };
         match small_number(pointer, json) {
             Some(small) => Ok(Some(small.into())),
@@ -205,7 +230,7 @@ impl<'a> Event<'a> {
     /// # Ok(()) });
     /// ```
     pub fn input(&self) -> &'a str {
-        &self.inputs[usize::from(self.batch.inputs[self.row])]
+        &self.names.inputs[usize::from(self.batch.inputs[self.row])]
     }
 
     /// Random bits that are the same whenever this record is replayed: a hash of its key, value and time.

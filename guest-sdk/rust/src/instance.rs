@@ -1,15 +1,17 @@
 //! What one instance keeps between calls: its config and the names from the pipeline file.
 
 use crate::bindings::log;
-use crate::bindings::types::{Batch, Failure, Manifest, Setup};
-use crate::{Error, Event, Result};
+use crate::bindings::types::{Failure, Manifest, Setup};
+use crate::event::Names;
+use crate::rows::Rows;
+use crate::{Error, Event, Pointer, Result};
 use serde::de::DeserializeOwned;
 use std::any::Any;
 use std::cell::{Cell, OnceCell};
 
 pub(crate) struct Instance<P> {
     pub plugin: P,
-    pub inputs: Vec<String>,
+    names: Names,
     pub outputs: Vec<String>,
 }
 
@@ -22,6 +24,7 @@ impl<P: DeserializeOwned + 'static> Instance<P> {
     pub fn init(
         setup: Setup,
         check: fn(&P) -> Result<()>,
+        fields: fn(&P) -> Vec<Pointer>,
         manifest: impl FnOnce(&P) -> Result<Manifest>,
     ) -> Result<Manifest, String> {
         std::panic::set_hook(Box::new(|panic| {
@@ -29,11 +32,18 @@ impl<P: DeserializeOwned + 'static> Instance<P> {
         }));
         let plugin = serde_json::from_str(&setup.config).map_err(|error| error.to_string())?;
         check(&plugin).map_err(|error| error.to_string())?;
-        let manifest = manifest(&plugin).map_err(|error| error.to_string())?;
-        let instance = Instance::<P> { plugin, inputs: setup.inputs, outputs: setup.outputs };
+        let mut manifest = manifest(&plugin).map_err(|error| error.to_string())?;
+        manifest.abilities.push("packed".into());
+        let names = Names { inputs: setup.inputs, fields: fields(&plugin) };
+        let instance = Instance::<P> { plugin, names, outputs: setup.outputs };
         INSTANCE
             .with(|cell| cell.set(Box::new(instance)))
             .map_or(Err("init was called twice".into()), |()| Ok(manifest))
+    }
+
+    pub fn fields() -> Vec<String> {
+        Self::call(|instance| Ok(instance.names.fields.iter().map(Pointer::to_string).collect()))
+            .unwrap_or_default()
     }
 
     /// Runs one call, and blames an error on the last event that it took.
@@ -49,9 +59,9 @@ impl<P: DeserializeOwned + 'static> Instance<P> {
     }
 
     #[inline]
-    pub fn take_event<'a>(&'a self, batch: &'a Batch, row: usize) -> Event<'a> {
+    pub fn take_event<'a>(&'a self, batch: &'a Rows, row: usize) -> Event<'a> {
         enter_row(row);
-        Event { batch, inputs: &self.inputs, row }
+        Event { batch, names: &self.names, row }
     }
 }
 

@@ -1,10 +1,12 @@
 use crate::bindings::join::exports::wasmill::plugin::join;
 use crate::bindings::lifecycle;
 use crate::bindings::migrate::exports::wasmill::plugin::migrate;
+use crate::bindings::packed;
 use crate::bindings::types::{Batch, Column, Failure, Manifest, Setup};
 use crate::column::{NULL, packed};
 use crate::instance::{Instance, enter_row, named};
-use crate::{Event, Migrations, Result};
+use crate::rows::{Lists, Rows};
+use crate::{Event, Migrations, Pointer, Result};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
@@ -31,6 +33,12 @@ pub trait Join: DeserializeOwned + 'static {
     /// How stored values go between earlier state versions and this one.
     fn migrations(&self) -> Migrations {
         Migrations::new()
+    }
+
+    /// The parts of a JSON value that it reads with [`Event::field`] or [`Event::number`], up to 32. The host then
+    /// finds them as it checks the record, so the plugin parses nothing. It may still read any other.
+    fn declared_fields(&self) -> Vec<Pointer> {
+        Vec::new()
     }
 
     /// Refuses a config that deserialized but makes no sense.
@@ -65,7 +73,7 @@ pub struct ExportedJoin<P>(PhantomData<P>);
 
 impl<P: Join> lifecycle::Guest for ExportedJoin<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        Instance::init(setup, P::check_config, |plugin| {
+        Instance::init(setup, P::check_config, P::declared_fields, |plugin| {
             plugin.migrations().manifest(P::STATE_VERSION, Vec::new())
         })
     }
@@ -73,11 +81,28 @@ impl<P: Join> lifecycle::Guest for ExportedJoin<P> {
 
 impl<P: Join> join::Guest for ExportedJoin<P> {
     fn run(left: Batch, right: Batch, pairs: Vec<u8>) -> Result<Column, Failure> {
+        Self::join(&left.into(), &right.into(), &pairs)
+    }
+}
+
+impl<P: Join> packed::Guest for ExportedJoin<P> {
+    fn fields() -> Vec<String> {
+        Instance::<P>::fields()
+    }
+
+    fn run(lists: Vec<u8>) -> Result<packed::Answer, Failure> {
+        let mut lists = Lists(&lists);
+        Self::join(&lists.rows(), &lists.rows(), lists.take()).map(packed::Answer::Join)
+    }
+}
+
+impl<P: Join> ExportedJoin<P> {
+    fn join(left: &Rows, right: &Rows, pairs: &[u8]) -> Result<Column, Failure> {
         Instance::<P>::call(|instance| {
             let pairs = pairs.as_chunks::<8>().0;
             let mut results = Column::with_capacity(pairs.len());
             for (number, pair) in pairs.iter().enumerate() {
-                let [left, right] = [(&left, 0), (&right, 1)].map(|(batch, side)| {
+                let [left, right] = [(left, 0), (right, 1)].map(|(batch, side)| {
                     let row = u32::from_le_bytes(packed(pair, side));
                     (row != u32::MAX).then(|| instance.take_event(batch, row as usize))
                 });

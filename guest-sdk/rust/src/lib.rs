@@ -42,6 +42,7 @@ pub mod bindings;
 mod codec;
 mod column;
 mod event;
+mod field;
 mod host;
 mod instance;
 mod join;
@@ -50,6 +51,7 @@ mod memo;
 mod migrations;
 mod output;
 mod process;
+mod rows;
 pub mod state;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;

@@ -1,10 +1,11 @@
-use crate::bindings::types::{Batch, Column, Emitted};
+use crate::bindings::types::{Column, Emitted};
 use crate::column::{BYTES, NULL, SAME, TEXT, push_header};
+use crate::rows::Rows;
 use crate::{Event, Result};
 use serde::Serialize;
 
 impl Emitted {
-    pub(crate) fn for_rows(rows: &Batch) -> Emitted {
+    pub(crate) fn for_rows(rows: &Rows) -> Emitted {
         let count = rows.values.len();
         let mut emitted = Emitted {
             keys: Column::with_capacity(count),

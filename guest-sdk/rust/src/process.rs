@@ -1,10 +1,12 @@
 use crate::bindings::migrate::exports::wasmill::plugin::migrate;
+use crate::bindings::packed;
 use crate::bindings::process::exports::wasmill::plugin::process;
 use crate::bindings::types::{Batch, Column, Emitted, Failure, Manifest, Setup};
 use crate::bindings::{lifecycle, timers};
 use crate::column::packed;
 use crate::instance::{Instance, named};
-use crate::{Event, Migrations, Output, Result, host};
+use crate::rows::{Lists, Rows};
+use crate::{Event, Migrations, Output, Pointer, Result, host};
 use serde::de::DeserializeOwned;
 use std::marker::PhantomData;
 
@@ -37,6 +39,12 @@ pub trait Process: DeserializeOwned + 'static {
     /// How stored values go between earlier state versions and this one.
     fn migrations(&self) -> Migrations {
         Migrations::new()
+    }
+
+    /// The parts of a JSON value that it reads with [`Event::field`] or [`Event::number`], up to 32. The host then
+    /// finds them as it checks the record, so the plugin parses nothing. It may still read any other.
+    fn declared_fields(&self) -> Vec<Pointer> {
+        Vec::new()
     }
 
     /// Refuses a config that deserialized but makes no sense.
@@ -182,7 +190,7 @@ pub struct ExportedProcess<P>(PhantomData<P>);
 
 impl<P: Process> lifecycle::Guest for ExportedProcess<P> {
     fn init(setup: Setup) -> Result<Manifest, String> {
-        Instance::init(setup, P::check_config, |plugin| {
+        Instance::init(setup, P::check_config, P::declared_fields, |plugin| {
             plugin.migrations().manifest(P::STATE_VERSION, Vec::new())
         })
     }
@@ -190,24 +198,7 @@ impl<P: Process> lifecycle::Guest for ExportedProcess<P> {
 
 impl<P: Process> process::Guest for ExportedProcess<P> {
     fn run(rows: Batch, clocks: Vec<u8>, wall: i64) -> Result<process::Progress, Failure> {
-        Instance::<P>::call(|instance| {
-            let mut emitted = Emitted::for_rows(&rows);
-            let mut timers = Timers::at(0, wall);
-            let mut taken = 0;
-            let process =
-                named(P::process as fn(&P, Event, &mut Timers, &mut Output) -> Result<()>);
-            while taken < rows.values.len() {
-                timers.now = i64::from_le_bytes(packed(&clocks, taken));
-                if timers.earliest_set.max(0) <= timers.now {
-                    break;
-                }
-                let event = instance.take_event(&rows, taken);
-                let mut out = Output { emitted: &mut emitted, event, branches: &instance.outputs };
-                process(&instance.plugin, event, &mut timers, &mut out)?;
-                taken += 1;
-            }
-            Ok(process::Progress { emitted, taken: taken as u32 })
-        })
+        Self::process(&rows.into(), &clocks, wall)
     }
 
     fn fire(
@@ -218,6 +209,7 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
         wall: i64,
     ) -> Result<Emitted, Failure> {
         Instance::<P>::call(|instance| {
+            let timer = timer.into();
             let mut emitted = Emitted::for_rows(&timer);
             let mut timers = Timers::at(i64::from_le_bytes(packed(&clocks, 0)), wall);
             let event = instance.take_event(&timer, 0);
@@ -231,6 +223,42 @@ impl<P: Process> process::Guest for ExportedProcess<P> {
                 &mut out,
             )?;
             Ok(emitted)
+        })
+    }
+}
+
+impl<P: Process> packed::Guest for ExportedProcess<P> {
+    fn fields() -> Vec<String> {
+        Instance::<P>::fields()
+    }
+
+    fn run(lists: Vec<u8>) -> Result<packed::Answer, Failure> {
+        let mut lists = Lists(&lists);
+        let (rows, clocks) = (lists.rows(), lists.take());
+        let progress = Self::process(&rows, clocks, i64::from_le_bytes(packed(lists.take(), 0)))?;
+        Ok(packed::Answer::Process((progress.emitted, progress.taken)))
+    }
+}
+
+impl<P: Process> ExportedProcess<P> {
+    fn process(rows: &Rows, clocks: &[u8], wall: i64) -> Result<process::Progress, Failure> {
+        Instance::<P>::call(|instance| {
+            let mut emitted = Emitted::for_rows(rows);
+            let mut timers = Timers::at(0, wall);
+            let mut taken = 0;
+            let process =
+                named(P::process as fn(&P, Event, &mut Timers, &mut Output) -> Result<()>);
+            while taken < rows.values.len() {
+                timers.now = i64::from_le_bytes(packed(clocks, taken));
+                if timers.earliest_set.max(0) <= timers.now {
+                    break;
+                }
+                let event = instance.take_event(rows, taken);
+                let mut out = Output { emitted: &mut emitted, event, branches: &instance.outputs };
+                process(&instance.plugin, event, &mut timers, &mut out)?;
+                taken += 1;
+            }
+            Ok(process::Progress { emitted, taken: taken as u32 })
         })
     }
 }

@@ -3,6 +3,8 @@
 
 use crate::bindings::types::{Batch, Column, Emitted};
 use crate::column::{self, BYTES, JSON, NULL, SAME, TEXT, packed};
+use crate::event::Names;
+use crate::rows::{ColumnIn, Rows};
 use crate::{
     Aggregate, Domain, Event, Join, Json, Migrations, Output, Process, Result, Timer, Timers,
     Transform, codec, host,
@@ -18,8 +20,8 @@ use serde::de::DeserializeOwned;
 /// # Ok(()) });
 /// ```
 pub struct Input {
-    batch: Batch,
-    source: [String; 1],
+    batch: Rows<'static>,
+    names: Names,
 }
 
 fn single(kind: u8, bytes: &[u8]) -> Column {
@@ -77,9 +79,10 @@ impl Input {
         let (keys, headers) = (single(TEXT, key), single(BYTES, &[]));
         let (times, windows, inputs) = (vec![0; 8], Vec::new(), vec![0]);
         Input {
-            batch: Batch { keys, values, headers, times, windows, inputs },
-            source: ["in".into()],
+            batch: Batch { keys, values, headers, times, windows, inputs }.into(),
+            names: Names::default(),
         }
+        .by_way_of("in")
     }
 
     /// Sets its event time.
@@ -90,7 +93,7 @@ impl Input {
     /// # Ok(()) });
     /// ```
     pub fn at(mut self, timestamp: i64) -> Input {
-        self.batch.times = timestamp.to_le_bytes().into();
+        self.batch.times = timestamp.to_le_bytes().to_vec().into();
         self
     }
 
@@ -102,8 +105,8 @@ impl Input {
     /// # Ok(()) });
     /// ```
     pub fn with_header(mut self, name: &str, value: impl AsRef<[u8]>) -> Input {
-        column::push_header(&mut self.batch.headers.data, name, value.as_ref());
-        self.batch.headers = single(BYTES, &self.batch.headers.data);
+        column::push_header(self.batch.headers.data.to_mut(), name, value.as_ref());
+        self.batch.headers = single(BYTES, &self.batch.headers.data).into();
         self
     }
 
@@ -115,7 +118,7 @@ impl Input {
     /// # Ok(()) });
     /// ```
     pub fn in_window(mut self, start: i64, end: i64) -> Input {
-        self.batch.windows = [start, end].map(i64::to_le_bytes).concat();
+        self.batch.windows = [start, end].map(i64::to_le_bytes).concat().into();
         self
     }
 
@@ -127,7 +130,7 @@ impl Input {
     /// # Ok(()) });
     /// ```
     pub fn by_way_of(self, input: &str) -> Input {
-        Input { source: [input.into()], ..self }
+        Input { names: Names { inputs: vec![input.into()], ..self.names }, ..self }
     }
 
     /// As a plugin sees it.
@@ -138,7 +141,7 @@ impl Input {
     /// # Ok(()) });
     /// ```
     pub fn event(&self) -> Event<'_> {
-        Event { batch: &self.batch, inputs: &self.source, row: 0 }
+        Event { batch: &self.batch, names: &self.names, row: 0 }
     }
 }
 
@@ -365,13 +368,12 @@ impl Harness {
         let text =
             |bytes: Option<&[u8]>| String::from_utf8_lossy(bytes.unwrap_or_default()).into_owned();
         let emission = |row: usize| {
-            let part = |own: &Column, origin: &Column| match own.kinds[row] {
+            let part = |own: &Column, origin: &ColumnIn<'static>| match own.kinds[row] {
                 SAME => origin.clone(),
-                kind => single(kind, own.get(row).unwrap_or_default()),
+                kind => single(kind, own.get(row).unwrap_or_default()).into(),
             };
             let (origin, values) = (&input.batch, part(&emitted.values, &input.batch.values));
-            let batch =
-                Batch { headers: part(&emitted.headers, &origin.headers), ..origin.clone() };
+            let batch = Rows { headers: part(&emitted.headers, &origin.headers), ..origin.clone() };
             let headers = Event { batch: &batch, ..event }.headers();
             Ok(Emission {
                 key: text(part(&emitted.keys, &origin.keys).get(0)),
@@ -379,7 +381,7 @@ impl Harness {
                     NULL => Json::Null,
                     JSON => serde_json::from_slice(&values.data)?,
                     TEXT => text(values.get(0)).into(),
-                    _ => values.data.into(),
+                    _ => values.data.into_owned().into(),
                 },
                 timestamp: i64::from_le_bytes(packed(&emitted.times, row)),
                 headers: headers.map(|(name, value)| (name.into(), text(value))).collect(),

@@ -1,9 +1,11 @@
 //! Rows between steps, held in the columns in which they cross to a plugin.
 
+use crate::{Column, Fields};
 use std::borrow::Cow;
 use std::num::NonZeroU64;
 use std::ops::Range;
-use wasmill_formats::{Datum, Kind};
+use std::sync::Arc;
+use wasmill_formats::{Datum, Place, Pointer};
 use wasmill_state::Window;
 
 /// The last millisecond of the year 9999. Sums of a few times and durations cannot overflow.
@@ -17,104 +19,6 @@ pub const BATCH_ROWS_MAX: usize = 512;
 
 /// Past this, growing as needed costs little beside the copying.
 const ROOM_MAX: usize = 256 << 10;
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Column {
-    data: Vec<u8>,
-    ends: Vec<u32>,
-    kinds: Vec<u8>,
-}
-
-impl Column {
-    /// In a transform's reply: the same as in the row's origin.
-    pub const SAME: u8 = 4;
-
-    pub(crate) fn with_capacity(rows: usize) -> Column {
-        const TYPICAL_BYTES: usize = 16;
-        Column {
-            data: Vec::with_capacity(rows * TYPICAL_BYTES),
-            ends: Vec::with_capacity(rows),
-            kinds: Vec::with_capacity(rows),
-        }
-    }
-
-    /// Checks a column that a plugin made.
-    pub fn from_parts(data: Vec<u8>, ends: Vec<u32>, kinds: Vec<u8>) -> Result<Column, String> {
-        if ends.len() != kinds.len() {
-            return Err(format!("a column has {} ends but {} kinds", ends.len(), kinds.len()));
-        }
-        if !ends.is_sorted() || ends.last().map_or(0, |&end| end as usize) > data.len() {
-            return Err("a column's ends are out of order or out of range".into());
-        }
-        if kinds.iter().copied().max() > Some(Column::SAME) {
-            return Err("a column has an unknown kind".into());
-        }
-        Ok(Column { data, ends, kinds })
-    }
-
-    pub fn parts(&self) -> (&[u8], &[u32], &[u8]) {
-        (&self.data, &self.ends, &self.kinds)
-    }
-
-    pub fn len(&self) -> usize {
-        self.kinds.len()
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.kinds.is_empty()
-    }
-
-    #[inline(always)]
-    pub fn get(&self, row: usize) -> Option<Datum<'_>> {
-        let kind = Kind::from_code(self.kinds[row])?;
-        let start = row.checked_sub(1).map_or(0, |before| self.ends[before]);
-        let bytes = &self.data[start as usize..self.ends[row] as usize];
-        Some(Datum { kind, bytes })
-    }
-
-    #[inline]
-    pub fn is_same(&self, row: usize) -> bool {
-        self.kinds[row] == Column::SAME
-    }
-
-    #[inline(always)]
-    pub fn push(&mut self, datum: Option<Datum>) {
-        if let Some(datum) = datum {
-            self.data.extend_from_slice(datum.bytes);
-        }
-        self.end_row(Kind::code_of(datum));
-    }
-
-    pub fn push_same(&mut self) {
-        self.end_row(Column::SAME);
-    }
-
-    pub fn push_json(&mut self, value: &impl serde::Serialize) -> Result<(), String> {
-        serde_json::to_writer(&mut self.data, value).map_err(|error| error.to_string())?;
-        self.end_row(Kind::Json as u8);
-        Ok(())
-    }
-
-    #[inline]
-    fn end_row(&mut self, kind: u8) {
-        self.ends.push(self.data.len() as u32);
-        self.kinds.push(kind);
-    }
-
-    pub(crate) fn truncate(&mut self, rows: usize) {
-        self.ends.truncate(rows);
-        self.kinds.truncate(rows);
-        self.data.truncate(self.ends.last().map_or(0, |&end| end as usize));
-    }
-}
-
-impl<'a> FromIterator<Option<Datum<'a>>> for Column {
-    fn from_iter<I: IntoIterator<Item = Option<Datum<'a>>>>(rows: I) -> Column {
-        let mut column = Column::default();
-        rows.into_iter().for_each(|row| column.push(row));
-        column
-    }
-}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Row<'a> {
@@ -148,6 +52,8 @@ pub enum Dating {
     Unknown = 2,
     /// It revises what a table's row was at that time, and leaves the present row as it is.
     Past = 3,
+    /// It stands for several rows, and has the newest of their times: see [`crate::operators::aggregate::combining`].
+    Combined = 4,
 }
 
 impl Row<'_> {
@@ -191,6 +97,20 @@ pub struct Batch {
     pub inputs: Vec<u8>,
     causes: Vec<u32>,
     extras: Option<Box<Extras>>,
+    /// Where its source looks for them as it decodes. They count only if every row has them.
+    pub(crate) fields: Option<Box<Fields>>,
+}
+
+/// Unlike a closure, it is always inlined, so that a caller gets only the parts of a row that it uses.
+struct Rows<'a>(&'a Batch, Range<usize>);
+
+impl<'a> Iterator for Rows<'a> {
+    type Item = Row<'a>;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<Row<'a>> {
+        Some(self.0.row(self.1.next()?))
+    }
 }
 
 /// What most rows lack, up to the last row that has any of it.
@@ -264,7 +184,7 @@ impl Batch {
     }
 
     pub fn rows(&self) -> impl Iterator<Item = Row<'_>> {
-        (0..self.len()).map(|index| self.row(index))
+        Rows(self, 0..self.len())
     }
 
     #[inline(always)]
@@ -302,11 +222,7 @@ impl Batch {
     /// Empty, with room for this [`size`](Self::size) and a little more.
     pub(crate) fn with_room(size: [usize; 3]) -> Batch {
         let [rows, key_bytes, value_bytes] = size.map(|count| (count + count / 8).min(ROOM_MAX));
-        let column = |bytes| Column {
-            data: Vec::with_capacity(bytes),
-            ends: Vec::with_capacity(rows),
-            kinds: Vec::with_capacity(rows),
-        };
+        let column = |bytes| Column::with_room(rows, bytes);
         Batch {
             keys: column(key_bytes),
             values: column(value_bytes),
@@ -327,6 +243,23 @@ impl Batch {
         self.inputs.truncate(rows);
         self.causes.truncate(rows);
         self.extras.iter_mut().for_each(|extras| extras.truncate(rows));
+        self.fields.iter_mut().for_each(|fields| fields.truncate(rows));
+    }
+
+    /// Those that its source has found, or else by a pass of their own.
+    pub fn fields(&self, pointers: &Arc<[Pointer]>) -> Cow<'_, Fields> {
+        let fits = |it: &&Fields| it.pointers() == pointers && it.has(self.len());
+        let known = self.fields.as_deref().filter(fits);
+        known.map_or_else(|| Cow::Owned(Fields::find(&self.values, pointers)), Cow::Borrowed)
+    }
+
+    /// Call after each row, with where the fields are in its value.
+    #[inline]
+    pub(crate) fn note_fields(&mut self, places: &[Place]) {
+        let row = self.len() - 1;
+        if let Some(fields) = self.fields.as_mut().filter(|fields| fields.has(row)) {
+            fields.push(self.values.get(row).map_or(&[], |value| value.bytes), places);
+        }
     }
 
     pub(crate) fn has_spellings_or_writers(&self) -> bool {
@@ -336,8 +269,8 @@ impl Batch {
         })
     }
 
-    pub(crate) fn has_past_rows(&self) -> bool {
-        self.extras.as_deref().is_some_and(|it| it.datings.contains(&Dating::Past))
+    pub(crate) fn has_any(&self, dating: Dating) -> bool {
+        self.extras.as_deref().is_some_and(|it| it.datings.contains(&dating))
     }
 
     /// Rows, and bytes of keys and of values.

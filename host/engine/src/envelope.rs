@@ -114,7 +114,8 @@ impl<'a> Envelope<'a> {
             envelope.clock = Some((u32::from_le_bytes(partition), (time, flags).into()));
         }
         if flags & HAS_DATING != 0 {
-            let all = [Dating::Event, Dating::Snapshot, Dating::Unknown, Dating::Past];
+            let all =
+                [Dating::Event, Dating::Snapshot, Dating::Unknown, Dating::Past, Dating::Combined];
             row.dating = *all.get(usize::from(u8::from_le_bytes(take(rest)?)))?;
         }
         if flags & HAS_WRITER != 0 {

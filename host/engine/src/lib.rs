@@ -3,9 +3,11 @@
 
 mod batch;
 pub mod builtin;
+mod column;
 mod envelope;
 mod failure;
 mod fault;
+mod fields;
 mod global;
 mod logic;
 mod operators;
@@ -23,10 +25,12 @@ mod topology;
 mod trial;
 mod watermark;
 
-pub use batch::{BATCH_ROWS_MAX, Batch, Column, Dating, Row, TIME_MAX};
+pub use batch::{BATCH_ROWS_MAX, Batch, Dating, Row, TIME_MAX};
+pub use column::Column;
 pub use envelope::repartitioned_time;
 pub use failure::{Cause, Failure, printable};
 pub use fault::{Fault, Origin, backtrace_text};
+pub use fields::{FIELDS_MAX, Fields};
 pub use global::GlobalUpdate;
 pub use logic::*;
 pub use output::{Notice, Tallies, Tally, WINDOW_HEADERS};

@@ -1,3 +1,4 @@
+use crate::Document;
 use crate::datum::{Datum, Kind, unquote};
 use crate::spelling::{by_value, quoted};
 use serde::de::{self, SeqAccess, Visitor};
@@ -93,13 +94,24 @@ impl Keying {
 
 impl KeyPath {
     /// A field that is absent is an error.
-    pub fn extract<'a>(&self, json: &'a str, keying: Keying) -> Result<Option<Key<'a>>, String> {
-        self.key_of(keying, |pointer| pointer.require(json))
+    pub fn extract<'a>(
+        &self,
+        json: Document<'a, '_>,
+        keying: Keying,
+    ) -> Result<Option<Key<'a>>, String> {
+        self.key_of(keying, |pointer| json.require(pointer))
     }
 
     /// A field that is absent is null.
     pub fn find<'a>(&self, json: &'a str, keying: Keying) -> Result<Option<Key<'a>>, String> {
         self.key_of(keying, |pointer| Ok(pointer.find(json)?.unwrap_or("null")))
+    }
+
+    pub fn pointers(&self) -> &[Pointer] {
+        match self {
+            KeyPath::One(pointer) => std::slice::from_ref(pointer),
+            KeyPath::List(pointers) => pointers,
+        }
     }
 
     #[inline]

@@ -3,6 +3,7 @@
 mod datum;
 pub mod debezium;
 pub mod decimal;
+mod document;
 mod equality;
 pub mod files;
 pub mod headers;
@@ -14,6 +15,7 @@ mod time;
 mod transcoder;
 
 pub use datum::{Datum, Format, Kind};
+pub use document::Document;
 pub use equality::is_same_json;
 pub use key::{Key, KeyPath, Keying, partition_of};
 pub use partitioner::{Partitioner, Partitioners};
@@ -25,4 +27,4 @@ pub use transcoder::{
     KEY_SCHEMA_HEADER, Transcoder, Transcoders, Undecoded, VALUE_SCHEMA_HEADER, float_in,
     float_to_json, whole_in,
 };
-pub use wasmill_json::{Number, Pointer, excerpt};
+pub use wasmill_json::{Number, PATHS_MAX, Place, Pointer, excerpt, find_all};

@@ -1,3 +1,4 @@
+use crate::Document;
 use crate::datum::unquote;
 use jiff::fmt::strtime::BrokenDownTime;
 use jiff::tz::TimeZone;
@@ -216,8 +217,12 @@ impl Spelling {
 impl TimeField {
     /// In epoch milliseconds.
     pub fn find(&self, json: &str) -> Result<i64, String> {
+        self.find_in(json.into())
+    }
+
+    pub fn find_in(&self, json: Document) -> Result<i64, String> {
         let pointer = &self.pointer;
-        let found = pointer.require(json)?;
+        let found = json.require(pointer)?;
         if matches!(found, "null" | "\"\"") {
             return Err(format!("at {pointer}, the time is null or empty"));
         }

@@ -146,8 +146,8 @@ impl<'a> From<&'a engine::Stale> for Stale<'a> {
 #[derive(ComponentType, Lift)]
 #[component(record)]
 pub struct Reply {
-    results: Column,
-    kept: Column,
+    pub results: Column,
+    pub kept: Column,
 }
 
 impl Reply {
@@ -159,8 +159,8 @@ impl Reply {
 #[derive(ComponentType, Lift)]
 #[component(record)]
 pub struct Progress {
-    emitted: Emitted,
-    taken: u32,
+    pub emitted: Emitted,
+    pub taken: u32,
 }
 
 impl Progress {
@@ -218,13 +218,18 @@ pub struct Manifest {
     migrates_to: Vec<u32>,
 }
 
+impl Manifest {
+    pub fn can(&self, wanted: &str) -> bool {
+        self.abilities.iter().any(|ability| ability == wanted)
+    }
+}
+
 impl From<Manifest> for engine::Manifest {
     fn from(manifest: Manifest) -> Self {
-        let can = |wanted| manifest.abilities.iter().any(|ability| ability == wanted);
         engine::Manifest {
             state_version: manifest.state_version,
-            merges: can("merge"),
-            subtracts: can("subtract"),
+            merges: manifest.can("merge"),
+            subtracts: manifest.can("subtract"),
             migrates_from: manifest.migrates_from,
             migrates_to: manifest.migrates_to,
         }

@@ -3,10 +3,11 @@
 use crate::compiler::compile;
 use crate::logging::Log;
 use crate::meter::Section;
+use crate::packed::{Packer, parse_fields};
 use crate::{Guest, Meter, abi, cache};
 use std::path::Path;
 use std::sync::Arc;
-use wasmill_engine::{Failure, LoadError, Manifest, Setup, printable};
+use wasmill_engine::{Declared, Failure, LoadError, Manifest, Setup, printable};
 use wasmill_pipeline::Op;
 use wasmtime::component::{
     ComponentExportIndex, ComponentNamedList, InstancePre, Lift, Linker, Lower, TypedFunc,
@@ -24,6 +25,15 @@ pub struct Instance<E> {
     pub store: Store<Guest>,
     pub exports: E,
     pub(crate) manifest: Manifest,
+    pub(crate) is_unordered: bool,
+    pub(crate) packer: Option<Packer>,
+}
+
+impl<E> Instance<E> {
+    pub(crate) fn into_description(self) -> (Manifest, Declared) {
+        let fields = self.packer.map(|it| it.fields).unwrap_or_default();
+        (self.manifest, Declared { fields, is_unordered: self.is_unordered })
+    }
 }
 
 /// Finds the functions of a step's interface in a new instance, and checks their types.
@@ -77,7 +87,18 @@ impl Compiled {
         let (answer,) =
             Guest::enter(&mut store, None, |store| init.call(store, (&setup,))).map_err(failed)?;
         let manifest =
-            answer.map_err(|reason| LoadError::Config(printable(&variables.mask(&reason))))?.into();
+            answer.map_err(|reason| LoadError::Config(printable(&variables.mask(&reason))))?;
+        let mut packer = None;
+        if manifest.can("packed") {
+            let interface = &self.linked.export("packed")?;
+            let mut packed = Binder { store: &mut store, instance, interface };
+            let run = packed.function("run").map_err(unlike)?;
+            let fields = packed.function::<(), (Vec<String>,)>("fields").map_err(unlike)?;
+            let (fields,) =
+                Guest::enter(&mut store, None, |store| fields.call(store, ())).map_err(failed)?;
+            let refused = |reason| LoadError::Logic(reason).masked(variables);
+            packer = Some(Packer::new(run, parse_fields(&fields).map_err(refused)?));
+        }
         store.data_mut().limits = self.setup.limits;
         if let Some(meter) = self.meter.clone() {
             store.call_hook(move |_, hook| {
@@ -89,7 +110,8 @@ impl Compiled {
                 Ok(())
             });
         }
-        Ok(Instance { store, exports, manifest })
+        let is_unordered = manifest.can("unordered");
+        Ok(Instance { store, exports, manifest: manifest.into(), is_unordered, packer })
     }
 }
 

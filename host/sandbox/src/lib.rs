@@ -10,6 +10,7 @@ mod imports;
 mod instance;
 mod logging;
 mod meter;
+mod packed;
 mod plugin;
 mod runner;
 mod wasi;

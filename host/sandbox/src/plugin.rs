@@ -5,7 +5,7 @@ use crate::logging::Log;
 use crate::meter::Meter;
 use crate::runner::*;
 use std::sync::Arc;
-use wasmill_engine::{LoadError, Logic, Manifest, Migrate, Program, Setup};
+use wasmill_engine::{Declared, LoadError, Logic, Manifest, Migrate, Program, Setup};
 use wasmill_pipeline::Op;
 
 const MIGRATIONS_MAX: usize = 256;
@@ -13,6 +13,7 @@ const MIGRATIONS_MAX: usize = 256;
 pub struct Plugin {
     compiled: Arc<Compiled>,
     manifest: Manifest,
+    declared: Declared,
 }
 
 impl Plugin {
@@ -34,12 +35,16 @@ impl Plugin {
             log: Arc::new(Log::new(setup)),
             meter,
         });
-        let manifest = match setup.op {
-            Op::Transform => compiled.start::<TransformExports>(true, 1)?.manifest,
-            Op::Aggregate => compiled.start::<AggregateExports>(true, 1)?.manifest,
-            Op::Join => compiled.start::<JoinExports>(true, 1)?.manifest,
-            Op::Process => compiled.start::<ProcessExports>(true, 1)?.manifest,
+        let (manifest, declared) = match setup.op {
+            Op::Transform => compiled.start::<TransformExports>(true, 1)?.into_description(),
+            Op::Aggregate => compiled.start::<AggregateExports>(true, 1)?.into_description(),
+            Op::Join => compiled.start::<JoinExports>(true, 1)?.into_description(),
+            Op::Process => compiled.start::<ProcessExports>(true, 1)?.into_description(),
         };
+        if declared.is_unordered && !manifest.merges {
+            let reason = "only an aggregate with `merge` can be unordered; give it that, or take the declaration away";
+            return Err(LoadError::Logic(reason.into()));
+        }
         match manifest.migrates_from.len() + manifest.migrates_to.len() {
             0 => {}
             1..=MIGRATIONS_MAX => drop(compiled.start::<MigrateExports>(false, 1)?),
@@ -49,13 +54,17 @@ impl Plugin {
                 )));
             }
         }
-        Ok(Plugin { compiled, manifest })
+        Ok(Plugin { compiled, manifest, declared })
     }
 }
 
 impl Program for Plugin {
     fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    fn declared(&self) -> Declared {
+        self.declared.clone()
     }
 
     fn instantiate(&self, logs: bool) -> Logic {

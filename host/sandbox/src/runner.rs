@@ -4,9 +4,13 @@ use crate::abi::{self, Outcome};
 use crate::guest::Guest;
 use crate::instance::{Binder, Compiled, Exports, Instance};
 use crate::meter::Section;
+use crate::packed::{Answer, Packer, other_op};
 use bytemuck::cast_slice;
 use std::sync::Arc;
-use wasmill_engine::*;
+use wasmill_engine::{
+    Aggregate, Batch, Cells, Column, Domain, Emitted, Failure, Join, Migrate, Pairing, Plan,
+    Process, Reply, Stale, StoreError, Times, Transform,
+};
 use wasmill_pipeline::Op;
 use wasmtime::Store;
 use wasmtime::component::TypedFunc;
@@ -69,11 +73,11 @@ impl<E: Exports> Runner<E> {
         Box::new(Runner { compiled, logs, instance: None })
     }
 
-    fn call<Answer, T>(
+    fn call<A, T>(
         &mut self,
         cells: Option<Cells>,
-        call: impl FnOnce(E, &mut Store<Guest>) -> wasmtime::Result<Outcome<Answer>>,
-        check: fn(Answer) -> Result<T, Failure>,
+        call: impl FnOnce(E, &mut Store<Guest>, Option<&mut Packer>) -> Called<A>,
+        check: fn(A) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let mut instance = match self.instance.take() {
             Some(instance) => instance,
@@ -90,8 +94,10 @@ impl<E: Exports> Runner<E> {
         let exports = instance.exports;
         let enter = |section| self.compiled.meter.iter().for_each(|meter| meter.enter(section));
         enter(Section::Boundary);
-        let answer = Guest::enter(&mut instance.store, cells, |store| call(exports, store));
-        let checked = answer.and_then(|(answer,)| check(answer?));
+        // The host may fold an unordered aggregate's rows where their key's state is not.
+        let (cells, packer) = (cells.filter(|_| !instance.is_unordered), instance.packer.as_mut());
+        let answer = Guest::enter(&mut instance.store, cells, |store| call(exports, store, packer));
+        let checked = answer.and_then(|answer| check(answer?));
         enter(Section::Outside);
         let checked = checked.map_err(|failure| failure.masked(&self.compiled.setup.variables))?;
         self.instance = Some(instance);
@@ -99,24 +105,73 @@ impl<E: Exports> Runner<E> {
     }
 }
 
+/// A trap, or else what the plugin has returned.
+type Called<A> = wasmtime::Result<Result<A, Failure>>;
+
+fn answered<A>(outcome: wasmtime::Result<Outcome<A>>) -> Called<A> {
+    outcome.map(|(answer,)| answer.map_err(Failure::from))
+}
+
+/// Makes the call that has been packed. `of_op` gives nothing for another op's answer.
+fn call_packed<A>(
+    packer: &mut Packer,
+    store: &mut Store<Guest>,
+    of_op: fn(Answer) -> Option<A>,
+) -> Called<A> {
+    let answer = answered(packer.run.call(store, (packer.lists(),)));
+    packer.clear();
+    Ok(answer?.and_then(|answer| of_op(answer).ok_or_else(other_op)))
+}
+
 impl Transform for Runner<TransformExports> {
     fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
-        self.call(None, |run, store| run.call(store, (rows.into(),)), abi::Emitted::checked)
+        let of_op = |answer| if let Answer::Transform(it) = answer { Some(it) } else { None };
+        self.call(
+            None,
+            |run, store, packer| match packer.filter(|it| it.is_worth(rows.bytes())) {
+                Some(packer) => call_packed(packer.batch(rows), store, of_op),
+                None => answered(run.call(store, (rows.into(),))),
+            },
+            abi::Emitted::checked,
+        )
     }
 }
 
 impl Aggregate for Runner<AggregateExports> {
     fn run(&mut self, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure> {
-        let arguments = (rows.into(), plan.into(), cast_slice(&plan.steps));
-        self.call(Some(cells), |run, store| run.call(store, arguments), abi::Reply::checked)
+        let of_op = |answer| match answer {
+            Answer::Aggregate((results, kept)) => Some(abi::Reply { results, kept }),
+            _ => None,
+        };
+        let bytes = rows.bytes() + plan.accumulators.parts().0.len() + size_of_val(&plan.steps[..]);
+        self.call(
+            Some(cells),
+            |run, store, packer| match packer.filter(|it| it.is_worth(bytes)) {
+                Some(packer) => call_packed(packer.batch(rows).plan(plan), store, of_op),
+                None => {
+                    answered(run.call(store, (rows.into(), plan.into(), cast_slice(&plan.steps))))
+                }
+            },
+            abi::Reply::checked,
+        )
     }
 }
 
 impl Join for Runner<JoinExports> {
     fn run(&mut self, pairing: &Pairing, cells: Cells) -> Result<Column, Failure> {
-        let [left, right] = &pairing.sides;
-        let arguments = (left.into(), right.into(), cast_slice(&pairing.pairs));
-        self.call(Some(cells), |run, store| run.call(store, arguments), abi::Column::checked)
+        let ([left, right], pairs) = (&pairing.sides, cast_slice(&pairing.pairs));
+        let of_op = |answer| if let Answer::Join(it) = answer { Some(it) } else { None };
+        self.call(
+            Some(cells),
+            |run, store, packer| match packer.filter(|it| it.is_worth(left.bytes() + right.bytes()))
+            {
+                Some(packer) => {
+                    call_packed(packer.batch(left).batch(right).list(pairs), store, of_op)
+                }
+                None => answered(run.call(store, (left.into(), right.into(), pairs))),
+            },
+            abi::Column::checked,
+        )
     }
 }
 
@@ -127,10 +182,19 @@ impl Process for Runner<ProcessExports> {
         times: Times,
         cells: Cells,
     ) -> Result<(Emitted, usize), Failure> {
-        let arguments = (rows.into(), cast_slice(times.clocks), times.wall);
+        let (clocks, wall) = (cast_slice(times.clocks), times.wall);
+        let of_op = |answer| match answer {
+            Answer::Process((emitted, taken)) => Some(abi::Progress { emitted, taken }),
+            _ => None,
+        };
         self.call(
             Some(cells),
-            |exports, store| exports.run.call(store, arguments),
+            |exports, store, packer| match packer.filter(|it| it.is_worth(rows.bytes())) {
+                Some(it) => {
+                    call_packed(it.batch(rows).list(clocks).list(&wall.to_le_bytes()), store, of_op)
+                }
+                None => answered(exports.run.call(store, (rows.into(), clocks, wall))),
+            },
             abi::Progress::checked,
         )
     }
@@ -147,7 +211,7 @@ impl Process for Runner<ProcessExports> {
         let arguments = (timer.into(), domain, at, cast_slice(times.clocks), times.wall);
         self.call(
             Some(cells),
-            |exports, store| exports.fire.call(store, arguments),
+            |exports, store, _| answered(exports.fire.call(store, arguments)),
             abi::Emitted::checked,
         )
     }
@@ -158,7 +222,7 @@ impl Migrate for Runner<MigrateExports> {
         let arguments = (stale.into(), cause, target);
         self.call(
             None,
-            |MigrateExports(run), store| run.call(store, arguments),
+            |MigrateExports(run), store, _| answered(run.call(store, arguments)),
             abi::Column::checked,
         )
     }

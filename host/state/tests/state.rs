@@ -359,3 +359,116 @@ fn rows_beyond_memory_are_spilled_faster_than_they_come_and_while_they_are_loade
         assert_eq!(scan.next(&mut state).unwrap(), None);
     }
 }
+
+/// What a cleaner may do to the start of a changelog: keep each key's last record, and drop tombstones.
+fn compact(log: &mut Vec<(Vec<u8>, Option<Vec<u8>>)>, length: usize) {
+    let rest = log.split_off(length);
+    let last: BTreeMap<_, _> = log.iter().chain(&rest).map(|it| it.0.clone()).zip(0..).collect();
+    let mut index = 0..;
+    log.retain(|(key, value)| index.next() == Some(last[key]) && value.is_some());
+    log.extend(rest);
+}
+
+fn replay(log: &[(Vec<u8>, Option<Vec<u8>>)], store: &MemoryStore, records_per_write: usize) {
+    let mut unpacker = Unpacker::default();
+    for records in log.chunks(records_per_write) {
+        let mut batch = WriteBatch::default();
+        for (key, value) in records {
+            let entry = (&key[..], value.as_deref());
+            unpacker.apply(entry, store, |key, value| batch.set(&[key], value)).unwrap();
+        }
+        store.write(&batch).unwrap();
+        unpacker.mark_stored();
+    }
+}
+
+#[test]
+fn packed_windows_come_back_from_any_compaction_of_their_changelog_and_expire_from_it() {
+    let mut sorts = std::collections::BTreeSet::new();
+    for seed in 0..60 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (store, standby) = (Arc::new(MemoryStore::default()), MemoryStore::default());
+        let segmenting = Segmenting { span: random.i64(1..6), lasts: random.i64(0..8) };
+        let open = || {
+            let mut state = open(&store);
+            state.set_segmenting(Some(segmenting));
+            state
+        };
+        let (mut state, mut model, mut log, mut clock) = (open(), Model::new(), Vec::new(), 0);
+        let mut unstored = WriteBatch::default();
+        for round in 0..=150 {
+            for _ in 0..random.usize(..12) {
+                let end = clock + random.i64(2..9);
+                let window = Window { start: end - random.i64(0..2), end };
+                let key = WINDOWS.key(0, [&b"a"[..], b"a\0b"][random.usize(..2)], Some(window));
+                let id = state.load(&key).unwrap();
+                assert_eq!(state.value(id).map(|it| &it[5..]), model.get(&key).map(Vec::as_slice));
+                if random.u8(..6) == 0 {
+                    state.unset(id);
+                    model.remove(&key);
+                    continue;
+                }
+                let value = vec![random.u8(..3); if random.u8(..20) == 0 { 300 } else { 2 }];
+                state.put_own(&key, &value).unwrap();
+                state.schedule_expiry(id, Queue::Expiry, end + segmenting.lasts).unwrap();
+                model.insert(key, value);
+            }
+            clock += if round == 150 { 100 } else { random.i64(0..9) / 7 };
+            state.prepare_commit().unwrap();
+            state.expire(Queue::Expiry, clock, None, usize::MAX).unwrap();
+            state.pack_windows().unwrap();
+            // As in a rebalance, when a commit is prepared and then put off.
+            if round < 150 && random.u8(..8) == 0 {
+                continue;
+            }
+            let before = log.len();
+            log.extend(
+                state.logged_changes().map(|it| (it.key.to_vec(), it.value.map(<[u8]>::to_vec))),
+            );
+            sorts
+                .extend(log[before..].iter().map(|(key, value)| (key[0], key[1], value.is_some())));
+            replay(&log[before..], &standby, 3);
+            commit(&mut state, &mut unstored);
+            if round < 150 && random.bool() {
+                continue;
+            }
+            store.write(&std::mem::take(&mut unstored)).unwrap();
+            state.mark_stored();
+            // An expiry may be queued a moment late.
+            let is_needed = |key: &Vec<u8>| {
+                let end = || encoding::window_of(key).unwrap().end as u64;
+                key[0] != WINDOWS.space
+                    || end().next_multiple_of(segmenting.span as u64) as i64 + segmenting.lasts
+                        > clock
+            };
+            let needed = |store: &MemoryStore| -> Model {
+                all_of(store).into_iter().filter(|it| is_needed(&it.0)).collect()
+            };
+            model.retain(|key, _| is_needed(key));
+            let windows = needed(&store).into_iter().filter(|(key, _)| key[0] == WINDOWS.space);
+            let windows: Model = windows.map(|(key, value)| (key, value[5..].to_vec())).collect();
+            assert_eq!(windows, model, "seed {seed}");
+            let (restored, length) = (MemoryStore::default(), random.usize(..=log.len()));
+            compact(&mut log, length);
+            replay(&log, &restored, random.usize(1..200));
+            assert_eq!(
+                [needed(&restored), all_of(&standby)],
+                [needed(&store), all_of(&store)],
+                "seed {seed}"
+            );
+            match random.u8(..6) {
+                0 => state = open(),
+                1 => state.compact(),
+                2 => (0..3).for_each(|_| state.evict()),
+                _ => {}
+            }
+        }
+        let length = log.len();
+        compact(&mut log, length);
+        assert_eq!((log, all_of(&store)), Default::default(), "seed {seed}");
+    }
+    for has_value in [true, false] {
+        assert!(sorts.contains(&(WINDOWS.space, 0, has_value)), "none has a record of its own");
+        assert!(sorts.contains(&(b'q', Queue::Segments as u8, has_value)), "none has been packed");
+    }
+}

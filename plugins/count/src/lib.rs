@@ -11,6 +11,7 @@ impl Aggregate for Count {
     type Acc = u64;
     const CODEC: Codec = Codec::Compact;
     const MERGES: bool = true;
+    const UNORDERED: bool = true;
 
     fn fold(&self, count: &mut u64, _: Event) -> Result<()> {
         *count += 1;

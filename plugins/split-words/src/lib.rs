@@ -11,6 +11,10 @@ struct SplitWords {
 }
 
 impl Transform for SplitWords {
+    fn declared_fields(&self) -> Vec<Pointer> {
+        vec![self.field.clone()]
+    }
+
     fn apply(&self, event: Event, out: &mut Output) -> Result<()> {
         if event.is_tombstone() {
             return Ok(());

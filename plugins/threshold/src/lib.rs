@@ -12,6 +12,10 @@ struct Threshold {
 }
 
 impl Transform for Threshold {
+    fn declared_fields(&self) -> Vec<Pointer> {
+        vec![self.field.clone()]
+    }
+
     fn apply(&self, event: Event, out: &mut Output) -> Result<()> {
         if event.is_tombstone() {
             return Ok(());

@@ -17,7 +17,12 @@ fn amount() -> Pointer {
 impl Aggregate for Total {
     type Acc = Number;
     const MERGES: bool = true;
+    const UNORDERED: bool = true;
     const SUBTRACTS: bool = true;
+
+    fn declared_fields(&self) -> Vec<Pointer> {
+        vec![self.field.clone()]
+    }
 
     fn fold(&self, total: &mut Number, event: Event) -> Result<()> {
         *total = total.plus(event.optional_number(&self.field)?.unwrap_or_default())?;

@@ -42,7 +42,8 @@ fn load(op: &str, name: &str, config: Value) -> Logic {
 }
 
 fn transform(mode: &str) -> Box<dyn Transform> {
-    match load("transform", "echo", json!({ "mode": mode })) {
+    let config = json!({ "mode": mode, "fields": ["/id", "/user", "/amount"] });
+    match load("transform", "echo", config) {
         Logic::Transform(logic) => logic,
         _ => unreachable!(),
     }
@@ -124,6 +125,16 @@ pub fn measure(figures: &mut Figures) -> String {
         &format!("serde_json parse of {} bytes", payment(0).1.len()),
         "parse",
         [wasm, native].map(per_record),
+    );
+    let mut declared = transform("fields");
+    let wasm = figures.time("fields_wasm", || declared.run(&rows).unwrap());
+    let pointers = ["/id", "/user", "/amount"].map(|it| it.parse().unwrap()).into();
+    let finding = figures.time("fields_native", || rows.fields(&pointers));
+    row(
+        figures,
+        "finding and reading three declared fields",
+        "fields",
+        [wasm, finding].map(per_record),
     );
     // An expression language would need the tree first.
     let pointer: Pointer = "/amount".parse().unwrap();

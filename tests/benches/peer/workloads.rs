@@ -59,13 +59,17 @@ fn join(right: &str, kind: &str, step: &str) -> String {
             "[step.{name}]\nop = 'transform'\ninput = '{input}'\nkind = '{kind}'\nplugin = \"@project\"\nconfig.to = '{name}'\n"
         )
     };
-    let (left, stored_left) = match kind {
-        "table" => ("payments", String::new()),
-        _ => ("id-and-amount", project("id-and-amount", "payments", kind)),
+    let (left, stored_left, fields) = match kind {
+        "table" => ("payments", String::new(), "id = '/id', amount = '/amount'"),
+        _ => (
+            "id-and-amount",
+            project("id-and-amount", "payments", kind),
+            "id = '/0', amount = '/1'",
+        ),
     };
     format!(
         "[source.payments]\n[source.{right}]\n{stored_left}{}[step.s]\nop = 'join'\nleft = '{left}'\n\
-         right = 'country'\nplugin = \"@receipt\"\n{step}\n[sink.out]\ninput = 's'\n",
+         right = 'country'\nplugin = \"@receipt\"\nconfig = {{ {fields} }}\n{step}\n[sink.out]\ninput = 's'\n",
         project("country", right, kind)
     )
 }

@@ -3,6 +3,7 @@
 
 mod cases;
 mod idle;
+mod query;
 mod run;
 #[path = "../../support/mod.rs"]
 mod support;
@@ -47,6 +48,13 @@ fn main() {
             cost.memory_mib
         );
         figures.insert("closing_memory_mib".into(), cost.memory_mib.into());
+    }
+    if "query".contains(&only) {
+        let [few, many] = [1000, 10_000].map(query::cpu_micros);
+        println!(
+            "A query for one of 1,000 and of 10,000 windows: {few:.0} and {many:.0} µs of CPU"
+        );
+        figures.insert("query_time_ratio".into(), (many / few).into());
     }
     if "idle".contains(&only) {
         let [few, many] = [50, 500].map(idle::share_of_a_core);

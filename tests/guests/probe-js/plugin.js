@@ -9,6 +9,7 @@ export default process(({ greeting }) => {
   if (!greeting) throw new Error("give a `greeting`");
   return {
     stateVersion: 2,
+    declaredFields: ["/0", "/1", "/2/a", "/3"],
     migrations: [{ version: 1, of: blocked, up: (at) => [at], down: ([at]) => at }],
 
     process(event, timers, out) {
@@ -21,6 +22,8 @@ export default process(({ greeting }) => {
           out.emitBytes(event.header("trace")).branch("side");
           out.emitTombstone();
           return out.keep();
+        case "parts":
+          return out.emit(["/0", "/1", "/2/a", "/3", "/4"].map((it) => event.field(it)));
         case "list": {
           const found = [...blocked.scan("k")];
           return out.emit([found.length, found.at(-1)[1], calls.get()]);

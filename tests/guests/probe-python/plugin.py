@@ -14,6 +14,9 @@ class Probe(Process):
     greeting: str
     state_version = 2
 
+    def declared_fields(self):
+        return ["/0", "/1", "/2/a", "/3"]
+
     def migrations(self):
         return Migrations().up(1, lambda at: [at], BLOCKED).down(1, lambda it: it[0], BLOCKED)
 
@@ -27,6 +30,8 @@ class Probe(Process):
                 out.emit_bytes(event.header("trace") or b"").branch("side")
                 out.emit_tombstone()
                 out.keep()
+            case "parts":
+                out.emit([event.field(it) for it in ["/0", "/1", "/2/a", "/3", "/4"]])
             case "list":
                 found = [value for _, value in BLOCKED.scan("k")]
                 out.emit([len(found), found[-1], CALLS.get()])

@@ -4,6 +4,7 @@ mod brokers;
 mod capacity;
 mod chaos;
 mod cluster;
+mod combining;
 mod console;
 mod defaults;
 mod disks;

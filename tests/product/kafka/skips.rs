@@ -7,7 +7,7 @@ use serde_json::Value;
 const SUM: &str = "builtin = 'sum'\nconfig.field = '/n'";
 
 /// The failure that it is paused on, once that has this in its cause.
-fn await_pause(host: &mut Host, cause: &str) -> Value {
+pub(super) fn await_pause(host: &mut Host, cause: &str) -> Value {
     let fault = |status: &Value| {
         let mut faults = status["tasks"].as_array().unwrap().iter().map(|task| &task["error"]);
         faults.find(|it| it["cause"].as_str().is_some_and(|it| it.contains(cause))).cloned()

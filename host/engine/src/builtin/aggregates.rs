@@ -1,5 +1,7 @@
-use super::{Builtin, configured, number_in};
-use crate::{Aggregate, Batch, Cells, Failure, LoadError, Logic, Manifest, Plan, Program, Reply};
+use super::{Builtin, configured};
+use crate::{
+    Aggregate, Batch, Cells, Declared, Failure, LoadError, Logic, Manifest, Plan, Program, Reply,
+};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -11,20 +13,23 @@ pub(super) fn load(
     name: &str,
     config: &serde_json::Value,
 ) -> Result<Option<Arc<dyn Program>>, LoadError> {
+    let field = || configured(config).map(|Field { field }| Some(field));
     Ok(Some(match name {
-        "count" => program::<Count>(configured(config)?),
-        "sum" => program(Sum(configured(config)?)),
-        "min" => program(Extreme(configured(config)?, Ord::min)),
-        "max" => program(Extreme(configured(config)?, Ord::max)),
-        "mean" => program(Mean(configured(config)?)),
+        "count" => program::<Count>(configured(config)?, None),
+        "sum" => program(Sum, field()?),
+        "min" => program(Extreme(Ord::min), field()?),
+        "max" => program(Extreme(Ord::max), field()?),
+        "mean" => program(Mean, field()?),
         _ => return Ok(None),
     }))
 }
 
-fn program<F: Fold>(fold: F) -> Arc<dyn Program> {
+fn program<F: Fold>(fold: F, field: Option<Pointer>) -> Arc<dyn Program> {
+    let fields: Arc<[_]> = field.into_iter().collect();
     Arc::new(Builtin {
         manifest: Manifest { merges: true, subtracts: F::SUBTRACTS, ..Manifest::PLAIN },
-        instantiate: move || Logic::Aggregate(Box::new(Native(fold.clone()))),
+        declared: Declared { fields: fields.clone(), is_unordered: true },
+        instantiate: move || Logic::Aggregate(Box::new(Native(fold.clone(), fields.clone()))),
     })
 }
 
@@ -34,7 +39,8 @@ trait Fold: Clone + Send + Sync + 'static {
     type Acc: Copy + Default + Serialize + DeserializeOwned;
     const SUBTRACTS: bool = true;
 
-    fn single(&self, value: Option<Datum>) -> Result<Self::Acc, String>;
+    /// `number` is that of the record's field.
+    fn single(&self, number: Option<Number>) -> Self::Acc;
     fn plus(&self, a: Self::Acc, b: Self::Acc) -> Result<Self::Acc, String>;
     fn minus(&self, a: Self::Acc, b: Self::Acc) -> Result<Self::Acc, String>;
 
@@ -45,11 +51,13 @@ trait Fold: Clone + Send + Sync + 'static {
 
 type Combine<F, Acc> = fn(&F, Acc, Acc) -> Result<Acc, String>;
 
-struct Native<F>(F);
+/// With the field that it reads, if any.
+struct Native<F>(F, Arc<[Pointer]>);
 
 impl<F: Fold> Aggregate for Native<F> {
     fn run(&mut self, rows: &Batch, plan: &Plan, _: Cells) -> Result<Reply, Failure> {
-        let Native(fold) = self;
+        let Native(fold, pointers) = self;
+        let fields = (!pointers.is_empty()).then(|| rows.fields(pointers));
         let mut accs = (0..plan.accumulators.len())
             .map(|slot| plan.accumulators.get(slot).map_or(Ok(F::Acc::default()), decode))
             .collect::<Result<Vec<_>, _>>()?;
@@ -58,8 +66,8 @@ impl<F: Fold> Aggregate for Native<F> {
             let (slot, argument) = (slot as usize, argument as usize);
             let acc = accs[slot];
             let with_row = |combine: Combine<F, F::Acc>| {
-                (fold.single(rows.values.get(argument)))
-                    .and_then(|single| combine(fold, acc, single))
+                (fields.as_ref().map_or(Ok(None), |it| it.number(&rows.values, argument, 0)))
+                    .and_then(|number| combine(fold, acc, fold.single(number)))
                     .map_err(|message| Failure::at(argument, message))
             };
             match operation {
@@ -97,8 +105,8 @@ struct Count {}
 impl Fold for Count {
     type Acc = u64;
 
-    fn single(&self, _: Option<Datum>) -> Result<u64, String> {
-        Ok(1)
+    fn single(&self, _: Option<Number>) -> u64 {
+        1
     }
 
     fn plus(&self, a: u64, b: u64) -> Result<u64, String> {
@@ -111,13 +119,13 @@ impl Fold for Count {
 }
 
 #[derive(Clone)]
-struct Sum(Field);
+struct Sum;
 
 impl Fold for Sum {
     type Acc = Number;
 
-    fn single(&self, value: Option<Datum>) -> Result<Number, String> {
-        number_in(value, &self.0.field).map(Option::unwrap_or_default)
+    fn single(&self, number: Option<Number>) -> Number {
+        number.unwrap_or_default()
     }
 
     fn plus(&self, a: Number, b: Number) -> Result<Number, String> {
@@ -130,18 +138,18 @@ impl Fold for Sum {
 }
 
 #[derive(Clone)]
-struct Extreme(Field, fn(Number, Number) -> Number);
+struct Extreme(fn(Number, Number) -> Number);
 
 impl Fold for Extreme {
     type Acc = Option<Number>;
     const SUBTRACTS: bool = false;
 
-    fn single(&self, value: Option<Datum>) -> Result<Self::Acc, String> {
-        number_in(value, &self.0.field)
+    fn single(&self, number: Option<Number>) -> Self::Acc {
+        number
     }
 
     fn plus(&self, a: Self::Acc, b: Self::Acc) -> Result<Self::Acc, String> {
-        Ok(a.into_iter().chain(b).reduce(self.1))
+        Ok(a.into_iter().chain(b).reduce(self.0))
     }
 
     fn minus(&self, _: Self::Acc, _: Self::Acc) -> Result<Self::Acc, String> {
@@ -150,7 +158,7 @@ impl Fold for Extreme {
 }
 
 #[derive(Clone)]
-struct Mean(Field);
+struct Mean;
 
 #[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct SumAndCount {
@@ -161,9 +169,8 @@ struct SumAndCount {
 impl Fold for Mean {
     type Acc = SumAndCount;
 
-    fn single(&self, value: Option<Datum>) -> Result<SumAndCount, String> {
-        let number = number_in(value, &self.0.field)?;
-        Ok(number.map_or_else(SumAndCount::default, |sum| SumAndCount { sum, count: 1 }))
+    fn single(&self, number: Option<Number>) -> SumAndCount {
+        number.map_or_else(SumAndCount::default, |sum| SumAndCount { sum, count: 1 })
     }
 
     fn plus(&self, a: SumAndCount, b: SumAndCount) -> Result<SumAndCount, String> {

@@ -15,6 +15,7 @@ pub(super) fn load(
     let Nothing {} = configured(config)?;
     Ok(Some(Arc::new(Builtin {
         manifest: Manifest::PLAIN,
+        declared: Default::default(),
         instantiate: || Logic::Join(Box::new(Pair)),
     })))
 }

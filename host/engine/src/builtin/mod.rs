@@ -4,7 +4,7 @@ mod aggregates;
 mod joins;
 mod transforms;
 
-use crate::{LoadError, Logic, Manifest, Program};
+use crate::{Declared, LoadError, Logic, Manifest, Program};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::sync::Arc;
@@ -33,12 +33,17 @@ pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>,
 
 struct Builtin<F> {
     manifest: Manifest,
+    declared: Declared,
     instantiate: F,
 }
 
 impl<F: Fn() -> Logic + Send + Sync> Program for Builtin<F> {
     fn manifest(&self) -> &Manifest {
         &self.manifest
+    }
+
+    fn declared(&self) -> Declared {
+        self.declared.clone()
     }
 
     fn instantiate(&self, _: bool) -> Logic {

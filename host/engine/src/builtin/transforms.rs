@@ -33,6 +33,7 @@ pub(super) fn load(
     };
     Ok(Some(Arc::new(Builtin {
         manifest: Manifest::PLAIN,
+        declared: Default::default(),
         instantiate: move || Logic::Transform(Box::new(native.clone())),
     })))
 }
@@ -197,7 +198,7 @@ impl Transform for Native {
         for origin in 0..rows.len() {
             let key = match (&*self, rows.values.get(origin)) {
                 (Native::Rekey(path, keying), Some(value)) => {
-                    let key = value.as_str().and_then(|json| path.extract(json, *keying));
+                    let key = value.as_str().and_then(|json| path.extract(json.into(), *keying));
                     Some(key.map_err(|message| Failure::at(origin, message))?)
                 }
                 _ => None,

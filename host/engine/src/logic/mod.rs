@@ -20,11 +20,17 @@ pub use running::{Probation, Running, Sample, Stopwatch, Tap, Weight};
 use crate::{Batch, Column, Failure, State};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
+use wasmill_formats::Pointer;
 use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Variables, Windowing};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
 pub trait Program: Send + Sync {
     fn manifest(&self) -> &Manifest;
+    /// The default declares nothing.
+    fn declared(&self) -> Declared {
+        Declared::default()
+    }
+
     /// `logs` is false for a run whose results are thrown away.
     fn instantiate(&self, logs: bool) -> Logic;
 
@@ -127,6 +133,15 @@ impl Manifest {
             },
         ))
     }
+}
+
+/// What logic says of itself so that the host can save work. No result depends on it, and it is not stored.
+#[derive(Debug, Clone, Default)]
+pub struct Declared {
+    /// The parts of JSON values that it reads.
+    pub fields: Arc<[Pointer]>,
+    /// It is an aggregate that gives the same result in whatever order its rows are folded and merged.
+    pub is_unordered: bool,
 }
 
 pub enum Logic {

@@ -16,6 +16,7 @@ pub struct Running {
     pub cpu: Stopwatch,
     /// Of its calls, since this was last reset.
     pub weight: Weight,
+    pub(crate) declared: Declared,
     pub(crate) access: Access,
     /// Since its last failure.
     pub(crate) good_rows: usize,
@@ -94,10 +95,16 @@ impl Running {
             cpu: Stopwatch::default(),
             weight: Weight::default(),
             good_rows: usize::MAX,
+            declared: program.declared(),
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),
             recorded: None,
         }
+    }
+
+    /// Whether rows may be folded apart and merged. A shadow gets the same plans, and may need them in order.
+    pub(crate) fn may_combine(&self) -> bool {
+        self.declared.is_unordered && self.tap.is_none()
     }
 
     /// Lets it read values of another state version too.

@@ -1,5 +1,6 @@
 //! Gives rows the key that a step groups or looks up by. A row's own key goes along as its member.
 
+use super::aggregate::combining;
 use super::tables::entries::{GROUPS, TIMED_GROUP, read_group};
 use super::{Context, Operator, tables};
 use crate::{Batch, Failure, Row};
@@ -15,7 +16,18 @@ impl Operator for Regroup {
     }
 
     fn on_batch(&self, cx: &mut Context, rows: &Batch) -> Result<usize, Failure> {
-        cx.each_row(rows, |cx, _, row| apply(cx, row))
+        if !combining::is_wanted(cx, rows) {
+            return cx.each_row(rows, |cx, _, row| apply(cx, row));
+        }
+        let mut regrouped = Batch::with_room(rows.size());
+        let taken = cx.each_row(rows, |cx, _, row| match group_of(cx.step, row)? {
+            Some(key) => {
+                regrouped.push(Row { key: Some(key.datum()), ..row });
+                Ok(())
+            }
+            None => cx.keyless(row),
+        })?;
+        combining::send(cx, &regrouped).map(|()| taken)
     }
 
     /// Nothing says which group the row had at the time. A foreign-key join's left side gets the gap itself.

@@ -52,6 +52,12 @@ impl Emitter<'_> {
         Ok(())
     }
 
+    /// If a node takes it.
+    #[inline]
+    pub fn main_branch(&mut self) -> Option<&mut Batch> {
+        self.branches.first_mut()?.as_mut()
+    }
+
     /// Whether a step or a sink takes this branch.
     pub fn is_read(&self, branch: u8) -> bool {
         self.exits.iter().any(|exit| exit.branch == branch)

@@ -1,9 +1,11 @@
 //! From a topic's record to a row: its value, its key and its event time.
 
 mod keys;
+mod scanner;
 
 pub use keys::placing_key;
 pub(crate) use keys::{own_key, writer_key};
+pub(crate) use scanner::Scanner;
 
 use crate::operators::tables::writers::{Rekeying, Written};
 use crate::output::Emitter;
@@ -11,7 +13,7 @@ use crate::records::Decoded;
 use crate::{Dating, Failure, Record, Row, State, TIME_MAX};
 use std::borrow::Cow;
 use wasmill_formats::debezium::ChangeEvent;
-use wasmill_formats::{Datum, Format, Key, Undecoded, VALUE_SCHEMA_HEADER};
+use wasmill_formats::{Datum, Format, Key, Place, Undecoded, VALUE_SCHEMA_HEADER};
 use wasmill_pipeline::{EdgeKind, Source};
 
 /// Decodes as much as gives the record's place in the order of event time. Nothing means that its schema
@@ -52,10 +54,27 @@ pub(crate) fn decode<T>(
     written: Option<(Datum, i64)>,
     take: impl FnOnce(Row) -> Result<T, Failure>,
 ) -> Result<Option<T>, Failure> {
+    let scanner = &mut Scanner::default();
+    decode_with(scanner, source, (record, decoded), now, written, |row, _| take(row))
+}
+
+/// As [`decode`]. `take` also gets what the scanner has found in the row's value.
+#[inline]
+fn decode_with<T>(
+    scanner: &mut Scanner,
+    source: &Source,
+    (record, decoded): (&Record, &Decoded),
+    now: i64,
+    written: Option<(Datum, i64)>,
+    take: impl FnOnce(Row, &[Place]) -> Result<T, Failure>,
+) -> Result<Option<T>, Failure> {
     let format = source.encoding.value;
     refuse_frame(format, record.value, "format")?;
     // Following a pointer checks the JSON on the way.
-    let is_read = source.key.is_some() || source.timestamp.is_some() || source.envelope.is_some();
+    let is_read = source.key.is_some()
+        || source.timestamp.is_some()
+        || source.envelope.is_some()
+        || !scanner.is_empty();
     let text = match &decoded.json {
         Some(json) => Some(Cow::from(json)),
         None if decoded.event.is_some() => None,
@@ -76,11 +95,12 @@ pub(crate) fn decode<T>(
         (None, Some(json)) => (Some(json), Some(Datum::json(json))),
         (None, None) => (None, record.value.map(|bytes| format.decode(bytes)).transpose()?),
     };
+    let json = json.map(|json| scanner.scan(json)).transpose()?;
     let deleted = written.filter(|_| value.is_none());
     let pointed_at = match (&source.key, json, value) {
         (Some(path), Some(json), Some(_)) => Some(path.extract(json, source.keying)?),
         // A delete may have no more of its row than the primary key.
-        (Some(path), Some(json), None) => path.find(json, source.keying)?.map(Some),
+        (Some(path), Some(json), None) => path.find(json.json, source.keying)?.map(Some),
         _ => None,
     };
     let (key, spelling) = match (deleted, pointed_at) {
@@ -92,7 +112,7 @@ pub(crate) fn decode<T>(
         (Some(event), ..) => {
             time_of_change(source, event, record)?.max(deleted.map_or(i64::MIN, |(_, time)| time))
         }
-        (None, Some(field), Some(json)) => decoded.time.map_or_else(|| field.find(json), Ok)?,
+        (None, Some(field), Some(json)) => decoded.time.map_or_else(|| field.find_in(json), Ok)?,
         // With no value to take it from, a tombstone makes do with its Kafka time, or the present.
         (None, Some(_), None) if !(0..=now).contains(&record.time) => now,
         _ => record.time,
@@ -104,7 +124,8 @@ pub(crate) fn decode<T>(
         _ => Dating::Event,
     };
     let (key, spelling, headers) = (key.as_ref().map(Key::datum), &*spelling, record.headers);
-    take(Row { key, spelling, value, headers, time, dating, ..Row::default() }).map(Some)
+    let places = json.filter(|_| value.is_some()).map_or(&[][..], |json| json.places);
+    take(Row { key, spelling, value, headers, time, dating, ..Row::default() }, places).map(Some)
 }
 
 /// Whether it stores which row each Kafka key last wrote. For change events, that tells the
@@ -117,7 +138,7 @@ pub(crate) fn remembers_keys(source: &Source) -> bool {
 /// row. The record's partition may be any number that stands for one.
 #[inline]
 pub(crate) fn send<T>(
-    source: &Source,
+    (source, scanner): (&Source, &mut Scanner),
     (record, decoded): (&Record, &Decoded),
     cause: u32,
     state: &mut State,
@@ -125,9 +146,10 @@ pub(crate) fn send<T>(
     then: impl FnOnce(Row, &mut Emitter) -> T,
 ) -> Result<Option<T>, Failure> {
     if !remembers_keys(source) {
-        return decode(source, (record, decoded), out.now, None, |row| {
+        return decode_with(scanner, source, (record, decoded), out.now, None, |row, places| {
             if row.key.is_some() || source.gives.kind != EdgeKind::Table {
                 out.push(0, Row { cause, ..row })?;
+                out.main_branch().into_iter().for_each(|rows| rows.note_fields(places));
             }
             Ok(then(row, out))
         });
@@ -137,7 +159,7 @@ pub(crate) fn send<T>(
     let written = own.map(|own| Written::load(state, own)).transpose()?;
     let known = written.as_ref().map_or(Ok(None), Written::only_row)?;
     let marks = (state.mark(), out.mark());
-    let outcome = decode(source, (record, decoded), out.now, known, |row| {
+    let outcome = decode_with(scanner, source, (record, decoded), out.now, known, |row, _| {
         let row = Row { cause, ..row };
         let is_spread =
             source.key.is_some() && out.topology.plan.topic(record.topic).partitions > 1;

@@ -4,8 +4,9 @@
 use super::blame::Halt;
 use super::letters::Ticket;
 use super::node_run::{Call, NodeRun};
+use crate::operators::aggregate::combining;
 use crate::operators::{Context, Operator, Unplaced};
-use crate::{Batch, Cause, Failure, Record, Row};
+use crate::{Batch, Cause, Dating, Failure, Record, Row};
 use wasmill_pipeline::{EdgeKind, Work};
 
 /// The size of calls for a while after a failure. All that a failed call did is done again.
@@ -85,6 +86,10 @@ impl NodeRun<'_> {
             let was_fresh = std::mem::replace(&mut is_fresh, true);
             let is_slow = matches!(failure, Failure::TimedOut(_));
             match self.blame.of_a_record(failure)? {
+                _ if end == start + 1 && part.row(0).dating == Dating::Combined => {
+                    self.isolate_failures(&combining::open(part.row(0))?, call, is_input)?;
+                    start = end;
+                }
                 (row, cause) if may_blame && (was_fresh || row.is_some()) => {
                     self.timeouts += u32::from(is_slow);
                     self.fail_record(&part, call, *cause, is_input)?;

@@ -5,16 +5,19 @@ use super::feed::Feed;
 use super::node_run::NodeRun;
 use super::{NodeState, Task, reading, sorting};
 use crate::batch::OUTPUT_BYTES_MAX;
+use crate::operators::aggregate::combining;
 use crate::operators::{Context, keys};
 use crate::output::emitter::Emitter;
 use crate::task::clocks::{is_lookup, timed_inputs};
 use crate::time::combiner::WatermarkCombiner;
 use crate::time::stream_time::StreamTime;
 use crate::watermark::{Watermark, WatermarkUpdate};
-use crate::{Batch, Dating, Row, Running, State, Tally, Topology};
+use crate::{Batch, Dating, Fields, Row, Running, State, Tally, Topology};
 use std::borrow::Cow;
 use std::ops::Range;
-use wasmill_pipeline::{Node, Work};
+use std::sync::Arc;
+use wasmill_formats::{Kind, Pointer};
+use wasmill_pipeline::{Node, Port, Work};
 use wasmill_state::Queue;
 
 struct Output {
@@ -52,6 +55,10 @@ impl Task {
                 .zip([*last_size].into_iter().chain(std::iter::repeat([0; 3]))))
             .map(|(taken, size)| taken.then(|| Batch::with_room(size)))
             .collect();
+            if let (Some(Some(main)), Feed::Input(_)) = (branches.first_mut(), feed) {
+                let declared = declared_fields(topology, self.stage, index, running);
+                main.fields = declared.map(|it| Fields::new(it, causes.len()).into());
+            }
             let (clock_before, sent_before) = (clocks.time.out, self.outbox.len());
             let (mut tally, mut given) = (Tally::default(), 0);
             let out = Emitter {
@@ -108,6 +115,7 @@ impl Task {
                         ),
                     };
                     let rows = keys::prepare(step_spec, node, rows);
+                    let rows = combining::admit(step_spec, node, &running[step], rows)?;
                     // Only a step's own node has its grace.
                     let is_own = node.work == Work::Step(step);
                     let lag = if is_own { topology.pipeline.steps[step].clock_lag } else { 0 };
@@ -149,7 +157,7 @@ impl Task {
                     given = if matches!(feed, Feed::Held { node, .. } if node == index) {
                         0
                     } else {
-                        rows.len()
+                        combining::count(&rows)
                     };
                     updates
                 }
@@ -164,6 +172,25 @@ impl Task {
         }
         Ok(())
     }
+}
+
+/// If the node is a source of JSON: the fields of the first step that takes its rows as they are, and has declared any.
+fn declared_fields<'a>(
+    topology: &Topology,
+    stage: usize,
+    index: usize,
+    running: &'a [Running],
+) -> Option<&'a Arc<[Pointer]>> {
+    let (pipeline, nodes) = (&topology.pipeline, &topology.plan.stages[stage].nodes);
+    let Work::Source(source) = nodes[index].work else { return None };
+    let is_json = pipeline.sources[source].encoding.value.kind() == Kind::Json;
+    let takers =
+        nodes.iter().filter(|it| is_json && it.inputs == [Port { node: index, branch: 0 }]);
+    let fields = |node: &Node| match node.work {
+        Work::Step(step) => Some(&running[step].declared.fields).filter(|it| !it.is_empty()),
+        _ => None,
+    };
+    takers.filter_map(fields).next()
 }
 
 /// Gaps are set apart, with the pass's first cause. No logic sees them, and no sorter holds them.
@@ -187,7 +214,7 @@ fn gather<'a>(
         }
         _ => Cow::Owned(Batch::merge(&inputs)),
     };
-    if !rows.has_past_rows() {
+    if !rows.has_any(Dating::Past) {
         return rows;
     }
     *gaps = rows.rows().filter(Row::is_gap).map(|gap| Row { cause, ..gap }).collect();

@@ -8,6 +8,7 @@ use super::letters::Ticket;
 use crate::envelope::Envelope;
 use crate::operators::tables::{newest, writers};
 use crate::output::emitter::Emitter;
+use crate::source::Scanner;
 use crate::time::sorter::{self, held_back};
 use crate::watermark::{Ahead, Watermark, WatermarkUpdate};
 use crate::{Batch, Decoded, Failure, Record, Row, State, StoreError, Topology, source};
@@ -39,6 +40,14 @@ pub(super) fn read(
             return Ok(updates);
         }
     };
+    let declared =
+        out.main_branch().and_then(|rows| Some(rows.fields.as_ref()?.pointers().clone()));
+    let mut scanner = node.work.source().map_or_else(Scanner::default, |source| {
+        Scanner::new(
+            &out.topology.pipeline.sources[source],
+            declared.as_deref().unwrap_or_default(),
+        )
+    });
     for cause in blame.causes.clone() {
         let (record, cause) = (records.get(cause), cause as u32);
         if Some(record.topic) != node.topic {
@@ -48,7 +57,7 @@ pub(super) fn read(
         let (outbox, tally) = (out.outbox.mark(), *out.tally);
         let outcome = match node.work {
             Work::Source(source) => read_source(
-                source,
+                (source, &mut scanner),
                 node,
                 clocks,
                 state,
@@ -141,7 +150,7 @@ fn send_gathered(
     // Records keep their order only if they share both partitions. One that has stayed keeps its number.
     let partition = origin % count + count * ((out.partition + count - origin % count) % count);
     let record = Record { topic, partition: Some(partition), ..record_of(row) };
-    let source = &out.topology.pipeline.sources[source];
+    let source = (&out.topology.pipeline.sources[source], &mut Scanner::default());
     source::send(source, (&record, Decoded::NOTHING), row.cause, state, out, |_, _| ()).map(drop)
 }
 
@@ -157,7 +166,7 @@ const KEYLESS_ROW: &str = "it has no key, and a table's row needs one; \
     to take the key from the value, set the source's `key`";
 
 fn read_source(
-    source: usize,
+    (source, scanner): (usize, &mut Scanner),
     node: &Node,
     clocks: &mut Clocks,
     state: &mut State,
@@ -175,7 +184,7 @@ fn read_source(
     };
     let read = match node.exits.first().map(|exit| exit.to) {
         Some(Destination::Gathering(_)) => source::gather(source, record, cause, out, then),
-        _ => source::send(source, record, cause, state, out, then),
+        _ => source::send((source, scanner), record, cause, state, out, then),
     };
     Ok(read?.unwrap_or(Read::Stays))
 }

@@ -30,13 +30,13 @@ fn a_key_is_taken_from_one_field_or_several() {
         (r#""/at""#, Kind::Json, r#"{"x":2,"y":1}"#),
         (r#"["/name","/id","/none"]"#, Kind::Json, r#"["c7",7,null]"#),
     ] {
-        let found = path(pointers).extract(value, Keying::ByValue).unwrap().unwrap();
+        let found = path(pointers).extract(value.into(), Keying::ByValue).unwrap().unwrap();
         assert_eq!(found.datum(), Datum { kind, bytes: key.as_bytes() });
     }
-    assert!(path(r#""/none""#).extract(value, Keying::ByValue).unwrap().is_none());
+    assert!(path(r#""/none""#).extract(value.into(), Keying::ByValue).unwrap().is_none());
     let absent = path(r#""/absent""#);
     assert!(absent.find(value, Keying::ByValue).unwrap().is_none());
-    assert_refused(absent.extract(value, Keying::ByValue).map(drop), "there is no /absent");
+    assert_refused(absent.extract(value.into(), Keying::ByValue).map(drop), "there is no /absent");
 }
 
 /// Each hash is a published check value, and each rule is that of the partitioner's clients.

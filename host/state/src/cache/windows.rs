@@ -87,7 +87,7 @@ impl State {
     pub fn pack_windows(&mut self) -> Result<(), WriteError> {
         let Some(Segmenting { lasts, .. }) = self.segmenting else { return Ok(()) };
         let room = PACK_BYTES_MAX.min(self.entry_bytes_max / 2);
-        let mut packers = BTreeMap::<_, Packer>::new();
+        let (mut packers, mut alone) = (BTreeMap::<_, Packer>::new(), Vec::new());
         for id in std::mem::take(&mut self.dirty) {
             let Some(segment) = self.segment_of(self.key(id)) else {
                 self.dirty.push(id);
@@ -97,6 +97,9 @@ impl State {
                 Presence::Present => self.place_value(id, segment, lasts, room),
                 _ => self.place_deletion(id, segment),
             };
+            if self.table[id].is_dirty {
+                alone.push(id);
+            }
             if is_packed {
                 let (key, value) = (self.key(id), self.value(id));
                 let packer = packers.entry((segment, value.is_none())).or_default();
@@ -109,6 +112,8 @@ impl State {
         }
         packers.into_iter().try_for_each(|(segment, packer)| self.enqueue_pack(segment, packer))?;
         self.queue_scheduled()?;
+        // After all packs, since one from a commit that was put off may have an older deletion.
+        self.dirty.extend(alone);
         self.forget_undo();
         Ok(())
     }
@@ -129,7 +134,6 @@ impl State {
         } else if std::mem::replace(&mut entry.logged, Logged::ALONE) != Logged::ALONE {
             self.scheduled.push(ScheduledExpiry { queue: Queue::Expiry, due: segment + lasts, id });
         }
-        self.dirty.push(id);
         false
     }
 
@@ -145,7 +149,6 @@ impl State {
             self.packed.push((id, false));
             return true;
         }
-        self.dirty.push(id);
         was_logged && has_packs && entry.key().len() <= PART_BYTES_MAX
     }
 

@@ -5,7 +5,7 @@ use crate::project::Project;
 use anyhow::Result;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
-use wasmill_engine::{LoadError, Loader, Manifest, Setup};
+use wasmill_engine::{Declared, LoadError, Loader, Manifest, Setup, printable};
 use wasmill_sandbox::Outline;
 
 #[derive(Serialize)]
@@ -17,7 +17,15 @@ struct Report {
     bytes: usize,
     /// A plugin gives it only once it has accepted a config.
     #[serde(flatten)]
-    manifest: Option<Manifest>,
+    started: Option<Started>,
+}
+
+#[derive(Serialize)]
+struct Started {
+    #[serde(flatten)]
+    manifest: Manifest,
+    unordered: bool,
+    fields: Vec<String>,
 }
 
 pub fn run(arguments: &Inspect) -> Result<()> {
@@ -28,8 +36,13 @@ pub fn run(arguments: &Inspect) -> Result<()> {
     let mut project = Project::around(&arguments.plugin, &sandbox, config)?;
     let step = project.plugin_step(&arguments.plugin)?;
     let config = step.expand(&step.config).map_err(crate::exit::usage)?;
-    let manifest = match sandbox.load(&component.bytes, &Setup::new(step, &config)) {
-        Ok(program) => Some(program.manifest().clone()),
+    let started = match sandbox.load(&component.bytes, &Setup::new(step, &config)) {
+        Ok(program) => {
+            let Declared { fields, is_unordered } = program.declared();
+            let fields =
+                fields.iter().map(|it| step.variables.mask(&it.to_string()).into()).collect();
+            Some(Started { manifest: program.manifest().clone(), unordered: is_unordered, fields })
+        }
         Err(error @ LoadError::Config(_)) => {
             tracing::warn!("{error}; to see its state version, give one with --config");
             None
@@ -38,7 +51,7 @@ pub fn run(arguments: &Inspect) -> Result<()> {
     };
     let (digest, bytes) =
         (format!("{:x}", Sha256::digest(&component.bytes)), component.bytes.len());
-    let report = Report { name: component.name, outline, digest, bytes, manifest };
+    let report = Report { name: component.name, outline, digest, bytes, started };
     print(if arguments.json { serde_json::to_string(&report)? } else { text(report) })
 }
 
@@ -47,18 +60,22 @@ fn list(items: impl IntoIterator<Item = impl ToString>) -> String {
     if items.is_empty() { "none".into() } else { items.join(", ") }
 }
 
-fn text(Report { name, outline, digest, bytes, manifest }: Report) -> String {
+fn text(Report { name, outline, digest, bytes, started }: Report) -> String {
     let mut rows =
         vec![("name", name), ("op", outline.op.to_string()), ("WIT version", outline.wit_version)];
-    if let Some(Manifest { state_version, merges, subtracts, migrates_from, migrates_to }) =
-        manifest
-    {
-        let abilities = [merges.then_some("merge"), subtracts.then_some("subtract")];
+    if let Some(Started { manifest, unordered, fields }) = started {
+        let Manifest { state_version, merges, subtracts, migrates_from, migrates_to } = manifest;
+        let abilities = [
+            merges.then_some("merge"),
+            subtracts.then_some("subtract"),
+            unordered.then_some("unordered"),
+        ];
         rows.extend([
             ("state version", state_version.to_string()),
             ("migrates from", list(migrates_from)),
             ("migrates to", list(migrates_to)),
             ("abilities", list(abilities.into_iter().flatten())),
+            ("fields", list(fields.iter().map(|it| format!("\"{}\"", printable(it))))),
         ]);
     }
     rows.extend([

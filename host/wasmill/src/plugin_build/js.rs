@@ -57,7 +57,7 @@ pub fn build(folder: &Path) -> Result<Vec<u8>> {
             "--wit",
             WIT,
             "--world-name",
-            &format!("{op}-plugin"),
+            &format!("packed-{op}-plugin"),
         ]);
         run_tool(
             command.args(["--backend", "quickjs", "--backend-qjs-disable-async", "--out", OUTPUT]),

@@ -36,7 +36,7 @@ pub fn build(folder: &Path) -> Result<Vec<u8>> {
             entry(op, module.as_deref().unwrap_or("plugin")),
         )?;
         let mut command = Command::new(&tool);
-        command.args(["--quiet", "--wit-path", WIT, "--world", &format!("{op}-plugin")]);
+        command.args(["--quiet", "--wit-path", WIT, "--world", &format!("packed-{op}-plugin")]);
         command.args(["componentize", "wasmill_entry", "--output", OUTPUT]);
         command.args(["--python-path", ".wasmill/python", "--python-path", "."]);
         run_tool(command.envs(environment.map(|it| ("VIRTUAL_ENV", it))), folder)
@@ -75,6 +75,8 @@ fn entry(op: Op, module: &str) -> String {
          import_module({module:?})\n\
          check_export('{op}')\n",
         classes.collect::<String>(),
-        imports.chain([format!("wit_world.exports.{op}")]).collect::<Vec<_>>(),
+        imports
+            .chain([&op.to_string()[..], "packed"].map(|name| format!("wit_world.exports.{name}")))
+            .collect::<Vec<_>>(),
     )
 }

@@ -18,10 +18,10 @@ pub const OUTPUT: &str = ".wasmill/plugin.wasm";
 /// The interfaces that a plugin of this op imports, and those that it exports beside `lifecycle`.
 pub fn interfaces(op: Op) -> (&'static [&'static str], &'static [&'static str]) {
     match op {
-        Op::Transform => (&["log"], &["transform"]),
-        Op::Aggregate => (&["log", "state"], &["aggregate", "migrate"]),
-        Op::Join => (&["log", "state"], &["join", "migrate"]),
-        Op::Process => (&["log", "state", "timers"], &["process", "migrate"]),
+        Op::Transform => (&["log"], &["transform", "packed"]),
+        Op::Aggregate => (&["log", "state"], &["aggregate", "migrate", "packed"]),
+        Op::Join => (&["log", "state"], &["join", "migrate", "packed"]),
+        Op::Process => (&["log", "state", "timers"], &["process", "migrate", "packed"]),
     }
 }
 

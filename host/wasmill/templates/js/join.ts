@@ -7,6 +7,7 @@ interface Profile {
 }
 
 export default join(() => ({
+  declaredFields: ["/amount"],
   join(left: Event | null, right: Event<Profile> | null) {
     return left ? { amount: left.number("/amount"), country: right?.value.country ?? null } : undefined;
   },

@@ -16,6 +16,9 @@ class Located:
 class Locate(Join):
     """Its fields are the step's `config`."""
 
+    def declared_fields(self) -> list[str]:
+        return ["/amount"]
+
     def join(self, left: Event | None, right: Event | None) -> Located | None:
         if left is None:
             return None

@@ -12,6 +12,9 @@ class Large(Transform):
 
     at_least: float | str
 
+    def declared_fields(self) -> list[str]:
+        return ["/amount"]
+
     def apply(self, event: Event, out: Output) -> None:
         amount = event.number("/amount")
         if amount >= Number(self.at_least):

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
-use wasmill_sdk::{Aggregate, Codec, Event, Result};
+use std::sync::LazyLock;
+use wasmill_sdk::{Aggregate, Codec, Event, Pointer, Result};
 
 #[derive(Deserialize)]
 #[serde(tag = "by", rename_all = "kebab-case")]
@@ -15,34 +16,56 @@ enum Scoring {
     Best,
 }
 
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 struct Score {
     auction: u64,
     score: u64,
 }
 
-#[derive(Deserialize)]
-struct Bid {
-    auction: u64,
-    price: u64,
+static AUCTION: LazyLock<Pointer> = LazyLock::new(|| pointer("/auction"));
+static PRICE: LazyLock<Pointer> = LazyLock::new(|| pointer("/price"));
+static SCORE: LazyLock<Pointer> = LazyLock::new(|| pointer("/score"));
+
+fn pointer(text: &str) -> Pointer {
+    text.parse().expect("a valid pointer")
+}
+
+impl Score {
+    fn keep_better(&mut self, other: &Score) {
+        if (other.score, Reverse(other.auction)) > (self.score, Reverse(self.auction)) {
+            *self = *other;
+        }
+    }
 }
 
 impl Aggregate for Scoring {
     type Acc = Score;
     const CODEC: Codec = Codec::Compact;
+    const MERGES: bool = true;
+    const UNORDERED: bool = true;
+
+    fn declared_fields(&self) -> Vec<Pointer> {
+        match self {
+            Scoring::Bids => Vec::new(),
+            Scoring::Price => vec![AUCTION.clone(), PRICE.clone()],
+            Scoring::Best => vec![AUCTION.clone(), SCORE.clone()],
+        }
+    }
 
     fn fold(&self, best: &mut Score, event: Event) -> Result<()> {
-        let next = match self {
-            Scoring::Bids if best.score > 0 => Score { score: best.score + 1, ..*best },
-            Scoring::Bids => Score { auction: event.key()?.parse()?, score: 1 },
-            Scoring::Price => {
-                let Bid { auction, price } = event.value()?;
-                Score { auction, score: price }
-            }
-            Scoring::Best => event.value()?,
+        let (auction, score) = match self {
+            Scoring::Bids if best.score > 0 => (best.auction, 1),
+            Scoring::Bids => (event.key()?.parse()?, 1),
+            Scoring::Price => (event.field(&AUCTION)?, event.field(&PRICE)?),
+            Scoring::Best => (event.field(&AUCTION)?, event.field(&SCORE)?),
         };
-        if (next.score, Reverse(next.auction)) > (best.score, Reverse(best.auction)) {
-            *best = next;
+        self.merge(best, &Score { auction, score })
+    }
+
+    fn merge(&self, best: &mut Score, later: &Score) -> Result<()> {
+        match self {
+            Scoring::Bids => best.keep_better(&Score { score: best.score + later.score, ..*later }),
+            Scoring::Price | Scoring::Best => best.keep_better(later),
         }
         Ok(())
     }

@@ -1,8 +1,8 @@
 //! The filters and projections of the Nexmark queries.
 
 use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
-use wasmill_sdk::{Event, Output, Result, Transform};
+use std::sync::LazyLock;
+use wasmill_sdk::{Event, Output, Pointer, Result, Transform};
 
 #[derive(Deserialize)]
 #[serde(tag = "select", rename_all = "kebab-case")]
@@ -19,51 +19,57 @@ enum Select {
     Bidders,
 }
 
-#[derive(Deserialize, Serialize)]
-struct Person<'a> {
-    #[serde(borrow)]
-    name: Cow<'a, str>,
-    #[serde(borrow)]
-    city: Cow<'a, str>,
-    #[serde(borrow)]
-    state: Cow<'a, str>,
+static NAME: LazyLock<Pointer> = LazyLock::new(|| pointer("/name"));
+static CITY: LazyLock<Pointer> = LazyLock::new(|| pointer("/city"));
+static STATE: LazyLock<Pointer> = LazyLock::new(|| pointer("/state"));
+static SELLER: LazyLock<Pointer> = LazyLock::new(|| pointer("/seller"));
+static CATEGORY: LazyLock<Pointer> = LazyLock::new(|| pointer("/category"));
+static RESERVE: LazyLock<Pointer> = LazyLock::new(|| pointer("/reserve"));
+static BIDDER: LazyLock<Pointer> = LazyLock::new(|| pointer("/bidder"));
+
+fn pointer(text: &str) -> Pointer {
+    text.parse().expect("a valid pointer")
 }
 
-#[derive(Deserialize)]
-struct Auction {
-    seller: u64,
-    category: u32,
-    reserve: u64,
-}
-
-#[derive(Deserialize)]
-struct Bid {
-    bidder: u64,
+#[derive(Serialize)]
+struct Person {
+    name: String,
+    city: String,
+    state: String,
 }
 
 impl Transform for Select {
+    fn declared_fields(&self) -> Vec<Pointer> {
+        match self {
+            Select::Residents { .. } => vec![STATE.clone(), NAME.clone(), CITY.clone()],
+            Select::Category { .. } => vec![CATEGORY.clone(), SELLER.clone()],
+            Select::Names => vec![NAME.clone()],
+            Select::Sellers => vec![RESERVE.clone(), SELLER.clone()],
+            Select::Bidders => vec![BIDDER.clone()],
+        }
+    }
+
     fn apply(&self, event: Event, out: &mut Output) -> Result<()> {
+        let number = |field| event.field::<u64>(field);
         match self {
             Select::Residents { states } => {
-                let person: Person = event.value()?;
-                if states.iter().any(|state| *state == person.state) {
-                    out.emit(&person)?;
+                let state = event.field(&STATE)?;
+                if states.contains(&state) {
+                    out.emit(&Person {
+                        name: event.field(&NAME)?,
+                        city: event.field(&CITY)?,
+                        state,
+                    })?;
                 }
             }
             Select::Category { category } => {
-                let auction: Auction = event.value()?;
-                if auction.category == *category {
-                    out.emit(&auction.seller)?;
+                if number(&CATEGORY)? == u64::from(*category) {
+                    out.emit(&number(&SELLER)?)?;
                 }
             }
-            Select::Names => _ = out.emit(&event.value::<Person>()?.name)?,
-            Select::Sellers => {
-                let auction: Auction = event.value()?;
-                out.emit(&auction.reserve)?.key(&auction.seller.to_string());
-            }
-            Select::Bidders => {
-                out.emit_bytes(&[]).key(&event.value::<Bid>()?.bidder.to_string());
-            }
+            Select::Names => _ = out.emit(&event.field::<String>(&NAME)?)?,
+            Select::Sellers => _ = out.emit(&number(&RESERVE)?)?.key(&number(&SELLER)?.to_string()),
+            Select::Bidders => _ = out.emit_bytes(&[]).key(&number(&BIDDER)?.to_string()),
         }
         Ok(())
     }

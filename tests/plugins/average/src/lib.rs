@@ -11,10 +11,21 @@ struct Average {
 impl Aggregate for Average {
     type Acc = (i64, i64);
     const CODEC: Codec = Codec::Compact;
+    const MERGES: bool = true;
+    const UNORDERED: bool = true;
+
+    fn declared_fields(&self) -> Vec<Pointer> {
+        vec![self.field.clone()]
+    }
 
     fn fold(&self, (sum, count): &mut (i64, i64), event: Event) -> Result<()> {
         *sum += event.number(&self.field)?.as_whole().ok_or("not a whole number")? as i64;
         *count += 1;
+        Ok(())
+    }
+
+    fn merge(&self, (sum, count): &mut (i64, i64), later: &(i64, i64)) -> Result<()> {
+        (*sum, *count) = (*sum + later.0, *count + later.1);
         Ok(())
     }
 

@@ -2,13 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 use std::hint::black_box;
-use wasmill_sdk::{Event, Output, Result, Transform};
+use wasmill_sdk::{Event, Output, Pointer, Result, Transform};
 
 #[derive(Deserialize)]
 #[serde(tag = "mode", rename_all = "kebab-case")]
 enum Echo {
     Copy,
     Parse,
+    Fields { fields: [Pointer; 3] },
     Describe,
     Stamp { timestamp: i64 },
     Shift { millis: i64 },
@@ -35,6 +36,10 @@ struct Description<'a> {
 }
 
 impl Transform for Echo {
+    fn declared_fields(&self) -> Vec<Pointer> {
+        if let Echo::Fields { fields } = self { fields.to_vec() } else { Vec::new() }
+    }
+
     fn apply(&self, event: Event, out: &mut Output) -> Result<()> {
         match *self {
             Echo::Copy => {
@@ -42,6 +47,10 @@ impl Transform for Echo {
             }
             Echo::Parse => {
                 black_box(event.value::<Payment>()?);
+            }
+            Echo::Fields { fields: [ref id, ref user, ref amount] } => {
+                let (id, user): (u64, &str) = (event.field(id)?, event.field(user)?);
+                black_box((id, user, event.field::<i64>(amount)?));
             }
             Echo::Describe => {
                 let description = Description {

@@ -2,7 +2,9 @@
 
 use serde::Deserialize;
 use wasmill_sdk::state::{Cell, Map};
-use wasmill_sdk::{Domain, Event, Migrations, Output, Process, Result, Timer, Timers, json, log};
+use wasmill_sdk::{
+    Domain, Event, Migrations, Output, Pointer, Process, Result, Timer, Timers, json, log,
+};
 
 const BLOCKED: Map<[i64; 1]> = Map::new("blocked-until");
 const CALLS: Cell<u64> = Cell::new("calls");
@@ -14,6 +16,10 @@ struct Probe {
 
 impl Process for Probe {
     const STATE_VERSION: u32 = 2;
+
+    fn declared_fields(&self) -> Vec<Pointer> {
+        ["/0", "/1", "/2/a", "/3"].iter().flat_map(|it| it.parse()).collect()
+    }
 
     fn migrations(&self) -> Migrations {
         Migrations::new().up_in(1, &BLOCKED, |at: i64| Ok([at])).down_in(1, &BLOCKED, |[at]| Ok(at))
@@ -32,6 +38,14 @@ impl Process for Probe {
                 out.emit_bytes(event.header("trace").unwrap_or_default()).branch("side")?;
                 out.emit_tombstone();
                 out.keep();
+            }
+            "parts" => {
+                let whole: i64 = event.field(&"/0".parse()?)?;
+                let plain: &str = event.field(&"/1".parse()?)?;
+                let escaped: String = event.field(&"/2/a".parse()?)?;
+                let large: u64 = event.field(&"/3".parse()?)?;
+                let undeclared: Option<[f64; 1]> = event.field(&"/4".parse()?)?;
+                out.emit(&(whole, plain, escaped, large, undeclared))?;
             }
             "list" => {
                 let all =

@@ -1,29 +1,30 @@
 //! Joins a payment's id and amount to a country.
 
 use serde::{Deserialize, Serialize};
-use wasmill_sdk::{Event, Join, Result};
+use wasmill_sdk::{Event, Join, Pointer, Result};
 
 #[derive(Deserialize)]
-struct Receipts {}
-
-#[derive(Deserialize)]
-struct Payment {
-    id: u64,
-    amount: i64,
+struct Receipts {
+    id: Pointer,
+    amount: Pointer,
 }
 
 #[derive(Serialize)]
-struct Receipt {
+struct Receipt<'a> {
     id: u64,
     amount: i64,
-    country: String,
+    country: &'a str,
 }
 
 impl Join for Receipts {
+    fn declared_fields(&self) -> Vec<Pointer> {
+        vec![self.id.clone(), self.amount.clone()]
+    }
+
     fn join(&self, left: Option<Event>, right: Option<Event>) -> Result<Option<impl Serialize>> {
         let Some((left, right)) = left.zip(right) else { return Ok(None) };
-        let (Payment { id, amount }, country) = (left.value()?, right.value()?);
-        Ok(Some(Receipt { id, amount, country }))
+        let (id, amount) = (left.field(&self.id)?, left.field(&self.amount)?);
+        Ok(Some(Receipt { id, amount, country: right.value()? }))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Builds one call's plan, row by row, and then carries out the reply.
 
+use super::slices::{Rest, Slices};
 use crate::operators::Context;
 use crate::operators::context::HISTORY_MILLIS;
 use crate::stored::Accumulator;
@@ -13,7 +14,10 @@ pub(super) struct Folding<'r> {
     rows: &'r Batch,
     /// The row at hand, and its key.
     current: (usize, Datum<'r>),
+    /// If that is a combined row: its accumulator, and the slot that has been given it.
+    combined: Option<(&'r [u8], Option<usize>)>,
     plan: Plan,
+    slices: Slices,
     slots: Vec<Slot<'r>>,
     updates: Vec<Update>,
     /// Rows to subtract. The logic gets them after `rows`.
@@ -53,7 +57,9 @@ impl<'r> Folding<'r> {
         Folding {
             rows,
             current: (0, Datum::raw(&[])),
+            combined: None,
             plan: Plan::with_capacity(slots),
+            slices: Slices::default(),
             slots: Vec::with_capacity(slots),
             found: Vec::new(),
             folds: 0,
@@ -68,8 +74,8 @@ impl<'r> Folding<'r> {
         self.plan.is_full()
     }
 
-    pub fn begin(&mut self, index: usize, key: Datum<'r>) {
-        self.current = (index, key);
+    pub fn begin(&mut self, index: usize, key: Datum<'r>, combined: Option<&'r [u8]>) {
+        (self.current, self.combined) = ((index, key), combined.map(|it| (it, None)));
     }
 
     pub fn key(&self) -> Datum<'r> {
@@ -100,6 +106,77 @@ impl<'r> Folding<'r> {
             last_changed_by: None,
         });
         Ok(self.slots.len() - 1)
+    }
+
+    /// A slot that is never stored, for the same key as one that is. It has that one's entry, whose note keeps
+    /// leading to the first.
+    fn spare_slot(&mut self, cx: &Context, like: usize, accumulator: Option<&[u8]>) -> usize {
+        let Slot { id, key, window, .. } = self.slots[like];
+        self.plan.keys.push(Some(key));
+        self.plan.windows.extend(cx.step.window().and(window).map(|it| [it.start, it.end]));
+        self.plan.accumulators.push(accumulator.map(Datum::raw));
+        self.plan.state_versions.push(cx.running.access.state_version);
+        self.slots.push(Slot {
+            id,
+            key,
+            window,
+            newest_time: 0,
+            exists: false,
+            last_changed_by: None,
+        });
+        self.slots.len() - 1
+    }
+
+    #[inline]
+    fn add_current(&mut self, cx: &Context, slot: usize) {
+        let Some((accumulator, known)) = self.combined else {
+            return self.plan.push(Plan::FOLD, slot, self.current.0);
+        };
+        let own = known.unwrap_or_else(|| self.spare_slot(cx, slot, Some(accumulator)));
+        self.combined = Some((accumulator, Some(own)));
+        self.plan.push(Plan::MERGE, slot, own);
+    }
+
+    /// Folds the current row into these hopping windows, by way of their [slice](super::slices).
+    pub fn fold_into_slice(
+        &mut self,
+        cx: &mut Context,
+        mut windows: impl ExactSizeIterator<Item = Window>,
+    ) -> Result<(), Failure> {
+        let count = windows.len();
+        let first = self.slot(cx, windows.next())?;
+        let Some(&mut rest) = self.slices.find(first, count) else {
+            self.slices.begin();
+            for index in 0..count {
+                let slot = if index == 0 { first } else { self.slot(cx, windows.next())? };
+                let before = self.slices.add_window(slot);
+                self.end_slice(before);
+                self.fold_and_emit(cx, slot)?;
+            }
+            return Ok(());
+        };
+        let slot = rest.map_or_else(|| self.spare_slot(cx, first, None), |rest| rest.slot);
+        let last_row = self.current.0;
+        self.slices
+            .find(first, count)
+            .into_iter()
+            .for_each(|it| *it = Some(Rest { slot, last_row }));
+        self.add_current(cx, slot);
+        let time = &mut self.slots[slot].newest_time;
+        *time = self.rows.times[last_row].max(*time);
+        Ok(())
+    }
+
+    #[inline]
+    fn end_slice(&mut self, number: usize) {
+        let Some((rest, windows)) = self.slices.end(number) else { return };
+        let time = self.slots[rest.slot].newest_time;
+        for &window in windows {
+            self.plan.push(Plan::MERGE, window, rest.slot);
+            let slot = &mut self.slots[window];
+            (slot.newest_time, slot.last_changed_by) =
+                (slot.newest_time.max(time), Some(rest.last_row));
+        }
     }
 
     #[inline]
@@ -184,13 +261,13 @@ impl<'r> Folding<'r> {
 
     /// Takes off the table's row that the current one `replaces`, and adds that unless it is a tombstone.
     #[inline]
-    pub fn change(&mut self, slot: usize, replaces: Option<Row>) {
+    pub fn change(&mut self, cx: &Context, slot: usize, replaces: Option<Row>) {
         if let Some(row) = replaces {
             self.plan.push(Plan::SUBTRACT, slot, self.rows.len() + self.subtracted.len());
             self.subtracted.push(row);
         }
         if self.rows.values.get(self.current.0).is_some() {
-            self.plan.push(Plan::FOLD, slot, self.current.0);
+            self.add_current(cx, slot);
         }
     }
 
@@ -201,7 +278,7 @@ impl<'r> Folding<'r> {
 
     pub fn fold_and_emit(&mut self, cx: &mut Context, slot: usize) -> Result<(), Failure> {
         self.folds += 1;
-        self.plan.push(Plan::FOLD, slot, self.current.0);
+        self.add_current(cx, slot);
         self.changed(cx, slot)
     }
 
@@ -294,6 +371,7 @@ impl<'r> Folding<'r> {
     }
 
     pub fn run(mut self, cx: &mut Context) -> Result<(), Failure> {
+        (0..self.slices.len()).for_each(|number| self.end_slice(number));
         let mut kept: Vec<_> = (self.slots.iter().enumerate())
             .filter_map(|(number, slot)| {
                 Some((slot.last_changed_by.filter(|_| slot.exists)?, number))

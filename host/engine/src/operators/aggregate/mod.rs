@@ -1,16 +1,21 @@
 //! Aggregates. The host plans from keys and timestamps alone, and the logic runs the whole plan in
 //! one call, decoding and encoding each accumulator once.
 
+pub(crate) mod combining;
 mod folding;
 mod revisions;
+mod slices;
 mod windows;
 
 use super::tables::entries::MEMBERS;
 use super::{Context, Operator, tables};
 use crate::stored::{ACCUMULATORS, WINDOWS};
 use crate::{Batch, Column, Dating, Failure, Plan, Row, StoreError, Window, add_slot, stored};
+use combining::Combined;
+use foldhash::fast::FixedState;
 use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};
+use std::hash::BuildHasher;
 use wasmill_formats::Datum;
 use wasmill_pipeline::{Aggregation, EdgeKind, WindowSpec, Windowing};
 use wasmill_state::{Descriptor, Queue, Segmenting};
@@ -89,7 +94,7 @@ fn fold<'r>(
         }
         let Some(key) = row.key else { return cx.keyless(row) };
         cx.observe(row);
-        folding.begin(index, key);
+        folding.begin(index, key, Combined::of(row)?.map(|it| it.accumulator));
         match window.zip(shape) {
             Some((spec, Windowing::Hopping { size, advance })) => {
                 windows::hop(cx, folding, spec, size, advance)
@@ -121,14 +126,19 @@ fn prefetch(cx: &mut Context, rows: &Batch, shape: Option<Windowing>) -> Result<
     };
     match shape {
         None => cx.prefetch(rows, |_, key, keys| add(key, None, keys)),
-        Some(Windowing::Hopping { size, advance }) if size / advance <= WINDOWS_PER_ROW_MAX => cx
-            .prefetch(rows, |index, key, keys| {
-                for start in
-                    windows::hop_starts(rows.times[index], size, advance).step_by(advance as usize)
-                {
-                    add(key, Some(Window { start, end: start + size }), keys);
+        Some(Windowing::Hopping { size, advance }) if size / advance <= WINDOWS_PER_ROW_MAX => {
+            // A hot key's windows need it only once.
+            let mut recent = [0; 128];
+            cx.prefetch(rows, |index, key, keys| {
+                let starts = windows::hop_starts(rows.times[index], size, advance);
+                let hash = FixedState::default().hash_one((key, starts.end()));
+                if std::mem::replace(&mut recent[hash as usize % recent.len()], hash) != hash {
+                    for start in starts.step_by(advance as usize) {
+                        add(key, Some(Window { start, end: start + size }), keys);
+                    }
                 }
-            }),
+            })
+        }
         _ => Ok(()),
     }
 }
@@ -180,7 +190,7 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
             folding.newest_time(slot).map(|time| Row { time, ..row }),
         );
     }
-    folding.change(slot, replaced);
+    folding.change(cx, slot, replaced);
     folding.changed(cx, slot)
 }
 

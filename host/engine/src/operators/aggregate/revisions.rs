@@ -38,7 +38,7 @@ pub(super) fn apply(
         }
         _ => {}
     }
-    folding.change(slot, replaced);
+    folding.change(cx, slot, replaced);
     folding.changed(cx, slot)?;
     if newest.is_none() && is_recent {
         keep(cx, folding, Window { start: time, end: time }, slot)?;
@@ -90,7 +90,7 @@ fn revise(
     }
     let later = spans[1..].iter().map(|&span| folding.slot(cx, Some(span)));
     for slot in [Ok(slot)].into_iter().chain(later).collect::<Result<Vec<_>, _>>()? {
-        folding.change(slot, replaced);
+        folding.change(cx, slot, replaced);
         folding.emit_version(cx, slot)?;
     }
     Ok(true)

@@ -3,9 +3,9 @@
 use super::folding::Folding;
 use crate::operators::Context;
 use crate::operators::unplaced::Lateness;
-use crate::{Failure, Row, Window};
+use crate::{Dating, Failure, Row, Window};
 use std::ops::RangeInclusive;
-use wasmill_pipeline::WindowSpec;
+use wasmill_pipeline::{Emit, WindowSpec};
 
 fn is_open(cx: &Context, spec: WindowSpec, window: Window) -> bool {
     spec.closes_at(window.start, window.end) > cx.stream_time.now()
@@ -23,7 +23,13 @@ pub(super) fn late(
     spec: WindowSpec,
     first: Window,
 ) -> Result<(), Failure> {
+    refuse_combined(row)?;
     cx.late(row, Lateness::Grace(closed_for(cx, spec, first)))
+}
+
+/// Each of its rows must be counted as late, and may need a dead letter. The task opens a combined row that fails.
+fn refuse_combined(row: Row) -> Result<(), String> {
+    if row.dating == Dating::Combined { Err("a combined row is late".into()) } else { Ok(()) }
 }
 
 /// For a record that is in later windows than this.
@@ -51,13 +57,21 @@ pub(super) fn hop(
     let window = |start| Window { start, end: start + size };
     let starts = hop_starts(time, size, advance);
     let (first, last) = (window(*starts.start()), window(*starts.end()));
+    if !is_open(cx, spec, first) {
+        refuse_combined(folding.row())?;
+    }
     if !is_open(cx, spec, last) {
         return late(cx, folding.row(), spec, first);
     }
     note_if_missed(cx, spec, first);
     let first_open = first.start.max(spec.oldest_open(cx.stream_time.now()));
-    for start in (first_open..=last.start).step_by(advance as usize) {
-        let slot = folding.slot(cx, Some(window(start)))?;
+    let count = ((last.start - first_open) / advance + 1) as usize;
+    let windows = (0..count).map(|index| window(first_open + index as i64 * advance));
+    if size > advance && cx.running.may_combine() && cx.step.emit() != Emit::Update {
+        return folding.fold_into_slice(cx, windows);
+    }
+    for window in windows {
+        let slot = folding.slot(cx, Some(window))?;
         folding.fold_and_emit(cx, slot)?;
     }
     Ok(())

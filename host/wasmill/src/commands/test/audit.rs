@@ -14,12 +14,17 @@ type Audit = Result<(), String>;
 /// Only for the checks that apply to some step.
 pub fn verdicts(samples: &[Sample]) -> Vec<(&'static str, Option<String>)> {
     type Check = (&'static str, fn(&Sample) -> bool, fn(&Sample) -> Audit);
-    let checks: [Check; 3] = [
+    let checks: [Check; 4] = [
         ("state codec", |it| !it.rows.is_empty(), codec),
         (
             "merge",
             |it| it.rows.values().any(|rows| rows.len() > 1) && it.program.manifest().merges,
             merge,
+        ),
+        (
+            "order",
+            |it| it.rows.values().any(|rows| rows.len() > 1) && it.program.declared().is_unordered,
+            order,
         ),
         (
             "migration",
@@ -81,7 +86,7 @@ impl<'a> Folder<'a> {
     }
 }
 
-fn folds(slot: u32, rows: std::ops::Range<usize>) -> impl Iterator<Item = [u32; 3]> {
+fn folds(slot: u32, rows: std::ops::Range<usize>) -> impl DoubleEndedIterator<Item = [u32; 3]> {
     rows.map(move |row| [Plan::FOLD, slot, row as u32])
 }
 
@@ -115,9 +120,7 @@ fn merge(sample: &Sample) -> Audit {
         for cut in [1, count / 2, count - 1] {
             let steps = folds(0, 0..cut).chain(folds(1, cut..count)).chain([[Plan::MERGE, 0, 1]]);
             let [merged, _] = folder().run(rows, None, steps)?;
-            let parsed =
-                serde_json::from_slice(&whole).ok().zip(serde_json::from_slice(&merged).ok());
-            if merged != whole && !parsed.is_some_and(|(a, b)| are_close(&a, &b)) {
+            if !is_same_result(&whole, &merged) {
                 return Err(format!(
                     "folding {count} records of key `{}` gives {}, but merging the first {cut} with the rest gives {}",
                     shown(key),
@@ -128,6 +131,28 @@ fn merge(sample: &Sample) -> Audit {
         }
     }
     Ok(())
+}
+
+fn order(sample: &Sample) -> Audit {
+    for (key, rows) in &sample.rows {
+        let (folder, count) = (|| Folder::new(&*sample.program, key), rows.len());
+        let [forwards, _] = folder().run(rows, None, folds(0, 0..count))?;
+        let [backwards, _] = folder().run(rows, None, folds(0, 0..count).rev())?;
+        if !is_same_result(&forwards, &backwards) {
+            return Err(format!(
+                "it is declared unordered, but {count} records of key `{}` give {}, and backwards {}",
+                shown(key),
+                shown(&forwards),
+                shown(&backwards)
+            ));
+        }
+    }
+    Ok(())
+}
+
+fn is_same_result(a: &[u8], b: &[u8]) -> bool {
+    let parsed = serde_json::from_slice(a).ok().zip(serde_json::from_slice(b).ok());
+    a == b || parsed.is_some_and(|(a, b)| are_close(&a, &b))
 }
 
 fn are_close(a: &Value, b: &Value) -> bool {

@@ -90,6 +90,11 @@ impl Program for Watched {
         self.program.manifest()
     }
 
+    /// Never unordered, so that its sample has each record in the plan of its own key.
+    fn declared(&self) -> wasmill_engine::Declared {
+        wasmill_engine::Declared { is_unordered: false, ..self.program.declared() }
+    }
+
     fn instantiate(&self, _: bool) -> Logic {
         let instance =
             Box::new(Instance { logic: self.program.instantiate(!self.forgets), of: self.clone() });
