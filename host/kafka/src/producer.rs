@@ -1,11 +1,12 @@
 //! A producer whose queue may be full, and whose deliveries may fail.
 
 use crate::context;
-use crate::ffi::Outlet;
+use crate::ffi::{self, Outlet};
 use crate::handle::ProducerHandle;
 use crate::policy::{STALL_MAX, classify, explain, failed_to};
 use rdkafka::error::RDKafkaErrorCode as Code;
 use rdkafka::producer::{Producer as _, PurgeConfig};
+use std::cell::Cell;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -15,16 +16,24 @@ use wasmill_runtime::Result;
 
 /// rdkafka's own flush waits in steps of 100 ms, and its poll spins through the last millisecond.
 const PAUSE: Duration = Duration::from_micros(500);
+/// A flush ends all lingering, but only while it lasts, and it wakes the thread of every broker.
+const FLUSH: Duration = Duration::from_millis(1);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(5);
 
 pub(crate) struct Producer {
     outlets: Vec<(String, Outlet)>,
+    flushed_at: Cell<Instant>,
     /// Last, so that it outlives the outlets.
     pub client: Arc<ProducerHandle>,
 }
 
 impl Producer {
     pub fn new(client: ProducerHandle) -> Producer {
-        Producer { outlets: Vec::new(), client: Arc::new(client) }
+        Producer {
+            outlets: Vec::new(),
+            flushed_at: Instant::now().into(),
+            client: Arc::new(client),
+        }
     }
 
     /// The number by which to send to the topic.
@@ -100,8 +109,16 @@ impl Producer {
 
     pub fn serve_or_pause(&self) {
         if !self.serve() {
-            std::thread::sleep(PAUSE);
+            self.pause();
         }
+    }
+
+    fn pause(&self) {
+        if self.flushed_at.get().elapsed() < FLUSH_INTERVAL {
+            return std::thread::sleep(PAUSE);
+        }
+        ffi::flush(self.client.client(), FLUSH);
+        self.flushed_at.set(Instant::now());
     }
 
     pub fn drain(&self) -> Result<()> {
@@ -113,7 +130,7 @@ impl Producer {
                 let reason = self.client.context().last_error.lock().take().map(|(_, it)| it);
                 return Err(explain("deliver records", Code::RequestTimedOut, reason.as_deref()));
             } else {
-                std::thread::sleep(PAUSE);
+                self.pause();
             }
             self.check_deliveries()?;
         }

@@ -249,9 +249,12 @@ impl Settings {
             Guarantee::ExactlyOnce => ("transactional.id", id),
             Guarantee::AtLeastOnce => ("enable.idempotence", "true"),
         };
+        // Nobody reads a transaction before its commit, and each request wakes threads on both sides.
+        let linger = if self.is_transactional { "25" } else { "5" };
         self.create(
             &[
                 ("compression.type", "lz4"),
+                ("linger.ms", linger),
                 ("partitioner", "murmur2_random"),
                 ("batch.size", &batch_bytes.to_string()),
                 ("message.max.bytes", &(MESSAGE_BYTES_MAX + (1 << 20)).to_string()),

@@ -13,7 +13,7 @@ pub(crate) use consume::{Fetched, Message};
 pub(crate) use epochs::{positions, positions_in, set_epochs};
 pub(crate) use groups::{commit, delete_group, group_offsets, identity, members};
 pub(crate) use login::{set_sasl_plugins, set_token};
-pub(crate) use produce::Outlet;
+pub(crate) use produce::{Outlet, flush};
 pub(crate) use topics::{create_topic, topic_config, topic_id_and_rights};
 
 use rdkafka::bindings::rd_kafka_resp_err_t;

@@ -8,6 +8,7 @@ use rdkafka::client::Client;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use std::ffi::{CString, c_void};
 use std::ptr;
+use std::time::Duration;
 use wasmill_engine::Record;
 use wasmill_formats::headers;
 
@@ -22,6 +23,12 @@ unsafe impl Send for Outlet {}
 
 fn parts(bytes: Option<&[u8]>) -> (*mut c_void, usize) {
     bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr().cast_mut().cast(), bytes.len()))
+}
+
+/// Has what is queued sent at once, for this long at the most. It serves no delivery reports.
+pub(crate) fn flush(client: &Client<Context>, wait: Duration) {
+    // SAFETY: the client is live. The answer is only whether records are left.
+    unsafe { rd_kafka_flush(client.native_ptr(), wait.as_millis() as i32) };
 }
 
 impl Outlet {
