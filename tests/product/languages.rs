@@ -49,7 +49,7 @@ fn scenarios_pass(probe: &str, source: &str) {
         "step `s`: grüß 👋",
         "3 skipped",
     ]);
-    let parts = records(&[r#"parts [-7,"né",{"a":"\"x\""},900719925474099301,[1.5]]"#]);
+    let parts = records(&[r#"parts [-7,"né",{"a":"\"x\""},900719925474099301,[1.5],19.99]"#]);
     assert_eq!(
         job.run(&parts, &[]).succeeds().pairs(),
         [r#"parts=[-7,"né","\"x\"",900719925474099301,[1.5]]"#]
@@ -176,4 +176,45 @@ fn a_python_method_that_would_never_run_does_not_build() {
     run(&mut shell(tempfile::tempdir().unwrap().path(), script), "")
         .exits(1)
         .says(&["cannot be async"]);
+}
+
+/// The plugin counts in a list, and its `merge` changes and returns its second argument. With `last`, it keeps the last value.
+fn an_unordered_merge_may_keep_its_argument(files: [(&str, &str); 2]) {
+    let window = "window = { type = 'hopping', size = '30ms', advance = '10ms', grace = '0s' }";
+    let step = format!("plugin = '.'\nemit = 'close'\n{window}");
+    let job = Job::new(&one_step("aggregate", &step));
+    files.iter().for_each(|(name, text)| drop(job.write(name, text)));
+    let input: String = (100..109).map(|time| stamped(&[&format!("{time} a {time}")])).collect();
+    job.write("input.jsonl", &input);
+    assert_eq!(job.call("run", &["--records", "input.jsonl"]).succeeds().pairs(), ["a=[9]"; 3]);
+    let outcome = job.call("test", &["--update", "--config", r#"{"last":true}"#]).exits(1);
+    assert!(outcome.stdout.contains("it is declared unordered, but"), "{}", outcome.stdout);
+}
+
+#[test]
+fn an_unordered_merge_may_keep_its_argument_in_javascript() {
+    let plugin = "import { aggregate } from 'wasmill';\n\
+        export default aggregate(({ last }) => ({ unordered: true, empty: () => [0],\n\
+          fold: (acc, event) => [last ? event.value : acc[0] + 1],\n\
+          merge: (acc, later) => { later[0] += last ? 0 : acc[0]; return later; } }));";
+    let package = r#"{"main":"plugin.js","wasmill":{"op":"aggregate"}}"#;
+    an_unordered_merge_may_keep_its_argument([("package.json", package), ("plugin.js", plugin)]);
+}
+
+#[test]
+fn an_unordered_merge_may_keep_its_argument_in_python() {
+    let plugin = r"
+from wasmill import Aggregate, export
+@export
+class Count(Aggregate):
+    unordered = True
+    def __init__(self, last=False): self.last = last
+    def empty(self): return [0]
+    def fold(self, acc, event): return [event.value if self.last else acc[0] + 1]
+    def merge(self, acc, later):
+        later[0] += 0 if self.last else acc[0]
+        return later
+";
+    let project = "[tool.wasmill]\nop = 'aggregate'";
+    an_unordered_merge_may_keep_its_argument([("pyproject.toml", project), ("plugin.py", plugin)]);
 }

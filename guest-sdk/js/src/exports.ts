@@ -2,6 +2,7 @@
 
 import { fromJson, fromStored, toBytes, toJson } from "./bytes.ts";
 import { BYTES, JSON_KIND, Lists, NOTHING, NULL, Reader, Writer, longs, words } from "./columns.ts";
+import { Decimal } from "./decimal.ts";
 import { Event, Rows } from "./event.ts";
 import type { Batch, Column } from "./host.ts";
 import { Emitted, Output } from "./output.ts";
@@ -70,7 +71,12 @@ export function lifecycleOf(plugin: Plugin | undefined, op: string): object {
       try {
         logic = plugin.create(fromJson(toBytes(given.config)) as never) as typeof logic;
         setup = { ...given, op, declared: (logic.declaredFields ?? []).map(String) };
-        const has = { merge: "merge" in logic, subtract: "subtract" in logic, unordered: logic.unordered, packed: setup.declared.length };
+        const has = {
+          merge: "merge" in logic,
+          subtract: "subtract" in logic,
+          unordered: op === "aggregate" && logic.unordered,
+          packed: setup.declared.length,
+        };
         return {
           stateVersion: logic.stateVersion ?? 1,
           abilities: Object.entries(has).flatMap(([name, isAble]) => (isAble ? [name] : [])),
@@ -104,6 +110,12 @@ function load(stored: Uint8Array | null): unknown {
 
 function store(acc: unknown): Uint8Array {
   return toJson(logic.store ? logic.store(acc) : acc);
+}
+
+/** An unordered accumulator may go into several windows, and `merge` may keep or change it. */
+function lent(later: unknown): unknown {
+  const isMutable = typeof later === "object" && !(later instanceof Decimal);
+  return logic.unordered && isMutable ? load(store(later)) : later;
 }
 
 function returned(acc: unknown): unknown {
@@ -143,7 +155,7 @@ export const aggregate = {
           accs[slot] = accs[argument];
           break;
         case MERGE:
-          accs[slot] = returned(logic.merge?.(accs[slot], accs[argument]));
+          accs[slot] = returned(logic.merge?.(accs[slot], lent(accs[argument])));
           break;
         default:
           throw new Error(`unknown plan operation ${plan[step]}`);

@@ -23,6 +23,7 @@ from ._columns import (
 )
 from ._host import interface
 from .event import Event, Rows
+from .number import Number
 from .output import Emitted, Output
 from .timers import Clocks, Timer, Timers
 
@@ -34,6 +35,7 @@ PLACES_MAX = 8
 class Instance:
     op: str = ""
     plugin: Any = None
+    is_unordered: bool = False
     fields: ClassVar[dict[str, int]] = {}
     setup: Any = None
     row: int | None = None
@@ -86,13 +88,18 @@ def rows_of(batch: Any) -> Rows:
     return Rows(batch, Instance.setup.inputs, Instance.fields)
 
 
+def declared(plugin: Any, name: str, default: Any) -> Any:
+    """What an instance has under that name is its config, and no declaration."""
+    return default if name in getattr(plugin, "__dict__", {}) else getattr(plugin, name)
+
+
 class Lifecycle:
     def init(self, setup: Any) -> Any:
         try:
             plugin = plugins.exported[0](**from_json(setup.config.encode()))
             migrations = plugin.migrations()
             migrations.check()
-            pointers = dict.fromkeys(map(str, plugin.declared_fields()))
+            pointers = dict.fromkeys(map(str, declared(plugin, "declared_fields", list)()))
         except BaseException as error:
             raise interface("results").Err(describe(error)) from None
         Instance.plugin, Instance.setup = plugin, setup
@@ -102,7 +109,8 @@ class Lifecycle:
             for name in ("merge", "subtract")
             if getattr(type(plugin), name, None) not in (None, getattr(plugins.Aggregate, name))
         ]
-        abilities += ["unordered"] if getattr(type(plugin), "unordered", False) is True else []
+        Instance.is_unordered = Instance.op == "aggregate" and declared(plugin, "unordered", False)
+        abilities += ["unordered"] if Instance.is_unordered else []
         abilities += ["packed"] if pointers else []
         versions = (sorted(migrations.ups), sorted(migrations.downs))
         return interface("types").Manifest(plugin.state_version, abilities, *versions)
@@ -148,7 +156,11 @@ class Aggregate:
             elif operation == MOVE:
                 accs[slot] = accs[argument]
             elif operation == MERGE:
-                accs[slot] = returned(plugin.merge(accs[slot], accs[argument]), accs[slot])
+                later = accs[argument]
+                # It may go into other windows too, and `merge` may keep or change it.
+                if Instance.is_unordered and not isinstance(later, (int, float, str, Number)):
+                    later = load(to_json(plugin.store(later)))
+                accs[slot] = returned(plugin.merge(accs[slot], later), accs[slot])
             else:
                 raise ValueError(f"unknown plan operation {operation}")
         return interface("aggregate").Reply(results.finish(), kept.finish())

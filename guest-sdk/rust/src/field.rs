@@ -4,6 +4,8 @@ use crate::column::packed;
 use crate::rows::Fields;
 use serde::de::{Deserializer, Visitor};
 
+type Parser<'a> = serde_json::Deserializer<serde_json::de::SliceRead<'a>>;
+
 const WHOLE: u8 = 1;
 const PLAIN_STRING: u8 = 2;
 
@@ -27,6 +29,16 @@ impl<'a> Field<'a> {
         })
     }
 
+    fn parse<T>(
+        self,
+        read: impl FnOnce(&mut Parser<'a>) -> serde_json::Result<T>,
+    ) -> serde_json::Result<T> {
+        let mut parser = Parser::from_slice(self.json);
+        let value = read(&mut parser)?;
+        // A 128-bit number would else be taken from the digits before a fraction.
+        parser.end().map(|()| value)
+    }
+
     #[inline]
     fn text(self) -> Option<&'a str> {
         self.is_plain_string.then(|| str::from_utf8(&self.json[1..self.json.len() - 1]).ok())?
@@ -36,7 +48,7 @@ impl<'a> Field<'a> {
 macro_rules! by_parsing {
     ($($method:ident($($name:ident: $type:ty),*))*) => {$(
         fn $method<V: Visitor<'a>>(self, $($name: $type,)* visitor: V) -> serde_json::Result<V::Value> {
-            serde_json::Deserializer::from_slice(self.json).$method($($name,)* visitor)
+            self.parse(|json| json.$method($($name,)* visitor))
         }
     )*};
 }
@@ -47,7 +59,7 @@ macro_rules! unless_known {
         fn $method<V: Visitor<'a>>(self, visitor: V) -> serde_json::Result<V::Value> {
             match $known(self) {
                 Some(known) => visitor.$visit(known),
-                None => serde_json::Deserializer::from_slice(self.json).$method(visitor),
+                None => self.parse(|json| json.$method(visitor)),
             }
         }
     )*};

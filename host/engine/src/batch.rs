@@ -52,7 +52,7 @@ pub enum Dating {
     Unknown = 2,
     /// It revises what a table's row was at that time, and leaves the present row as it is.
     Past = 3,
-    /// It stands for several rows, and has the newest of their times: see [`crate::operators::aggregate::combining`].
+    /// It stands for several rows, and has the newest of their times: see [`crate::combined`].
     Combined = 4,
 }
 

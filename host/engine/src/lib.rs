@@ -4,6 +4,7 @@
 mod batch;
 pub mod builtin;
 mod column;
+mod combined;
 mod envelope;
 mod failure;
 mod fault;

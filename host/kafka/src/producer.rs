@@ -113,10 +113,15 @@ impl Producer {
         }
     }
 
+    /// Whoever waits for deliveries has nothing more to add to a batch.
     fn pause(&self) {
-        if self.flushed_at.get().elapsed() < FLUSH_INTERVAL {
-            return std::thread::sleep(PAUSE);
+        match self.flushed_at.get().elapsed() < FLUSH_INTERVAL {
+            true => std::thread::sleep(PAUSE),
+            false => self.end_lingering(),
         }
+    }
+
+    pub fn end_lingering(&self) {
         ffi::flush(self.client.client(), FLUSH);
         self.flushed_at.set(Instant::now());
     }

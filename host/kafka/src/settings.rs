@@ -245,12 +245,11 @@ impl Settings {
         let batch_bytes = limits.iter().copied().fold(1_000_000, usize::min).max(1);
         let largest_kib = limits.iter().copied().max().unwrap_or(0) / 1024 + 1;
         let timeout = self.transaction_timeout.as_millis().to_string();
-        let guarantee = match topology.pipeline.guarantee {
-            Guarantee::ExactlyOnce => ("transactional.id", id),
-            Guarantee::AtLeastOnce => ("enable.idempotence", "true"),
-        };
         // Nobody reads a transaction before its commit, and each request wakes threads on both sides.
-        let linger = if self.is_transactional { "25" } else { "5" };
+        let (guarantee, linger) = match topology.pipeline.guarantee {
+            Guarantee::ExactlyOnce => (("transactional.id", id), "25"),
+            Guarantee::AtLeastOnce => (("enable.idempotence", "true"), "5"),
+        };
         self.create(
             &[
                 ("compression.type", "lz4"),

@@ -122,6 +122,8 @@ impl KafkaWriter {
             return Ok(Fence::Held);
         }
         self.begin()?;
+        // So that the last records travel while the offsets do.
+        self.producer.end_lingering();
         // It does not keep to its timeout while a coordinator is away.
         let client = self.producer.client.clone();
         let outcome = within(STALL_MAX, "commit a transaction", move || {

@@ -3,7 +3,7 @@
 use crate::compiler::compile;
 use crate::logging::Log;
 use crate::meter::Section;
-use crate::packed::{Packer, parse_fields};
+use crate::packed::{PackedCall, parse_fields};
 use crate::{Guest, Meter, abi, cache};
 use std::path::Path;
 use std::sync::Arc;
@@ -26,12 +26,12 @@ pub struct Instance<E> {
     pub exports: E,
     pub(crate) manifest: Manifest,
     pub(crate) is_unordered: bool,
-    pub(crate) packer: Option<Packer>,
+    pub(crate) packed_call: Option<PackedCall>,
 }
 
 impl<E> Instance<E> {
     pub(crate) fn into_description(self) -> (Manifest, Declared) {
-        let fields = self.packer.map(|it| it.fields).unwrap_or_default();
+        let fields = self.packed_call.map(|it| it.fields).unwrap_or_default();
         (self.manifest, Declared { fields, is_unordered: self.is_unordered })
     }
 }
@@ -88,7 +88,7 @@ impl Compiled {
             Guest::enter(&mut store, None, |store| init.call(store, (&setup,))).map_err(failed)?;
         let manifest =
             answer.map_err(|reason| LoadError::Config(printable(&variables.mask(&reason))))?;
-        let mut packer = None;
+        let mut packed_call = None;
         if manifest.can("packed") {
             let interface = &self.linked.export("packed")?;
             let mut packed = Binder { store: &mut store, instance, interface };
@@ -97,7 +97,7 @@ impl Compiled {
             let (fields,) =
                 Guest::enter(&mut store, None, |store| fields.call(store, ())).map_err(failed)?;
             let refused = |reason| LoadError::Logic(reason).masked(variables);
-            packer = Some(Packer::new(run, parse_fields(&fields).map_err(refused)?));
+            packed_call = Some(PackedCall::new(run, parse_fields(&fields).map_err(refused)?));
         }
         store.data_mut().limits = self.setup.limits;
         if let Some(meter) = self.meter.clone() {
@@ -111,7 +111,7 @@ impl Compiled {
             });
         }
         let is_unordered = manifest.can("unordered");
-        Ok(Instance { store, exports, manifest: manifest.into(), is_unordered, packer })
+        Ok(Instance { store, exports, manifest: manifest.into(), is_unordered, packed_call })
     }
 }
 

@@ -44,16 +44,16 @@ pub fn parse_fields(texts: &[String]) -> Result<Arc<[Pointer]>, String> {
     texts.iter().map(parse).collect()
 }
 
-/// One instance's way of being called.
-pub struct Packer {
+/// One instance's function, and the lists of its next call.
+pub struct PackedCall {
     pub run: Run,
     pub fields: Arc<[Pointer]>,
     lists: Vec<u8>,
 }
 
-impl Packer {
-    pub fn new(run: Run, fields: Arc<[Pointer]>) -> Packer {
-        Packer { run, fields, lists: Vec::new() }
+impl PackedCall {
+    pub fn new(run: Run, fields: Arc<[Pointer]>) -> PackedCall {
+        PackedCall { run, fields, lists: Vec::new() }
     }
 
     /// Whether a call of about this size is better packed.
@@ -71,25 +71,25 @@ impl Packer {
     }
 
     #[inline]
-    pub fn list(&mut self, list: &[u8]) -> &mut Packer {
+    pub fn list(&mut self, list: &[u8]) -> &mut PackedCall {
         self.lists.extend((list.len() as u32).to_le_bytes());
         self.lists.extend_from_slice(list);
         self
     }
 
-    fn column(&mut self, column: &Column) -> &mut Packer {
+    fn column(&mut self, column: &Column) -> &mut PackedCall {
         let (data, ends, kinds) = column.parts();
         self.list(data).list(cast_slice(ends)).list(kinds)
     }
 
-    pub fn batch(&mut self, rows: &Batch) -> &mut Packer {
+    pub fn batch(&mut self, rows: &Batch) -> &mut PackedCall {
         self.column(&rows.keys).column(&rows.values).column(&rows.headers);
         self.list(cast_slice(&rows.times)).list(cast_slice(&rows.windows)).list(&rows.inputs);
         let fields = rows.fields(&self.fields);
         self.list(&fields.kinds).list(cast_slice(&fields.places)).list(cast_slice(&fields.numbers))
     }
 
-    pub fn plan(&mut self, plan: &Plan) -> &mut Packer {
+    pub fn plan(&mut self, plan: &Plan) -> &mut PackedCall {
         self.column(&plan.keys).list(cast_slice(&plan.windows)).column(&plan.accumulators);
         self.list(cast_slice(&plan.steps))
     }

@@ -4,7 +4,7 @@ use crate::abi::{self, Outcome};
 use crate::guest::Guest;
 use crate::instance::{Binder, Compiled, Exports, Instance};
 use crate::meter::Section;
-use crate::packed::{Answer, Packer, other_op};
+use crate::packed::{Answer, PackedCall, other_op};
 use bytemuck::cast_slice;
 use std::sync::Arc;
 use wasmill_engine::{
@@ -76,7 +76,7 @@ impl<E: Exports> Runner<E> {
     fn call<A, T>(
         &mut self,
         cells: Option<Cells>,
-        call: impl FnOnce(E, &mut Store<Guest>, Option<&mut Packer>) -> Called<A>,
+        call: impl FnOnce(E, &mut Store<Guest>, Option<&mut PackedCall>) -> Called<A>,
         check: fn(A) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
         let mut instance = match self.instance.take() {
@@ -95,8 +95,10 @@ impl<E: Exports> Runner<E> {
         let enter = |section| self.compiled.meter.iter().for_each(|meter| meter.enter(section));
         enter(Section::Boundary);
         // The host may fold an unordered aggregate's rows where their key's state is not.
-        let (cells, packer) = (cells.filter(|_| !instance.is_unordered), instance.packer.as_mut());
-        let answer = Guest::enter(&mut instance.store, cells, |store| call(exports, store, packer));
+        let (cells, packed_call) =
+            (cells.filter(|_| !instance.is_unordered), instance.packed_call.as_mut());
+        let answer =
+            Guest::enter(&mut instance.store, cells, |store| call(exports, store, packed_call));
         let checked = answer.and_then(|answer| check(answer?));
         enter(Section::Outside);
         let checked = checked.map_err(|failure| failure.masked(&self.compiled.setup.variables))?;
@@ -114,12 +116,12 @@ fn answered<A>(outcome: wasmtime::Result<Outcome<A>>) -> Called<A> {
 
 /// Makes the call that has been packed. `of_op` gives nothing for another op's answer.
 fn call_packed<A>(
-    packer: &mut Packer,
+    packed_call: &mut PackedCall,
     store: &mut Store<Guest>,
     of_op: fn(Answer) -> Option<A>,
 ) -> Called<A> {
-    let answer = answered(packer.run.call(store, (packer.lists(),)));
-    packer.clear();
+    let answer = answered(packed_call.run.call(store, (packed_call.lists(),)));
+    packed_call.clear();
     Ok(answer?.and_then(|answer| of_op(answer).ok_or_else(other_op)))
 }
 
@@ -128,8 +130,8 @@ impl Transform for Runner<TransformExports> {
         let of_op = |answer| if let Answer::Transform(it) = answer { Some(it) } else { None };
         self.call(
             None,
-            |run, store, packer| match packer.filter(|it| it.is_worth(rows.bytes())) {
-                Some(packer) => call_packed(packer.batch(rows), store, of_op),
+            |run, store, packed_call| match packed_call.filter(|it| it.is_worth(rows.bytes())) {
+                Some(packed_call) => call_packed(packed_call.batch(rows), store, of_op),
                 None => answered(run.call(store, (rows.into(),))),
             },
             abi::Emitted::checked,
@@ -146,8 +148,8 @@ impl Aggregate for Runner<AggregateExports> {
         let bytes = rows.bytes() + plan.accumulators.parts().0.len() + size_of_val(&plan.steps[..]);
         self.call(
             Some(cells),
-            |run, store, packer| match packer.filter(|it| it.is_worth(bytes)) {
-                Some(packer) => call_packed(packer.batch(rows).plan(plan), store, of_op),
+            |run, store, packed_call| match packed_call.filter(|it| it.is_worth(bytes)) {
+                Some(packed_call) => call_packed(packed_call.batch(rows).plan(plan), store, of_op),
                 None => {
                     answered(run.call(store, (rows.into(), plan.into(), cast_slice(&plan.steps))))
                 }
@@ -163,10 +165,11 @@ impl Join for Runner<JoinExports> {
         let of_op = |answer| if let Answer::Join(it) = answer { Some(it) } else { None };
         self.call(
             Some(cells),
-            |run, store, packer| match packer.filter(|it| it.is_worth(left.bytes() + right.bytes()))
+            |run, store, packed_call| match packed_call
+                .filter(|it| it.is_worth(left.bytes() + right.bytes()))
             {
-                Some(packer) => {
-                    call_packed(packer.batch(left).batch(right).list(pairs), store, of_op)
+                Some(packed_call) => {
+                    call_packed(packed_call.batch(left).batch(right).list(pairs), store, of_op)
                 }
                 None => answered(run.call(store, (left.into(), right.into(), pairs))),
             },
@@ -189,7 +192,7 @@ impl Process for Runner<ProcessExports> {
         };
         self.call(
             Some(cells),
-            |exports, store, packer| match packer.filter(|it| it.is_worth(rows.bytes())) {
+            |exports, store, packed_call| match packed_call.filter(|it| it.is_worth(rows.bytes())) {
                 Some(it) => {
                     call_packed(it.batch(rows).list(clocks).list(&wall.to_le_bytes()), store, of_op)
                 }

@@ -50,7 +50,10 @@ pub fn state_version(value: &[u8]) -> u32 {
 #[inline]
 pub fn payload(value: &[u8]) -> Result<&[u8], StoreError> {
     match value.split_at_checked(HEADER_BYTES) {
-        Some(([FORMAT | PACKED..32, ..], payload)) => Ok(payload),
+        Some(([FORMAT, ..], payload)) => Ok(payload),
+        Some(([first, ..], payload)) if (PACKED + 1..=PACKED + PACKINGS_MAX).contains(first) => {
+            Ok(payload)
+        }
         _ => Err(StoreError::Unreadable),
     }
 }

@@ -17,7 +17,7 @@ pub enum Queue {
     /// A sorter's rows, which go on in rounds.
     Held,
     /// Packs of windows, by the ends of their segments.
-    Segments,
+    WindowPacks,
 }
 
 pub(crate) const QUEUE_COUNT: usize = 8;
@@ -33,7 +33,7 @@ impl Queue {
         Queue::ExpiryLeft,
         Queue::ExpiryRight,
         Queue::Held,
-        Queue::Segments,
+        Queue::WindowPacks,
     ];
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Many changed windows of one segment in one changelog record, since a Kafka client's cost is by the record.
 //!
-//! A pack is an entry of [`Queue::Segments`]. It is due at its segment's end, and is ordered by a serial
+//! A pack is an entry of [`Queue::WindowPacks`]. It is due at its segment's end, and is ordered by a serial
 //! number (i64) and a byte that is 1 if it has deletions, and 0 if it has values. Its value lists windows:
 //!
 //! - the stored key without the window's bounds,
@@ -23,15 +23,29 @@ const BOUNDS_BYTES: usize = size_of::<encoding::Window>();
 /// Of a key, and of a value. Beside a larger one, the cost of a record matters little.
 pub(crate) const PART_BYTES_MAX: usize = 256;
 
-pub(crate) fn order(serial: i64, has_deletions: bool) -> Vec<u8> {
-    [&serial.to_be_bytes()[..], &[has_deletions.into()]].concat()
+/// What a pack's key says of it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Label {
+    pub segment_end: i64,
+    pub has_deletions: bool,
 }
 
-/// If it is a pack's key: its segment's end, and whether it has deletions.
-#[inline]
-pub(crate) fn split_key(key: &[u8]) -> Option<(i64, bool)> {
-    let rest = key.strip_prefix(&[QUEUES.space, Queue::Segments as u8])?;
-    Some((i64::from_be_bytes(*rest.first_chunk()?), rest.last() == Some(&1)))
+impl Label {
+    pub fn new(due: i64, order: &[u8]) -> Label {
+        Label { segment_end: due, has_deletions: order.last() == Some(&1) }
+    }
+
+    /// Nothing unless it is a pack's key.
+    #[inline]
+    pub fn of(key: &[u8]) -> Option<Label> {
+        let rest = key.strip_prefix(&[QUEUES.space, Queue::WindowPacks as u8])?;
+        let (due, order) = rest.split_first_chunk()?;
+        Some(Label::new(i64::from_be_bytes(*due), order))
+    }
+
+    pub fn order(self, serial: i64) -> Vec<u8> {
+        [&serial.to_be_bytes()[..], &[self.has_deletions.into()]].concat()
+    }
 }
 
 /// A pack that is being filled.
@@ -86,7 +100,7 @@ impl Packer {
 
 /// Hands over each window's stored key and value, and returns how many there were.
 pub(crate) fn open(
-    (segment_end, has_deletions): (i64, bool),
+    Label { segment_end, has_deletions }: Label,
     pack: &[u8],
     mut take: impl FnMut(&[u8], Option<&[u8]>),
 ) -> Result<usize, StoreError> {
@@ -130,13 +144,13 @@ impl Unpacker {
         mut write: impl FnMut(&[u8], Option<&[u8]>),
     ) -> Result<(), StoreError> {
         write(key, value);
-        let Some(segment) = split_key(key) else { return Ok(()) };
+        let Some(label) = Label::of(key) else { return Ok(()) };
         if let Some(pack) = value {
             self.unstored.insert(key.to_vec(), pack.to_vec());
-            return open(segment, pack, write).map(drop);
+            return open(label, pack, write).map(drop);
         }
         let pack = self.unstored.remove(key).map_or_else(|| store.get(key), |it| Ok(Some(it)))?;
-        pack.map_or(Ok(0), |pack| open(segment, &pack, |key, _| write(key, None))).map(drop)
+        pack.map_or(Ok(0), |pack| open(label, &pack, |key, _| write(key, None))).map(drop)
     }
 
     /// Call once the store has all the writes so far.

@@ -1,7 +1,8 @@
 //! With no transaction, a crash may leave any start of a commit's changes in a changelog. In this
 //! order, a replay from any such start may repeat a record but loses none.
 
-use crate::{Change, Queue, Role, Schema, Shape, window_pack};
+use crate::window_pack::Label;
+use crate::{Change, Queue, Role, Schema, Shape};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum WritePhase {
@@ -39,10 +40,10 @@ impl WritePhase {
         match (shape, role, value) {
             (_, Role::Progress, _) => WritePhase::Progress,
             (_, Role::Clocks, _) => WritePhase::Clocks,
-            (Shape::Queues, _, Some(_)) => match window_pack::split_key(key) {
+            (Shape::Queues, _, Some(_)) => match Label::of(key).map(|label| label.has_deletions) {
                 None => WritePhase::Enqueue,
-                Some((_, false)) => WritePhase::Put,
-                Some((_, true)) => WritePhase::Delete,
+                Some(false) => WritePhase::Put,
+                Some(true) => WritePhase::Delete,
             },
             (Shape::Queues, _, None) if key.get(1) < Some(&(Queue::Expiry as u8)) => {
                 WritePhase::DequeueDue

@@ -416,7 +416,10 @@ fn packed_windows_come_back_from_any_compaction_of_their_changelog_and_expire_fr
             clock += if round == 150 { 100 } else { random.i64(0..9) / 7 };
             state.prepare_commit().unwrap();
             state.expire(Queue::Expiry, clock, None, usize::MAX).unwrap();
+            let changes =
+                state.logged_changes().filter(|it| it.value.is_some() && !it.is_new).count();
             state.pack_windows().unwrap();
+            assert!(state.changes_made() >= changes, "expiry would fall behind");
             // As in a rebalance, when a commit is prepared and then put off.
             if round < 150 && random.u8(..8) == 0 {
                 continue;
@@ -469,6 +472,9 @@ fn packed_windows_come_back_from_any_compaction_of_their_changelog_and_expire_fr
     }
     for has_value in [true, false] {
         assert!(sorts.contains(&(WINDOWS.space, 0, has_value)), "none has a record of its own");
-        assert!(sorts.contains(&(b'q', Queue::Segments as u8, has_value)), "none has been packed");
+        assert!(
+            sorts.contains(&(b'q', Queue::WindowPacks as u8, has_value)),
+            "none has been packed"
+        );
     }
 }

@@ -35,15 +35,15 @@ fn a_merge_that_fails_blames_a_record_and_the_next_version_folds_the_rest_itself
     let job = aggregating(&format!("{BY_USER}\nemit = 'commit'"), 2);
     let payment = |amount: &str| ("k", format!(r#"{{"user":"u","amount":{amount},"tip":2}}"#));
     let mut host = job.start();
-    broker().produce(&job.topic("in"), [payment(&"9".repeat(76))]);
+    broker().produce(&job.topic("in"), [payment(&"7".repeat(76))]);
     host.until("a total", |_| latest(&job).pop_first());
-    let amounts = (0..3000).map(|n| if n == 1000 { "0.125" } else { "0" });
+    let amounts = (0..3000).map(|n| if n == 0 { "0.7" } else { "0" });
     broker().produce(&job.topic("in"), amounts.map(payment));
     super::skips::await_pause(&mut host, "has too many digits to be exact");
     host.await_status("its source's end", |status| status["records"]["read"] == 3001);
     // It has another layout, no `merge`, and another field.
     host.deploy("successor", &["--config", r#"{"field":"/tip"}"#]).succeeds();
-    let total = format!("1{}3999", "0".repeat(72));
+    let total = format!("{}83777", "7".repeat(71));
     host.until("the total", |_| (latest(&job)["u"] == total).then_some(()));
 }
 

@@ -20,6 +20,8 @@ pub struct Running {
     pub(crate) access: Access,
     /// Since its last failure.
     pub(crate) good_rows: usize,
+    /// How many rows are yet to be repartitioned as they are, since combining has failed.
+    pub(crate) uncombined_rows: usize,
     logic: Logic,
     recorded: Option<Invocation>,
 }
@@ -95,6 +97,7 @@ impl Running {
             cpu: Stopwatch::default(),
             weight: Weight::default(),
             good_rows: usize::MAX,
+            uncombined_rows: 0,
             declared: program.declared(),
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),

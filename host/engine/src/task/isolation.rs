@@ -4,7 +4,7 @@
 use super::blame::Halt;
 use super::letters::Ticket;
 use super::node_run::{Call, NodeRun};
-use crate::operators::aggregate::combining;
+use crate::combined;
 use crate::operators::{Context, Operator, Unplaced};
 use crate::{Batch, Cause, Dating, Failure, Record, Row};
 use wasmill_pipeline::{EdgeKind, Work};
@@ -87,7 +87,7 @@ impl NodeRun<'_> {
             let is_slow = matches!(failure, Failure::TimedOut(_));
             match self.blame.of_a_record(failure)? {
                 _ if end == start + 1 && part.row(0).dating == Dating::Combined => {
-                    self.isolate_failures(&combining::open(part.row(0))?, call, is_input)?;
+                    self.isolate_failures(&combined::open(part.row(0))?, call, is_input)?;
                     start = end;
                 }
                 (row, cause) if may_blame && (was_fresh || row.is_some()) => {

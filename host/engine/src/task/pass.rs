@@ -5,6 +5,7 @@ use super::feed::Feed;
 use super::node_run::NodeRun;
 use super::{NodeState, Task, reading, sorting};
 use crate::batch::OUTPUT_BYTES_MAX;
+use crate::combined;
 use crate::operators::aggregate::combining;
 use crate::operators::{Context, keys};
 use crate::output::emitter::Emitter;
@@ -115,6 +116,10 @@ impl Task {
                         ),
                     };
                     let rows = keys::prepare(step_spec, node, rows);
+                    if let Some(end) = combining::first_cause_beyond(&rows).filter(|&it| it > cause)
+                    {
+                        return Err(Halt::Cut { end: end as usize });
+                    }
                     let rows = combining::admit(step_spec, node, &running[step], rows)?;
                     // Only a step's own node has its grace.
                     let is_own = node.work == Work::Step(step);
@@ -157,7 +162,7 @@ impl Task {
                     given = if matches!(feed, Feed::Held { node, .. } if node == index) {
                         0
                     } else {
-                        combining::count(&rows)
+                        combined::count_all(&rows)
                     };
                     updates
                 }

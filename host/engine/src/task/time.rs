@@ -253,7 +253,9 @@ impl Task {
                     state.expire(queue, now, step.ttl(), limit)?;
                 }
             }
-            state.pack_windows()?;
+            if spec.topic.is_none() {
+                state.pack_windows()?;
+            }
             if !clocks.is_stored_as(stored_clocks) {
                 state.put_own(&key, serde_json::json!(clocks).to_string().as_bytes())?;
                 *stored_clocks = clocks.clone();

@@ -5,6 +5,7 @@ use crate::world::World;
 use std::sync::atomic::Ordering::Relaxed;
 use wasmill_engine::Record;
 use wasmill_formats::Partitioner::{Crc32, Fnv1a, Murmur2};
+use wasmill_state::Queue;
 
 const PIPELINE: &str = "name = 'sim'\n[source.a]\n[source.b]\n\
     [step.first]\nop = 'aggregate'\ninput = 'a'\nbuiltin = 'count'\n\
@@ -155,7 +156,9 @@ fn a_source_that_stays_empty_does_not_keep_the_windows_of_another_for_ever() {
     }
     let mut expired = 0;
     read(&world, "sim-s-changelog", home, |it| {
-        expired += u32::from(it.key.unwrap()[0] == b'w' && it.value.is_none());
+        expired += u32::from(
+            it.key.unwrap().starts_with(&[b'q', Queue::WindowPacks as u8]) && it.value.is_none(),
+        );
     });
     assert_eq!(expired, 1);
 }

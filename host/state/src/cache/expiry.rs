@@ -35,7 +35,7 @@ fn lease_key(target: &[u8]) -> Vec<u8> {
 
 impl State {
     /// Sets when a new entry expires, which cannot be changed later. A commit lists many of these in one queue entry, and leaves
-    /// out those that have gone by then.
+    /// out those that have gone by then. A window in a [segment](super::Segmenting) expires with that instead.
     #[inline]
     pub fn schedule_expiry(&mut self, id: Id, queue: Queue, due: i64) -> Result<(), WriteError> {
         // Here, since a commit cannot blame a record.
@@ -49,7 +49,8 @@ impl State {
     /// When [`expire`](Self::expire) next has work in this queue.
     pub fn next_expiry(&self, queue: Queue) -> i64 {
         let segmenting = self.segmenting.filter(|_| queue == Queue::Expiry);
-        let of_packs = segmenting.map(|it| self.next_due(Queue::Segments).saturating_add(it.lasts));
+        let of_packs =
+            segmenting.map(|it| self.next_due(Queue::WindowPacks).saturating_add(it.lasts));
         self.next_due(queue).min(of_packs.unwrap_or(i64::MAX))
     }
 
@@ -176,6 +177,6 @@ impl State {
     }
 
     pub fn changes_made(&self) -> usize {
-        self.dirty.len()
+        self.dirty.len() + self.packed.len()
     }
 }

@@ -34,6 +34,7 @@ use residency::Residency;
 use runs::Runs;
 use std::sync::Arc;
 use table::{Entry, Logged, Presence, Table};
+use windows::Packed;
 
 /// The default is empty and takes no writes.
 #[derive(Default)]
@@ -52,8 +53,7 @@ pub struct State {
     /// In the order of their first change, which keeps hash order out of the changelog.
     dirty: Vec<Id>,
     dirty_bytes: usize,
-    /// Changes that need no record of their own, since a pack or its tombstone stands for them. Each says whether it is new.
-    packed: Vec<(Id, bool)>,
+    packed: Vec<Packed>,
     segmenting: Option<Segmenting>,
     /// The segments that end by this time have expired.
     expired_until: Option<i64>,
@@ -317,14 +317,15 @@ impl State {
 
     /// Whether the key has been written since the last commit.
     pub fn has_changed(&self, key: &[u8]) -> bool {
-        let is_packed = |id| self.packed.iter().any(|it| it.0 == id);
+        let is_packed = |id| self.packed.iter().any(|it| it.id == id);
         self.table.find(key).is_some_and(|id| self.table[id].is_dirty || is_packed(id))
     }
 
     /// What the next commit must write to the local store.
     #[inline]
     pub fn changes(&self) -> impl Iterator<Item = Change<'_>> {
-        let change = |&(id, is_new)| Change { key: self.key(id), value: self.value(id), is_new };
+        let change =
+            |&Packed { id, is_new }| Change { key: self.key(id), value: self.value(id), is_new };
         self.packed.iter().map(change).chain(self.logged_changes())
     }
 
@@ -341,7 +342,7 @@ impl State {
     }
 
     pub fn mark_committed(&mut self) {
-        for (id, _) in std::mem::take(&mut self.packed) {
+        for Packed { id, .. } in std::mem::take(&mut self.packed) {
             if !std::mem::replace(&mut self.table[id].is_pinned, true) {
                 self.pinned.push(id);
             }

@@ -1,7 +1,7 @@
 //! The entries of a store that are in memory, found by key or by number.
 
 use super::pages::Pages;
-use crate::encoding::PACKED;
+use crate::encoding::{PACKED, PACKINGS_MAX};
 use crate::hash::spread;
 use foldhash::fast::RandomState;
 use hashbrown::HashTable;
@@ -31,8 +31,9 @@ pub(super) enum Presence {
 }
 
 /// What the changelog has of an entry. Any other number is how many packs it is in, with no record of its own.
+/// As an enum it would take two bytes, and make every entry eight larger.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct Logged(pub u8);
+pub(super) struct Logged(u8);
 
 impl Logged {
     /// It is absent there, so setting and deleting it costs no tombstone.
@@ -47,6 +48,10 @@ impl Logged {
             Some(&first) if first > PACKED => Logged(first - PACKED),
             _ => Logged::ALONE,
         }
+    }
+
+    pub fn may_be_packed(self) -> bool {
+        !self.may_be_alone() && self.0 < PACKINGS_MAX
     }
 
     pub fn may_be_alone(self) -> bool {

@@ -1,12 +1,12 @@
 //! Windows by segment: their changes are logged as [packs](crate::window_pack), and a segment expires
-//! whole. So a window costs the changelog no record, no place in an expiry queue and no tombstone.
+//! whole. Only a window that is large or keeps changing has records of its own, and a place in the expiry queue.
 
 use super::expiry::ScheduledExpiry;
 use super::table::{Logged, Presence};
 use super::{Id, State};
 use crate::descriptor::QUEUES;
-use crate::encoding::{self, PACKINGS_MAX};
-use crate::window_pack::{self, PART_BYTES_MAX, Packer};
+use crate::encoding;
+use crate::window_pack::{self, Label, PART_BYTES_MAX, Packer};
 use crate::{Queue, Shape, StoreError, WriteError};
 use std::collections::BTreeMap;
 
@@ -23,6 +23,13 @@ pub struct Segmenting {
     pub span: i64,
     /// How long a window is needed after its end.
     pub lasts: i64,
+}
+
+/// A change that needs no record of its own, since a pack or its tombstone stands for it.
+#[derive(Clone, Copy)]
+pub(super) struct Packed {
+    pub id: Id,
+    pub is_new: bool,
 }
 
 impl State {
@@ -57,12 +64,12 @@ impl State {
         let Some(until) = self.segmenting.map(|it| now - it.lasts) else { return Ok(limit) };
         self.expired_until = Some(until);
         while limit > 0
-            && let Some(pack) = self.take_due(Queue::Segments, until, 1)?.pop()
+            && let Some(pack) = self.take_due(Queue::WindowPacks, until, 1)?.pop()
         {
-            let segment = (pack.due, pack.order.last() == Some(&1));
-            let count = window_pack::open(segment, &pack.value, |key, _| self.drop_window(key))?;
+            let label = Label::new(pack.due, &pack.order);
+            let count = window_pack::open(label, &pack.value, |key, _| self.drop_window(key))?;
             limit = limit.saturating_sub(count);
-            if self.next_due(Queue::Segments) == i64::MAX {
+            if self.next_due(Queue::WindowPacks) == i64::MAX {
                 self.delete(&NEXT_SERIAL);
             }
         }
@@ -77,7 +84,7 @@ impl State {
         };
         let entry = &mut self.table[id];
         if entry.maybe_committed() {
-            self.packed.push((id, false));
+            self.packed.push(Packed { id, is_new: false });
         }
         entry.logged = Logged::NEVER;
         self.assign(id, Presence::Absent, &[]);
@@ -102,15 +109,15 @@ impl State {
             }
             if is_packed {
                 let (key, value) = (self.key(id), self.value(id));
-                let packer = packers.entry((segment, value.is_none())).or_default();
+                let label = Label { segment_end: segment, has_deletions: value.is_none() };
+                let packer = packers.entry(label).or_default();
                 packer.add(segment, key, value)?;
                 if packer.data.len() >= room {
-                    let has_deletions = value.is_none();
-                    self.enqueue_pack((segment, has_deletions), std::mem::take(packer))?;
+                    self.enqueue_pack(label, std::mem::take(packer))?;
                 }
             }
         }
-        packers.into_iter().try_for_each(|(segment, packer)| self.enqueue_pack(segment, packer))?;
+        packers.into_iter().try_for_each(|(label, packer)| self.enqueue_pack(label, packer))?;
         self.queue_scheduled()?;
         // After all packs, since one from a commit that was put off may have an older deletion.
         self.dirty.extend(alone);
@@ -126,8 +133,8 @@ impl State {
         let fits = key.max(value) <= PART_BYTES_MAX && key + value + 2 * WINDOW_BYTES <= room;
         if !entry.maybe_committed() && Some(segment) <= self.expired_until {
             self.assign(id, Presence::Absent, &[]);
-        } else if fits && entry.logged.0 < PACKINGS_MAX {
-            self.packed.push((id, !entry.maybe_committed()));
+        } else if fits && entry.logged.may_be_packed() {
+            self.packed.push(Packed { id, is_new: !entry.maybe_committed() });
             entry.note_packed();
             entry.is_dirty = false;
             return true;
@@ -141,24 +148,23 @@ impl State {
     /// while a pack still has the window.
     #[inline]
     fn place_deletion(&mut self, id: Id, segment: i64) -> bool {
-        let has_packs = segment >= self.next_due(Queue::Segments);
+        let has_packs = segment >= self.next_due(Queue::WindowPacks);
         let entry = &mut self.table[id];
         let was_logged = entry.maybe_committed();
         if was_logged && !entry.logged.may_be_alone() {
             (entry.logged, entry.is_dirty) = (Logged::NEVER, false);
-            self.packed.push((id, false));
+            self.packed.push(Packed { id, is_new: false });
             return true;
         }
         was_logged && has_packs && entry.key().len() <= PART_BYTES_MAX
     }
 
-    fn enqueue_pack(&mut self, segment: (i64, bool), packer: Packer) -> Result<(), WriteError> {
+    fn enqueue_pack(&mut self, label: Label, packer: Packer) -> Result<(), WriteError> {
         if packer.data.is_empty() {
             return Ok(());
         }
         let serial = self.get(&NEXT_SERIAL)?.map_or(Ok(0), encoding::number)?;
         self.put_own(&NEXT_SERIAL, &serial.wrapping_add(1).to_le_bytes())?;
-        let order = window_pack::order(serial, segment.1);
-        self.enqueue(Queue::Segments, segment.0, &order, &packer.data)
+        self.enqueue(Queue::WindowPacks, label.segment_end, &label.order(serial), &packer.data)
     }
 }

@@ -18,7 +18,7 @@ impl Process for Probe {
     const STATE_VERSION: u32 = 2;
 
     fn declared_fields(&self) -> Vec<Pointer> {
-        ["/0", "/1", "/2/a", "/3"].iter().flat_map(|it| it.parse()).collect()
+        ["/0", "/1", "/2/a", "/3", "/5"].iter().flat_map(|it| it.parse()).collect()
     }
 
     fn migrations(&self) -> Migrations {
@@ -43,6 +43,7 @@ impl Process for Probe {
                 let whole: i64 = event.field(&"/0".parse()?)?;
                 let plain: &str = event.field(&"/1".parse()?)?;
                 let escaped: String = event.field(&"/2/a".parse()?)?;
+                assert!(event.field::<i128>(&"/5".parse()?).is_err(), "a fraction is cut off");
                 let large: u64 = event.field(&"/3".parse()?)?;
                 let undeclared: Option<[f64; 1]> = event.field(&"/4".parse()?)?;
                 out.emit(&(whole, plain, escaped, large, undeclared))?;

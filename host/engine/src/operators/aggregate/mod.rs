@@ -9,9 +9,9 @@ mod windows;
 
 use super::tables::entries::MEMBERS;
 use super::{Context, Operator, tables};
+use crate::combined::Combined;
 use crate::stored::{ACCUMULATORS, WINDOWS};
 use crate::{Batch, Column, Dating, Failure, Plan, Row, StoreError, Window, add_slot, stored};
-use combining::Combined;
 use foldhash::fast::FixedState;
 use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};

@@ -120,7 +120,7 @@ fn merge(sample: &Sample) -> Audit {
         for cut in [1, count / 2, count - 1] {
             let steps = folds(0, 0..cut).chain(folds(1, cut..count)).chain([[Plan::MERGE, 0, 1]]);
             let [merged, _] = folder().run(rows, None, steps)?;
-            if !is_same_result(&whole, &merged) {
+            if !is_same_result(sample, &whole, &merged) {
                 return Err(format!(
                     "folding {count} records of key `{}` gives {}, but merging the first {cut} with the rest gives {}",
                     shown(key),
@@ -138,7 +138,7 @@ fn order(sample: &Sample) -> Audit {
         let (folder, count) = (|| Folder::new(&*sample.program, key), rows.len());
         let [forwards, _] = folder().run(rows, None, folds(0, 0..count))?;
         let [backwards, _] = folder().run(rows, None, folds(0, 0..count).rev())?;
-        if !is_same_result(&forwards, &backwards) {
+        if !is_same_result(sample, &forwards, &backwards) {
             return Err(format!(
                 "it is declared unordered, but {count} records of key `{}` give {}, and backwards {}",
                 shown(key),
@@ -150,9 +150,11 @@ fn order(sample: &Sample) -> Audit {
     Ok(())
 }
 
-fn is_same_result(a: &[u8], b: &[u8]) -> bool {
+/// Unordered logic is merged wherever batches are cut, so any difference would make a replay differ.
+fn is_same_result(sample: &Sample, a: &[u8], b: &[u8]) -> bool {
     let parsed = serde_json::from_slice(a).ok().zip(serde_json::from_slice(b).ok());
-    a == b || parsed.is_some_and(|(a, b)| are_close(&a, &b))
+    let is_exact = sample.program.declared().is_unordered;
+    a == b || parsed.is_some_and(|(a, b)| if is_exact { a == b } else { are_close(&a, &b) })
 }
 
 fn are_close(a: &Value, b: &Value) -> bool {
