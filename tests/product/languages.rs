@@ -186,7 +186,10 @@ fn an_unordered_merge_may_keep_its_argument(files: [(&str, &str); 2]) {
     files.iter().for_each(|(name, text)| drop(job.write(name, text)));
     let input: String = (100..109).map(|time| stamped(&[&format!("{time} a {time}")])).collect();
     job.write("input.jsonl", &input);
-    assert_eq!(job.call("run", &["--records", "input.jsonl"]).succeeds().pairs(), ["a=[9]"; 3]);
+    assert_eq!(
+        job.call("run", &["--records", "input.jsonl"]).succeeds().pairs(),
+        ["a@80-110=[9]", "a@90-120=[9]", "a@100-130=[9]"]
+    );
     let outcome = job.call("test", &["--update", "--config", r#"{"last":true}"#]).exits(1);
     assert!(outcome.stdout.contains("it is declared unordered, but"), "{}", outcome.stdout);
 }

@@ -282,3 +282,19 @@ fn a_tombstone_has_no_event_time_where_a_pointer_gives_that() {
     let input = stamped(&["500 a 1", "501 a null", "-1 a null", "502 a 2"]);
     assert_eq!(job.run(&input, &[]).succeeds().says(&["0 late"]).pairs(), ["a@0-10=2"]);
 }
+
+#[test]
+fn large_accumulators_take_many_records_for_each_call_and_stay_within_memory() {
+    let step = "plugin = \"@collect\"\nemit = 'commit'\nlimits.time = '30s'";
+    let job = Job::new(&format!(
+        "memory = '64MiB'\ncommit_interval = '2s'\n{}",
+        one_step("aggregate", step)
+    ));
+    let mut host = job.start_on_stdin(&[]);
+    let large = format!("a \"{}\"", "x".repeat(900_000));
+    let input = crate::records(&[&large[..]; 5]) + &crate::records(&["a 1"; 3000]);
+    host.feed(&input, 0);
+    host.await_status("all records", |status| status["records"]["read"] == 3005);
+    let peak = host.peak_memory_mib();
+    assert!(peak < 500, "{peak} MiB");
+}

@@ -70,6 +70,7 @@ export function lifecycleOf(plugin: Plugin | undefined, op: string): object {
     init(given: Setup): object {
       try {
         logic = plugin.create(fromJson(toBytes(given.config)) as never) as typeof logic;
+        if (!Array.isArray(logic.declaredFields ?? [])) throw new TypeError("`declaredFields` must be a list of pointers");
         setup = { ...given, op, declared: (logic.declaredFields ?? []).map(String) };
         const has = {
           merge: "merge" in logic,

@@ -82,8 +82,9 @@ impl Pointer {
         &self.tokens
     }
 
+    #[doc(hidden)]
     #[cold]
-    fn leads_into_null(&self, json: &str) -> bool {
+    pub fn leads_into_null(&self, json: &str) -> bool {
         let outer = |length| scan::find(json.as_bytes(), &self.tokens[..length]).flatten();
         (0..self.tokens.len()).filter_map(outer).any(|range| &json[range] == "null")
     }

@@ -81,7 +81,7 @@ impl<'a> Event<'a> {
         }
     }
 
-    /// One part of a JSON value, as any serde type. It is an error if nothing is there.
+    /// One part of a JSON value, as any serde type. A place inside a null is null, and any other that is absent is an error.
     ///
     /// ```
     /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
@@ -94,7 +94,10 @@ impl<'a> Event<'a> {
         }
         let read = match self.declared(pointer) {
             Some(field) => T::deserialize(field),
-            None => serde_json::from_str(pointer.require(self.value_text()?)?),
+            None => serde_json::from_str(match pointer.require(self.value_text()?) {
+                Err(_) if pointer.leads_into_null(self.value_text()?) => "null",
+                found => found?,
+            }),
         };
         read.map_err(|error| format!("at {pointer}: {error}").into())
     }

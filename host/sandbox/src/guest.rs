@@ -94,7 +94,7 @@ impl Guest {
         act: impl FnOnce(&mut Cells) -> Result<T, Failure>,
     ) -> wasmtime::Result<T> {
         let outcome = match &mut self.lent {
-            None => Err("the plugin used `state` where it has none: in a transform, `init`, a migration or an unordered aggregate".to_owned().into()),
+            None => Err("the plugin used `state` where it has none: in a transform, `init`, a migration or an unordered aggregate; an aggregate that needs it must not be declared unordered".to_owned().into()),
             Some((state, _)) if state.bytes() > self.state_bytes_max => {
                 let limit = STATE_BYTES_PER_CALL_MAX >> 20;
                 Err(format!("the plugin touched more than {limit} MiB of state in one call").into())

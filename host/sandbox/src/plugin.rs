@@ -42,7 +42,7 @@ impl Plugin {
             Op::Process => compiled.start::<ProcessExports>(true, 1)?.into_description(),
         };
         if declared.is_unordered && !manifest.merges {
-            let reason = "only an aggregate with `merge` can be unordered; give it that, or take the declaration away";
+            let reason = "only an aggregate with `merge` can be unordered; give it that (in Rust, with `MERGES = true`), or take the declaration away";
             return Err(LoadError::Logic(reason.into()));
         }
         match manifest.migrates_from.len() + manifest.migrates_to.len() {

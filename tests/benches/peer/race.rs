@@ -10,10 +10,12 @@ use std::time::Duration;
 pub const RUNS: usize = 3;
 pub const PACED_PER_SECOND: u64 = 2000;
 const PACED_SECONDS: u64 = 3;
-const WARM_UPS_MAX: usize = 10;
+const WARM_UPS_MAX: u64 = 10;
 /// A turn must span less event time than a window's grace. The peer's tasks run apart within it,
 /// and after a repartition it would drop the records of the slower ones as late.
 const PRELOAD_TURNS: u64 = 5;
+/// With a long interval: how many rounds a turn has as it warms up, and as it is measured.
+const SLOW_ROUNDS: [u64; 2] = [5, 3];
 
 /// One figure from each run.
 #[derive(Default, Clone)]
@@ -49,6 +51,8 @@ pub struct Figures {
 
 pub struct Race<'a> {
     workload: &'a Workload,
+    /// Whether a turn has to wait long for its commit. It then has fewer turns, and larger ones.
+    is_slow: bool,
     sides: Vec<Side>,
     input: Input<'a>,
     pub figures: Vec<Figures>,
@@ -60,6 +64,7 @@ impl<'a> Race<'a> {
         let input = Input::create(workload);
         Race {
             workload,
+            is_slow: interval > Duration::from_secs(1),
             sides: engines
                 .iter()
                 .map(|engine| Side::start(engine, workload, &input, interval))
@@ -92,12 +97,13 @@ impl<'a> Race<'a> {
 
     /// Until a JVM's compilers take under a tenth of its time.
     pub fn warm_up(&mut self) {
+        let (turns, rounds) = if self.is_slow { (2, SLOW_ROUNDS[0]) } else { (PRELOAD_TURNS, 1) };
         while self.input.sent < self.workload.preload {
-            self.input.add(self.workload.preload.div_ceil(PRELOAD_TURNS));
+            self.input.add(self.workload.preload.div_ceil(turns));
             self.take_turns();
         }
-        let is_warm = (0..WARM_UPS_MAX).any(|_| {
-            self.input.add(self.workload.round);
+        let is_warm = (0..WARM_UPS_MAX / rounds).any(|_| {
+            self.input.add(self.workload.round * rounds);
             self.take_turns().iter().all(|it| it.compiler_seconds < it.cpu_seconds / 10.0)
         });
         if !is_warm {
@@ -107,7 +113,7 @@ impl<'a> Race<'a> {
     }
 
     pub fn measure_cost(&mut self, with_floor: bool) {
-        let round = self.workload.round;
+        let round = self.workload.round * if self.is_slow { SLOW_ROUNDS[1] } else { 1 };
         for run in 1..=RUNS {
             let start = Tail::from_end(&self.input.topics);
             let last_sides = self.sides.iter().filter(|_| run == RUNS);

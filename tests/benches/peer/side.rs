@@ -93,7 +93,7 @@ impl Side {
             it.ends_with("-out") || (interval > STILL && it.ends_with("-repartition"))
         });
         // What a commit has put into a repartition topic goes on with the next one.
-        side.still += if topics.len() > 1 { interval } else { Duration::ZERO };
+        side.still += if topics.len() > 1 { interval + interval / 4 } else { Duration::ZERO };
         side.written = Tail::from_end(&topics);
         side
     }
@@ -105,6 +105,8 @@ impl Side {
         self.host.signal("CONT");
         let mut marks = vec![(began, before[0])];
         let (mut done_at, mut written, mut has_read_all) = (began, self.written.ends(), false);
+        // When it was last done, and its CPU time once it had come to rest after that.
+        let mut rested = None;
         loop {
             sleep(POLL);
             let now = Instant::now();
@@ -122,13 +124,17 @@ impl Side {
             let earlier = marks.iter().rfind(|(at, _)| now - *at >= STILL).unwrap_or(&marks[0]);
             // Flink's checkpoints never let it rest, so its time counts only until it is done.
             let is_resting = self.is_flink || cpu - earlier.1 < STILL.as_secs_f64() / 10.0;
+            if now - done_at >= STILL && is_resting && rested.is_none_or(|(at, _)| at != done_at) {
+                rested = Some((done_at, cpu));
+            }
             if now - done_at >= self.still && is_resting {
                 break;
             }
         }
         self.host.signal("STOP");
         let mut after = self.cpu_seconds();
-        if let Some(&(_, cpu)) = marks.iter().find(|(at, _)| self.is_flink && *at >= done_at) {
+        let done = marks.iter().find(|(at, _)| self.is_flink && *at >= done_at).copied();
+        if let Some((_, cpu)) = done.or(rested) {
             after[0] = cpu;
         }
         Turn {

@@ -74,6 +74,11 @@ pub fn all(scale: usize) -> Vec<(&'static str, &'static str, Load)> {
             Load { step: sessions, keys: 1 << 30, records: 400_000, ..PLAIN },
         ),
         ("hot_session", "one key collects 45,000 records", run(amounts, INSIDE, 1, 45_000)),
+        (
+            "hot_large",
+            "one key collects 700 records of 1 KB",
+            Load { padding: 1000, ..run(collect, INSIDE, 1, 700) },
+        ),
         ("hot_sliding", "one key slides, 1,000 records", run(sliding(3600), BEYOND, 1, 1000)),
         (
             "wide_values",

@@ -206,12 +206,9 @@ fn a_windowed_sink_has_three_forms_and_expiry_reaches_the_changelog() {
         let latest: BTreeMap<_, _> = (broker().consume(&job.topic("s-changelog")).into_iter())
             .map(|message| (message.key.unwrap(), message.value))
             .collect();
-        let live: Vec<_> = latest
-            .iter()
-            .filter(|(key, value)| key[0] == b'w' && value.is_some())
-            .map(|(key, _)| key[2])
-            .collect();
-        (live == b"b").then_some(())
+        let packs = latest.iter().filter(|(key, _)| key.starts_with(&[b'q', 7]));
+        let live: Vec<_> = packs.filter_map(|(_, pack)| pack.as_deref()).collect();
+        matches!(live[..], [only] if only.contains(&b'b')).then_some(())
     };
     host.until("only the open session in the changelog", windows_left);
 }

@@ -168,6 +168,9 @@ pub struct Plan {
     /// The layout that each accumulator was stored in.
     pub state_versions: Vec<u32>,
     pub steps: Vec<[u32; 3]>,
+    /// The bytes of its largest accumulator.
+    #[serde(skip)]
+    pub largest: usize,
 }
 
 impl Plan {
@@ -188,6 +191,7 @@ impl Plan {
             accumulators: Column::with_capacity(rows),
             state_versions: Vec::with_capacity(rows),
             steps: Vec::with_capacity(2 * rows),
+            largest: 0,
         }
     }
 
@@ -201,7 +205,9 @@ impl Plan {
     pub(crate) fn is_full(&self) -> bool {
         const STEPS_MAX: usize = 1 << 17;
         const ACCUMULATOR_BYTES_MAX: usize = 4 << 20;
-        self.steps.len() > STEPS_MAX || self.accumulators.parts().0.len() > ACCUMULATOR_BYTES_MAX
+        // A large one must leave room for its own rows, or each of those would pay for all of it.
+        let bytes_max = ACCUMULATOR_BYTES_MAX + 2 * self.largest;
+        self.steps.len() > STEPS_MAX || self.accumulators.parts().0.len() > bytes_max
     }
 
     fn asks_for(&self, operation: u32) -> usize {

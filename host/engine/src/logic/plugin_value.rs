@@ -56,6 +56,7 @@ pub(crate) fn add_slot(
     plan.keys.push(Some(key));
     plan.windows.extend(window.map(|window| [window.start, window.end]));
     plan.accumulators.push(stored.as_ref().map(|stored| Datum::raw(stored.bytes)));
+    plan.largest = plan.largest.max(value.map_or(0, <[u8]>::len));
     plan.state_versions.push(value.map_or(0, stored::state_version));
     Ok(stored.map_or(0, |stored| stored.time))
 }

@@ -12,6 +12,9 @@ use wasmill_pipeline::{EdgeKind, Work};
 /// The size of calls for a while after a failure. All that a failed call did is done again.
 const WARY_ROWS: usize = 24;
 
+/// Each call of a pass leaves the values that it has replaced in the undo log. Past this, the pass is cut short.
+const UNDO_BYTES_MAX: usize = 32 << 20;
+
 /// Makes the call, and undoes it if it fails or is not to be kept.
 fn attempt(
     operator: &dyn Operator,
@@ -62,7 +65,13 @@ impl NodeRun<'_> {
         let mut is_fresh = false;
         while start < rows.len() {
             if is_input {
-                self.fire_before(Some(rows.row(start).cause))?;
+                let cause = rows.row(start).cause;
+                if self.cx.state.undo_bytes() > UNDO_BYTES_MAX
+                    && cause as usize > self.blame.causes.start
+                {
+                    return Err(Halt::Cut { end: cause as usize });
+                }
+                self.fire_before(Some(cause))?;
             }
             let end = match suspect {
                 Some(row) if row >= start => row.max(start + 1),

@@ -298,6 +298,12 @@ impl State {
         self.segments.roll_back(mark.segments);
     }
 
+    /// Of the values that it keeps to roll back.
+    #[inline]
+    pub fn undo_bytes(&self) -> usize {
+        self.undo_values.len()
+    }
+
     /// Gives up every mark.
     pub fn forget_undo(&mut self) {
         self.undo.clear();

@@ -9,6 +9,9 @@ use wasmill_formats::{Datum, excerpt};
 /// Sums of floats depend on their order.
 const FLOAT_TOLERANCE: f64 = 1e-9;
 
+/// How much of two results is shown before they differ.
+const CONTEXT_BYTES: usize = 24;
+
 type Audit = Result<(), String>;
 
 /// Only for the checks that apply to some step.
@@ -139,11 +142,16 @@ fn order(sample: &Sample) -> Audit {
         let [forwards, _] = folder().run(rows, None, folds(0, 0..count))?;
         let [backwards, _] = folder().run(rows, None, folds(0, 0..count).rev())?;
         if !is_same_result(sample, &forwards, &backwards) {
+            let alike = forwards.iter().zip(&backwards).take_while(|(a, b)| a == b).count();
+            let from_difference = |result: &[u8]| match alike.checked_sub(CONTEXT_BYTES) {
+                Some(start @ 1..) => format!("…{}", shown(&result[start..])),
+                _ => shown(result),
+            };
             return Err(format!(
-                "it is declared unordered, but {count} records of key `{}` give {}, and backwards {}",
+                "it is declared unordered, but {count} records of key `{}` give {}, and backwards {}; take the declaration away",
                 shown(key),
-                shown(&forwards),
-                shown(&backwards)
+                from_difference(&forwards),
+                from_difference(&backwards)
             ));
         }
     }
