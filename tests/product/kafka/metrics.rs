@@ -34,8 +34,9 @@ fn metrics_count_what_happened_and_are_those_that_rules_dashboard_and_manual_nam
     let job = with_topics(&format!("{body}[sink.late]\ntopic = 'NAME-late'\ninput = 's.late'"), 1);
     broker().create(&job.topic("late"), 1, FOR_EVER);
     let hour_ago = jiff::Timestamp::now().as_millisecond() - 3_600_000;
+    // Keys too long for a pack make the restore last long enough to be seen.
     let payment = |key: usize, amount: Value, at: i64| {
-        (format!("u{key}"), json!({ "amount": amount, "at": at }).to_string())
+        (format!("u{key:0>300}"), json!({ "amount": amount, "at": at }).to_string())
     };
     broker().produce(&job.topic("in"), (0..40_000).map(|key| payment(key, 1.into(), hour_ago)));
     broker().produce(
