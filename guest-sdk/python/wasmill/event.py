@@ -54,7 +54,7 @@ class Event:
         return from_json(data) if kind == JSON else data.decode() if kind == TEXT else data
 
     def field(self, pointer: str) -> Any:
-        """The part of a JSON value at a pointer such as `/card/country`. Inside a null it is `None`."""
+        """A JSON value's part at a pointer such as `/card/country`. Inside a null it is `None`."""
         if self.is_tombstone:
             raise ValueError("the record is a tombstone")
         return self._find(pointer, from_json)

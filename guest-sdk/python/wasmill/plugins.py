@@ -36,7 +36,7 @@ class Aggregate(Plugin, ABC, Generic[Acc]):
     """Folds the records of each key into an accumulator, which the host stores."""
 
     unordered: ClassVar[bool] = False
-    """Whether any order of folds and merges gives the same result. It then needs `merge`, and has no state."""
+    """Whether folds and merges agree in any order. It then needs `merge`, and has no state."""
 
     @abstractmethod
     def empty(self) -> Acc:

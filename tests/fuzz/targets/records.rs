@@ -21,7 +21,9 @@ fn read(value: &[u8]) {
         let _ = (
             field("/at").find(json),
             parse_time(json),
-            KeyPath::List(vec![field("/user").pointer]).extract(json, Default::default()).is_ok(),
+            KeyPath::List(vec![field("/user").pointer])
+                .extract(json.into(), Default::default())
+                .is_ok(),
         );
     }
 }
