@@ -17,7 +17,7 @@ pub fn cpu_micros(windows: usize) -> f64 {
         let (key, time) = (n % KEYS, n / KEYS * 1000);
         writeln!(records, r#"{{"key":"k{key}","value":1,"timestamp":{time}}}"#).unwrap();
     }
-    job.run(&records, &["--state-dir", "state"]).succeeds();
+    job.run(&records, &["--state-dir", "state", "--keep-open"]).succeeds();
     let mut host = job.start_on_stdin(&["--state-dir", "state"]);
     host.await_status("its tasks", |status| status["ready"] == true);
     let (api, start) = (Api::of(&mut host), windows / 2 * 1000);
