@@ -19,7 +19,7 @@ pub fn cpu_micros(windows: usize) -> f64 {
     }
     job.run(&records, &["--state-dir", "state", "--keep-open"]).succeeds();
     let mut host = job.start_on_stdin(&["--state-dir", "state"]);
-    host.await_status("its tasks", |status| status["ready"] == true);
+    host.await_tasks(1);
     let (api, start) = (Api::of(&mut host), windows / 2 * 1000);
     let (path, mut answered) = (format!("/v1/steps/s/rows?from={start}&to={start}&limit=1000"), 0);
     let before = host.cpu_seconds();
