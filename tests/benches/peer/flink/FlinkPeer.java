@@ -9,7 +9,8 @@ import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
  */
 public final class FlinkPeer {
     public static void main(String[] arguments) throws Exception {
-        String timeout = arguments[4] + " ms";
+        // It is stopped while a large input is written, and for the other side's turn.
+        String timeout = "1 h";
         Configuration settings = Configuration.fromMap(Map.ofEntries(
             Map.entry("parallelism.default", "1"),
             Map.entry("pipeline.object-reuse", "true"),
@@ -24,6 +25,8 @@ public final class FlinkPeer {
             Map.entry("execution.checkpointing.dir", "file://" + arguments[3] + "/checkpoints"),
             Map.entry("restart-strategy.type", "none"),
             Map.entry("heartbeat.timeout", timeout),
+            Map.entry("taskmanager.registration.timeout", timeout),
+            Map.entry("execution.checkpointing.timeout", timeout),
             Map.entry("pekko.ask.timeout", timeout)));
         StreamExecutionEnvironment flink = StreamExecutionEnvironment.createLocalEnvironment(settings);
         String[] inputs = Arrays.copyOfRange(arguments, 7, arguments.length);
