@@ -36,7 +36,7 @@ usage: ./x COMMAND
   faults [COUNT]                 run three hosts on three brokers that fail (default 200 times)
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
   oracle [SEEDS] [FLAGS...]      compare random pipelines' results with SQLite's (default 300 seeds);
-                                 --wasmill FILE tries another binary, and --help lists the other flags
+                                 --savepoints rewinds or moves each midway, and --help lists the other flags
   fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
   bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, peer-flink, scaling, swap, rebalance, recovery or queries
 TEXT
@@ -67,6 +67,7 @@ run_tests() {
   use_toolchain
   use_guest_toolchains
   use_console_tools
+  use_s3_server
   need krb5kdc krb5-kdc kadmin.local krb5-admin-server kinit krb5-user
   fetch_jars broker
   fetch_jars old-broker

@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Fetches Kafka's jars, and runs brokers. Expects scripts/toolchain.sh.
+# Fetches Kafka's jars and an S3 server, and runs brokers. Expects scripts/toolchain.sh.
 
 has_java_17() {
   command -v javac >/dev/null && [[ $(java -version 2>&1) =~ version\ \"([0-9]+) ]] && ((BASH_REMATCH[1] >= 17))
@@ -115,4 +115,15 @@ run_broker() {
   for id in "${brokers[@]}"; do
     wait "$id" || ((${#brokers[@]} > 1))
   done
+}
+
+# SeaweedFS, for the tests of savepoints.
+use_s3_server() {
+  export PATH=$PATH:${cache:?}/s3/bin
+  command -v weed >/dev/null && return
+  if ! command -v micromamba >/dev/null; then
+    say "the tests need an S3 server: put SeaweedFS's weed on the PATH, or install micromamba"
+    exit 1
+  fi
+  conda_environment "$cache/s3" seaweedfs=4.18
 }

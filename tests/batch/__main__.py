@@ -8,6 +8,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 
+import journeys
 import on_files
 import on_kafka
 import scenario
@@ -24,13 +25,19 @@ def seeds_in(text: str) -> list[int]:
 
 def check(seed: int, arguments: argparse.Namespace, parent: Path) -> str | None:
     """Returns a report if the seed fails, and then leaves its files."""
-    picked, folder = scenario.pick(seed), parent / str(seed)
+    folder, found = parent / str(seed), {}
     folder.mkdir()
-    found = {
-        "with --input": on_files.with_input(picked, arguments.wasmill, folder),
-        "with --records": on_files.with_records(picked, arguments.wasmill, folder),
-    }
-    if arguments.broker:
+    if arguments.savepoints:
+        journey: journeys.Journey = "rewind" if seed % 3 == 0 else "move"
+        picked = journeys.pick(seed, journey)
+        brokers = arguments.broker, arguments.second_broker or arguments.broker
+        trip = journeys.Trip(picked, arguments.wasmill, brokers, folder)
+        found[f"in a {journey}"] = trip.run(journey, arguments.keep_topics)
+    else:
+        picked = scenario.pick(seed)
+        found["with --input"] = on_files.with_input(picked, arguments.wasmill, folder)
+        found["with --records"] = on_files.with_records(picked, arguments.wasmill, folder)
+    if arguments.broker and not arguments.savepoints:
         found["on Kafka"] = on_kafka.run(
             picked, arguments.wasmill, arguments.broker, folder, arguments.keep_topics
         )
@@ -49,6 +56,8 @@ def main() -> int:
     parser.add_argument("seeds", nargs="?", default="300", type=seeds_in, help=seeds_in.__doc__)
     parser.add_argument("--wasmill", required=True, type=lambda path: Path(path).resolve())
     parser.add_argument("--broker", help="without one, seeds run only on files")
+    parser.add_argument("--savepoints", action="store_true", help="rewind or move each job midway")
+    parser.add_argument("--second-broker", help="another cluster, for those that are moved")
     parser.add_argument("--dedupe", type=Path, help="plugins/dedupe, if it is built already")
     parser.add_argument("--jobs", type=int, default=8, help="how many seeds run at once")
     parser.add_argument("--keep-topics", action="store_true", help="those of seeds that fail")

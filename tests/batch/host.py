@@ -19,9 +19,8 @@ class Failed(Exception):
 
 class Host:
     def __init__(self, wasmill: Path, broker: str, folder: Path) -> None:
-        self.command = [str(wasmill), "run", "kafka.toml", f"--brokers={broker}"]
-        self.command += ["--state-dir=state", "--listen=127.0.0.1:0"]
-        self.folder = folder
+        self.wasmill, self.folder = wasmill, folder
+        self.flags = [f"--brokers={broker}"]
         self.process: subprocess.Popen[bytes] | None = None
         self.starts = 0
 
@@ -29,13 +28,36 @@ class Host:
     def log(self) -> Path:
         return self.folder / f"host-{self.starts}.log"
 
-    def start(self) -> None:
-        """Returns once it is ready."""
+    def launch(self) -> None:
         self.starts += 1
+        command = [str(self.wasmill), "run", "kafka.toml", *self.flags]
+        command += ["--state-dir=state", "--listen=127.0.0.1:0"]
         with self.log.open("w") as log:
             self.process = subprocess.Popen(
-                self.command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+                command, cwd=self.folder, stdin=subprocess.DEVNULL, stdout=log, stderr=log
             )
+
+    def is_running(self) -> bool:
+        return self.process is not None and self.process.poll() is None
+
+    def move_to(self, broker: str, *flags: str) -> None:
+        self.flags = [f"--brokers={broker}", *flags]
+        self.lose_state()
+
+    def call(self, *arguments: str) -> None:
+        """Runs another command beside it."""
+        command = [str(self.wasmill), *arguments]
+        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise Failed(f"`{' '.join(arguments)}` fails: {done.stderr}")
+
+    def url(self) -> str | None:
+        found = re.search(r"listening on (http://127\.0\.0\.1:\d+)\s", self.log.read_text())
+        return found[1] if found else None
+
+    def start(self) -> None:
+        """Returns once it is ready."""
+        self.launch()
         deadline = time.monotonic() + SECONDS_MAX
         while not self.status().get("ready"):
             if time.monotonic() > deadline:
@@ -65,11 +87,10 @@ class Host:
         assert self.process
         if self.process.poll() is not None:
             raise self.failure(f"exits with {self.process.returncode}")
-        url = re.search(r"listening on (http://127\.0\.0\.1:\d+)\s", self.log.read_text())
-        if not url:
+        if not (url := self.url()):
             return {}
         try:
-            with HTTP.open(f"{url[1]}/v1/status", timeout=10) as reply:
+            with HTTP.open(f"{url}/v1/status", timeout=10) as reply:
                 status: dict[str, Any] = json.load(reply)
         except OSError:
             return {}

@@ -40,7 +40,7 @@ def run(scenario: Scenario, wasmill: Path, broker: str, folder: Path, keep: bool
     found = []
     try:
         _play(scenario, topics, host)
-        found = _await_answer(scenario, topics, host)
+        found = await_answer(scenario, topics, host, Output())
     except Failed as failure:
         found = str(failure).splitlines()
     finally:
@@ -67,8 +67,9 @@ def _play(scenario: Scenario, topics: "Topics", host: Host) -> None:
                 host.lose_state()
 
 
-def _await_answer(scenario: Scenario, topics: "Topics", host: Host) -> list[str]:
-    output, found = Output(), None
+def await_answer(scenario: Scenario, topics: "Topics", host: Host, output: Output) -> list[str]:
+    """`output` is what has been read so far."""
+    found = None
     began = changed = time.monotonic()
     while time.monotonic() < began + SECONDS_MAX:
         has_read_all = host.has_read_all()

@@ -33,6 +33,8 @@ visit(url, async ({ page, browser, region, shows, press, inspect }) => {
   assert.equal(await rows("Results").count(), 50);
   await press("button", "Next");
   await shows("Results", "9007199254740993");
+  await page.getByRole("combobox", { name: "Show" }).selectOption("cells");
+  await shows("Cells", "Nothing that has been committed matches.");
   await press("link", "minutes");
   await shows("Results", "Window start");
   await press("button", MARKUP);

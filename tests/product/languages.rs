@@ -56,6 +56,17 @@ fn scenarios_pass(probe: &str, source: &str) {
     );
     probing(probe, "").call("check", &[]).exits(2).says(&["the config was refused", "greeting"]);
 
+    // The host reads the keys of state that is scoped, so each SDK must write them alike.
+    let mut host = job.start_on_stdin(&[]);
+    let visit =
+        |key: &str, page: &str| json!({ "key": key, "value": page, "timestamp": 7 }).to_string();
+    let visits = [("user", "b"), ("user\0", "c"), ("user", "exit"), ("user", "a")];
+    host.feed(&visits.map(|(key, page)| visit(key, page)).join("\n"), 4);
+    let row = |entry| json!({ "key": "user", "value": 7, "cell": "pages", "entry": entry });
+    assert_eq!(host.call(&["query", "s", "user", "--cell", "pages"]).json(), [row("a"), row("b")]);
+    assert_eq!(host.call(&["query", "s", "--cell", "visits"]).pairs(), ["user=3", "dXNlcgA==1"]);
+    assert_eq!(host.wait().succeeds().pairs()[3], r#"user=[3,["a","b"]]"#);
+
     // More keys than one page of a scan, migrated up and down.
     let job = probing("dedupe", "config.within = '1h'");
     let mut host = job.start_on_stdin(&[]);

@@ -17,7 +17,7 @@ pub use cluster::Cluster;
 pub use host::Host;
 pub use job::Job;
 pub use proxy::{Link, Network, Proxy, Request};
-pub use services::{Realm, certificates, registry, serve, shop_client};
+pub use services::{Realm, S3, certificates, registry, serve, shop_client};
 pub use traffic::{PAYMENT, Traffic};
 
 use serde_json::Value;

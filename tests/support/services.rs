@@ -122,3 +122,54 @@ impl Realm {
         Realm { folder, _keeper: keeper }
     }
 }
+
+/// A real S3 server, which wants signed requests. It has the bucket `backups`.
+pub struct S3 {
+    endpoint: String,
+    _keeper: Child,
+}
+
+impl S3 {
+    pub fn start() -> S3 {
+        let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("s3");
+        let _none_yet = std::fs::remove_dir_all(&folder);
+        std::fs::create_dir_all(&folder).unwrap();
+        let login = r#"{"identities": [{"name": "tester", "actions": ["Admin", "Read", "Write", "List"],
+            "credentials": [{"accessKey": "tester", "secretKey": "sesame"}]}]}"#;
+        std::fs::write(folder.join("login.json"), login).unwrap();
+        let parts = ["s3", "master", "volume", "filer"].map(|part| (part, free_port()));
+        let ports =
+            parts.map(|(it, port)| format!("-{it}.port={port} -{it}.port.grpc={}", free_port()));
+        // The pipe closes when the test ends, and that stops it.
+        let script = format!(
+            "weed server -dir=. -ip=127.0.0.1 -ip.bind=127.0.0.1 -s3 -s3.config=login.json -s3.port.iceberg=0 \
+             -master.telemetry=false -master.volumeSizeLimitMB=64 -master.raftHashicorp {} >log 2>&1 &
+             cat; kill -9 $!",
+            ports.join(" ")
+        );
+        let mut keeper = Command::new("sh");
+        let keeper = keeper.args(["-ec", &script]).current_dir(&folder).stdin(Stdio::piped());
+        let s3 = S3 {
+            endpoint: format!("http://127.0.0.1:{}", parts[0].1),
+            _keeper: keeper.spawn().unwrap(),
+        };
+        let create = "import botocore.session; botocore.session.get_session().create_client('s3').create_bucket(Bucket='backups')";
+        eventually(
+            || "the S3 server".into(),
+            || std::net::TcpStream::connect(("127.0.0.1", parts[0].1)).ok(),
+        );
+        run(s3.log_in(Command::new("python3").args(["-c", create])), "").succeeds();
+        s3
+    }
+
+    /// With a fixed login, so that nothing asks a metadata address for one.
+    pub fn log_in<'a>(&self, command: &'a mut Command) -> &'a mut Command {
+        command.envs([
+            ("AWS_ENDPOINT_URL", &*self.endpoint),
+            ("AWS_ACCESS_KEY_ID", "tester"),
+            ("AWS_SECRET_ACCESS_KEY", "sesame"),
+            ("AWS_DEFAULT_REGION", "us-east-1"),
+            ("NO_PROXY", "127.0.0.1"),
+        ])
+    }
+}

@@ -13,5 +13,5 @@ export * as log from "./log.ts";
 export type { Output, OutputRecord } from "./output.ts";
 export { aggregate, join, process, transform } from "./plugins.ts";
 export type { Aggregate, Join, Migration, Process, Transform } from "./plugins.ts";
-export { StateCell, StateMap } from "./state.ts";
+export { KeyedCell, KeyedMap, StateCell, StateMap } from "./state.ts";
 export type { Domain, Timer, Timers } from "./timers.ts";

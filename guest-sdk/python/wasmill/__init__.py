@@ -11,7 +11,7 @@ from .migrations import Migrations
 from .number import Number
 from .output import Output, Record
 from .plugins import Aggregate, Join, Process, Transform, export
-from .state import Cell, Map
+from .state import Cell, KeyedCell, KeyedMap, Map
 from .timers import Domain, Timer, Timers
 
 __all__ = [
@@ -20,6 +20,8 @@ __all__ = [
     "Domain",
     "Event",
     "Join",
+    "KeyedCell",
+    "KeyedMap",
     "Map",
     "Migrations",
     "Number",

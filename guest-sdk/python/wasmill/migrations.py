@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any, Self
 
-from .state import Cell, Map
+from .state import Cell, KeyedCell, KeyedMap, Map
 
 Convert = Callable[[Any], Any]
+State = Map[Any] | Cell[Any] | KeyedMap[Any] | KeyedCell[Any]
 
 
 class Migrations:
@@ -20,12 +21,12 @@ class Migrations:
         self.ups: dict[int, dict[str | None, Convert]] = {}
         self.downs: dict[int, dict[str | None, Convert]] = {}
 
-    def up(self, version: int, convert: Convert, of: Map[Any] | Cell[Any] | None = None) -> Self:
+    def up(self, version: int, convert: Convert, of: State | None = None) -> Self:
         """Converts the values of that state version to this one."""
         self.ups.setdefault(version, {})[of.name if of else None] = convert
         return self
 
-    def down(self, version: int, convert: Convert, of: Map[Any] | Cell[Any] | None = None) -> Self:
+    def down(self, version: int, convert: Convert, of: State | None = None) -> Self:
         """Converts values back to that state version."""
         self.downs.setdefault(version, {})[of.name if of else None] = convert
         return self

@@ -4,6 +4,7 @@ use crate::bindings::types::{Column, Manifest};
 use crate::state::Map;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 /// How stored values go between earlier state versions and the plugin's own. Going up lets the plugin
@@ -35,7 +36,7 @@ struct Rule {
     other: u32,
     is_up: bool,
     /// The map, or `None` for accumulators, and its function.
-    conversion: Option<(Option<&'static str>, Convert)>,
+    conversion: Option<(Option<Cow<'static, str>>, Convert)>,
 }
 
 impl<Acc> Default for Migrations<Acc> {
@@ -118,7 +119,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         map: &Map<V>,
         convert: impl Fn(Old) -> Result<V> + 'static,
     ) -> Self {
-        self.with(from, true, Some(map.name), move |_, value| convert(value))
+        self.with(from, true, Some(map.cell()), move |_, value| convert(value))
     }
 
     /// Converts a map's values back to state version `to`.
@@ -136,7 +137,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         map: &Map<V>,
         convert: impl Fn(V) -> Result<Old> + 'static,
     ) -> Self {
-        self.with(to, false, Some(map.name), move |_, value| convert(value))
+        self.with(to, false, Some(map.cell()), move |_, value| convert(value))
     }
 
     /// Names a state version in both directions, where nothing needs converting.
@@ -156,7 +157,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         mut self,
         other: u32,
         is_up: bool,
-        map: Option<&'static str>,
+        map: Option<Cow<'static, str>>,
         convert: impl Fn(&[u8], A) -> Result<B> + 'static,
     ) -> Self {
         let convert: Convert = Box::new(move |key, stored, out| {
@@ -201,8 +202,9 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         {
             return Ok(());
         }
-        let (what, suffix) =
-            map.map_or(("accumulators".into(), ""), |name| (format!("the map `{name}`"), "_in"));
+        let (what, suffix) = map
+            .as_ref()
+            .map_or(("accumulators".into(), ""), |name| (format!("the map `{name}`"), "_in"));
         let missing = if rule.is_up { "down" } else { "up" };
         Err(format!("its migrations convert {what} only one way; add `{missing}{suffix}` for state version {}", rule.other).into())
     }
@@ -217,7 +219,7 @@ impl<Acc: Serialize + DeserializeOwned> Migrations<Acc> {
         let rules = self.rules.iter().filter(|rule| (rule.other, rule.is_up) == way);
         let Some((_, convert)) = rules
             .filter_map(|rule| rule.conversion.as_ref())
-            .find(|(map, _)| *map == cell.as_deref())
+            .find(|(map, _)| map.as_deref() == cell.as_deref())
         else {
             return Ok(values);
         };

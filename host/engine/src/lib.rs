@@ -16,6 +16,7 @@ mod output;
 pub mod pack;
 mod query;
 mod records;
+mod rescaling;
 mod saved;
 mod schema;
 mod source;
@@ -35,19 +36,22 @@ pub use fields::{FIELDS_MAX, Fields};
 pub use global::GlobalUpdate;
 pub use logic::*;
 pub use output::{Notice, Tallies, Tally, WINDOW_HEADERS};
-pub use query::{Keys, Search, Selection, StoredRow, look_up};
+pub use query::{
+    Browser, Details, Keys, Page, Search, Selection, StoredRow, View, look_up, views_of,
+};
 pub use records::{Decoded, Record, Records};
+pub use rescaling::{RowTransfer, SavedLayout, StoreTransfer, Unmovable};
 pub use schema::schema_of;
 pub use source::{placing_key, predecode};
 pub use task::{
-    Decision, Holding, Letter, Prepared, Seeding, SkipOutcome, SourceFloor, StoreRef, Stored,
-    Sweep, Task,
+    Decision, Holding, InputPosition, Letter, Prepared, Seeding, SkipOutcome, SourceFloor,
+    StoreRef, Stored, Sweep, Task,
 };
 pub use time::combiner::SILENCE_MILLIS_MAX;
 pub use time::sorter::{Position, SorterProgress};
 pub use topology::{TopicLimits, Topology};
 pub use trial::try_on_state;
 pub use wasmill_state::{
-    Change, Committed, Entries, Schema, State, StoreError, Unpacker, Window, WritePhase,
+    Change, Committed, Entries, Erased, Schema, State, StoreError, Unpacker, Window, WritePhase,
 };
 pub use watermark::{LIVE_MILLIS, Watermark};

@@ -22,7 +22,7 @@ pub use partitioner::{Partitioner, Partitioners};
 pub use record_line::{
     Encoding, LineRecord, PrintedRecord, RecordLine, printed_headers, write_json,
 };
-pub use time::{Spelling, TimeField, TimeUnit, parse_time};
+pub use time::{Spelling, TimeField, TimeUnit, parse_time, time_text};
 pub use transcoder::{
     KEY_SCHEMA_HEADER, Transcoder, Transcoders, Undecoded, VALUE_SCHEMA_HEADER, float_in,
     float_to_json, whole_in,

@@ -244,3 +244,8 @@ impl TimeField {
             .map_err(|reason| format!("at {pointer}, {reason}"))
     }
 }
+
+/// As RFC 3339, to the millisecond, which [`parse_time`] reads again.
+pub fn time_text(millis: i64) -> String {
+    Timestamp::from_millisecond(millis).map_or(millis.to_string(), |time| time.to_string())
+}

@@ -48,6 +48,8 @@ pub(crate) struct File {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, Value>")]
     pub topics: Tables<toml::Value>,
+    /// Takes savepoints on a schedule.
+    pub savepoints: Option<SavepointsTable>,
     /// Topics to read, by name.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, SourceTable>")]
@@ -60,6 +62,20 @@ pub(crate) struct File {
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, SinkTable>")]
     pub sink: Tables<SinkTable>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table with `url`, `every` and `keep`")]
+pub(crate) struct SavepointsTable {
+    /// A folder that all hosts share, or s3://BUCKET/PATH.
+    #[schemars(with = "String")]
+    pub url: Spanned<String>,
+    /// By default 1h.
+    #[schemars(with = "Option<Span>")]
+    pub every: Setting<Span>,
+    /// How many of the newest stay. By default 24.
+    #[schemars(with = "Option<usize>")]
+    pub keep: Setting<usize>,
 }
 
 #[derive(Deserialize, JsonSchema)]

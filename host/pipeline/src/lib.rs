@@ -67,7 +67,7 @@ impl Pipeline {
 }
 
 fn digests(mut settings: toml::Table) -> [String; 2] {
-    settings.retain(|key, _| !["kafka", "registry"].contains(&key));
+    settings.retain(|key, _| !["kafka", "registry", "savepoints"].contains(&key));
     forget(&mut settings, "step", &["plugin", "builtin", "config"]);
     for section in ["source", "step"] {
         forget(&mut settings, section, &["renamed_from", "fresh"]);

@@ -3,8 +3,8 @@
 use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
 use crate::{
-    Anchor, Config, KafkaProperty, RegistrySettings, SchemaSettings, StepId, TopicSettings,
-    WindowSpec,
+    Anchor, Config, KafkaProperty, RegistrySettings, SavepointSettings, SchemaSettings, StepId,
+    TopicSettings, WindowSpec,
 };
 use serde_json::Value;
 use std::ops::Range;
@@ -15,6 +15,8 @@ use wasmill_formats::{Encoding, Format, KeyPath, Keying, Partitioners, TimeField
 #[derive(Debug, Clone)]
 pub struct Pipeline {
     pub name: String,
+    /// Goes up each time that the job's state is replaced by a savepoint's. Like stored names, it is not the file's to say.
+    pub edition: u32,
     pub guarantee: Guarantee,
     pub commit_interval: Duration,
     pub threads: Option<usize>,
@@ -25,7 +27,8 @@ pub struct Pipeline {
     pub kafka: Vec<KafkaProperty>,
     pub topics: TopicSettings,
     pub registry: Option<RegistrySettings>,
-    /// Of all but `[kafka]`, `[registry]` and what a deploy can change.
+    pub savepoints: Option<SavepointSettings>,
+    /// Of all but `[kafka]`, `[registry]`, `[savepoints]` and what a deploy can change.
     pub settings_digest: String,
     pub input_order: InputOrder,
     pub sources: Vec<Source>,

@@ -19,6 +19,16 @@ pub struct Provenance {
 }
 
 impl Step {
+    /// The source that it looks records up in, if every host has all of that.
+    pub fn global_table(&self) -> Option<usize> {
+        match self.inputs.get(1)?.producer {
+            Producer::Source(source) if self.join()?.kind() == JoinKind::StreamGlobal => {
+                Some(source)
+            }
+            _ => None,
+        }
+    }
+
     /// A join with a global table stores no records.
     pub fn holds_state(&self) -> bool {
         self.remembers_keys()

@@ -3,7 +3,8 @@
 use crate::Secret;
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 #[derive(Debug, Clone)]
 pub struct KafkaProperty {
@@ -32,6 +33,59 @@ pub struct RegistrySettings {
     /// A certificate and its key.
     pub identity: Option<[PathBuf; 2]>,
     pub span: Range<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct SavepointSettings {
+    pub location: Location,
+    pub every: Duration,
+    pub keep: usize,
+}
+
+/// Where savepoints are kept.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Location {
+    Folder(PathBuf),
+    /// The path has no slash at either end.
+    S3 {
+        bucket: String,
+        path: String,
+    },
+}
+
+impl Location {
+    /// A relative path goes from `folder`.
+    pub fn parse(text: &str, folder: &Path) -> Result<Location, String> {
+        match text.trim().split_once("://") {
+            None if text.trim().is_empty() => Err("give a folder or s3://BUCKET/PATH".into()),
+            None => Ok(Location::Folder(folder.join(text.trim()))),
+            Some(("file", path)) => Ok(Location::Folder(folder.join(path))),
+            Some((scheme, rest)) if ["s3", "s3a"].contains(&&*scheme.to_lowercase()) => {
+                let (bucket, path) = rest.split_once('/').unwrap_or((rest, ""));
+                let is_allowed = |it: char| it.is_ascii_alphanumeric() || "-._".contains(it);
+                if bucket.is_empty() || !bucket.chars().all(is_allowed) {
+                    return Err("write s3://BUCKET/PATH; a login and an endpoint go into \
+                                AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL"
+                        .into());
+                }
+                Ok(Location::S3 { bucket: bucket.into(), path: path.trim_matches('/').into() })
+            }
+            Some((scheme, _)) => Err(format!(
+                "savepoints cannot be kept at a `{}://` URL; give a folder or s3://BUCKET/PATH",
+                scheme.escape_debug()
+            )),
+        }
+    }
+}
+
+impl std::fmt::Display for Location {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Location::Folder(path) => write!(f, "{}", path.display()),
+            Location::S3 { bucket, path } if path.is_empty() => write!(f, "s3://{bucket}"),
+            Location::S3 { bucket, path } => write!(f, "s3://{bucket}/{path}"),
+        }
+    }
 }
 
 /// Where bearer tokens come from.

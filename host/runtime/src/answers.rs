@@ -12,9 +12,9 @@ impl Job {
                 json!(self.deploys().is_live_and_latest_here(step(name)?, *version)?)
             }
             Question::Takeovers { step: name } => json!(self.deploys().takeovers(step(name)?)?),
-            Question::Rows { step: name, selection, partitions, may_be_stale } => {
+            Question::Rows { step: name, ordinal, selection, partitions, may_be_stale } => {
                 json!(self.queries().local_rows(
-                    step(name)?,
+                    (step(name)?, *ordinal),
                     selection,
                     partitions,
                     *may_be_stale
@@ -23,6 +23,8 @@ impl Job {
             Question::Incident { step: name, partition } => {
                 json!(self.admin().local_incident(step(name)?, *partition)?)
             }
+            Question::Cut { id, request } => self.answer_cut(id, request)?,
+            Question::Erase(request) => json!(self.admin().local_erase(request)?),
             Question::Skip(skip) => json!(self.admin().local_skip(skip)?),
         })
     }

@@ -5,6 +5,7 @@
 
 mod admin;
 mod answers;
+mod archive;
 mod assignor;
 mod clock;
 mod control;
@@ -21,17 +22,20 @@ mod query;
 pub mod report;
 mod restore;
 mod roster;
+mod savepoint;
 mod status;
 mod storage;
 mod topics;
 mod worker;
 
 pub use admin::Admin;
+pub use admin::erasing::Erasing;
 pub use admin::import::Import;
 pub use admin::incidents::IncidentFile;
 pub use admin::letters::DeadLetters;
 pub use admin::reset::JobReset;
 pub use admin::skipping::{Passed, Passing};
+pub use archive::Archive;
 pub use clock::Clock;
 pub use control::{Contact, Reason, Role};
 pub use coordinator::Host;
@@ -42,12 +46,16 @@ pub use deploy::{
 pub use driver::Driver;
 pub use error::{Error, ErrorKind, Result};
 pub use job::budget::store_memory;
-pub use job::peers::{Peers, Question, Skip};
+pub use job::peers::{CutRequest, EraseRequest, Peers, Question, Skip};
 pub use job::service::{Activity, Service};
 pub use job::{Cluster, Job, Parts};
 pub use log::Log;
 pub use query::{Found, Queries};
 pub use report::{Difference, Latencies, Meters, ShadowStatus};
+pub use savepoint::{
+    Chunk, Outline, Piece, Repository, Restoration, Saved, Savepoint, SourceOutline, StartAt,
+    StepOutline, Taking, Upload, Wishes,
+};
 pub use status::Statuses;
 pub use topics::provision::{TopicValidation, control_topic};
 pub use wasmill_state::{MemoryStore, Store, WriteBatch};

@@ -1,7 +1,7 @@
 //! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
 //! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
 //! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
-//! for the clock of a source that has a floor, and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+//! for the clock of a source that has a floor, `^EDITION` unless that is 0, and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
 
 use crate::log::{GroupOffset, Partition, Position};
 
@@ -23,6 +23,10 @@ pub(crate) fn checked_in(offset: &GroupOffset) -> i64 {
 
 pub(crate) fn noted_clock(offset: &GroupOffset) -> Option<i64> {
     noted_number(offset, '~')
+}
+
+pub(crate) fn noted_edition(offset: &GroupOffset) -> u32 {
+    noted_number(offset, '^').unwrap_or(0) as u32
 }
 
 pub(crate) fn noted_number(offset: &GroupOffset, mark: char) -> Option<i64> {

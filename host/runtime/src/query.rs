@@ -1,14 +1,17 @@
-//! Reads an aggregate's committed results, wherever its partitions are.
+//! Reads a step's committed state, wherever its partitions are.
 
 use crate::control::{Assignment, Share, TaskSlot};
 use crate::job::group::Placement;
 use crate::report::Phase;
-use crate::{Error, ErrorKind, Job, Question, Result, assignor};
+use crate::{Error, ErrorKind, Job, Question, Result, assignor, restore};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::{Failure, Keys, Search, Selection, StoredRow, look_up};
+use wasmill_engine::{
+    Browser, Failure, Keys, Page, Search, Selection, StoredRow, View, look_up, views_of,
+};
 use wasmill_formats::{Datum, Kind};
 use wasmill_pipeline::{Step, Windowing, Work};
 
@@ -18,12 +21,18 @@ const COMMIT_WAIT_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Found {
-    /// In key order.
+    /// In the order of their positions.
     pub rows: Vec<StoredRow>,
     /// The position after which a store was not searched, though the rows are fewer than were asked for.
     pub stopped_at: Option<Vec<u8>>,
     /// If a standby answered: the rows hold all that was committed this long ago.
     pub staleness_ms: Option<u64>,
+}
+
+impl From<Page> for Found {
+    fn from(Page { rows, stopped_at }: Page) -> Found {
+        Found { rows, stopped_at, staleness_ms: None }
+    }
 }
 
 impl Found {
@@ -57,21 +66,23 @@ impl Queries<'_> {
     pub fn query(&self, step: usize, selection: &Selection, may_be_stale: bool) -> Result<Found> {
         // As given first, since a field's string may look like JSON.
         let found = self.query_as_given(step, selection, may_be_stale)?;
-        let (Keys::One(given), Step { keying, gives, .. }) = (&selection.keys, self.job.step(step))
-        else {
-            return Ok(found);
-        };
+        let is_missing = found.rows.is_empty() && found.stopped_at.is_none();
+        match &selection.keys {
+            Keys::One(given) if is_missing && let Some(key) = self.respelled(step, given) => {
+                let selection = Selection { keys: Keys::One(key), ..selection.clone() };
+                self.query_as_given(step, &selection, may_be_stale)
+            }
+            _ => Ok(found),
+        }
+    }
+
+    /// A JSON key as the step would have stored it, if that is otherwise.
+    pub(crate) fn respelled(&self, step: usize, given: &[u8]) -> Option<Vec<u8>> {
+        let Step { keying, gives, .. } = self.job.step(step);
         let is_plain =
             !gives.key_is_field && gives.key_format.is_some_and(|it| it.kind() != Kind::Json);
         let key = keying.spell(Datum { kind: Kind::Json, bytes: given }).datum().bytes.to_vec();
-        if !found.rows.is_empty() || found.stopped_at.is_some() || is_plain || key == *given {
-            return Ok(found);
-        }
-        self.query_as_given(
-            step,
-            &Selection { keys: Keys::One(key), ..selection.clone() },
-            may_be_stale,
-        )
+        (!is_plain && key != given).then_some(key)
     }
 
     fn query_as_given(
@@ -81,8 +92,46 @@ impl Queries<'_> {
         may_be_stale: bool,
     ) -> Result<Found> {
         self.job.refuse_if_waiting()?;
+        let (spec, mut found) = (self.job.step(step), Found::default());
+        let views: Vec<_> = views_of(spec).iter().map(View::to_string).collect();
+        if !views.contains(&selection.view.to_string()) {
+            let own = if views.is_empty() { "no state".into() } else { views.join(", ") };
+            return Err(Error::refused(format!(
+                "step `{}` has no {} to query; it has {own}",
+                spec.name, selection.view
+            )));
+        }
+        if let Some(source) = spec.global_table().filter(|_| selection.view == View::Table) {
+            return self.global_rows(step, source, selection);
+        }
+        for ordinal in 0..self.places_of(step).len() as u8 {
+            found.add(self.query_store(step, ordinal, selection, may_be_stale)?, selection.limit);
+        }
+        Ok(found)
+    }
+
+    /// Every host has a copy.
+    fn global_rows(&self, step: usize, source: usize, selection: &Selection) -> Result<Found> {
+        let version = self.job.versions(step).current();
+        let version = version.filter(|_| self.job.copies.has_globals.load(Ordering::Acquire));
+        let version = version
+            .ok_or_else(|| Error::retry("the global table is being loaded; try again shortly"))?;
+        let (step, passed_max) = (self.job.step(step), PASSED_ENTRIES_MAX);
+        let browser = Browser { step, ordinal: 0, partition: 0, selection, passed_max };
+        let page =
+            browser.browse(&restore::global_rows(self.job, source), &mut version.start_aside());
+        Ok(page.map_err(|failure| Error::damaged(failure.to_string()))?.into())
+    }
+
+    fn query_store(
+        &self,
+        step: usize,
+        ordinal: u8,
+        selection: &Selection,
+        may_be_stale: bool,
+    ) -> Result<Found> {
         let (name, mut sources) =
-            (&self.job.step(step).name, self.sources_of(step, selection, may_be_stale)?);
+            (&self.job.step(step).name, self.sources_of(step, ordinal, selection, may_be_stale)?);
         let (mut found, mut last_error) = (Found::default(), None);
         while !sources.is_empty() {
             let mut asked = BTreeMap::<String, Vec<u32>>::new();
@@ -97,11 +146,11 @@ impl Queries<'_> {
             let question = |partitions: &Vec<u32>| {
                 let (step, selection, partitions) =
                     (name.clone(), selection.clone(), partitions.clone());
-                Question::Rows { step, selection, partitions, may_be_stale }
+                Question::Rows { step, ordinal, selection, partitions, may_be_stale }
             };
-            let answers = self
-                .job
-                .ask(&asked, question, |it| self.local_rows(step, selection, it, may_be_stale));
+            let answers = self.job.ask(&asked, question, |it| {
+                self.local_rows((step, ordinal), selection, it, may_be_stale)
+            });
             for ((_, partitions), answer) in asked.iter().zip(answers) {
                 match answer {
                     Ok(rows) => {
@@ -116,30 +165,32 @@ impl Queries<'_> {
         Ok(found)
     }
 
-    /// The step's stage and store.
-    fn place_of(&self, step: usize) -> Result<(usize, usize)> {
-        let place = self
-            .job
-            .topology
-            .plan
-            .locate(step)
-            .and_then(|(stage, node)| Some((stage, node.store?)));
-        place.filter(|&(_, store)| self.job.schema_of(store).results().is_some()).ok_or_else(|| {
-            Error::refused(format!(
-                "step `{}` is not an aggregate, so it has no results to query",
-                self.job.step(step).name
-            ))
-        })
+    /// The stage and the store of the step's own node, and then those of a foreign-key join's right side.
+    fn places_of(&self, step: usize) -> Vec<(usize, usize)> {
+        let stages = self.job.topology.plan.stages.iter().enumerate();
+        let nodes = stages.flat_map(|(index, stage)| stage.nodes.iter().map(move |it| (index, it)));
+        let place = |work| {
+            nodes
+                .clone()
+                .find_map(|(stage, it)| Some((stage, it.store.filter(|_| it.work == work)?)))
+        };
+        [Work::Step(step), Work::Answer(step)].into_iter().filter_map(place).collect()
+    }
+
+    fn place_of(&self, step: usize, ordinal: u8) -> Result<(usize, usize)> {
+        let place = self.places_of(step).get(usize::from(ordinal)).copied();
+        place.ok_or_else(|| Error::retry("the hosts have other pipeline files"))
     }
 
     /// For each partition that may hold rows: the hosts to ask, the best last.
     fn sources_of(
         &self,
         step: usize,
+        ordinal: u8,
         selection: &Selection,
         may_be_stale: bool,
     ) -> Result<BTreeMap<u32, Vec<String>>> {
-        let (plan, (stage, store)) = (&self.job.topology.plan, self.place_of(step)?);
+        let (plan, (stage, store)) = (&self.job.topology.plan, self.place_of(step, ordinal)?);
         let count = plan.store_partitions(store);
         let home = plan.stores[store].home.unwrap_or(wasmill_pipeline::Home::ANY);
         let is_repartitioned = plan.stages[stage]
@@ -147,7 +198,7 @@ impl Queries<'_> {
             .iter()
             .any(|node| node.work == Work::Repartitioned(step) && node.store == Some(store));
         let mut sources: BTreeMap<_, _> = match &selection.keys {
-            Keys::One(key) if is_repartitioned => {
+            Keys::One(key) if is_repartitioned && selection.view == View::Results => {
                 [(home.partition_of(key, count), Vec::new())].into()
             }
             // Even for one key: the input's producer may use any partitioner.
@@ -184,12 +235,12 @@ impl Queries<'_> {
 
     pub(crate) fn local_rows(
         &self,
-        step: usize,
+        (step, ordinal): (usize, u8),
         selection: &Selection,
         partitions: &[u32],
         may_be_stale: bool,
     ) -> Result<Found> {
-        let (spec, (stage, store)) = (self.job.step(step), self.place_of(step)?);
+        let (spec, (stage, store)) = (self.job.step(step), self.place_of(step, ordinal)?);
         let moving = || {
             Error::retry(format!(
                 "the store of step `{}` is unavailable while tasks move; try again shortly",
@@ -209,16 +260,16 @@ impl Queries<'_> {
         };
         let passed_max = (PASSED_ENTRIES_MAX / partitions.len().max(1)).max(selection.limit);
         let outcome = partitions.iter().try_for_each(|&partition| {
-            let page = look_up(
-                &self.job.schema_of(store),
-                &self.job.store_partition(store, partition),
-                (selection, Search { window_size, passed_max }),
-                &mut running,
-            )?;
-            found.add(
-                Found { rows: page.rows, stopped_at: page.stopped_at, staleness_ms: None },
-                selection.limit,
-            );
+            let own = self.job.store_partition(store, partition);
+            let page = match selection.view {
+                View::Results => {
+                    let search = Search { window_size, passed_max };
+                    look_up(&self.job.schema_of(store), &own, (selection, search), &mut running)?
+                }
+                _ => Browser { step: spec, ordinal, partition, selection, passed_max }
+                    .browse(&own, &mut running)?,
+            };
+            found.add(page.into(), selection.limit);
             Ok(())
         });
         // A store may have been wiped meanwhile, or a newer version have committed values that this one cannot read.

@@ -14,6 +14,7 @@ interface Part {
   op: string | null;
   about: string;
   window: string | null;
+  state: string[];
   inputs: number[];
   topics: string[];
 }
@@ -117,6 +118,12 @@ interface Row {
   base64?: true;
   value: unknown;
   window?: { start: number; end: number };
+  cell?: string;
+  entry?: string;
+  input?: string;
+  timestamp?: number;
+  domain?: string;
+  partition?: number;
 }
 
 interface Rows {

@@ -91,7 +91,8 @@ pub async fn admit(
     let answered = tokio::spawn(async move {
         let (_place, route) = (place, request.uri().path().to_owned());
         let response = next.run(request).await;
-        if class == Class::Change {
+        // A savepoint has thousands of pieces, and its beginning is logged.
+        if class == Class::Change && !(route.ends_with("/next") && response.status().is_success()) {
             let (status, route) = (response.status().as_u16(), wasmill_engine::printable(&route));
             tracing::info!(%caller, route, status, "{caller} asked for {route}: {status}");
         }

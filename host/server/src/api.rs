@@ -3,6 +3,7 @@
 use crate::Vitals;
 use crate::gate::Gate;
 use crate::lab_view::Lab;
+use crate::takings::Takings;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmill_runtime::Job;
@@ -42,6 +43,7 @@ impl Subject {
 pub struct Api {
     pub subject: Subject,
     pub gate: Gate,
+    pub takings: Takings,
     pub description: serde_json::Value,
     /// For scrapes that wait for the log.
     pub lag_lookups: Arc<Semaphore>,

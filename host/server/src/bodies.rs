@@ -59,6 +59,10 @@ impl Upload {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct RowsRequest {
+    /// Which sort of state. By default it is the first of the step's `state` in the topology.
+    pub state: Option<wasmill_engine::View>,
+    /// Only this one of a plugin's cells.
+    pub cell: Option<String>,
     /// One key. Give at most one of this, a prefix and a range.
     pub key: Option<String>,
     /// Only keys that begin with this.
@@ -75,7 +79,7 @@ pub struct RowsRequest {
     pub standby: bool,
     /// Rows in a page: at most 1,000.
     pub limit: Option<usize>,
-    /// Only windows that start at or after this, in epoch milliseconds.
+    /// Only windows that start at or after this, or records and timers from this time on, in epoch milliseconds.
     pub from: Option<i64>,
     /// Only windows that start at or before this.
     pub to: Option<i64>,
@@ -103,6 +107,8 @@ pub(crate) struct Row {
     pub(crate) value: Box<RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) window: Option<wasmill_engine::Window>,
+    #[serde(flatten)]
+    pub(crate) details: wasmill_engine::Details,
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

@@ -14,7 +14,11 @@ use wasmill_runtime::{Code, Deployed, Error, Job, Manner, Passed, Result, Skip};
 
 const WAIT_MAX: Duration = Duration::from_secs(60);
 
-fn wait_for<T>(job: &Job, otherwise: String, poll: impl Fn() -> Result<Option<T>>) -> Result<T> {
+pub(crate) fn wait_for<T>(
+    job: &Job,
+    otherwise: String,
+    mut poll: impl FnMut() -> Result<Option<T>>,
+) -> Result<T> {
     let began = Instant::now();
     loop {
         let why = match poll() {

@@ -1,6 +1,7 @@
 use crate::bodies::Problem;
 use crate::flags::Remote;
 use crate::misuse::usage;
+use crate::savepoints::Begun;
 use crate::{RowsPage, RowsRequest};
 use anyhow::{Context, Result, anyhow, bail};
 use serde::Serialize;
@@ -8,6 +9,7 @@ use serde::de::DeserializeOwned;
 use std::time::{Duration, Instant};
 use ureq::http::{Response, StatusCode, Uri};
 use ureq::{Agent, Body, RequestBuilder};
+use wasmill_runtime::Piece;
 use wasmill_runtime::report::Status;
 
 const ANSWER_BYTES_MAX: u64 = 1 << 30;
@@ -65,6 +67,8 @@ impl Client {
             step,
             "rows",
             [
+                ("state", request.state.map(|view| view.to_string())),
+                ("cell", request.cell.clone()),
                 ("from", from),
                 ("to", to),
                 ("key", key),
@@ -107,6 +111,23 @@ impl Client {
             };
             request.send(&body)
         })
+    }
+
+    pub fn begin_savepoint(&self) -> Result<Begun> {
+        self.post_to_savepoints("")
+    }
+
+    pub fn next_piece(&self, savepoint: &Begun) -> Result<Piece> {
+        self.post_to_savepoints(&format!("/{}/next", savepoint.id))
+    }
+
+    pub fn abandon_savepoint(&self, savepoint: &Begun) -> Result<Begun> {
+        self.post_to_savepoints(&format!("/{}/abandon", savepoint.id))
+    }
+
+    fn post_to_savepoints<T: DeserializeOwned>(&self, path: &str) -> Result<T> {
+        let url = format!("{}/v1/savepoints{path}", self.base);
+        self.answer(|| self.signed(self.agent.post(&url)).send_empty())
     }
 
     fn signed<B>(&self, request: RequestBuilder<B>) -> RequestBuilder<B> {

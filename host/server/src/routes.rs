@@ -7,7 +7,8 @@ use crate::gate::{Class, Gate};
 use crate::openapi::Description;
 use crate::route::{Gives, Route};
 use crate::{
-    Subject, answers, changes, console, lab, letters, metrics, peers, reads, rows, topology,
+    Subject, answers, changes, console, erasing, lab, letters, metrics, peers, reads, rows,
+    savepoints, topology,
 };
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
@@ -18,7 +19,7 @@ use schemars::JsonSchema;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmill_runtime::report::Status;
-use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History};
+use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History, Piece};
 
 type AnyObject = serde_json::Map<String, serde_json::Value>;
 
@@ -43,7 +44,7 @@ fn table(is_lab: bool) -> Vec<Route> {
             "Sources, steps and sinks, and what feeds each"),
         Route::new(Query, "/v1/dead-letters", letters::latest, json::<letters::Letters>(), "The latest dead letters"),
         Route::new(Query, "/v1/steps/{step}/rows", rows::rows, json::<RowsPage>(),
-            "A page of an aggregate's committed results, in key order").query::<RowsRequest>(),
+            "A page of a step's committed state").query::<RowsRequest>(),
         Route::new(Query, "/v1/steps/{step}/history", reads::history, json::<History>(),
             "A step's versions, with the offsets at which each took over"),
         Route::new(Read, "/v1/steps/{step}/incident", reads::incident, json::<AnyObject>(),
@@ -56,6 +57,14 @@ fn table(is_lab: bool) -> Vec<Route> {
             "Takes back the last deploy").query::<changes::RollbackRequest>(),
         Route::new(Change, "/v1/steps/{step}/skip", changes::skip, json::<wasmill_runtime::Passed>(),
             "Gets a paused task past its record. The step may be a source").body::<SkipRequest>(),
+        Route::new(Change, "/v1/steps/{step}/erase", erasing::erase, json::<erasing::ErasedKey>(),
+            "Removes a key from a step's state").body::<erasing::EraseRequest>(),
+        Route::new(Change, "/v1/savepoints", savepoints::begin, json::<savepoints::Begun>(),
+            "Begins a savepoint, which its caller has to fetch and store"),
+        Route::new(Change, "/v1/savepoints/{id}/next", savepoints::next, json::<Piece>(),
+            "The next chunks of a savepoint, and at last its manifest"),
+        Route::new(Change, "/v1/savepoints/{id}/abandon", savepoints::abandon, json::<savepoints::Begun>(),
+            "Gives up a savepoint"),
         Route::new(Peer, peers::ROUTE, peers::answer, Gives::Nothing, "Between hosts"),
     ];
     if is_lab {
@@ -71,7 +80,13 @@ fn table(is_lab: bool) -> Vec<Route> {
 pub fn router(subject: Subject, gate: Gate) -> Router {
     let routes = table(matches!(subject, Subject::Lab(_)));
     let description = Description::of(&routes);
-    let api = Arc::new(Api { subject, gate, description, lag_lookups: Semaphore::new(2).into() });
+    let api = Arc::new(Api {
+        subject,
+        gate,
+        takings: Default::default(),
+        description,
+        lag_lookups: Semaphore::new(2).into(),
+    });
     let pages = ["/", "/console/{*file}"]
         .map(|path| Route::new(Class::Open, path, console::file, Gives::Text, ""));
     let router = routes.into_iter().chain(pages).fold(Router::new(), |router, route| {

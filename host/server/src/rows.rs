@@ -1,4 +1,4 @@
-//! The route that reads a step's results.
+//! The route that reads a step's state.
 
 use crate::answers::{Answer, Live, blocking, from_base64, step_named};
 use crate::api::Api;
@@ -12,7 +12,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::value::RawValue;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use wasmill_engine::{Keys, Selection, StoredRow};
+use wasmill_engine::{Keys, Selection, StoredRow, View, views_of};
 use wasmill_formats::{Datum, Kind, write_json};
 use wasmill_runtime::{Error, ErrorKind};
 
@@ -30,15 +30,27 @@ pub async fn rows(
 ) -> Answer<RowsPage> {
     blocking(move || {
         let index = step_named(&job, &step)?;
-        if request.from.or(request.to).is_some()
-            && job.topology.pipeline.steps[index].window().is_none()
-        {
+        let spec = &job.topology.pipeline.steps[index];
+        let view = match (request.state, &request.cell) {
+            (None | Some(View::Cells), Some(_)) => View::Cells,
+            (Some(view), None) => view,
+            (None, None) => views_of(spec).first().copied().unwrap_or_default(),
+            (Some(_), Some(_)) => {
+                return Err(Rejection(
+                    StatusCode::BAD_REQUEST,
+                    "a cell is only among the `cells`".into(),
+                ));
+            }
+        };
+        let has_no_times =
+            view == View::Cells || (view == View::Results && spec.window().is_none());
+        if request.from.or(request.to).is_some() && has_no_times {
             return Err(
                 Error::refused(format!("step `{step}` has no windows to select by time")).into()
             );
         }
         let (may_be_stale, selection, began) =
-            (request.standby, selection(request)?, Instant::now());
+            (request.standby, selection(view, request)?, Instant::now());
         let found = loop {
             match job.queries().query(index, &selection, may_be_stale) {
                 Err(error) if error.kind == ErrorKind::Retry && began.elapsed() < MOVE_WAIT_MAX => {
@@ -66,7 +78,7 @@ pub async fn rows(
     .await
 }
 
-fn selection(request: RowsRequest) -> Result<Selection, Rejection> {
+fn selection(view: View, request: RowsRequest) -> Result<Selection, Rejection> {
     let bytes = |key: Option<String>| {
         if request.base64 { from_base64("the key", key) } else { Ok(key.map(String::into_bytes)) }
     };
@@ -87,6 +99,8 @@ fn selection(request: RowsRequest) -> Result<Selection, Rejection> {
         }
     };
     Ok(Selection {
+        view,
+        cell: request.cell,
         keys,
         window_starts: request.from.unwrap_or(0)..=request.to.unwrap_or(i64::MAX),
         after: from_base64("`after`", request.after)?,
@@ -106,6 +120,7 @@ fn row_json(row: &StoredRow) -> anyhow::Result<Box<RawValue>> {
         base64: (row.key_kind == Kind::Bytes).then_some(true),
         value: serde_json::from_slice(&value)?,
         window: row.window,
+        details: row.details.clone(),
     };
     Ok(serde_json::value::to_raw_value(&row)?)
 }

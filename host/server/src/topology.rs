@@ -31,6 +31,8 @@ struct Part {
     /// In words: what it is, or does.
     about: String,
     window: Option<String>,
+    /// The sorts of state that can be queried.
+    state: Vec<wasmill_engine::View>,
     /// Indexes into `parts`.
     inputs: Vec<usize>,
     /// A source's or a sink's own, or a step's repartition topics.
@@ -60,6 +62,7 @@ fn parts(wasmill_engine::Topology { pipeline, plan, .. }: &wasmill_engine::Topol
         op: None,
         about,
         window: None,
+        state: Vec::new(),
         inputs: inputs.iter().map(index).collect(),
         topics,
     };
@@ -81,6 +84,7 @@ fn parts(wasmill_engine::Topology { pipeline, plan, .. }: &wasmill_engine::Topol
             .map_or(step.op().to_string(), |join| format!("{} {} join", join.keeps, join.kind()));
         Part {
             op: Some(step.op()),
+            state: wasmill_engine::views_of(step),
             window: step.window().map(|window| format!("{window:#}")),
             ..part(PartKind::Step, &step.name, about, &step.inputs, topics.collect())
         }

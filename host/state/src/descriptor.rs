@@ -177,6 +177,12 @@ impl Schema {
         self.0[usize::from(key.first()? % 32)]
     }
 
+    /// The record key that an entry or its lease belongs to.
+    pub fn record_key(&self, key: &[u8]) -> Option<Vec<u8>> {
+        let key = key.strip_prefix(&[LEASES.space]).unwrap_or(key);
+        self.descriptor_of(key)?.record_key(key)
+    }
+
     /// By the key's own descriptor.
     pub fn split_key<'a>(
         &self,

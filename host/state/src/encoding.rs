@@ -9,7 +9,7 @@
 use crate::StoreError;
 use std::borrow::Cow;
 
-const FORMAT: u8 = 1;
+pub(crate) const FORMAT: u8 = 1;
 /// How often a window may be logged in packs. Compaction removes no version from those, so one that
 /// keeps changing goes on in records of its own.
 pub(crate) const PACKINGS_MAX: u8 = 4;
@@ -135,6 +135,12 @@ pub(crate) fn escaped_length(escaped: &[u8]) -> usize {
         }
     }
     escaped.len()
+}
+
+/// What follows the record key in a key in keyed form.
+pub fn after_key(stored: &[u8]) -> Option<&[u8]> {
+    let escaped = stored.get(2..)?;
+    Some(&escaped[escaped_length(escaped)..])
 }
 
 /// The record key and the window of a key in keyed form.

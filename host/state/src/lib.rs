@@ -3,7 +3,9 @@
 //!
 //! This crate knows the shapes that state can have, and no operator.
 
+mod by_key;
 mod cache;
+mod cells;
 mod descriptor;
 pub mod encoding;
 mod error;
@@ -15,12 +17,14 @@ mod window_pack;
 mod write_batch;
 mod write_phase;
 
-pub use cache::{Id, RowScan, RowsKey, Segmenting, State, StateMark};
+pub use by_key::{Placed, Splitter};
+pub use cache::{Erased, Id, RowScan, RowsKey, Segmenting, State, StateMark};
+pub use cells::{CellKey, SCOPED};
 pub use descriptor::{CELLS, Descriptor, Owner, PACKS, Role, Schema, Shape};
 pub use encoding::Window;
 pub use error::{StoreError, WriteError};
-pub use queue::{DUE_MAX, Item, Queue};
-pub use segments::TimedRow;
+pub use queue::{DUE_MAX, Item, Queue, Queued};
+pub use segments::{PackStart, PackedRow, TimedRow, open_pack};
 pub use store::{Committed, Entries, MemoryStore, Store};
 pub use window_pack::Unpacker;
 pub use write_batch::{Change, WriteBatch};

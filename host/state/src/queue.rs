@@ -1,6 +1,8 @@
 //! The queues that every store has. Each orders its entries by when they fall due.
 
+use crate::StoreError;
 use crate::descriptor::QUEUES;
+use crate::encoding::take_framed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Queue {
@@ -49,6 +51,11 @@ impl Queue {
         [&[QUEUES.space, self as u8], &due.max(0).to_be_bytes()[..], order].concat()
     }
 
+    /// What all of its keys begin with.
+    pub fn prefix(self) -> [u8; 2] {
+        [QUEUES.space, self as u8]
+    }
+
     pub(crate) fn end(self) -> [u8; 2] {
         [QUEUES.space, self as u8 + 1]
     }
@@ -58,4 +65,33 @@ pub struct Item {
     pub due: i64,
     pub order: Vec<u8>,
     pub value: Vec<u8>,
+}
+
+/// The key of a queue's entry, in its parts.
+pub struct Queued<'a> {
+    pub queue: Queue,
+    pub due: i64,
+    pub order: &'a [u8],
+}
+
+impl<'a> Queued<'a> {
+    /// Nothing for any other key.
+    pub fn of(key: &'a [u8]) -> Option<Queued<'a>> {
+        let (&queue, rest) = key.strip_prefix(&[QUEUES.space])?.split_first()?;
+        let (due, order) = rest.split_first_chunk()?;
+        let queue = *Queue::ALL.get(usize::from(queue))?;
+        Some(Queued { queue, due: i64::from_be_bytes(*due), order })
+    }
+
+    pub(crate) fn is_expiry(&self) -> bool {
+        matches!(self.queue, Queue::Expiry | Queue::ExpiryLeft | Queue::ExpiryRight)
+    }
+}
+
+/// The entries that a page of an expiry queue lists, in the order in which they are due.
+pub(crate) fn listed(mut rest: &[u8]) -> impl Iterator<Item = Result<(i64, &[u8]), StoreError>> {
+    std::iter::from_fn(move || {
+        let due = i64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
+        Some(take_framed(&mut rest).map(|key| (due, key)).ok_or(StoreError::Unreadable))
+    })
 }

@@ -11,6 +11,7 @@ mod plugin_build;
 mod project;
 mod run;
 mod sandbox;
+mod savepoints;
 mod schemas;
 mod state_dir;
 
@@ -40,9 +41,12 @@ fn main() {
         Command::Incident(arguments) => commands::incident::save(&arguments),
         Command::Test(arguments) => commands::test::run(&arguments),
         Command::Query(arguments) => commands::query::run(&arguments),
+        Command::Erase(arguments) => commands::erase::run(&arguments),
         Command::Status(arguments) => commands::status::run(&arguments),
         Command::Import(arguments) => commands::import::run(&arguments),
         Command::DeadLetters(arguments) => commands::dead_letters::run(&arguments),
+        Command::Savepoint(arguments) => commands::savepoint::run(&arguments),
+        Command::Rewind(arguments) => commands::rewind::run(&arguments),
         Command::Reset(arguments) => commands::reset::run(&arguments),
         Command::Lab(arguments) => lab::run(&arguments),
     };

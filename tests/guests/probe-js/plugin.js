@@ -1,9 +1,11 @@
 // tests/plugins/probe, in plain JavaScript.
 
-import { StateCell, StateMap, log, process } from "wasmill";
+import { KeyedCell, KeyedMap, StateCell, StateMap, log, process, text } from "wasmill";
 
 const blocked = new StateMap("blocked-until");
 const calls = new StateCell("calls");
+const visits = new KeyedCell("visits");
+const pages = new KeyedMap("pages");
 
 export default process(({ greeting }) => {
   if (!greeting) throw new Error("give a `greeting`");
@@ -13,6 +15,13 @@ export default process(({ greeting }) => {
     migrations: [{ version: 1, of: blocked, up: (at) => [at], down: ([at]) => at }],
 
     process(event, timers, out) {
+      const { key } = event;
+      if (key.startsWith("user")) {
+        visits.set(key, (visits.get(key) ?? 0) + 1);
+        pages.set(key, event.value, event.timestamp);
+        pages.delete(key, "exit");
+        return out.emit([visits.get(key), [...pages.scan(key)].map(([page]) => text(page))]);
+      }
       calls.set((calls.get() ?? 0) + 1);
       switch (event.key) {
         case "echo":

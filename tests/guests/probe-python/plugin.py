@@ -3,9 +3,12 @@
 from dataclasses import dataclass
 
 from wasmill import Cell, Event, Map, Migrations, Output, Process, Timer, Timers, export, log
+from wasmill.state import KeyedCell, KeyedMap
 
 BLOCKED = Map[list[int]]("blocked-until")
 CALLS = Cell[int]("calls")
+VISITS = KeyedCell[int]("visits")
+PAGES = KeyedMap[int]("pages")
 
 
 @export
@@ -21,6 +24,12 @@ class Probe(Process):
         return Migrations().up(1, lambda at: [at], BLOCKED).down(1, lambda it: it[0], BLOCKED)
 
     def process(self, event: Event, timers: Timers, out: Output):
+        if (key := event.key).startswith("user"):
+            VISITS.set(key, (VISITS.get(key) or 0) + 1)
+            PAGES.put(key, event.value, event.timestamp)
+            PAGES.delete(key, "exit")
+            out.emit([VISITS.get(key), [page.decode() for page, _ in PAGES.scan(key)]])
+            return
         CALLS.set((CALLS.get() or 0) + 1)
         match event.key:
             case "echo":

@@ -1,6 +1,7 @@
 //! What an operator works with during one pass.
 
 use crate::output::{Emitter, Notices, SuppressionBuffer};
+use crate::time::former::FormerClocks;
 use crate::time::stream_time::StreamTime;
 use crate::{Batch, Column, Committed, Failure, Row, Running, State};
 use wasmill_pipeline::{Node, Step};
@@ -17,6 +18,7 @@ pub(crate) struct Context<'a> {
     pub state: &'a mut State,
     pub global: Option<&'a dyn Committed>,
     pub stream_time: StreamTime<'a>,
+    pub former: FormerClocks,
     /// The keys and windows whose results `emit = "commit"` holds back.
     pub suppressed: &'a mut SuppressionBuffer,
     pub notices: &'a mut Notices,
@@ -65,6 +67,13 @@ impl Context<'_> {
         }
         let all: Vec<_> = (0..all.len()).filter_map(|index| Some(all.get(index)?.bytes)).collect();
         Ok(self.state.prefetch(&all)?)
+    }
+
+    /// The time by which a record with this key is late. It is the node's own, unless the key's state has lately moved.
+    #[inline]
+    pub(super) fn time_for(&self, key: &[u8]) -> i64 {
+        let now = self.stream_time.now();
+        if self.former.is_empty() { now } else { now.max(self.former.time_of(key)) }
     }
 
     /// Which of the step's `takes` the row is of.

@@ -5,7 +5,7 @@ mod context;
 mod forward;
 pub(crate) mod gaps;
 mod holding;
-mod join;
+pub(crate) mod join;
 pub(crate) mod keys;
 mod operator;
 mod process;

@@ -14,7 +14,7 @@ impl Operator for Process {
         let mut clocks = Vec::new();
         cx.each_row(rows, |cx, _, row| {
             cx.observe(row);
-            clocks.push(cx.stream_time.now());
+            clocks.push(row.key.map_or(cx.stream_time.now(), |key| cx.time_for(key.bytes)));
             Ok(())
         })?;
         cx.stream_time.roll_back(mark);

@@ -1,17 +1,20 @@
 //! The clocks that a node keeps, and the inputs that it goes by.
 
 use crate::time::combiner::WatermarkCombiner;
+use crate::time::former::FormerClocks;
 use crate::time::stream_time::Timeline;
 use crate::watermark::Ahead;
-use crate::{Topology, Watermark};
+use crate::{StoreError, Topology, Watermark, stored};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::{Node, Port, Work};
 
 /// Stored as JSON under these names. A field may be added, but never renamed.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(super) struct Clocks {
+pub(crate) struct Clocks {
     pub time: Timeline,
+    #[serde(skip_serializing_if = "FormerClocks::is_empty")]
+    pub former: FormerClocks,
     /// For a repartition topic's reader: the clock of each task that writes to it.
     pub upstream: Vec<Watermark>,
     /// Of `upstream`, or of a node's several inputs.
@@ -30,7 +33,7 @@ pub(super) struct Clocks {
 
 /// Generations of the group, which tell the markers of a sender's present owner from an earlier one's.
 #[derive(Debug, Clone, Copy, Default)]
-pub(super) struct Sender {
+pub(crate) struct Sender {
     /// The one in which it last got another owner, as far as the reader knows.
     pub moved_in: i32,
     /// That of its last marker.
@@ -45,6 +48,15 @@ impl Sender {
 }
 
 impl Clocks {
+    pub fn decode(value: &[u8]) -> Result<Clocks, StoreError> {
+        let clocks = serde_json::from_slice(stored::payload(value)?).ok();
+        clocks.filter(|it: &Clocks| it.time.is_sound()).ok_or(StoreError::Unreadable)
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        [&stored::header(0), serde_json::json!(self).to_string().as_bytes()].concat()
+    }
+
     pub(super) fn is_stored_as(&self, stored: &Clocks) -> bool {
         (self.time, &self.upstream) == (stored.time, &stored.upstream)
     }

@@ -14,8 +14,18 @@ use base64::prelude::BASE64_STANDARD;
 use wasmill_formats::{Datum, headers};
 use wasmill_pipeline::Work;
 
-const NAMES: [&str; 9] =
-    ["topic", "partition", "offset", "timestamp", "step", "version", "cause", "replay", "stored"];
+const NAMES: [&str; 10] = [
+    "topic",
+    "partition",
+    "offset",
+    "timestamp",
+    "step",
+    "version",
+    "cause",
+    "replay",
+    "stored",
+    "edition",
+];
 const PREFIX: &str = "wasmill.";
 
 /// What it takes to try a record again. A table's update gets none, since it could undo a later
@@ -61,6 +71,7 @@ pub(super) fn post(
             .stored_name(&fault.step)
             .filter(|&it| it != fault.step)
             .map(Into::into),
+        Some(out.topology.pipeline.edition).filter(|&it| it > 0).map(|it| it.to_string()),
     ];
     let mut packed = record.headers.to_vec();
     for (name, value) in NAMES.iter().zip(values).filter_map(|(name, value)| Some((name, value?))) {
@@ -86,6 +97,8 @@ pub struct Letter<'a> {
     pub step: &'a str,
     /// Its stored name, which a rename leaves as it is.
     pub stored: &'a str,
+    /// Of the state that it failed on.
+    pub edition: u32,
     pub version: Option<u32>,
     pub cause: &'a str,
     pub origin: Option<Origin>,
@@ -105,7 +118,8 @@ impl<'a> Letter<'a> {
                 None => headers::push(&mut own, name, value),
             }
         }
-        let [topic, partition, offset, time, step, version, cause, ticket, stored] = values;
+        let [topic, partition, offset, time, step, version, cause, ticket, stored, edition] =
+            values;
         let origin = || {
             Some(Origin {
                 topic: topic?.into(),
@@ -118,6 +132,7 @@ impl<'a> Letter<'a> {
             record,
             step: step?,
             stored: stored.or(step)?,
+            edition: edition.map_or(Ok(0), str::parse).ok()?,
             version,
             cause: cause?,
             origin: origin(),

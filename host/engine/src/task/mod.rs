@@ -17,6 +17,7 @@
 
 mod blame;
 mod clocks;
+mod erasing;
 mod feed;
 mod floors;
 mod isolation;
@@ -34,8 +35,10 @@ mod suppression;
 mod sweep;
 mod time;
 
+pub(crate) use clocks::Clocks;
 pub use floors::SourceFloor;
 pub use letters::Letter;
+pub use progress::InputPosition;
 pub use seeding::Seeding;
 pub use skips::{Decision, SkipOutcome};
 pub use sorting::Holding;
@@ -49,14 +52,13 @@ use crate::{
     Topology, Watermark,
 };
 use blame::{Failures, Halt};
-use clocks::Clocks;
 use feed::Feed;
-use progress::{InputPartition, InputPosition};
+use progress::InputPartition;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use strays::KeyCheck;
-use wasmill_pipeline::{JoinKind, OnError, Producer, Work};
+use wasmill_pipeline::{OnError, Work};
 use wasmill_state::StateMark;
 
 pub struct Task {
@@ -138,7 +140,7 @@ pub enum StoreRef {
     Global(usize),
 }
 
-struct Savepoint {
+struct TaskMark {
     states: Vec<StateMark>,
     nodes: Vec<(usize, Clocks)>,
     outbox: RecordsMark,
@@ -187,16 +189,10 @@ impl Task {
                 )?);
             }
             let global = match node.work {
-                Work::Step(step) => Some(&topology.pipeline.steps[step]),
+                Work::Step(step) => topology.pipeline.steps[step].global_table(),
                 _ => None,
             };
-            let global = global.filter(|step| {
-                step.join().is_some_and(|join| join.kind() == JoinKind::StreamGlobal)
-            });
-            let global = global.and_then(|step| match step.inputs[1].producer {
-                Producer::Source(source) => Some(committed(StoreRef::Global(source))),
-                Producer::Step(_) => None,
-            });
+            let global = global.map(|source| committed(StoreRef::Global(source)));
             let operator = operators::of(&topology.pipeline, node.work);
             if let Some((operator, state)) = operator.as_ref().zip(state) {
                 states[state].1.set_segmenting(operator.segmenting());
@@ -271,13 +267,13 @@ impl Task {
         }
         let mut next_fault = None;
         while !causes.is_empty() {
-            let savepoint = self.savepoint();
+            let mark = self.mark();
             let Err(halt) = self.pass(feed, causes.clone(), running, now) else {
-                self.outbox.sort_since(savepoint.outbox);
+                self.outbox.sort_since(mark.outbox);
                 self.failures.skips.conclude(feed, causes.clone(), &self.topology);
                 break;
             };
-            self.roll_back(savepoint);
+            self.roll_back(mark);
             (causes.end, next_fault) = match halt {
                 Halt::Store(error) => return Err(error),
                 Halt::Pause { cause, mut fault } => {
@@ -297,8 +293,8 @@ impl Task {
         Ok((causes.end, next_fault))
     }
 
-    fn savepoint(&self) -> Savepoint {
-        Savepoint {
+    fn mark(&self) -> TaskMark {
+        TaskMark {
             states: self.states.iter().map(|(_, state)| state.mark()).collect(),
             nodes: self
                 .nodes
@@ -311,17 +307,17 @@ impl Task {
         }
     }
 
-    fn roll_back(&mut self, savepoint: Savepoint) {
-        for ((_, state), mark) in self.states.iter_mut().zip(savepoint.states) {
+    fn roll_back(&mut self, mark: TaskMark) {
+        for ((_, state), mark) in self.states.iter_mut().zip(mark.states) {
             state.roll_back(mark);
         }
-        for (node, (rows, clocks)) in self.nodes.iter_mut().zip(savepoint.nodes) {
+        for (node, (rows, clocks)) in self.nodes.iter_mut().zip(mark.nodes) {
             node.clocks = clocks;
             node.suppressed.truncate(rows);
         }
-        self.outbox.cut_back(savepoint.outbox);
-        self.tallies = savepoint.tallies;
-        self.failures.noted.truncate(savepoint.noted);
+        self.outbox.cut_back(mark.outbox);
+        self.tallies = mark.tallies;
+        self.failures.noted.truncate(mark.noted);
         self.failures.skips.roll_back();
     }
 

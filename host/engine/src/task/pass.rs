@@ -140,6 +140,7 @@ impl Task {
                             now,
                             lag,
                         ),
+                        former: clocks.former.clone(),
                         unplaced: Default::default(),
                         gaps: Batch::default(),
                         suppressed,

@@ -2,7 +2,7 @@
 //! input, because a consumer group's offsets can expire.
 
 use super::Task;
-use crate::{Record, Running, State, StoreError, stored};
+use crate::{Committed, Record, Running, State, StoreError, stored};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{TopicId, Work};
 
@@ -15,17 +15,22 @@ pub(super) struct InputPartition {
 }
 
 /// Where reading goes on.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) struct InputPosition {
-    offset: i64,
+#[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct InputPosition {
+    pub offset: i64,
     /// If the record there is a pack that has been begun. Else 0.
-    rows_left: u32,
+    pub rows_left: u32,
     /// The epoch of a leader under which the partition had reached the offset.
-    epoch: Option<i32>,
+    pub epoch: Option<i32>,
 }
 
 impl InputPosition {
-    pub fn after(record: &Record, before: Option<InputPosition>) -> InputPosition {
+    /// As of the last commit of the store that has the topic's offsets.
+    pub fn stored(store: &dyn Committed, topic: &str) -> Result<Option<InputPosition>, StoreError> {
+        store.get(&stored::offset_key(topic))?.as_deref().map(InputPosition::read).transpose()
+    }
+
+    pub(super) fn after(record: &Record, before: Option<InputPosition>) -> InputPosition {
         InputPosition {
             offset: record.offset + i64::from(record.rows_left == 0),
             rows_left: record.rows_left,

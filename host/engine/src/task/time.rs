@@ -32,10 +32,7 @@ impl Task {
             match self.nodes[index].state.map(|state| &mut self.states[state].1) {
                 Some(state) => {
                     if let Some(value) = state.get(&key)? {
-                        clocks = serde_json::from_slice(stored::payload(value)?)
-                            .ok()
-                            .filter(|it: &Clocks| it.time.is_sound())
-                            .ok_or(StoreError::Unreadable)?;
+                        clocks = Clocks::decode(value)?;
                     }
                     if matches!(spec.work, Work::Step(_)) {
                         // With no transaction, entries may have been stored without their clocks.
@@ -257,7 +254,8 @@ impl Task {
                 state.pack_windows()?;
             }
             if !clocks.is_stored_as(stored_clocks) {
-                state.put_own(&key, serde_json::json!(clocks).to_string().as_bytes())?;
+                clocks.former.forget_passed(clocks.time.now);
+                state.put(&key, &[&clocks.encode()])?;
                 *stored_clocks = clocks.clone();
             }
         }

@@ -3,12 +3,12 @@
 use crate::{Dating, Failure, Row, State, StoreError, Watermark, stored};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::Step;
-use wasmill_state::{DUE_MAX, Descriptor, Item, Queue};
+use wasmill_state::{DUE_MAX, Descriptor, Item, Owner, Queue};
 
 /// Keyed by input, then a writer (u64) and a member: the last of a row's updates that a sorter
 /// holds. Value: when it is due, its number, and when the one before it is due (i64 each).
 /// Alone, it has the stored names of the sorter's inputs, as JSON.
-pub(crate) const HELD: Descriptor = Descriptor::values(b'f');
+pub(crate) const HELD: Descriptor = Descriptor::values(b'f').of(Owner::Keyed);
 
 /// How far a sorter has got. Rows are numbered as they arrive. It is stored as JSON under these names.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -235,6 +235,18 @@ impl LastUpdate {
         let delete = stored::pack_whole_row(Row { time: next.time, ..delete });
         Ok(state.enqueue(Queue::Held, due, &order, &delete).map(|()| true)?)
     }
+}
+
+/// The value of a row's entry in [`HELD`], for rows that have got other numbers.
+pub(crate) fn renumber_last_update(
+    value: &[u8],
+    renumber: impl Fn(i64) -> i64,
+) -> Result<Vec<u8>, StoreError> {
+    let (&[due, number, earlier_due], []) = stored::payload(value)?.as_chunks() else {
+        return Err(StoreError::Unreadable);
+    };
+    let number = renumber(i64::from_le_bytes(number)).to_le_bytes();
+    Ok([&stored::header(0)[..], &due, &number, &earlier_due].concat())
 }
 
 fn last_update_key(row: Row) -> Vec<u8> {

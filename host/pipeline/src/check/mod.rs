@@ -37,6 +37,7 @@ pub(crate) fn pipeline(
     let memory = within(&file.memory, |size| size.0, 16 << 20..=1 << 50, "16MiB up")?;
     let mut pipeline = Pipeline {
         name: file.name.get_ref().clone(),
+        edition: 0,
         guarantee: file.guarantee,
         commit_interval: commit_interval.unwrap_or(Duration::from_millis(100)),
         threads: within(&file.threads, |threads| threads, 1..=1024, "1 to 1024")?,
@@ -47,6 +48,8 @@ pub(crate) fn pipeline(
             .registry
             .as_ref()
             .map(|it| surroundings::registry(it, folder))
+            .transpose()?,
+        savepoints: (file.savepoints.as_ref().map(|it| surroundings::savepoints(it, folder)))
             .transpose()?,
         settings_digest,
         flow_digest,

@@ -1,11 +1,12 @@
-//! `[kafka]`, `[topics]`, `[registry]`, and where schemas come from.
+//! `[kafka]`, `[topics]`, `[registry]`, `[savepoints]`, and where schemas come from.
 
-use super::Checked;
-use crate::file::{RegistryTable, SchemaTable, Setting, Tables};
+use super::{Checked, within};
+use crate::file::{RegistryTable, SavepointsTable, SchemaTable, Setting, Tables};
 use crate::values::OrFile;
 use crate::*;
 use std::ops::Range;
 use std::path::Path;
+use std::time::Duration;
 use toml::Spanned;
 use wasmill_formats::Format;
 
@@ -143,6 +144,17 @@ pub(super) fn registry(
         certificate.zip(key).map(Into::into),
     );
     Ok(RegistrySettings { urls, login, oauth, headers, ca, identity, span: spanned.span() })
+}
+
+pub(super) fn savepoints(table: &SavepointsTable, folder: &Path) -> Checked<SavepointSettings> {
+    let (hour, url) = (Duration::from_secs(3600), &table.url);
+    let every = within(&table.every, |it| it.0, Duration::from_secs(1)..=hour * 720, "1s to 30d")?;
+    Ok(SavepointSettings {
+        location: Location::parse(url.get_ref(), folder)
+            .map_err(|reason| Diagnostic::at(url.span(), reason))?,
+        every: every.unwrap_or(hour),
+        keep: within(&table.keep, |count| count, 1..=1000, "1 to 1000")?.unwrap_or(24),
+    })
 }
 
 /// A source or a sink.

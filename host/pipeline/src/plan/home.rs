@@ -2,7 +2,7 @@
 //!
 //! A store's **home** is the set of partitioners that all of its keys fit. An input stays in place
 //! while its keys fit every one of them. Otherwise it is repartitioned by one of them, which is the
-//! home from then on. Sets only ever narrow, so state never has to move.
+//! home from then on. Sets only ever narrow, so state never has to move while a job runs.
 
 use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
@@ -32,11 +32,12 @@ impl Homes {
             let known = homes.stores.entry(name.clone()).or_insert(fits);
             *known = known.towards(fits);
         }
+        homes.moved.extend(found.moved.iter().cloned());
         homes
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Home {
     pub fits: Partitioners,
     /// If keys are placed by other bytes than steps get: the format of those.

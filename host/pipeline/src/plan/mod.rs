@@ -6,6 +6,7 @@ mod clocks;
 mod home;
 mod joins;
 mod lookups;
+mod names;
 mod placing;
 mod planner;
 mod sorters;
@@ -14,6 +15,7 @@ mod tables;
 
 pub use home::{Home, Homes};
 pub use lookups::{Inflow, Leg, Lookup, Wait};
+pub use names::TopicName;
 pub use sorters::{Sorter, Sorting};
 
 use crate::words::words;
@@ -301,18 +303,6 @@ impl PhysicalPlan {
 }
 
 impl Pipeline {
-    pub fn control_topic(&self) -> String {
-        format!("{}-control", self.name)
-    }
-
-    pub fn changelog_topic(&self, store: &str) -> String {
-        format!("{}-{store}-changelog", self.name)
-    }
-
-    pub fn dead_letter_topic(&self) -> String {
-        format!("{}-dead-letters", self.name)
-    }
-
     /// The source or step that a node works for.
     pub fn name_of(&self, work: Work) -> &str {
         match work {

@@ -21,6 +21,16 @@ impl PhysicalPlan {
         self.routes().eq(other.routes())
     }
 
+    /// Whether each key of a store that had so many partitions and this home is still where it belongs.
+    pub fn leaves_keys_in_place(&self, store: usize, partitions: u32, home: Option<Home>) -> bool {
+        let is_within = |(old, new): (Home, Home)| {
+            old.hashed_as == new.hashed_as && old.fits.includes(new.fits)
+        };
+        let own = self.stores[store].home;
+        self.store_partitions(store) == partitions
+            && (own.is_none() || home.zip(own).is_some_and(is_within))
+    }
+
     fn routes(&self) -> impl Iterator<Item = (&str, Home)> {
         let exits = self.stages.iter().flat_map(|stage| &stage.nodes).flat_map(|node| &node.exits);
         exits.map(|&Exit { topic, home, .. }| (self.topic(topic).name.as_str(), home))
@@ -88,10 +98,10 @@ impl Planner<'_> {
         side: &str,
     ) -> Option<Home> {
         let must_move = self.must_move(inputs, self.plan.store_partitions(store));
-        let Some(home) = self.plan.stores[store].home else {
-            return must_move.then_some(Home::ANY);
-        };
         let name = format!("{}{side}", self.plan.name_in_homes(store));
+        let Some(home) = self.plan.stores[store].home else {
+            return (must_move || self.plan.homes.moved.contains(&name)).then_some(Home::ANY);
+        };
         if !must_move {
             if self.spread_of(inputs).fits.includes(home.fits)
                 && !self.plan.homes.moved.contains(&name)

@@ -109,7 +109,7 @@ impl Planner<'_> {
         let home = self.destination(&[port], store, "");
         self.spreads[port.node] = of_rows;
         let Some(home) = home else { return };
-        let name = format!("{}-{}-repartition", self.pipeline.name, self.plan.stores[store].name);
+        let name = self.pipeline.repartition_topic(&self.plan.stores[store].name);
         let topic = self.topic(name, TopicRole::Repartition, of_rows.partitions);
         self.exit(port, topic, Destination::Gathering(source), home);
         let spread = Spread { in_source_order: false, ..of_rows };
@@ -204,10 +204,8 @@ impl Planner<'_> {
                 self.node(Work::Forward(step), inputs, None, Spread { by_key, ..spread })
             }
         };
-        let name = format!(
-            "{}-{}{suffix}-repartition",
-            self.pipeline.name, self.pipeline.steps[step].identity.stored
-        );
+        let stem = format!("{}{suffix}", self.pipeline.steps[step].identity.stored);
+        let name = self.pipeline.repartition_topic(&stem);
         let topic = self.topic(name, TopicRole::Repartition, partitions);
         self.exit(last, topic, Destination::Repartition(step), home);
         let spread = Spread {

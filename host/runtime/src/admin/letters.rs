@@ -1,14 +1,14 @@
 //! A job's dead letters.
 
 use super::Admin;
-use crate::control::{Control, Message, Replays};
+use crate::control::{ClusterMetadata, Control, Message, Replays};
 use crate::log::reading::{read_last, read_through};
 use crate::log::{At, Offsets, Partition};
 use crate::topics::provision::open_control;
 use crate::{Clock, Error, Log, Result, roster};
 use std::sync::Arc;
 use std::time::Duration;
-use wasmill_engine::Letter;
+use wasmill_engine::{Letter, Record};
 use wasmill_pipeline::Pipeline;
 
 /// Commit markers take offsets too, so this holds at least half as many letters.
@@ -48,9 +48,18 @@ pub(crate) fn topic_id(log: &dyn Log, topic: &str, replays: &Replays) -> Result<
     Ok(Some(if has_gained_id { none } else { own }))
 }
 
-fn is_replayed(letter: &Letter, replays: &Replays, topic_id: &str) -> bool {
-    replays.get(&replay_name(letter.stored, topic_id)) > Some(&letter.record.offset)
-        && letter.task_partition().is_some()
+/// The letter, and whether its replay has been asked for. Nothing if a rewind has taken it back.
+fn standing<'a>(
+    record: Record<'a>,
+    metadata: &ClusterMetadata,
+    topic_id: &str,
+) -> Option<(Letter<'a>, bool)> {
+    let letter = Letter::read(record);
+    let letter =
+        letter.filter(|it| !metadata.editions.has_undone(it.edition, topic_id, record.offset))?;
+    let asked_until = metadata.replays.get(&replay_name(letter.stored, topic_id));
+    let is_replayed = asked_until > Some(&record.offset) && letter.task_partition().is_some();
+    Some((letter, is_replayed))
 }
 
 impl Admin<'_> {
@@ -58,8 +67,8 @@ impl Admin<'_> {
     pub fn latest_letters(&self, mut take: impl FnMut(&Letter, bool)) -> Result<()> {
         let (log, topic) = (&*self.job.parts.log, self.job.topology.pipeline.dead_letter_topic());
         let Some(id) = topic_id(log, &topic, &self.job.replays())? else { return Ok(()) };
-        let (end, replays) =
-            (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.job.replays());
+        let (end, metadata) =
+            (log.offsets(&[Partition::new(&topic, 0)], At::End)?, self.job.control.metadata());
         read_last(
             log,
             &*self.job.parts.clock,
@@ -67,8 +76,7 @@ impl Admin<'_> {
             Some(LATEST_OFFSETS),
             LATEST_WAIT_MAX,
             |record| {
-                Letter::read(record)
-                    .inspect(|letter| take(letter, is_replayed(letter, &replays, &id)));
+                standing(record, &metadata, &id).inspect(|(letter, it)| take(letter, *it));
                 Ok(())
             },
         )
@@ -100,10 +108,10 @@ impl DeadLetters {
         &self,
         mut take: impl FnMut(&Letter, bool) -> Result<(), E>,
     ) -> Result<(), E> {
-        let replays = self.control.metadata().replays.clone();
+        let metadata = self.control.metadata();
         read_through(&*self.log, &*self.clock, &self.end, |record| {
-            let Some(letter) = Letter::read(record) else { return Ok(()) };
-            take(&letter, is_replayed(&letter, &replays, &self.topic_id))
+            let found = standing(record, &metadata, &self.topic_id);
+            found.map_or(Ok(()), |(letter, is_replayed)| take(&letter, is_replayed))
         })
     }
 

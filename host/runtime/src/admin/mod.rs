@@ -1,5 +1,6 @@
 //! What an operator asks of a job, apart from deploys and queries.
 
+pub(crate) mod erasing;
 pub(crate) mod import;
 pub(crate) mod incidents;
 pub(crate) mod letters;

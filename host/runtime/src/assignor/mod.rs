@@ -16,7 +16,7 @@ use wasmill_engine::Topology;
 /// Hosts that agree on this mean the same by each task.
 pub(crate) fn topology_digest(topology: &Topology) -> String {
     let Topology { pipeline, plan, .. } = topology;
-    let mut outline = pipeline.flow_digest.clone();
+    let mut outline = pipeline.in_edition(&pipeline.flow_digest);
     for stage in &plan.stages {
         outline += &format!("stage {}\n", stage.partitions);
         for node in &stage.nodes {

@@ -73,6 +73,18 @@ impl VersionHistory {
         self.shadow = None;
     }
 
+    /// Goes on with the logic of a savepoint's state, which no earlier version need be able to read.
+    pub fn restore(&mut self, deploys: Vec<Deploy>) {
+        self.earlier.clear();
+        for (index, mut deploy) in deploys.into_iter().enumerate() {
+            self.earlier.extend((index > 0).then_some(self.number()));
+            deploy.parent = self.current().map(|current| current.id.clone());
+            deploy.migration.iter_mut().for_each(|it| it.since = self.number() + 1);
+            self.deploys.push(deploy);
+        }
+        self.shadow = None;
+    }
+
     pub(super) fn start_shadow(&mut self, shadow: Deploy) {
         if self.admits(&shadow) {
             self.shadow = Some(shadow);

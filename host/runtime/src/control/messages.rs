@@ -1,7 +1,8 @@
 //! What the control topic holds. Every decision has a key of its own, so that compaction can never
 //! reverse a decision. Sources and steps go by their stored names. A value is JSON with a `format`, except for a component's chunks.
 
-use super::{Assignment, Subscription};
+use super::editions::Edition;
+use super::placement::{Assignment, Subscription};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use wasmill_engine::{Fault, Manifest};
@@ -73,6 +74,22 @@ pub(crate) enum Message {
         until: i64,
     },
     Roster(super::roster::Roster),
+    /// Void unless that edition is the next.
+    Claim {
+        edition: u32,
+    },
+    /// Keyed by its edition. The claim is still in use.
+    Seeding {
+        edition: u32,
+    },
+    Withdraw {
+        edition: u32,
+    },
+    /// Its deploys follow whatever the steps run, and are void with it.
+    Edition {
+        edition: Edition,
+        deploys: Vec<Deploy>,
+    },
     /// Keyed by its host, since only the latest counts.
     #[serde(rename = "hello")]
     Subscription(Subscription),
@@ -134,8 +151,18 @@ pub(crate) struct Migration {
 pub enum Reason {
     Deploy,
     Promote,
-    Rollback { to: u32 },
-    Fallback { to: u32, fault: Box<Fault> },
+    Rollback {
+        to: u32,
+    },
+    Fallback {
+        to: u32,
+        fault: Box<Fault>,
+    },
+    /// It came with a savepoint from this time, where it had this number.
+    Savepoint {
+        at: i64,
+        version: u32,
+    },
 }
 
 impl Deploy {

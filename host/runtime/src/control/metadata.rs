@@ -1,15 +1,16 @@
 //! What the control topic's messages add up to. Every host reads them in one order, and so comes
 //! to the same decisions.
 
+use super::editions::{Edition, Editions};
 use super::history::VersionHistory;
-use super::messages::{Build, Entry, Message, Posting, Unreadable};
+use super::messages::{Build, Deploy, Entry, Message, Posting, Unreadable};
 use super::roster::Roster;
 use super::{Assignment, Share, Subscription, TaskSlot};
 use crate::log::{Generation, Offsets, Partition};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Record;
-use wasmill_pipeline::{Homes, Op, Shape, Step};
+use wasmill_pipeline::{Homes, Op, Shape, Step, TopicName};
 
 const ASSIGNMENTS_KEPT: usize = 4;
 /// This long after a chunk with no deploy, or a subscription with no member, its host is gone.
@@ -23,6 +24,7 @@ pub(crate) struct ClusterMetadata {
     pub job_id: Option<String>,
     pub shapes: BTreeMap<String, Shape>,
     pub roster: Option<Roster>,
+    pub editions: Editions,
     pub created: BTreeSet<String>,
     pub homes: Homes,
     pub homes_revision: u32,
@@ -30,9 +32,9 @@ pub(crate) struct ClusterMetadata {
     /// By step: the topic of an import that has begun and not ended.
     pub imports: BTreeMap<String, String>,
     pub replays: Arc<Replays>,
-    /// By internal topic: those that had been asked for when it was declared.
+    /// By the stem of a changelog's name: those that had been asked for when its first edition was declared.
     pub replays_before: BTreeMap<String, Arc<Replays>>,
-    /// Where the job whose state was imported had got to.
+    /// Where the job had got to whose state was imported, or saved.
     pub imported_offsets: Offsets,
     /// By step and op, since in a rolling restart one name may stand for two steps.
     histories: BTreeMap<(String, String), VersionHistory>,
@@ -83,7 +85,10 @@ impl ClusterMetadata {
             }
             Entry::Message(Message::Job { .. }) => drop(self.job_id.get_or_insert(key.to_owned())),
             Entry::Message(Message::Topic { topic, shape }) => {
-                self.replays_before.entry(topic.clone()).or_insert_with(|| self.replays.clone());
+                if let Some(name) = TopicName::parse(&topic).filter(|it| it.role.is_compacted()) {
+                    let before = self.replays_before.entry(name.stem.to_owned());
+                    before.or_insert_with(|| self.replays.clone());
+                }
                 self.shapes.entry(topic).or_insert(shape);
             }
             Entry::Message(Message::Created { topic }) => drop(self.created.insert(topic)),
@@ -132,10 +137,18 @@ impl ClusterMetadata {
                 self.replays = replays.into();
             }
             Entry::Message(Message::Roster(roster)) => {
-                if roster.number == self.roster.as_ref().map_or(0, |last| last.number + 1) {
+                if self.is_next(&roster) {
                     self.roster = Some(roster);
                 }
             }
+            Entry::Message(Message::Claim { edition }) => {
+                self.editions.claim(edition, key, record.time, !self.shapes.is_empty());
+            }
+            Entry::Message(Message::Seeding { edition }) => {
+                self.editions.hear(edition, Some(record.time))
+            }
+            Entry::Message(Message::Withdraw { edition }) => self.editions.hear(edition, None),
+            Entry::Message(Message::Edition { edition, deploys }) => self.enter(edition, &deploys),
             Entry::Message(Message::Subscription(subscription)) => {
                 drop(self.subscriptions.insert(key.to_owned(), (record.time, subscription)))
             }
@@ -148,6 +161,26 @@ impl ClusterMetadata {
             }
         }
         Ok(())
+    }
+
+    fn is_next(&self, roster: &Roster) -> bool {
+        roster.number == self.roster.as_ref().map_or(0, |last| last.number + 1)
+    }
+
+    fn enter(&mut self, edition: Edition, deploys: &[Deploy]) {
+        let uploads = deploys.iter().flat_map(Deploy::builds).filter_map(Build::upload);
+        self.landed.extend(uploads.map(str::to_owned));
+        if !self.editions.is_open(edition.number) || !self.is_next(&edition.roster) {
+            return;
+        }
+        self.editions.enter(&edition);
+        for of_step in deploys.chunk_by(|a, b| a.step == b.step) {
+            self.history_mut(&of_step[0].step, of_step[0].op).restore(of_step.to_vec());
+        }
+        let offsets = edition.offsets.into_iter();
+        self.imported_offsets =
+            offsets.map(|(topic, index, offset)| (Partition { topic, index }, offset)).collect();
+        self.roster = Some(edition.roster);
     }
 
     pub fn history(&self, step: &Step) -> &VersionHistory {

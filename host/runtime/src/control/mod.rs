@@ -1,11 +1,13 @@
 //! The control topic: the job's identity, its internal topics, its deploys and its assignments.
 
+mod editions;
 mod history;
 mod messages;
 mod metadata;
 mod placement;
 pub(crate) mod roster;
 
+pub(crate) use editions::{Edition, Fork, Origin};
 pub(crate) use history::VersionHistory;
 pub use messages::Reason;
 pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};

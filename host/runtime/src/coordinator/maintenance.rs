@@ -3,7 +3,8 @@
 use crate::control::Assignment;
 use crate::job::service::Work;
 use crate::log::{Offsets, Partition};
-use crate::{Error, Job, Result};
+use crate::savepoint::Retirement;
+use crate::{Error, ErrorKind, Job, Result};
 use std::time::Duration;
 use wasmill_pipeline::TopicRole;
 
@@ -14,6 +15,7 @@ pub(super) struct Maintenance {
     watch_at: Duration,
     purge_at: Duration,
     purged: Offsets,
+    retirement: Retirement,
 }
 
 pub(super) fn note_departures(job: &Job, before: Option<&Assignment>, assignment: &Assignment) {
@@ -47,9 +49,16 @@ impl Work for Maintenance {
         if job.parts.clock.elapsed() >= self.watch_at {
             let outcome = job.watch.lock().check(&*job.parts.log);
             self.watch_at = job.parts.clock.elapsed() + WATCH_INTERVAL;
+            // A host that was frozen may find the topics of its edition deleted.
+            if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Refused)
+                && job.control.catch_up().is_ok()
+                && !job.is_of_edition(&job.control.metadata())
+            {
+                return Ok(false);
+            }
             outcome?;
         }
-        Ok(false)
+        self.retirement.carry_out(job).map(|()| false)
     }
 }
 
@@ -67,13 +76,15 @@ impl Maintenance {
             watch_at: now + WATCH_INTERVAL,
             purge_at: now + PURGE_INTERVAL,
             purged: Offsets::new(),
+            retirement: Retirement::default(),
         }
     }
 
     /// Repartition topics keep records for ever, so drop those whose effects are committed.
     fn purge_repartitions(&mut self, job: &Job) -> Result<()> {
         let now = job.parts.clock.elapsed();
-        if now < self.purge_at {
+        // A savepoint has yet to read the rows that were in flight at its cut.
+        if job.cuts.expire(now) || now < self.purge_at {
             return Ok(());
         }
         self.purge_at = now + PURGE_INTERVAL;

@@ -34,6 +34,8 @@ use crate::log::{Generation, GroupEvent, Membership};
 use crate::report::TaskId;
 use crate::restore::{Globals, Standbys, StateUpdater};
 use crate::roster;
+use crate::savepoint::Schedule;
+use crate::topics::provision::await_first_edition;
 use crate::{Activity, Job, Result, Service};
 use assigning::Assigning;
 use cleanup::Cleanup;
@@ -92,6 +94,8 @@ impl Drop for Host {
 impl Host {
     pub fn join(job: Arc<Job>) -> Result<(Host, Vec<Service>)> {
         job.admin().refuse_unfinished_import()?;
+        await_first_edition(&job.control.metadata(), &*job.parts.clock)?;
+        let schedule = Schedule::new(&job).map(|it| Service::new(&job, "savepoints", it));
         let globals = Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it));
         let others = [
             Service::new(&job, "planning", Assigning),
@@ -104,7 +108,7 @@ impl Host {
         ];
         let updaters =
             (0..job.workers()).map(|it| Service::new(&job, "restores", StateUpdater::new(it)));
-        let services = globals.into_iter().chain(others).chain(updaters).collect();
+        let services = globals.into_iter().chain(others).chain(updaters).chain(schedule).collect();
         let mut host = Host {
             membership: None,
             phase: Phase::Joining,
@@ -264,7 +268,7 @@ impl Host {
         }
         let metadata = job.control.metadata();
         // Otherwise an outdated physical plan might run again after its successor has.
-        if job.key_checks.is_behind_homes(&metadata) {
+        if job.key_checks.is_behind_homes(&metadata) || !job.is_of_edition(&metadata) {
             return Ok(());
         }
         match metadata.verdict(generation) {

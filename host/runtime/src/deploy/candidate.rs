@@ -21,7 +21,7 @@ pub struct Candidate {
     pub code: Code,
     pub program: Arc<dyn Program>,
     /// Its component has no upload yet.
-    pub(super) build: Build,
+    pub(crate) build: Build,
 }
 
 impl Candidate {

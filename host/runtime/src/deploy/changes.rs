@@ -10,7 +10,7 @@ use wasmill_engine::{Failure, Fault, try_on_state};
 use wasmill_pipeline::Config;
 
 /// How many times in a row a step can be rolled back. Older components are deleted.
-const ROLLBACKS_MAX: usize = 3;
+pub(crate) const ROLLBACKS_MAX: usize = 3;
 /// Of each sort, over all partitions.
 const TRIAL_VALUES: usize = 2048;
 const TRIAL_VALUES_PER_PARTITION_MIN: usize = 16;

@@ -92,7 +92,11 @@ impl Deploys<'_> {
         let metadata = self.job.control.metadata();
         let history = metadata.history(self.job.step(step));
         let number = history.number();
-        if let Some(known) = versions.current().filter(|known| known.is_latest_of(history)) {
+        // The logic of another edition must not meet this one's state.
+        let stays = |known: &Arc<Version>| {
+            known.is_latest_of(history) || !self.job.is_of_edition(&metadata)
+        };
+        if let Some(known) = versions.current().filter(stays) {
             return Ok(known);
         }
         let deploy = history

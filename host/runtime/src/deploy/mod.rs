@@ -10,11 +10,13 @@ mod shadow;
 mod succession;
 
 pub use candidate::{COMPONENT_BYTES_MAX, Candidate, Code};
+pub(crate) use changes::ROLLBACKS_MAX;
 pub use changes::{Deployed, Manner};
 pub use follower::DeployFollower;
 pub use history::{History, Takeover, VersionStatus};
 pub(crate) use maintenance::VersionMaintenance;
 pub use shadow::ShadowRunner;
+pub(crate) use succession::migration;
 
 use crate::Job;
 

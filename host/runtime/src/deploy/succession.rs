@@ -6,7 +6,7 @@ use crate::control::{Build, Deploy, LogicRef, Migration, VersionHistory};
 use crate::{Error, Result};
 
 /// The migration that `next` needs in order to follow `current`.
-pub(super) fn migration(
+pub(crate) fn migration(
     step: &str,
     history: &VersionHistory,
     current: &Deploy,

@@ -45,7 +45,7 @@ impl Work for Floors {
             return Ok(false);
         }
         // Asking for all does not wait for transactions that are open.
-        let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
+        let committed = job.committed(None)?;
         let committed: BTreeMap<_, _> = committed.iter().map(|it| (&it.partition, it)).collect();
         for (source, ends) in ends_by_source {
             let offset_of = |partition| committed.get(partition);

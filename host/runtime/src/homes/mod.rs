@@ -41,9 +41,15 @@ pub(crate) fn settle(
     Err(Error::retry("other hosts keep changing how the job's inputs are partitioned"))
 }
 
-/// Posts what the workers have found, and acts on what any host has posted.
+/// Posts what the workers have found, and acts on what any host has posted, a new edition too.
 pub(crate) fn follow_homes(job: &Job) -> Result<()> {
     let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
+    if !job.is_stopping() && !job.is_of_edition(&job.control.metadata()) {
+        tracing::info!(
+            "the job's state has been replaced by a savepoint's, so its tasks start again"
+        );
+        job.outdate();
+    }
     let is_behind = job.key_checks.is_behind_homes(&job.control.metadata());
     if job.is_stopping() || !(is_behind || job.key_checks.awaits_homes()) {
         return Ok(());

@@ -156,7 +156,7 @@ fn find_marks(job: &Job) -> Result<BTreeMap<Partition, Marks>> {
         return Ok(BTreeMap::new());
     }
     let ends = job.parts.log.offsets(&sources.keys().cloned().collect::<Vec<_>>(), At::End)?;
-    let committed = job.parts.log.group_offsets(&pipeline.name, None)?;
+    let committed = job.committed(None)?;
     let here = job.key_checks.read_until.lock();
     let marks = committed.into_iter().filter_map(|it| {
         let (source, end) = (*sources.get(&it.partition)?, *ends.get(&it.partition)?);

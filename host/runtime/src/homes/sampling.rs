@@ -76,6 +76,7 @@ impl Sampler<'_> {
             Start::Time(time) => self.log.offsets(&partitions, At::Time(*time))?,
             Start::Group(group) => self.offsets_of(group)?,
         };
+        firsts.extend(self.metadata.imported_offsets.clone());
         firsts.extend(self.offsets_of(&self.pipeline.name)?);
         Ok(firsts)
     }

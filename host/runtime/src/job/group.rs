@@ -35,6 +35,11 @@ impl Group {
         self.placement.lock().clone()
     }
 
+    /// Such a host does what one has to do for the whole job.
+    pub fn has_first_task(&self) -> bool {
+        self.placement().is_some_and(|placement| placement.share.tasks.contains(&(0, 0)))
+    }
+
     /// Nothing while the group rebalances.
     pub fn settled_placement(&self) -> Option<Arc<Placement>> {
         self.placement().filter(|_| !self.is_rebalancing.load(Ordering::Acquire))

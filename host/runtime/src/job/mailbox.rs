@@ -9,6 +9,7 @@ use crate::{Meters, Store};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use wasmill_engine::{Fault, Incident, Task};
 use wasmill_pipeline::{OnError, StepId};
 
@@ -18,6 +19,8 @@ pub(crate) struct Mailbox {
     pub report: Mutex<Report>,
     /// Held during a commit, and left true by one whose outcome is unknown. Queries wait on it.
     pub is_behind_log: Mutex<bool>,
+    /// While the worker waits for a savepoint's cut: a number that is new for each wait. Else 0.
+    pub hold: AtomicU64,
     /// Taken with the next command.
     pub skip_requests: Mutex<Vec<SkipRequest>>,
     /// The tasks that the worker has been given and does not run yet.
@@ -92,6 +95,7 @@ impl Mailbox {
             command: Mutex::default(),
             report: Mutex::default(),
             is_behind_log: Mutex::default(),
+            hold: AtomicU64::default(),
             skip_requests: Mutex::default(),
             restores: Mutex::default(),
             restore_writes: Mutex::default(),

@@ -2,6 +2,8 @@
 
 pub(crate) mod budget;
 pub(crate) mod copies;
+pub(crate) mod cuts;
+pub(crate) mod erasures;
 pub(crate) mod fits;
 pub(crate) mod group;
 pub(crate) mod inputs;
@@ -13,9 +15,11 @@ mod tasks;
 pub(crate) mod versions;
 pub(crate) mod watch;
 
-use crate::control::{Contact, Control, Replays, TaskSlot};
+use crate::control::{ClusterMetadata, Contact, Control, Replays, TaskSlot};
 use crate::job::budget::Budget;
 use crate::job::copies::Copies;
+use crate::job::cuts::Cuts;
+use crate::job::erasures::Erasures;
 use crate::job::fits::KeyChecks;
 use crate::job::group::Group;
 use crate::job::inputs::Inputs;
@@ -25,7 +29,7 @@ use crate::job::watch::Watch;
 use crate::log::{Capabilities, Partition, TopicInfo};
 use crate::report::TaskId;
 use crate::storage::store_partition::{self, StorePartition};
-use crate::{Clock, Log, Peers, Result, Store};
+use crate::{Archive, Clock, Log, Peers, Result, Store};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -59,6 +63,8 @@ pub struct Cluster {
     pub peers: Arc<dyn Peers>,
     /// How long the state of a task that has left stays, in case it comes back.
     pub keeps_unused: Duration,
+    /// That of `[savepoints]`.
+    pub archive: Option<Arc<dyn Archive>>,
 }
 
 pub struct Job {
@@ -74,6 +80,8 @@ pub struct Job {
     pub(crate) inputs: Inputs,
     pub(crate) key_checks: KeyChecks,
     pub(crate) copies: Copies,
+    pub(crate) cuts: Cuts,
+    pub(crate) erasures: Erasures,
     pub(crate) watch: Mutex<Watch>,
     pub(crate) mailboxes: Vec<Mailbox>,
     versions: BTreeMap<StepId, Versions>,
@@ -104,6 +112,8 @@ impl Job {
             inputs: Inputs::new(plan, &metadata),
             key_checks: KeyChecks::new(plan, capabilities.is_fed_in_order),
             copies: Copies::default(),
+            cuts: Cuts::default(),
+            erasures: Erasures::default(),
             watch: Mutex::new(watch),
             mailboxes: (0..workers).map(|_| Mailbox::new(parts.store.clone())).collect(),
             versions: pipeline.steps.iter().map(|step| (step.id(), Versions::default())).collect(),
@@ -133,9 +143,14 @@ impl Job {
     }
 
     /// Whether it has stopped because an input now has to be repartitioned, or a global table be
-    /// loaded afresh. See [`Job::reopen`].
+    /// loaded afresh, or because its state has been replaced. See [`Job::reopen`].
     pub fn is_outdated(&self) -> bool {
         self.key_checks.fits.lock().is_outdated
+    }
+
+    /// False once a savepoint's state has replaced the one that it was opened on.
+    pub(crate) fn is_of_edition(&self, metadata: &ClusterMetadata) -> bool {
+        metadata.editions.current == self.topology.pipeline.edition
     }
 
     /// Has the host stop once others are ready to take its tasks.
@@ -236,11 +251,8 @@ impl Job {
     }
 
     pub(crate) fn store_partition(&self, store: usize, partition: u32) -> StorePartition {
-        StorePartition::new(
-            self.parts.store.clone(),
-            &self.topology.plan.stores[store].name,
-            partition,
-        )
+        let name = self.topology.pipeline.in_edition(&self.topology.plan.stores[store].name);
+        StorePartition::new(self.parts.store.clone(), &name, partition)
     }
 }
 

@@ -19,16 +19,63 @@ pub trait Peers: Send + Sync {
 #[serde(tag = "type", rename_all = "kebab-case")]
 pub enum Question {
     Status,
-    IsLive { step: String, version: u32 },
-    Takeovers { step: String },
-    Rows { step: String, selection: Selection, partitions: Vec<u32>, may_be_stale: bool },
-    Incident { step: String, partition: Option<u32> },
+    IsLive {
+        step: String,
+        version: u32,
+    },
+    Takeovers {
+        step: String,
+    },
+    Rows {
+        step: String,
+        /// Which of its stores.
+        #[serde(default)]
+        ordinal: u8,
+        selection: Selection,
+        partitions: Vec<u32>,
+        may_be_stale: bool,
+    },
+    Incident {
+        step: String,
+        partition: Option<u32>,
+    },
     Skip(Skip),
+    Erase(EraseRequest),
+    Cut {
+        id: String,
+        request: CutRequest,
+    },
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct EraseRequest {
+    pub id: String,
+    pub step: String,
+    pub key: Vec<u8>,
+}
+
+/// A step in taking a savepoint.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum CutRequest {
+    /// Whether its tasks run.
+    Check,
+    /// Has its workers commit and wait, and takes a snapshot once they all do.
+    Hold,
+    Release,
+    /// The snapshot is still needed.
+    Keep,
+    Read {
+        store: String,
+        partition: u32,
+        from: Vec<u8>,
+    },
+    Forget,
 }
 
 impl Question {
     pub fn changes_the_job(&self) -> bool {
-        matches!(self, Question::Skip(_))
+        matches!(self, Question::Skip(_) | Question::Erase(_) | Question::Cut { .. })
     }
 }
 

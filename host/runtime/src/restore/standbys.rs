@@ -71,7 +71,7 @@ impl Following {
         if tasks.is_empty() {
             return Ok(None);
         }
-        let committed = job.parts.log.group_offsets(&job.topology.pipeline.name, None)?;
+        let committed = job.committed(None)?;
         let bounds = Bounds::find(job, &tasks, &committed)?;
         let restorer = while_placed(job, &tasks, || {
             // Starting may wipe a copy.

@@ -2,7 +2,7 @@
 
 use crate::log::{At, Partition, Position, Positions, truncation};
 use crate::report::TaskId;
-use crate::{Error, Job, Result};
+use crate::{Error, Job, Log, Result};
 use wasmill_engine::Task;
 use wasmill_pipeline::Start;
 
@@ -50,46 +50,37 @@ pub(super) fn find_starts(
 }
 
 fn first_position(job: &Job, partition: &Partition, known: Option<Position>) -> Result<Position> {
-    let partitions = std::slice::from_ref(partition);
     let bare = |offset| Position { offset, epoch: None };
-    let offset_at = |at| job.parts.log.offset(partition, at).map(bare);
+    if let Some(known) = known.or(job.inputs.imported_offsets.get(partition).copied().map(bare)) {
+        return Ok(known);
+    }
     let source =
         job.topology.pipeline.sources.iter().find(|source| source.topic == partition.topic);
-    let known = known.or(job.inputs.imported_offsets.get(partition).copied().map(bare));
     let reset = job.inputs.starts.get(&partition.topic).map(|&time| Start::Time(time));
-    Ok(
-        match (
-            known,
-            reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest),
-        ) {
-            (Some(known), _) => known,
-            (None, Start::Earliest) => return offset_at(At::Start),
-            (None, Start::Latest) => return offset_at(At::End),
-            (None, Start::Time(time)) => return offset_at(At::Time(*time)),
-            (None, Start::Group(group)) => {
-                match job.parts.log.group_offsets(group, Some(partitions))?.pop() {
-                    // Not every client commits a true epoch.
-                    Some(it) => bare(it.offset),
-                    // A group commits nothing for a partition that it has never had a record from.
-                    None if job
-                        .parts
-                        .log
-                        .group_offsets(group, None)?
-                        .iter()
-                        .any(|other| other.partition.topic == partition.topic) =>
-                    {
-                        return offset_at(At::Start);
-                    }
-                    None => {
-                        return Err(Error::refused(format!(
-                            "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
-                            partition.topic
-                        )));
-                    }
-                }
-            }
-        },
-    )
+    let start = reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest);
+    // Not every client commits a true epoch, so a group's is not taken.
+    first_offset(&*job.parts.log, partition, start).map(bare)
+}
+
+pub(crate) fn first_offset(log: &dyn Log, partition: &Partition, start: &Start) -> Result<i64> {
+    let group = match start {
+        Start::Earliest => return log.offset(partition, At::Start),
+        Start::Latest => return log.offset(partition, At::End),
+        Start::Time(time) => return log.offset(partition, At::Time(*time)),
+        Start::Group(group) => group,
+    };
+    if let Some(committed) = log.group_offsets(group, Some(std::slice::from_ref(partition)))?.pop()
+    {
+        return Ok(committed.offset);
+    }
+    // A group commits nothing for a partition that it has never had a record from.
+    if log.group_offsets(group, None)?.iter().any(|it| it.partition.topic == partition.topic) {
+        return log.offset(partition, At::Start);
+    }
+    Err(Error::refused(format!(
+        "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
+        partition.topic
+    )))
 }
 
 fn past_retention(job: &Job, partition: &Partition, offset: i64) -> Result<i64> {

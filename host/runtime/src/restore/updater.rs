@@ -106,7 +106,7 @@ impl Batch {
         let inputs: Vec<_> = tasks.iter().flat_map(|&task| job.inputs_of(task)).collect();
         job.key_checks.forget_checks(&inputs);
         // First, since it waits out the last owner's transaction, which may extend the changelogs.
-        let committed = job.parts.log.group_offsets(&job.topology.pipeline.name, Some(&inputs))?;
+        let committed = job.committed(Some(&inputs))?;
         let bounds = Bounds::find(job, &tasks, &committed)?;
         let changelog_ends = bounds.ends();
         let restorer = while_wanted(mailbox, requests, || Restorer::prepare(job, bounds, false))?;

@@ -6,9 +6,14 @@ use crate::{Error, Result};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{Identity, Pipeline};
 
-/// Gives the pipeline its stored names, unless state would be left behind by mistake.
+/// Gives the pipeline its stored names and its edition, unless state would be left behind by mistake.
 pub(crate) fn resolve(pipeline: &mut Pipeline, metadata: &ClusterMetadata) -> Result<()> {
-    let (roster, parts) = (Roster::of(metadata, pipeline), parts_of(pipeline));
+    pipeline.edition = metadata.editions.current;
+    resolve_by(pipeline, &Roster::of(metadata, pipeline))
+}
+
+pub(crate) fn resolve_by(pipeline: &mut Pipeline, roster: &Roster) -> Result<()> {
+    let parts = parts_of(pipeline);
     let mut matching =
         Matching { entries: &roster.entries, claims: vec![None; parts.len()], parts };
     matching.claim_all();

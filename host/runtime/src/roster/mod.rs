@@ -7,7 +7,7 @@
 mod matching;
 mod refusals;
 
-pub(crate) use matching::resolve;
+pub(crate) use matching::{resolve, resolve_by};
 pub(crate) use refusals::Inspection;
 
 use crate::control::roster::{Absence, Entry, Kind, Roster};
@@ -181,6 +181,23 @@ impl Roster {
         entries
     }
 
+    pub fn stands_for(&self, pipeline: &Pipeline) -> bool {
+        self.with(pipeline) == self.entries
+    }
+
+    pub fn entered_by(&self, pipeline: &Pipeline) -> Roster {
+        Roster { number: self.number + 1, entries: self.with(pipeline) }
+    }
+
+    /// For a new edition, which has nothing of the steps that are out of the file.
+    pub fn without_absent_state(&self) -> Roster {
+        let mut roster = self.clone();
+        let absent =
+            roster.entries.iter_mut().filter(|it| it.kind == Kind::Stateful && !it.is_present());
+        absent.for_each(|entry| entry.absence = Some(Absence::MissedInput));
+        roster
+    }
+
     /// Nothing if it stands for this file already.
     fn next(&self, pipeline: &Pipeline, log: &dyn Log) -> Result<Option<Roster>> {
         let mut entries = self.with(pipeline);
@@ -207,8 +224,7 @@ impl Roster {
 }
 
 pub(crate) fn is_in_roster(job: &Job, metadata: &ClusterMetadata) -> bool {
-    let roster = Roster::of(metadata, &job.topology.pipeline);
-    roster.with(&job.topology.pipeline) == roster.entries
+    Roster::of(metadata, &job.topology.pipeline).stands_for(&job.topology.pipeline)
 }
 
 /// Records that this host's file is the one that runs. Call before any task takes a record.

@@ -19,6 +19,8 @@ pub(crate) struct Inspection<'a> {
     pub clock: &'a dyn Clock,
 }
 
+type HasState<'a> = &'a dyn Fn(&Entry) -> Result<bool>;
+
 /// Why reading a topic ends early.
 enum Halt {
     Found,
@@ -34,15 +36,28 @@ impl From<Error> for Halt {
 impl Inspection<'_> {
     pub fn check(&self) -> Result<()> {
         let roster = Roster::of(self.metadata, self.pipeline);
-        if roster.with(self.pipeline) == roster.entries {
+        if roster.stands_for(self.pipeline) {
             return Ok(());
         }
-        let (parts, offsets) = (parts_of(self.pipeline), group_offsets(self.log, self.pipeline)?);
+        self.check_edits(&roster, &group_offsets(self.log, self.pipeline)?, &|it| {
+            self.has_state(it)
+        })
+    }
+
+    /// Against a savepoint's roster and offsets.
+    pub fn check_saved(&self, roster: &Roster, offsets: &Offsets) -> Result<()> {
+        self.check_edits(roster, offsets, &|_| Ok(true))
+    }
+
+    fn check_edits(&self, roster: &Roster, offsets: &Offsets, has_state: HasState) -> Result<()> {
+        let parts = parts_of(self.pipeline);
         let entry_of = |part: &Entry| roster.position_of(part).map(|at| &roster.entries[at]);
         for (part, identity) in &parts {
-            roster.refuse_stale(part, &offsets)?;
+            roster.refuse_stale(part, offsets)?;
             match entry_of(part) {
-                Some(entry) if part.kind == Kind::Stateful => self.refuse_other_key(part, entry)?,
+                Some(entry) if part.kind == Kind::Stateful => {
+                    refuse_other_key(part, entry, has_state)?
+                }
                 Some(entry) if entry.is_present() => {}
                 own if part.kind == Kind::Source && !identity.is_fresh => {
                     let has_had_it = |(step, _): &&(Entry, _)| {
@@ -50,7 +65,7 @@ impl Inspection<'_> {
                         is_old && step.topics.is_superset(&part.topics)
                     };
                     if let Some((step, _)) = parts.iter().find(has_had_it) {
-                        self.refuse_rereading(&roster, part, own, step, &offsets)?;
+                        self.refuse_rereading(roster, part, own, step, offsets)?;
                     }
                 }
                 _ => {}
@@ -58,7 +73,7 @@ impl Inspection<'_> {
         }
         let steps = parts[self.pipeline.sources.len()..].iter().map(|(part, _)| part);
         let earlier = |part: &Entry| entry_of(part).filter(|it| it.kind == Kind::Stateful);
-        self.refuse_missed_rows(&steps.map(|it| (it, earlier(it))).collect::<Vec<_>>(), &offsets)
+        self.refuse_missed_rows(&steps.map(|it| (it, earlier(it))).collect::<Vec<_>>(), offsets)
     }
 
     /// A step sees only what comes next, which of a table that is new to it is just the rows that
@@ -103,23 +118,6 @@ impl Inspection<'_> {
             });
         }
         Ok(())
-    }
-
-    /// A mistaken `key` can be put right for as long as nothing has been stored under it.
-    fn refuse_other_key(&self, part: &Entry, entry: &Entry) -> Result<()> {
-        let change = part.keying.iter().find_map(|(topic, ways)| {
-            let before = entry.keying.get(topic)?;
-            Some((topic, before.difference(ways).next()?, ways.difference(before).next()?))
-        });
-        match change {
-            Some((topic, was, now)) if self.has_state(part)? => Err(Error::refused(format!(
-                "the `key` has changed under the state of step `{}`: the records of topic `{topic}` \
-                 were keyed by {was}, and now are by {now}. Undo the change, give that step a new \
-                 name and fresh = true to start it empty, or start over with `wasmill reset`",
-                part.name
-            ))),
-            _ => Ok(()),
-        }
     }
 
     /// Rows on their way to it count too.
@@ -185,5 +183,22 @@ impl Inspection<'_> {
             step.name,
             old = last.name
         )))
+    }
+}
+
+/// A mistaken `key` can be put right for as long as nothing has been stored under it.
+fn refuse_other_key(part: &Entry, entry: &Entry, has_state: HasState) -> Result<()> {
+    let change = part.keying.iter().find_map(|(topic, ways)| {
+        let before = entry.keying.get(topic)?;
+        Some((topic, before.difference(ways).next()?, ways.difference(before).next()?))
+    });
+    match change {
+        Some((topic, was, now)) if has_state(part)? => Err(Error::refused(format!(
+            "the `key` has changed under the state of step `{}`: the records of topic `{topic}` \
+             were keyed by {was}, and now are by {now}. Undo the change, give that step a new \
+             name and fresh = true to start it empty, or start over with `wasmill reset`",
+            part.name
+        ))),
+        _ => Ok(()),
     }
 }

@@ -2,7 +2,7 @@
 //! others, unless the pipeline says that they have been provided.
 
 use crate::control::roster::Roster;
-use crate::control::{Control, Message};
+use crate::control::{ClusterMetadata, Control, Message};
 use crate::job::watch::Watch;
 use crate::log::{At, Denied, Partition, TopicInfo};
 use crate::roster::{self, Inspection};
@@ -35,27 +35,7 @@ impl TopicValidation {
         clock: &Arc<dyn Clock>,
         single: bool,
     ) -> Result<TopicValidation> {
-        let named: Vec<_> = (pipeline.sources.iter().map(|source| source.topic.as_str()))
-            .chain(pipeline.sinks.iter().map(|sink| sink.topic.as_str()))
-            .collect();
-        let mut existing = log.describe(&named)?;
-        if let Some(source) =
-            pipeline.sources.iter().find(|source| !existing.contains_key(&source.topic))
-        {
-            if !log.confirms_absence(&source.topic)? {
-                return Err(Error::retry(format!("topic `{}` is not ready yet", source.topic)));
-            }
-            return Err(Error::refused(format!(
-                "topic `{}` does not exist; create it, or correct the `topic` of source `{}`",
-                source.topic, source.name
-            )));
-        }
-        refuse_foreign_group(&**log, &pipeline.name)?;
-        for sink in &pipeline.sinks {
-            if existing.get(&sink.topic).is_some_and(|info| info.limits.compacted) {
-                refuse_compaction(&pipeline, sink)?;
-            }
-        }
+        let existing = describe_ends(&pipeline, &**log)?;
         let control = open_control(&pipeline, log, clock)?;
         control
             .iter()
@@ -70,17 +50,52 @@ impl TopicValidation {
         // No other thread has the control topic yet, so its metadata may be held over calls to the log.
         let (held, no_metadata) = (control.as_ref().map(Control::metadata), Default::default());
         let metadata = held.as_deref().unwrap_or(&no_metadata);
+        await_first_edition(metadata, &**clock)?;
         if pipeline.keep_stored_keying(&plan, |topic| metadata.shapes.get(topic)) {
             plan = plan.replan(&pipeline, Homes::default());
         }
         let found = homes::find(&pipeline, &plan, metadata, &**log)?;
         let plan = plan.replan(&pipeline, metadata.homes.narrowed_by(&found));
         drop(held);
+        let empty = BTreeSet::new();
+        let mut validation = TopicValidation { pipeline, plan, existing, empty, control, found };
+        validation.find_internal(log, clock)?;
+        let metadata = validation.control.as_ref().map(Control::metadata).unwrap_or_default();
+        let TopicValidation { pipeline, plan, .. } = &mut validation;
+        if metadata.editions.current != pipeline.edition {
+            return Err(Error::restart("the job's state has just been replaced by a savepoint's"));
+        }
+        keep_stored_graces(pipeline, plan, |topic| metadata.shapes.get(topic));
+        validation.plan.topic_ids().try_for_each(|id| validation.check_internal(id, &**log))?;
+        if let TopicValidation { pipeline, plan, existing, control: Some(_), .. } = &validation {
+            let (metadata, log, clock) = (&*metadata, &**log, &**clock);
+            Inspection { pipeline, plan, existing, metadata, log, clock }.check()?;
+        }
+        Ok(validation)
+    }
+
+    /// For an edition that is to be seeded, and has been planned with these homes.
+    pub(crate) fn of_plan(
+        pipeline: Pipeline,
+        plan: PhysicalPlan,
+        existing: BTreeMap<String, TopicInfo>,
+        found: Homes,
+        log: &Arc<dyn Log>,
+        clock: &Arc<dyn Clock>,
+    ) -> Result<TopicValidation> {
+        let (empty, control) = (BTreeSet::new(), None);
+        let mut validation = TopicValidation { pipeline, plan, existing, empty, control, found };
+        validation.find_internal(log, clock)?;
+        validation.plan.topic_ids().try_for_each(|id| validation.check_internal(id, &**log))?;
+        Ok(validation)
+    }
+
+    fn find_internal(&mut self, log: &Arc<dyn Log>, clock: &Arc<dyn Clock>) -> Result<()> {
+        let TopicValidation { pipeline, plan, existing, empty, control, .. } = self;
         // Topics first: one that another host is creating has been declared by the time it shows.
         let internal = plan.topics.iter().filter(|topic| topic.role.is_internal());
         existing
             .extend(log.describe(&internal.map(|topic| topic.name.as_str()).collect::<Vec<_>>())?);
-        let mut empty = BTreeSet::new();
         for (Topic { name, role, .. }, info) in
             plan.topics.iter().filter_map(|it| Some((it, existing.get(&it.name)?)))
         {
@@ -96,31 +111,9 @@ impl TopicValidation {
                 );
             }
         }
-        let control = match control {
-            Some(control) => control.catch_up().map(|()| Some(control))?,
-            None => open_control(&pipeline, log, clock)?,
-        };
-        let mut validation = TopicValidation { pipeline, plan, existing, empty, control, found };
-        validation.keep_stored_graces();
-        validation.plan.topic_ids().try_for_each(|id| validation.check_internal(id, &**log))?;
-        if let TopicValidation { pipeline, plan, existing, control: Some(control), .. } =
-            &validation
-        {
-            let (metadata, log, clock) = (&*control.metadata(), &**log, &**clock);
-            Inspection { pipeline, plan, existing, metadata, log, clock }.check()?;
-        }
-        Ok(validation)
-    }
-
-    fn keep_stored_graces(&mut self) {
-        let Some(control) = &self.control else { return };
-        for node in self.plan.stages.iter().flat_map(|stage| &stage.nodes) {
-            let Some((step, store)) = node.work.step().zip(node.store) else { continue };
-            let store = &mut self.plan.stores[store];
-            let changelog = &self.plan.topics[store.changelog.0 as usize].name;
-            if let Some(stored) = control.metadata().shapes.get(changelog) {
-                self.pipeline.steps[step].keep_stored_grace(stored, &mut store.shape);
-            }
+        match control {
+            Some(control) => control.catch_up(),
+            None => open_control(pipeline, log, clock).map(|opened| *control = opened),
         }
     }
 
@@ -175,6 +168,9 @@ impl TopicValidation {
         }
         if let Some(difference) = difference(stored, &self.shape_of(id)) {
             let remedy = match stored.contains_key("topic") {
+                true if difference.starts_with("`partitions`") => {
+                    "That source's topic has been given more partitions. To keep the state, give the pipeline another `name` and run it with --from-savepoint. Without one, rename the source, with no `renamed_from`, to go on with it"
+                }
                 true => {
                     "That source's topic has been changed, recreated or given more partitions. Rename the source, with no `renamed_from`, to go on with it"
                 }
@@ -224,6 +220,23 @@ impl TopicValidation {
         )))
     }
 
+    pub(crate) fn refuse_unprovided(&self) -> Result<()> {
+        let control = control_topic(&self.pipeline);
+        let internal = self.plan.topics.iter().chain([&control]).filter(|it| it.role.is_internal());
+        let missing: Vec<_> = internal.filter(|topic| !self.exists(&topic.name)).collect();
+        if !self.pipeline.topics.are_provided || missing.is_empty() {
+            return Ok(());
+        }
+        let describe = |it: &&Topic| match self.pipeline.edition {
+            0 => it.name.clone(),
+            _ => format!("{} with {} partition(s)", it.name, it.partitions),
+        };
+        Err(Error::refused(format!(
+            "with create = false under [topics], these must exist: {}; `wasmill check --brokers` lists how each is to be created",
+            missing.iter().map(describe).collect::<Vec<_>>().join(", ")
+        )))
+    }
+
     /// Creates what is missing.
     pub(crate) fn provision(
         mut self,
@@ -235,15 +248,7 @@ impl TopicValidation {
             (self.plan.topics.iter()).filter(|topic| !self.exists(&topic.name)).collect();
         let (internal, sinks): (Vec<&Topic>, Vec<_>) =
             missing.iter().partition(|topic| topic.role.is_internal());
-        if self.pipeline.topics.are_provided && (self.control.is_none() || !internal.is_empty()) {
-            let control = self.control.is_none().then(|| self.pipeline.control_topic());
-            let names: Vec<_> =
-                internal.iter().map(|topic| topic.name.clone()).chain(control).collect();
-            return Err(Error::refused(format!(
-                "with create = false under [topics], these must exist: {}; `wasmill check --brokers` lists how each is to be created",
-                names.join(", ")
-            )));
-        }
+        self.refuse_unprovided()?;
         sinks.into_iter().try_for_each(|topic| log.create(topic))?;
         let control = match self.control.take() {
             Some(control) => control,
@@ -292,7 +297,64 @@ impl TopicValidation {
     }
 }
 
-fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
+/// The topics of its sources, which must exist, and of those sinks that do.
+pub(crate) fn describe_ends(
+    pipeline: &Pipeline,
+    log: &dyn Log,
+) -> Result<BTreeMap<String, TopicInfo>> {
+    let named: Vec<_> = (pipeline.sources.iter().map(|source| source.topic.as_str()))
+        .chain(pipeline.sinks.iter().map(|sink| sink.topic.as_str()))
+        .collect();
+    let existing = log.describe(&named)?;
+    if let Some(source) =
+        pipeline.sources.iter().find(|source| !existing.contains_key(&source.topic))
+    {
+        if !log.confirms_absence(&source.topic)? {
+            return Err(Error::retry(format!("topic `{}` is not ready yet", source.topic)));
+        }
+        return Err(Error::refused(format!(
+            "topic `{}` does not exist; create it, or correct the `topic` of source `{}`",
+            source.topic, source.name
+        )));
+    }
+    refuse_foreign_group(log, &pipeline.name)?;
+    for sink in &pipeline.sinks {
+        if existing.get(&sink.topic).is_some_and(|info| info.limits.compacted) {
+            refuse_compaction(pipeline, sink)?;
+        }
+    }
+    Ok(existing)
+}
+
+/// `stored` gives the shape that a changelog was declared with.
+pub(crate) fn keep_stored_graces<'a>(
+    pipeline: &mut Pipeline,
+    plan: &mut PhysicalPlan,
+    stored: impl Fn(&str) -> Option<&'a Shape>,
+) {
+    for node in plan.stages.iter().flat_map(|stage| &stage.nodes) {
+        let Some((step, store)) = node.work.step().zip(node.store) else { continue };
+        let store = &mut plan.stores[store];
+        if let Some(stored) = stored(&plan.topics[store.changelog.0 as usize].name) {
+            pipeline.steps[step].keep_stored_grace(stored, &mut store.shape);
+        }
+    }
+}
+
+/// A host that started from nothing meanwhile would emit totals that lack the savepoint's.
+pub(crate) fn await_first_edition(metadata: &ClusterMetadata, clock: &dyn Clock) -> Result<()> {
+    match &metadata.editions {
+        editions if !editions.awaits_first() => Ok(()),
+        editions if editions.is_being_seeded(clock.wall()) => {
+            Err(Error::retry("another host is starting the job from a savepoint"))
+        }
+        _ => Err(Error::refused(
+            "the job's start from a savepoint has not finished; run with --from-savepoint again, or use `wasmill reset`",
+        )),
+    }
+}
+
+pub(crate) fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
     let [old, new] =
         [stored, wanted].map(|shape| shape.get("sides").and_then(|sides| sides.split_once(' ')));
     // A join's input may be renamed or replaced, but its stored records cannot change sides.

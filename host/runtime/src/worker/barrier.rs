@@ -182,7 +182,7 @@ impl Barrier {
         }
         let awaited = self.awaited();
         if !awaited.is_empty() && self.whereabouts != Whereabouts::Global {
-            let found = job.parts.log.group_offsets(&job.topology.pipeline.name, Some(&awaited))?;
+            let found = job.committed(Some(&awaited))?;
             let is_in_place = self.whereabouts == Whereabouts::InPlace;
             let reached =
                 |it: &GroupOffset| if is_in_place { notes::checked_in(it) } else { it.offset };

@@ -96,6 +96,12 @@ impl TaskManager {
         Ok(())
     }
 
+    /// Has the state updater open the task again, as of its last commit.
+    pub fn reopen(&mut self, tools: &mut Tools, task: TaskId) -> Result<()> {
+        self.close_tasks(tools, |it| it == task)?;
+        self.reassign(tools, self.assignment.clone())
+    }
+
     pub fn runs(&self, task: TaskId) -> bool {
         self.active_tasks.iter().any(|active| active.id == task)
     }

@@ -9,6 +9,8 @@
 //!    the tasks process them.
 //! 4. It commits, if that is due. The `commit` module has the order of that.
 //!
+//! While a savepoint is being cut, it commits after the first of those and does nothing else.
+//!
 //! Its tasks run on through a rebalance. If their generation ends before the next assignment has come,
 //! they wait for that with their caches and all that they have not committed.
 //!
@@ -19,6 +21,7 @@ mod active_task;
 mod barrier;
 mod batch_size;
 mod commit;
+mod erasing;
 mod gate;
 mod inboxes;
 mod lookout;
@@ -43,6 +46,7 @@ use manager::TaskManager;
 use packing::Packing;
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 use throttle::Throttle;
 use tools::Tools;
@@ -129,9 +133,14 @@ impl Worker {
         if matches!(self.command.action, Action::Stop) {
             return Ok(Activity::Stopped);
         }
-        if self.job.parts.clock.elapsed() < self.retry_at {
+        let now = self.job.parts.clock.elapsed();
+        if now < self.retry_at {
             return Ok(Activity::Idle);
         }
+        if self.job.cuts.is_holding(now) {
+            return self.hold().map(|()| Activity::Idle);
+        }
+        self.end_hold();
         let wait = wait.min(self.sweep()?.unwrap_or(wait));
         self.work(wait)?;
         if self.is_commit_due() {
@@ -141,6 +150,21 @@ impl Worker {
         let is_busy =
             self.manager.as_ref().is_some_and(is_running) && !self.job.key_checks.awaits_homes();
         Ok(if is_busy { Activity::Busy } else { Activity::Idle })
+    }
+
+    fn hold(&mut self) -> Result<()> {
+        if self.mailbox().hold.load(Ordering::Acquire) == 0 {
+            self.commit()?;
+            if self.manager.as_ref().is_none_or(|manager| !manager.is_superseded) {
+                self.mailbox().hold.store(self.job.new_ticket() + 1, Ordering::Release);
+            }
+        }
+        Ok(())
+    }
+
+    /// Call before anything that may write.
+    fn end_hold(&self) {
+        self.mailbox().hold.store(0, Ordering::Release);
     }
 
     fn mailbox(&self) -> &Mailbox {
@@ -157,6 +181,7 @@ impl Worker {
         if !self.has_command() {
             return Ok(());
         }
+        self.end_hold();
         let command = self.mailbox().command.lock().clone();
         self.apply_action(&command.action)?;
         self.commit()?;
@@ -164,6 +189,9 @@ impl Worker {
         let skip_requests = std::mem::take(&mut *self.mailbox().skip_requests.lock());
         self.with_manager(|manager, tools| manager.take_command(tools, &skip_requests))?;
         self.commit()?;
+        if !command.is_rebalancing {
+            self.with_manager(TaskManager::erase)?;
+        }
         if let Some(manager) = self.manager.as_mut().filter(|_| command.is_rebalancing) {
             // Only a transaction is fenced before its records count.
             manager.is_superseded |= self.job.topology.pipeline.guarantee == Guarantee::AtLeastOnce;
@@ -291,6 +319,7 @@ impl Worker {
 
     /// Aborts the transaction. The tasks start again from their last commit.
     pub(crate) fn abandon(&mut self) {
+        self.end_hold();
         self.mailbox().write_behind.store_or_drop();
         self.drop_tasks();
         self.report_start();

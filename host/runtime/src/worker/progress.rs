@@ -38,6 +38,7 @@ pub(super) fn note(
     entries
         .chain(clock.map(|(clock, _)| format!("~{}", clock.time)))
         .chain(checked_until.map(|offset| format!("@{offset}")))
+        .chain(Some(job.topology.pipeline.edition).filter(|&it| it > 0).map(|it| format!("^{it}")))
         .chain(positions)
         .reduce(|all, next| all + " " + &next)
 }
@@ -53,7 +54,7 @@ impl Progress {
     /// As last committed. A sorter's partitions go by the name of its store.
     pub fn of(job: &Job, leg: Leg) -> Result<Progress> {
         let (plan, log) = (&job.topology.plan, &job.parts.log);
-        let committed = log.group_offsets(&job.topology.pipeline.name, None)?;
+        let committed = job.committed(None)?;
         let mut progress = Progress::default();
         match leg {
             Leg::Topic(topic) => {

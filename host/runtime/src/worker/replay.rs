@@ -11,6 +11,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Letter, Records};
+use wasmill_pipeline::TopicName;
 
 /// Between two looks at whether a commit is due.
 const LETTERS_PER_TURN: usize = 16;
@@ -40,8 +41,8 @@ impl ActiveTask {
             // What was asked before all of its stores existed was another task's to do. And what is
             // not its own is marked too, in case an edit brings that step here.
             let asked_before = |&store: &usize| {
-                let earlier =
-                    job.inputs.replays_before.get(&plan.topic(plan.stores[store].changelog).name);
+                let changelog = TopicName::parse(&plan.topic(plan.stores[store].changelog).name);
+                let earlier = changelog.and_then(|it| job.inputs.replays_before.get(it.stem));
                 earlier.and_then(|earlier| earlier.get(name).copied()).unwrap_or(0)
             };
             let is_own = name.split_once('/').is_some_and(|(step, _)| task.has_part_in(step));
@@ -148,7 +149,10 @@ impl Replay {
     fn offer_letter(&mut self, tasks: &mut [ActiveTask], tools: &mut Tools) -> Result<bool> {
         let Some(letter) = Letter::read(self.inbox[0].get(self.taken)) else { return Ok(true) };
         let (name, offset) = (replay_name(letter.stored, &self.topic_id), letter.record.offset);
-        if self.request.get(&name) <= Some(&offset) {
+        let editions = &tools.job.control.metadata().editions;
+        if self.request.get(&name) <= Some(&offset)
+            || editions.has_undone(letter.edition, &self.topic_id, offset)
+        {
             return Ok(true);
         }
         for index in self.active_tasks.clone() {

@@ -15,6 +15,7 @@ mod pauses;
 mod placement;
 mod quiet;
 mod rebalances;
+mod savepoints;
 mod storm;
 mod world;
 
@@ -37,6 +38,15 @@ fn replayable<T>(seed: u64, run: fn(u64) -> T) -> T {
 fn committed_output_equals_the_model_whatever_happens() {
     let answered: usize = seeds().map(|seed| replayable(seed, storm::run).answered).sum();
     assert!(answered >= (seeds().count() / 10 * 10), "the storms leave too little running");
+}
+
+#[test]
+fn committed_output_ends_right_after_rewinds_and_moves() {
+    let seeds: Vec<_> = seeds().filter(|seed| seed % 4 == 0).collect();
+    let courses: Vec<_> =
+        seeds.iter().map(|&it| replayable(it, storm::run_with_savepoints)).collect();
+    let [rewinds, moves] = [0, 1].map(|sort| courses.iter().map(|it| it[sort]).sum::<usize>());
+    assert!(rewinds.min(moves) >= seeds.len() / 4, "only {rewinds} rewinds and {moves} moves");
 }
 
 #[test]

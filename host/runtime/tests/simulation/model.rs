@@ -29,12 +29,35 @@ pub struct Model {
     pub fed: [usize; USERS],
     /// For each user, when each of its results was first seen to be committed.
     pub seen_at: [Vec<Duration>; USERS],
-    /// By user and start: those that have not come out yet.
-    windows: BTreeMap<(usize, i64), u64>,
+    /// By user and start: each one's count, and whether it has come out.
+    windows: BTreeMap<(usize, i64), (u64, bool)>,
+    partitions: u32,
+    /// Each record's user, time and partition.
+    input: Vec<(usize, i64, u32)>,
+    /// Whether results may come again, as they do after a rewind.
+    pub may_repeat: bool,
 }
 
 impl Model {
     pub fn new(log: &EmbeddedLog) -> Model {
+        Model::on(log, PARTITIONS)
+    }
+
+    /// For a job that goes on from these offsets on another log, which gets the rest of the input.
+    pub fn move_to(&self, log: &EmbeddedLog, partitions: u32, mut offsets: Vec<i64>) -> Model {
+        let mut moved = Model::on(log, partitions);
+        for (index, &(user, time, partition)) in self.input.iter().enumerate() {
+            offsets[partition as usize] -= 1;
+            if offsets[partition as usize] < 0 {
+                moved.time = time;
+                moved.send(user, index as u32 % partitions);
+            }
+        }
+        let (windows, seen_at) = (self.windows.clone(), self.seen_at.clone());
+        Model { time: self.time, fed: self.fed, windows, seen_at, may_repeat: true, ..moved }
+    }
+
+    fn on(log: &EmbeddedLog, partitions: u32) -> Model {
         let mut reader = log.reader().unwrap();
         for (inbox, topic) in ["totals", "windows"].into_iter().enumerate() {
             let to_fetch = |index| Fetch {
@@ -44,7 +67,7 @@ impl Model {
                 inbox,
                 topic: TopicId(0),
             };
-            reader.assign(&(0..PARTITIONS).map(to_fetch).collect::<Vec<_>>()).unwrap();
+            reader.assign(&(0..partitions).map(to_fetch).collect::<Vec<_>>()).unwrap();
         }
         Model {
             log: log.clone(),
@@ -53,6 +76,9 @@ impl Model {
             fed: [0; USERS],
             seen_at: Default::default(),
             windows: BTreeMap::new(),
+            partitions,
+            input: Vec::new(),
+            may_repeat: false,
         }
     }
 
@@ -65,19 +91,20 @@ impl Model {
             ..Record::default()
         };
         self.log.feed("in", &record).unwrap();
+        self.input.push((user, self.time, partition));
         self.fed[user] += 1;
     }
 
     pub fn feed(&mut self, user: usize, partition: u32) {
         self.time += 1;
-        self.send(user, partition);
-        *self.windows.entry((user, self.time / WINDOW_MILLIS * WINDOW_MILLIS)).or_default() += 1;
+        self.send(user, partition % self.partitions);
+        self.windows.entry((user, self.time / WINDOW_MILLIS * WINDOW_MILLIS)).or_default().0 += 1;
     }
 
     /// Moves every partition's clock past all windows so far.
     pub fn close_windows(&mut self) {
         self.time += 2 * WINDOW_MILLIS;
-        (0..PARTITIONS).for_each(|partition| self.send(0, partition));
+        (0..self.partitions).for_each(|partition| self.send(0, partition));
     }
 
     /// Checks what has been committed since the last time.
@@ -91,17 +118,21 @@ impl Model {
             )
         };
         for (user, count) in output[0].iter().map(read) {
+            if self.may_repeat {
+                self.seen_at[user].truncate(count.as_u64().unwrap() as usize - 1);
+            }
             self.seen_at[user].push(now);
             assert_eq!(count, self.seen_at[user].len(), "the count of user {user}");
             assert!(self.seen_at[user].len() <= self.fed[user], "user {user} is counted too often");
         }
         for (user, window) in output[1].iter().map(read) {
-            let expected = self.windows.remove(&(user, window["start"].as_i64().unwrap()));
-            assert_eq!(window["value"].as_u64(), expected, "user {user} in {window}");
+            let known = self.windows.entry((user, window["start"].as_i64().unwrap())).or_default();
+            assert_eq!(window["value"], known.0, "user {user} in {window}");
+            assert!(!std::mem::replace(&mut known.1, true) || self.may_repeat, "{window} again");
         }
     }
 
     pub fn is_complete(&self) -> bool {
-        self.windows.is_empty() && self.seen_at.iter().map(Vec::len).eq(self.fed)
+        self.windows.values().all(|it| it.1) && self.seen_at.iter().map(Vec::len).eq(self.fed)
     }
 }

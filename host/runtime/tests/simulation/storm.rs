@@ -1,6 +1,7 @@
 //! One seed: a storm of faults, deploys and queries, and then a calm in which all must come right.
 
 use crate::model::{self, Model, PARTITIONS, USERS};
+use crate::savepoints::Saver;
 use crate::world::World;
 use parking_lot::Mutex;
 use std::sync::Arc;
@@ -31,37 +32,80 @@ struct Storm {
     newest_pipeline: AtomicUsize,
     freezes: AtomicUsize,
     answered: AtomicUsize,
+    /// With one, the job is also saved and rewound.
+    saver: Option<Arc<Saver>>,
 }
 
 pub fn run(seed: u64) -> Course {
-    let pipeline = model::pipeline(seed as usize % 3);
-    let pipelines = [pipeline.clone(), pipeline + "[sink.copy]\ninput = 'totals'"];
-    let world = World::new(seed, MACHINES, PARTITIONS, &pipelines);
-    let storm = Arc::new(Storm {
-        model: Mutex::new(Model::new(&world.log)),
-        world: world.clone(),
-        backups: Mutex::default(),
-        sessions: Mutex::default(),
-        newest_pipeline: 0.into(),
-        freezes: 0.into(),
-        answered: 0.into(),
-    });
-    let weak = Arc::downgrade(&storm);
-    *world.meanwhile.lock() = Some(Arc::new(move |host| weak.upgrade().unwrap().meanwhile(host)));
-    world.calls_per_misfortune.store([150, 600, 2500][world.below(3)], Relaxed);
-    (0..STORM_STEPS).for_each(|_| storm.step(None));
+    let world = new_world(seed, PARTITIONS);
+    let storm = Storm::new(&world, Model::new(&world.log), None);
+    storm.rage();
     let answered = storm.answered.load(Relaxed);
     storm.calm();
     Course { answered, outputs: storm.model.lock().seen_at.clone() }
 }
 
+/// Every other seed ends on a second cluster with other partitions. Returns how many rewinds and moves there were.
+pub fn run_with_savepoints(seed: u64) -> [usize; 2] {
+    let (world, saver) = (new_world(seed, PARTITIONS), Arc::new(Saver::default()));
+    let mut model = Model::new(&world.log);
+    model.may_repeat = true;
+    let mut storm = Storm::new(&world, model, Some(saver.clone()));
+    (0..2).for_each(|_| storm.rage());
+    let last = saver.last_offsets().filter(|_| seed.is_multiple_of(8));
+    let moves = usize::from(last.is_some());
+    if let Some(offsets) = last {
+        let partitions = [1, 2, 5, 6][world.below(4)];
+        let second = new_world(seed + 1, partitions);
+        storm.model.lock().check_output(world.clock.elapsed());
+        let model = storm.model.lock().move_to(&second.log, partitions, offsets);
+        second.clock.millis.store(world.clock.millis.load(Relaxed), Relaxed);
+        second.calls_per_misfortune.store(150, Relaxed);
+        saver.start_from(&second);
+        storm = Storm::new(&second, model, Some(Arc::default()));
+        storm.rage();
+    }
+    storm.calm();
+    [saver.rewinds.load(Relaxed), moves]
+}
+
+fn new_world(seed: u64, partitions: u32) -> Arc<World> {
+    let pipeline = model::pipeline(seed as usize % 3);
+    let pipelines = [pipeline.clone(), pipeline + "[sink.copy]\ninput = 'totals'"];
+    World::new(seed, MACHINES, partitions, &pipelines)
+}
+
 impl Storm {
+    fn new(world: &Arc<World>, model: Model, saver: Option<Arc<Saver>>) -> Arc<Storm> {
+        let storm = Arc::new(Storm {
+            model: Mutex::new(model),
+            world: world.clone(),
+            backups: Mutex::default(),
+            sessions: Mutex::default(),
+            newest_pipeline: 0.into(),
+            freezes: 0.into(),
+            answered: 0.into(),
+            saver,
+        });
+        let weak = Arc::downgrade(&storm);
+        *world.meanwhile.lock() =
+            Some(Arc::new(move |host| weak.upgrade().unwrap().meanwhile(host)));
+        storm
+    }
+
+    fn rage(&self) {
+        let world = &self.world;
+        world.calls_per_misfortune.store([150, 600, 2500][world.below(3)], Relaxed);
+        (0..STORM_STEPS).for_each(|_| self.step(None));
+    }
+
     fn step(&self, frozen_host: Option<&str>) {
         let world = &self.world;
         match world.below(200) {
             0 => self.disturb(world.below(MACHINES)),
             1 => self.deploy(),
             2..5 => self.mend(world.below(MACHINES)),
+            25..45 if let Some(saver) = &self.saver => saver.step(world),
             5..10 => {
                 self.query(world.below(MACHINES), world.below(USERS), world.below(3) == 0);
             }
@@ -166,6 +210,10 @@ impl Storm {
             found.staleness_ms.is_none_or(|millis| **at + Duration::from_millis(millis) < asked_at)
         };
         let possible = committed.iter().filter(is_owed).count()..=self.model.lock().fed[user];
+        // A rewind takes counts back.
+        if self.saver.is_some() && count < *possible.start() {
+            return false;
+        }
         assert!(
             possible.contains(&count) && (may_be_stale || found.staleness_ms.is_none()),
             "{found:?} is not {possible:?}"
@@ -194,7 +242,9 @@ impl Storm {
             }
             self.model.lock().check_output(world.clock.elapsed());
             let is_settled = world.processes().iter().all(|process| {
-                process.job.statuses().is_settled() && process.fate.pipeline == pipeline
+                process.job.statuses().is_settled()
+                    && process.fate.pipeline == pipeline
+                    && self.saver.as_ref().is_none_or(|saver| saver.is_through(&process.job))
             });
             if is_settled
                 && self.model.lock().is_complete()

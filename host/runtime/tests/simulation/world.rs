@@ -118,7 +118,7 @@ pub struct World {
     pub log: EmbeddedLog,
     pub clock: Arc<SimulatedClock>,
     pub machines: Vec<Mutex<Machine>>,
-    pipelines: Vec<Pipeline>,
+    pub pipelines: Vec<Pipeline>,
     /// One call in about so many meets each misfortune. At 0, none does.
     pub calls_per_misfortune: AtomicU32,
     /// What goes on while a process is frozen.
@@ -210,9 +210,8 @@ impl World {
             .inspect(|process| process.fate.is_dead.store(true, Ordering::Relaxed));
     }
 
-    /// A start that meets an error ends there, as the binary's does.
-    pub fn start(self: &Arc<Self>, index: usize, pipeline: usize, threads_max: usize) {
-        let mut machine = self.machines[index].lock();
+    /// What a new process has of the world.
+    pub fn parts(self: &Arc<Self>, machine: &Machine, pipeline: usize) -> (Parts, Arc<Fate>) {
         let (host, world) = (machine.host.clone(), Arc::downgrade(self));
         let fate = Arc::new(Fate {
             world: world.clone(),
@@ -226,15 +225,24 @@ impl World {
             clock: self.clock.clone(),
             loader: Arc::new(Counters),
             cluster: Some(Cluster {
+                archive: None,
                 contact: Contact { url: host.clone(), secret: String::new() },
                 peers: Arc::new(Network(world)),
                 keeps_unused: Duration::from_secs([0, 2, 600][self.below(3)]),
             }),
             host,
-            threads_max,
+            threads_max: 1,
             skips_removed_input: false,
             accepts_loss: false,
         };
+        (parts, fate)
+    }
+
+    /// A start that meets an error ends there, as the binary's does.
+    pub fn start(self: &Arc<Self>, index: usize, pipeline: usize, threads_max: usize) {
+        let mut machine = self.machines[index].lock();
+        let (parts, fate) = self.parts(&machine, pipeline);
+        let parts = Parts { threads_max, ..parts };
         machine.is_starting = true;
         drop(machine);
         let started = launch(&self.pipelines[pipeline], parts, &fate);

@@ -1,4 +1,4 @@
-// An aggregate's committed results: a page of keys, or one key's windows with their plot.
+// A step's committed state: a page of one sort, or one key's windows with their plot.
 
 import { get, messageOf } from "../api.js";
 import { h, redraw } from "../dom.js";
@@ -7,20 +7,24 @@ import { button, card, code, failure, field, form, note, stepTabs, table } from 
 import { windowPlot } from "./plots.js";
 
 const [KEYS_PER_PAGE, WINDOWS_PER_PAGE] = [50, 500];
+/** @type {Record<string, string>} */
+const TITLES = { results: "Results", table: "Table rows", buffer: "Waiting records", cells: "Cells", timers: "Timers" };
+/** @type {[string, "cell" | "entry" | "input" | "domain" | "partition"][]} */
+const DETAILS = [["Cell", "cell"], ["Entry", "entry"], ["Input", "input"], ["Clock", "domain"], ["Partition", "partition"]];
 
 /** `pages` holds where each page after the first begins. `edition` counts searches that were not typed.
- * @param {string} step */
-const fresh = (step) => ({ step, text: "", isExact: false, isBase64: false, since: "", pages: /** @type {string[]} */ ([]), plotted: "", edition: 0 });
+ * @param {string} step @param {string} sort */
+const fresh = (step, sort) => ({ step, sort, text: "", isExact: false, isBase64: false, since: "", pages: /** @type {string[]} */ ([]), plotted: "", edition: 0 });
 
-let search = fresh("");
+let search = fresh("", "");
 /** @type {{of: typeof search, page?: Rows, error?: string} | null} */
 let found = null;
 
 /** @param {Job} job @param {string} subject */
 function choose({ topology }, subject) {
-  const steps = topology.parts.filter((part) => part.op === "aggregate");
-  const step = steps.find((it) => it.name === subject) ?? steps.at(0);
-  if (step && step.name !== search.step) search = fresh(step.name);
+  const steps = topology.parts.filter((part) => part.state.length > 0);
+  const step = steps.find((it) => it.name === subject) ?? steps.find((it) => it.op === "aggregate") ?? steps.at(0);
+  if (step && step.name !== search.step) search = fresh(step.name, step.state[0]);
   return { step, names: steps.map((it) => it.name) };
 }
 
@@ -38,7 +42,7 @@ export const state = {
   async refresh(job, subject) {
     if (!choose(job, subject).step) return;
     const of = search;
-    const query = new URLSearchParams({ [of.isExact ? "key" : "prefix"]: of.text, base64: String(of.isBase64), limit: String(of.isExact ? WINDOWS_PER_PAGE : KEYS_PER_PAGE) });
+    const query = new URLSearchParams({ state: of.sort, [of.isExact ? "key" : "prefix"]: of.text, base64: String(of.isBase64), limit: String(of.isExact ? WINDOWS_PER_PAGE : KEYS_PER_PAGE) });
     if (of.since) query.set("from", String(Date.parse(`${of.since}Z`)));
     of.pages.slice(-1).forEach((after) => query.set("after", after));
     found = await get(`steps/${of.step}/rows?${query}`).then((page) => ({ of, page }), (error) => ({ of, error: messageOf(error) }));
@@ -46,30 +50,34 @@ export const state = {
 
   render(job, subject) {
     const { step, names } = choose(job, subject);
-    if (!step) return [card("Results", "", h("p.empty", {}, "This pipeline has no aggregate, so it has no results to browse."))];
-    const { page, error } = found?.of.step === step.name ? found : { page: undefined, error: undefined };
+    if (!step) return [card("State", "", h("p.empty", {}, "No step of this pipeline has state to browse."))];
+    const hasWindows = Boolean(step.window) && search.sort === "results";
+    const { page, error } = found?.of.step === step.name && found.of.sort === search.sort ? found : { page: undefined, error: undefined };
     const isCurrent = found?.of === search;
     const paging = h("div.row", {},
       button("Previous", () => look({ pages: search.pages.slice(0, -1) }), { isOff: search.pages.length === 0 }),
       button("Next", () => look({ pages: [...search.pages, page?.next ?? ""] }), { isOff: !page?.next || !isCurrent }));
     return [
       stepTabs("state", names, step.name),
-      searchForm(Boolean(step.window)),
-      !!step.window && !!found?.of.isExact && !!page?.rows.length && plot(page.rows),
-      card("Results", paging,
-        error ? failure(error) : page ? rows(page.rows, Boolean(step.window)) : note("Loading…"),
+      searchForm(step.state, hasWindows),
+      hasWindows && !!found?.of.isExact && !!page?.rows.length && plot(page.rows),
+      card(TITLES[search.sort], paging,
+        error ? failure(error) : page ? (search.sort === "results" ? rows(page.rows, hasWindows) : entries(page.rows)) : note("Loading…"),
         page?.staleness_ms !== undefined && note(`From a standby, at most ${span(page.staleness_ms)} old.`),
-        !!step.window && search.isExact && !!page?.next && note("There are later windows. Go to the next page, or give a time to start from."),
-        !!step.window && !search.isExact && note("Choose a key to plot its windows.")),
+        hasWindows && search.isExact && !!page?.next && note("There are later windows. Go to the next page, or give a time to start from."),
+        hasWindows && !search.isExact && note("Choose a key to plot its windows.")),
     ];
   },
 };
 
-/** @param {boolean} hasWindows */
-function searchForm(hasWindows) {
+/** @param {string[]} sorts @param {boolean} hasWindows */
+function searchForm(sorts, hasWindows) {
+  /** @param {Event} event */
+  const onchange = (event) => look({ sort: /** @type {HTMLSelectElement} */ (event.target).value, since: "", edition: search.edition + 1 });
   /** @param {FormData} values */
   const submit = (values) => look({ text: String(values.get("text")), isExact: values.get("match") === "key", isBase64: values.has("base64"), since: String(values.get("since") ?? "") });
   return form({ class: "card row", role: "search", key: `${search.step}/${search.edition}` }, submit,
+    field("Show", h("select", { onchange }, sorts.map((it) => h("option", { value: it, selected: it === search.sort }, TITLES[it])))),
     field("Match", h("select", { name: "match" },
       h("option", { value: "prefix" }, "Keys that begin with"), h("option", { value: "key", selected: search.isExact }, "Exactly the key"))),
     field("Key", h("input.wide", { name: "text", value: search.text, autocomplete: "off", spellcheck: "false" })),
@@ -78,11 +86,30 @@ function searchForm(hasWindows) {
     h("button.primary", {}, "Search"));
 }
 
+/** @param {Row} row */
+const keyLink = ({ key, base64 }) =>
+  button(clip(key, 200) || "(empty)", () => look({ text: key, isExact: true, isBase64: Boolean(base64), edition: search.edition + 1 }), { kind: "link" });
+
+/** It has the columns that any of them has. @param {Row[]} all */
+function entries(all) {
+  const details = DETAILS.filter(([, name]) => all.some((row) => row[name] !== undefined));
+  const [hasTimes, hasValues] = [search.sort !== "cells", search.sort !== "timers"];
+  /** @param {Row} row */
+  const cells = (row) => [
+    keyLink(row),
+    ...details.map(([, name]) => clip(String(row[name] ?? ""), 200)),
+    ...(hasTimes ? [time(row.timestamp ?? 0)] : []),
+    ...(hasValues ? [code(json(row.value))] : []),
+  ];
+  const titles = ["Key", ...details.map(([title]) => title), ...(hasTimes ? ["Time (UTC)"] : []), ...(hasValues ? ["Value"] : [])];
+  return table(titles, all.map(cells), "Nothing that has been committed matches.");
+}
+
 /** @param {Row[]} all @param {boolean} hasWindows */
 function rows(all, hasWindows) {
   /** @param {Row} row */
   const cells = ({ key, base64, value, window }) => [
-    button(clip(key, 200) || "(empty)", () => look({ text: key, isExact: true, isBase64: Boolean(base64), edition: search.edition + 1 }), { kind: "link" }),
+    keyLink({ key, base64, value }),
     ...(window ? [time(window.start), time(window.end)] : []),
     code(json(value)),
   ];

@@ -3,7 +3,8 @@
 
 use super::{Id, State};
 use crate::descriptor::LEASES;
-use crate::encoding::{self, push_framed, take_framed};
+use crate::encoding::{self, push_framed};
+use crate::queue::listed;
 use crate::{Queue, StoreError, WriteError};
 
 const PAGE_KEYS_MAX: usize = 128;
@@ -19,14 +20,6 @@ pub(super) struct ScheduledExpiry {
     pub queue: Queue,
     pub due: i64,
     pub id: Id,
-}
-
-/// The entries that a page lists, in the order in which they are due.
-fn listed(mut rest: &[u8]) -> impl Iterator<Item = Result<(i64, &[u8]), StoreError>> {
-    std::iter::from_fn(move || {
-        let due = i64::from_le_bytes(rest.split_off(..8)?.try_into().ok()?);
-        Some(take_framed(&mut rest).map(|key| (due, key)).ok_or(StoreError::Unreadable))
-    })
 }
 
 fn lease_key(target: &[u8]) -> Vec<u8> {
@@ -91,7 +84,7 @@ impl State {
         Ok(())
     }
 
-    fn queue_page(
+    pub(super) fn queue_page(
         &mut self,
         queue: Queue,
         mut due: i64,

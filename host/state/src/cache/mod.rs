@@ -6,6 +6,7 @@
 //! An entry that is in memory is either in the table, where it is used, or compacted. It is never in both.
 
 mod compact;
+mod erasing;
 mod eviction;
 mod expiry;
 mod fork;
@@ -19,6 +20,7 @@ mod table;
 mod timed_rows;
 mod windows;
 
+pub use erasing::Erased;
 pub use table::Id;
 pub use timed_rows::{RowScan, RowsKey};
 pub use windows::Segmenting;

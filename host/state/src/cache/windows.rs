@@ -25,6 +25,15 @@ pub struct Segmenting {
     pub lasts: i64,
 }
 
+impl Segmenting {
+    /// The end of the segment that the window with this key is in.
+    #[inline]
+    pub(crate) fn end_of(self, key: &[u8]) -> Option<i64> {
+        let [end, _] = encoding::last_numbers(key).ok()?;
+        end.checked_add((self.span - end % self.span) % self.span)
+    }
+}
+
 /// A change that needs no record of its own, since a pack or its tombstone stands for it.
 #[derive(Clone, Copy)]
 pub(super) struct Packed {
@@ -41,9 +50,7 @@ impl State {
     /// The end of the window's segment.
     #[inline]
     pub(super) fn segment_of(&self, key: &[u8]) -> Option<i64> {
-        let span = self.segmenting.filter(|_| self.schema().shape_of(key) == Shape::Timed)?.span;
-        let [end, _] = encoding::last_numbers(key).ok()?;
-        end.checked_add((span - end % span) % span)
+        self.segmenting.filter(|_| self.schema().shape_of(key) == Shape::Timed)?.end_of(key)
     }
 
     /// For a key in an expiry queue. A window there has a record of its own, even if its segment has been dropped.

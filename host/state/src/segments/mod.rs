@@ -5,8 +5,8 @@
 
 mod segment;
 
-pub use segment::TimedRow;
 pub(crate) use segment::{Header, Pack, Segment};
+pub use segment::{PackStart, PackedRow, TimedRow, open_pack};
 
 use crate::Queue;
 use foldhash::fast::RandomState;

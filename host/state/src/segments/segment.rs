@@ -4,9 +4,9 @@
 //! less the segment's first, the length of its value, and that value. Numbers are LEB128, and the
 //! serial number's is zigzag.
 
-use crate::Queue;
-use crate::encoding::{push_number, take_bytes, take_number};
+use crate::encoding::{payload, push_number, take_bytes, take_number};
 use crate::hash::spread;
+use crate::{Queue, StoreError};
 use hashbrown::HashTable;
 
 /// No row.
@@ -91,6 +91,32 @@ impl Header {
         let serial = self.first_serial.wrapping_add((serial >> 1) as i64 ^ -(serial as i64 & 1));
         Some((key, TimedRow { time, serial, value: take_bytes(rest)? }))
     }
+}
+
+/// All that a pack's value has before its rows.
+pub struct PackStart<'a> {
+    pub(crate) header: Header,
+    pub(crate) bytes: &'a [u8],
+}
+
+pub struct PackedRow<'a> {
+    /// In keyed form, without its space and side.
+    pub key: &'a [u8],
+    pub row: TimedRow<'a>,
+    /// As it is in the pack. The start and any of its rows make a pack too.
+    pub(crate) bytes: &'a [u8],
+}
+
+pub fn open_pack(value: &[u8]) -> Result<(PackStart<'_>, Vec<PackedRow<'_>>), StoreError> {
+    let (mut rest, mut rows) = (payload(value)?, Vec::new());
+    let header = Header::take(&mut rest).ok_or(StoreError::Unreadable)?;
+    let start = PackStart { header, bytes: &value[..value.len() - rest.len()] };
+    while !rest.is_empty() {
+        let before = rest;
+        let (key, row) = header.take_row(&mut rest).ok_or(StoreError::Unreadable)?;
+        rows.push(PackedRow { key, row, bytes: &before[..before.len() - rest.len()] });
+    }
+    Ok((start, rows))
 }
 
 impl Segment {

@@ -14,7 +14,7 @@ pub struct Reset {
     /// The state directory to empty [default: the one that `run` uses on Kafka]
     #[arg(long, value_name = "DIR")]
     pub state_dir: Option<PathBuf>,
-    /// Have the next run read its streams from this time: epoch milliseconds or RFC 3339
+    /// Have the next run read its streams from this time, with no state from before it: epoch milliseconds or RFC 3339
     #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
     pub to: Option<i64>,
     /// Do not ask first

@@ -1,8 +1,12 @@
 mod authoring;
 mod mending;
+mod savepoints;
+mod state;
 
 pub use authoring::{Bench, Build, Inspect, New, Test};
 pub use mending::{DeadLetters, Import, Reset};
+pub use savepoints::{Rewind, Savepoint};
+pub use state::{Erase, Query};
 pub use wasmill_server::{Remote, Serving};
 
 use crate::exit::usage;
@@ -93,11 +97,16 @@ pub enum Command {
     /// Save a step's failing record, with the state that it read
     #[command(after_help = "Examples:\n  wasmill incident totals --output incident.json")]
     Incident(Incident),
-    /// Read a running step's committed results
+    /// Read a running step's committed state
     #[command(after_help = "Examples:
   wasmill query totals ada
-  wasmill query clicks --prefix eu- --from 2026-03-01T09:00:00Z")]
+  wasmill query clicks --prefix eu- --from 2026-03-01T09:00:00Z
+  wasmill query fraud ada --cell seen
+  wasmill query fraud --state timers")]
     Query(Query),
+    /// Remove a key from a running step's state, with its windows, buffers and timers
+    #[command(after_help = "Examples:\n  wasmill erase totals ada --yes")]
+    Erase(Erase),
     /// Show a running job's hosts, tasks, lag, versions and errors
     #[command(after_help = "Examples:\n  wasmill status --host http://127.0.0.1:7071")]
     Status(Status),
@@ -111,6 +120,16 @@ pub enum Command {
         after_help = "Examples:\n  wasmill import pipeline.toml counts --topic app-counts-changelog --format long"
     )]
     Import(Import),
+    /// Save a running job's state, offsets and logic as of one moment
+    #[command(after_help = "Examples:
+  wasmill savepoint /mnt/savepoints/payments
+  wasmill savepoint s3://backups/payments --json")]
+    Savepoint(Savepoint),
+    /// Take a job back to a savepoint, and process its input since then again
+    #[command(after_help = "Examples:
+  wasmill rewind pipeline.toml --to 2026-03-01T09:00:00Z
+  wasmill rewind pipeline.toml --to 2026-03-01T09:00:00Z --from s3://backups/payments --apply")]
+    Rewind(Rewind),
     /// Forget a stopped job's offsets, state and internal topics
     #[command(after_help = "Examples:\n  wasmill reset pipeline.toml --brokers localhost:9092")]
     Reset(Reset),
@@ -158,6 +177,12 @@ pub struct Run {
     /// Deploy the file's logic and configs where they differ from the live ones
     #[arg(long)]
     pub apply: bool,
+    /// Start a new job from the newest savepoint in this folder or s3:// URL, or from this .savepoint file
+    #[arg(long, value_name = "DEST", conflicts_with = "files")]
+    pub from_savepoint: Option<String>,
+    /// Where to read from, if a savepoint's offsets do not apply: earliest, latest, saved, a time or group:NAME
+    #[arg(long, value_name = "[SOURCE=]WHERE", requires = "from_savepoint", value_parser = savepoints::start)]
+    pub start: Vec<(Option<String>, wasmill_runtime::StartAt)>,
     /// Rebuild and deploy a plugin whenever its source changes
     #[arg(long)]
     pub watch: bool,
@@ -343,38 +368,6 @@ pub struct Incident {
     /// Where to save it [default: standard output]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    #[command(flatten)]
-    pub remote: Remote,
-}
-
-#[derive(Args)]
-pub struct Query {
-    /// An aggregate
-    pub step: String,
-    /// One key [default: all, in key order]
-    #[arg(allow_negative_numbers = true)]
-    pub key: Option<String>,
-    /// Only keys that begin with this
-    #[arg(long, conflicts_with_all = ["key", "from_key", "to_key"])]
-    pub prefix: Option<String>,
-    /// Only keys from this one on, in byte order
-    #[arg(long, value_name = "KEY", conflicts_with = "key")]
-    pub from_key: Option<String>,
-    /// Only keys up to and including this one
-    #[arg(long, value_name = "KEY", conflicts_with = "key")]
-    pub to_key: Option<String>,
-    /// Let standbys answer, and say how stale they may be
-    #[arg(long)]
-    pub standby: bool,
-    /// Only windows that start at or after this: epoch milliseconds or RFC 3339
-    #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
-    pub from: Option<i64>,
-    /// Only windows that start at or before this
-    #[arg(long, value_name = "TIME", value_parser = wasmill_formats::parse_time)]
-    pub to: Option<i64>,
-    /// Keys are given in base64, for those that are not text
-    #[arg(long)]
-    pub base64: bool,
     #[command(flatten)]
     pub remote: Remote,
 }

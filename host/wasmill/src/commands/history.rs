@@ -27,6 +27,7 @@ pub fn run(arguments: &OnStep) -> Result<()> {
 fn row(version: &VersionStatus) -> [String; 7] {
     let mut reason = match &version.reason {
         Reason::Deploy => "deploy".into(),
+        Reason::Savepoint { at, .. } => format!("savepoint of {}", time_text(*at)),
         Reason::Promote => "promote".into(),
         Reason::Rollback { to } => format!("rollback to {to}"),
         Reason::Fallback { to, .. } => format!("fall-back to {to}"),

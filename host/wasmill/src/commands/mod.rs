@@ -4,6 +4,7 @@ pub mod build;
 pub mod check;
 pub mod dead_letters;
 pub mod deploy;
+pub mod erase;
 pub mod history;
 pub mod import;
 pub mod incident;
@@ -11,10 +12,12 @@ pub mod inspect;
 pub mod new;
 pub mod query;
 pub mod reset;
+pub mod rewind;
+pub mod savepoint;
 pub mod status;
 pub mod test;
 
-use std::io::{self, Write};
+use std::io::{self, BufRead, Read, Write};
 
 pub fn completions(shell: clap_complete::Shell) -> anyhow::Result<()> {
     let (mut command, mut script) =
@@ -30,6 +33,14 @@ pub fn schema() -> anyhow::Result<()> {
 /// Unlike `println!`, it does not panic on a closed pipe.
 fn print(text: impl std::fmt::Display) -> anyhow::Result<()> {
     Ok(writeln!(io::stdout(), "{text}")?)
+}
+
+/// Asks on standard error, and returns whether the answer is yes.
+fn confirm(question: &str) -> anyhow::Result<bool> {
+    write!(io::stderr(), "{question} [y/N] ")?;
+    let mut answer = String::new();
+    io::stdin().lock().take(256).read_line(&mut answer)?;
+    Ok(["y", "yes"].contains(&answer.trim().to_lowercase().as_str()))
 }
 
 /// Left-aligned columns, the first row being their titles.

@@ -6,6 +6,8 @@ use wasmill_server::{Client, RowsRequest};
 pub fn run(arguments: &Query) -> Result<()> {
     let client = Client::new(&arguments.remote)?;
     let mut request = RowsRequest {
+        state: arguments.state,
+        cell: arguments.cell.clone(),
         key: arguments.key.clone(),
         prefix: arguments.prefix.clone(),
         from_key: arguments.from_key.clone(),

@@ -4,10 +4,11 @@ use crate::exit::usage;
 use crate::project::Project;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Result, bail};
-use std::io::{self, BufRead, Read, Write};
 use std::sync::Arc;
 use wasmill_kafka::KafkaLog;
 use wasmill_runtime::JobReset;
+
+const FROM_NOTHING: &str = "Totals, windows and all other state start again from nothing";
 
 pub fn run(arguments: &Reset) -> Result<()> {
     let project = Project::open(&arguments.pipeline)?;
@@ -53,19 +54,22 @@ pub fn run(arguments: &Reset) -> Result<()> {
     doomed.iter().try_for_each(|item| super::print(format!("deleted {item}")))?;
     let Some((reset, time)) = reset.zip(arguments.to) else { return Ok(()) };
     reset.start_at(&project.pipeline, &SystemClock::shared(), time.max(0))?;
-    super::print(format!("the next run reads its streams from {}", super::time_text(time)))
+    super::print(format!("the next run reads its streams from {}", super::time_text(time)))?;
+    tracing::warn!("{FROM_NOTHING}; `wasmill rewind` goes back to a savepoint, and keeps them");
+    Ok(())
 }
 
 fn confirm(name: &str, doomed: &[String], to: Option<i64>) -> Result<()> {
     let mut list: String = doomed.iter().map(|item| format!("  {item}\n")).collect();
-    list.extend(to.map(|time| format!("The next run reads from {}.\n", super::time_text(time))));
-    write!(
-        io::stderr(),
-        "This deletes for good, with all deployed versions:\n{list}Reset `{name}`? [y/N] "
-    )?;
-    let mut answer = String::new();
-    io::stdin().lock().take(256).read_line(&mut answer)?;
-    if !["y", "yes"].contains(&answer.trim().to_lowercase().as_str()) {
+    list.extend(to.map(|time| {
+        format!(
+            "The next run reads from {}. {FROM_NOTHING}.\nTo keep what came before, use `wasmill rewind` in its place.\n",
+            super::time_text(time)
+        )
+    }));
+    let question =
+        format!("This deletes for good, with all deployed versions:\n{list}Reset `{name}`?");
+    if !super::confirm(&question)? {
         bail!("nothing was deleted; answer y, or pass --yes");
     }
     Ok(())

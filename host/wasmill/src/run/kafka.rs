@@ -7,15 +7,19 @@ use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::exit::usage;
 use crate::project::Project;
+use crate::savepoints;
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Result, bail};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 use std::time::{Duration, Instant};
+use wasmill_archive::ObjectArchive;
 use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
-use wasmill_runtime::{Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation};
+use wasmill_runtime::{
+    Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation, Wishes,
+};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 use wasmill_server::Vitals;
 use wasmill_store::RocksStore;
@@ -71,7 +75,9 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
         listener: Some(listener),
         _server: None,
     };
-    let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused };
+    let schedule = project.pipeline.savepoints.as_ref();
+    let archive = schedule.map(|it| ObjectArchive::open(&it.location)).transpose()?;
+    let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused, archive };
     let connect = || Ok(Arc::new(KafkaLog::connect(settings.clone())?) as Arc<dyn Log>);
     // At a first start, no answer is more likely a wrong address than an outage.
     let log = match state_dir.log_kind() {
@@ -114,6 +120,14 @@ impl Process<'_> {
         bail!(Interrupted)
     }
 
+    /// It serves meanwhile, so that probes find it alive.
+    fn start_from(&mut self, given: &str, wishes: &Wishes, parts: &Parts) -> Result<()> {
+        *self.vitals.job.lock() = Err("it is starting from a savepoint".into());
+        self.serve()?;
+        let stop = self.stop.clone();
+        self.patiently(|| savepoints::start_from(given, wishes, parts, &stop))
+    }
+
     fn open_job(
         &mut self,
         project: &Project,
@@ -124,6 +138,13 @@ impl Process<'_> {
         let (arguments, clock, loader) =
             (self.arguments, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
         let pipeline = self.patiently(|| project.pipeline_on_kafka())?;
+        if let Some(given) = &arguments.from_savepoint {
+            let wishes = savepoints::wishes(project, &pipeline, &*loader, arguments.apply)?;
+            let wishes = Wishes { starts: arguments.start.clone(), ..wishes };
+            let parts = savepoints::parts(log.clone(), loader.clone())?;
+            let parts = Parts { skips_removed_input: arguments.skip_removed_input, ..parts };
+            self.start_from(given, &wishes, &parts)?;
+        }
         let validate_topics = || Ok(TopicValidation::run(pipeline.clone(), &log, &clock, false)?);
         let validation = self.patiently(validate_topics)?;
         let mut candidates = Vec::new();

@@ -1,13 +1,15 @@
 //! Uses each part of the SDK as a record tells it. `tests/guests` has it in the other languages.
 
 use serde::Deserialize;
-use wasmill_sdk::state::{Cell, Map};
+use wasmill_sdk::state::{Cell, KeyedCell, KeyedMap, Map};
 use wasmill_sdk::{
     Domain, Event, Migrations, Output, Pointer, Process, Result, Timer, Timers, json, log,
 };
 
 const BLOCKED: Map<[i64; 1]> = Map::new("blocked-until");
 const CALLS: Cell<u64> = Cell::new("calls");
+const VISITS: KeyedCell<u64> = KeyedCell::new("visits");
+const PAGES: KeyedMap<i64> = KeyedMap::new("pages");
 
 #[derive(Deserialize)]
 struct Probe {
@@ -26,6 +28,14 @@ impl Process for Probe {
     }
 
     fn process(&self, event: Event, timers: &mut Timers, out: &mut Output) -> Result<()> {
+        if let Some(key) = event.key_bytes().filter(|key| key.starts_with(b"user")) {
+            VISITS.set(key, &(VISITS.get(key)?.unwrap_or(0) + 1))?;
+            PAGES.put(key, event.value::<String>()?, &event.timestamp())?;
+            PAGES.delete(key, "exit");
+            let pages = PAGES.scan(key).map(|entry| Ok(String::from_utf8(entry?.0)?));
+            out.emit(&(VISITS.get(key)?, pages.collect::<Result<Vec<_>>>()?))?;
+            return Ok(());
+        }
         CALLS.set(&(CALLS.get()?.unwrap_or(0) + 1))?;
         match event.key()? {
             "echo" => drop(

@@ -148,7 +148,7 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
     let (key, row) = (folding.key(), folding.row());
     let window = row.window.filter(|_| cx.step.window().is_some());
     if let Some((spec, window)) = cx.step.window().zip(window)
-        && spec.closes_at(window.start, window.end) <= cx.stream_time.now()
+        && spec.closes_at(window.start, window.end) <= cx.time_for(key.bytes)
     {
         return windows::late(cx, row, spec, window);
     }

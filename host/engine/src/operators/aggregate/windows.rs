@@ -7,13 +7,14 @@ use crate::{Dating, Failure, Row, Window};
 use std::ops::RangeInclusive;
 use wasmill_pipeline::{Emit, WindowSpec};
 
-fn is_open(cx: &Context, spec: WindowSpec, window: Window) -> bool {
-    spec.closes_at(window.start, window.end) > cx.stream_time.now()
+#[inline]
+fn is_open(now: i64, spec: WindowSpec, window: Window) -> bool {
+    spec.closes_at(window.start, window.end) > now
 }
 
 /// How much more grace would have kept this window open.
-fn closed_for(cx: &Context, spec: WindowSpec, window: Window) -> i64 {
-    cx.stream_time.now() + 1 - spec.closes_at(window.start, window.end)
+fn closed_for(now: i64, spec: WindowSpec, window: Window) -> i64 {
+    now + 1 - spec.closes_at(window.start, window.end)
 }
 
 /// `first` is the one of the record's windows that closed first.
@@ -24,7 +25,8 @@ pub(super) fn late(
     first: Window,
 ) -> Result<(), Failure> {
     refuse_combined(row)?;
-    cx.late(row, Lateness::Grace(closed_for(cx, spec, first)))
+    let now = cx.time_for(row.key.map_or(&[], |key| key.bytes));
+    cx.late(row, Lateness::Grace(closed_for(now, spec, first)))
 }
 
 /// Each of its rows must be counted as late, and may need a dead letter. The task opens a combined row that fails.
@@ -33,9 +35,9 @@ fn refuse_combined(row: Row) -> Result<(), String> {
 }
 
 /// For a record that is in later windows than this.
-fn note_if_missed(cx: &mut Context, spec: WindowSpec, first: Window) {
-    if !is_open(cx, spec, first) {
-        cx.partly_late(closed_for(cx, spec, first));
+fn note_if_missed(cx: &mut Context, now: i64, spec: WindowSpec, first: Window) {
+    if !is_open(now, spec, first) {
+        cx.partly_late(closed_for(now, spec, first));
     }
 }
 
@@ -53,18 +55,18 @@ pub(super) fn hop(
     size: i64,
     advance: i64,
 ) -> Result<(), Failure> {
-    let time = folding.row().time;
+    let (time, now) = (folding.row().time, cx.time_for(folding.key().bytes));
     let window = |start| Window { start, end: start + size };
     let starts = hop_starts(time, size, advance);
     let (first, last) = (window(*starts.start()), window(*starts.end()));
-    if !is_open(cx, spec, first) {
+    if !is_open(now, spec, first) {
         refuse_combined(folding.row())?;
     }
-    if !is_open(cx, spec, last) {
+    if !is_open(now, spec, last) {
         return late(cx, folding.row(), spec, first);
     }
-    note_if_missed(cx, spec, first);
-    let first_open = first.start.max(spec.oldest_open(cx.stream_time.now()));
+    note_if_missed(cx, now, spec, first);
+    let first_open = first.start.max(spec.oldest_open(now));
     let count = ((last.start - first_open) / advance + 1) as usize;
     let windows = (0..count).map(|index| window(first_open + index as i64 * advance));
     if size > advance && cx.running.may_combine() && cx.step.emit() != Emit::Update {
@@ -83,16 +85,17 @@ pub(super) fn slide(
     spec: WindowSpec,
     size: i64,
 ) -> Result<(), Failure> {
+    let now = cx.time_for(folding.key().bytes);
     let (time, folds_before) = (folding.row().time, folding.folds());
     let window = |start| Window { start, end: start + size };
-    if is_open(cx, spec, window(time)) {
+    if is_open(now, spec, window(time)) {
         fold_into_sliding(cx, folding, spec, size)?;
     }
     let left = window((time - size).max(0));
     if folding.folds() == folds_before {
         return late(cx, folding.row(), spec, left);
     }
-    note_if_missed(cx, spec, left);
+    note_if_missed(cx, now, spec, left);
     Ok(())
 }
 
@@ -104,7 +107,7 @@ fn fold_into_sliding(
     spec: WindowSpec,
     size: i64,
 ) -> Result<(), Failure> {
-    let time = folding.row().time;
+    let (time, now) = (folding.row().time, cx.time_for(folding.key().bytes));
     let window = |start| Window { start, end: start + size };
     let known = folding.windows(cx, time - size, time + 1 + size, usize::MAX)?;
     let newest_in =
@@ -126,7 +129,7 @@ fn fold_into_sliding(
         right = Some(slot);
     }
     let fold_into = |cx: &mut Context, folding: &mut Folding, window: Window| {
-        if !is_open(cx, spec, window) {
+        if !is_open(now, spec, window) {
             return Ok(());
         }
         let slot = folding.slot(cx, Some(window))?;
@@ -154,7 +157,7 @@ fn fold_into_sliding(
     let before = known.iter().rfind(|(known, _)| known.end < time);
     let previous = before.map(|&(_, newest)| newest).or(newest_in(left.start));
     previous.and_then(after).map_or(Ok(()), |window| fold_into(cx, folding, window))?;
-    if newest_in(left.start).is_none() && is_open(cx, spec, left) {
+    if newest_in(left.start).is_none() && is_open(now, spec, left) {
         let slot = folding.slot(cx, Some(left))?;
         match before.filter(|(_, newest)| *newest >= left.start) {
             Some((before, _)) => {
@@ -174,9 +177,9 @@ pub(super) fn join_session(
     spec: WindowSpec,
     gap: i64,
 ) -> Result<(), Failure> {
-    let time = folding.row().time;
+    let (time, now) = (folding.row().time, cx.time_for(folding.key().bytes));
     // Open sessions are more than the gap apart, so a record touches two at most.
-    let first_end = (time - gap).max(spec.oldest_open(cx.stream_time.now()));
+    let first_end = (time - gap).max(spec.oldest_open(now));
     let mut touched = folding.windows(cx, first_end, crate::TIME_MAX, 2)?;
     touched.retain(|(session, _)| session.start <= time + gap);
     let alone = Window { start: time, end: time };
@@ -184,13 +187,13 @@ pub(super) fn join_session(
         start: merged.start.min(session.start),
         end: merged.end.max(session.end),
     });
-    if !is_open(cx, spec, merged) {
+    if !is_open(now, spec, merged) {
         return late(cx, folding.row(), spec, merged);
     }
     if first_end > time - gap {
         let closed = folding.windows(cx, time - gap, first_end - 1, 1)?.pop();
         if let Some((session, _)) = closed.filter(|(it, _)| it.start <= time + gap) {
-            note_if_missed(cx, spec, session);
+            note_if_missed(cx, now, spec, session);
         }
     }
     let remove = |&(session, _): &(Window, i64)| folding.remove(cx, spec, session, merged != alone);

@@ -225,7 +225,7 @@ pub(super) fn get(
     note_stored_dump(cx)?;
     read_newest(cx, key, buffer, found)?;
     let newest = (!found.is_empty()).then(|| stored::unpack_row(key, found)).transpose()?;
-    let clock = cx.stream_time.time.newest[1];
+    let clock = cx.stream_time.time.newest[1].max(cx.former.time_of(key));
     let is_too_old = time + history(cx) < clock;
     // A tombstone from before the history counts for nothing, whether or not it has expired yet.
     let Some(newest) = newest.filter(|it| it.value.is_some() || it.time + history(cx) > clock)

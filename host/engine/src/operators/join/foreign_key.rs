@@ -7,12 +7,13 @@ use crate::operators::{Context, Operator, holding, regroup, tables};
 use crate::{Batch, Failure, Row, SorterProgress, StoreError, stored};
 use wasmill_formats::{Datum, Key, Kind};
 use wasmill_pipeline::JoinType;
-use wasmill_state::{Descriptor, Queue, Role, Shape};
+use wasmill_state::{Descriptor, Owner, Queue, Role, Shape};
 
 /// Keyed: a foreign-key join has a result out for this left row. No value.
-const EMITTED: Descriptor = Descriptor::values(b'e');
+const EMITTED: Descriptor = Descriptor::values(b'e').of(Owner::Keyed);
 /// Keyed by the right key, then a left key that refers to it. Value: that key's kind.
-const SUBSCRIBERS: Descriptor = Descriptor::new(b's', Shape::Lists, Role::Own);
+pub(crate) const SUBSCRIBERS: Descriptor =
+    Descriptor::new(b's', Shape::Lists, Role::Own).of(Owner::Keyed);
 
 const PAGE_FIRINGS: usize = 512;
 /// A large answer counts as several, which bounds a pass by bytes too.

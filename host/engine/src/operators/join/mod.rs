@@ -1,12 +1,12 @@
 //! Joins. The host finds the pairs, and the logic combines or drops them.
 
 mod as_of;
-mod foreign_key;
+pub(crate) mod foreign_key;
 mod lookup;
 mod pairs;
-mod streams;
+pub(crate) mod streams;
 mod tables;
-mod versions;
+pub(crate) mod versions;
 
 pub(super) use foreign_key::ForeignKeyAnswers;
 

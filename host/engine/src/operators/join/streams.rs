@@ -104,7 +104,7 @@ fn apply(
     };
     let is_line_by_line =
         cx.node.is_self_timed && cx.out.topology.pipeline.input_order == InputOrder::ByLine;
-    let now = if is_line_by_line { cx.stream_time.time.seen } else { cx.stream_time.now() };
+    let now = if is_line_by_line { cx.stream_time.time.seen } else { cx.time_for(key) };
     // As Kafka Streams', but for the pair at a window's far edge, which that loses if its near edge is 0.
     let retention = |side: usize| reach(spec, side) + reach(spec, 1 - side).max(1) + spec.grace;
     let due = |side, time| time + reach(spec, side) + spec.grace + 1;

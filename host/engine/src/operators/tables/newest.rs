@@ -7,13 +7,13 @@ use super::writers::Written;
 use crate::{Failure, Row, State, StoreError, stored};
 use std::num::NonZeroU64;
 use wasmill_pipeline::{Node, Op, Step};
-use wasmill_state::{Descriptor, Queue};
+use wasmill_state::{Descriptor, Owner, Queue};
 
 /// Keyed: a row that has been deleted while its table stayed in place. Value: when (i64).
-pub(super) const GONE: Descriptor = Descriptor::values(b'i');
+pub(super) const GONE: Descriptor = Descriptor::values(b'i').of(Owner::Keyed);
 /// Keyed: where a row came from, in a table with several partitions or inputs. Value: the input and
 /// the partition as one number, the row's time, and when this entry expires or 0 (i64 each).
-pub(super) const ORIGINS: Descriptor = Descriptor::values(b'n');
+pub(super) const ORIGINS: Descriptor = Descriptor::values(b'n').of(Owner::Keyed);
 
 /// How long in event time a delete keeps an older row from another partition out.
 const DELETE_MILLIS: i64 = 7 * 24 * 3_600_000;

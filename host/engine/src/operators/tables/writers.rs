@@ -10,17 +10,17 @@ use crate::stored::{push_framed, take_framed};
 use crate::{Failure, Row, State, StoreError, Topology, stored};
 use std::num::NonZeroU64;
 use wasmill_formats::{Datum, Kind};
-use wasmill_pipeline::{Edge, Node};
-use wasmill_state::Descriptor;
+use wasmill_pipeline::{Edge, Node, TopicName};
+use wasmill_state::{Descriptor, Owner};
 
 /// Keyed by the key that a record came with: the rows that it last wrote. Value: its time (i64),
 /// then each row's branch, key kind, and key after a u32 length.
-pub(super) const WRITTEN: Descriptor = Descriptor::values(b'b');
+pub(crate) const WRITTEN: Descriptor = Descriptor::values(b'b').of(Owner::Keyed);
 /// Keyed: a row's last write. Value: a hash of its key, its writer, its time, and that of its
 /// delete or -1 (64 bits each).
-pub(super) const WRITERS: Descriptor = Descriptor::values(b'u');
+pub(crate) const WRITERS: Descriptor = Descriptor::values(b'u');
 /// Then a side, and 16 bits of a key's hash: the last such row to be deleted. Value: as for [`WRITERS`].
-pub(super) const DELETED: Descriptor = Descriptor::values(b'x');
+pub(crate) const DELETED: Descriptor = Descriptor::values(b'x');
 
 const HASH_BITS: u32 = 48;
 /// It leaves the top bit to [`origin`](super::newest::origin).
@@ -214,6 +214,23 @@ impl Write {
     }
 }
 
+/// Of one entry's values in several partitions: the partition and the value of the newest, and its [`writer`] in partition 0.
+pub(crate) fn newest_write(values: &[(u32, Vec<u8>)]) -> Result<(u32, &[u8], u64), StoreError> {
+    let writes =
+        values.iter().map(|(partition, value)| Ok((Write::read(value)?, *partition, value)));
+    let writes = writes.collect::<Result<Vec<_>, StoreError>>()?;
+    let newest = writes.into_iter().max_by_key(|(write, ..)| write.time.max(write.deleted_at));
+    let (write, partition, value) = newest.ok_or(StoreError::Unreadable)?;
+    Ok((partition, value, write.writer & ((1 << HASH_BITS) - 1)))
+}
+
+/// The row's key, if this entry was made by [`admit`] and so lies where that key belongs.
+pub(crate) fn row_at_its_reader(entry: &[u8]) -> Option<Vec<u8>> {
+    let is_readers =
+        matches!(*entry, [space, table, ..] if space == WRITERS.space && table >= u8::MAX - 1);
+    WRITERS.of(Owner::Keyed).record_key(entry).filter(|_| is_readers)
+}
+
 /// Weighs a write or a delete against the row's last one, and notes it if it wins. Within a
 /// partition the later record wins, and across partitions the newer. `table` tells apart those that
 /// share the state.
@@ -281,7 +298,8 @@ pub(crate) fn admit<'a>(
         return Ok(Some(row));
     };
     let (step, row) = (&topology.pipeline.steps[step], Row { writer: None, ..row });
-    let side = u8::from(topology.plan.topic(topic).name.ends_with(".right-repartition"));
+    let name = TopicName::parse(&topology.plan.topic(topic).name);
+    let side = u8::from(name.is_some_and(|name| name.stem.ends_with(".right")));
     // A lookup knows by itself that such a delete's time says nothing of the rows that follow it.
     let forgets = step.is_lookup() && step.takes[1].has_untimed_deletes;
     let deletes = if forgets { Deletes::Forget } else { Deletes::KeepRecent };

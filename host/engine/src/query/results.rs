@@ -1,88 +1,11 @@
-//! Reads the committed results that an operator has declared, outside any task.
+//! Reads the committed results that an operator has declared.
 
-use crate::saved::compactly;
+use super::selection::{Page, Selection, StoredRow};
 use crate::stored::Accumulator;
 use crate::{Batch, Committed, Failure, Plan, Running, State, Window, add_slot, stored};
-use serde::{Deserialize, Serialize};
 use std::ops::RangeInclusive;
-use wasmill_formats::{Datum, Format, Kind};
-use wasmill_state::{Descriptor, Schema, Shape};
-
-/// Rows come in the order of their keys, then of their windows.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct Selection {
-    pub keys: Keys,
-    pub window_starts: RangeInclusive<i64>,
-    /// The `position` of the last row already seen.
-    pub after: Option<Vec<u8>>,
-    pub limit: usize,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub enum Keys {
-    One(Vec<u8>),
-    Prefix(Vec<u8>),
-    /// With both ends.
-    Between(Vec<u8>, Option<Vec<u8>>),
-}
-
-impl Selection {
-    pub fn first(limit: usize) -> Self {
-        Selection {
-            keys: Keys::Prefix(Vec::new()),
-            window_starts: 0..=i64::MAX,
-            after: None,
-            limit,
-        }
-    }
-
-    /// The stored keys from and before which its rows lie.
-    fn bounds(&self, results: Descriptor) -> (Vec<u8>, Vec<u8>) {
-        let has_windows = results.shape == Shape::Timed;
-        let stored = |key: &[u8]| match has_windows {
-            true => results.key(0, key, None),
-            false => [&[results.space], key].concat(),
-        };
-        let after = |key: &[u8]| stored(&stored::after(key));
-        match &self.keys {
-            Keys::One(key) if has_windows => {
-                (stored::with_number(&stored(key), *self.window_starts.start().max(&0)), after(key))
-            }
-            Keys::One(key) => (stored(key), after(key)),
-            Keys::Prefix(prefix) => {
-                let mut start = stored(prefix);
-                // Without the two bytes that end an escaped key.
-                start.truncate(start.len() - if has_windows { 2 } else { 0 });
-                let end = stored::end_of(&start);
-                (start, end)
-            }
-            Keys::Between(first, last) => {
-                (stored(first), last.as_deref().map_or(stored::end_of(&stored(&[])[..1]), after))
-            }
-        }
-    }
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StoredRow {
-    #[serde(with = "compactly")]
-    pub position: Vec<u8>,
-    #[serde(with = "compactly")]
-    pub key: Vec<u8>,
-    pub key_kind: Kind,
-    pub window: Option<Window>,
-    /// Checked JSON.
-    #[serde(with = "compactly")]
-    pub value: Vec<u8>,
-}
-
-/// Some of a selection's rows, from its start on.
-#[derive(Debug, Default)]
-pub struct Page {
-    pub rows: Vec<StoredRow>,
-    /// The position at which it gave up, having passed over too many entries.
-    pub stopped_at: Option<Vec<u8>>,
-}
+use wasmill_formats::{Datum, Format};
+use wasmill_state::Schema;
 
 /// How a store's windows are searched.
 #[derive(Debug, Clone, Copy)]
@@ -117,7 +40,7 @@ pub fn look_up(
     /// A seek costs about as much as reading this many entries.
     const PAGE_ROWS_MIN: usize = 16;
     let Some(results) = schema.results() else { return Ok(Page::default()) };
-    let (mut from, end) = selection.bounds(results);
+    let (mut from, end) = selection.result_bounds(results);
     from = from.max(selection.after.as_deref().map(stored::after).unwrap_or_default());
     let (mut rows, mut passed, mut wanted) = (Vec::new(), 0, PAGE_ROWS_MIN);
     while rows.len() < selection.limit && from < end {
@@ -134,7 +57,8 @@ pub fn look_up(
                         result_of(Datum { kind: key_kind, bytes: &key }, window, value, running)?;
                     let (position, key) = (position.clone(), key.into_owned());
                     from = stored::after(&position);
-                    rows.push(StoredRow { position, key, key_kind, window, value });
+                    let details = Default::default();
+                    rows.push(StoredRow { position, key, key_kind, window, value, details });
                 }
             }
         }

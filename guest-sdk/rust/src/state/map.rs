@@ -1,12 +1,9 @@
-//! State for a [`Process`](crate::Process) or a [`Join`](crate::Join), and for an aggregate's
-//! [`fold`](crate::Aggregate::fold) and [`subtract`](crate::Aggregate::subtract).
-//!
-//! It is private to the step and the partition, so begin its keys with the record's key.
-//! Writes commit with the step's output, and are undone if the record fails.
+//! State of the whole partition.
 
 use crate::{Codec, Result, codec, host};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::borrow::Cow;
 use std::marker::PhantomData;
 
 /// A named, ordered map from byte strings to values.
@@ -19,9 +16,17 @@ use std::marker::PhantomData;
 /// # Ok(()) });
 /// ```
 pub struct Map<V> {
-    pub(crate) name: &'static str,
+    name: &'static str,
+    is_scoped: bool,
     codec: Codec,
     values: PhantomData<fn() -> V>,
+}
+
+impl<V> Map<V> {
+    /// Its name at the host.
+    pub(crate) fn cell(&self) -> Cow<'static, str> {
+        if self.is_scoped { ["key:", self.name].concat().into() } else { self.name.into() }
+    }
 }
 
 impl<V: Serialize + DeserializeOwned> Map<V> {
@@ -33,7 +38,11 @@ impl<V: Serialize + DeserializeOwned> Map<V> {
     /// # Ok(()) });
     /// ```
     pub const fn new(name: &'static str) -> Self {
-        Map { name, codec: Codec::Json, values: PhantomData }
+        Map { name, is_scoped: false, codec: Codec::Json, values: PhantomData }
+    }
+
+    pub(super) const fn scoped(name: &'static str) -> Self {
+        Map { is_scoped: true, ..Map::new(name) }
     }
 
     /// Writes its values with this codec, in place of JSON.
@@ -59,7 +68,7 @@ impl<V: Serialize + DeserializeOwned> Map<V> {
     /// # Ok(()) });
     /// ```
     pub fn get_bytes(&self, key: impl AsRef<[u8]>) -> Option<Vec<u8>> {
-        host::get(self.name, key.as_ref())
+        host::get(&self.cell(), key.as_ref())
     }
 
     /// Stores these very bytes. Only [`get_bytes`](Self::get_bytes) can read them.
@@ -71,7 +80,7 @@ impl<V: Serialize + DeserializeOwned> Map<V> {
     /// # Ok(()) });
     /// ```
     pub fn put_bytes(&self, key: impl AsRef<[u8]>, value: &[u8]) {
-        host::put(self.name, key.as_ref(), value);
+        host::put(&self.cell(), key.as_ref(), value);
     }
 
     /// The value under `key`, if there is one.
@@ -113,7 +122,7 @@ impl<V: Serialize + DeserializeOwned> Map<V> {
     /// # Ok(()) });
     /// ```
     pub fn delete(&self, key: impl AsRef<[u8]>) {
-        host::delete(self.name, key.as_ref());
+        host::delete(&self.cell(), key.as_ref());
     }
 
     /// The entries whose keys begin with `prefix`, in byte order.
@@ -135,7 +144,7 @@ impl<V: Serialize + DeserializeOwned> Map<V> {
             end
         });
         let pages = std::iter::from_fn(move || {
-            let (keys, values) = host::scan(self.name, &start, end.as_deref(), PAGE_ROWS);
+            let (keys, values) = host::scan(&self.cell(), &start, end.as_deref(), PAGE_ROWS);
             start = [keys.get(keys.len().checked_sub(1)?)?, &[0]].concat();
             Some((0..keys.len()).map(move |row| {
                 let value = self.decode(values.get(row).unwrap_or_default())?;

@@ -1,0 +1,280 @@
+//! Gives a job the state of a savepoint, as a new [edition](crate::control::Edition).
+//!
+//! A [`Restoration`] is planned and checked first, which changes nothing. It then claims the next edition, creates
+//! that one's topics and seeds them. A last message switches the job to it, with its offsets and its logic. Any host
+//! that runs opens the job again, and restores its tasks as it always does.
+
+mod inputs;
+mod layout;
+mod logic;
+mod outline;
+mod seeding;
+
+pub use inputs::StartAt;
+pub use outline::{Outline, SourceOutline, StepOutline};
+
+use super::{Repository, Savepoint};
+use crate::control::roster::Roster;
+use crate::control::{self, ClusterMetadata, Control, Edition, Fork, Message, Origin};
+use crate::job::Ids;
+use crate::topics::provision::{self, TopicValidation, control_topic, open_control};
+use crate::{Candidate, Error, Parts, Result, roster};
+use inputs::SourceStart;
+use layout::Layout;
+use logic::StepLogic;
+use seeding::Seeder;
+use std::sync::Arc;
+use wasmill_formats::time_text;
+use wasmill_pipeline::Pipeline;
+
+/// What the user has asked for.
+#[derive(Clone)]
+pub struct Wishes {
+    pub pipeline: Pipeline,
+    /// By step: the file's logic, if that loads.
+    pub logic: Vec<Option<Candidate>>,
+    /// Whether the file's logic is to run even if the job has had it before.
+    pub apply: bool,
+    /// Each for the source that it names, or else for all.
+    pub starts: Vec<(Option<String>, StartAt)>,
+}
+
+pub struct Restoration {
+    parts: Parts,
+    savepoint: Savepoint,
+    /// The savepoint as the user wrote it.
+    given: String,
+    is_rewind: bool,
+    layout: Layout,
+    starts: Vec<SourceStart>,
+    logic: Vec<StepLogic>,
+    roster: Roster,
+    /// As it was at the planning.
+    metadata: Arc<ClusterMetadata>,
+}
+
+fn metadata_of(pipeline: &Pipeline, parts: &Parts) -> Result<Arc<ClusterMetadata>> {
+    let control = open_control(pipeline, &parts.log, &parts.clock)?;
+    Ok(control.map(|control| control.metadata()).unwrap_or_default())
+}
+
+fn await_other_seeder(metadata: &ClusterMetadata, parts: &Parts) -> Result<()> {
+    match metadata.editions.is_being_seeded(parts.clock.wall()) {
+        true => Err(Error::retry("another process is giving the job the state of a savepoint")),
+        false => Ok(()),
+    }
+}
+
+fn has_own_state(name: &str) -> Error {
+    Error::refused(format!(
+        "`{name}` has run on these brokers, and did not start from that savepoint. Leave out --from-savepoint to go on \
+         with its own state, take it back with `wasmill rewind`, or use `wasmill reset` or another `name` first"
+    ))
+}
+
+impl Restoration {
+    /// For a job that has never run. Nothing if it has started from this savepoint already, which need not exist any
+    /// more. `open` gives the repository that the user has `given`, and the manifest's name if that was part of it.
+    pub fn first(
+        wishes: Wishes,
+        given: &str,
+        open: &dyn Fn() -> Result<(Repository, Option<String>)>,
+        parts: Parts,
+    ) -> Result<Option<Restoration>> {
+        let (name, metadata) = (&wishes.pipeline.name, metadata_of(&wishes.pipeline, &parts)?);
+        if let Some(origin) = &metadata.editions.origin {
+            let is_same = origin.given == given
+                || match open()? {
+                    (_, Some(manifest)) => manifest == origin.savepoint,
+                    (repository, None) => {
+                        repository.list()?.iter().any(|it| it.name == origin.savepoint)
+                    }
+                };
+            return if is_same { Ok(None) } else { Err(has_own_state(name)) };
+        }
+        if !metadata.shapes.is_empty() && !metadata.editions.awaits_first() {
+            return Err(has_own_state(name));
+        }
+        await_other_seeder(&metadata, &parts)?;
+        let savepoint = match open()? {
+            (repository, Some(manifest)) => repository.open(&manifest)?,
+            (repository, None) => repository.open_newest(name)?,
+        };
+        let roster = savepoint.manifest.roster.clone();
+        Restoration::plan(wishes, savepoint, given, roster, metadata, parts, false).map(Some)
+    }
+
+    /// To the last savepoint at or before this time, of those that the job's present state goes on from.
+    pub fn rewind(
+        wishes: Wishes,
+        repository: &Repository,
+        to: i64,
+        parts: Parts,
+    ) -> Result<Restoration> {
+        let (name, metadata) = (&wishes.pipeline.name, metadata_of(&wishes.pipeline, &parts)?);
+        let roster = metadata.roster.clone().filter(|it| !it.entries.is_empty());
+        let roster = roster
+            .ok_or_else(|| Error::refused(format!("`{name}` has never run on these brokers")))?;
+        await_other_seeder(&metadata, &parts)?;
+        let (all, location) = (repository.list()?, repository.archive.location());
+        let (later, earlier): (Vec<_>, Vec<_>) =
+            all.iter().filter(|it| it.job == *name).partition(|it| it.at > to);
+        for listed in earlier {
+            let savepoint = repository.open(&listed.name)?;
+            let Fork { edition, at, .. } = savepoint.manifest.cut;
+            if metadata.job_id.as_ref() == Some(&savepoint.manifest.job_id)
+                && metadata.editions.follows(edition, at)
+            {
+                return Restoration::plan(
+                    wishes, savepoint, &location, roster, metadata, parts, true,
+                );
+            }
+        }
+        let next =
+            later.last().map(|it| format!("; the first after it is at {}", time_text(it.at)));
+        Err(Error::refused(format!(
+            "{location} has no savepoint of `{name}` from {} or before, apart from any that a reset or a rewind has left behind{}",
+            time_text(to),
+            next.unwrap_or_default()
+        )))
+    }
+
+    /// The file is matched with `roster`.
+    fn plan(
+        wishes: Wishes,
+        savepoint: Savepoint,
+        given: &str,
+        roster: Roster,
+        metadata: Arc<ClusterMetadata>,
+        parts: Parts,
+        is_rewind: bool,
+    ) -> Result<Restoration> {
+        let Wishes { mut pipeline, logic, apply, starts } = wishes;
+        let manifest = &savepoint.manifest;
+        let existing = provision::describe_ends(&pipeline, &*parts.log)?;
+        roster::resolve_by(&mut pipeline, &roster)?;
+        pipeline.edition = metadata.editions.next();
+        if is_rewind && !roster.stands_for(&pipeline) {
+            return Err(Error::refused(
+                "this file has other sources or steps than the job that runs; rewind with the hosts' file",
+            ));
+        }
+        let starts = inputs::find(&pipeline, manifest, &existing, &starts, &parts, is_rewind)?;
+        let layout = Layout::plan(pipeline, manifest, existing, &starts, &*parts.log)?;
+        let roster = layout.enter(&roster, manifest, &metadata, &parts)?;
+        let logic = logic::choose(&layout.pipeline, &savepoint, &metadata, logic, apply, &parts)?;
+        let given = given.to_owned();
+        let planned = Restoration {
+            parts,
+            savepoint,
+            given,
+            is_rewind,
+            layout,
+            starts,
+            logic,
+            roster,
+            metadata,
+        };
+        planned.validate()?.refuse_unprovided()?;
+        Ok(planned)
+    }
+
+    fn validate(&self) -> Result<TopicValidation> {
+        let Layout { pipeline, plan, existing, homes } = self.layout.clone();
+        TopicValidation::of_plan(
+            pipeline,
+            plan,
+            existing,
+            homes,
+            &self.parts.log,
+            &self.parts.clock,
+        )
+    }
+
+    /// Reads all of the savepoint as [`carry_out`](Self::carry_out) will, and writes nothing. `progress` gets how
+    /// many chunks are done and how many there are, and an error from it ends the work.
+    pub fn verify(&self, progress: &mut dyn FnMut(usize, usize) -> Result<()>) -> Result<()> {
+        Seeder::new(self, None).seed(progress)
+    }
+
+    /// After an error the job is as it was, and this has to be planned again.
+    pub fn carry_out(&self, progress: &mut dyn FnMut(usize, usize) -> Result<()>) -> Result<()> {
+        let (Parts { log, clock, .. }, pipeline) = (&self.parts, &self.layout.pipeline);
+        let (ids, edition) = (Ids::default(), pipeline.edition);
+        let new_id = || ids.next(&self.parts);
+        if self.metadata.job_id.is_none() && !pipeline.topics.are_provided {
+            log.create(&control_topic(pipeline))?;
+        }
+        let control = Control::open(log, clock, &pipeline.control_topic())?;
+        await_other_seeder(&control.metadata(), &self.parts)?;
+        let claim = Message::Claim { edition }.posting(&new_id());
+        control.post(std::slice::from_ref(&claim))?;
+        let own = control.metadata().editions.last_claim.clone().filter(|it| it.key == claim.0);
+        let own =
+            own.ok_or_else(|| Error::retry("another process has begun to restore the job"))?;
+        let outcome = match self.is_rewind || own.is_first {
+            true => self.seed_and_switch(&control, &new_id, progress),
+            false => Err(has_own_state(&pipeline.name)),
+        };
+        if outcome.is_err() {
+            let _goes_silent = control.post(&[Message::Withdraw { edition }.posting(&new_id())]);
+        }
+        outcome
+    }
+
+    fn seed_and_switch(
+        &self,
+        control: &Control,
+        new_id: &dyn Fn() -> String,
+        progress: &mut dyn FnMut(usize, usize) -> Result<()>,
+    ) -> Result<()> {
+        const HEARTBEAT_MILLIS: i64 = 4000;
+        let (Parts { log, clock, .. }, number) = (&self.parts, self.layout.pipeline.edition);
+        let superseded = || Error::retry("another process has changed the job meanwhile");
+        let (topology, ..) = self.validate()?.provision(log, clock, new_id)?;
+        let writer = format!("{}-savepoint-{number}", topology.pipeline.name);
+        let (mut writer, mut heard_at) = (log.writer(&writer, &Arc::new(topology))?, 0);
+        Seeder::new(self, Some(&mut *writer)).seed(&mut |done, all| {
+            if clock.wall() - heard_at > HEARTBEAT_MILLIS {
+                heard_at = clock.wall();
+                control
+                    .post(&[Message::Seeding { edition: number }.posting(&number.to_string())])?;
+                control.metadata().editions.is_open(number).then_some(()).ok_or_else(superseded)?;
+            }
+            progress(done, all)
+        })?;
+        let (mut postings, mut deploys) = (Vec::new(), Vec::new());
+        for logic in &self.logic {
+            let (own, components) = logic.to_post(new_id, clock.wall());
+            deploys.extend(own);
+            for (digest, upload, bytes) in components {
+                postings.extend(control::chunks(digest, &upload, bytes));
+            }
+        }
+        control.catch_up()?;
+        // A first start's is the empty one that came with its topics.
+        let before = if self.is_rewind { self.metadata.clone() } else { control.metadata() };
+        let next_roster = before.roster.as_ref().map_or(0, |it| it.number + 1);
+        let manifest = &self.savepoint.manifest;
+        let lineage = manifest.lineage.iter().chain([&manifest.cut]).filter(|_| self.is_rewind);
+        let edition = Edition {
+            number,
+            origin: Origin { savepoint: self.savepoint.name(), given: self.given.clone() },
+            lineage: lineage.cloned().collect(),
+            offsets: self.starts.iter().flat_map(SourceStart::to_post).collect(),
+            roster: Roster { number: next_roster, ..self.roster.clone() },
+        };
+        postings.push(Message::Edition { edition, deploys }.posting(&new_id()));
+        // It may have landed though no answer came, and must then not be repeated.
+        let posted = control.post(&postings);
+        if posted.is_err() && control.catch_up().is_err() && self.is_rewind {
+            return Err(Error::refused(
+                "Kafka has not confirmed the rewind; `wasmill history` shows whether it has happened",
+            ));
+        }
+        match control.metadata().editions.current == number {
+            true => Ok(()),
+            false => posted.and(Err(superseded())),
+        }
+    }
+}

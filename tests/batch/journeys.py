@@ -1,0 +1,149 @@
+"""Runs a scenario through a savepoint: a bad deploy and a rewind, or a move to other partitions."""
+
+import json
+import time
+import uuid
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from pathlib import Path
+from random import Random
+from typing import Literal
+
+import inputs
+import partitioners
+import pipelines
+from answer import Output
+from inputs import Record
+from on_kafka import Topics, await_answer
+from scenario import Scenario
+
+from host import SECONDS_MAX, Failed, Host
+
+Journey = Literal["rewind", "move"]
+
+
+def pick(seed: int, journey: Journey) -> Scenario:
+    """Its sources have the partitions that they end with."""
+    random = Random(seed)
+    pipeline = pipelines.pick(random)
+    for source in pipeline.sources:
+        # Across a move, the newer of two rows stands, as it does across partitions.
+        if journey == "move" and source.kind != "stream":
+            source.disorder = 0
+    return Scenario(seed, pipeline, inputs.pick(random, pipeline, 4), [], 1)
+
+
+@dataclass
+class Trip:
+    scenario: Scenario
+    wasmill: Path
+    # Where it begins, and where a move ends.
+    brokers: tuple[str, str]
+    folder: Path
+
+    def __post_init__(self) -> None:
+        self.random, self.output = Random(self.scenario.seed), Output()
+        self.name = f"seed-{self.scenario.seed}-{uuid.uuid4().hex[:8]}"
+        self.host = Host(self.wasmill, self.brokers[0], self.folder)
+        self.topics: list[Topics] = []
+
+    def run(self, journey: Journey, keep: bool) -> list[str]:
+        """Returns what went wrong."""
+        found = []
+        try:
+            last_burst = self.random.randint(1, 4)
+            (self.rewind if journey == "rewind" else self.move)(last_burst)
+            found = await_answer(self.scenario, self.topics[-1], self.host, self.output)
+        except Failed as failure:
+            found = str(failure).splitlines()
+        finally:
+            self.host.kill()
+            for topics in self.topics:
+                topics.close(delete=not (keep and found))
+        return found
+
+    def open(self, scenario: Scenario, name: str, broker: str) -> None:
+        (self.folder / "kafka.toml").write_text(scenario.pipeline.toml(name))
+        self.topics.append(Topics(scenario, name, broker))
+
+    def play(self, records: list[Record], bursts: range) -> None:
+        """The host is killed midway."""
+        killed_after = self.random.choice(bursts)
+        for burst in bursts:
+            self.topics[-1].write([record for record in records if record.burst == burst])
+            if burst == killed_after:
+                time.sleep(self.random.choice([0, 0.05, 0.15, 0.4]))
+                self.host.kill()
+            if not self.host.is_running():
+                self.host.start()
+
+    def drain(self, output: Output) -> bool:
+        """Returns whether there was any output."""
+        has_read = False
+        while self.topics[-1].read(output) or self.topics[-1].read(output):
+            has_read = True
+        return has_read
+
+    def save(self) -> None:
+        """Leaves the host killed, with the output as it was at the savepoint."""
+        deadline = time.monotonic() + SECONDS_MAX
+        while time.monotonic() < deadline:
+            if self.host.has_read_all() and not self.drain(self.output):
+                self.host.call("savepoint", "saved", f"--host={self.host.url()}")
+                self.host.kill()
+                if not self.drain(self.output):
+                    return
+                self.host.start()
+            time.sleep(0.1)
+        raise self.host.failure("does not come to rest")
+
+    def rewind(self, last_burst: int) -> None:
+        self.open(self.scenario, self.name, self.brokers[0])
+        self.play(self.scenario.records, range(last_burst + 1))
+        self.save()
+        self.host.start()
+        for step in self.scenario.pipeline.steps:
+            is_numeric = step.settings.get("builtin") in ("sum", "min", "max", "mean")
+            if is_numeric and "id" in step.inputs[0].fields:
+                wrong = json.dumps({"field": step.inputs[0].fields["id"]})
+                self.host.call("deploy", step.name, "--config", wrong, f"--host={self.host.url()}")
+        self.play(self.scenario.records, range(last_burst + 1, 6))
+        time.sleep(self.random.choice([0, 0.3, 1]))
+        self.host.kill()
+        self.drain(deepcopy(self.output))
+        now, brokers = str(int(time.time() * 1000)), f"--brokers={self.brokers[0]}"
+        self.host.call("rewind", "kafka.toml", brokers, "--from=saved", "--to", now, "--yes")
+        self.host.start()
+        self.host.kill()
+        self.host.start()
+
+    def move(self, last_burst: int) -> None:
+        before = deepcopy(self.scenario)
+        # Nothing says which keys a plugin's cells belong to.
+        if not any("plugin" in step.settings for step in before.pipeline.steps):
+            usual = self.random.choice([1, 2, 3, 4, 6])
+            for source in before.pipeline.sources:
+                is_usual = self.random.random() < 0.7
+                source.partitions = usual if is_usual else self.random.choice([1, 2, 3, 5])
+        self.open(before, self.name, self.brokers[0])
+        self.play([self.place(record) for record in before.records], range(last_burst + 1))
+        self.save()
+
+        self.open(self.scenario, f"{self.name}b", self.brokers[1])
+        self.topics[-1].write([it for it in self.scenario.records if it.source.kind == "global"])
+        self.host.move_to(self.brokers[1], "--from-savepoint=saved", "--start=earliest")
+        self.host.launch()
+        time.sleep(self.random.random() * 1.5)
+        self.host.kill()
+        self.play(self.scenario.records, range(last_burst + 1, 6))
+
+    def place(self, record: Record) -> Record:
+        """In its source's partitions, by the same sort of producer."""
+        source, key = record.source, record.kafka_key
+        if key is None:
+            return replace(record, partition=self.random.randrange(source.partitions))
+        is_java = source.partitioner.startswith("java") or (
+            source.partitioner == "mixed" and self.random.random() < 0.5
+        )
+        partitioner = partitioners.java if is_java else partitioners.librdkafka
+        return replace(record, partition=partitioner(key.encode(), source.partitions))
