@@ -1,4 +1,4 @@
-"""Runs a scenario through a savepoint: a bad deploy and a rewind, or a move to other partitions."""
+"""Runs a scenario through a savepoint: a rewind, a move, or a change of steps' partitions."""
 
 import json
 import time
@@ -19,7 +19,8 @@ from scenario import Scenario
 
 from host import SECONDS_MAX, Failed, Host
 
-Journey = Literal["rewind", "move"]
+Journey = Literal["rewind", "move", "rescale"]
+JOURNEYS: list[Journey] = ["rewind", "move", "rescale"]
 
 
 def pick(seed: int, journey: Journey) -> Scenario:
@@ -28,7 +29,7 @@ def pick(seed: int, journey: Journey) -> Scenario:
     pipeline = pipelines.pick(random)
     for source in pipeline.sources:
         # Across a move, the newer of two rows stands, as it does across partitions.
-        if journey == "move" and source.kind != "stream":
+        if journey != "rewind" and source.kind != "stream":
             source.disorder = 0
     return Scenario(seed, pipeline, inputs.pick(random, pipeline, 4), [], 1)
 
@@ -52,7 +53,7 @@ class Trip:
         found = []
         try:
             last_burst = self.random.randint(1, 4)
-            (self.rewind if journey == "rewind" else self.move)(last_burst)
+            {"rewind": self.rewind, "move": self.move, "rescale": self.rescale}[journey](last_burst)
             found = await_answer(self.scenario, self.topics[-1], self.host, self.output)
         except Failed as failure:
             found = str(failure).splitlines()
@@ -136,6 +137,36 @@ class Trip:
         time.sleep(self.random.random() * 1.5)
         self.host.kill()
         self.play(self.scenario.records, range(last_burst + 1, 6))
+
+    def rescale(self, last_burst: int) -> None:
+        """It has records in flight, and may be killed while the state moves."""
+        pipeline = self.scenario.pipeline
+        sources = {it.name for it in pipeline.sources if it.kind == "global"}
+        keyed = [
+            step
+            for step in pipeline.steps
+            if step.settings["op"] != "transform" and step.settings.get("right") not in sources
+        ]
+        # Nothing says which keys a plugin's cells belong to.
+        keyed = [] if any("plugin" in step.settings for step in pipeline.steps) else keyed
+        for step in self.random.sample(keyed, len(keyed) // 2):
+            step.settings["partitions"] = self.random.choice([1, 2, 3, 5])
+        self.open(self.scenario, self.name, self.brokers[0])
+        self.play(self.scenario.records, range(last_burst + 1))
+        self.host.kill()
+        for number, step in enumerate(self.random.sample(keyed, len(keyed))):
+            step.settings.pop("partitions", None)
+            if count := self.random.choice([None, 1, 2, 4]) if number else 7:
+                step.settings["partitions"] = count
+        (self.folder / "kafka.toml").write_text(pipeline.toml(self.name))
+        self.play(self.scenario.records, range(last_burst + 1, last_burst + 2))
+        deadline = time.monotonic() + SECONDS_MAX
+        while keyed and all(it["partition"] < 6 for it in self.host.status().get("tasks", [])):
+            if time.monotonic() > deadline:
+                raise self.host.failure("has not moved its state")
+            time.sleep(0.2)
+        if last_burst < 4:
+            self.play(self.scenario.records, range(last_burst + 2, 6))
 
     def place(self, record: Record) -> Record:
         """In its source's partitions, by the same sort of producer."""

@@ -209,6 +209,9 @@ pub(crate) struct StepTable {
     /// What to group by, in place of the key.
     #[schemars(with = "Option<described::KeyPath>")]
     pub group_by: Setting<KeyPath>,
+    /// Into how many parts its state and its work are divided. By default as many as its input.
+    #[schemars(with = "Option<u32>")]
+    pub partitions: Setting<u32>,
     /// When an aggregate gives results. By default update.
     #[schemars(with = "Option<Emit>")]
     pub emit: Setting<Emit>,

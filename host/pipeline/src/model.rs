@@ -181,6 +181,9 @@ pub struct Step {
     /// How far its clock runs behind its input's, because its `grace` has been changed.
     /// See [`Step::keep_stored_grace`].
     pub clock_lag: i64,
+    pub partitions: Option<u32>,
+    /// How many its state has, while that is not what the file comes to. See [`Pipeline::keep_stored_partitions`].
+    pub stored_partitions: Option<u32>,
     pub limits: Limits,
     pub on_error: OnError,
 }
@@ -193,6 +196,11 @@ impl Step {
     /// Whether branch 1 carries its late records.
     pub fn has_late_branch(&self) -> bool {
         self.op() == Op::Join || self.window().is_some()
+    }
+
+    /// Whether all of a key's rows must meet in one partition of its store.
+    pub fn is_keyed(&self) -> bool {
+        self.op().is_stateful() && self.join().is_none_or(|it| it.kind() != JoinKind::StreamGlobal)
     }
 
     /// Whether it looks a stream up in a partitioned table.

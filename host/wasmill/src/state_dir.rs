@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "wasmill.json";
 const IDENTITY_DRAFT: &str = "wasmill.json.new";
+const SCRATCH: &str = "rescaling";
 const STATE: &str = "state";
 const LOG: &str = "log";
 
@@ -106,6 +107,10 @@ impl StateDir {
         self.path.join(STATE)
     }
 
+    pub fn scratch_path(&self) -> PathBuf {
+        self.path.join(SCRATCH)
+    }
+
     pub fn log_path(&self) -> PathBuf {
         self.path.join(LOG)
     }
@@ -115,6 +120,7 @@ impl StateDir {
         let outcomes = [
             fs::remove_dir_all(self.log_path()),
             fs::remove_dir_all(self.state_path()),
+            fs::remove_dir_all(self.scratch_path()),
             fs::remove_file(self.path.join(IDENTITY)),
         ];
         match outcomes

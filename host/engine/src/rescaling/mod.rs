@@ -36,6 +36,8 @@ pub enum Unmovable {
     Timers,
     /// A sorter's partitions number their inputs differently.
     HeldRows,
+    /// Its partitions have got unequally far through the dead letters.
+    Replay,
 }
 
 /// Give it each of the store's keys in order, with [`take`](Self::take), and then [`finish`](Self::finish).
@@ -119,7 +121,15 @@ impl<'a> StoreTransfer<'a> {
             return Ok(());
         }
         match key {
-            _ if space == REPLAYED.space => Ok(()),
+            _ if space == REPLAYED.space => {
+                let is_even = values.len() as u32 == self.saved.partitions
+                    && values.iter().all(|it| it.1 == values[0].1);
+                match is_even {
+                    true => (0..self.partitions).for_each(|it| out(it, key, &values[0].1)),
+                    false => drop(self.unmovable.insert(Unmovable::Replay)),
+                }
+                Ok(())
+            }
             _ if space == WRITERS.space || space == DELETED.space => {
                 self.move_write(key, values, out)
             }

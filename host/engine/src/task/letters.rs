@@ -142,7 +142,7 @@ impl<'a> Letter<'a> {
         })
     }
 
-    /// The partition of the task that can replay it, if any can.
+    /// The partition of the task that wrote it, if it can be replayed.
     pub fn task_partition(&self) -> Option<u32> {
         self.ticket?.split(' ').next()?.parse().ok()
     }
@@ -189,6 +189,29 @@ impl Task {
         Ok(())
     }
 
+    fn node_of(&self, letter: &Letter) -> Option<usize> {
+        let sort = letter.ticket?.split(' ').nth(1)?;
+        self.specs().iter().position(|node| {
+            let is_of_sort = matches!(
+                (node.work, sort),
+                (Work::Source(_), "source")
+                    | (Work::Regroup(_), "regroup")
+                    | (Work::Step(_), "step")
+            );
+            is_of_sort && self.topology.pipeline.stored_name_of(node.work) == letter.stored
+        })
+    }
+
+    /// A letter of an earlier edition follows its key, whose state may have moved since.
+    pub fn is_in_partition_of(&self, letter: &Letter) -> bool {
+        let Some(was) = letter.task_partition() else { return false };
+        let has_state_moved = |&node: &usize| {
+            letter.edition != self.topology.pipeline.edition && self.specs()[node].topic.is_none()
+        };
+        let now = |node| self.topology.plan.partition_now(self.stage, node, letter.record.key, was);
+        self.partition == self.node_of(letter).filter(has_state_moved).map_or(was, now)
+    }
+
     /// Returns whether it was this task's, or nothing if it has to be offered again. Should it fail
     /// once more, `on_error` applies once more.
     pub fn replay(
@@ -204,18 +227,7 @@ impl Task {
             self.topology.clone(),
             letter.ticket.unwrap_or_default().split(' ').skip(1).collect::<Vec<_>>(),
         );
-        let is_it = |work: Work| {
-            let is_of_sort = matches!(
-                (work, words.first()),
-                (Work::Source(_), Some(&"source"))
-                    | (Work::Regroup(_), Some(&"regroup"))
-                    | (Work::Step(_), Some(&"step"))
-            );
-            is_of_sort && topology.pipeline.stored_name_of(work) == letter.stored
-        };
-        let Some(node) = self.specs().iter().position(|node| is_it(node.work)) else {
-            return Ok(Some(false));
-        };
+        let Some(node) = self.node_of(letter) else { return Ok(Some(false)) };
         let spec = &topology.plan.stages[self.stage].nodes[node];
         let (mut records, mut rows) = (Records::default(), None);
         let feed = match (spec.topic, &words[..]) {

@@ -98,12 +98,21 @@ fn step(
             || takes.iter().any(|edge| edge.history.is_some())
             || table.window.as_ref().is_some_and(|window| window.get_ref().retain.is_some()),
         clock_lag: 0,
+        partitions: within(&table.partitions, |count| count, 1..=4096, "1 to 4096")?,
+        stored_partitions: None,
         limits: Limits {
             memory: memory.unwrap_or(64 << 20),
             time: time.unwrap_or(Duration::from_secs(1)),
         },
         on_error: table.on_error,
     };
+    if let Some(partitions) = table.partitions.as_ref().filter(|_| !step.is_keyed()) {
+        return Err(Diagnostic::at(
+            partitions.span(),
+            "a join with a global table keeps no state by key, so it runs in its input's partitions",
+        )
+        .help("remove `partitions`"));
+    }
     step.gives.is_derived |= op.is_stateful();
     step.gives.is_preloaded |= takes[1].is_preloaded && step.gives.kind == EdgeKind::Table;
     if step.mixes_keys {
@@ -169,6 +178,7 @@ fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {
         group_by: "group_by" for [Aggregate], emit: "emit" for [Aggregate],
         window: "window" for [Aggregate, Join], ttl: "ttl" for [Aggregate, Join],
         on_late: "on_late" for [Aggregate, Join],
+        partitions: "partitions" for [Aggregate, Join, Process],
         left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join],
         on: "on" for [Join], grace: "grace" for [Join], history: "history" for [Join]
     ];

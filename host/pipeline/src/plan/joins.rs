@@ -34,6 +34,7 @@ impl Planner<'_> {
             [left, right] if left.by_key && !right.by_key => left.partitions,
             [left, right] => left.partitions.max(right.partitions),
         };
+        let partitions = self.own_partitions(index, partitions);
         let store = self.step_store(index, "", partitions, &[&[left], &[right]]);
         let left = self.by_key(index, ".left", vec![left], store)[0];
         let right = self.by_key(index, ".right", vec![right], store)[0];
@@ -60,7 +61,8 @@ impl Planner<'_> {
 
     /// Each left row's lookup travels to the right row's partition, and the answer travels back.
     fn add_foreign_key_join(&mut self, index: usize, left: Port, right: Port) {
-        let store = self.step_store(index, "", self.spread_of(&[left]).partitions, &[&[left]]);
+        let partitions = self.own_partitions(index, self.spread_of(&[left]).partitions);
+        let store = self.step_store(index, "", partitions, &[&[left]]);
         let left = self.by_key(index, ".left", vec![left], store)[0];
         let lookups = self.regroup(index, vec![left]);
         let right_store =

@@ -9,6 +9,7 @@ mod lookups;
 mod names;
 mod placing;
 mod planner;
+mod rescaling;
 mod sorters;
 mod stages;
 mod tables;

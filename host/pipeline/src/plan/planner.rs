@@ -128,7 +128,7 @@ impl Planner<'_> {
             if step.group_by().is_some() {
                 inputs = vec![self.regroup(index, inputs)];
             }
-            let partitions = self.spread_of(&inputs).partitions;
+            let partitions = self.own_partitions(index, self.spread_of(&inputs).partitions);
             let own = self.step_store(index, "", partitions, &[&inputs]);
             inputs = self.by_key(index, "", inputs, own);
             store = Some(own);
@@ -150,6 +150,13 @@ impl Planner<'_> {
         spread.in_source_order &=
             step.window().is_none() && step.emit() == Emit::Update && step.op() != Op::Process;
         self.node(Work::Step(index), inputs, store, spread);
+    }
+
+    /// Those of a step's keyed state. A single log has one, whatever the file says.
+    pub fn own_partitions(&self, step: usize, of_input: u32) -> u32 {
+        let step = &self.pipeline.steps[step];
+        let own = step.stored_partitions.or(step.partitions);
+        own.filter(|_| !self.plan.is_single).unwrap_or(of_input)
     }
 
     /// Keys that get quotes on their way in then belong in other partitions.

@@ -44,6 +44,7 @@ pub(crate) struct Claim {
     pub key: String,
     /// The job has never had other state.
     pub is_first: bool,
+    pub halts: bool,
     /// Nothing once it has been given up, or its edition has landed.
     pub heard_at: Option<i64>,
 }
@@ -76,6 +77,11 @@ impl Editions {
         self.last_claim.as_ref().is_some_and(|it| it.edition == edition && it.heard_at.is_some())
     }
 
+    /// The edition for which all workers wait.
+    pub fn halted_for(&self) -> Option<u32> {
+        self.last_claim.as_ref().filter(|it| it.halts && it.heard_at.is_some()).map(|it| it.edition)
+    }
+
     /// Whether its topics will never be used again.
     pub fn is_over(&self, edition: u32) -> bool {
         edition != self.current && edition < self.next() && !self.is_open(edition)
@@ -95,11 +101,18 @@ impl Editions {
         edition != self.current && !self.lineage.iter().any(keeps_it)
     }
 
-    pub(super) fn claim(&mut self, edition: u32, key: &str, at: i64, has_topics: bool) {
+    pub(super) fn claim(
+        &mut self,
+        edition: u32,
+        halts: bool,
+        key: &str,
+        at: i64,
+        has_topics: bool,
+    ) {
         if edition == self.next() {
             let is_first = !has_topics || self.awaits_first();
             self.last_claim =
-                Some(Claim { edition, key: key.into(), is_first, heard_at: Some(at) });
+                Some(Claim { edition, key: key.into(), is_first, halts, heard_at: Some(at) });
         }
     }
 

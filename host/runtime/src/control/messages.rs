@@ -77,6 +77,8 @@ pub(crate) enum Message {
     /// Void unless that edition is the next.
     Claim {
         edition: u32,
+        /// No record is processed while it is open, and a deploy closes it.
+        halts: bool,
     },
     /// Keyed by its edition. The claim is still in use.
     Seeding {

@@ -99,6 +99,10 @@ impl ClusterMetadata {
             }
             Entry::Message(Message::Deploy(deploy)) => {
                 if self.landed.insert(deploy.id.clone()) {
+                    self.editions
+                        .halted_for()
+                        .into_iter()
+                        .for_each(|it| self.editions.hear(it, None));
                     self.history_mut(&deploy.step, deploy.op).deploy(deploy);
                 }
             }
@@ -141,8 +145,8 @@ impl ClusterMetadata {
                     self.roster = Some(roster);
                 }
             }
-            Entry::Message(Message::Claim { edition }) => {
-                self.editions.claim(edition, key, record.time, !self.shapes.is_empty());
+            Entry::Message(Message::Claim { edition, halts }) => {
+                self.editions.claim(edition, halts, key, record.time, !self.shapes.is_empty());
             }
             Entry::Message(Message::Seeding { edition }) => {
                 self.editions.hear(edition, Some(record.time))

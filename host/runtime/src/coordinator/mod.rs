@@ -34,7 +34,7 @@ use crate::log::{Generation, GroupEvent, Membership};
 use crate::report::TaskId;
 use crate::restore::{Globals, Standbys, StateUpdater};
 use crate::roster;
-use crate::savepoint::Schedule;
+use crate::savepoint::{Rescaling, Schedule};
 use crate::topics::provision::await_first_edition;
 use crate::{Activity, Job, Result, Service};
 use assigning::Assigning;
@@ -96,6 +96,7 @@ impl Host {
         job.admin().refuse_unfinished_import()?;
         await_first_edition(&job.control.metadata(), &*job.parts.clock)?;
         let schedule = Schedule::new(&job).map(|it| Service::new(&job, "savepoints", it));
+        let rescaling = Rescaling::new(&job).map(|it| Service::new(&job, "rescaling", it));
         let globals = Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it));
         let others = [
             Service::new(&job, "planning", Assigning),
@@ -108,7 +109,13 @@ impl Host {
         ];
         let updaters =
             (0..job.workers()).map(|it| Service::new(&job, "restores", StateUpdater::new(it)));
-        let services = globals.into_iter().chain(others).chain(updaters).chain(schedule).collect();
+        let services = globals
+            .into_iter()
+            .chain(others)
+            .chain(updaters)
+            .chain(schedule)
+            .chain(rescaling)
+            .collect();
         let mut host = Host {
             membership: None,
             phase: Phase::Joining,

@@ -46,7 +46,7 @@ pub(crate) fn follow_homes(job: &Job) -> Result<()> {
     let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
     if !job.is_stopping() && !job.is_of_edition(&job.control.metadata()) {
         tracing::info!(
-            "the job's state has been replaced by a savepoint's, so its tasks start again"
+            "the job's state has been replaced, by a rewind or a change of `partitions`, so its tasks start again"
         );
         job.outdate();
     }

@@ -65,6 +65,8 @@ pub struct Cluster {
     pub keeps_unused: Duration,
     /// That of `[savepoints]`.
     pub archive: Option<Arc<dyn Archive>>,
+    /// This host's own, for state that is on its way to other partitions.
+    pub scratch: Arc<dyn Archive>,
 }
 
 pub struct Job {
@@ -151,6 +153,12 @@ impl Job {
     /// False once a savepoint's state has replaced the one that it was opened on.
     pub(crate) fn is_of_edition(&self, metadata: &ClusterMetadata) -> bool {
         metadata.editions.current == self.topology.pipeline.edition
+    }
+
+    /// Whether its state is being moved, or has been replaced, so that whatever it did now would be done again.
+    pub(crate) fn is_halted(&self) -> bool {
+        let metadata = self.control.metadata();
+        metadata.editions.halted_for().is_some() || !self.is_of_edition(&metadata)
     }
 
     /// Has the host stop once others are ready to take its tasks.

@@ -16,6 +16,11 @@ pub(crate) trait Work: Send {
     fn feeds_tasks(&self) -> bool {
         false
     }
+
+    /// Whether one call may take as long as it takes to copy the job's state.
+    fn may_block(&self) -> bool {
+        false
+    }
 }
 
 /// A step function. Its waits for the log hold up nothing else, if it has a thread of its own.
@@ -32,6 +37,11 @@ impl Service {
 
     pub fn name(&self) -> &'static str {
         self.waiting.name
+    }
+
+    /// If so, a long step is no sign that it is stuck.
+    pub fn may_block(&self) -> bool {
+        self.work.may_block()
     }
 
     pub(crate) fn feeds_tasks(&self) -> bool {

@@ -24,6 +24,7 @@ const PAGE_ROWS_MAX: usize = 1024;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Held {
     pub generation: i32,
+    pub halted_for: Option<u32>,
     pub tasks: Vec<TaskSlot>,
     /// By topic and partition.
     pub positions: Vec<(String, u32, InputPosition)>,
@@ -77,6 +78,7 @@ fn hold(job: &Job, id: &str) -> Result<Option<Held>> {
     let cut = cuts.entry(id.to_owned()).or_default();
     (cut.holds_until, cut.expires_at) = (now + HOLD_LEASE, now + HOLD_LEASE);
     drop(cuts);
+    let halted_for = job.control.metadata().editions.halted_for();
     let holds = holds(job);
     let generation = check(job)?;
     if holds.contains(&0) {
@@ -99,7 +101,7 @@ fn hold(job: &Job, id: &str) -> Result<Option<Held>> {
     if let Some(cut) = job.cuts.0.lock().get_mut(id) {
         (cut.snapshot, cut.expires_at) = (Some((snapshot, holds)), now + SNAPSHOT_LEASE);
     }
-    Ok(Some(Held { generation, tasks, positions }))
+    Ok(Some(Held { generation, halted_for, tasks, positions }))
 }
 
 /// Returns whether no worker has done anything since the snapshot.

@@ -100,7 +100,10 @@ impl Cutting {
     /// Nothing while a worker has yet to commit. After an error, [`forget`](Self::forget) it.
     pub fn advance(&self, job: &Job) -> Result<Option<Moment>> {
         let answers = self.ask_all::<Option<Held>>(job, CutRequest::Hold)?;
-        let Some(held) = answers.into_iter().collect::<Option<Vec<_>>>() else {
+        // A host that has yet to hear of a halt would go on after the cut.
+        let halted_for = job.control.metadata().editions.halted_for();
+        let answers = answers.into_iter().map(|it| it.filter(|it| it.halted_for == halted_for));
+        let Some(held) = answers.collect::<Option<Vec<_>>>() else {
             let is_overdue = job.parts.clock.elapsed() - self.began > HOLD_WAIT_MAX;
             return if is_overdue {
                 Err(Error::retry("a worker does not commit"))

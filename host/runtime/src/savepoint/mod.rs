@@ -7,6 +7,7 @@ mod cutting;
 mod in_flight;
 mod manifest;
 mod repository;
+mod rescaling;
 mod retirement;
 mod schedule;
 mod start;
@@ -15,6 +16,7 @@ mod upload;
 
 pub use chunk::Chunk;
 pub use repository::{Repository, Savepoint};
+pub(crate) use rescaling::Rescaling;
 pub(crate) use retirement::Retirement;
 pub(crate) use schedule::Schedule;
 pub use start::{Outline, Restoration, SourceOutline, StartAt, StepOutline, Wishes};

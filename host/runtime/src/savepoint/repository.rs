@@ -49,6 +49,15 @@ impl Repository {
         Ok(all)
     }
 
+    pub(super) fn clear(&self) -> Result<()> {
+        for folder in ["", CHUNKS, UNFINISHED] {
+            for name in self.archive.list(folder)?.keys() {
+                self.archive.delete(format!("{folder}/{name}").trim_start_matches('/'))?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn open(&self, name: &str) -> Result<Savepoint> {
         let refuse =
             |why: &str| Error::refused(format!("{}/{name} {why}", self.archive.location()));

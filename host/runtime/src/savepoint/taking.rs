@@ -37,6 +37,7 @@ pub struct Piece {
 
 pub struct Taking {
     is_scheduled: bool,
+    rest_factor: u32,
     cutting: Option<Cutting>,
     reading: Option<Reading>,
     advanced_at: Duration,
@@ -72,6 +73,7 @@ impl Taking {
         let now = job.parts.clock.elapsed();
         Ok(Taking {
             is_scheduled: false,
+            rest_factor: REST_FACTOR,
             cutting: None,
             reading: None,
             advanced_at: now,
@@ -81,6 +83,16 @@ impl Taking {
 
     pub(super) fn scheduled(job: &Job) -> Result<Taking> {
         Ok(Taking { is_scheduled: true, ..Taking::new(job)? })
+    }
+
+    /// Of a job that waits for it.
+    pub(super) fn halted(job: &Job) -> Result<Taking> {
+        Ok(Taking { rest_factor: 0, ..Taking::new(job)? })
+    }
+
+    /// Whether all hosts answer, and their tasks run.
+    pub(super) fn is_possible(job: &Job) -> bool {
+        job.is_ready() && Cutting::begin(job).is_ok()
     }
 
     /// How long it is until the next step is due.
@@ -154,7 +166,7 @@ impl Taking {
             ));
         }
         if matches!(part, Part::Entries(..)) {
-            self.resumes_at = now + ((now - began) * REST_FACTOR).min(KEEP_INTERVAL);
+            self.resumes_at = now + ((now - began) * self.rest_factor).min(KEEP_INTERVAL);
         }
         Ok(())
     }

@@ -35,6 +35,7 @@ impl TopicValidation {
         clock: &Arc<dyn Clock>,
         single: bool,
     ) -> Result<TopicValidation> {
+        pipeline.forget_stored_partitions();
         let existing = describe_ends(&pipeline, &**log)?;
         let control = open_control(&pipeline, log, clock)?;
         control
@@ -54,6 +55,7 @@ impl TopicValidation {
         if pipeline.keep_stored_keying(&plan, |topic| metadata.shapes.get(topic)) {
             plan = plan.replan(&pipeline, Homes::default());
         }
+        let plan = pipeline.keep_stored_partitions(plan, |topic| metadata.shapes.get(topic));
         let found = homes::find(&pipeline, &plan, metadata, &**log)?;
         let plan = plan.replan(&pipeline, metadata.homes.narrowed_by(&found));
         drop(held);

@@ -8,7 +8,7 @@ impl TaskManager {
     /// Call right after a commit. In a rebalance it does nothing, since its own commit might have to wait.
     pub fn erase(&mut self, tools: &mut Tools) -> Result<()> {
         let (job, mut due) = (tools.job, Vec::new());
-        if tools.is_rebalancing || self.is_superseded {
+        if tools.is_rebalancing || self.is_superseded || job.is_halted() {
             return Ok(());
         }
         for (id, erasure) in &*job.erasures.0.lock() {

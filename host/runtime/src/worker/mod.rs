@@ -9,7 +9,7 @@
 //!    the tasks process them.
 //! 4. It commits, if that is due. The `commit` module has the order of that.
 //!
-//! While a savepoint is being cut, it commits after the first of those and does nothing else.
+//! While a savepoint is being cut or state is being moved, it commits after the first of those and does nothing else.
 //!
 //! Its tasks run on through a rebalance. If their generation ends before the next assignment has come,
 //! they wait for that with their caches and all that they have not committed.
@@ -137,7 +137,7 @@ impl Worker {
         if now < self.retry_at {
             return Ok(Activity::Idle);
         }
-        if self.job.cuts.is_holding(now) {
+        if self.job.cuts.is_holding(now) || self.job.is_halted() {
             return self.hold().map(|()| Activity::Idle);
         }
         self.end_hold();
@@ -186,7 +186,10 @@ impl Worker {
         self.apply_action(&command.action)?;
         self.commit()?;
         self.apply_versions(&command);
-        let skip_requests = std::mem::take(&mut *self.mailbox().skip_requests.lock());
+        let mut skip_requests = std::mem::take(&mut *self.mailbox().skip_requests.lock());
+        if self.job.is_halted() {
+            skip_requests.clear();
+        }
         self.with_manager(|manager, tools| manager.take_command(tools, &skip_requests))?;
         self.commit()?;
         if !command.is_rebalancing {

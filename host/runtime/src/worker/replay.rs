@@ -156,8 +156,8 @@ impl Replay {
             return Ok(true);
         }
         for index in self.active_tasks.clone() {
-            let ActiveTask { task, id: (_, partition), .. } = &mut tasks[index];
-            if letter.task_partition() != Some(*partition) || task.replayed_until(&name)? > offset {
+            let task = &mut tasks[index].task;
+            if !task.is_in_partition_of(&letter) || task.replayed_until(&name)? > offset {
                 continue;
             }
             match task.replay(&letter, tools.running, tools.job.parts.clock.wall())? {

@@ -50,6 +50,13 @@ fn committed_output_ends_right_after_rewinds_and_moves() {
 }
 
 #[test]
+fn committed_output_equals_the_model_while_steps_change_their_partitions() {
+    let seeds: Vec<_> = seeds().filter(|seed| seed % 8 == 1).collect();
+    let moved = seeds.iter().filter(|&&it| replayable(it, storm::run_with_rescaling)).count();
+    assert!(moved >= seeds.len() / 2, "the state has moved in only {moved}");
+}
+
+#[test]
 fn committed_joins_equal_the_model_whatever_happens() {
     seeds().filter(|seed| seed % 10 < 2).for_each(|seed| replayable(seed, joins::run));
 }

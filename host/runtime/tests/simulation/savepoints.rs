@@ -9,7 +9,7 @@ use wasmill_pipeline::Start;
 use wasmill_runtime::*;
 
 #[derive(Default)]
-struct MemoryArchive(Mutex<BTreeMap<String, Vec<u8>>>);
+pub struct MemoryArchive(Mutex<BTreeMap<String, Vec<u8>>>);
 
 impl Archive for MemoryArchive {
     fn location(&self) -> String {

@@ -69,6 +69,23 @@ pub fn run_with_savepoints(seed: u64) -> [usize; 2] {
     [saver.rewinds.load(Relaxed), moves]
 }
 
+/// The hosts' two files differ in the steps' `partitions`. Returns whether the state has moved.
+pub fn run_with_rescaling(seed: u64) -> bool {
+    let with = |step: &str, count: u64| format!("[step.{step}]\npartitions = {count}\n");
+    let pipeline = model::pipeline(seed as usize % 3);
+    let other = (pipeline.replace("[step.totals]\n", &with("totals", 1 + seed % 5)))
+        .replace("[step.windows]\n", &with("windows", 1 + seed % 7));
+    let world = World::new(seed, MACHINES, PARTITIONS, &[pipeline, other]);
+    let storm = Storm::new(&world, Model::new(&world.log), None);
+    for _ in 0..3 {
+        storm.rage();
+        storm.newest_pipeline.fetch_xor(1, Relaxed);
+        (0..MACHINES).filter_map(|it| world.process(it)).for_each(|it| it.job.hand_over());
+    }
+    storm.calm();
+    world.processes()[0].job.topology.pipeline.edition > 0
+}
+
 fn new_world(seed: u64, partitions: u32) -> Arc<World> {
     let pipeline = model::pipeline(seed as usize % 3);
     let pipelines = [pipeline.clone(), pipeline + "[sink.copy]\ninput = 'totals'"];
@@ -244,6 +261,7 @@ impl Storm {
             let is_settled = world.processes().iter().all(|process| {
                 process.job.statuses().is_settled()
                     && process.fate.pipeline == pipeline
+                    && !process.job.topology.pipeline.awaits_rescaling()
                     && self.saver.as_ref().is_none_or(|saver| saver.is_through(&process.job))
             });
             if is_settled

@@ -226,6 +226,7 @@ impl World {
             loader: Arc::new(Counters),
             cluster: Some(Cluster {
                 archive: None,
+                scratch: Arc::new(crate::savepoints::MemoryArchive::default()),
                 contact: Contact { url: host.clone(), secret: String::new() },
                 peers: Arc::new(Network(world)),
                 keeps_unused: Duration::from_secs([0, 2, 600][self.below(3)]),

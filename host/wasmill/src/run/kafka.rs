@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use wasmill_archive::ObjectArchive;
 use wasmill_engine::Tally;
 use wasmill_kafka::KafkaLog;
+use wasmill_pipeline::Location;
 use wasmill_runtime::{
     Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation, Wishes,
 };
@@ -77,7 +78,8 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     };
     let schedule = project.pipeline.savepoints.as_ref();
     let archive = schedule.map(|it| ObjectArchive::open(&it.location)).transpose()?;
-    let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused, archive };
+    let scratch = ObjectArchive::open(&Location::Folder(state_dir.scratch_path()))?;
+    let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused, archive, scratch };
     let connect = || Ok(Arc::new(KafkaLog::connect(settings.clone())?) as Arc<dyn Log>);
     // At a first start, no answer is more likely a wrong address than an outage.
     let log = match state_dir.log_kind() {

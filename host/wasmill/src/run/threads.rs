@@ -29,11 +29,15 @@ impl Threads {
     ) -> Result<Threads> {
         let (mut main, mut services) = (Vec::new(), Vec::new());
         for mut service in unstarted {
-            services.push(spawn(service.name(), job, vitals, move |pulse| {
+            let pulse = (!service.may_block()).then(|| vitals.pulse(service.name()));
+            services.push(spawn(service.name(), job, move || {
+                let pulse = pulse.as_deref();
                 drive(pulse, WAIT, || service.step(WAIT))
             })?);
         }
-        main.push(spawn("host", job, vitals, move |pulse| {
+        let pulse = vitals.pulse("host");
+        main.push(spawn("host", job, move || {
+            let pulse = Some(&*pulse);
             let outcome = drive(pulse, IDLE, || host.step(WAIT));
             // Even after an error, the host has to see its workers out.
             host.stop();
@@ -41,9 +45,9 @@ impl Threads {
         })?);
         for index in 0..job.workers() {
             let mut worker = Worker::new(job.clone(), index);
-            main.push(spawn(&format!("worker-{index}"), job, vitals, move |pulse| {
-                drive(pulse, IDLE, || worker.step(WAIT))
-            })?);
+            let name = format!("worker-{index}");
+            let pulse = vitals.pulse(&name);
+            main.push(spawn(&name, job, move || drive(Some(&pulse), IDLE, || worker.step(WAIT)))?);
         }
         Ok(Threads { main, services })
     }
@@ -66,12 +70,12 @@ impl Threads {
 }
 
 fn drive(
-    pulse: &Pulse,
+    pulse: Option<&Pulse>,
     rest: Duration,
     mut step: impl FnMut() -> wasmill_runtime::Result<Activity>,
 ) -> Outcome {
     loop {
-        pulse.beat();
+        pulse.inspect(|it| it.beat());
         match step()? {
             Activity::Busy => {}
             Activity::Idle => thread::sleep(rest),
@@ -84,8 +88,7 @@ fn drive(
 fn spawn(
     name: &str,
     job: &Arc<Job>,
-    vitals: &Vitals,
-    work: impl FnOnce(&Pulse) -> Outcome + Send + 'static,
+    work: impl FnOnce() -> Outcome + Send + 'static,
 ) -> Result<JoinHandle<Outcome>> {
     struct StopOnExit(Arc<Job>);
     impl Drop for StopOnExit {
@@ -93,10 +96,10 @@ fn spawn(
             self.0.stop();
         }
     }
-    let (guard, pulse) = (StopOnExit(job.clone()), vitals.pulse(name));
+    let guard = StopOnExit(job.clone());
     let builder = thread::Builder::new().name(name.into()).stack_size(THREAD_STACK_BYTES);
     Ok(builder.spawn(move || {
         let _guard = guard;
-        work(&pulse)
+        work()
     })?)
 }

@@ -1,5 +1,6 @@
 //! Taking savepoints, and where they are kept.
 
+mod rescaling;
 mod rewinds;
 mod starts;
 

@@ -18,7 +18,7 @@ use crate::control::roster::Roster;
 use crate::control::{self, ClusterMetadata, Control, Edition, Fork, Message, Origin};
 use crate::job::Ids;
 use crate::topics::provision::{self, TopicValidation, control_topic, open_control};
-use crate::{Candidate, Error, Parts, Result, roster};
+use crate::{Candidate, Error, Job, Parts, Result, roster};
 use inputs::SourceStart;
 use layout::Layout;
 use logic::StepLogic;
@@ -101,7 +101,9 @@ impl Restoration {
             (repository, None) => repository.open_newest(name)?,
         };
         let roster = savepoint.manifest.roster.clone();
-        Restoration::plan(wishes, savepoint, given, roster, metadata, parts, false).map(Some)
+        let edition = metadata.editions.next();
+        Restoration::plan(wishes, edition, savepoint, given, roster, metadata, parts, false)
+            .map(Some)
     }
 
     /// To the last savepoint at or before this time, of those that the job's present state goes on from.
@@ -125,8 +127,9 @@ impl Restoration {
             if metadata.job_id.as_ref() == Some(&savepoint.manifest.job_id)
                 && metadata.editions.follows(edition, at)
             {
+                let next = metadata.editions.next();
                 return Restoration::plan(
-                    wishes, savepoint, &location, roster, metadata, parts, true,
+                    wishes, next, savepoint, &location, roster, metadata, parts, true,
                 );
             }
         }
@@ -139,9 +142,20 @@ impl Restoration {
         )))
     }
 
+    /// Of a job that has been halted for this edition since before the savepoint. Its steps keep their versions.
+    pub(super) fn rescale(job: &Job, savepoint: Savepoint, edition: u32) -> Result<Restoration> {
+        let (mut pipeline, metadata) = (job.topology.pipeline.clone(), job.control.metadata());
+        pipeline.forget_stored_partitions();
+        let wishes = Wishes { pipeline, logic: Vec::new(), apply: false, starts: Vec::new() };
+        let (roster, parts) = (savepoint.manifest.roster.clone(), job.parts.clone());
+        Restoration::plan(wishes, edition, savepoint, "", roster, metadata, parts, true)
+    }
+
     /// The file is matched with `roster`.
+    #[expect(clippy::too_many_arguments, reason = "they are what a restoration is made of")]
     fn plan(
         wishes: Wishes,
+        edition: u32,
         savepoint: Savepoint,
         given: &str,
         roster: Roster,
@@ -153,7 +167,7 @@ impl Restoration {
         let manifest = &savepoint.manifest;
         let existing = provision::describe_ends(&pipeline, &*parts.log)?;
         roster::resolve_by(&mut pipeline, &roster)?;
-        pipeline.edition = metadata.editions.next();
+        pipeline.edition = edition;
         if is_rewind && !roster.stands_for(&pipeline) {
             return Err(Error::refused(
                 "this file has other sources or steps than the job that runs; rewind with the hosts' file",
@@ -207,7 +221,7 @@ impl Restoration {
         }
         let control = Control::open(log, clock, &pipeline.control_topic())?;
         await_other_seeder(&control.metadata(), &self.parts)?;
-        let claim = Message::Claim { edition }.posting(&new_id());
+        let claim = Message::Claim { edition, halts: false }.posting(&new_id());
         control.post(std::slice::from_ref(&claim))?;
         let own = control.metadata().editions.last_claim.clone().filter(|it| it.key == claim.0);
         let own =
@@ -222,7 +236,7 @@ impl Restoration {
         outcome
     }
 
-    fn seed_and_switch(
+    pub(super) fn seed_and_switch(
         &self,
         control: &Control,
         new_id: &dyn Fn() -> String,

@@ -1,7 +1,7 @@
 //! Writes a savepoint's entries to an edition's changelogs, and its rows to the repartition topics.
 
 use super::Restoration;
-use super::layout::saved_stores;
+use super::layout::{Layout, saved_stores};
 use crate::log::Writer;
 use crate::savepoint::manifest::{SavedRepartition, SavedStore};
 use crate::savepoint::repository::Entries;
@@ -23,7 +23,7 @@ pub(super) struct Seeder<'a> {
     writer: Option<&'a mut dyn Writer>,
     records: Records,
     uncommitted_bytes: usize,
-    /// Whether every task goes on in the same input partitions.
+    /// Whether every task goes on with the same partitions before it.
     keeps_clocks: bool,
     /// How many chunks it has been through, and how many there are.
     done: usize,
@@ -32,9 +32,11 @@ pub(super) struct Seeder<'a> {
 
 impl<'a> Seeder<'a> {
     pub fn new(restoration: &'a Restoration, writer: Option<&'a mut dyn Writer>) -> Seeder<'a> {
-        let Restoration { starts, savepoint, .. } = restoration;
+        let Restoration { starts, savepoint, layout: Layout { plan, .. }, .. } = restoration;
         Seeder {
-            keeps_clocks: starts.iter().all(|it| it.is_seamless || it.saved_topic.is_none()),
+            keeps_clocks: starts.iter().all(|it| it.is_seamless || it.saved_topic.is_none())
+                && saved_stores(plan, &savepoint.manifest)
+                    .all(|(store, it)| it.partitions.len() as u32 == plan.store_partitions(store)),
             chunks: savepoint.manifest.chunks().count(),
             restoration,
             writer,
@@ -65,13 +67,15 @@ impl<'a> Seeder<'a> {
             let mut transfer = StoreTransfer::new(&layout.pipeline, plan, store, before);
             let changelog = plan.stores[store].changelog;
             self.seed_store(&mut transfer, saved, changelog, progress)?;
-            let unmovable = transfer.finish(&mut self.sink(changelog));
+            let mut unmovable = transfer.finish(&mut self.sink(changelog));
+            // Another job has other dead letters.
+            unmovable.retain(|it| self.restoration.is_rewind || *it != Unmovable::Replay);
             refusals
                 .extend((!unmovable.is_empty()).then(|| self.refusal(store, saved, &unmovable)));
         }
         if !refusals.is_empty() {
             return Err(Error::refused(format!(
-                "{}. Nothing has been changed. Give the input its old number of partitions, or the step a new name and \
+                "{}. Nothing has been changed. Give the step its old number of `partitions`, or a new name and \
                  fresh = true to start it empty. State in a KeyedCell or a KeyedMap moves with its key",
                 refusals.join("; ")
             )));
@@ -88,6 +92,7 @@ impl<'a> Seeder<'a> {
         let name = |it: &Unmovable| match it {
             Unmovable::Cell(name) => format!("cell `{}`", name.escape_debug()),
             Unmovable::Timers => "timers whose keys are not those of their records".into(),
+            Unmovable::Replay => "a replay of dead letters that is under way".into(),
             Unmovable::HeldRows => "rows that wait from before an edit of its inputs".into(),
         };
         let layout = &self.restoration.layout;
