@@ -36,7 +36,7 @@ usage: ./x COMMAND
   faults [COUNT]                 run three hosts on three brokers that fail (default 200 times)
   simulate [SEEDS] [--planted]   run the cluster simulation (default 10000 seeds), or see it find planted bugs
   oracle [SEEDS] [FLAGS...]      compare random pipelines' results with SQLite's (default 300 seeds);
-                                 --savepoints rewinds, moves or rescales each, and --help lists the other flags
+                                 --savepoints rewinds, moves or grows each, and --help lists the other flags
   fuzz [SECONDS [TARGET...]]     fuzz the parsers (default: each for 600 s)
   bench [NAME] [--json FILE]     run a benchmark: boundary (the default), peer, peer-quick, peer-flink, scaling, swap, rebalance, recovery or queries
 TEXT

@@ -1,4 +1,4 @@
-"""Runs a scenario through a savepoint: a rewind, a move, or a change of steps' partitions."""
+"""Runs a scenario through a savepoint: a rewind, a move, a rescale, or its inputs' growth."""
 
 import json
 import time
@@ -19,8 +19,8 @@ from scenario import Scenario
 
 from host import SECONDS_MAX, Failed, Host
 
-Journey = Literal["rewind", "move", "rescale"]
-JOURNEYS: list[Journey] = ["rewind", "move", "rescale"]
+Journey = Literal["rewind", "move", "rescale", "growth"]
+JOURNEYS: list[Journey] = ["rewind", "move", "rescale", "growth"]
 
 
 def pick(seed: int, journey: Journey) -> Scenario:
@@ -53,7 +53,7 @@ class Trip:
         found = []
         try:
             last_burst = self.random.randint(1, 4)
-            {"rewind": self.rewind, "move": self.move, "rescale": self.rescale}[journey](last_burst)
+            getattr(self, journey)(last_burst)
             found = await_answer(self.scenario, self.topics[-1], self.host, self.output)
         except Failed as failure:
             found = str(failure).splitlines()
@@ -167,6 +167,18 @@ class Trip:
             time.sleep(0.2)
         if last_burst < 4:
             self.play(self.scenario.records, range(last_burst + 2, 6))
+
+    def growth(self, last_burst: int) -> None:
+        before = deepcopy(self.scenario)
+        for source in before.pipeline.sources:
+            if source.kind != "global":
+                source.partitions = self.random.randint(1, source.partitions)
+        self.open(before, self.name, self.brokers[0])
+        self.play([self.place(record) for record in before.records], range(last_burst + 1))
+        for old, new in zip(before.pipeline.sources, self.scenario.pipeline.sources, strict=True):
+            if new.partitions > old.partitions:
+                self.topics[-1].grow(new.name, new.partitions)
+        self.play(self.scenario.records, range(last_burst + 1, 6))
 
     def place(self, record: Record) -> Record:
         """In its source's partitions, by the same sort of producer."""

@@ -17,7 +17,7 @@ from confluent_kafka import (
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.cimpl import NewPartitions, NewTopic
 from inputs import Record
 from model import sink_of
 from scenario import Scenario
@@ -113,6 +113,12 @@ class Topics:
         while not {topic.topic for topic in wanted} <= self.own_topics():
             time.sleep(0.1)
         self.is_reading = False
+
+    def grow(self, source: str, count: int) -> None:
+        topic = f"{self.name}-{source}"
+        self.admin.create_partitions([NewPartitions(topic, count)])[topic].result()
+        while len(self.producer.list_topics(topic, timeout=60).topics[topic].partitions) < count:
+            time.sleep(0.1)
 
     def own_topics(self) -> set[str]:
         known = self.admin.list_topics(timeout=60).topics

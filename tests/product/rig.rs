@@ -231,7 +231,8 @@ impl Rig {
         restarts: Option<fn(Arc<MemoryStore>) -> Arc<MemoryStore>>,
     ) -> Vec<Emission> {
         let pipeline = &self.topology.pipeline;
-        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: true };
+        let options =
+            Options { keeps_input: false, keeps_changelogs: true, is_lasting: false, is_fed: true };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let sources = pipeline.sources.iter().map(|source| (&*source.topic, TopicRole::Source));
         for (name, role) in sources.chain([("out", TopicRole::Sink)]) {

@@ -25,7 +25,8 @@ impl Rig {
     fn open(store: Arc<MemoryStore>) -> Rig {
         let pipeline = Pipeline::parse(PIPELINE, Path::new(""), &|_| None).unwrap();
         let plan = PhysicalPlan::new(&pipeline, Partitioning::Counts(&|_| 2));
-        let options = Options { keeps_changelogs: true, is_lasting: true, is_fed: false };
+        let options =
+            Options { keeps_changelogs: true, keeps_input: false, is_lasting: true, is_fed: false };
         let log = EmbeddedLog::open(store, options).unwrap();
         plan.topics.iter().for_each(|topic| log.create(topic).unwrap());
         Rig { log, topology: Arc::new(Topology::without_broker(pipeline, plan, 1000)) }

@@ -48,7 +48,7 @@ impl Partitioners {
     }
 
     #[inline]
-    fn iter(self) -> impl Iterator<Item = Partitioner> {
+    pub fn iter(self) -> impl Iterator<Item = Partitioner> {
         let all = [Partitioner::Murmur2, Partitioner::Crc32, Partitioner::Fnv1a];
         all.into_iter().filter(move |&one| self.includes(Partitioners::only(one)))
     }

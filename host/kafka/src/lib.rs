@@ -125,6 +125,10 @@ impl Log for KafkaLog {
         self.inspector.in_background(move |inspector| inspector.positions(&partitions, At::End))
     }
 
+    fn ask_for_counts(&self, topics: Vec<String>) -> Pending<BTreeMap<String, u32>> {
+        self.inspector.in_background(move |inspector| topics::counts(inspector, topics))
+    }
+
     fn divergences(&self, known: &Positions) -> Result<Offsets> {
         self.inspector.divergences(known)
     }

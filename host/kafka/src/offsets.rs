@@ -38,10 +38,10 @@ impl Inspector {
         Inspector { settings: settings.clone(), client, committed, stalls: Mutex::default() }
     }
 
-    pub fn in_background(
+    pub fn in_background<T: Send + 'static>(
         self: &Arc<Self>,
-        question: impl FnOnce(&Inspector) -> Result<Positions> + Send + 'static,
-    ) -> Pending<Positions> {
+        question: impl FnOnce(&Inspector) -> Result<T> + Send + 'static,
+    ) -> Pending<T> {
         let (inspector, (sender, pending)) = (self.clone(), mpsc::channel());
         let (thread, of_failure) =
             (std::thread::Builder::new().name("question".into()), sender.clone());

@@ -1,6 +1,7 @@
 //! What a topic is like.
 
 use crate::context::Context;
+use crate::offsets::Inspector;
 use crate::policy::{DEADLINE, code_of, soon};
 use crate::settings::MESSAGE_BYTES_MAX;
 use crate::{KafkaLog, ffi};
@@ -63,6 +64,16 @@ pub(crate) fn spread(
 pub(crate) fn exists(log: &KafkaLog, topic: &str) -> Result<bool> {
     let action = format!("look up topic `{topic}`");
     Ok(log.inspector.client.ask(&action, |it| spread(log, it.client(), topic))?.partitions > 0)
+}
+
+pub(crate) fn counts(inspector: &Inspector, topics: Vec<String>) -> Result<BTreeMap<String, u32>> {
+    let count = |topic: String| {
+        let metadata = inspector.client.ask("count a topic's partitions", |it| {
+            it.client().fetch_metadata(Some(&topic), DEADLINE).map_err(code_of)
+        })?;
+        Ok((topic, metadata.topics().first().map_or(0, |it| it.partitions().len() as u32)))
+    };
+    topics.into_iter().map(count).collect()
 }
 
 pub(crate) fn appears(log: &KafkaLog, topic: &str) -> Result<bool> {

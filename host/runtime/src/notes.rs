@@ -1,9 +1,35 @@
 //! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
 //! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
 //! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
-//! for the clock of a source that has a floor, `^EDITION` unless that is 0, and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+//! for the clock of a source that has a floor, `^EDITION` unless that is 0, `>TOPIC:PARTITION:OFFSET:TIME` for a [`KeyWait`], and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
 
 use crate::log::{GroupOffset, Partition, Position};
+use wasmill_pipeline::TopicId;
+
+/// A task's record with this time waits for the one at that offset, which has the same key.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) struct KeyWait {
+    pub topic: TopicId,
+    pub partition: u32,
+    pub offset: i64,
+    pub time: i64,
+}
+
+impl KeyWait {
+    pub fn entry(self) -> String {
+        format!(">{}:{}:{}:{}", self.topic.0, self.partition, self.offset, self.time)
+    }
+}
+
+pub(crate) fn noted_wait(offset: &GroupOffset) -> Option<KeyWait> {
+    let mut parts = offset.note.split(' ').find_map(|entry| entry.strip_prefix('>'))?.split(':');
+    Some(KeyWait {
+        topic: TopicId(parts.next()?.parse().ok()?),
+        partition: parts.next()?.parse().ok()?,
+        offset: parts.next()?.parse().ok()?,
+        time: parts.next()?.parse().ok()?,
+    })
+}
 
 pub(crate) fn label(changelog: &Partition) -> String {
     format!("#{:.8}=", crate::digest::digest(changelog.topic.as_bytes()))

@@ -62,7 +62,8 @@ impl Rig {
     fn start() -> Rig {
         let mut pipeline = Pipeline::parse(PIPELINE, Path::new(""), &|_| None).unwrap();
         pipeline.input_order = InputOrder::ByLine;
-        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: true };
+        let options =
+            Options { keeps_changelogs: true, keeps_input: false, is_lasting: false, is_fed: true };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         for (name, role) in [("in", TopicRole::Source), ("out", TopicRole::Sink)] {
             log.create(&Topic { name: name.into(), role, partitions: 1 }).unwrap();

@@ -11,7 +11,7 @@ use wasmill_formats::partition_of;
 pub(super) const PARTITIONS: i32 = 3;
 pub(super) const MINUTE: i64 = 60_000;
 
-fn now() -> i64 {
+pub(super) fn now() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_millis() as i64
 }
 

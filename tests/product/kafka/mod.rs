@@ -10,6 +10,7 @@ mod defaults;
 mod disks;
 mod erasing;
 mod exactly_once;
+mod growth;
 mod joins;
 mod keys;
 mod lookups;

@@ -177,16 +177,6 @@ fn a_repartition_added_in_front_of_state() {
 }
 
 #[test]
-fn partitions_added_to_an_input() {
-    let job = aggregating(COUNT, 1);
-    let (host, input) = (job.start(), job.topic("in"));
-    let more = [rdkafka::admin::NewPartitions::new(&input, 2)];
-    futures_executor::block_on(broker().admin().create_partitions(&more, &Default::default()))
-        .unwrap();
-    host.wait().exits(1).says(&["now has 2 partitions"]);
-}
-
-#[test]
 fn an_input_that_was_recreated_and_has_outgrown_the_old_offsets() {
     let job = aggregating(COUNT, 1);
     pay(&job, 0..5, 1);

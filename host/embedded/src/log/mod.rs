@@ -26,6 +26,8 @@ use wasmill_runtime::{Error, Result, Store};
 pub struct Options {
     /// False if the local store will never have to be restored.
     pub keeps_changelogs: bool,
+    /// Whether what has been read stays, as it must for a savepoint or a rewind.
+    pub keeps_input: bool,
     /// Whether a later log will be opened on the same store.
     pub is_lasting: bool,
     /// Whether it is fed in order for one worker. All stages are then in one transaction, so each may read what

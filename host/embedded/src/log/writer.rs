@@ -162,7 +162,9 @@ impl Writer for EmbeddedWriter {
             let place = topics.place(&partition.topic, partition.index)?;
             topics[place].committed = Some(offset);
             topics[place].note = transaction.notes.remove(&partition).unwrap_or_default();
-            topics[place].purge(offset);
+            if !options.keeps_input {
+                topics[place].purge(offset);
+            }
         }
         archive.save(batch, topics)?;
         Ok(Receipt::of_commit(ends))

@@ -38,6 +38,8 @@ pub enum Unmovable {
     HeldRows,
     /// Its partitions have got unequally far through the dead letters.
     Replay,
+    /// Keys that a plugin has chosen, of which one partition shows nothing, and the file has not asked for the move.
+    Unchecked,
 }
 
 /// Give it each of the store's keys in order, with [`take`](Self::take), and then [`finish`](Self::finish).
@@ -48,6 +50,7 @@ pub struct StoreTransfer<'a> {
     home: Option<Home>,
     moves: bool,
     has_timers: bool,
+    can_trust_keys: bool,
     /// A foreign-key join's right side, whose unfinished answers are numbered, and due at once.
     answers: bool,
     has_unfinished_answers: bool,
@@ -81,6 +84,11 @@ impl<'a> StoreTransfer<'a> {
         StoreTransfer {
             splitter: Splitter { schema: schema_of(pipeline, plan, store), segmenting },
             moves: !plan.leaves_keys_in_place(store, saved.partitions, saved.home),
+            can_trust_keys: saved.partitions > 1
+                || works
+                    .iter()
+                    .filter_map(|it| it.step())
+                    .any(|it| pipeline.steps[it].partitions.is_some()),
             has_timers: works.iter().any(is_process),
             answers: works.iter().any(|work| matches!(work, Work::Answer(_))),
             has_unfinished_answers: false,
@@ -124,9 +132,14 @@ impl<'a> StoreTransfer<'a> {
             _ if space == REPLAYED.space => {
                 let is_even = values.len() as u32 == self.saved.partitions
                     && values.iter().all(|it| it.1 == values[0].1);
-                match is_even {
-                    true => (0..self.partitions).for_each(|it| out(it, key, &values[0].1)),
-                    false => drop(self.unmovable.insert(Unmovable::Replay)),
+                self.unmovable.extend((!is_even).then_some(Unmovable::Replay));
+                let furthest =
+                    values.iter().map(|it| &it.1).max_by_key(|it| stored::number(it).ok());
+                let furthest = furthest.ok_or(StoreError::Unreadable)?;
+                for partition in 0..self.partitions {
+                    // Where keys have no home, a partition's letters stay its own.
+                    let own = values.iter().find(|it| it.0 == partition && self.home.is_none());
+                    out(partition, key, own.map_or(furthest, |it| &it.1));
                 }
                 Ok(())
             }
@@ -223,6 +236,10 @@ impl<'a> StoreTransfer<'a> {
         let owner = || self.splitter.schema.record_key(key).ok_or(StoreError::Unreadable);
         match *key {
             _ if let Some(cell) = CellKey::of(key) => {
+                self.unmovable.extend(
+                    (!self.can_trust_keys && cell.scope().is_some())
+                        .then_some(Unmovable::Unchecked),
+                );
                 match cell.scope().filter(|(owner, _)| self.was_at_home(owner, from)) {
                     Some((owner, _)) => out(self.place(Some(&owner), from), key, value),
                     None => drop(self.unmovable.insert(Unmovable::Cell(cell.shown_name().into()))),
@@ -274,6 +291,7 @@ impl<'a> StoreTransfer<'a> {
         out: &mut Placed,
     ) -> Result<(), StoreError> {
         if self.has_timers && queue != Queue::Held {
+            self.unmovable.extend((!self.can_trust_keys).then_some(Unmovable::Unchecked));
             if !self.was_at_home(order, from) {
                 self.unmovable.insert(Unmovable::Timers);
             }

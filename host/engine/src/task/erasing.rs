@@ -3,6 +3,8 @@
 use super::Task;
 use crate::StoreError;
 use crate::operators::join::foreign_key::SUBSCRIBERS;
+use crate::operators::tables::entries::{GROUPS, read_group};
+use crate::operators::tables::writers::WRITERS;
 use crate::stored::{self, SUPPRESSED};
 use wasmill_pipeline::{Op, Work};
 use wasmill_state::{Erased, Queue, Queued};
@@ -17,8 +19,19 @@ impl Task {
                 let is_own = |entry: &[u8], _: &[u8]| stored::after_key(entry) == Some(key);
                 erased.entries += state.erase_where(&[SUBSCRIBERS.space], &is_own)?;
             }
-            if spec.work != Work::Step(step) {
+            let is_join = topology.pipeline.steps[step].op() == Op::Join;
+            // A join's has the key's own row, and an aggregate's the rows that are in its group.
+            if spec.work == Work::Regroup(step) && !is_join {
+                let is_in_group =
+                    |_: &[u8], it: &[u8]| read_group(it).is_ok_and(|it| it.0.bytes == key);
+                erased.entries += state.erase_where(&[GROUPS.space], &is_in_group)?;
+            }
+            if spec.work != Work::Step(step) && (spec.work != Work::Regroup(step) || !is_join) {
                 continue;
+            }
+            for side in [u8::MAX - 1, u8::MAX] {
+                erased.entries +=
+                    state.erase_where(&WRITERS.key(side.into(), key, None), &|_, _| true)?;
             }
             let own = state.erase(key)?;
             erased = Erased { entries: erased.entries + own.entries, ..own };

@@ -7,6 +7,7 @@ use super::{NodeState, Task, reading, sorting};
 use crate::batch::OUTPUT_BYTES_MAX;
 use crate::combined;
 use crate::operators::aggregate::combining;
+use crate::operators::tables::newest::Place;
 use crate::operators::{Context, keys};
 use crate::output::emitter::Emitter;
 use crate::task::clocks::{is_lookup, timed_inputs};
@@ -100,12 +101,17 @@ impl Task {
                         Feed::Letter { node, rows } if node == index => {
                             (Cow::Borrowed(rows), false)
                         }
-                        Feed::Held { node, rows, dues } if node == index => {
+                        Feed::Held { node: held, rows, dues } if held == index => {
                             let clock = updates.last().map_or(input, |update| update.clock);
                             (input, updates) = sorting::clocks_of_round(clock, dues, causes.len());
                             let rows = rows.part(causes.clone());
+                            let place = Place {
+                                plan: &topology.plan,
+                                store: node.store,
+                                partition: self.partition,
+                            };
                             (
-                                sorting::admit(state, step_spec, self.partition, &rows, &mut gaps)
+                                sorting::admit(state, step_spec, place, &rows, &mut gaps)
                                     .map(Cow::Owned)?,
                                 false,
                             )

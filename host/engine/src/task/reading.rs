@@ -263,12 +263,13 @@ fn take_row(
     };
     let Some(row) = writers::admit(state, out.topology, node, row)? else { return Ok(()) };
     let step = &out.topology.pipeline.steps[step];
+    let place =
+        newest::Place { plan: &out.topology.plan, store: node.store, partition: out.partition };
     match node.keeps_newest_for.zip(origin) {
         // A sorter needs the older rows too, and weighs each when its turn comes.
         Some(_) if node.feeds_sorter => out.push(0, Row { writer: origin, ..row }),
         Some((side, origin))
-            if newest::outdone_at(state, step, side.into(), (origin, out.partition), row)?
-                .is_some() =>
+            if newest::outdone_at(state, step, side.into(), (origin, place), row)?.is_some() =>
         {
             Ok(())
         }

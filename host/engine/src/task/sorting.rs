@@ -129,7 +129,7 @@ pub(super) fn clocks_of_round(
 pub(super) fn admit(
     state: &mut State,
     step: &Step,
-    partition: u32,
+    place: newest::Place,
     rows: &Batch,
     gaps: &mut Batch,
 ) -> Result<Batch, StoreError> {
@@ -137,7 +137,7 @@ pub(super) fn admit(
     for row in rows.rows() {
         let side = if step.join().is_some() { row.input.into() } else { 0 };
         let newer = match row.writer.filter(|&writer| newest::is_origin(writer)) {
-            Some(origin) => newest::outdone_at(state, step, side, (origin, partition), row),
+            Some(origin) => newest::outdone_at(state, step, side, (origin, place), row),
             None => Ok(None),
         };
         // Its entry is smaller than the one in which the row was held.

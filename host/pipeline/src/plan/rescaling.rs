@@ -1,6 +1,6 @@
 //! State cannot move under a running task, so a job first opens with the partitions that its state has.
 
-use super::{Homes, PhysicalPlan, Shape, Work};
+use super::{Home, Homes, PhysicalPlan, Shape, Work};
 use crate::Pipeline;
 
 impl Pipeline {
@@ -49,6 +49,18 @@ impl PhysicalPlan {
     fn own_store(&self, step: usize) -> Option<usize> {
         let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
         nodes.find(|node| node.work == Work::Step(step))?.store
+    }
+
+    /// The partition of a table's input that a key's rows were in while that side of the store was in place.
+    /// It is the task's `own`, unless the store has gone to other partitions since.
+    pub fn partition_in_place(&self, store: usize, side: usize, key: &[u8], own: u32) -> u32 {
+        let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
+        let reader =
+            nodes.find(|it| it.store == Some(store) && it.keeps_newest_for == Some(side as u8));
+        let senders =
+            reader.and_then(|it| self.writer_of(it.topic?)).map(|it| self.stages[it].partitions);
+        let senders = senders.filter(|&it| it != self.store_partitions(store));
+        senders.map_or(own, |it| self.stores[store].home.unwrap_or(Home::ANY).partition_of(key, it))
     }
 
     /// The partition in which a node now gets a key that it once had in the partition `was`.

@@ -84,13 +84,14 @@ impl Admin<'_> {
                 stage.nodes.iter().filter_map(|node| Some((node.work, node.store?)))
             {
                 let (count, home) = (plan.store_partitions(store), plan.stores[store].home);
-                let may_have_it = |&partition: &u32| match home.filter(|home| !home.fits.is_empty())
-                {
-                    Some(home) if work == Work::Step(step) => {
-                        !home.fits.fitting(&home.hashed_bytes(key), partition, count).is_empty()
-                    }
-                    _ => work == Work::Step(step) || work == Work::Answer(step),
-                };
+                let may_have_it =
+                    |&partition: &u32| match home.filter(|home| !home.fits.is_empty()) {
+                        Some(home) if work == Work::Step(step) => {
+                            !home.fits.fitting(&home.hashed_bytes(key), partition, count).is_empty()
+                        }
+                        _ => [Work::Step(step), Work::Answer(step), Work::Regroup(step)]
+                            .contains(&work),
+                    };
                 tasks.extend((0..count).filter(may_have_it).map(|partition| (index, partition)));
             }
         }

@@ -3,9 +3,13 @@
 
 use super::roster::Roster;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
 
 /// A claim that has not been heard of for this long may be taken over.
 const CLAIM_SILENCE_MILLIS: i64 = 20_000;
+
+/// By an input's topic: the numbers of partitions that it had before, and that records may still be placed by.
+pub(crate) type EarlierCounts = BTreeMap<String, Vec<u32>>;
 
 /// Void unless it has the open claim, and its roster is the next.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -17,6 +21,8 @@ pub(crate) struct Edition {
     /// Where its input begins, by topic and partition.
     pub offsets: Vec<(String, u32, i64)>,
     pub roster: Roster,
+    pub earlier_counts: EarlierCounts,
+    pub at: i64,
 }
 
 /// The savepoint that an edition was seeded from.
@@ -52,6 +58,8 @@ pub(crate) struct Claim {
 #[derive(Clone, Default)]
 pub(crate) struct Editions {
     pub current: u32,
+    pub began_at: i64,
+    pub earlier_counts: EarlierCounts,
     pub lineage: Vec<Fork>,
     pub last_claim: Option<Claim>,
     /// That of a job which began with a savepoint.
@@ -128,6 +136,7 @@ impl Editions {
             self.origin = Some(edition.origin.clone());
         }
         self.hear(edition.number, None);
+        (self.began_at, self.earlier_counts) = (edition.at, edition.earlier_counts.clone());
         (self.current, self.lineage) = (edition.number, edition.lineage.clone());
     }
 }

@@ -91,6 +91,11 @@ impl VersionHistory {
         }
     }
 
+    /// For other partitions.
+    pub(super) fn restart_sweeps(&mut self) {
+        self.swept_partitions.clear();
+    }
+
     pub(super) fn note_swept(&mut self, since: u32, partitions: Vec<u32>, of: u32) {
         let swept = self.swept_partitions.entry(since).or_default();
         swept.extend(partitions);

@@ -49,6 +49,8 @@ pub(crate) enum Message {
     },
     /// These partitions, of so many, have committed a finished sweep.
     Swept {
+        #[serde(default)]
+        edition: u32,
         step: String,
         op: Op,
         since: u32,
@@ -77,11 +79,17 @@ pub(crate) enum Message {
     /// Void unless that edition is the next.
     Claim {
         edition: u32,
-        /// No record is processed while it is open, and a deploy closes it.
+        /// No record is processed while it is open.
         halts: bool,
+        at: i64,
     },
     /// Keyed by its edition. The claim is still in use.
     Seeding {
+        edition: u32,
+        at: i64,
+    },
+    /// No producer goes by an earlier number of partitions any more.
+    Settled {
         edition: u32,
     },
     Withdraw {

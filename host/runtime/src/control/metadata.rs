@@ -99,10 +99,6 @@ impl ClusterMetadata {
             }
             Entry::Message(Message::Deploy(deploy)) => {
                 if self.landed.insert(deploy.id.clone()) {
-                    self.editions
-                        .halted_for()
-                        .into_iter()
-                        .for_each(|it| self.editions.hear(it, None));
                     self.history_mut(&deploy.step, deploy.op).deploy(deploy);
                 }
             }
@@ -115,8 +111,15 @@ impl ClusterMetadata {
             Entry::Message(Message::Discard { step, op, shadow }) => {
                 self.history_mut(&step, op).shadow.take_if(|known| known.id == shadow);
             }
-            Entry::Message(Message::Swept { step, op, since, partitions, of }) => {
-                self.history_mut(&step, op).note_swept(since, partitions, of);
+            Entry::Message(Message::Swept { edition, step, op, since, partitions, of }) => {
+                if edition == self.editions.current {
+                    self.history_mut(&step, op).note_swept(since, partitions, of);
+                }
+            }
+            Entry::Message(Message::Settled { edition }) => {
+                if edition == self.editions.current {
+                    self.editions.earlier_counts.clear();
+                }
             }
             Entry::Message(Message::Start { topics, at }) => {
                 self.starts = topics.into_iter().map(|topic| (topic, at)).collect()
@@ -145,11 +148,11 @@ impl ClusterMetadata {
                     self.roster = Some(roster);
                 }
             }
-            Entry::Message(Message::Claim { edition, halts }) => {
-                self.editions.claim(edition, halts, key, record.time, !self.shapes.is_empty());
+            Entry::Message(Message::Claim { edition, halts, at }) => {
+                self.editions.claim(edition, halts, key, at, !self.shapes.is_empty());
             }
-            Entry::Message(Message::Seeding { edition }) => {
-                self.editions.hear(edition, Some(record.time))
+            Entry::Message(Message::Seeding { edition, at }) => {
+                self.editions.hear(edition, Some(at))
             }
             Entry::Message(Message::Withdraw { edition }) => self.editions.hear(edition, None),
             Entry::Message(Message::Edition { edition, deploys }) => self.enter(edition, &deploys),
@@ -178,6 +181,7 @@ impl ClusterMetadata {
             return;
         }
         self.editions.enter(&edition);
+        self.histories.values_mut().for_each(VersionHistory::restart_sweeps);
         for of_step in deploys.chunk_by(|a, b| a.step == b.step) {
             self.history_mut(&of_step[0].step, of_step[0].op).restore(of_step.to_vec());
         }

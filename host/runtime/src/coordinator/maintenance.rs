@@ -6,7 +6,7 @@ use crate::log::{Offsets, Partition};
 use crate::savepoint::Retirement;
 use crate::{Error, ErrorKind, Job, Result};
 use std::time::Duration;
-use wasmill_pipeline::TopicRole;
+use wasmill_pipeline::{EdgeKind, TopicRole};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 const PURGE_INTERVAL: Duration = Duration::from_secs(30);
@@ -56,7 +56,13 @@ impl Work for Maintenance {
             {
                 return Ok(false);
             }
-            outcome?;
+            for topic in outcome? {
+                let mut sources = job.topology.pipeline.sources.iter();
+                match sources.any(|it| it.topic == topic && it.gives.kind != EdgeKind::Global) {
+                    true => job.growth.note_found(),
+                    false => job.outdate(),
+                }
+            }
         }
         self.retirement.carry_out(job).map(|()| false)
     }

@@ -25,7 +25,7 @@ mod presence;
 mod reporter;
 
 use crate::control::{Role, Share, Verdict};
-use crate::homes::{Floors, ReadAhead};
+use crate::homes::{Floors, KeyOrder, ReadAhead};
 use crate::job::group::Placement;
 use crate::job::mailbox::{Action, Command, WorkerAssignment};
 use crate::job::service::Waiting;
@@ -97,6 +97,8 @@ impl Host {
         await_first_edition(&job.control.metadata(), &*job.parts.clock)?;
         let schedule = Schedule::new(&job).map(|it| Service::new(&job, "savepoints", it));
         let rescaling = Rescaling::new(&job).map(|it| Service::new(&job, "rescaling", it));
+        let has_grown = !job.growth.transitions.lock().is_empty();
+        let order = has_grown.then(|| Service::new(&job, "key order", KeyOrder::default()));
         let globals = Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it));
         let others = [
             Service::new(&job, "planning", Assigning),
@@ -115,6 +117,7 @@ impl Host {
             .chain(updaters)
             .chain(schedule)
             .chain(rescaling)
+            .chain(order)
             .collect();
         let mut host = Host {
             membership: None,

@@ -56,6 +56,7 @@ fn report_sweep(job: &Job, step: usize, version: &Version) -> Result<()> {
         return Ok(());
     }
     let message = Message::Swept {
+        edition: job.topology.pipeline.edition,
         step: version.deploy.step.clone(),
         op: version.deploy.op,
         since: sweep.since,

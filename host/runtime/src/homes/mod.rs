@@ -6,10 +6,12 @@
 //! the plan has changed, and every host stops its job and opens it again.
 
 mod floors;
+mod order;
 mod read_ahead;
 mod sampling;
 
 pub(crate) use floors::Floors;
+pub(crate) use order::KeyOrder;
 pub(crate) use read_ahead::ReadAhead;
 pub(crate) use sampling::find;
 
@@ -46,7 +48,7 @@ pub(crate) fn follow_homes(job: &Job) -> Result<()> {
     let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
     if !job.is_stopping() && !job.is_of_edition(&job.control.metadata()) {
         tracing::info!(
-            "the job's state has been replaced, by a rewind or a change of `partitions`, so its tasks start again"
+            "the job's state has been replaced, by a rewind or a move to other partitions, so its tasks start again"
         );
         job.outdate();
     }

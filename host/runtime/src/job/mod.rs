@@ -6,6 +6,7 @@ pub(crate) mod cuts;
 pub(crate) mod erasures;
 pub(crate) mod fits;
 pub(crate) mod group;
+pub(crate) mod growth;
 pub(crate) mod inputs;
 pub(crate) mod mailbox;
 pub(crate) mod peers;
@@ -22,6 +23,7 @@ use crate::job::cuts::Cuts;
 use crate::job::erasures::Erasures;
 use crate::job::fits::KeyChecks;
 use crate::job::group::Group;
+use crate::job::growth::Growth;
 use crate::job::inputs::Inputs;
 use crate::job::mailbox::Mailbox;
 use crate::job::versions::{Version, Versions};
@@ -79,6 +81,7 @@ pub struct Job {
     pub(crate) topics: Vec<TopicInfo>,
     pub(crate) control: Control,
     pub(crate) group: Group,
+    pub(crate) growth: Growth,
     pub(crate) inputs: Inputs,
     pub(crate) key_checks: KeyChecks,
     pub(crate) copies: Copies,
@@ -111,6 +114,7 @@ impl Job {
             topics: watch.at_start(),
             control,
             group: Group::default(),
+            growth: Growth::new(plan, &metadata, watch.has_grown()),
             inputs: Inputs::new(plan, &metadata),
             key_checks: KeyChecks::new(plan, capabilities.is_fed_in_order),
             copies: Copies::default(),
@@ -155,10 +159,12 @@ impl Job {
         metadata.editions.current == self.topology.pipeline.edition
     }
 
-    /// Whether its state is being moved, or has been replaced, so that whatever it did now would be done again.
+    /// Whether its state has to move, or has been replaced, so that it must not take a record.
     pub(crate) fn is_halted(&self) -> bool {
         let metadata = self.control.metadata();
-        metadata.editions.halted_for().is_some() || !self.is_of_edition(&metadata)
+        self.growth.is_found()
+            || metadata.editions.halted_for().is_some()
+            || !self.is_of_edition(&metadata)
     }
 
     /// Has the host stop once others are ready to take its tasks.

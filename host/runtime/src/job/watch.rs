@@ -11,6 +11,8 @@ struct Watched {
     name: String,
     role: TopicRole,
     at_start: TopicInfo,
+    /// A source may have more.
+    planned: u32,
     was_missing: bool,
 }
 
@@ -22,6 +24,7 @@ impl Watch {
                 name: topic.name.clone(),
                 role: topic.role,
                 at_start,
+                planned: topic.partitions,
                 was_missing: false,
             })
         });
@@ -33,10 +36,16 @@ impl Watch {
         self.0.iter().map(|topic| topic.at_start).collect()
     }
 
-    pub fn check(&mut self, log: &dyn Log) -> Result<()> {
+    pub fn has_grown(&self) -> bool {
+        self.0.iter().any(|it| it.role == TopicRole::Source && it.at_start.partitions > it.planned)
+    }
+
+    /// Returns the sources' topics that have more partitions than the plan.
+    pub fn check(&mut self, log: &dyn Log) -> Result<Vec<String>> {
+        let mut grown = Vec::new();
         let found =
             log.describe(&self.0.iter().map(|topic| topic.name.as_str()).collect::<Vec<_>>())?;
-        for Watched { name, role, at_start, was_missing } in &mut self.0 {
+        for Watched { name, role, at_start, planned, was_missing } in &mut self.0 {
             // A broker that has just started may not know of a topic yet, so once is not enough.
             let is_gone = std::mem::replace(was_missing, !found.contains_key(name)) && *was_missing;
             let holds_progress = !matches!(role, TopicRole::Sink | TopicRole::DeadLetters);
@@ -47,6 +56,11 @@ impl Watch {
                 Some(now) if now.id.is_some() && now.id != at_start.id => {
                     "has been deleted and created again".into()
                 }
+                // A broker may have yet to hear of a growth.
+                Some(now) if *role == TopicRole::Source => {
+                    grown.extend((now.partitions > *planned).then(|| name.clone()));
+                    continue;
+                }
                 Some(now) if now.partitions != at_start.partitions => {
                     format!("now has {} partitions", now.partitions)
                 }
@@ -56,6 +70,6 @@ impl Watch {
                 "topic `{name}` {change}, so the job has stopped at its last commit; the next start says how to go on"
             )));
         }
-        Ok(())
+        Ok(grown)
     }
 }

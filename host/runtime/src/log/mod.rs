@@ -164,6 +164,15 @@ pub trait Log: Send + Sync {
         pending
     }
 
+    /// How many partitions these topics have, for a caller that must not wait.
+    fn ask_for_counts(&self, topics: Vec<String>) -> Pending<BTreeMap<String, u32>> {
+        let (sender, pending) = mpsc::channel();
+        let found = self.describe(&topics.iter().map(String::as_str).collect::<Vec<_>>());
+        let counts = found.map(|all| all.into_iter().map(|it| (it.0, it.1.partitions)).collect());
+        let _has_a_receiver = sender.send(counts);
+        pending
+    }
+
     /// Of these positions from earlier epochs, those that are not in the log any more, each with
     /// the offset at which its epoch now ends.
     fn divergences(&self, _: &Positions) -> Result<Offsets> {

@@ -190,7 +190,9 @@ fn describe(
             let positions = job.partitions(id).into_iter().map(|it| positions.get(&it).copied());
             let topic_id = job.topics[id.0 as usize].id.map(|id| format!("{id:032x}"));
             let positions = positions.collect::<Option<_>>()?;
-            manifest.sources.push(SavedSource { name, topic, topic_id, positions });
+            let earlier_counts =
+                metadata.editions.earlier_counts.get(&topic).cloned().unwrap_or_default();
+            manifest.sources.push(SavedSource { name, topic, topic_id, positions, earlier_counts });
         } else {
             let stem = wasmill_pipeline::TopicName::parse(&topic)?.stem;
             let side = stem.strip_prefix(&format!("{}-{name}", pipeline.name))?.to_owned();

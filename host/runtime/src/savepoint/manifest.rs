@@ -38,6 +38,8 @@ pub(super) struct SavedSource {
     pub topic_id: Option<String>,
     /// By partition.
     pub positions: Vec<InputPosition>,
+    /// Numbers of partitions that the topic has had, and that its unread records may be placed by.
+    pub earlier_counts: Vec<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -1,7 +1,8 @@
-//! Gives steps the `partitions` that the file asks for, once the job runs on those that their state has.
+//! Moves a job's state to the partitions that its inputs have gained, or that its file asks for.
 //!
-//! The host with the first task claims the next edition, and that claim halts every worker. It then takes a savepoint
-//! into its own folder, and seeds the edition from that. No record is processed in between, so none is processed twice.
+//! The job runs on those that its state has. The host with the first task claims the next edition, and that claim
+//! halts every worker. It then takes a savepoint into its own folder, and seeds the edition from that. No record is
+//! processed in between, so none is processed twice.
 
 use super::{Repository, Restoration, Taking, Upload};
 use crate::control::Message;
@@ -9,17 +10,20 @@ use crate::job::service::Work;
 use crate::{Error, ErrorKind, Job, Result};
 use std::time::Duration;
 
-/// It doubles with each failure, since an attempt halts the job.
-const RETRY_DELAY: Duration = Duration::from_secs(2);
-const RETRY_DELAY_MAX: Duration = Duration::from_secs(3600);
-const HEARTBEAT: Duration = Duration::from_secs(4);
+const RETRY_DELAY: Duration = Duration::from_secs(3);
+/// After a failure, a job that can run does that so many times as long as it was halted.
+const RUN_FACTOR: u32 = 4;
+/// After this long without a sign of life, a rewind is taken for dead, and its topics are deleted.
+const ABANDONED_MILLIS: i64 = 300_000;
 
 pub(crate) struct Rescaling {
     scratch: Repository,
     attempt: Option<Attempt>,
+    began_at: Duration,
     retry_at: Duration,
-    retry_delay: Duration,
     failure: Option<String>,
+    /// Steps have state that cannot move, so only an input's growth is worth another attempt.
+    is_refused: bool,
     is_tidy: bool,
 }
 
@@ -27,7 +31,6 @@ struct Attempt {
     edition: u32,
     taking: Taking,
     upload: Upload,
-    heard_at: Duration,
 }
 
 impl Rescaling {
@@ -35,41 +38,33 @@ impl Rescaling {
         Some(Rescaling {
             scratch: Repository::new(job.parts.cluster.as_ref()?.scratch.clone()),
             attempt: None,
+            began_at: Duration::ZERO,
             retry_at: Duration::ZERO,
-            retry_delay: RETRY_DELAY,
             failure: None,
+            is_refused: false,
             is_tidy: false,
         })
     }
 
-    /// A sweep and a probation go by partition, so they are left to finish.
     fn is_due(&self, job: &Job) -> bool {
-        let (pipeline, metadata) = (&job.topology.pipeline, job.control.metadata());
-        let is_settled = |step| {
-            let history = metadata.history(step);
-            history.current().is_some_and(|it| {
-                history.pending(it).is_none() && it.probation_until < Some(job.parts.clock.wall())
-            })
-        };
-        pipeline.awaits_rescaling()
+        let metadata = job.control.metadata();
+        (job.growth.is_found() || (job.topology.pipeline.awaits_rescaling() && !self.is_refused))
             && job.parts.clock.elapsed() >= self.retry_at
-            && job.group.has_first_task()
             && job.is_of_edition(&metadata)
             && !metadata.editions.is_being_seeded(job.parts.clock.wall())
-            && pipeline.steps.iter().all(is_settled)
             && Taking::is_possible(job)
     }
 
     fn begin(&mut self, job: &Job) -> Result<()> {
-        self.is_tidy = false;
+        (self.is_tidy, self.began_at) = (false, job.parts.clock.elapsed());
         let upload = Upload::begin(&self.scratch, &job.parts.clock, &job.new_id())?;
         let (edition, taking) = (job.control.metadata().editions.next(), Taking::halted(job)?);
-        let claim = Message::Claim { edition, halts: true }.posting(&job.new_id());
+        let claim = Message::Claim { edition, halts: true, at: job.parts.clock.wall() };
+        let claim = claim.posting(&job.new_id());
         job.control.post(std::slice::from_ref(&claim))?;
         if job.control.metadata().editions.last_claim.as_ref().is_some_and(|it| it.key == claim.0) {
-            tracing::info!("the job pauses, to move its state to the file's `partitions`");
-            let heard_at = job.parts.clock.elapsed();
-            self.attempt = Some(Attempt { edition, taking, upload, heard_at });
+            tracing::info!("the job pauses, to move its state to other partitions");
+            self.attempt = Some(Attempt { edition, taking, upload });
         }
         Ok(())
     }
@@ -81,47 +76,64 @@ impl Rescaling {
             return Ok(());
         };
         attempt.upload.finish(manifest)?;
-        let savepoint = self.scratch.open_newest(&job.topology.pipeline.name)?;
-        let restoration = Restoration::rescale(job, savepoint, attempt.edition)?;
-        restoration.seed_and_switch(&job.control, &|| job.new_id(), &mut |_, _| {
-            if job.is_stopping() { Err(Error::retry("the host is stopping")) } else { Ok(()) }
-        })?;
-        tracing::info!("the job's state has moved to the file's `partitions`");
+        let mut progress = |_, _| match job.is_stopping() {
+            true => Err(Error::retry("the host is stopping")),
+            false => Ok(()),
+        };
+        let plan = |moves_steps| {
+            let savepoint = self.scratch.open_newest(&job.topology.pipeline.name)?;
+            Restoration::rescale(job, savepoint, attempt.edition, moves_steps)
+        };
+        let mut restoration = plan(true)?;
+        if let Err(error) = restoration.verify(&mut progress) {
+            if !job.growth.is_found() {
+                self.is_refused = error.kind == ErrorKind::Refused;
+                return Err(error);
+            }
+            restoration = plan(false)?;
+            restoration.verify(&mut progress)?;
+        }
+        restoration.seed_and_switch(&job.control, &|| job.new_id(), &mut progress)?;
+        tracing::info!("the job's state has moved to its new partitions");
         Ok(())
     }
 
     fn fail(&mut self, job: &Job, error: &Error) {
-        let (after, next) = match error.kind {
-            ErrorKind::Retry | ErrorKind::Restart => (self.retry_delay, "it will try again"),
-            _ => (Duration::MAX, "a restart tries again"),
+        let now = job.parts.clock.elapsed();
+        let (run, meanwhile) = match (job.growth.is_found(), self.is_refused) {
+            (true, _) => {
+                (0, "an input has gained partitions, and the job waits until it has taken them up")
+            }
+            (_, true) => (0, "the job goes on with its steps' old `partitions`"),
+            _ => (RUN_FACTOR, "the job goes on with its steps' old `partitions` for now"),
         };
-        self.retry_at = job.parts.clock.elapsed().saturating_add(after);
-        self.retry_delay = RETRY_DELAY_MAX.min(self.retry_delay * 2);
-        self.failure =
-            Some(format!("the job goes on with its old `partitions`, and {next}: {error}"));
+        self.retry_at = now + RETRY_DELAY + (now - self.began_at) * run;
+        self.failure = Some(format!("{meanwhile}: {error}"));
     }
 }
 
 impl Attempt {
     /// Returns the manifest once the savepoint is whole.
     fn read(&mut self, job: &Job) -> Result<Option<String>> {
-        let (edition, now) = (self.edition, job.parts.clock.elapsed());
-        if now - self.heard_at > HEARTBEAT {
-            self.heard_at = now;
-            job.control.post(&[Message::Seeding { edition }.posting(&edition.to_string())])?;
-        }
-        if !job.control.metadata().editions.is_open(edition) {
+        if !job.control.metadata().editions.is_open(self.edition) {
             return Err(Error::retry("something else has changed the job meanwhile"));
         }
         let piece = self.taking.step(job)?;
-        // A halted worker opens no task, so waiting would be of no use.
         piece.waiting.map_or(Ok(()), |cause| Err(Error::retry(cause)))?;
         self.upload.add(piece.chunks).map(|()| piece.manifest)
     }
 }
 
-fn withdraw(job: &Job, edition: u32) -> Result<()> {
-    job.control.post(&[Message::Withdraw { edition }.posting(&job.new_id())])
+/// For the host with the first task, between its own attempts. No other host's can still be under way.
+fn withdraw_abandoned(job: &Job) -> Result<()> {
+    let claim = job.control.metadata().editions.last_claim.clone();
+    let is_silent = |at: i64| job.parts.clock.wall() - at > ABANDONED_MILLIS;
+    match claim.filter(|it| it.heard_at.is_some_and(|at| it.halts || is_silent(at))) {
+        Some(claim) => {
+            job.control.post(&[Message::Withdraw { edition: claim.edition }.posting(&job.new_id())])
+        }
+        None => Ok(()),
+    }
 }
 
 impl Work for Rescaling {
@@ -131,22 +143,23 @@ impl Work for Rescaling {
                 self.attempt = Some(attempt);
                 return Ok(false);
             }
-            Some(attempt) => {
-                let edition = attempt.edition;
-                self.advance(job, attempt).inspect_err(|_| drop(withdraw(job, edition)))
+            Some(attempt) => self.advance(job, attempt),
+            None if !self.is_tidy => {
+                self.is_tidy = true;
+                self.scratch.clear().unwrap_or_else(|error| tracing::warn!("{error}"));
+                Ok(())
             }
-            None if !self.is_tidy => self.scratch.clear().map(|()| self.is_tidy = true),
-            None if self.is_due(job) => self.begin(job),
+            None if job.group.has_first_task() && self.is_due(job) => self.begin(job),
             None => Ok(()),
         };
         outcome.unwrap_or_else(|error| self.fail(job, &error));
         if self.attempt.is_some() {
             return Ok(true);
         }
-        // Its claimant may have died, and the job must not stay halted.
-        let editions = job.control.metadata().editions.clone();
-        let is_silent = !editions.is_being_seeded(job.parts.clock.wall());
-        editions.halted_for().filter(|_| is_silent).map_or(Ok(()), |it| withdraw(job, it))?;
+        if !job.group.has_first_task() {
+            return Ok(false);
+        }
+        withdraw_abandoned(job)?;
         // So that it stays in the status.
         self.failure.as_ref().map_or(Ok(false), |failure| Err(Error::retry(failure)))
     }

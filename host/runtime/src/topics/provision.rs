@@ -11,8 +11,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Topology;
 use wasmill_pipeline::{
-    Homes, Partitioning, PhysicalPlan, Pipeline, Producer, Shape, Sink, Topic, TopicId, TopicRole,
-    WindowForm, Work,
+    EdgeKind, Homes, Partitioning, PhysicalPlan, Pipeline, Producer, Shape, Sink, Topic, TopicId,
+    TopicRole, WindowForm, Work,
 };
 
 /// A pipeline that fits the log. Validating it changes nothing there.
@@ -41,7 +41,13 @@ impl TopicValidation {
         control
             .iter()
             .try_for_each(|control| roster::resolve(&mut pipeline, &control.metadata()))?;
-        let count = |topic: &str| existing.get(topic).map_or(1, |info| info.partitions);
+        let stored =
+            control.as_ref().map(Control::metadata).filter(|_| !log.capabilities().is_local);
+        let count = |topic: &str| {
+            let Some(info) = existing.get(topic) else { return 1 };
+            let read = stored.as_ref().and_then(|it| stored_count(&pipeline, it, topic));
+            read.map_or(info.partitions, |read| read.min(info.partitions))
+        };
         let partitioning = if single { Partitioning::Single } else { Partitioning::Counts(&count) };
         let mut plan = PhysicalPlan::new(&pipeline, partitioning);
         for topic in plan.topics.iter().filter(|topic| !topic.role.is_internal()) {
@@ -170,11 +176,8 @@ impl TopicValidation {
         }
         if let Some(difference) = difference(stored, &self.shape_of(id)) {
             let remedy = match stored.contains_key("topic") {
-                true if difference.starts_with("`partitions`") => {
-                    "That source's topic has been given more partitions. To keep the state, give the pipeline another `name` and run it with --from-savepoint. Without one, rename the source, with no `renamed_from`, to go on with it"
-                }
                 true => {
-                    "That source's topic has been changed, recreated or given more partitions. Rename the source, with no `renamed_from`, to go on with it"
+                    "That source's topic has been changed or recreated. Rename the source, with no `renamed_from`, to go on with it"
                 }
                 false => {
                     "Undo the change, give that step a new name and fresh = true to start it empty"
@@ -297,6 +300,14 @@ impl TopicValidation {
         let watch = Watch::new(&self.plan, self.existing);
         Ok((Topology { pipeline: self.pipeline, plan: self.plan, limits }, control, watch))
     }
+}
+
+/// How many of a source's partitions the state is of. A job opens with those, and takes up any others from there.
+fn stored_count(pipeline: &Pipeline, metadata: &ClusterMetadata, topic: &str) -> Option<u32> {
+    let source = pipeline.sources.iter().find(|it| it.topic == topic)?;
+    let shape = metadata.shapes.get(&pipeline.changelog_topic(&source.identity.stored))?;
+    let is_read = source.gives.kind != EdgeKind::Global && shape.get("topic")? == topic;
+    shape.get("partitions").filter(|_| is_read)?.parse().ok()
 }
 
 /// The topics of its sources, which must exist, and of those sinks that do.

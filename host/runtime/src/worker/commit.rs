@@ -9,6 +9,7 @@ use super::manager::TaskManager;
 use super::progress;
 use super::tools::Tools;
 use crate::log::{Fence, Notes, Position, Positions, Receipt};
+use crate::notes::KeyWait;
 use crate::storage::store_partition::Checkpoint;
 use crate::{Error, Job, Result};
 use std::collections::BTreeSet;
@@ -55,10 +56,12 @@ impl TaskManager {
         if !offsets.is_empty() {
             // Before the commit: a worker may be frozen for any time after it.
             let written_at = job.parts.clock.wall();
+            self.census.ask(job, offsets.keys().map(|it| it.topic.as_str()));
             if self.fill_transaction(tools, &offsets, &notes)? == Fence::Superseded {
                 self.is_superseded = true;
                 return Ok(Vec::new());
             }
+            self.census.check(job)?;
             let mut is_behind_log = tools.mailbox.is_behind_log.lock();
             *is_behind_log = true;
             let receipt = tools.writer.commit()?;
@@ -97,6 +100,7 @@ impl TaskManager {
             {
                 let partition = job.partition(topic, index);
                 let checked = active.partition_group.checked_until(topic).filter(|&it| it > offset);
+                positions.extend(active.partition_group.turn.wait().map(KeyWait::entry));
                 let note =
                     progress::note(job, task, topic, checked, std::mem::take(&mut positions));
                 notes.extend(note.map(|note| (partition.clone(), note)));
@@ -251,7 +255,9 @@ impl TaskManager {
                 .filter(|input| input.topic == own.topic && !input.quiet)
                 .filter_map(|input| input.event_time)
                 .min();
-            let is_ahead = slowest.is_some_and(|slowest| time - slowest > LEAD_MILLIS_MAX);
+            // After a growth, the slowest may be waiting for this one.
+            let is_ahead = slowest.is_some_and(|slowest| time - slowest > LEAD_MILLIS_MAX)
+                && !job.growth.is_in_transition(queue.topic);
             queue.ahead_since = queue.ahead_since.or(own.offset).filter(|_| is_ahead);
             queue.is_held = own
                 .offset

@@ -2,6 +2,7 @@
 //! and the tasks that stay keep their caches and their place in its reader.
 
 use super::active_task::ActiveTask;
+use super::census::Census;
 use super::inboxes::{Inboxes, PACKS};
 use super::partition_group::QUEUE_BYTES_MAX;
 use super::replay::Replay;
@@ -26,6 +27,7 @@ pub(super) struct TaskManager {
     pub inboxes: Inboxes,
     pub reader: Box<dyn Reader>,
     pub tails: Tails,
+    pub census: Census,
     silences: SilenceWatch,
     /// Its generation is over, so its tasks wait with what they have until the next assignment.
     pub is_superseded: bool,
@@ -54,6 +56,7 @@ impl TaskManager {
             inboxes: Inboxes::default(),
             reader: job.parts.log.reader()?,
             tails: Tails::default(),
+            census: Census::default(),
             silences: SilenceWatch::default(),
             is_superseded: false,
             commit_at: job.parts.clock.elapsed() + job.topology.pipeline.commit_interval,
@@ -122,7 +125,7 @@ impl TaskManager {
     }
 
     /// Takes the tasks that the state updater has opened, and returns whether there were any.
-    fn take_restored(&mut self, tools: &mut Tools) -> Result<bool> {
+    pub fn take_restored(&mut self, tools: &mut Tools) -> Result<bool> {
         // Its last owner may have run a version that this host has yet to load.
         let can_run = |task: &Task| {
             task.versions().iter().all(|(&step, &version)| version <= tools.running[step].version)
@@ -181,6 +184,7 @@ impl TaskManager {
         if self.active_tasks.is_empty() {
             return Ok(busy);
         }
+        self.census.has_worked = true;
         busy |= Replay::step(&mut self.replay, &mut self.active_tasks, tools)?;
         self.follow_lookouts(tools.job)?;
         self.follow_demand()?;
@@ -222,9 +226,10 @@ impl TaskManager {
             return Ok(());
         }
         let has_room = self.inboxes.bytes() < QUEUE_BYTES_MAX;
-        self.active_tasks
-            .iter_mut()
-            .try_for_each(|active| active.partition_group.follow_lookouts(job, has_room))
+        self.active_tasks.iter_mut().try_for_each(|active| {
+            active.has_unposted_offsets |= active.partition_group.turn.wait().is_some();
+            active.partition_group.follow_lookouts(job, has_room)
+        })
     }
 
     /// Has every task check what has been fetched, before any takes it.

@@ -20,6 +20,7 @@
 mod active_task;
 mod barrier;
 mod batch_size;
+mod census;
 mod commit;
 mod erasing;
 mod gate;
@@ -36,6 +37,7 @@ mod silence;
 mod tails;
 mod throttle;
 mod tools;
+mod turn;
 
 use crate::job::mailbox::{Action, Command, Mailbox};
 use crate::job::service::{RETRY_DELAY, WARN_INTERVAL};
@@ -137,7 +139,15 @@ impl Worker {
         if now < self.retry_at {
             return Ok(Activity::Idle);
         }
-        if self.job.cuts.is_holding(now) || self.job.is_halted() {
+        let is_halted = self.job.is_halted();
+        // The savepoint that moves the state needs them open.
+        if is_halted && self.job.is_of_edition(&self.job.control.metadata()) && self.lacks_tasks() {
+            self.end_hold();
+            self.commit()?;
+            self.connect()?;
+            return self.with_manager(TaskManager::take_restored).map(|_| Activity::Idle);
+        }
+        if is_halted || self.job.cuts.is_holding(now) {
             return self.hold().map(|()| Activity::Idle);
         }
         self.end_hold();
@@ -246,8 +256,13 @@ impl Worker {
         }
     }
 
-    /// Processes, without committing. Returns whether there was anything to do.
-    pub(crate) fn work(&mut self, wait: Duration) -> Result<bool> {
+    fn lacks_tasks(&self) -> bool {
+        let Action::Run(assignment) = &self.command.action else { return false };
+        self.writer.is_none() || self.tasks().count() < assignment.tasks.len()
+    }
+
+    /// Gets a writer, and a task manager if it has tasks.
+    fn connect(&mut self) -> Result<()> {
         let job = self.job.clone();
         if self.writer.is_none() {
             // Even with no tasks: this ends what the worker left open before a crash.
@@ -262,6 +277,13 @@ impl Worker {
             self.manager = Some(TaskManager::new(&job, assignment.clone())?);
             self.with_manager(|manager, tools| manager.reassign(tools, assignment))?;
         }
+        Ok(())
+    }
+
+    /// Processes, without committing. Returns whether there was anything to do.
+    pub(crate) fn work(&mut self, wait: Duration) -> Result<bool> {
+        self.connect()?;
+        let job = self.job.clone();
         job.key_checks.exchange_fits(self.manager.iter_mut().flat_map(TaskManager::tasks_mut));
         self.with_manager(|manager, tools| {
             match manager.is_superseded || job.key_checks.awaits_homes() {

@@ -7,6 +7,7 @@
 use super::gate::Gate;
 use super::inboxes::{Inboxes, PACKS};
 use super::lookout::Lookout;
+use super::turn::Turn;
 use crate::log::{At, Fetch, Offsets, Partition, Reader};
 use crate::{ErrorKind, Job, Result};
 use std::ops::Range;
@@ -23,6 +24,7 @@ pub(super) struct PartitionGroup {
     /// How many of those it has processed.
     pub processed: usize,
     pub queues: Vec<RecordQueue>,
+    pub turn: Turn,
     /// It is on the lookout with no room to read ahead, so it reads nothing until that wait is over.
     is_parked: bool,
 }
@@ -115,7 +117,13 @@ impl PartitionGroup {
                 heard: Heard::default(),
             })
         });
-        PartitionGroup { queues: queues.collect(), inbox, processed: 0, is_parked: false }
+        PartitionGroup {
+            queues: queues.collect(),
+            turn: Turn::new(partition),
+            inbox,
+            processed: 0,
+            is_parked: false,
+        }
     }
 
     /// Stops reading, and gives back its inboxes.
@@ -145,6 +153,7 @@ impl PartitionGroup {
     ) -> Result<()> {
         if task.paused().is_some() {
             self.queues.iter_mut().flat_map(|queue| &mut queue.lookout).for_each(Lookout::stop);
+            self.turn.stop();
             self.is_parked = false;
         }
         let is_paused = task.paused().is_some() || self.is_parked;
@@ -217,21 +226,24 @@ impl PartitionGroup {
         self.queues.iter().find(|queue| queue.topic == topic).map(|queue| queue.checked_until)
     }
 
-    /// Whether it has records that wait for the keys of other partitions to be checked.
+    /// Whether it has records that wait for the keys of other partitions to be checked, or for their turn.
     pub fn is_on_lookout(&self) -> bool {
-        self.queues.iter().flat_map(|queue| &queue.lookout).any(Lookout::is_waiting)
+        self.turn.is_waiting()
+            || self.queues.iter().flat_map(|queue| &queue.lookout).any(Lookout::is_waiting)
     }
 
     pub fn follow_lookouts(&mut self, job: &Job, has_room: bool) -> Result<()> {
         for lookout in self.queues.iter_mut().flat_map(|queue| &mut queue.lookout) {
             lookout.poll(job)?;
         }
+        self.turn.poll(job);
         self.is_parked = self.is_on_lookout() && (self.is_parked || !has_room);
         Ok(())
     }
 
     /// The end of those of these records of its inbox that the task may take now.
     pub fn clear(&mut self, job: &Job, inbox: &Records, mut range: Range<usize>) -> Result<usize> {
+        range.end = self.turn.clear(job, inbox, range.clone());
         for RecordQueue { topic, lookout, checked_until, .. } in &mut self.queues {
             let Some(lookout) = lookout.as_mut().filter(|it| it.cleared_until < *checked_until)
             else {

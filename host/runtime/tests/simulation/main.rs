@@ -50,7 +50,7 @@ fn committed_output_ends_right_after_rewinds_and_moves() {
 }
 
 #[test]
-fn committed_output_equals_the_model_while_steps_change_their_partitions() {
+fn committed_output_equals_the_model_while_the_input_and_steps_change_their_partitions() {
     let seeds: Vec<_> = seeds().filter(|seed| seed % 8 == 1).collect();
     let moved = seeds.iter().filter(|&&it| replayable(it, storm::run_with_rescaling)).count();
     assert!(moved >= seeds.len() / 2, "the state has moved in only {moved}");

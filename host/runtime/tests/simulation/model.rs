@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use wasmill_embedded::EmbeddedLog;
 use wasmill_engine::{Record, Records};
-use wasmill_pipeline::TopicId;
+use wasmill_pipeline::{Topic, TopicId, TopicRole};
 use wasmill_runtime::log::{Fetch, Log, Partition, Reader};
 
 pub const PARTITIONS: u32 = 3;
@@ -31,7 +31,7 @@ pub struct Model {
     pub seen_at: [Vec<Duration>; USERS],
     /// By user and start: each one's count, and whether it has come out.
     windows: BTreeMap<(usize, i64), (u64, bool)>,
-    partitions: u32,
+    pub partitions: u32,
     /// Each record's user, time and partition.
     input: Vec<(usize, i64, u32)>,
     /// Whether results may come again, as they do after a rewind.
@@ -80,6 +80,12 @@ impl Model {
             input: Vec::new(),
             may_repeat: false,
         }
+    }
+
+    pub fn grow(&mut self, by: u32) {
+        self.partitions += by;
+        let (name, role) = ("in".into(), TopicRole::Source);
+        self.log.create(&Topic { name, role, partitions: self.partitions }).unwrap();
     }
 
     fn send(&mut self, user: usize, partition: u32) {

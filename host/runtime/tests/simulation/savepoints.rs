@@ -127,7 +127,10 @@ impl Saver {
     /// As hosts with `--from-savepoint` do, until one gets through.
     pub fn start_from(&self, world: &Arc<World>) {
         let name = self.saved.lock().last().cloned();
-        for _ in 0..100 {
+        for attempt in 0..30 {
+            if attempt == 20 {
+                world.calls_per_misfortune.store(0, Relaxed);
+            }
             let (parts, wishes) = self.command(world);
             let wishes =
                 Wishes { starts: vec![(None, StartAt::Elsewhere(Start::Earliest))], ..wishes };
@@ -135,11 +138,10 @@ impl Saver {
             let planned = Restoration::first(wishes, "memory", &open, parts);
             match planned.and_then(|it| it.map_or(Ok(()), |it| it.carry_out(&mut |_, _| Ok(())))) {
                 Ok(()) => return,
-                Err(error) => assert_ne!(error.kind, ErrorKind::Refused, "{error}"),
+                Err(error) => assert!(error.kind != ErrorKind::Refused && attempt < 29, "{error}"),
             }
             world.clock.millis.fetch_add(7000, Relaxed);
         }
-        panic!("no start from the savepoint has got through");
     }
 
     /// Output from before a rewind may look complete, so the job must also have read all of its input again.

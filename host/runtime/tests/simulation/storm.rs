@@ -51,7 +51,9 @@ pub fn run_with_savepoints(seed: u64) -> [usize; 2] {
     let mut model = Model::new(&world.log);
     model.may_repeat = true;
     let mut storm = Storm::new(&world, model, Some(saver.clone()));
-    (0..2).for_each(|_| storm.rage());
+    // Most attempts at a savepoint meet a rebalance.
+    (0..6).take_while(|_| saver.last_offsets().is_none()).for_each(|_| storm.rage());
+    storm.rage();
     let last = saver.last_offsets().filter(|_| seed.is_multiple_of(8));
     let moves = usize::from(last.is_some());
     if let Some(offsets) = last {
@@ -69,7 +71,7 @@ pub fn run_with_savepoints(seed: u64) -> [usize; 2] {
     [saver.rewinds.load(Relaxed), moves]
 }
 
-/// The hosts' two files differ in the steps' `partitions`. Returns whether the state has moved.
+/// The hosts' two files differ in the steps' `partitions`, and the input grows. Returns whether the state has moved.
 pub fn run_with_rescaling(seed: u64) -> bool {
     let with = |step: &str, count: u64| format!("[step.{step}]\npartitions = {count}\n");
     let pipeline = model::pipeline(seed as usize % 3);
@@ -79,6 +81,10 @@ pub fn run_with_rescaling(seed: u64) -> bool {
     let storm = Storm::new(&world, Model::new(&world.log), None);
     for _ in 0..3 {
         storm.rage();
+        if world.below(2) == 0 {
+            storm.model.lock().grow(1 + world.below(3) as u32);
+            continue;
+        }
         storm.newest_pipeline.fetch_xor(1, Relaxed);
         (0..MACHINES).filter_map(|it| world.process(it)).for_each(|it| it.job.hand_over());
     }
@@ -127,7 +133,9 @@ impl Storm {
                 self.query(world.below(MACHINES), world.below(USERS), world.below(3) == 0);
             }
             10..25 => {
-                self.model.lock().feed(world.below(USERS), world.below(PARTITIONS as usize) as u32)
+                let mut model = self.model.lock();
+                let (user, count) = (world.below(USERS), model.partitions as usize);
+                model.feed(user, world.below(count) as u32)
             }
             _ => world.step_one_thread(frozen_host),
         }

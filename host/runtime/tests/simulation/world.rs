@@ -148,7 +148,8 @@ impl Peers for Network {
 
 impl World {
     pub fn new(seed: u64, machines: usize, partitions: u32, pipelines: &[String]) -> Arc<World> {
-        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: false };
+        let options =
+            Options { keeps_changelogs: true, keeps_input: true, is_lasting: false, is_fed: false };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let parse = |text: &String| Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
         let pipelines: Vec<_> = pipelines.iter().map(parse).collect();
@@ -320,7 +321,7 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
         (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),
     );
     let is_busy = |thread: &usize| match &threads[*thread] {
-        Thread::Service(service) => ["restores", "planning"].contains(&service.name()),
+        Thread::Service(service) => ["restores", "planning", "key order"].contains(&service.name()),
         Thread::Host(_) | Thread::Worker(_) => true,
         Thread::Deploys(_) => false,
     };

@@ -26,7 +26,12 @@ pub struct LabLog {
 
 impl LabLog {
     pub fn create() -> Result<LabLog> {
-        let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: false };
+        let options = Options {
+            keeps_changelogs: true,
+            keeps_input: false,
+            is_lasting: false,
+            is_fed: false,
+        };
         let log = EmbeddedLog::open(std::sync::Arc::new(MemoryStore::default()), options)?;
         for (name, role) in [(PAYMENTS, TopicRole::Source), (TOTALS, TopicRole::Sink)] {
             log.create(&Topic { name: name.into(), role, partitions: PARTITIONS })?;

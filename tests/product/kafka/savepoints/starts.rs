@@ -86,8 +86,7 @@ fn on_another_topic_it_asks_where_to_start_and_keys_keep_their_totals_in_other_p
 }
 
 #[test]
-fn a_topic_that_has_grown_keeps_its_offsets_unless_records_from_before_that_are_unread() {
-    use rdkafka::admin::{AdminOptions, NewPartitions};
+fn a_topic_that_has_grown_keeps_its_offsets() {
     let job = aggregating(COUNT, 2);
     pay(&job, 0..30, 30);
     let mut host = job.start();
@@ -95,19 +94,13 @@ fn a_topic_that_has_grown_keeps_its_offsets_unless_records_from_before_that_are_
     let early = PathBuf::from(save(&job, &mut host)["savepoint"].as_str().unwrap());
     pay(&job, 0..30, 30);
     broker().await_messages(&job.topic("out"), 60);
-    save(&job, &mut host);
     host.stop();
-    let (admin, topic) = (broker().admin(), job.topic("in"));
-    let growth = [NewPartitions::new(&topic, 5)];
-    futures_executor::block_on(admin.create_partitions(&growth, &AdminOptions::new())).unwrap();
-    eventually(|| "5 partitions".into(), || (broker().partitions(&topic) == 5).then_some(()));
+    growth::grow(&job.topic("in"), 5);
     pay(&job, 0..30, 30);
-    job.fail_to_start().exits(1).says(&["--from-savepoint"]);
     job.call("reset", &["--brokers", &broker().address, "--state-dir", "state", "-y"]).succeeds();
-    spawn_from(&job, &early, &[]).wait().exits(1).says(&["has grown from 2", "--start saved"]);
-    let mut host = spawn_from(&job, &job.path("saved"), &[]);
+    let mut host = spawn_from(&job, &early, &[]);
     await_last(&job, &mut host, 30, "3");
-    assert_eq!(broker().consume(&job.topic("out")).len(), 90);
+    assert_eq!(broker().await_messages(&job.topic("out"), 120).len(), 120);
 }
 
 /// Each in the partition of its key, with its time.

@@ -6,7 +6,7 @@ use super::writers;
 use super::writers::Written;
 use crate::{Failure, Row, State, StoreError, stored};
 use std::num::NonZeroU64;
-use wasmill_pipeline::{Node, Op, Step};
+use wasmill_pipeline::{Node, Op, PhysicalPlan, Step};
 use wasmill_state::{Descriptor, Owner, Queue};
 
 /// Keyed: a row that has been deleted while its table stayed in place. Value: when (i64).
@@ -31,12 +31,27 @@ pub(crate) fn is_origin(writer: NonZeroU64) -> bool {
     writer.get() & IS_ORIGIN.get() != 0
 }
 
-/// Nothing if this row replaces the one before it, in the task of partition `own`. Else that one's time.
+/// A store partition.
+#[derive(Clone, Copy)]
+pub(crate) struct Place<'a> {
+    pub plan: &'a PhysicalPlan,
+    pub store: Option<usize>,
+    pub partition: u32,
+}
+
+impl Place<'_> {
+    fn of_input(self, side: usize, key: &[u8]) -> u32 {
+        let Place { plan, store, partition } = self;
+        store.map_or(partition, |store| plan.partition_in_place(store, side, key, partition))
+    }
+}
+
+/// Nothing if this row replaces the one before it. Else that one's time.
 pub(crate) fn outdone_at(
     state: &mut State,
     step: &Step,
     side: usize,
-    (origin, own): (NonZeroU64, u32),
+    (origin, place): (NonZeroU64, Place),
     row: Row,
 ) -> Result<Option<i64>, Failure> {
     let Some(key) = row.key else { return Ok(None) };
@@ -57,8 +72,9 @@ pub(crate) fn outdone_at(
             state.dequeue(Queue::Expiry, expires, &key)?;
         }
         time = time.max(known_time);
-    } else if origin as u32 != own
-        && let Some(newer) = time_in_place(state, step, side, row_key)?.filter(|&it| it > row.time)
+    } else if let Some(newer) =
+        time_in_place(state, step, side, row_key)?.filter(|&it| it > row.time)
+        && origin as u32 != place.of_input(side, row_key)
     {
         return Ok(Some(newer));
     }

@@ -22,8 +22,8 @@ pub(super) struct SourceStart {
     pub saved_topic: Option<String>,
     /// Whether it goes on where it was, in the same partitions.
     pub is_seamless: bool,
-    /// How many partitions it had, if its topic has gained some since and the user has not been asked.
-    pub grown_from: Option<usize>,
+    /// The numbers of partitions that it had before, under which some of its unread records may have been placed.
+    pub earlier_counts: Vec<u32>,
 }
 
 /// One for each source but global tables, which every host loads from their topics.
@@ -103,23 +103,22 @@ impl Input<'_> {
                     offsets,
                     saved_topic,
                     is_seamless: false,
-                    grown_from: None,
+                    earlier_counts: Vec::new(),
                 });
             }
         };
         let (was, count) = (saved.positions.len(), self.info.partitions as usize);
-        if count < was || (count > was && self.is_rewind) {
-            let remedy = match self.is_rewind {
-                true => "give the pipeline another `name`, and run it with --from-savepoint",
-                false => "give --start another place to begin",
-            };
+        if count < was {
             return Err(Error::refused(format!(
-                "topic `{topic}` has {count} partition(s), and the savepoint has offsets for {was}; {remedy}"
+                "topic `{topic}` has {count} partition(s), and the savepoint has offsets for {was}; give --start another place to begin"
             )));
         }
         let offsets = self.saved_offsets(saved, is_same_topic)?;
-        let grown_from = (count > was && wish.is_none()).then_some(was);
-        Ok(SourceStart { source, offsets, saved_topic, is_seamless: count == was, grown_from })
+        let earlier = saved.earlier_counts.iter().copied().chain([was as u32]);
+        let mut earlier_counts: Vec<_> =
+            earlier.filter(|it| (1..count as u32).contains(it)).collect();
+        earlier_counts.sort_unstable();
+        Ok(SourceStart { source, offsets, saved_topic, is_seamless: count == was, earlier_counts })
     }
 
     /// A partition that has been added since is read whole.

@@ -68,22 +68,7 @@ impl Layout {
         let mut plan = plan.replan(&pipeline, homes.clone());
         keep_stored_graces(&mut pipeline, &mut plan, |topic| shapes.get(topic).copied());
         let layout = Layout { pipeline, plan, existing, homes };
-        starts.iter().try_for_each(|start| layout.check_order(start))?;
         layout.check_shapes(manifest).map(|()| layout)
-    }
-
-    /// Unread records from before a topic grew are in other partitions than their keys' later ones.
-    fn check_order(&self, start: &SourceStart) -> Result<()> {
-        let fits =
-            self.plan.source_in_homes(start.source).and_then(|it| self.homes.sources.get(it));
-        let Some(was) = start.grown_from.filter(|_| fits.is_some_and(|it| it.is_empty())) else {
-            return Ok(());
-        };
-        Err(Error::refused(format!(
-            "topic `{}` has grown from {was} partition(s) since the savepoint, and has unread records from before that. \
-             A key's later records could be processed ahead of those; add --start saved if their order does not matter",
-            self.pipeline.sources[start.source].topic
-        )))
     }
 
     fn check_shapes(&self, manifest: &Manifest) -> Result<()> {

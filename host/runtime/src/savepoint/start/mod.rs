@@ -25,7 +25,7 @@ use logic::StepLogic;
 use seeding::Seeder;
 use std::sync::Arc;
 use wasmill_formats::time_text;
-use wasmill_pipeline::Pipeline;
+use wasmill_pipeline::{Pipeline, TopicName};
 
 /// What the user has asked for.
 #[derive(Clone)]
@@ -44,7 +44,10 @@ pub struct Restoration {
     savepoint: Savepoint,
     /// The savepoint as the user wrote it.
     given: String,
+    /// It goes on with the same job, as a rescale does too.
     is_rewind: bool,
+    /// Whether a replay of dead letters that is under way keeps state from moving. Another job has other letters.
+    awaits_replays: bool,
     layout: Layout,
     starts: Vec<SourceStart>,
     logic: Vec<StepLogic>,
@@ -143,12 +146,23 @@ impl Restoration {
     }
 
     /// Of a job that has been halted for this edition since before the savepoint. Its steps keep their versions.
-    pub(super) fn rescale(job: &Job, savepoint: Savepoint, edition: u32) -> Result<Restoration> {
+    /// Unless it `moves_steps`, they keep their partitions too, and only the inputs' growth is taken up.
+    pub(super) fn rescale(
+        job: &Job,
+        savepoint: Savepoint,
+        edition: u32,
+        moves_steps: bool,
+    ) -> Result<Restoration> {
         let (mut pipeline, metadata) = (job.topology.pipeline.clone(), job.control.metadata());
-        pipeline.forget_stored_partitions();
+        for step in &mut pipeline.steps {
+            let saved = savepoint.manifest.store(&step.identity.stored).filter(|_| !moves_steps);
+            step.stored_partitions = saved.map(|it| it.partitions.len() as u32);
+        }
         let wishes = Wishes { pipeline, logic: Vec::new(), apply: false, starts: Vec::new() };
         let (roster, parts) = (savepoint.manifest.roster.clone(), job.parts.clone());
-        Restoration::plan(wishes, edition, savepoint, "", roster, metadata, parts, true)
+        let planned =
+            Restoration::plan(wishes, edition, savepoint, "", roster, metadata, parts, true)?;
+        Ok(Restoration { awaits_replays: moves_steps, ..planned })
     }
 
     /// The file is matched with `roster`.
@@ -183,6 +197,7 @@ impl Restoration {
             savepoint,
             given,
             is_rewind,
+            awaits_replays: is_rewind,
             layout,
             starts,
             logic,
@@ -221,7 +236,7 @@ impl Restoration {
         }
         let control = Control::open(log, clock, &pipeline.control_topic())?;
         await_other_seeder(&control.metadata(), &self.parts)?;
-        let claim = Message::Claim { edition, halts: false }.posting(&new_id());
+        let claim = Message::Claim { edition, halts: false, at: clock.wall() }.posting(&new_id());
         control.post(std::slice::from_ref(&claim))?;
         let own = control.metadata().editions.last_claim.clone().filter(|it| it.key == claim.0);
         let own =
@@ -231,7 +246,16 @@ impl Restoration {
             false => Err(has_own_state(&pipeline.name)),
         };
         if outcome.is_err() {
-            let _goes_silent = control.post(&[Message::Withdraw { edition }.posting(&new_id())]);
+            let withdrawn = control.post(&[Message::Withdraw { edition }.posting(&new_id())]);
+            // No host may be running yet that would delete them.
+            if withdrawn.is_ok()
+                && control.metadata().editions.is_over(edition)
+                && !pipeline.topics.are_provided
+            {
+                let names = self.layout.plan.topics.iter().filter(|it| it.role.is_internal());
+                let own = names.map(|it| &*it.name).filter(|it| TopicName::parse(it).is_some());
+                let _retired_later = log.delete(&own.collect::<Vec<_>>());
+            }
         }
         outcome
     }
@@ -252,7 +276,8 @@ impl Restoration {
             if clock.wall() - heard_at > HEARTBEAT_MILLIS {
                 heard_at = clock.wall();
                 control
-                    .post(&[Message::Seeding { edition: number }.posting(&number.to_string())])?;
+                    .post(&[Message::Seeding { edition: number, at: heard_at }
+                        .posting(&number.to_string())])?;
                 control.metadata().editions.is_open(number).then_some(()).ok_or_else(superseded)?;
             }
             progress(done, all)
@@ -271,11 +296,17 @@ impl Restoration {
         let next_roster = before.roster.as_ref().map_or(0, |it| it.number + 1);
         let manifest = &self.savepoint.manifest;
         let lineage = manifest.lineage.iter().chain([&manifest.cut]).filter(|_| self.is_rewind);
+        let earlier_counts = |it: &SourceStart| {
+            let topic = self.layout.pipeline.sources[it.source].topic.clone();
+            (!it.earlier_counts.is_empty()).then(|| (topic, it.earlier_counts.clone()))
+        };
         let edition = Edition {
             number,
             origin: Origin { savepoint: self.savepoint.name(), given: self.given.clone() },
             lineage: lineage.cloned().collect(),
             offsets: self.starts.iter().flat_map(SourceStart::to_post).collect(),
+            earlier_counts: self.starts.iter().filter_map(earlier_counts).collect(),
+            at: clock.wall(),
             roster: Roster { number: next_roster, ..self.roster.clone() },
         };
         postings.push(Message::Edition { edition, deploys }.posting(&new_id()));
@@ -283,7 +314,7 @@ impl Restoration {
         let posted = control.post(&postings);
         if posted.is_err() && control.catch_up().is_err() && self.is_rewind {
             return Err(Error::refused(
-                "Kafka has not confirmed the rewind; `wasmill history` shows whether it has happened",
+                "Kafka has not confirmed the switch to the new state; the hosts' logs show whether it has happened",
             ));
         }
         match control.metadata().editions.current == number {

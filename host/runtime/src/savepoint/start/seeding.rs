@@ -1,6 +1,7 @@
 //! Writes a savepoint's entries to an edition's changelogs, and its rows to the repartition topics.
 
 use super::Restoration;
+use super::inputs::SourceStart;
 use super::layout::{Layout, saved_stores};
 use crate::log::Writer;
 use crate::savepoint::manifest::{SavedRepartition, SavedStore};
@@ -8,12 +9,15 @@ use crate::savepoint::repository::Entries;
 use crate::{Error, Result};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
+use std::time::Duration;
 use wasmill_engine::{Record, Records, RowTransfer, SavedLayout, StoreTransfer, Unmovable};
 use wasmill_pipeline::{Home, TopicId};
 
 /// For one call of the writer, and for one transaction.
 const SEND_BYTES: usize = 256 << 10;
 const COMMIT_BYTES: usize = 16 << 20;
+/// Well within a transaction's timeout, however slowly chunks come.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(2);
 
 type Progress<'a> = dyn FnMut(usize, usize) -> Result<()> + 'a;
 
@@ -23,6 +27,7 @@ pub(super) struct Seeder<'a> {
     writer: Option<&'a mut dyn Writer>,
     records: Records,
     uncommitted_bytes: usize,
+    commit_at: Duration,
     /// Whether every task goes on with the same partitions before it.
     keeps_clocks: bool,
     /// How many chunks it has been through, and how many there are.
@@ -42,6 +47,7 @@ impl<'a> Seeder<'a> {
             writer,
             records: Records::default(),
             uncommitted_bytes: 0,
+            commit_at: Duration::ZERO,
             done: 0,
         }
     }
@@ -61,15 +67,23 @@ impl<'a> Seeder<'a> {
         );
         let mut refusals = Vec::new();
         for (store, saved) in saved_stores(plan, manifest) {
-            let (partitions, keeps_clocks) = (saved.partitions.len() as u32, self.keeps_clocks);
+            let is_own = |it: &&SourceStart| {
+                plan.source_in_homes(it.source) == Some(plan.name_in_homes(store))
+            };
+            let keeps_clocks =
+                starts.iter().find(is_own).is_some_and(|it| it.is_seamless) || self.keeps_clocks;
+            let partitions = saved.partitions.len() as u32;
             let before =
                 SavedLayout { partitions, home: saved.home, keeps_clocks, topics: &topics };
             let mut transfer = StoreTransfer::new(&layout.pipeline, plan, store, before);
             let changelog = plan.stores[store].changelog;
             self.seed_store(&mut transfer, saved, changelog, progress)?;
             let mut unmovable = transfer.finish(&mut self.sink(changelog));
-            // Another job has other dead letters.
-            unmovable.retain(|it| self.restoration.is_rewind || *it != Unmovable::Replay);
+            if unmovable.remove(&Unmovable::Replay) && self.restoration.awaits_replays {
+                return Err(Error::retry(
+                    "a replay of dead letters was under way at the savepoint",
+                ));
+            }
             refusals
                 .extend((!unmovable.is_empty()).then(|| self.refusal(store, saved, &unmovable)));
         }
@@ -89,11 +103,17 @@ impl<'a> Seeder<'a> {
 
     fn refusal(&self, store: usize, saved: &SavedStore, all: &BTreeSet<Unmovable>) -> String {
         const NAMED_MAX: usize = 20;
-        let name = |it: &Unmovable| match it {
+        let name = |it: &Unmovable| {
+            match it {
             Unmovable::Cell(name) => format!("cell `{}`", name.escape_debug()),
             Unmovable::Timers => "timers whose keys are not those of their records".into(),
-            Unmovable::Replay => "a replay of dead letters that is under way".into(),
+            Unmovable::Replay => "a replay of dead letters".into(),
+            Unmovable::Unchecked => {
+                "scoped cells or timers, whose keys cannot be checked in one partition; if they are their records' keys, \
+                 write the new number as the step's `partitions`".into()
+            }
             Unmovable::HeldRows => "rows that wait from before an edit of its inputs".into(),
+        }
         };
         let layout = &self.restoration.layout;
         format!(
@@ -129,9 +149,10 @@ impl<'a> Seeder<'a> {
                 self.uncommitted_bytes += self.records.bytes();
                 self.records.clear();
             }
-            if self.uncommitted_bytes > commit_bytes {
+            let now = self.restoration.parts.clock.elapsed();
+            if self.uncommitted_bytes > if now < self.commit_at { commit_bytes } else { 0 } {
                 writer.commit()?;
-                self.uncommitted_bytes = 0;
+                (self.uncommitted_bytes, self.commit_at) = (0, now + COMMIT_INTERVAL);
             }
         }
         progress(self.done, self.chunks)

@@ -116,7 +116,7 @@ impl Prepared {
         };
         let embedded = EmbeddedLog::open(
             archive,
-            Options { keeps_changelogs: is_lasting, is_lasting, is_fed: true },
+            Options { keeps_changelogs: is_lasting, keeps_input: false, is_lasting, is_fed: true },
         )?;
         let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
         for (name, role) in

@@ -1,0 +1,55 @@
+//! Counts the inputs' partitions at each commit.
+//!
+//! Records in a partition that the job does not know of may be earlier than those that it has just taken, and could
+//! be late afterwards, or missed by a lookup. So nothing is committed that was done after an input had grown.
+
+use crate::log::Pending;
+use crate::{Error, Job, Result};
+use std::collections::BTreeMap;
+use std::sync::mpsc::RecvTimeoutError;
+use std::time::Duration;
+
+/// A broker that is slow to answer this must not stop the commits.
+const WAIT_MAX: Duration = Duration::from_millis(100);
+
+#[derive(Default)]
+pub(super) struct Census {
+    /// The tasks may have done something since the last commit.
+    pub has_worked: bool,
+    asked: Option<Pending<BTreeMap<String, u32>>>,
+    is_overdue: bool,
+}
+
+impl Census {
+    /// With the inputs of a transaction that is about to be filled.
+    pub fn ask<'a>(&mut self, job: &Job, topics: impl Iterator<Item = &'a str>) {
+        if !self.has_worked || self.asked.is_some() || job.capabilities.is_local {
+            return;
+        }
+        let sources = &job.topology.pipeline.sources;
+        let mut topics: Vec<_> =
+            topics.filter(|&it| sources.iter().any(|source| source.topic == it)).collect();
+        topics.dedup();
+        if !topics.is_empty() {
+            let topics = topics.into_iter().map(str::to_owned).collect();
+            (self.asked, self.is_overdue) = (Some(job.parts.log.ask_for_counts(topics)), false);
+        }
+    }
+
+    /// Right before the commit.
+    pub fn check(&mut self, job: &Job) -> Result<()> {
+        let wait = if self.is_overdue { Duration::ZERO } else { WAIT_MAX };
+        let answer = self.asked.as_ref().map(|it| it.recv_timeout(wait));
+        self.is_overdue = matches!(answer, Some(Err(RecvTimeoutError::Timeout)));
+        self.asked.take_if(|_| !self.is_overdue);
+        if let Some(Ok(Ok(counts))) = answer
+            && job.topology.plan.topics.iter().any(|it| counts.get(&it.name) > Some(&it.partitions))
+        {
+            job.growth.note_found();
+        }
+        match std::mem::take(&mut self.has_worked) && job.growth.is_found() {
+            true => Err(Error::restart("an input has gained partitions")),
+            false => Ok(()),
+        }
+    }
+}
