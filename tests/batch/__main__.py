@@ -56,7 +56,7 @@ def main() -> int:
     parser.add_argument("seeds", nargs="?", default="300", type=seeds_in, help=seeds_in.__doc__)
     parser.add_argument("--wasmill", required=True, type=lambda path: Path(path).resolve())
     parser.add_argument("--broker", help="without one, seeds run only on files")
-    parser.add_argument("--savepoints", action="store_true", help="rewind, move, rescale or grow jobs")
+    parser.add_argument("--savepoints", action="store_true", help="rewind, move or grow each job")
     parser.add_argument("--second-broker", help="another cluster, for those that are moved")
     parser.add_argument("--dedupe", type=Path, help="plugins/dedupe, if it is built already")
     parser.add_argument("--jobs", type=int, default=8, help="how many seeds run at once")

@@ -1,7 +1,7 @@
 //! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
 //! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
 //! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
-//! for the clock of a source that has a floor, `^EDITION` unless that is 0, `>TOPIC:PARTITION:OFFSET:TIME` for a [`KeyWait`], and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+//! for the clock of a source that has a floor, `^EDITION` unless that is 0, `>TOPIC:PARTITION:OFFSET:TIME:IS_GUESS` for a [`KeyWait`], and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
 
 use crate::log::{GroupOffset, Partition, Position};
 use wasmill_pipeline::TopicId;
@@ -13,11 +13,13 @@ pub(crate) struct KeyWait {
     pub partition: u32,
     pub offset: i64,
     pub time: i64,
+    pub is_guess: bool,
 }
 
 impl KeyWait {
     pub fn entry(self) -> String {
-        format!(">{}:{}:{}:{}", self.topic.0, self.partition, self.offset, self.time)
+        let KeyWait { topic, partition, offset, time, is_guess } = self;
+        format!(">{}:{partition}:{offset}:{time}:{is_guess}", topic.0)
     }
 }
 
@@ -28,6 +30,7 @@ pub(crate) fn noted_wait(offset: &GroupOffset) -> Option<KeyWait> {
         partition: parts.next()?.parse().ok()?,
         offset: parts.next()?.parse().ok()?,
         time: parts.next()?.parse().ok()?,
+        is_guess: parts.next()?.parse().ok()?,
     })
 }
 

@@ -59,6 +59,9 @@ fn copies(Topology { pipeline, plan, .. }: &Topology, step: usize, erased: &Eras
         listed("the sinks", topics(TopicRole::Sink)),
         listed("dead letters", topics(TopicRole::DeadLetters)),
         Some(format!("savepoints{}, from which a rewind would bring it back", url.unwrap_or_default())),
+        pipeline.steps[step].group_by().map(|_| {
+            "this step, under other keys, since it keeps a record under its group or the key that it refers to".into()
+        }),
         listed("the state of other steps", others.map(|(_, it)| &*it.name).collect()),
         listed("other entries of the cells that are not scoped to keys", cells),
         Some("the changelog and the hosts' disks, unread, until they are compacted and its windows have expired".into()),

@@ -22,6 +22,16 @@ pub fn location(text: &str) -> Result<Location> {
     Location::parse(text, Path::new("")).map_err(usage)
 }
 
+/// For what may name one savepoint.
+pub fn location_and_manifest(given: &str) -> Result<(Location, Option<&str>)> {
+    let (folder, manifest) = match given.rsplit_once('/').unwrap_or((".", given)) {
+        ("", name) if Repository::is_manifest(name) => ("/", Some(name)),
+        (folder, name) if Repository::is_manifest(name) => (folder, Some(name)),
+        _ => (given, None),
+    };
+    Ok((location(folder)?, manifest))
+}
+
 pub fn repository(location: &Location) -> wasmill_runtime::Result<Repository> {
     Ok(Repository::new(ObjectArchive::open(location)?))
 }
@@ -80,12 +90,7 @@ pub fn describe(step: &StepOutline) -> Option<String> {
 
 /// Seeds a job that has never run, unless a host has done so already.
 pub fn start_from(given: &str, wishes: &Wishes, parts: &Parts, stop: &AtomicBool) -> Result<()> {
-    let (folder, manifest) = match given.rsplit_once('/').unwrap_or((".", given)) {
-        ("", name) if Repository::is_manifest(name) => ("/", Some(name)),
-        (folder, name) if Repository::is_manifest(name) => (folder, Some(name)),
-        _ => (given, None),
-    };
-    let location = location(folder)?;
+    let (location, manifest) = location_and_manifest(given)?;
     let open = || Ok((repository(&location)?, manifest.map(str::to_owned)));
     let Some(restoration) = Restoration::first(wishes.clone(), given, &open, parts.clone())? else {
         tracing::info!("the job has started from that savepoint already, and goes on where it was");
@@ -93,6 +98,14 @@ pub fn start_from(given: &str, wishes: &Wishes, parts: &Parts, stop: &AtomicBool
     };
     let outline = restoration.outline()?;
     tracing::info!("starting from {}, of {}", outline.savepoint, time_text(outline.at));
+    for source in &outline.sources {
+        let place = if source.has_saved_offsets {
+            "at the savepoint's offsets"
+        } else {
+            "where --start or the file says"
+        };
+        tracing::info!("source `{}` begins {place}", source.name);
+    }
     outline.steps.iter().filter_map(describe).for_each(|line| tracing::info!("{line}"));
     let progress = |verb: &'static str| {
         let mut logged_at = Instant::now();

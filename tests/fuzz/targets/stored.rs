@@ -35,7 +35,8 @@ fn import(pipeline: &Pipeline, program: &dyn Program, entries: &Entries) {
 fn reopen_archive(entries: &Entries) -> Result<()> {
     let store = Arc::new(MemoryStore::default());
     let open = || {
-        let options = Options { keeps_changelogs: true, is_lasting: true, is_fed: true };
+        let options =
+            Options { keeps_changelogs: true, keeps_input: false, is_lasting: true, is_fed: true };
         EmbeddedLog::open(store.clone(), options)
     };
     let log = open()?;

@@ -152,3 +152,63 @@ fn a_global_table_is_loaded_afresh() {
         broker().consume(&job.topic("out")).pop()
     });
 }
+
+#[test]
+fn a_lookup_misses_no_row_in_a_new_partition_of_a_table_that_another_task_reads() {
+    let job = with_topics(
+        "threads = 4\n[source.in]\ntopic = 'NAME-in'\n[source.all]\ntopic = 'NAME-all'\nkind = 'table'\nrepartition = true\n\
+         [step.s]\nop = 'join'\nleft = 'in'\nright = 'all'\nbuiltin = 'pair'\ntype = 'left'\n[sink.NAME-out]\ninput = 's'",
+        1,
+    );
+    broker().create(&job.topic("all"), 1, &[]);
+    let _host = job.start();
+    grow(&job.topic("all"), 2);
+    broker().place(&job.topic("all"), [(1, "a".into(), "7".into(), defaults::now())]);
+    broker().produce(&job.topic("in"), [("a", "1")]);
+    assert_eq!(broker().await_pairs(&job.topic("out"), 1), [r#"a={"left":1,"right":7}"#]);
+}
+
+#[test]
+fn topics_that_the_user_has_to_create_keep_their_names_until_they_are_there() {
+    let job = aggregating(COUNT, 1);
+    pay(&job, 0..4, 4);
+    let mut host = job.start();
+    host.await_caught_up();
+    host.stop();
+    job.edit(&pipeline("[topics]\ncreate = false", "", COUNT));
+    grow(&job.topic("in"), 2);
+    let mut host = job.spawn("state", &[]);
+    host.await_log("s.e1-changelog with 2 partition(s)");
+    host.until("a second attempt", |it| {
+        (it.log().matches("the job pauses").count() > 1).then_some(())
+    });
+    for store in ["in", "s"] {
+        let settings = [("cleanup.policy", "compact"), ("unclean.leader.election.enable", "false")];
+        broker().create(&job.topic(&format!("{store}.e1-changelog")), 2, &settings);
+    }
+    host.await_log(MOVED);
+    pay(&job, 0..4, 4);
+    assert_counts(&broker().await_messages(&job.topic("out"), 8), 4, 2);
+}
+
+#[test]
+fn a_job_that_has_missed_two_growths_keeps_each_keys_order() {
+    const KEYS: usize = 200;
+    let job = with_old_records(&pipeline("", "", "builtin = 'sum'\nconfig.field = '/n'"), 4);
+    job.start().stop();
+    for (era, count) in [4, 6, 12].into_iter().enumerate() {
+        if count > 4 {
+            grow(&job.topic("in"), count as usize);
+        }
+        let all = (era * 10..era * 10 + 10).flat_map(|n| (0..KEYS).map(move |key| (n, key)));
+        broker().place(
+            &job.topic("in"),
+            all.map(|(n, key)| placed(key, count, format!(r#"{{"n":{n}}}"#), 1000)),
+        );
+    }
+    let _host = job.start();
+    let sums: Vec<_> = (0..30).map(|n| (n * (n + 1) / 2).to_string()).collect();
+    for (key, values) in by_key(&broker().await_messages(&job.topic("out"), 30 * KEYS)) {
+        assert_eq!(values, sums, "for {key}");
+    }
+}

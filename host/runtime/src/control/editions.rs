@@ -51,6 +51,7 @@ pub(crate) struct Claim {
     /// The job has never had other state.
     pub is_first: bool,
     pub halts: bool,
+    is_released: bool,
     /// Nothing once it has been given up, or its edition has landed.
     pub heard_at: Option<i64>,
 }
@@ -68,7 +69,7 @@ pub(crate) struct Editions {
 
 impl Editions {
     pub fn next(&self) -> u32 {
-        self.last_claim.as_ref().map_or(1, |claim| claim.edition + 1)
+        self.last_claim.as_ref().map_or(1, |claim| claim.edition + u32::from(!claim.is_released))
     }
 
     /// Whether the job is to begin with a savepoint, and has yet to.
@@ -119,8 +120,22 @@ impl Editions {
     ) {
         if edition == self.next() {
             let is_first = !has_topics || self.awaits_first();
-            self.last_claim =
-                Some(Claim { edition, key: key.into(), is_first, halts, heard_at: Some(at) });
+            self.last_claim = Some(Claim {
+                edition,
+                key: key.into(),
+                is_first,
+                halts,
+                is_released: false,
+                heard_at: Some(at),
+            });
+        }
+    }
+
+    pub(super) fn release(&mut self, key: &str) {
+        if let Some(claim) =
+            self.last_claim.as_mut().filter(|it| it.key == key && it.heard_at.is_some())
+        {
+            (claim.heard_at, claim.is_released) = (None, true);
         }
     }
 

@@ -92,6 +92,10 @@ pub(crate) enum Message {
     Settled {
         edition: u32,
     },
+    /// Withdraws the claim with this key, for which nothing has been written, so that its edition is the next again.
+    Release {
+        claim: String,
+    },
     Withdraw {
         edition: u32,
     },

@@ -154,6 +154,7 @@ impl ClusterMetadata {
             Entry::Message(Message::Seeding { edition, at }) => {
                 self.editions.hear(edition, Some(at))
             }
+            Entry::Message(Message::Release { claim }) => self.editions.release(&claim),
             Entry::Message(Message::Withdraw { edition }) => self.editions.hear(edition, None),
             Entry::Message(Message::Edition { edition, deploys }) => self.enter(edition, &deploys),
             Entry::Message(Message::Subscription(subscription)) => {

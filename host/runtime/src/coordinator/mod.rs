@@ -312,7 +312,7 @@ impl Host {
     fn release(&mut self, generation: Generation, share: Share, unmoved: Arc<BTreeSet<TaskId>>) {
         if share.role == Role::Waiting {
             tracing::warn!(
-                "more hosts run this pipeline with another guarantee, sources, steps or sinks; this one waits until most have its file"
+                "more hosts run this pipeline with another guarantee, sources, steps, partitions or sinks; this one waits until most have its file"
             );
         }
         let worker_tasks = placing::place_on_workers(

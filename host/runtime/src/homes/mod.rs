@@ -13,7 +13,7 @@ mod sampling;
 pub(crate) use floors::Floors;
 pub(crate) use order::KeyOrder;
 pub(crate) use read_ahead::ReadAhead;
-pub(crate) use sampling::find;
+pub(crate) use sampling::{counts_between, find};
 
 use crate::control::{Control, Message};
 use crate::{Error, Job, Result};

@@ -86,7 +86,10 @@ impl KeyOrder {
                 };
                 raise(&mut transition.committed[index], &committed);
                 raise(&mut transition.cleared[index], &cleared);
-                if breaks_circle(job, (topic, partition.index), &waits, &committed) {
+                let is_first = breaks_circle(job, (topic, partition.index), &waits, &committed);
+                if is_first && waits.get(partition).is_some_and(|it| it.is_guess) {
+                    transition.freed_of_guesses[index] = transition.cleared[index];
+                } else if is_first {
                     let is_news = transition.freed[index] == 0;
                     transition.freed[index] = transition.cleared[index];
                     if is_news {
@@ -160,7 +163,7 @@ impl KeyOrder {
     }
 }
 
-/// Whether this partition's record is the oldest of some that wait for each other.
+/// Whether this partition's record is the first to go of some that wait for each other: one that waits on a guess, or else the oldest.
 fn breaks_circle(
     job: &Job,
     own: (TopicId, u32),
@@ -175,7 +178,7 @@ fn breaks_circle(
         (!is_over).then_some((index, *wait))
     };
     let Some(first) = wait_in(own).filter(|(_, wait)| wait.topic == own.0) else { return false };
-    let rank = |(index, wait): (u32, KeyWait)| (wait.time, index, wait.topic);
+    let rank = |(index, wait): (u32, KeyWait)| (!wait.is_guess, wait.time, index, wait.topic);
     let others = std::iter::successors(Some(first), |(_, it)| wait_in((it.topic, it.partition)));
     others.skip(1).take(waits.len()).find(|&it| rank(it) <= rank(first)) == Some(first)
 }

@@ -3,7 +3,7 @@
 use crate::control::ClusterMetadata;
 use crate::log::{At, Fetch, Offsets, Partition};
 use crate::{Log, Result};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 use wasmill_engine::{Record, Records, placing_key, schema_of};
@@ -56,7 +56,7 @@ type Spans = BTreeMap<Partition, Range<i64>>;
 impl Sampler<'_> {
     fn write_behind(&self, source: usize) -> Result<Partitioners> {
         let (spec, mut spans) =
-            (&self.pipeline.sources[source], self.whole(self.topic_of(source))?);
+            (&self.pipeline.sources[source], whole(self.log, self.topic_of(source))?);
         if spans.values().any(|span| !span.is_empty()) {
             let firsts = self.first_offsets(spec, &spans)?;
             for (partition, span) in &mut spans {
@@ -94,7 +94,7 @@ impl Sampler<'_> {
             return Ok(planned.fits);
         }
         let (mut fits, mut has_cells) = (Partitioners::ALL, false);
-        self.read(self.whole(changelog)?, WAITS_FOR_STATE, |record, partition| {
+        read(self.log, whole(self.log, changelog)?, WAITS_FOR_STATE, |record, partition| {
             let entry = record.key.unwrap_or_default();
             let descriptor = schema.descriptor_of(entry);
             has_cells |= descriptor.is_some_and(|it| it.owner == Owner::Unknown);
@@ -122,7 +122,7 @@ impl Sampler<'_> {
     fn consumed(&self, sources: &[usize]) -> Result<Option<Partitioners>> {
         let (offsets, mut all) = (self.offsets_of(&self.pipeline.name)?, Vec::new());
         for &source in sources {
-            let mut spans = self.whole(self.topic_of(source))?;
+            let mut spans = whole(self.log, self.topic_of(source))?;
             for (partition, span) in &mut spans {
                 span.end = offsets.get(partition).map_or(span.end, |&read| read.min(span.end));
             }
@@ -134,7 +134,7 @@ impl Sampler<'_> {
     fn source_keys(&self, source: usize, spans: Spans, waits: u32) -> Result<Option<Partitioners>> {
         let (spec, partitions) = (&self.pipeline.sources[source], self.topic_of(source).partitions);
         let mut fits = None;
-        self.read(spans, waits, |record, partition| {
+        read(self.log, spans, waits, |record, partition| {
             if let Some(key) = record.key.and_then(|key| placing_key(spec, key)) {
                 fits = Some(fits.unwrap_or(Partitioners::ALL).fitting(&key, partition, partitions));
             }
@@ -150,61 +150,88 @@ impl Sampler<'_> {
         let committed = self.log.group_offsets(group, None)?;
         Ok(committed.into_iter().map(|it| (it.partition, it.offset)).collect())
     }
+}
 
-    fn whole(&self, topic: &Topic) -> Result<Spans> {
-        let all: Vec<_> = (0..topic.partitions).map(|it| Partition::new(&topic.name, it)).collect();
-        let (starts, ends) = (self.log.offsets(&all, At::Start)?, self.log.offsets(&all, At::End)?);
-        let span = |(partition, start)| {
-            let end = *ends.get(&partition)?;
-            Some((partition, start..end))
+fn whole(log: &dyn Log, topic: &Topic) -> Result<Spans> {
+    let all: Vec<_> = (0..topic.partitions).map(|it| Partition::new(&topic.name, it)).collect();
+    let (starts, ends) = (log.offsets(&all, At::Start)?, log.offsets(&all, At::End)?);
+    let span = |(partition, start)| {
+        let end = *ends.get(&partition)?;
+        Some((partition, start..end))
+    };
+    Ok(starts.into_iter().filter_map(span).collect())
+}
+
+/// Hands over the first and the last records of these spans of one topic, each with its partition.
+fn read(
+    log: &dyn Log,
+    spans: Spans,
+    waits_max: u32,
+    mut take: impl FnMut(Record, u32),
+) -> Result<()> {
+    let spans: Vec<_> =
+        spans.into_iter().filter(|(_, span)| !span.is_empty()).take(PARTITIONS_MAX).collect();
+    if spans.is_empty() {
+        return Ok(());
+    }
+    let (mut reader, mut inbox) = (log.reader()?, [Records::default()]);
+    let head = |span: &Range<i64>| span.start..span.end.min(span.start + SPAN);
+    let tail = |span: &Range<i64>| (span.end - SPAN).max(span.start + SPAN)..span.end;
+    for end_of in [head, tail] {
+        let parts = spans.iter().map(|(partition, span)| (partition, end_of(span)));
+        let mut open: Vec<_> = parts.filter(|(_, part)| !part.is_empty()).collect();
+        let to_fetch = |(partition, part): &(&Partition, Range<i64>)| Fetch {
+            partition: (*partition).clone(),
+            offset: Some(part.start),
+            epoch: None,
+            inbox: 0,
+            topic: Default::default(),
         };
-        Ok(starts.into_iter().filter_map(span).collect())
-    }
-
-    /// Hands over the first and the last records of these spans of one topic, each with its partition.
-    fn read(&self, spans: Spans, waits_max: u32, mut take: impl FnMut(Record, u32)) -> Result<()> {
-        let spans: Vec<_> =
-            spans.into_iter().filter(|(_, span)| !span.is_empty()).take(PARTITIONS_MAX).collect();
-        if spans.is_empty() {
-            return Ok(());
+        if !open.is_empty() {
+            reader.assign(&open.iter().map(to_fetch).collect::<Vec<_>>())?;
         }
-        let (mut reader, mut inbox) = (self.log.reader()?, [Records::default()]);
-        let head = |span: &Range<i64>| span.start..span.end.min(span.start + SPAN);
-        let tail = |span: &Range<i64>| (span.end - SPAN).max(span.start + SPAN)..span.end;
-        for end_of in [head, tail] {
-            let parts = spans.iter().map(|(partition, span)| (partition, end_of(span)));
-            let mut open: Vec<_> = parts.filter(|(_, part)| !part.is_empty()).collect();
-            let to_fetch = |(partition, part): &(&Partition, Range<i64>)| Fetch {
-                partition: (*partition).clone(),
-                offset: Some(part.start),
-                epoch: None,
-                inbox: 0,
-                topic: Default::default(),
-            };
-            if !open.is_empty() {
-                reader.assign(&open.iter().map(to_fetch).collect::<Vec<_>>())?;
-            }
-            let mut waits = 0;
-            while !open.is_empty() {
-                waits = if reader.fill(&mut inbox, WAIT)? > 0 { 0 } else { waits + 1 };
-                for record in inbox[0].iter() {
-                    let index = record.partition.unwrap_or(0);
-                    if open
-                        .iter()
-                        .any(|(it, part)| it.index == index && part.contains(&record.offset))
-                    {
-                        take(record, index);
-                    }
+        let mut waits = 0;
+        while !open.is_empty() {
+            waits = if reader.fill(&mut inbox, WAIT)? > 0 { 0 } else { waits + 1 };
+            for record in inbox[0].iter() {
+                let index = record.partition.unwrap_or(0);
+                if open.iter().any(|(it, part)| it.index == index && part.contains(&record.offset))
+                {
+                    take(record, index);
                 }
-                inbox[0].clear();
-                let positions = reader.positions()?;
-                let done = open.extract_if(.., |(partition, part)| {
-                    waits > waits_max || positions.get(partition) >= Some(&part.end)
-                });
-                reader
-                    .unassign(&done.map(|(partition, _)| partition.clone()).collect::<Vec<_>>())?;
             }
+            inbox[0].clear();
+            let positions = reader.positions()?;
+            let done = open.extract_if(.., |(partition, part)| {
+                waits > waits_max || positions.get(partition) >= Some(&part.end)
+            });
+            reader.unassign(&done.map(|(partition, _)| partition.clone()).collect::<Vec<_>>())?;
         }
-        Ok(())
     }
+    Ok(())
+}
+
+/// The numbers of partitions that a topic has had between `was` and its present one. A partition's first keys show
+/// the one that it was added for.
+pub(crate) fn counts_between(log: &dyn Log, topic: &Topic, was: u32) -> Result<BTreeSet<u32>> {
+    /// Fewer might fit a number by chance.
+    const KEYS_MIN: usize = 4;
+    let mut spans = if topic.partitions > was + 1 { whole(log, topic)? } else { Spans::new() };
+    spans.retain(|partition, _| partition.index >= was);
+    // By partition: how many keys have fitted any, what they have fitted, and whether one has not.
+    let mut runs = BTreeMap::new();
+    read(log, spans, WAITS_FOR_INPUT, |record, index| {
+        let counts = || (index + 1..=topic.partitions).map(|it| (it, Partitioners::ALL)).collect();
+        let (keys, fits, is_over): &mut (usize, Vec<_>, bool) =
+            runs.entry(index).or_insert_with(|| (0, counts(), false));
+        let Some(key) = record.key.filter(|_| !*is_over) else { return };
+        let next = fits.iter().map(|&(count, it)| (count, it.fitting(key, index, count)));
+        let next: Vec<_> = next.filter(|it| !it.1.is_empty()).collect();
+        *is_over = next.is_empty();
+        if !*is_over {
+            (*keys, *fits) = (*keys + 1, next);
+        }
+    })?;
+    let highest = runs.values().filter(|it| it.0 >= KEYS_MIN).filter_map(|it| Some(it.1.last()?.0));
+    Ok(highest.filter(|&count| count < topic.partitions).collect())
 }

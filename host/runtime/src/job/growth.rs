@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::atomic::{AtomicBool, Ordering};
 use wasmill_formats::Partitioners;
-use wasmill_pipeline::{PhysicalPlan, TopicId};
+use wasmill_pipeline::{PhysicalPlan, Topic, TopicId};
 
 /// Beyond so many keys, a record waits for all that its key's old partition has left behind.
 const LEFT_KEYS_MAX: usize = 1 << 19;
@@ -21,9 +21,12 @@ pub(crate) struct Growth {
 impl Growth {
     pub fn new(plan: &PhysicalPlan, metadata: &ClusterMetadata, is_found: bool) -> Growth {
         let transition = |&topic: &TopicId| {
-            let mut counts = metadata.editions.earlier_counts.get(&plan.topic(topic).name)?.clone();
-            counts.push(plan.topic(topic).partitions);
-            Some((topic, Transition::new(counts)))
+            let Topic { name, partitions, .. } = plan.topic(topic);
+            let mut counts = metadata.editions.earlier_counts.get(name)?.clone();
+            // The topic may have been created anew since.
+            counts.retain(|count| count < partitions);
+            counts.push(*partitions);
+            (counts.len() > 1).then(|| (topic, Transition::new(counts)))
         };
         let transitions = Mutex::new(plan.source_topics.iter().filter_map(transition).collect());
         Growth { is_found: is_found.into(), transitions }
@@ -58,6 +61,8 @@ pub(crate) struct Transition {
     pub cleared: Vec<i64>,
     /// The records below these wait for nothing, since they were part of a circle.
     pub freed: Vec<i64>,
+    /// And those below these wait on no guess.
+    pub freed_of_guesses: Vec<i64>,
 }
 
 /// Why a record cannot be taken yet.
@@ -68,6 +73,8 @@ pub(crate) enum Obstacle {
     Earlier {
         partition: u32,
         offset: i64,
+        /// It may be another key's, since there was no room to tell.
+        is_guess: bool,
     },
 }
 
@@ -82,6 +89,7 @@ impl Transition {
             committed: each(0),
             cleared: each(0),
             freed: each(0),
+            freed_of_guesses: each(0),
             counts,
         }
     }
@@ -106,11 +114,12 @@ impl Transition {
             return;
         }
         let entry = (self.hasher.hash_one(key), partition);
-        if self.left.len() < LEFT_KEYS_MAX || self.left.contains_key(&entry) {
-            self.left.insert(entry, offset);
-        } else {
-            self.overflow[partition as usize] = offset;
-        }
+        let last = match self.left.len() < LEFT_KEYS_MAX || self.left.contains_key(&entry) {
+            true => self.left.entry(entry).or_default(),
+            false => &mut self.overflow[partition as usize],
+        };
+        // A reader that has been replaced comes by again.
+        *last = offset.max(*last);
     }
 
     pub fn forget_committed(&mut self) {
@@ -132,9 +141,14 @@ impl Transition {
             let before = &path[..path.iter().rposition(|&it| it == partition)?];
             before.iter().filter(|&&it| it != partition).find_map(|&old| {
                 let last = self.left.get(&(hash, old)).copied().unwrap_or(-1);
-                let offset = last.max(self.overflow[old as usize]);
-                (offset >= self.committed[old as usize])
-                    .then_some(Obstacle::Earlier { partition: old, offset })
+                let guess = self.overflow[old as usize];
+                let is_guess = guess > last && offset >= self.freed_of_guesses[partition as usize];
+                let offset = if is_guess { guess } else { last };
+                (offset >= self.committed[old as usize]).then_some(Obstacle::Earlier {
+                    partition: old,
+                    offset,
+                    is_guess,
+                })
             })
         })
     }

@@ -70,12 +70,33 @@ impl Repository {
         Ok(Savepoint { archive: self.archive.clone(), manifest })
     }
 
-    /// The newest of this job, or of the only job that has any. An older one never stands in for one that is damaged.
+    fn taken_back(&self, job: &str) -> Result<BTreeSet<String>> {
+        let text = self.archive.get(&format!("{job}.taken-back"))?.unwrap_or_default();
+        Ok(String::from_utf8_lossy(&text).lines().map(str::to_owned).collect())
+    }
+
+    /// After a rewind to the savepoint of this time, so that none of those since stands for the folder.
+    pub fn note_taken_back(&self, job: &str, at: i64) -> Result<()> {
+        let before = self.taken_back(job)?;
+        let own = self.list()?.into_iter().filter(|it| it.job == job);
+        let names = own.filter(|it| it.at > at || before.contains(&it.name));
+        let text: String = names.map(|it| it.name + "\n").collect();
+        if text.is_empty() {
+            Ok(())
+        } else {
+            self.archive.put(&format!("{job}.taken-back"), text.into())
+        }
+    }
+
+    /// The newest of this job, or of the only job that has any, that no rewind has taken back. An older one never stands in for one that is damaged.
     pub fn open_newest(&self, job: &str) -> Result<Savepoint> {
         let (all, location) = (self.list()?, self.archive.location());
         let jobs: BTreeSet<_> = all.iter().map(|it| &*it.job).collect();
-        if let Some(newest) = all.iter().find(|it| it.job == job || jobs.len() == 1) {
-            return self.open(&newest.name);
+        let mut own = all.iter().filter(|it| it.job == job || jobs.len() == 1).peekable();
+        if let Some(&newest) = own.peek() {
+            let taken_back = self.taken_back(&newest.job)?;
+            return self
+                .open(&own.find(|it| !taken_back.contains(&it.name)).unwrap_or(newest).name);
         }
         Err(Error::refused(match all.first() {
             Some(Listed { name, .. }) => format!(

@@ -11,6 +11,7 @@ use crate::{Error, ErrorKind, Job, Result};
 use std::time::Duration;
 
 const RETRY_DELAY: Duration = Duration::from_secs(3);
+const REFUSAL_DELAY: Duration = Duration::from_secs(30);
 /// After a failure, a job that can run does that so many times as long as it was halted.
 const RUN_FACTOR: u32 = 4;
 /// After this long without a sign of life, a rewind is taken for dead, and its topics are deleted.
@@ -29,6 +30,7 @@ pub(crate) struct Rescaling {
 
 struct Attempt {
     edition: u32,
+    claim: String,
     taking: Taking,
     upload: Upload,
 }
@@ -64,7 +66,7 @@ impl Rescaling {
         job.control.post(std::slice::from_ref(&claim))?;
         if job.control.metadata().editions.last_claim.as_ref().is_some_and(|it| it.key == claim.0) {
             tracing::info!("the job pauses, to move its state to other partitions");
-            self.attempt = Some(Attempt { edition, taking, upload });
+            self.attempt = Some(Attempt { edition, claim: claim.0, taking, upload });
         }
         Ok(())
     }
@@ -84,13 +86,18 @@ impl Rescaling {
             let savepoint = self.scratch.open_newest(&job.topology.pipeline.name)?;
             Restoration::rescale(job, savepoint, attempt.edition, moves_steps)
         };
-        let mut restoration = plan(true)?;
+        // Topics that the user has to create are named after the edition.
+        let release = |_: &Error| {
+            let release = Message::Release { claim: attempt.claim.clone() };
+            let _else_withdrawn = job.control.post(&[release.posting(&job.new_id())]);
+        };
+        let mut restoration = plan(true).inspect_err(release)?;
         if let Err(error) = restoration.verify(&mut progress) {
             if !job.growth.is_found() {
                 self.is_refused = error.kind == ErrorKind::Refused;
                 return Err(error);
             }
-            restoration = plan(false)?;
+            restoration = plan(false).inspect_err(release)?;
             restoration.verify(&mut progress)?;
         }
         restoration.seed_and_switch(&job.control, &|| job.new_id(), &mut progress)?;
@@ -107,7 +114,9 @@ impl Rescaling {
             (_, true) => (0, "the job goes on with its steps' old `partitions`"),
             _ => (RUN_FACTOR, "the job goes on with its steps' old `partitions` for now"),
         };
-        self.retry_at = now + RETRY_DELAY + (now - self.began_at) * run;
+        let is_for_user = error.kind == ErrorKind::Refused && !job.growth.is_found();
+        let delay = if is_for_user { REFUSAL_DELAY } else { RETRY_DELAY };
+        self.retry_at = now + delay + (now - self.began_at) * run;
         self.failure = Some(format!("{meanwhile}: {error}"));
     }
 }

@@ -8,6 +8,7 @@ use crate::{Error, Job, Result};
 use std::collections::BTreeMap;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
+use wasmill_pipeline::EdgeKind;
 
 /// A broker that is slow to answer this must not stop the commits.
 const WAIT_MAX: Duration = Duration::from_millis(100);
@@ -21,22 +22,18 @@ pub(super) struct Census {
 }
 
 impl Census {
-    /// With the inputs of a transaction that is about to be filled.
-    pub fn ask<'a>(&mut self, job: &Job, topics: impl Iterator<Item = &'a str>) {
-        if !self.has_worked || self.asked.is_some() || job.capabilities.is_local {
-            return;
-        }
-        let sources = &job.topology.pipeline.sources;
-        let mut topics: Vec<_> =
-            topics.filter(|&it| sources.iter().any(|source| source.topic == it)).collect();
-        topics.dedup();
-        if !topics.is_empty() {
-            let topics = topics.into_iter().map(str::to_owned).collect();
-            (self.asked, self.is_overdue) = (Some(job.parts.log.ask_for_counts(topics)), false);
+    /// Of all inputs, since a lookup's table may be read by another worker.
+    pub fn ask(&mut self, job: &Job) {
+        if self.has_worked && self.asked.is_none() && !job.capabilities.is_local {
+            let sources = job.topology.pipeline.sources.iter();
+            let topics =
+                sources.filter(|it| it.gives.kind != EdgeKind::Global).map(|it| it.topic.clone());
+            (self.asked, self.is_overdue) =
+                (Some(job.parts.log.ask_for_counts(topics.collect())), false);
         }
     }
 
-    /// Right before the commit.
+    /// Before what has been done can no longer be taken back.
     pub fn check(&mut self, job: &Job) -> Result<()> {
         let wait = if self.is_overdue { Duration::ZERO } else { WAIT_MAX };
         let answer = self.asked.as_ref().map(|it| it.recv_timeout(wait));

@@ -56,7 +56,10 @@ impl TaskManager {
         if !offsets.is_empty() {
             // Before the commit: a worker may be frozen for any time after it.
             let written_at = job.parts.clock.wall();
-            self.census.ask(job, offsets.keys().map(|it| it.topic.as_str()));
+            self.census.ask(job);
+            if job.topology.pipeline.guarantee == Guarantee::AtLeastOnce {
+                self.census.check(job)?;
+            }
             if self.fill_transaction(tools, &offsets, &notes)? == Fence::Superseded {
                 self.is_superseded = true;
                 return Ok(Vec::new());

@@ -37,8 +37,8 @@ impl Turn {
     /// For other tasks to see.
     pub fn wait(&self) -> Option<KeyWait> {
         let &Waiting { topic, time, obstacle, .. } = self.waiting.as_ref()?;
-        let Obstacle::Earlier { partition, offset } = obstacle else { return None };
-        Some(KeyWait { topic, partition, offset, time })
+        let Obstacle::Earlier { partition, offset, is_guess } = obstacle else { return None };
+        Some(KeyWait { topic, partition, offset, time, is_guess })
     }
 
     /// The end of those of these records that the task may take now.

@@ -104,7 +104,7 @@ impl Saver {
     fn rewind(&self, world: &Arc<World>) {
         let ((parts, wishes), now) = (self.command(world), world.clock.wall());
         let to = now - world.below(3000) as i64;
-        let planned = Restoration::rewind(wishes, &self.repository(), to, parts);
+        let planned = Restoration::rewind(wishes, &self.repository(), None, to, parts);
         match planned.and_then(|it| it.carry_out(&mut |_, _| Ok(()))) {
             Ok(()) => drop(self.rewinds.fetch_add(1, Relaxed)),
             Err(error) if error.kind == ErrorKind::Refused => {

@@ -13,16 +13,16 @@ use wasmill_runtime::{Error, Outline, Restoration};
 pub fn run(arguments: &cli::Rewind) -> Result<()> {
     let (project, loader) =
         (Project::open(&arguments.pipeline)?, Arc::new(crate::sandbox::open()?));
-    let scheduled = project.pipeline.savepoints.as_ref().map(|it| it.location.clone());
-    let location = arguments.from.as_deref().map(savepoints::location).transpose()?.or(scheduled);
-    let location = location.ok_or_else(|| {
+    let scheduled = project.pipeline.savepoints.as_ref().map(|it| (it.location.clone(), None));
+    let given = arguments.from.as_deref().map(savepoints::location_and_manifest).transpose()?;
+    let (location, manifest) = given.or(scheduled).ok_or_else(|| {
         usage("say where the savepoints are, with --from DEST or with `url` under [savepoints]")
     })?;
     let (log, pipeline) =
         (project.connect(arguments.brokers.as_deref())?, project.pipeline_on_kafka()?);
     let wishes = savepoints::wishes(&project, &pipeline, &*loader, arguments.apply)?;
     let (repository, parts) = (savepoints::repository(&location)?, savepoints::parts(log, loader)?);
-    let restoration = Restoration::rewind(wishes, &repository, arguments.to, parts)?;
+    let restoration = Restoration::rewind(wishes, &repository, manifest, arguments.to, parts)?;
     let show = |bar: &ProgressBar, done: usize, all: usize| {
         bar.set_length(all as u64);
         bar.set_position(done as u64);
@@ -45,6 +45,11 @@ pub fn run(arguments: &cli::Rewind) -> Result<()> {
         if is_stopping { Err(Error::refused("stopped; the job is as it was")) } else { Ok(()) }
     })?;
     bar.finish_and_clear();
+    if let Err(error) = repository.note_taken_back(name, outline.at) {
+        tracing::warn!(
+            "{error}; a start from {location} may get a savepoint that has been taken back"
+        );
+    }
     print(format!(
         "rewound `{name}` to {}; its hosts go on from there, now or when they next run",
         time_text(outline.at)

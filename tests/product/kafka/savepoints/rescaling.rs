@@ -38,7 +38,7 @@ fn a_rolling_restart_changes_a_steps_partitions_under_load_and_no_result_is_lost
     }
     assert_counts(&broker().consume(&job.topic("out")), KEYS, paid);
     for state in ["a", "b"] {
-        assert_eq!(files_in(&job.path(&format!("{state}/rescaling/chunks"))), [Path::new(""); 0]);
+        assert!(files_in(&job.path(&format!("{state}/rescaling/chunks"))).is_empty());
     }
 }
 

@@ -33,10 +33,13 @@ fn running_hosts_go_back_to_before_a_bad_deploy_and_never_to_what_that_left_behi
     ] {
         assert!(declined.stdout.contains(phrase), "{}", declined.stdout);
     }
+    rewind(&job, bad + 86_400_000, &["-y"], "").exits(1).says(&["is in the future"]);
     assert!(!internal_topics(&job).concat().contains(".e1"));
     rewind(&job, bad - 1, &[], "y\n").succeeds();
     await_last(&job, &mut first, 6, "3");
     drop(second);
+    let next = successor_of(&job, &pipeline("", "key = '/user'", TOTAL));
+    await_last(&next, &mut spawn_from(&next, &job.path("saved"), &[]), 6, "3");
     pay(&job, 0..6, 6);
     await_last(&job, &mut first, 6, "4");
 

@@ -98,7 +98,8 @@ fn a_topic_that_has_grown_keeps_its_offsets() {
     growth::grow(&job.topic("in"), 5);
     pay(&job, 0..30, 30);
     job.call("reset", &["--brokers", &broker().address, "--state-dir", "state", "-y"]).succeeds();
-    let mut host = spawn_from(&job, &early, &[]);
+    // It is only for sources whose offsets do not apply.
+    let mut host = spawn_from(&job, &early, &["--start", "earliest"]);
     await_last(&job, &mut host, 30, "3");
     assert_eq!(broker().await_messages(&job.topic("out"), 120).len(), 120);
 }

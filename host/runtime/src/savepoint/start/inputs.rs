@@ -3,9 +3,9 @@
 use crate::log::{At, Offsets, Partition, Position, TopicInfo, truncation};
 use crate::restore::first_offset;
 use crate::savepoint::manifest::{Manifest, SavedSource};
-use crate::{Error, Parts, Result};
+use crate::{Error, Parts, Result, homes};
 use std::collections::BTreeMap;
-use wasmill_pipeline::{EdgeKind, Pipeline, Source, Start};
+use wasmill_pipeline::{EdgeKind, Pipeline, Source, Start, Topic, TopicRole};
 
 /// What `--start` says.
 #[derive(Debug, Clone)]
@@ -20,6 +20,7 @@ pub(super) struct SourceStart {
     pub offsets: Offsets,
     /// The topic that it read, if the savepoint has it.
     pub saved_topic: Option<String>,
+    pub has_saved_offsets: bool,
     /// Whether it goes on where it was, in the same partitions.
     pub is_seamless: bool,
     /// The numbers of partitions that it had before, under which some of its unread records may have been placed.
@@ -51,7 +52,7 @@ pub(super) fn find(
         let saved = saved.or(manifest.sources.iter().find(|it| it.topic == source.topic));
         let wish = |name| asked.iter().rfind(|it| it.0.as_ref() == name).map(|it| &it.1);
         let input = Input { source, saved, info: existing[&source.topic], parts, is_rewind };
-        input.start(index, wish(Some(&source.name)).or(wish(None)))
+        input.start(index, wish(Some(&source.name)), wish(None))
     };
     sources.iter().map(start_of).collect()
 }
@@ -69,12 +70,19 @@ impl Input<'_> {
         (0..self.info.partitions).map(|index| Partition::new(&self.source.topic, index)).collect()
     }
 
-    fn start(&self, source: usize, wish: Option<&StartAt>) -> Result<SourceStart> {
+    /// A wish `for_all` is only for those whose offsets do not apply.
+    fn start(
+        &self,
+        source: usize,
+        own: Option<&StartAt>,
+        for_all: Option<&StartAt>,
+    ) -> Result<SourceStart> {
         let Source { name, topic, .. } = self.source;
         let is_same_topic = self.saved.is_some_and(|saved| match (&saved.topic_id, self.info.id) {
             (Some(was), Some(id)) => *was == format!("{id:032x}"),
             _ => self.is_rewind,
         });
+        let wish = own.or(for_all.filter(|_| self.saved.is_some() && !is_same_topic));
         let saved_topic = self.saved.map(|saved| saved.topic.clone());
         let saved = match (self.saved, wish) {
             (Some(saved), Some(StartAt::Saved)) => saved,
@@ -102,6 +110,7 @@ impl Input<'_> {
                     source,
                     offsets,
                     saved_topic,
+                    has_saved_offsets: false,
                     is_seamless: false,
                     earlier_counts: Vec::new(),
                 });
@@ -110,15 +119,23 @@ impl Input<'_> {
         let (was, count) = (saved.positions.len(), self.info.partitions as usize);
         if count < was {
             return Err(Error::refused(format!(
-                "topic `{topic}` has {count} partition(s), and the savepoint has offsets for {was}; give --start another place to begin"
+                "topic `{topic}` has {count} partition(s), and the savepoint has offsets for {was}; give --start {name}=WHERE another place to begin"
             )));
         }
         let offsets = self.saved_offsets(saved, is_same_topic)?;
-        let earlier = saved.earlier_counts.iter().copied().chain([was as u32]);
-        let mut earlier_counts: Vec<_> =
-            earlier.filter(|it| (1..count as u32).contains(it)).collect();
-        earlier_counts.sort_unstable();
-        Ok(SourceStart { source, offsets, saved_topic, is_seamless: count == was, earlier_counts })
+        let now = Topic { name: topic.clone(), role: TopicRole::Source, partitions: count as u32 };
+        let mut earlier = homes::counts_between(&*self.parts.log, &now, was as u32)?;
+        earlier.extend(saved.earlier_counts.iter().chain([&(was as u32)]));
+        let earlier_counts =
+            earlier.into_iter().filter(|it| (1..now.partitions).contains(it)).collect();
+        Ok(SourceStart {
+            source,
+            offsets,
+            saved_topic,
+            has_saved_offsets: true,
+            is_seamless: count == was,
+            earlier_counts,
+        })
     }
 
     /// A partition that has been added since is read whole.
@@ -132,8 +149,8 @@ impl Input<'_> {
         let known = partitions.iter().map(|it| (it.clone(), position(it.index))).collect();
         if let Some(lost) = truncation::find_now(log, &known)?.pop() {
             return Err(Error::refused(format!(
-                "{} has only {} of the offsets that the savepoint has counted; give --start another place to begin",
-                lost.partition, lost.from
+                "{} has only {} of the offsets that the savepoint has counted; give --start {}=WHERE another place to begin",
+                lost.partition, lost.from, self.source.name
             )));
         }
         let mut offsets = log.offsets(&partitions, At::Start)?;

@@ -27,6 +27,8 @@ use std::sync::Arc;
 use wasmill_formats::time_text;
 use wasmill_pipeline::{Pipeline, TopicName};
 
+const CLOCK_SKEW_MILLIS: i64 = 60_000;
+
 /// What the user has asked for.
 #[derive(Clone)]
 pub struct Wishes {
@@ -63,7 +65,9 @@ fn metadata_of(pipeline: &Pipeline, parts: &Parts) -> Result<Arc<ClusterMetadata
 
 fn await_other_seeder(metadata: &ClusterMetadata, parts: &Parts) -> Result<()> {
     match metadata.editions.is_being_seeded(parts.clock.wall()) {
-        true => Err(Error::retry("another process is giving the job the state of a savepoint")),
+        true => Err(Error::retry(
+            "another process is giving the job the state of a savepoint; if it has died, try again in 20 s",
+        )),
         false => Ok(()),
     }
 }
@@ -113,6 +117,7 @@ impl Restoration {
     pub fn rewind(
         wishes: Wishes,
         repository: &Repository,
+        only: Option<&str>,
         to: i64,
         parts: Parts,
     ) -> Result<Restoration> {
@@ -122,8 +127,22 @@ impl Restoration {
             .ok_or_else(|| Error::refused(format!("`{name}` has never run on these brokers")))?;
         await_other_seeder(&metadata, &parts)?;
         let (all, location) = (repository.list()?, repository.archive.location());
-        let (later, earlier): (Vec<_>, Vec<_>) =
-            all.iter().filter(|it| it.job == *name).partition(|it| it.at > to);
+        let own =
+            all.iter().filter(|it| it.job == *name && only.is_none_or(|only| it.name == only));
+        let (later, earlier): (Vec<_>, Vec<_>) = own.partition(|it| it.at > to);
+        if later.is_empty() && earlier.is_empty() {
+            let which = only.map_or(format!("of `{name}`"), |it| format!("`{it}` of `{name}`"));
+            return Err(Error::refused(format!(
+                "{location} has no savepoint {which}, or does not exist; check the path"
+            )));
+        }
+        if to > parts.clock.wall() + CLOCK_SKEW_MILLIS {
+            return Err(Error::refused(format!(
+                "{} is in the future, since it is {} now; check its time zone",
+                time_text(to),
+                time_text(parts.clock.wall())
+            )));
+        }
         for listed in earlier {
             let savepoint = repository.open(&listed.name)?;
             let Fork { edition, at, .. } = savepoint.manifest.cut;

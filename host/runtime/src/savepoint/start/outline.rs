@@ -18,6 +18,7 @@ pub struct Outline {
 pub struct SourceOutline {
     pub name: String,
     pub topic: String,
+    pub has_saved_offsets: bool,
     /// How many offsets the job has read, and will read again.
     pub reread: i64,
     /// Only the last record of each key may be left of those.
@@ -54,6 +55,7 @@ impl Restoration {
             SourceOutline {
                 name: source.name.clone(),
                 topic: source.topic.clone(),
+                has_saved_offsets: start.has_saved_offsets,
                 reread: spans.filter(|&span| span > 0).sum(),
                 is_compacted: self.layout.existing[&source.topic].limits.compacted,
             }
