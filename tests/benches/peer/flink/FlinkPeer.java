@@ -28,6 +28,12 @@ public final class FlinkPeer {
             Map.entry("taskmanager.registration.timeout", timeout),
             Map.entry("execution.checkpointing.timeout", timeout),
             Map.entry("pekko.ask.timeout", timeout)));
+        int cacheMib = Integer.parseInt(arguments[5]);
+        if (cacheMib < 64) {
+            // Its defaults would flush after every few writes, and load a file's whole filter for every read.
+            settings.setString("state.backend.rocksdb.writebuffer.size", cacheMib / 6 + " mb");
+            settings.setString("state.backend.rocksdb.memory.partitioned-index-filters", "true");
+        }
         StreamExecutionEnvironment flink = StreamExecutionEnvironment.createLocalEnvironment(settings);
         String[] inputs = Arrays.copyOfRange(arguments, 7, arguments.length);
         new FlinkWorkloads(new Topics(flink, arguments[2], arguments[1], arguments[3], arguments[4], inputs)).add(arguments[0]);

@@ -71,7 +71,8 @@ record Topics(StreamExecutionEnvironment flink, String brokers, String name, Str
             .setDeliveryGuarantee(DeliveryGuarantee.EXACTLY_ONCE)
             .setTransactionalIdPrefix(name)
             .setTransactionNamingStrategy(TransactionNamingStrategy.POOLING)
-            .setProperty("transaction.timeout.ms", timeout)
+            // The most that a broker allows. A checkpoint waits behind the backlog while a large state is built.
+            .setProperty("transaction.timeout.ms", "900000")
             .setProperty("compression.type", "lz4")
             .setProperty("batch.size", "1000000")
             .setProperty("register.producer.metrics", "false")
