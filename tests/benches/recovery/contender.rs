@@ -22,14 +22,14 @@ pub struct Contender {
     pub job: Job,
     pub engine: Engine,
     output: BaseConsumer,
-    probes: u64,
+    pub probes: u64,
 }
 
 impl Contender {
     pub fn new(engine: Engine) -> Contender {
         let job = Job::new(&format!(
-            "threads = 1\nstandbys = 1\n[kafka]\n'session.timeout.ms' = {SESSION_MILLIS}\n[source.NAME-in]\n\
-             [step.s]\nop = 'aggregate'\ninput = 'NAME-in'\nbuiltin = 'count'\nemit = 'commit'\n[sink.NAME-out]\ninput = 's'"
+            "threads = 1\nstandbys = 1\n[kafka]\n'session.timeout.ms' = {SESSION_MILLIS}\n[source.in]\ntopic = 'NAME-in'\n\
+             [step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'commit'\n[sink.NAME-out]\ninput = 's'"
         ));
         ["in", "out"]
             .into_iter()
@@ -80,10 +80,7 @@ impl Contender {
 
     /// Adds keys up to this many, and waits until all are counted.
     pub fn fill(&mut self, keys: std::ops::Range<usize>) {
-        broker().produce(
-            &self.job.topic("in"),
-            keys.map(|n| (format!("user-{:08x}", (n as u32).wrapping_mul(0x9e37_79b1)), "1")),
-        );
+        broker().produce(&self.job.topic("in"), keys.map(record));
         self.seconds_to_output(|| {}, || {});
     }
 
@@ -115,6 +112,10 @@ impl Contender {
         self.output.unassign().unwrap();
         seconds
     }
+}
+
+pub fn record(key: usize) -> (String, &'static str) {
+    (format!("user-{:08x}", (key as u32).wrapping_mul(0x9e37_79b1)), "1")
 }
 
 fn class_path() -> String {

@@ -1,8 +1,9 @@
-//! How long output stops after a lost disk, a crash and a lost host, beside Kafka Streams.
+//! How long output stops after a lost disk, a crash, a lost host and a move by savepoint, beside Kafka Streams.
 
 #![allow(clippy::unwrap_used)]
 
 mod contender;
+mod savepoints;
 #[path = "../../support/mod.rs"]
 mod support;
 
@@ -103,7 +104,12 @@ fn main() {
         "failover_extra_seconds",
         small.max(large) - f64::from(SESSION_MILLIS) / 1000.0,
     );
+    let (kept, seconds) = savepoints::take(&mut ours, &mut host);
+    row("Wasmill: a savepoint under load", "savepoint_seconds", seconds);
+    row("the throughput kept meanwhile (goal: 0.8)", "savepoint_throughput_kept", kept);
     drop(host);
+    let start = savepoints::seconds_to_start(&ours);
+    row("Wasmill: a start from that savepoint", "savepoint_start_seconds", start);
 
     if std::env::var("WASMILL_BENCH_CASE").is_ok_and(|only| only == "wasmill") {
         return support::save_figures(&figures);
@@ -117,6 +123,7 @@ fn main() {
         median(|| restart(&mut peer, &mut host, true)),
     );
     row("ratio (goal: 3)", "restore_ratio", theirs / restore);
+    row("ratio to a start from a savepoint (goal: 10)", "savepoint_start_ratio", theirs / start);
     let theirs = row(
         "Kafka Streams: kill -9 and restart",
         "peer_crash_seconds",

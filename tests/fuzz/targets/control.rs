@@ -30,7 +30,8 @@ impl Loader for Outside {
 /// Each line is a key, and after a space its value.
 fn run(lines: &str) -> Result<()> {
     let (pipeline, outside) = (wasmill_fuzz::pipeline(0), Arc::new(Outside::default()));
-    let options = Options { keeps_changelogs: true, is_lasting: false, is_fed: false };
+    let options =
+        Options { keeps_changelogs: true, keeps_input: false, is_lasting: false, is_fed: false };
     let log: Arc<dyn Log> = Arc::new(EmbeddedLog::open(Arc::new(MemoryStore::default()), options)?);
     ["a", "t", "out"].iter().try_for_each(|&name| {
         log.create(&Topic { name: name.into(), role: TopicRole::Source, partitions: 2 })
