@@ -78,9 +78,11 @@ impl Description {
     }
 
     fn parameters(&mut self, route: &Route) -> Vec<Value> {
-        let step = json!({
-            "name": "step", "in": "path", "required": true,
-            "schema": { "type": "string", "pattern": "^[A-Za-z0-9_-]+$" },
+        let in_path = route.path.split(['{', '}']).nth(1).map(|name| {
+            json!({
+                "name": name, "in": "path", "required": true,
+                "schema": { "type": "string", "pattern": "^[A-Za-z0-9_-]+$" },
+            })
         });
         let query =
             route.query.map(|schema| schema(&mut self.taken).to_value()).unwrap_or_default();
@@ -93,7 +95,7 @@ impl Description {
             json!({ "name": name, "in": "query", "schema": schema })
         };
         let query = query["properties"].as_object().into_iter().flatten().map(parameter);
-        route.path.contains("{step}").then_some(step).into_iter().chain(query).collect()
+        in_path.into_iter().chain(query).collect()
     }
 }
 
@@ -107,7 +109,7 @@ fn refusals(route: &Route) -> impl Iterator<Item = (&'static str, &'static str)>
             true,
             "The token lacks the right, or the request comes from a page of another origin",
         ),
-        ("404", route.path.contains("{step}"), "There is no such step"),
+        ("404", route.path.contains('{'), "There is no such step or savepoint"),
         ("408", has_body, "The body took too long to arrive"),
         ("409", route.class == Class::Change, "A sweep has to finish first"),
         ("413", is_guarded, "The body is too large"),

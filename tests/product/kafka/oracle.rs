@@ -6,8 +6,8 @@ use std::process::Command;
 /// Between them they have each kind of window and of join, a lookup in a step's table, a silence, and each kind of restart.
 const SEEDS: &str = "21,246,282";
 
-/// A rewind, and moves of windows, joins and tables to other partitions.
-const SAVEPOINT_SEEDS: &str = "21,1,2";
+/// A rewind, a move, a rescale and a growth.
+const SAVEPOINT_SEEDS: &str = "0,1,2,15";
 
 #[test]
 fn final_results_equal_a_query_over_the_whole_input() {

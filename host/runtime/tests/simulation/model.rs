@@ -45,15 +45,17 @@ impl Model {
 
     /// For a job that goes on from these offsets on another log, which gets the rest of the input.
     pub fn move_to(&self, log: &EmbeddedLog, partitions: u32, mut offsets: Vec<i64>) -> Model {
-        let mut moved = Model::on(log, partitions);
+        let (mut moved, mut saved) = (Model::on(log, partitions), self.fed);
         for (index, &(user, time, partition)) in self.input.iter().enumerate() {
             offsets[partition as usize] -= 1;
             if offsets[partition as usize] < 0 {
-                moved.time = time;
+                (moved.time, saved[user]) = (time, saved[user] - 1);
                 moved.send(user, index as u32 % partitions);
             }
         }
-        let (windows, seen_at) = (self.windows.clone(), self.seen_at.clone());
+        let (windows, mut seen_at) = (self.windows.clone(), self.seen_at.clone());
+        // A rewind may have gone back to before the savepoint since.
+        seen_at.iter_mut().zip(saved).for_each(|(it, count)| it.resize(count, Duration::ZERO));
         Model { time: self.time, fed: self.fed, windows, seen_at, may_repeat: true, ..moved }
     }
 

@@ -132,8 +132,10 @@ impl Saver {
                 world.calls_per_misfortune.store(0, Relaxed);
             }
             let (parts, wishes) = self.command(world);
-            let wishes =
-                Wishes { starts: vec![(None, StartAt::Elsewhere(Start::Earliest))], ..wishes };
+            let wishes = Wishes {
+                starts: vec![(Some("in".into()), StartAt::Elsewhere(Start::Earliest))],
+                ..wishes
+            };
             let open = || Ok((self.repository(), name.clone()));
             let planned = Restoration::first(wishes, "memory", &open, parts);
             match planned.and_then(|it| it.map_or(Ok(()), |it| it.carry_out(&mut |_, _| Ok(())))) {
