@@ -11,7 +11,7 @@ const CLAIM_SILENCE_MILLIS: i64 = 20_000;
 /// By an input's topic: the numbers of partitions that it had before, and that records may still be placed by.
 pub(crate) type EarlierCounts = BTreeMap<String, Vec<u32>>;
 
-/// Void unless it has the open claim, and its roster is the next.
+/// Void unless it has the open claim, its roster is the next, and none of its uploads has been abandoned.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Edition {
     pub number: u32,

@@ -177,8 +177,11 @@ impl ClusterMetadata {
 
     fn enter(&mut self, edition: Edition, deploys: &[Deploy]) {
         let uploads = deploys.iter().flat_map(Deploy::builds).filter_map(Build::upload);
-        self.landed.extend(uploads.map(str::to_owned));
-        if !self.editions.is_open(edition.number) || !self.is_next(&edition.roster) {
+        let uploads: BTreeSet<_> = uploads.map(str::to_owned).collect();
+        // A host may have taken one for broken off, and removed its chunks.
+        let is_whole = self.landed.is_disjoint(&uploads);
+        self.landed.extend(uploads);
+        if !is_whole || !self.editions.is_open(edition.number) || !self.is_next(&edition.roster) {
             return;
         }
         self.editions.enter(&edition);
