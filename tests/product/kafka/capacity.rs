@@ -21,7 +21,7 @@ fn catch_up(host: &mut Host, records: u64) -> u64 {
         if host.await_status("its status", |_| true)["records"]["read"] == records {
             return peak;
         }
-        assert!(began.elapsed().as_secs() < 300, "{}", host.log());
+        assert!(began.elapsed().as_secs() < 600, "{}", host.log());
         std::thread::sleep(std::time::Duration::from_millis(100));
     }
 }

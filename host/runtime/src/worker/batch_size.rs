@@ -34,6 +34,10 @@ impl BatchSize {
     pub fn adapt(&mut self, rows: usize, time: Duration, weight: Weight) {
         let target = TIME_TARGET + TIME_PER_ACCUMULATOR_BYTE * weight.largest as u32;
         let by_time = target.min(self.time_max).as_nanos() * rows as u128 / time.as_nanos().max(1);
+        // On a busy machine one row alone can miss the target, and a smaller batch would be no quicker.
+        let is_fixed_cost = weight.largest > BATCH_BYTES_MAX && time * 2 <= self.time_max;
+        let by_time =
+            by_time.max(if is_fixed_cost { BATCH_ROWS_MAX.min(rows * 2) as u128 } else { 0 });
         let bytes_target = BYTES_TARGET.max(weight.largest * LARGE_ACCUMULATORS_MAX);
         let by_bytes = bytes_target * rows / weight.bytes.max(1);
         let most = BATCH_ROWS_MAX.max(weight.largest / ACCUMULATOR_BYTES_PER_ROW);
