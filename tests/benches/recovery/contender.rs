@@ -1,6 +1,6 @@
 //! The same job on Wasmill and on Kafka Streams: a count for each key, exactly once, on one thread.
 
-use crate::support::{Job, broker, root, run};
+use crate::support::{FOR_EVER, Job, broker, root, run};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{Message, Offset, TopicPartitionList};
 use std::process::Command;
@@ -33,7 +33,7 @@ impl Contender {
         ));
         ["in", "out"]
             .into_iter()
-            .for_each(|suffix| broker().create(&job.topic(suffix), PARTITIONS, &[]));
+            .for_each(|suffix| broker().create(&job.topic(suffix), PARTITIONS, FOR_EVER));
         if engine != Engine::Wasmill {
             let source = root().join("tests/benches/recovery/Counter.java");
             run(
