@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use wasmill_engine::Topology;
-use wasmill_pipeline::TopicRole;
+use wasmill_pipeline::{Topic, TopicRole};
 use wasmill_runtime::log::{Generation, GroupEvent, Membership};
 use wasmill_runtime::{Error, ErrorKind, Result};
 
@@ -52,17 +52,24 @@ pub(crate) struct KafkaMembership {
     warn_at: Instant,
 }
 
+/// The topics that a member names, and an extra one that it may.
+fn subscription_of(Topology { pipeline, plan, .. }: &Topology) -> (Vec<String>, String) {
+    // A group keeps the offsets of the topics that it subscribes to.
+    let is_input =
+        |topic: &&Topic| matches!(topic.role, TopicRole::Source | TopicRole::Repartition);
+    let inputs = plan.topics.iter().filter(is_input).map(|it| pipeline.topic_in_group(&it.name));
+    // A global table has no changelog, and no offsets either.
+    let inputs = inputs.filter(|name| plan.topics.iter().any(|topic| topic.name == *name));
+    // It holds an alias's offsets only if no step has state, and then no task waits to see those.
+    let extra = plan.stores.last().map(|store| plan.topic(store.changelog).name.clone());
+    let extra = extra.unwrap_or_default();
+    let topics = std::iter::once(pipeline.control_topic()).chain(inputs.filter(|it| *it != extra));
+    (topics.collect(), extra)
+}
+
 impl KafkaMembership {
-    pub fn join(
-        settings: &Settings,
-        Topology { pipeline, plan, .. }: &Topology,
-        host: &str,
-    ) -> Result<KafkaMembership> {
-        // A group keeps the offsets of the topics that it subscribes to.
-        let inputs = plan
-            .topics
-            .iter()
-            .filter(|topic| matches!(topic.role, TopicRole::Source | TopicRole::Repartition));
+    pub fn join(settings: &Settings, topology: &Topology, host: &str) -> Result<KafkaMembership> {
+        let (topics, extra_topic) = subscription_of(topology);
         let membership = KafkaMembership {
             consumer: Arc::new(settings.member(host)?),
             settings: settings.clone(),
@@ -71,10 +78,8 @@ impl KafkaMembership {
             broken_at: None,
             is_spent: false,
             joining_since: Some(Instant::now()),
-            topics: std::iter::once(pipeline.control_topic())
-                .chain(inputs.map(|topic| topic.name.clone()))
-                .collect(),
-            extra_topic: plan.topic(plan.stores[0].changelog).name.clone(),
+            topics,
+            extra_topic,
             has_extra_topic: false,
             revoking: false,
             assigned: false,
@@ -199,7 +204,8 @@ impl Membership for KafkaMembership {
         Ok(())
     }
 
-    fn rebalance(&mut self) -> Result<()> {
+    fn rebalance(&mut self, topology: &Topology) -> Result<()> {
+        (self.topics, self.extra_topic) = subscription_of(topology);
         self.has_extra_topic = !self.has_extra_topic;
         self.joining_since.get_or_insert_with(Instant::now);
         self.subscribe()

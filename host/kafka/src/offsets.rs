@@ -48,7 +48,7 @@ impl Inspector {
         if let Err(error) = thread.spawn(move || sender.send(question(&inspector))) {
             let _has_a_receiver = of_failure.send(Err(Error::retry(error.to_string())));
         }
-        pending
+        Pending::new(pending)
     }
 
     pub fn positions(&self, partitions: &[Partition], at: At) -> Result<Positions> {

@@ -236,14 +236,8 @@ impl Settings {
     }
 
     pub(crate) fn writer(&self, id: &str, topology: &Topology) -> Result<ProducerHandle> {
-        // A topic's limit applies to whole batches, and librdkafka does not split a rejected one.
-        let limits = topology
-            .plan
-            .topic_ids()
-            .filter(|&id| topology.plan.topic(id).role != TopicRole::Source);
-        let limits: Vec<_> = limits.map(|id| topology.limits_of(id).record_bytes_max).collect();
-        let batch_bytes = limits.iter().copied().fold(1_000_000, usize::min).max(1);
-        let largest_kib = limits.iter().copied().max().unwrap_or(0) / 1024 + 1;
+        let (batch_bytes, record_bytes) = byte_limits(topology);
+        let largest_kib = record_bytes / 1024 + 1;
         let timeout = self.transaction_timeout.as_millis().to_string();
         // Nobody reads a transaction before its commit, and each request wakes threads on both sides.
         let (guarantee, linger) = match topology.pipeline.guarantee {
@@ -265,4 +259,14 @@ impl Settings {
             &[guarantee, ("allow.auto.create.topics", "false")],
         )
     }
+}
+
+/// For a writer: the largest batch that all of its topics take, and the largest record that any does.
+pub(crate) fn byte_limits(topology: &Topology) -> (usize, usize) {
+    let plan = &topology.plan;
+    let written = plan.topic_ids().filter(|&id| plan.topic(id).role != TopicRole::Source);
+    let limits: Vec<_> = written.map(|id| topology.limits_of(id).record_bytes_max).collect();
+    // A topic's limit applies to whole batches, and librdkafka does not split a rejected one.
+    let batch_bytes = limits.iter().copied().fold(1_000_000, usize::min).max(1);
+    (batch_bytes, limits.into_iter().max().unwrap_or(0))
 }

@@ -4,6 +4,7 @@ use crate::policy::{
     COURTESY_DEADLINE, DEADLINE, STALL_MAX, classify, failed_to, or_restart, within,
 };
 use crate::producer::Producer;
+use crate::settings::byte_limits;
 use crate::{OFFSET_MARK, Settings, ffi, partition_list};
 use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
@@ -12,13 +13,15 @@ use rdkafka::{Offset, TopicPartitionList};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records, Topology};
-use wasmill_pipeline::{Guarantee, TopicRole};
+use wasmill_pipeline::{Guarantee, Topic, TopicRole};
 use wasmill_runtime::log::{Fence, Generation, Notes, Positions, Receipt, Writer};
 use wasmill_runtime::{Error, Result};
 
 const ATTEMPTS_MAX: usize = 2;
 
 pub(crate) struct KafkaWriter {
+    settings: Settings,
+    id: String,
     producer: Producer,
     /// By topic. Sources have none.
     outlets: Vec<usize>,
@@ -31,7 +34,7 @@ pub(crate) struct KafkaWriter {
 
 impl KafkaWriter {
     pub fn open(settings: &Settings, id: &str, topology: Arc<Topology>) -> Result<KafkaWriter> {
-        let mut producer = Producer::new(settings.writer(id, &topology)?);
+        let producer = Producer::new(settings.writer(id, &topology)?);
         let transactional = topology.pipeline.guarantee == Guarantee::ExactlyOnce;
         if transactional {
             producer
@@ -39,14 +42,32 @@ impl KafkaWriter {
                 .init_transactions(STALL_MAX)
                 .map_err(failed_to(&format!("start transactions with the id `{id}`")))?;
         }
+        let mut writer = KafkaWriter {
+            settings: settings.clone(),
+            id: id.to_owned(),
+            producer,
+            outlets: Vec::new(),
+            topology,
+            transactional,
+            in_transaction: false,
+            offsets: None,
+        };
+        writer.open_outlets(&[]).map(|()| writer)
+    }
+
+    fn open_outlets(&mut self, known: &[Topic]) -> Result<()> {
+        let KafkaWriter { producer, outlets, topology, .. } = self;
         let mut is_answered = true;
-        let mut outlets = vec![usize::MAX; topology.plan.topics.len()];
+        *outlets = vec![usize::MAX; topology.plan.topics.len()];
         for (outlet, topic) in outlets
             .iter_mut()
             .zip(&topology.plan.topics)
             .filter(|(_, topic)| topic.role != TopicRole::Source)
         {
             *outlet = producer.outlet(&topic.name)?;
+            if known.iter().any(|it| it.name == topic.name) {
+                continue;
+            }
             // Else librdkafka may leave a topic's first records waiting for its next scan, a second away.
             is_answered = is_answered
                 && producer
@@ -55,14 +76,7 @@ impl KafkaWriter {
                     .fetch_metadata(Some(&topic.name), COURTESY_DEADLINE)
                     .is_ok();
         }
-        Ok(KafkaWriter {
-            producer,
-            outlets,
-            topology,
-            transactional,
-            in_transaction: false,
-            offsets: None,
-        })
+        Ok(())
     }
 
     fn begin(&mut self) -> Result<()> {
@@ -216,6 +230,19 @@ impl Writer for KafkaWriter {
 
     fn commit(&mut self) -> Result<Receipt> {
         self.try_commit().map_err(or_restart)
+    }
+
+    fn follow(&mut self, topology: &Arc<Topology>) -> Result<()> {
+        let [(old_batch, old_record), (batch, record)] =
+            [&self.topology, topology].map(|it| byte_limits(it));
+        // A producer's limits are fixed when it is made.
+        if batch < old_batch || record > old_record {
+            *self = KafkaWriter::open(&self.settings, &self.id, topology.clone())
+                .map_err(or_restart)?;
+            return Ok(());
+        }
+        let old = std::mem::replace(&mut self.topology, topology.clone());
+        self.open_outlets(&old.plan.topics).map_err(or_restart)
     }
 }
 

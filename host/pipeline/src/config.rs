@@ -109,6 +109,10 @@ struct Known {
 }
 
 impl Variables {
+    pub fn has_names_of(&self, other: &Variables) -> bool {
+        other.0.values.keys().all(|name| self.0.values.contains_key(name))
+    }
+
     /// Leaves out those that are not set.
     pub fn read(names: impl IntoIterator<Item = String>, variable: Lookup) -> Variables {
         let mut known = Known::default();

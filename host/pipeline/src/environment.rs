@@ -58,3 +58,10 @@ pub(crate) fn expand(mut text: &str, variable: Lookup) -> Result<String, String>
     }
     Ok(expanded + text)
 }
+
+pub(crate) fn not_named(name: &str) -> String {
+    format!(
+        "it names `${{{name}}}`, and this host's pipeline file does not in such a place. Name it there and \
+         restart the hosts with it set, or write `$${{` for a literal `${{`"
+    )
+}

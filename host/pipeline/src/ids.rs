@@ -12,7 +12,19 @@ use sha2::{Digest, Sha256};
 pub struct StepId(u64);
 
 /// It comes from the topics that the stage reads, since no other stage reads those.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub struct StageId(u64);
 
 fn number_of<'a>(names: impl IntoIterator<Item = &'a str>) -> u64 {

@@ -1,11 +1,14 @@
 //! From a pipeline file to a checked [`Pipeline`], and from that and its topics' partition counts
 //! to a [`PhysicalPlan`] of stages, stores and internal topics.
 
+mod aliases;
 mod check;
 mod config;
 mod decimals;
+mod definition;
 mod described;
 mod diagnostic;
+mod digests;
 mod environment;
 mod file;
 mod grace;
@@ -22,7 +25,9 @@ mod values;
 mod window;
 mod words;
 
+pub use aliases::{alias, unaliased};
 pub use config::{Config, Variables};
+pub use definition::Definition;
 pub use diagnostic::{Diagnostic, nearest};
 pub use ids::{StageId, StepId};
 pub use json_schema::schema;
@@ -35,7 +40,6 @@ pub use surroundings::*;
 pub use values::{parse_duration, parse_size};
 pub use window::*;
 
-use sha2::{Digest, Sha256};
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -49,11 +53,22 @@ impl Pipeline {
     ) -> Result<Pipeline, Diagnostic> {
         let mut table = toml::de::DeTable::parse(text)?;
         decimals::keep_digits(table.get_mut());
+        Pipeline::of_table(table, path, variable)
+    }
+
+    fn of_table(
+        mut table: toml::Spanned<toml::de::DeTable>,
+        path: &Path,
+        variable: environment::Lookup,
+    ) -> Result<Pipeline, Diagnostic> {
+        let written = table.clone();
         environment::expand_table(table.get_mut(), &[], variable)?;
         let file = serde::Deserialize::deserialize(toml::de::Deserializer::from(table.clone()))?;
         let settings = serde::Deserialize::deserialize(toml::de::Deserializer::from(table))?;
+        let definition = Definition::of(written.get_ref())?;
         let folder = path.parent().unwrap_or(Path::new(""));
-        let mut pipeline = check::pipeline(file, folder, digests(settings))?;
+        let mut pipeline =
+            check::pipeline(file, folder, digests::of_settings(settings), definition)?;
         let names = pipeline.steps.iter().flat_map(|step| step.config.names());
         let variables = Variables::read(names.collect::<BTreeSet<_>>(), variable);
         pipeline.steps.iter_mut().for_each(|step| step.variables = variables.clone());
@@ -64,30 +79,4 @@ impl Pipeline {
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.steps.first().map_or(text.into(), |step| step.variables.mask(text))
     }
-}
-
-fn digests(mut settings: toml::Table) -> [String; 2] {
-    settings.retain(|key, _| !["kafka", "registry", "savepoints"].contains(&key));
-    forget(&mut settings, "step", &["plugin", "builtin", "config"]);
-    for section in ["source", "step"] {
-        forget(&mut settings, section, &["renamed_from", "fresh"]);
-    }
-    let of_settings = digest(&settings);
-    settings.retain(|key, _| ["guarantee", "source", "step", "sink"].contains(&key));
-    forget(&mut settings, "step", &["limits", "on_error"]);
-    forget(&mut settings, "source", &["start", "on_error"]);
-    [of_settings, digest(&settings)]
-}
-
-fn forget(settings: &mut toml::Table, section: &str, keys: &[&str]) {
-    let tables = settings.get_mut(section).and_then(toml::Value::as_table_mut);
-    for table in tables.into_iter().flatten().filter_map(|(_, table)| table.as_table_mut()) {
-        table.retain(|key, _| !keys.contains(&key));
-    }
-}
-
-fn digest(settings: &toml::Table) -> String {
-    let mut json = serde_json::json!(settings);
-    json.sort_all_objects();
-    format!("{:x}", Sha256::digest(json.to_string()))
 }

@@ -3,8 +3,8 @@
 use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
 use crate::{
-    Anchor, Config, KafkaProperty, RegistrySettings, SavepointSettings, SchemaSettings, StepId,
-    TopicSettings, WindowSpec,
+    Anchor, Config, Definition, KafkaProperty, RegistrySettings, SavepointSettings, SchemaSettings,
+    StepId, TopicSettings, WindowSpec,
 };
 use serde_json::Value;
 use std::ops::Range;
@@ -30,6 +30,7 @@ pub struct Pipeline {
     pub savepoints: Option<SavepointSettings>,
     /// Of all but `[kafka]`, `[registry]`, `[savepoints]` and what a deploy can change.
     pub settings_digest: String,
+    pub definition: Definition,
     pub input_order: InputOrder,
     pub sources: Vec<Source>,
     /// In file order, except that each comes after its inputs.
@@ -116,6 +117,7 @@ pub struct Edge {
 pub struct Source {
     pub name: String,
     pub identity: Identity,
+    /// It may be an [alias](crate::alias).
     pub topic: String,
     pub encoding: Encoding,
     /// The key's and the value's.

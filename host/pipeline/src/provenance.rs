@@ -1,6 +1,8 @@
 //! What a step's state is made of: its sources, and how their records came by their keys.
 
-use crate::{EdgeKind, Identity, Input, JoinKind, Op, Pipeline, Producer, Source, Step, Work};
+use crate::{
+    EdgeKind, Identity, Input, JoinKind, Op, PartKind, Pipeline, Producer, Source, Step, Work,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_formats::Format;
 
@@ -71,6 +73,19 @@ impl Pipeline {
     /// What the file calls the source or step with this stored name.
     pub fn name_of_stored(&self, stored: &str) -> Option<&str> {
         self.identities().find(|(_, identity)| identity.stored == stored).map(|(name, _)| name)
+    }
+
+    /// What `other` calls one of this pipeline's parts, if it has it. Both have their stored names.
+    pub fn counterpart<'a>(
+        &self,
+        (kind, name): (PartKind, &str),
+        other: &'a Pipeline,
+    ) -> Option<&'a str> {
+        let name = match kind {
+            PartKind::Sink => name,
+            _ => other.name_of_stored(self.stored_name(name)?)?,
+        };
+        other.parts().find(|&it| it == (kind, name)).map(|(_, name)| name)
     }
 
     /// With their names.

@@ -107,6 +107,8 @@ pub enum Login {
 #[derive(Debug, Clone)]
 pub struct SchemaSettings {
     pub file: Option<PathBuf>,
+    /// What that file and its imports hold, if that has come with an `apply`. The file is then not read.
+    pub contents: Option<serde_json::Value>,
     pub message: Option<String>,
     pub subject: String,
     pub id: Option<u32>,

@@ -13,6 +13,7 @@ mod coordinator;
 mod deploy;
 mod digest;
 mod driver;
+mod edit;
 mod error;
 mod homes;
 mod job;
@@ -37,18 +38,20 @@ pub use admin::reset::JobReset;
 pub use admin::skipping::{Passed, Passing};
 pub use archive::Archive;
 pub use clock::Clock;
-pub use control::{Contact, Reason, Role};
+pub use control::{Applied, Contact, Reason, Role};
 pub use coordinator::Host;
 pub use deploy::{
     COMPONENT_BYTES_MAX, Candidate, Code, DeployFollower, Deployed, Deploys, History, Manner,
     ShadowRunner, Takeover, VersionStatus,
 };
 pub use driver::Driver;
+pub use edit::{Action, Change, EditOutline, EditProgress, Edits, Proposal};
 pub use error::{Error, ErrorKind, Result};
 pub use job::budget::store_memory;
 pub use job::peers::{CutRequest, EraseRequest, Peers, Question, Skip};
 pub use job::service::{Activity, Service};
-pub use job::{Cluster, Job, Parts};
+pub use job::successor::PipelineFile;
+pub use job::{Cluster, Job, Parts, Stopper};
 pub use log::Log;
 pub use query::{Found, Queries};
 pub use report::{Difference, Latencies, Meters, ShadowStatus};

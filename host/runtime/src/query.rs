@@ -342,7 +342,9 @@ impl Queries<'_> {
                 && assignment.shares.iter().any(|latest| latest.member == share.member)
         };
         if !metadata.last_assignment().is_some_and(is_ours) {
-            let unmoved = metadata.unmoved_since(placement.generation, &share.member);
+            let topology = assignor::topology_digest(&self.job.topology);
+            let own = |it: &Assignment, task| (it.topology == topology).then_some(task);
+            let unmoved = metadata.unmoved_since(placement.generation, &share.member, own);
             if let Some(&moved) = owned.iter().find(|&&it| !unmoved.contains(&(stage, it))) {
                 return Err(unavailable(step, moved, "has moved"));
             }

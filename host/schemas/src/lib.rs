@@ -11,6 +11,7 @@ mod sources;
 mod wire;
 
 pub use registry::Registry;
+pub use schema::contents_of;
 pub use sources::Purpose;
 pub use wire::transcoder;
 

@@ -4,6 +4,8 @@ use crate::avro::Avro;
 use crate::json_schema::JsonSchema;
 use crate::protobuf::{self, Protobuf};
 use crate::sources::{Sources, Text, read_text};
+use serde::Deserialize;
+use serde_json::Value;
 use std::path::Path;
 use wasmill_formats::Format;
 
@@ -24,7 +26,19 @@ impl Schema {
     }
 }
 
+/// A schema's file with those that it imports, for a host that does not have them.
+pub fn contents_of(format: Format, file: &Path) -> Result<Value, String> {
+    let Sources { imported, root, .. } = Sources::read(format, file)?;
+    Ok(serde_json::json!((imported, root)))
+}
+
 impl Sources {
+    /// From what [`contents_of`] gives.
+    pub fn unpack(format: Format, contents: &Value) -> Result<Sources, String> {
+        let (imported, root) = Deserialize::deserialize(contents).map_err(|it| it.to_string())?;
+        Ok(Sources { format, imported, root })
+    }
+
     pub fn read(format: Format, file: &Path) -> Result<Sources, String> {
         if format == Format::Protobuf {
             return protobuf::read_files(file);

@@ -10,6 +10,7 @@ pub enum Purpose {
     Writing,
 }
 
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Text {
     /// By which others refer to it.
     pub name: String,

@@ -7,6 +7,7 @@ use crate::schema::Schema;
 use crate::sources::Sources;
 use crate::{Error, Purpose, Registry};
 use std::fmt;
+use std::path::PathBuf;
 use std::sync::Arc;
 use wasmill_formats::{Datum, Format, Transcoder, Undecoded};
 use wasmill_pipeline::SchemaSettings;
@@ -32,8 +33,11 @@ pub fn transcoder(
     let SchemaSettings { file, message, subject, is_framed, .. } = settings;
     let registry = registry.filter(|_| *is_framed);
     let to_write = registry.filter(|_| purpose == Purpose::Writing);
-    let (mut id, mut sources) =
-        (settings.id, file.as_ref().map(|file| Sources::read(format, file)).transpose()?);
+    let read = |file: &PathBuf| match &settings.contents {
+        Some(contents) => Sources::unpack(format, contents),
+        None => Sources::read(format, file),
+    };
+    let (mut id, mut sources) = (settings.id, file.as_ref().map(read).transpose()?);
     // Even with a file, since the registry may have rules for that id.
     if let Some(registry) = to_write.filter(|_| sources.is_none() || id.is_some()) {
         let by_id = |id| Ok((id, registry.by_id(SchemaId::Number(id), subject, purpose)?));

@@ -17,6 +17,7 @@ fn load_with(
     let file = folder.path().join("s");
     std::fs::write(&file, schema).unwrap();
     let mut settings = SchemaSettings {
+        contents: None,
         file: Some(file),
         message: None,
         subject: String::new(),

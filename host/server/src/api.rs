@@ -23,9 +23,12 @@ impl Subject {
     pub(crate) fn job(&self) -> Result<Arc<Job>, String> {
         match self {
             Subject::Job(job) => Ok(job.clone()),
-            Subject::Host { vitals, .. } => {
-                vitals.job.lock().clone().map_err(|cause| format!("the host is waiting: {cause}"))
-            }
+            Subject::Host { vitals, .. } => vitals
+                .job
+                .lock()
+                .clone()
+                .map(|job| job.latest())
+                .map_err(|cause| format!("the host is waiting: {cause}")),
             Subject::Lab(lab) => {
                 lab.job().ok_or_else(|| "the node is down; start it in the lab".into())
             }

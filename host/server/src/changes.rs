@@ -28,7 +28,7 @@ pub(crate) fn wait_for<T>(
             Err(error) if error.kind == wasmill_runtime::ErrorKind::Retry => error.message,
             Err(error) => return Err(error),
         };
-        if began.elapsed() > WAIT_MAX || job.is_stopping() {
+        if began.elapsed() > WAIT_MAX || job.is_over() {
             return Err(Error::retry(format!("{otherwise}; {why}")));
         }
         std::thread::sleep(
@@ -53,7 +53,7 @@ async fn change(
     .await
 }
 
-fn on_probation(millis: Option<u64>) -> Manner {
+pub(crate) fn on_probation(millis: Option<u64>) -> Manner {
     millis.map_or(Manner::Live, |millis| Manner::OnProbation(Duration::from_millis(millis)))
 }
 

@@ -100,7 +100,20 @@ impl Client {
         action: &str,
         request: &impl Serialize,
     ) -> Result<T> {
-        let (url, body) = (self.step_url(step, action)?, serde_json::to_vec(request)?);
+        self.send(self.step_url(step, action)?, request)
+    }
+
+    /// `route` is what follows `/v1/`.
+    pub fn post_to<T: DeserializeOwned>(&self, route: &str, request: &impl Serialize) -> Result<T> {
+        self.send(format!("{}/v1/{route}", self.base), request)
+    }
+
+    pub fn edit_progress(&self, edit: u32) -> Result<wasmill_runtime::EditProgress> {
+        self.answer(|| self.signed(self.agent.get(format!("{}/v1/edits/{edit}", self.base))).call())
+    }
+
+    fn send<T: DeserializeOwned>(&self, url: String, request: &impl Serialize) -> Result<T> {
+        let body = serde_json::to_vec(request)?;
         self.answer(|| {
             let request = self.signed(self.agent.post(&url)).content_type("application/json");
             // A host that refuses a large body does not read it, and its answer would be lost.

@@ -7,7 +7,7 @@ use crate::gate::{Class, Gate};
 use crate::openapi::Description;
 use crate::route::{Gives, Route};
 use crate::{
-    Subject, answers, changes, console, erasing, lab, letters, metrics, peers, reads, rows,
+    Subject, answers, changes, console, edits, erasing, lab, letters, metrics, peers, reads, rows,
     savepoints, topology,
 };
 use axum::Router;
@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
 use wasmill_runtime::report::Status;
-use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, History, Piece};
+use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, EditOutline, EditProgress, History, Piece};
 
 type AnyObject = serde_json::Map<String, serde_json::Value>;
 
@@ -33,6 +33,10 @@ fn table(is_lab: bool) -> Vec<Route> {
     let (route, deployed) = ("/v1/steps/{step}/deploy", json::<Deployed>());
     let deploy = Route::new(Change, route, changes::deploy, deployed,
         "Swaps a step's logic or config, and answers once every task runs it").body::<DeployRequest>();
+    let edit = Route::new(Change, "/v1/edits", edits::propose, json::<edits::Proposed>(),
+        "Proposes other sources, steps and sinks, which the job takes once all hosts are ready").body::<edits::EditRequest>();
+    let plan = Route::new(Change, "/v1/edits/plan", edits::plan, json::<EditOutline>(),
+        "What an edit would do, unless it would be refused").body::<edits::EditRequest>();
     let mut routes = vec![
         Route::new(Open, "/v1/live", reads::live, Gives::Nothing, "Fails only if a restart would help"),
         Route::new(Open, "/v1/ready", reads::ready, Gives::Nothing, "Whether this host's tasks have arrived and run"),
@@ -59,6 +63,9 @@ fn table(is_lab: bool) -> Vec<Route> {
             "Gets a paused task past its record. The step may be a source").body::<SkipRequest>(),
         Route::new(Change, "/v1/steps/{step}/erase", erasing::erase, json::<erasing::ErasedKey>(),
             "Removes a key from a step's state").body::<erasing::EraseRequest>(),
+        plan,
+        Route { body_bytes_max: COMPONENT_BYTES_MAX / 3 * 4 + BODY_BYTES_MAX, ..edit },
+        Route::new(Read, "/v1/edits/{id}", edits::progress, json::<EditProgress>(), "How far an edit has got"),
         Route::new(Change, "/v1/savepoints", savepoints::begin, json::<savepoints::Begun>(),
             "Begins a savepoint, which its caller has to fetch and store"),
         Route::new(Change, "/v1/savepoints/{id}/next", savepoints::next, json::<Piece>(),

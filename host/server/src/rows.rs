@@ -52,7 +52,8 @@ pub async fn rows(
         let (may_be_stale, selection, began) =
             (request.standby, selection(view, request)?, Instant::now());
         let found = loop {
-            match job.queries().query(index, &selection, may_be_stale) {
+            let job = job.latest();
+            match job.queries().query(step_named(&job, &step)?, &selection, may_be_stale) {
                 Err(error) if error.kind == ErrorKind::Retry && began.elapsed() < MOVE_WAIT_MAX => {
                     std::thread::sleep(Duration::from_millis(50))
                 }

@@ -143,7 +143,7 @@ impl Descriptor {
 }
 
 /// All the descriptors of one store. The default has those that any store may use: cells, queues and leases.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone, Copy, PartialEq)]
 pub struct Schema([Option<Descriptor>; 32]);
 
 impl Default for Schema {

@@ -5,6 +5,7 @@ mod cli;
 mod clock;
 mod commands;
 mod exit;
+mod host_file;
 mod lab;
 mod logging;
 mod plugin_build;

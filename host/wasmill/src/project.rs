@@ -12,6 +12,7 @@ use wasmill_engine::{LoadError, Loader};
 use wasmill_formats::files::{Hints, unpacked};
 use wasmill_kafka::{KafkaLog, Settings};
 use wasmill_pipeline::{Diagnostic, LogicSource, Op, Pipeline, Step};
+use wasmill_runtime::log::Aliased;
 use wasmill_runtime::{Candidate, Code, Log};
 use wasmill_sandbox::Sandbox;
 
@@ -24,6 +25,10 @@ pub struct Project {
     path: PathBuf,
     text: String,
     is_made_up: bool,
+}
+
+pub fn connect(settings: Settings) -> Result<Arc<dyn Log>> {
+    Ok(Arc::new(Aliased(Arc::new(KafkaLog::connect(settings)?))))
 }
 
 fn is_plugin(path: &Path) -> bool {
@@ -130,6 +135,11 @@ impl Project {
         Ok(project)
     }
 
+    /// With the sources, steps and sinks of another text.
+    pub fn with_definition(&self, applied: &str) -> Result<Pipeline, Diagnostic> {
+        Pipeline::parse_applied(&self.text, applied, &self.path, &|name| std::env::var(name).ok())
+    }
+
     pub fn invalid(&self, diagnostic: Diagnostic) -> anyhow::Error {
         if self.is_made_up {
             return usage(format!(
@@ -175,7 +185,7 @@ impl Project {
         let settings = self
             .kafka(brokers)
             .ok_or_else(|| usage("say where the job runs, with --brokers HOST:PORT"))?;
-        Ok(Arc::new(KafkaLog::connect(settings)?))
+        connect(settings)
     }
 
     /// Nothing if neither the flag nor the file names a broker.

@@ -8,6 +8,7 @@ mod combining;
 mod console;
 mod defaults;
 mod disks;
+mod edits;
 mod erasing;
 mod exactly_once;
 mod growth;

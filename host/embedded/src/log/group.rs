@@ -105,7 +105,7 @@ impl Membership for EmbeddedMembership {
         Ok(())
     }
 
-    fn rebalance(&mut self) -> Result<()> {
+    fn rebalance(&mut self, _: &wasmill_engine::Topology) -> Result<()> {
         self.log.0.lock().group.rebalancing = true;
         Ok(())
     }

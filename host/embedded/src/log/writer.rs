@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmill_engine::{Records, Topology};
 use wasmill_formats::partition_of;
+use wasmill_pipeline::{Topic, TopicRole};
 use wasmill_runtime::log::{Fence, Generation, Notes, Offsets, Positions, Receipt, Writer};
 use wasmill_runtime::{Error, Result, WriteBatch};
 
@@ -54,10 +55,9 @@ impl EmbeddedWriter {
         transaction.abort(&mut inner.topics);
         *epoch += 1;
         let epoch = *epoch;
-        let topics = topology.plan.topics.iter().map(|topic| inner.topics.find(&topic.name));
-        let topics = topics.collect::<Result<_>>()?;
         drop(guard);
-        Ok(EmbeddedWriter { log, id: id.to_owned(), epoch, topics })
+        let mut writer = EmbeddedWriter { log, id: id.to_owned(), epoch, topics: Vec::new() };
+        writer.follow(topology).map(|()| writer)
     }
 
     fn own<'a>(
@@ -92,6 +92,18 @@ impl Writer for EmbeddedWriter {
             let place = (topic, record.partition.unwrap_or_else(by_key) as usize);
             transaction.entries.push((place, topics.push(place, Entry::new(&record, true))));
         }
+        Ok(())
+    }
+
+    fn follow(&mut self, topology: &Arc<Topology>) -> Result<()> {
+        let inner = self.log.0.lock();
+        // No record goes to a source's.
+        let find = |topic: &Topic| match topic.role {
+            TopicRole::Source => Ok(usize::MAX),
+            _ => inner.topics.find(&topic.name),
+        };
+        let topics = topology.plan.topics.iter().map(find);
+        self.topics = topics.collect::<Result<_>>()?;
         Ok(())
     }
 

@@ -12,7 +12,7 @@ use crate::{Batch, Fault, Origin, Record, Records, Row, Running, StoreError};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use wasmill_formats::{Datum, headers};
-use wasmill_pipeline::Work;
+use wasmill_pipeline::{Work, unaliased};
 
 const NAMES: [&str; 10] = [
     "topic",
@@ -58,7 +58,7 @@ pub(super) fn post(
 ) -> Result<(), String> {
     let origin = fault.origin.as_ref();
     let values = [
-        origin.map(|origin| origin.topic.clone()),
+        origin.map(|origin| unaliased(&origin.topic).to_owned()),
         origin.map(|origin| origin.partition.to_string()),
         origin.map(|origin| origin.offset.to_string()),
         Some(record.time.to_string()),

@@ -58,7 +58,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use strays::KeyCheck;
-use wasmill_pipeline::{OnError, Work};
+use wasmill_pipeline::{Node, OnError, Work};
 use wasmill_state::StateMark;
 
 pub struct Task {
@@ -156,21 +156,56 @@ impl Task {
         partition: u32,
         committed: impl Fn(StoreRef) -> Arc<dyn Committed>,
     ) -> Result<Task, StoreError> {
+        Task::open_with(topology, stage, partition, committed, BTreeMap::new())
+    }
+
+    /// The same task in an edited pipeline, with the caches of the stores that it still has. Call it right after
+    /// a commit, once the committed state that it reads has every change.
+    pub fn open_again(
+        mut self,
+        topology: Arc<Topology>,
+        stage: usize,
+        committed: impl Fn(StoreRef) -> Arc<dyn Committed>,
+    ) -> Result<Task, StoreError> {
+        let old = self.topology.clone();
+        let states = self.states.drain(..).map(|(store, it)| (&*old.plan.stores[store].name, it));
+        let mut task =
+            Task::open_with(topology.clone(), stage, self.partition, committed, states.collect())?;
+        let topic_of =
+            |topology: &Topology, node: &Node| Some(topology.plan.topic(node.topic?).name.clone());
+        // What it has heard from its senders in this generation is not stored.
+        for (node, spec) in task.nodes.iter_mut().zip(&topology.plan.stages[stage].nodes) {
+            let is_same =
+                |it: &Node| spec.topic.is_some() && topic_of(&old, it) == topic_of(&topology, spec);
+            let Some(before) = self.specs().iter().position(is_same) else { continue };
+            let senders = node.clocks.senders.iter_mut().zip(&self.nodes[before].clocks.senders);
+            senders.for_each(|(sender, known)| sender.clone_from(known));
+        }
+        Ok(task)
+    }
+
+    /// `open` has states by the names of their stores.
+    fn open_with(
+        topology: Arc<Topology>,
+        stage: usize,
+        partition: u32,
+        committed: impl Fn(StoreRef) -> Arc<dyn Committed>,
+        mut open: BTreeMap<&str, State>,
+    ) -> Result<Task, StoreError> {
         let plan = &topology.plan;
-        let mut states: Vec<_> = (plan.stores_of(stage, partition).into_iter())
-            .map(|store| {
-                let limits = topology.limits_of(plan.stores[store].changelog);
-                (
-                    store,
-                    State::new(
-                        committed(StoreRef::Store(store)),
-                        crate::schema_of(&topology.pipeline, plan, store),
-                        limits.record_bytes_max,
-                    ),
-                )
-            })
-            .collect();
-        states.iter_mut().try_for_each(|(_, state)| state.open())?;
+        let state_of = |store: usize| {
+            let schema = crate::schema_of(&topology.pipeline, plan, store);
+            if let Some(state) =
+                open.remove(&*plan.stores[store].name).filter(|it| *it.schema() == schema)
+            {
+                return Ok((store, state));
+            }
+            let bytes_max = topology.limits_of(plan.stores[store].changelog).record_bytes_max;
+            let mut state = State::new(committed(StoreRef::Store(store)), schema, bytes_max);
+            state.open().map(|()| (store, state))
+        };
+        let states = plan.stores_of(stage, partition).into_iter().map(state_of);
+        let mut states = states.collect::<Result<Vec<_>, StoreError>>()?;
         let (mut nodes, mut input_partitions): (Vec<NodeState>, _) = (Vec::new(), Vec::new());
         for node in &plan.stages[stage].nodes {
             for port in &node.inputs {

@@ -53,7 +53,7 @@ impl StallWatch {
         let before = std::mem::replace(&mut self.places, places);
         let unmoved =
             || self.places.iter().filter(|&(partition, now)| before.get(partition) == Some(now));
-        if let Some(ends) = self.ends.take().and_then(|pending| pending.try_recv().ok()?.ok()) {
+        if let Some(ends) = self.ends.take().and_then(|pending| pending.poll()?.ok()) {
             for (partition, place) in unmoved() {
                 // The beginning may well be the end.
                 let offset = place.or(self.has_lost_touch().then_some(0));

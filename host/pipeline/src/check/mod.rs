@@ -11,6 +11,7 @@ mod waiting;
 mod windows;
 
 use crate::file::{File, Setting, SinkTable, SourceTable};
+use crate::{Definition, alias};
 use crate::{Diagnostic, Edge, EdgeKind, OnError, Patience, Pipeline, Sink, Source, WindowForm};
 use graph::Graph;
 use std::ops::RangeInclusive;
@@ -26,6 +27,7 @@ pub(crate) fn pipeline(
     file: File,
     folder: &Path,
     [settings_digest, flow_digest]: [String; 2],
+    definition: Definition,
 ) -> Checked<Pipeline> {
     names::check_pipeline_name(&file.name)?;
     let commit_interval = within(
@@ -53,6 +55,7 @@ pub(crate) fn pipeline(
             .transpose()?,
         settings_digest,
         flow_digest,
+        definition,
         standbys: within(&file.standbys, |count| count, 0..=8, "0 to 8")?.unwrap_or(0),
         input_order: Default::default(),
         sources: Vec::new(),
@@ -135,11 +138,10 @@ fn source(
     so_far: &Pipeline,
 ) -> Checked<Source> {
     let topic = names::topic(name, &table.topic, so_far)?;
-    if let Some(other) = so_far.sources.iter().find(|other| other.topic == *topic.get_ref()) {
-        let message = format!("source `{}` reads this topic already", other.name);
-        return Err(Diagnostic::at(topic.span(), message)
-            .help("keep one source: any number of steps can take it as input"));
-    }
+    let read_as = match so_far.sources.iter().any(|other| other.topic == *topic.get_ref()) {
+        true => alias(topic.get_ref(), name.get_ref()),
+        false => topic.get_ref().clone(),
+    };
     let encoding = encoding(table.key_format, table.format);
     let pointer = table.key.as_ref().or(table.timestamp.as_ref());
     if let Some(pointer) = pointer.filter(|_| encoding.value.kind() != Kind::Json) {
@@ -179,7 +181,7 @@ fn source(
     Ok(Source {
         name: name.get_ref().clone(),
         identity: names::identity(name, &table.renamed_from, table.fresh)?,
-        topic: topic.get_ref().clone(),
+        topic: read_as,
         encoding,
         envelope: value_of(&table.envelope),
         key: value_of(&table.key).map(KeyPath::One),

@@ -208,6 +208,7 @@ impl End<'_> {
             SchemaTable { file, message, subject, id, .. } => {
                 return Ok(Some(SchemaSettings {
                     file: file.as_ref().map(|file| self.folder.join(file)),
+                    contents: None,
                     message: message.clone(),
                     subject: subject.clone().unwrap_or_else(|| format!("{}-{part}", self.topic)),
                     id: *id,

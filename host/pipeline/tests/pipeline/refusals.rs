@@ -31,7 +31,6 @@ fn bad_graphs_are_explained() {
     refused(&format!("[source.orders]\n{}", pass("a", "order")), &["did you mean `orders`?"]);
     refused(&format!("[source.in]\n{}{}", pass("a", "b"), pass("b", "a")), &["cycle"]);
     refused(&format!("[source.a]\n{}", pass("a", "a")), &["names both"]);
-    refused("[source.a]\n[source.b]\ntopic = 'a'", &["reads this topic already"]);
     refused("[source.a]\n[sink.a]\ninput = 'a'", &["a topic that it reads"]);
     refused("[source.a]\n[sink.job-control]\ninput = 'a'", &["internal topics"]);
     let twice = one_step("aggregate", "builtin = 'count'")

@@ -10,7 +10,9 @@ use std::cell::Cell;
 use std::sync::Arc;
 use wasmill_engine::{Change, Failure, Program, Record, Records, Running, Seeding, State};
 use wasmill_formats::Partitioners;
-use wasmill_pipeline::{Home, Homes, Node, Pipeline, Producer, Source, Start, TopicId, Work};
+use wasmill_pipeline::{
+    Home, Homes, Node, Pipeline, Producer, Source, Start, TopicId, Work, unaliased,
+};
 
 const CHUNK_RECORDS_MAX: usize = 20_000;
 const CHUNK_BYTES_MAX: usize = 8 << 20;
@@ -107,6 +109,9 @@ impl Admin<'_> {
         let own = log.group_offsets(&pipeline.name, None)?;
         for Source { name, topic, start, .. } in sources_of(pipeline, step) {
             let refuse = |why: &str| Err(Error::refused(format!("source `{name}` {why}")));
+            if unaliased(topic) != topic {
+                return refuse("shares its topic with an earlier source; add it after the import");
+            }
             if own.iter().any(|it| it.partition.topic == *topic)
                 || self.job.inputs.starts.contains_key(topic)
             {

@@ -19,7 +19,7 @@ const LATEST_WAIT_MAX: Duration = Duration::from_secs(5);
 pub struct DeadLetters {
     log: Arc<dyn Log>,
     clock: Arc<dyn Clock>,
-    control: Control,
+    control: Arc<Control>,
     /// Where the topic ended when this was opened. Empty if there is none.
     end: Offsets,
     topic_id: String,

@@ -10,7 +10,8 @@ mod targets;
 use crate::control::{Assignment, ClusterMetadata, Role, Share, Subscription, TaskSlot};
 use crate::digest::digest;
 use crate::log::Member;
-use std::collections::BTreeMap;
+use crate::{Job, Result};
+use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::Topology;
 
 /// Hosts that agree on this mean the same by each task.
@@ -30,6 +31,39 @@ pub(crate) fn topology_digest(topology: &Topology) -> String {
         }
     }
     digest(outline.as_bytes())
+}
+
+/// What a host says of itself before it runs any task.
+pub(crate) fn subscription_of(job: &Job) -> Result<Subscription> {
+    let stages = &job.topology.plan.stages;
+    Ok(Subscription {
+        host: job.parts.host.clone(),
+        contact: job.parts.cluster.as_ref().map(|cluster| cluster.contact.clone()),
+        topology: topology_digest(&job.topology),
+        stages: stages.iter().map(|stage| stage.partitions).collect(),
+        stage_ids: stages.iter().map(|stage| stage.id).collect(),
+        file: job.file().map(|file| file.digest().to_owned()),
+        next: None,
+        workers: job.threads(),
+        spare_workers: job.workers() - job.threads(),
+        standbys: job.topology.pipeline.standbys,
+        is_leaving: false,
+        warm: BTreeSet::new(),
+        cold: tasks_with_state(job)?,
+    })
+}
+
+/// Those that have some on this host.
+pub(crate) fn tasks_with_state(job: &Job) -> Result<BTreeSet<TaskSlot>> {
+    let mut found = BTreeSet::new();
+    for (stage, spec) in job.topology.plan.stages.iter().enumerate() {
+        for task in (0..spec.partitions).map(|partition| (stage, partition)) {
+            for store_partition in job.store_partitions(job.id_of(task)) {
+                found.extend(store_partition.checkpoint()?.map(|_| task));
+            }
+        }
+    }
+    Ok(found)
 }
 
 /// What is known of a task. Hosts are indexes into the assignment's shares.
@@ -74,7 +108,7 @@ pub(crate) fn make(
         members.into_iter().filter_map(|Member { id, host }| Some((host?, id))).collect();
     members.sort();
     let subscriptions: Vec<_> =
-        members.iter().map(|(host, _)| metadata.subscription(host)).collect();
+        members.iter().map(|(host, _)| metadata.due_subscription(host)).collect();
     let leading = leading(&subscriptions, metadata.last_assignment());
     let share =
         |((host, member), subscription): ((String, String), &Option<&Subscription>)| Share {
@@ -97,11 +131,10 @@ pub(crate) fn make(
         };
     let mut shares: Vec<_> = members.into_iter().zip(&subscriptions).map(share).collect();
     let Some(leading) = leading else {
-        return Assignment { generation, topology: String::new(), shares };
+        return Assignment { generation, topology: String::new(), stage_ids: Vec::new(), shares };
     };
-    let previous =
-        metadata.last_assignment().filter(|assignment| assignment.topology == leading.topology);
-    let pasts = recall(&leading.stages, &shares, &subscriptions, previous);
+    let previous = metadata.last_assignment();
+    let pasts = recall(leading, &shares, &subscriptions, previous);
     let weights: Vec<_> = shares.iter().map(weight).collect();
     let working = |shares: &[Share]| -> Vec<_> {
         shares
@@ -110,8 +143,9 @@ pub(crate) fn make(
             .map(|share| (share.host.clone(), share.workers))
             .collect()
     };
-    let is_settled =
-        previous.is_some_and(|assignment| working(&assignment.shares) == working(&shares));
+    let is_settled = previous.is_some_and(|it| {
+        it.topology == leading.topology && working(&it.shares) == working(&shares)
+    });
     let targets = targets::choose(&leading.stages, &weights, &pasts, is_settled);
     let places: Vec<_> =
         pasts.values().zip(targets).map(|(past, target)| [past.owner(target), target]).collect();
@@ -126,7 +160,8 @@ pub(crate) fn make(
         shares[target].warming.extend((target != owner).then_some(task));
         standbys.into_iter().for_each(|host| shares[host].standbys.push(task));
     }
-    Assignment { generation, topology: leading.topology.clone(), shares }
+    let (topology, stage_ids) = (leading.topology.clone(), leading.stage_ids.clone());
+    Assignment { generation, topology, stage_ids, shares }
 }
 
 fn weight(share: &Share) -> usize {
@@ -151,18 +186,18 @@ fn leading<'a>(
 }
 
 fn recall(
-    stages: &[u32],
+    leading: &Subscription,
     shares: &[Share],
     subscriptions: &[Option<&Subscription>],
     previous: Option<&Assignment>,
 ) -> BTreeMap<TaskSlot, Past> {
-    let tasks = stages
+    let tasks = (leading.stages)
         .iter()
         .enumerate()
         .flat_map(|(stage, &count)| (0..count).map(move |partition| (stage, partition)));
     let mut pasts: BTreeMap<_, _> = tasks.map(|task| (task, Past::default())).collect();
-    let mut note = |tasks: &mut dyn Iterator<Item = &TaskSlot>, note: &dyn Fn(&mut Past)| {
-        tasks.for_each(|task| pasts.get_mut(task).into_iter().for_each(note));
+    let mut note = |tasks: &mut dyn Iterator<Item = TaskSlot>, note: &dyn Fn(&mut Past)| {
+        tasks.for_each(|task| pasts.get_mut(&task).into_iter().for_each(note));
     };
     let index_of = |host: &str| {
         shares.iter().position(|share| {
@@ -170,18 +205,21 @@ fn recall(
         })
     };
     let before = || previous.iter().flat_map(|assignment| &assignment.shares);
+    let now = |&task: &TaskSlot| previous?.slot_in(leading, task);
     for share in before() {
         let host = index_of(&share.host);
-        note(&mut share.tasks.iter(), &|past| (past.owner, past.target) = (host, host));
-        note(&mut share.standbys.iter(), &|past| past.standbys.extend(host));
+        note(&mut share.tasks.iter().filter_map(now), &|past| {
+            (past.owner, past.target) = (host, host)
+        });
+        note(&mut share.standbys.iter().filter_map(now), &|past| past.standbys.extend(host));
     }
     before().for_each(|share| {
-        note(&mut share.warming.iter(), &|past| past.target = index_of(&share.host))
+        note(&mut share.warming.iter().filter_map(now), &|past| past.target = index_of(&share.host))
     });
     for subscription in subscriptions.iter().flatten() {
         let host = index_of(&subscription.host);
-        note(&mut subscription.warm.iter(), &|past| past.warm.extend(host));
-        note(&mut subscription.cold.iter(), &|past| past.cold.extend(host));
+        note(&mut subscription.warm.iter().copied(), &|past| past.warm.extend(host));
+        note(&mut subscription.cold.iter().copied(), &|past| past.cold.extend(host));
     }
     pasts
 }

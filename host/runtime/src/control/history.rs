@@ -52,7 +52,7 @@ impl VersionHistory {
         live.chain(earlier.map(|deploy| &deploy.build))
     }
 
-    fn admits(&self, deploy: &Deploy) -> bool {
+    pub(super) fn admits(&self, deploy: &Deploy) -> bool {
         let is_there =
             |upload| upload == deploy.id || self.kept().any(|kept| kept.upload() == Some(upload));
         self.current().map(|current| &current.id) == deploy.parent.as_ref()

@@ -2,9 +2,11 @@
 //! reverse a decision. Sources and steps go by their stored names. A value is JSON with a `format`, except for a component's chunks.
 
 use super::editions::Edition;
+use super::edits::Edit;
 use super::placement::{Assignment, Subscription};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 use wasmill_engine::{Fault, Manifest};
 use wasmill_pipeline::{Config, Homes, Op, Shape};
 
@@ -103,6 +105,21 @@ pub(crate) enum Message {
     Edition {
         edition: Edition,
         deploys: Vec<Deploy>,
+    },
+    Propose(Edit),
+    /// Every host has prepared this edit. It is recalled instead if one of its deploys can no longer land.
+    Enact {
+        edit: u32,
+    },
+    Recall {
+        edit: u32,
+        reason: String,
+    },
+    /// Each host runs its own file again.
+    Unapply,
+    /// These sources and steps have read their history.
+    CaughtUp {
+        names: BTreeSet<String>,
     },
     /// Keyed by its host, since only the latest counts.
     #[serde(rename = "hello")]

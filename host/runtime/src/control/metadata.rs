@@ -2,6 +2,7 @@
 //! to the same decisions.
 
 use super::editions::{Edition, Editions};
+use super::edits::{Edit, Edits};
 use super::history::VersionHistory;
 use super::messages::{Build, Deploy, Entry, Message, Posting, Unreadable};
 use super::roster::Roster;
@@ -25,6 +26,7 @@ pub(crate) struct ClusterMetadata {
     pub shapes: BTreeMap<String, Shape>,
     pub roster: Option<Roster>,
     pub editions: Editions,
+    pub edits: Edits,
     pub created: BTreeSet<String>,
     pub homes: Homes,
     pub homes_revision: u32,
@@ -144,9 +146,26 @@ impl ClusterMetadata {
                 self.replays = replays.into();
             }
             Entry::Message(Message::Roster(roster)) => {
-                if self.is_next(&roster) {
+                let mut present = roster.entries.iter().filter(|it| it.absence.is_none());
+                if self.is_next(&roster)
+                    && !present.any(|it| self.edits.dropped.contains(&it.stored))
+                {
                     self.roster = Some(roster);
                 }
+            }
+            Entry::Message(Message::Propose(edit)) => {
+                let void = self.edits.propose(edit).into_iter().flat_map(|edit| edit.deploys);
+                self.landed.extend(void.map(|deploy| deploy.id));
+            }
+            Entry::Message(Message::Enact { edit }) => {
+                self.edits.take_pending(edit).into_iter().for_each(|edit| self.enact(edit))
+            }
+            Entry::Message(Message::Recall { edit, reason }) => {
+                self.edits.take_pending(edit).iter().for_each(|edit| self.recall(edit, &reason))
+            }
+            Entry::Message(Message::Unapply) => self.edits.current = None,
+            Entry::Message(Message::CaughtUp { names }) => {
+                self.edits.catching_up.retain(|name| !names.contains(name))
             }
             Entry::Message(Message::Claim { edition, halts, at }) => {
                 self.editions.claim(edition, halts, key, at, !self.shapes.is_empty());
@@ -175,6 +194,31 @@ impl ClusterMetadata {
         roster.number == self.roster.as_ref().map_or(0, |last| last.number + 1)
     }
 
+    fn enact(&mut self, edit: Arc<Edit>) {
+        let can_land = |deploy: &Deploy| {
+            !self.landed.contains(&deploy.id)
+                && self.history_of(&deploy.step, deploy.op).admits(deploy)
+        };
+        if !edit.deploys.iter().all(can_land) {
+            return self.recall(&edit, "one of its steps has been given other logic meanwhile");
+        }
+        for deploy in &edit.deploys {
+            self.landed.insert(deploy.id.clone());
+            self.history_mut(&deploy.step, deploy.op).deploy(deploy.clone());
+        }
+        self.histories.retain(|(step, _), _| !edit.drops.contains(step));
+        self.edits.enter(edit);
+    }
+
+    /// Hosts may have declared topics for it, which a mended edit would not fit.
+    fn recall(&mut self, edit: &Edit, reason: &str) {
+        self.landed.extend(edit.deploys.iter().map(|deploy| deploy.id.clone()));
+        let entries = || self.roster.iter().flat_map(|roster| &roster.entries);
+        let unused = edit.adds.iter().filter(|&name| entries().all(|it| it.stored != *name));
+        self.edits.dropped.extend(unused.cloned());
+        self.edits.recalled = Some((edit.number, reason.to_owned()));
+    }
+
     fn enter(&mut self, edition: Edition, deploys: &[Deploy]) {
         let uploads = deploys.iter().flat_map(Deploy::builds).filter_map(Build::upload);
         let uploads: BTreeSet<_> = uploads.map(str::to_owned).collect();
@@ -196,8 +240,11 @@ impl ClusterMetadata {
     }
 
     pub fn history(&self, step: &Step) -> &VersionHistory {
-        let key = (step.identity.stored.clone(), step.op().to_string());
-        self.histories.get(&key).unwrap_or(&self.no_history)
+        self.history_of(&step.identity.stored, step.op())
+    }
+
+    fn history_of(&self, step: &str, op: Op) -> &VersionHistory {
+        self.histories.get(&(step.to_owned(), op.to_string())).unwrap_or(&self.no_history)
     }
 
     /// The stored names of all steps that have had a version for this op.
@@ -218,13 +265,25 @@ impl ClusterMetadata {
         self.subscriptions.get(&format!("hello/{host}")).map(|(_, subscription)| subscription)
     }
 
+    /// The one that counts for an assignment: what it has prepared, once that is the job's.
+    pub fn due_subscription(&self, host: &str) -> Option<&Subscription> {
+        let posted = self.subscription(host)?;
+        let next = posted.next.as_ref().filter(|(edit, _)| self.edits.is_current(*edit));
+        Some(next.map_or(posted, |(_, next)| next))
+    }
+
     pub fn last_assignment(&self) -> Option<&Assignment> {
         self.assignments.iter().rfind(|posted| !posted.void).map(|posted| &posted.assignment)
     }
 
     /// The tasks that have had the same owner in every assignment since the one that this member had
-    /// in this generation. Nobody else can have committed for them.
-    pub fn unmoved_since(&self, generation: i32, member: &str) -> BTreeSet<TaskSlot> {
+    /// in this generation. Nobody else can have committed for them. `own` names an assignment's task as the caller does.
+    pub fn unmoved_since(
+        &self,
+        generation: i32,
+        member: &str,
+        own: impl Fn(&Assignment, TaskSlot) -> Option<TaskSlot>,
+    ) -> BTreeSet<TaskSlot> {
         let posted = self.assignments.iter().filter(|posted| !posted.void);
         let is_first = |it: &Assignment| {
             it.generation == generation && it.shares.iter().any(|share| share.member == member)
@@ -234,7 +293,7 @@ impl ClusterMetadata {
             let shares = assignment.shares.iter();
             let tasks =
                 shares.flat_map(|share| share.tasks.iter().map(move |it| (*it, &share.member)));
-            tasks.map(|(task, member)| (task, member, &assignment.topology)).collect()
+            tasks.filter_map(|(task, member)| Some((own(assignment, task)?, member))).collect()
         });
         let unmoved = owners.reduce(|before, after| &before & &after).unwrap_or_default();
         unmoved.into_iter().map(|(task, ..)| task).collect()

@@ -1,6 +1,7 @@
 //! The control topic: the job's identity, its internal topics, its deploys and its assignments.
 
 mod editions;
+mod edits;
 mod history;
 mod messages;
 mod metadata;
@@ -8,6 +9,8 @@ mod placement;
 pub(crate) mod roster;
 
 pub(crate) use editions::{Edition, Fork, Origin};
+pub use edits::Applied;
+pub(crate) use edits::Edit;
 pub(crate) use history::VersionHistory;
 pub use messages::Reason;
 pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};

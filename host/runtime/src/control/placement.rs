@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeSet;
+use wasmill_pipeline::StageId;
 
 /// A task as control messages name it: its stage's position in their topology, and its partition.
 pub(crate) type TaskSlot = (usize, u32);
@@ -15,7 +16,16 @@ pub(crate) struct Subscription {
     pub topology: String,
     /// Each stage's partitions. The assignor may itself have another topology.
     pub stages: Vec<u32>,
+    #[serde(default)]
+    pub stage_ids: Vec<StageId>,
+    /// The digest of its file's definition. A host without one takes no edits.
+    pub file: Option<String>,
+    /// The number of an edit that it has prepared, and what it says of itself once that is the job's.
+    pub next: Option<(u32, Box<Subscription>)>,
     pub workers: usize,
+    /// Further ones, which give it no further tasks.
+    #[serde(default)]
+    pub spare_workers: usize,
     pub standbys: usize,
     pub is_leaving: bool,
     /// The tasks that it runs, or whose changelogs it has caught up on and follows.
@@ -37,7 +47,26 @@ pub struct Contact {
 pub(crate) struct Assignment {
     pub generation: i32,
     pub topology: String,
+    #[serde(default)]
+    pub stage_ids: Vec<StageId>,
     pub shares: Vec<Share>,
+}
+
+impl Assignment {
+    /// The same task in another topology, if that has its stage.
+    pub fn slot_in(&self, other: &Subscription, (stage, partition): TaskSlot) -> Option<TaskSlot> {
+        match self.topology == other.topology {
+            true => Some((stage, partition)),
+            false => other.slot_of((*self.stage_ids.get(stage)?, partition)),
+        }
+    }
+}
+
+impl Subscription {
+    pub fn slot_of(&self, (stage, partition): (StageId, u32)) -> Option<TaskSlot> {
+        let stage = self.stage_ids.iter().position(|&it| it == stage)?;
+        (partition < *self.stages.get(stage)?).then_some((stage, partition))
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

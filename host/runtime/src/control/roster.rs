@@ -10,6 +10,9 @@ pub(crate) struct Roster {
     pub number: u32,
     /// The oldest first.
     pub(crate) entries: Vec<Entry>,
+    /// The stored names that edits have dropped for good, which other messages tell.
+    #[serde(skip)]
+    pub(crate) dropped: BTreeSet<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]

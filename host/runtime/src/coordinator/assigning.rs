@@ -12,8 +12,11 @@ pub(super) struct Assigning;
 impl Work for Assigning {
     fn work(&mut self, job: &Job, _: Duration) -> Result<bool> {
         let to_enter = *job.group.to_enter.lock();
-        if to_enter.is_some() {
-            roster::enter_roster(job, || *job.group.to_enter.lock() == to_enter)?;
+        if let Some((_, is_successor)) = to_enter {
+            let successor = job.due_successor(&job.control.metadata()).map(|it| it.job.clone());
+            if let Some(entrant) = if is_successor { successor.as_deref() } else { Some(job) } {
+                roster::enter_roster(entrant, || *job.group.to_enter.lock() == to_enter)?;
+            }
         }
         let Some(generation) = *job.group.to_assign.lock() else { return Ok(false) };
         let members = job.parts.log.members(&job.topology.pipeline.name)?;

@@ -17,6 +17,11 @@ pub(super) struct Cleanup {
 }
 
 impl Cleanup {
+    /// After an edit.
+    pub fn look_soon(&mut self) {
+        self.at = Duration::ZERO;
+    }
+
     /// Returns whether it deleted anything.
     pub fn carry_out(&mut self, job: &Job) -> Result<bool> {
         let now = job.parts.clock.elapsed();
@@ -28,19 +33,27 @@ impl Cleanup {
         let Some((cluster, placement)) = job.parts.cluster.as_ref().zip(placement) else {
             return Ok(false);
         };
+        // The same goes for what a successor is loading, and a worker may have yet to store its last commit.
+        if job.control.metadata().edits.pending.is_some()
+            || job.is_overtaken(&job.control.metadata())
+            || !job.mailboxes.iter().all(|mailbox| mailbox.has_applied_command())
+        {
+            return Ok(false);
+        }
         self.at = now + INTERVAL_MIN.max(cluster.keeps_unused / 10);
         let held = placement.share.held().flat_map(|task| job.store_partitions(job.id_of(task)));
         let used: BTreeSet<_> = held
             .chain(restore::global_partitions(job))
             .map(|store_partition| store_partition.bounds().start)
             .collect();
+        let edits = &job.control.metadata().edits;
         let (known, mut deleted) = (std::mem::take(&mut self.unused_since), Vec::new());
         for store_partition in StorePartition::all(&job.parts.store)?
             .into_iter()
             .filter(|store_partition| !used.contains(&store_partition.bounds().start))
         {
             let since = known.get(&store_partition.bounds().start).copied().unwrap_or(now);
-            if now - since < cluster.keeps_unused {
+            if now - since < cluster.keeps_unused && !edits.has_dropped(store_partition.name()) {
                 self.unused_since.insert(store_partition.bounds().start, since);
             } else {
                 deleted.push(store_partition);

@@ -22,7 +22,9 @@ pub(super) fn note_departures(job: &Job, before: Option<&Assignment>, assignment
     let shares = before.iter().flat_map(|before| &before.shares);
     for gone in shares.filter(|old| assignment.shares.iter().all(|share| share.host != old.host)) {
         // Any of its workers may have had a task.
-        let busy = if gone.tasks.is_empty() { 0 } else { gone.workers };
+        let spare =
+            job.control.metadata().due_subscription(&gone.host).map_or(0, |it| it.spare_workers);
+        let busy = if gone.tasks.is_empty() { 0 } else { gone.workers + spare };
         job.group.to_fence.lock().extend((0..busy).map(|worker| job.writer_id(&gone.host, worker)));
     }
 }
@@ -49,10 +51,11 @@ impl Work for Maintenance {
         if job.parts.clock.elapsed() >= self.watch_at {
             let outcome = job.watch.lock().check(&*job.parts.log);
             self.watch_at = job.parts.clock.elapsed() + WATCH_INTERVAL;
-            // A host that was frozen may find the topics of its edition deleted.
+            // A host that was frozen may find the topics of its edition or its steps deleted.
             if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Refused)
                 && job.control.catch_up().is_ok()
-                && !job.is_of_edition(&job.control.metadata())
+                && let metadata = job.control.metadata()
+                && (!job.is_of_edition(&metadata) || job.is_overtaken(&metadata))
             {
                 return Ok(false);
             }
@@ -74,8 +77,8 @@ impl Maintenance {
         let workers_before = job
             .control
             .metadata()
-            .subscription(host)
-            .map_or(0, |subscription| subscription.workers);
+            .due_subscription(host)
+            .map_or(0, |subscription| subscription.workers + subscription.spare_workers);
         let gone = (job.workers()..workers_before).map(|worker| job.writer_id(host, worker));
         job.group.to_fence.lock().extend(gone);
         Maintenance {

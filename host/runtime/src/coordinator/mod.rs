@@ -16,6 +16,7 @@
 //! 3. `Assigning`: the assignor posts an assignment to the control topic, and each host waits for it.
 //! 4. `Releasing`: every worker gets the new generation, with those of its tasks that stay.
 //! 5. `Working`: once all have let go of the others, the workers get the tasks that are new to them.
+//!    If the assignment is of an edit's topology, it is here that the host moves to its job's successor.
 
 mod assigning;
 mod cleanup;
@@ -23,26 +24,23 @@ mod maintenance;
 mod placing;
 mod presence;
 mod reporter;
+mod services;
 
-use crate::control::{Role, Share, Verdict};
-use crate::homes::{Floors, KeyOrder, ReadAhead};
+use crate::control::{Assignment, ClusterMetadata, Role, Share, Verdict};
 use crate::job::group::Placement;
 use crate::job::mailbox::{Action, Command, WorkerAssignment};
 use crate::job::service::Waiting;
+use crate::job::successor::Successor;
 use crate::job::versions::Version;
 use crate::log::{Generation, GroupEvent, Membership};
 use crate::report::TaskId;
-use crate::restore::{Globals, Standbys, StateUpdater};
 use crate::roster;
-use crate::savepoint::{Rescaling, Schedule};
 use crate::topics::provision::await_first_edition;
-use crate::{Activity, Job, Result, Service};
-use assigning::Assigning;
+use crate::{Activity, Job, Result, Service, assignor};
 use cleanup::Cleanup;
-use maintenance::{Fencing, Maintenance};
 use presence::{Presence, Wish};
-use reporter::Reporter;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -62,6 +60,10 @@ pub struct Host {
     waiting: Waiting,
     /// By worker: the tasks that it has been given.
     worker_tasks: Vec<BTreeSet<TaskId>>,
+    /// The digest of the definition whose topics it has named to the group.
+    subscribed: String,
+    new_services: Vec<Service>,
+    driven_workers: usize,
 }
 
 enum Phase {
@@ -76,6 +78,7 @@ enum Phase {
         share: Share,
         worker_tasks: Vec<BTreeSet<TaskId>>,
         unmoved: Arc<BTreeSet<TaskId>>,
+        successor: Option<Arc<Successor>>,
     },
     Working {
         /// Whether it has asked the group for a rebalance.
@@ -95,35 +98,15 @@ impl Host {
     pub fn join(job: Arc<Job>) -> Result<(Host, Vec<Service>)> {
         job.admin().refuse_unfinished_import()?;
         await_first_edition(&job.control.metadata(), &*job.parts.clock)?;
-        let schedule = Schedule::new(&job).map(|it| Service::new(&job, "savepoints", it));
-        let rescaling = Rescaling::new(&job).map(|it| Service::new(&job, "rescaling", it));
-        let has_grown = !job.growth.transitions.lock().is_empty();
-        let order = has_grown.then(|| Service::new(&job, "key order", KeyOrder::default()));
-        let globals = Globals::start(&job)?.map(|it| Service::new(&job, "global tables", it));
-        let others = [
-            Service::new(&job, "planning", Assigning),
-            Service::new(&job, "standbys", Standbys::default()),
-            Service::new(&job, "reports", Reporter::default()),
-            Service::new(&job, "key checks", ReadAhead::default()),
-            Service::new(&job, "floors", Floors::default()),
-            Service::new(&job, "fencing", Fencing),
-            Service::new(&job, "maintenance", Maintenance::new(&job)),
-        ];
-        let updaters =
-            (0..job.workers()).map(|it| Service::new(&job, "restores", StateUpdater::new(it)));
-        let services = globals
-            .into_iter()
-            .chain(others)
-            .chain(updaters)
-            .chain(schedule)
-            .chain(rescaling)
-            .chain(order)
-            .collect();
+        let services = services::all(&job)?;
         let mut host = Host {
             membership: None,
             phase: Phase::Joining,
             versions: BTreeMap::new(),
-            presence: Presence::new(&job)?,
+            presence: Presence::new(assignor::subscription_of(&job)?),
+            subscribed: job.topology.pipeline.definition.digest.clone(),
+            new_services: Vec::new(),
+            driven_workers: job.workers(),
             cleanup: Cleanup::default(),
             waiting: Waiting::new("membership"),
             worker_tasks: vec![BTreeSet::new(); job.workers()],
@@ -281,53 +264,93 @@ impl Host {
         if job.key_checks.is_behind_homes(&metadata) || !job.is_of_edition(&metadata) {
             return Ok(());
         }
-        match metadata.verdict(generation) {
-            Verdict::Run(assignment, share) if self.presence.fits(assignment, share) => {
+        let verdict = metadata.verdict(generation);
+        let is_assigned = |it: &Arc<Successor>| matches!(verdict, Verdict::Run(assignment, share) if share.role != Role::Unknown && assignment.topology == it.subscription.topology);
+        let successor = job.due_successor(&metadata).filter(is_assigned);
+        let runs = |share: &Share| matches!(share.role, Role::Working | Role::Leaving);
+        // An overtaken topology may run on until the next is ready, but must not come back.
+        let may_follow = |assignment, share| {
+            self.presence.fits(assignment, share)
+                && (!runs(share)
+                    || !job.is_overtaken(&metadata)
+                    || roster::is_in_roster(&job, &metadata))
+        };
+        match verdict {
+            Verdict::Run(assignment, share)
+                if successor.is_some() || may_follow(assignment, share) =>
+            {
+                let next = successor.as_ref().map_or(&job, |it| &it.job);
+                if successor.as_ref().is_some_and(|it| !is_ready_to_succeed(it, &metadata)) {
+                    return Ok(());
+                }
                 let (generation, share) = (generation.clone(), share.clone());
-                let is_ready = !matches!(share.role, Role::Working | Role::Leaving)
-                    || roster::is_in_roster(&job, &metadata);
-                // Tasks of another topology are none of this host's.
-                let last = job.group.placement().filter(|_| share.role != Role::Waiting);
-                let last = last.filter(|last| last.share.role != Role::Waiting);
-                let unmoved = last
-                    .iter()
-                    .flat_map(|it| metadata.unmoved_since(it.generation, &it.share.member));
-                let unmoved: BTreeSet<_> = unmoved.map(|slot| job.id_of(slot)).collect();
-                *job.group.to_enter.lock() = (!is_ready).then_some(generation.number);
+                let is_ready = !runs(&share) || roster::is_in_roster(next, &metadata);
+                *job.group.to_enter.lock() =
+                    (!is_ready).then_some((generation.number, successor.is_some()));
                 if is_ready {
-                    self.release(generation, share, unmoved.into());
+                    let unmoved = self.unmoved(&metadata, &share, successor.as_deref());
+                    self.release(generation, share, unmoved.into(), successor);
                 }
             }
             Verdict::Unassigned if job.parts.clock.elapsed() - *since < ASSIGNMENT_WAIT_MAX => {}
             _ => {
                 *job.group.to_enter.lock() = None;
-                self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
+                self.ask_for_rebalance()?;
                 self.phase = Phase::Joining;
             }
         }
         Ok(())
     }
 
-    /// Lets the tasks that stay commit again, and has the workers close the others.
-    fn release(&mut self, generation: Generation, share: Share, unmoved: Arc<BTreeSet<TaskId>>) {
+    /// The tasks of the whole job that go on where they are, with all that they have.
+    fn unmoved(
+        &self,
+        metadata: &ClusterMetadata,
+        share: &Share,
+        successor: Option<&Successor>,
+    ) -> BTreeSet<TaskId> {
+        // Tasks of another topology are none of this host's.
+        let last = self.job.group.placement().filter(|_| share.role != Role::Waiting);
+        let last = last.filter(|last| last.share.role != Role::Waiting);
+        let own = |it: &Assignment, task| it.slot_in(self.presence.subscription(), task);
+        let unmoved =
+            last.iter().flat_map(|it| metadata.unmoved_since(it.generation, &it.share.member, own));
+        let lasts = |task: &TaskId| successor.is_none_or(|it| it.lasting_stages.contains(&task.0));
+        unmoved.map(|slot| self.job.id_of(slot)).filter(lasts).collect()
+    }
+
+    /// Lets the tasks that stay commit again, and has the workers close the others. The share is of the `successor`, if there is one.
+    fn release(
+        &mut self,
+        generation: Generation,
+        share: Share,
+        unmoved: Arc<BTreeSet<TaskId>>,
+        successor: Option<Arc<Successor>>,
+    ) {
         if share.role == Role::Waiting {
             tracing::warn!(
                 "more hosts run this pipeline with another guarantee, sources, steps, partitions or sinks; this one waits until most have its file"
             );
         }
-        let worker_tasks = placing::place_on_workers(
-            &Vec::from_iter(share.tasks.iter().map(|&it| self.job.id_of(it))),
-            &self.worker_tasks,
-        );
+        let job = successor.as_ref().map_or(&self.job, |it| &it.job);
+        let tasks: Vec<_> = share.tasks.iter().map(|&it| job.id_of(it)).collect();
+        self.worker_tasks.resize(job.workers(), BTreeSet::new());
+        let worker_tasks = placing::place(job, &tasks, &self.worker_tasks);
         let kept =
             self.worker_tasks.iter().zip(&worker_tasks).map(|(old, new)| &(old & new) & &*unmoved);
         self.send_tasks(&generation, kept.collect(), &unmoved);
-        self.phase = Phase::Releasing { generation, share, worker_tasks, unmoved };
+        self.phase = Phase::Releasing { generation, share, worker_tasks, unmoved, successor };
     }
 
     fn give_out(&mut self) {
         let phase = std::mem::replace(&mut self.phase, Phase::Working { has_asked: false });
-        let Phase::Releasing { generation, share, worker_tasks, unmoved } = phase else { return };
+        let Phase::Releasing { generation, share, worker_tasks, unmoved, successor } = phase else {
+            return;
+        };
+        let earlier = self.job.clone();
+        if let Some(successor) = &successor {
+            self.succeed(successor);
+        }
         let followed: Arc<[_]> = share
             .followed()
             .map(|it| self.job.id_of(it))
@@ -340,6 +363,34 @@ impl Host {
         self.pass_on_versions();
         self.send_tasks(&generation, worker_tasks, &unmoved);
         self.job.group.is_rebalancing.store(false, Ordering::Release);
+        // Only now, when each worker's next command is waiting for it there.
+        successor.into_iter().for_each(|it| drop(earlier.succession.taken_over.set(it)));
+    }
+
+    fn succeed(&mut self, successor: &Successor) {
+        self.place(None);
+        let earlier = std::mem::replace(&mut self.job, successor.job.clone());
+        self.job.group.to_fence.lock().append(&mut earlier.group.to_fence.lock());
+        self.new_services.extend(services::added(&earlier, successor));
+        self.presence.succeed(successor);
+        self.cleanup.look_soon();
+        let versions = self.job.current_versions();
+        self.job
+            .mailboxes
+            .iter()
+            .for_each(|it| it.send_command(|it| it.versions = versions.clone()));
+        tracing::info!(
+            "the job goes on with other sources, steps or sinks (edit {})",
+            successor.edit
+        );
+    }
+
+    /// The services, and the job with the numbers of its workers, that an edit has called for. The driver
+    /// asks after each step, and steps those too.
+    pub fn take_newcomers(&mut self) -> (Vec<Service>, &Arc<Job>, Range<usize>) {
+        let workers =
+            std::mem::replace(&mut self.driven_workers, self.job.workers())..self.job.workers();
+        (std::mem::take(&mut self.new_services), &self.job, workers)
     }
 
     fn send_tasks(
@@ -362,14 +413,42 @@ impl Host {
     }
 
     fn follow_presence(&mut self) -> Result<()> {
-        match (self.presence.update(&self.job), &mut self.phase) {
+        match (self.presence.update(&self.job), &self.phase) {
             (Wish::Stop, _) => self.job.stop(),
-            (Wish::Rebalance, Phase::Working { has_asked }) if !*has_asked => {
-                self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance())?;
-                *has_asked = true;
+            (wish, Phase::Working { has_asked: false })
+                if matches!(wish, Wish::Rebalance) || self.is_placed_amiss() =>
+            {
+                self.ask_for_rebalance()?;
+                self.phase = Phase::Working { has_asked: true };
             }
             _ => {}
         }
         Ok(())
     }
+
+    /// Whether a successor is ready to take over, or tasks that have caught up are still on spare workers.
+    fn is_placed_amiss(&self) -> bool {
+        let (job, metadata) = (&self.job, self.job.control.metadata());
+        let is_working = job.group.placement().is_some_and(|it| it.share.role != Role::Waiting);
+        let is_on_spares = || self.worker_tasks[job.threads()..].iter().any(|it| !it.is_empty());
+        job.due_successor(&metadata)
+            .is_some_and(|it| is_working && is_ready_to_succeed(&it, &metadata))
+            || self.subscribed != job.topology.pipeline.definition.digest
+            || (!job.catch_up.is_under_way() && is_on_spares())
+    }
+
+    fn ask_for_rebalance(&mut self) -> Result<()> {
+        let successor = self.job.due_successor(&self.job.control.metadata());
+        let topology = &successor.as_ref().map_or(&self.job, |it| &it.job).topology;
+        self.membership.as_mut().map_or(Ok(()), |membership| membership.rebalance(topology))?;
+        self.subscribed = topology.pipeline.definition.digest.clone();
+        Ok(())
+    }
+}
+
+fn is_ready_to_succeed(successor: &Successor, metadata: &ClusterMetadata) -> bool {
+    let next = &successor.job;
+    !successor.new_globals.is_locked()
+        && !next.key_checks.is_behind_homes(metadata)
+        && next.steps().all(|step| next.deploys().has_loaded_latest(step))
 }

@@ -2,6 +2,7 @@
 
 use crate::control::{Assignment, Role, Share, Subscription, TaskSlot};
 use crate::job::mailbox::Mailbox;
+use crate::job::successor::Successor;
 use crate::report::Phase;
 use crate::{Job, Result, assignor};
 use std::collections::{BTreeMap, BTreeSet};
@@ -31,41 +32,42 @@ pub(super) enum Wish {
 }
 
 impl Presence {
-    pub fn new(job: &Job) -> Result<Presence> {
-        let subscription = Subscription {
-            host: job.parts.host.clone(),
-            contact: job.parts.cluster.as_ref().map(|cluster| cluster.contact.clone()),
-            topology: assignor::topology_digest(&job.topology),
-            stages: job.topology.plan.stages.iter().map(|stage| stage.partitions).collect(),
-            workers: job.workers(),
-            standbys: job.topology.pipeline.standbys,
-            is_leaving: false,
-            warm: BTreeSet::new(),
-            cold: BTreeSet::new(),
-        };
-        let mut presence = Presence {
-            subscription,
-            warm_at: BTreeMap::new(),
-            look_at: Duration::ZERO,
-            post_at: Duration::ZERO,
-        };
-        presence.find_cold_tasks(job)?;
-        Ok(presence)
+    pub fn new(subscription: Subscription) -> Presence {
+        let (look_at, post_at) = Default::default();
+        Presence { subscription, warm_at: BTreeMap::new(), look_at, post_at }
+    }
+
+    pub fn subscription(&self) -> &Subscription {
+        &self.subscription
+    }
+
+    /// For the job's successor. What is warm stays so.
+    pub fn succeed(&mut self, successor: &Successor) {
+        let mut next = Presence::new(self.subscription_for(successor));
+        let moved = self
+            .warm_at
+            .iter()
+            .filter_map(|(&task, &at)| Some((self.slot_in(successor, task)?, at)));
+        next.warm_at = moved.collect();
+        *self = next;
+    }
+
+    fn slot_in(&self, successor: &Successor, (stage, partition): TaskSlot) -> Option<TaskSlot> {
+        successor.subscription.slot_of((self.subscription.stage_ids[stage], partition))
+    }
+
+    fn subscription_for(&self, successor: &Successor) -> Subscription {
+        let Subscription { warm, cold, is_leaving, .. } = &self.subscription;
+        let [warm, cold] = [warm, cold].map(|tasks| -> BTreeSet<_> {
+            tasks.iter().filter_map(|&task| self.slot_in(successor, task)).collect()
+        });
+        let cold = &(&cold | &successor.subscription.cold) - &warm;
+        Subscription { warm, cold, is_leaving: *is_leaving, ..successor.subscription.clone() }
     }
 
     /// Looks for the tasks that have state here.
     pub fn find_cold_tasks(&mut self, job: &Job) -> Result<()> {
-        self.subscription.cold.clear();
-        for (stage, &partitions) in self.subscription.stages.iter().enumerate() {
-            for task in (0..partitions).map(|partition| (stage, partition)) {
-                for store_partition in job
-                    .store_partitions(job.id_of(task))
-                    .filter(|_| !self.subscription.warm.contains(&task))
-                {
-                    self.subscription.cold.extend(store_partition.checkpoint()?.map(|_| task));
-                }
-            }
-        }
+        self.subscription.cold = &assignor::tasks_with_state(job)? - &self.subscription.warm;
         Ok(())
     }
 
@@ -91,7 +93,9 @@ impl Presence {
         let placement = job.group.placement();
         let share = placement.as_ref().map(|placement| &placement.share);
         share.iter().for_each(|share| self.take_stock(job, share));
-        self.subscription.is_leaving = job.group.is_leaving.load(Ordering::Relaxed);
+        self.subscription.is_leaving = job.is_leaving();
+        let prepared = job.succession.prepared.lock().clone();
+        self.subscription.next = prepared.map(|it| (it.edit, self.subscription_for(&it).into()));
         if self.subscription.is_leaving && self.may_go(job) {
             return Wish::Stop;
         }
@@ -102,7 +106,8 @@ impl Presence {
         if posted != Some(&self.subscription) {
             let can_wait = !is_complete
                 && now < self.post_at
-                && posted.is_some_and(|posted| posted.is_leaving == self.subscription.is_leaving);
+                && posted
+                    .is_some_and(|posted| urgent_part(posted) == urgent_part(&self.subscription));
             if !can_wait {
                 self.post_at = now + POST_INTERVAL;
                 *job.group.next_subscription.lock() = Some(self.subscription.clone());
@@ -161,6 +166,10 @@ impl Presence {
             own.iter().flat_map(|share| &share.tasks).filter(|it| !stopped.contains(it));
         heirs.is_empty() || tasks.all(|task| heirs.iter().any(|heir| heir.warm.contains(task)))
     }
+}
+
+fn urgent_part(subscription: &Subscription) -> (bool, Option<u32>) {
+    (subscription.is_leaving, subscription.next.as_ref().map(|(edit, _)| *edit))
 }
 
 fn tasks_in<'a>(

@@ -25,6 +25,11 @@ pub struct Candidate {
 }
 
 impl Candidate {
+    /// The SHA-256 of its component.
+    pub fn digest(&self) -> Option<&str> {
+        self.build.digest()
+    }
+
     pub fn load(
         code: Code,
         config: Config,

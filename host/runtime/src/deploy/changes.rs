@@ -1,13 +1,13 @@
 //! The changes that can be made to a step. Each is checked against the metadata, and posted with its parent.
 
 use super::{Candidate, Code, Deploys, succession};
-use crate::control::{self, Build, Deploy, LogicRef, Message, Reason};
+use crate::control::{self, Build, Deploy, LogicRef, Message, Posting, Reason};
 use crate::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use wasmill_engine::{Failure, Fault, try_on_state};
-use wasmill_pipeline::Config;
+use wasmill_pipeline::{Config, Step};
 
 /// How many times in a row a step can be rolled back. Older components are deleted.
 pub(crate) const ROLLBACKS_MAX: usize = 3;
@@ -222,29 +222,22 @@ impl Deploys<'_> {
     fn make(&self, change: Change) -> Result<Deployed> {
         self.job.refuse_if_waiting()?;
         let (step, logic) = (change.step, change.build.name());
-        let version = self.post(change)?.ok_or_else(|| {
-            Error::refused(
-                "another deploy of this step landed first; see `wasmill history`, then try again",
-            )
-        })?;
+        let version = self.post(change)?.ok_or_else(landed_first)?;
         self.follow_history(step)?;
         Ok(Deployed { step: self.step_name(step).to_owned(), version, logic, changed: true })
     }
 
     /// Returns the step's version afterwards, or nothing if the change was void.
     fn post(&self, change: Change) -> Result<Option<u32>> {
-        let Some((deploy, parent)) = self.draft(&change)? else { return Ok(None) };
+        let Some((deploy, parent)) = self.draft(self.job.step(change.step), &change)? else {
+            return Ok(None);
+        };
         // A fall-back's parent has just shown that it reads the state, and must not be refused.
         if parent.is_some() && !matches!(deploy.reason, Reason::Fallback { .. }) {
             self.try_out(change.step, &deploy, parent)?;
         }
         let (id, step) = (deploy.id.clone(), change.step);
-        let mut postings = match (change.bytes, deploy.build.digest()) {
-            (Some(bytes), Some(digest)) if deploy.build.upload() == Some(&id) => {
-                control::chunks(digest, &id, bytes)
-            }
-            _ => Vec::new(),
-        };
+        let mut postings = change.chunks_for(&deploy);
         let is_shadow = matches!(change.manner, Manner::Shadow);
         postings.push(
             if is_shadow { Message::Shadow(deploy) } else { Message::Deploy(deploy) }.posting(&id),
@@ -261,13 +254,32 @@ impl Deploys<'_> {
         Ok(has_landed.then_some(number))
     }
 
+    /// A deploy that is to land with an edit, and its chunks. `spec` is the step as that edit has it.
+    pub(crate) fn draft_for_edit(
+        &self,
+        spec: &Step,
+        candidate: &Candidate,
+        manner: Manner,
+    ) -> Result<(Deploy, Vec<Posting>)> {
+        let parent = self.job.control.metadata().history(spec).number();
+        let step = self.job.steps().find(|&it| self.job.step(it).id() == spec.id());
+        // A new step has nothing to fall back to.
+        let manner = if parent == 0 { Manner::Live } else { manner };
+        let change = Change::to(step.unwrap_or(0), parent, candidate, manner);
+        let (deploy, holder) = self.draft(spec, &change)?.ok_or_else(landed_first)?;
+        if let Some(step) = step.filter(|_| spec.holds_state()) {
+            self.job.versions(step).remember(&candidate.build, &candidate.program);
+            let outcome = self.try_out(step, &deploy, holder);
+            self.job.versions(step).forget(&candidate.build);
+            outcome?;
+        }
+        let chunks = change.chunks_for(&deploy);
+        Ok((deploy, chunks))
+    }
+
     /// The message, and the logic whose state it takes over. Nothing if the step has moved on.
-    fn draft(&self, change: &Change) -> Result<Option<(Deploy, Option<Build>)>> {
-        let (spec, id, at) = (
-            &self.job.topology.pipeline.steps[change.step],
-            self.job.new_id(),
-            self.job.parts.clock.wall(),
-        );
+    fn draft(&self, spec: &Step, change: &Change) -> Result<Option<(Deploy, Option<Build>)>> {
+        let (id, at) = (self.job.new_id(), self.job.parts.clock.wall());
         let metadata = self.job.control.metadata();
         let history = metadata.history(spec);
         if history.number() != change.parent {
@@ -341,7 +353,23 @@ impl Deploys<'_> {
     }
 }
 
+fn landed_first() -> Error {
+    Error::refused(
+        "another deploy of this step landed first; see `wasmill history`, then try again",
+    )
+}
+
 impl<'a> Change<'a> {
+    /// None if the control topic has the component already.
+    fn chunks_for(&self, deploy: &Deploy) -> Vec<Posting> {
+        match (self.bytes, deploy.build.digest()) {
+            (Some(bytes), Some(digest)) if deploy.build.upload() == Some(&deploy.id) => {
+                control::chunks(digest, &deploy.id, bytes)
+            }
+            _ => Vec::new(),
+        }
+    }
+
     fn to(step: usize, parent: u32, candidate: &'a Candidate, manner: Manner) -> Change<'a> {
         let bytes = match &candidate.code {
             Code::Component { bytes, .. } => Some(&bytes[..]),

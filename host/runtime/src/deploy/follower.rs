@@ -20,6 +20,9 @@ impl DeployFollower {
     }
 
     pub fn step(&mut self) -> Activity {
+        if self.job.successor().is_some() {
+            *self = DeployFollower::new(self.job.latest());
+        }
         let job = &self.job;
         if job.is_stopping() {
             return Activity::Stopped;

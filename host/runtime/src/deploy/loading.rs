@@ -78,6 +78,22 @@ impl Deploys<'_> {
         Ok(Version { number, deploy, shadow: None, own, parent, needs_sweep: false })
     }
 
+    /// For a successor: compiles what its steps will run once these deploys have landed.
+    pub(crate) fn load_ahead(&self, deploys: &[Deploy]) -> Result<()> {
+        let metadata = self.job.control.metadata();
+        for step in self.job.steps() {
+            let spec = self.job.step(step);
+            let coming = deploys.iter().find(|it| it.step == spec.identity.stored);
+            if let Some(deploy) = coming.or(metadata.history(spec).current()) {
+                self.load_own(step, deploy).map_err(|error| Error {
+                    message: format!("in step `{}`, {error}", spec.name),
+                    ..error
+                })?;
+            }
+        }
+        Ok(())
+    }
+
     pub(crate) fn has_loaded_latest(&self, step: usize) -> bool {
         self.job.versions(step).current().is_some_and(|known| {
             known.is_latest_of(self.job.control.metadata().history(self.job.step(step)))
@@ -92,9 +108,11 @@ impl Deploys<'_> {
         let metadata = self.job.control.metadata();
         let history = metadata.history(self.job.step(step));
         let number = history.number();
-        // The logic of another edition must not meet this one's state.
+        // The logic of another edition must not meet this one's state, nor that of an edit this topology.
         let stays = |known: &Arc<Version>| {
-            known.is_latest_of(history) || !self.job.is_of_edition(&metadata)
+            known.is_latest_of(history)
+                || !self.job.is_of_edition(&metadata)
+                || self.job.is_overtaken(&metadata)
         };
         if let Some(known) = versions.current().filter(stays) {
             return Ok(known);

@@ -47,6 +47,9 @@ impl ShadowRunner {
     }
 
     pub fn step(&mut self) -> Activity {
+        if self.job.successor().is_some() {
+            *self = ShadowRunner::new(self.job.latest());
+        }
         let job = &*self.job;
         if job.is_stopping() {
             return Activity::Stopped;

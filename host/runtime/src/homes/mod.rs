@@ -45,16 +45,23 @@ pub(crate) fn settle(
 
 /// Posts what the workers have found, and acts on what any host has posted, a new edition too.
 pub(crate) fn follow_homes(job: &Job) -> Result<()> {
-    let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
     if !job.is_stopping() && !job.is_of_edition(&job.control.metadata()) {
         tracing::info!(
             "the job's state has been replaced, by a rewind or a move to other partitions, so its tasks start again"
         );
         job.outdate();
     }
-    let is_behind = job.key_checks.is_behind_homes(&job.control.metadata());
-    if job.is_stopping() || !(is_behind || job.key_checks.awaits_homes()) {
-        return Ok(());
+    if !job.is_stopping() && !keeps_plan(job)? {
+        job.outdate();
+    }
+    Ok(())
+}
+
+/// Whether its plan is still right, with what its workers have found and what any host has posted.
+pub(crate) fn keeps_plan(job: &Job) -> Result<bool> {
+    let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
+    if !job.key_checks.is_behind_homes(&job.control.metadata()) && !job.awaits_homes() {
+        return Ok(true);
     }
     let found = job.key_checks.fits.lock().found.clone();
     let named = (found.into_iter().enumerate())
@@ -64,7 +71,7 @@ pub(crate) fn follow_homes(job: &Job) -> Result<()> {
     let mut fits = job.key_checks.fits.lock();
     if planned.runs_like(plan) {
         (fits.expected, fits.revision) = (planned.source_fits, revision);
-        return Ok(());
+        return Ok(true);
     }
     let added = planned.topics.iter().filter(|topic| {
         topic.role == TopicRole::Repartition && plan.topics.iter().all(|it| it.name != topic.name)
@@ -73,7 +80,5 @@ pub(crate) fn follow_homes(job: &Job) -> Result<()> {
         "keys have come in other partitions than their state is in, so they go through `{}` from now on",
         added.map(|topic| topic.name.as_str()).collect::<Vec<_>>().join("` and `")
     );
-    drop(fits);
-    job.outdate();
-    Ok(())
+    Ok(false)
 }

@@ -71,7 +71,7 @@ impl KeyOrder {
         let is_read = self.positions.iter().all(|(it, read)| self.ends[1].get(it) <= Some(read));
         let mut cleared = Offsets::new();
         // A stray comes first, since it changes the plan.
-        if is_read && !job.key_checks.awaits_homes() {
+        if is_read && !job.awaits_homes() {
             let next = job.parts.log.offsets(&all, At::End)?;
             self.last_ends = self.last_ends.take().or_else(|| is_overdue.then(|| next.clone()));
             cleared = std::mem::replace(&mut self.ends[0], next);

@@ -34,7 +34,7 @@ struct Marks {
 
 impl Work for ReadAhead {
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
-        if job.group.placement().is_none() || job.key_checks.awaits_homes() {
+        if job.group.placement().is_none() || job.awaits_homes() {
             *self = ReadAhead::default();
             return Ok(false);
         }

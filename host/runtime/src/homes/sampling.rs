@@ -1,6 +1,7 @@
 //! Looks at some keys before a job starts, so that it starts on the right plan.
 
 use crate::control::ClusterMetadata;
+use crate::job::inputs::own_offsets;
 use crate::log::{At, Fetch, Offsets, Partition};
 use crate::{Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
@@ -8,6 +9,7 @@ use std::ops::Range;
 use std::time::Duration;
 use wasmill_engine::{Record, Records, placing_key, schema_of};
 use wasmill_formats::{Partitioner, Partitioners};
+use wasmill_pipeline::unaliased;
 use wasmill_pipeline::{Home, Homes, PhysicalPlan, Pipeline, Source, Start, Topic};
 use wasmill_state::Owner;
 
@@ -74,10 +76,16 @@ impl Sampler<'_> {
             Start::Earliest => Offsets::new(),
             Start::Latest => self.log.offsets(&partitions, At::End)?,
             Start::Time(time) => self.log.offsets(&partitions, At::Time(*time))?,
-            Start::Group(group) => self.offsets_of(group)?,
+            Start::Group(group) => {
+                let theirs = self.log.group_offsets(group, None)?.into_iter();
+                let theirs = theirs.filter(|it| it.partition.topic == unaliased(&source.topic));
+                theirs
+                    .map(|it| (Partition::new(&source.topic, it.partition.index), it.offset))
+                    .collect()
+            }
         };
         firsts.extend(self.metadata.imported_offsets.clone());
-        firsts.extend(self.offsets_of(&self.pipeline.name)?);
+        firsts.extend(self.committed()?);
         Ok(firsts)
     }
 
@@ -120,7 +128,7 @@ impl Sampler<'_> {
 
     /// What the keys that the job has read from these sources fit, if any are left.
     fn consumed(&self, sources: &[usize]) -> Result<Option<Partitioners>> {
-        let (offsets, mut all) = (self.offsets_of(&self.pipeline.name)?, Vec::new());
+        let (offsets, mut all) = (self.committed()?, Vec::new());
         for &source in sources {
             let mut spans = whole(self.log, self.topic_of(source))?;
             for (partition, span) in &mut spans {
@@ -146,8 +154,8 @@ impl Sampler<'_> {
         self.plan.topic(self.plan.source_topics[source])
     }
 
-    fn offsets_of(&self, group: &str) -> Result<Offsets> {
-        let committed = self.log.group_offsets(group, None)?;
+    fn committed(&self) -> Result<Offsets> {
+        let committed = own_offsets(self.log, self.pipeline, None)?;
         Ok(committed.into_iter().map(|it| (it.partition, it.offset)).collect())
     }
 }

@@ -13,18 +13,12 @@ pub(crate) struct Fits {
     pub(crate) found: Vec<Partitioners>,
     /// Of the homes that the host last acted on.
     pub(crate) revision: u32,
-    pub(crate) is_outdated: bool,
 }
 
 impl Fits {
     pub fn new(plan: &PhysicalPlan) -> Fits {
         let expected = plan.source_fits.clone();
-        Fits {
-            found: vec![Partitioners::ALL; expected.len()],
-            expected,
-            revision: 0,
-            is_outdated: false,
-        }
+        Fits { found: vec![Partitioners::ALL; expected.len()], expected, revision: 0 }
     }
 
     pub(crate) fn narrow(&mut self, found: &[Partitioners]) {
@@ -50,13 +44,6 @@ impl KeyChecks {
             read_until: Mutex::default(),
             is_fed_in_order,
         }
-    }
-
-    /// Whether the workers must take no input for now. A stray's own task would wait anyway, but the
-    /// others would let their clocks run past it.
-    pub(crate) fn awaits_homes(&self) -> bool {
-        let fits = self.fits.lock();
-        fits.is_outdated || fits.has_news()
     }
 
     pub(crate) fn exchange_fits<'a>(&self, tasks: impl Iterator<Item = &'a mut Task>) {

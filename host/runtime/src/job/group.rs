@@ -19,13 +19,12 @@ pub(crate) struct Group {
     /// It lasts through a rebalance, unless the group has gone on without this host.
     pub placement: Mutex<Option<Arc<Placement>>>,
     pub is_rebalancing: AtomicBool,
-    pub is_leaving: AtomicBool,
     /// What the host has to say of itself, until that is posted.
     pub next_subscription: Mutex<Option<Subscription>>,
     /// The generation that this host has to post an assignment for.
     pub to_assign: Mutex<Option<i32>>,
-    /// The generation whose tasks wait for its file to enter the roster.
-    pub to_enter: Mutex<Option<i32>>,
+    /// The generation whose tasks wait for their pipeline to enter the roster, and whether that is the successor's.
+    pub to_enter: Mutex<Option<(i32, bool)>>,
     /// Writers that are gone, and whose open transactions hold up every reader behind them.
     pub to_fence: Mutex<Vec<String>>,
 }

@@ -2,12 +2,12 @@
 
 use crate::control::{ClusterMetadata, Replays};
 use crate::log::{GroupOffset, Offsets, Partition};
-use crate::{Job, Result, notes};
+use crate::{Job, Log, Result, notes};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmill_engine::SourceFloor;
-use wasmill_pipeline::{PhysicalPlan, TopicName};
+use wasmill_pipeline::{PhysicalPlan, Pipeline, TopicName};
 
 pub(crate) struct Inputs {
     /// By topic: where a reset has put a source's start.
@@ -34,9 +34,25 @@ impl Job {
     /// The group's offsets, as [`Log::group_offsets`](crate::Log::group_offsets) gives them, that go with the job's state.
     pub(crate) fn committed(&self, of: Option<&[Partition]>) -> Result<Vec<GroupOffset>> {
         let pipeline = &self.topology.pipeline;
-        let all = self.parts.log.group_offsets(&pipeline.name, of)?;
+        let all = own_offsets(&*self.parts.log, pipeline, of)?;
         Ok(committed_in(all, pipeline.edition, &self.inputs.imported_offsets))
     }
+}
+
+/// The offsets of a pipeline's group, with those of its aliases under their own names.
+pub(crate) fn own_offsets(
+    log: &dyn Log,
+    pipeline: &Pipeline,
+    of: Option<&[Partition]>,
+) -> Result<Vec<GroupOffset>> {
+    let in_group = |it: &Partition| Partition::new(&pipeline.topic_in_group(&it.topic), it.index);
+    let of = of.map(|of| of.iter().map(in_group).collect::<Vec<_>>());
+    let mut all = log.group_offsets(&pipeline.name, of.as_deref())?;
+    for (alias, holder) in pipeline.aliases() {
+        let own = all.iter_mut().filter(|it| it.partition.topic == holder);
+        own.for_each(|it| it.partition.topic = alias.to_owned());
+    }
+    Ok(all)
 }
 
 /// Another edition's offsets count only for a source that this one was not `seeded` with, which has been out of the file.

@@ -9,12 +9,14 @@ use crate::{Meters, Store};
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use wasmill_engine::{Fault, Incident, Task};
 use wasmill_pipeline::{OnError, StepId};
 
 pub(crate) struct Mailbox {
     pub write_behind: Arc<WriteBehindBuffer>,
+    /// The worker has ended, and so leaves no command undone.
+    pub is_gone: Arc<AtomicBool>,
     pub command: Mutex<Command>,
     pub report: Mutex<Report>,
     /// Held during a commit, and left true by one whose outcome is unknown. Queries wait on it.
@@ -90,8 +92,18 @@ pub(crate) struct Report {
 
 impl Mailbox {
     pub fn new(store: Arc<dyn Store>) -> Mailbox {
+        Mailbox::empty(Arc::new(WriteBehindBuffer::new(store)), Arc::default())
+    }
+
+    /// For the same worker, in the job's successor.
+    pub fn successor(&self) -> Mailbox {
+        Mailbox::empty(self.write_behind.clone(), self.is_gone.clone())
+    }
+
+    fn empty(write_behind: Arc<WriteBehindBuffer>, is_gone: Arc<AtomicBool>) -> Mailbox {
         Mailbox {
-            write_behind: Arc::new(WriteBehindBuffer::new(store)),
+            write_behind,
+            is_gone,
             command: Mutex::default(),
             report: Mutex::default(),
             is_behind_log: Mutex::default(),
@@ -110,7 +122,7 @@ impl Mailbox {
 
     pub fn has_applied_command(&self) -> bool {
         let revision = self.command.lock().revision;
-        self.report.lock().applied >= revision
+        self.report.lock().applied >= revision || self.is_gone.load(Ordering::Acquire)
     }
 
     /// Ends the requests for all other tasks. Once it returns, the state updater leaves their stores alone.

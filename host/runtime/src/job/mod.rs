@@ -1,6 +1,7 @@
 //! What a host's threads share. Each part of the runtime works on a [`Job`], and none is known here.
 
 pub(crate) mod budget;
+pub(crate) mod catch_up;
 pub(crate) mod copies;
 pub(crate) mod cuts;
 pub(crate) mod erasures;
@@ -12,12 +13,14 @@ pub(crate) mod mailbox;
 pub(crate) mod peers;
 pub(crate) mod service;
 pub(crate) mod shadow;
+pub(crate) mod successor;
 mod tasks;
 pub(crate) mod versions;
 pub(crate) mod watch;
 
-use crate::control::{ClusterMetadata, Contact, Control, Replays, TaskSlot};
+use crate::control::{ClusterMetadata, Contact, Control, Edit, Replays, TaskSlot};
 use crate::job::budget::Budget;
+use crate::job::catch_up::CatchUp;
 use crate::job::copies::Copies;
 use crate::job::cuts::Cuts;
 use crate::job::erasures::Erasures;
@@ -26,7 +29,8 @@ use crate::job::group::Group;
 use crate::job::growth::Growth;
 use crate::job::inputs::Inputs;
 use crate::job::mailbox::Mailbox;
-use crate::job::versions::{Version, Versions};
+use crate::job::successor::{PipelineFile, Succession};
+use crate::job::versions::{Version, Versions, loads_alike};
 use crate::job::watch::Watch;
 use crate::log::{Capabilities, Partition, TopicInfo};
 use crate::report::TaskId;
@@ -61,6 +65,7 @@ pub struct Parts {
 
 #[derive(Clone)]
 pub struct Cluster {
+    pub file: Arc<dyn PipelineFile>,
     pub contact: Contact,
     pub peers: Arc<dyn Peers>,
     /// How long the state of a task that has left stays, in case it comes back.
@@ -75,42 +80,81 @@ pub struct Job {
     pub topology: Arc<Topology>,
     pub(crate) parts: Parts,
     pub(crate) capabilities: Capabilities,
-    /// Each worker's.
-    pub(crate) budget: Budget,
+    /// The workers that run its tasks, apart from any spare ones.
+    threads: usize,
+    pub(crate) catch_up: CatchUp,
+    pub(crate) succession: Succession,
     /// By topic, as they were at the start.
     pub(crate) topics: Vec<TopicInfo>,
-    pub(crate) control: Control,
+    pub(crate) control: Arc<Control>,
     pub(crate) group: Group,
     pub(crate) growth: Growth,
     pub(crate) inputs: Inputs,
     pub(crate) key_checks: KeyChecks,
     pub(crate) copies: Copies,
-    pub(crate) cuts: Cuts,
+    pub(crate) cuts: Arc<Cuts>,
     pub(crate) erasures: Erasures,
     pub(crate) watch: Mutex<Watch>,
     pub(crate) mailboxes: Vec<Mailbox>,
-    versions: BTreeMap<StepId, Versions>,
+    versions: BTreeMap<StepId, Arc<Versions>>,
     /// By the part of the host: its last failure to reach the log, and when that was.
     waits: Mutex<BTreeMap<&'static str, (Duration, String)>>,
-    stopping: AtomicBool,
-    ids: Ids,
+    pub(crate) life: Arc<Life>,
+}
+
+/// What a job shares with its successors.
+#[derive(Default)]
+pub(crate) struct Life {
+    is_stopping: AtomicBool,
+    is_outdated: AtomicBool,
+    is_leaving: AtomicBool,
+    pub ids: Ids,
+}
+
+/// Stops a job or its successor, and keeps neither in memory.
+pub struct Stopper(Arc<Life>);
+
+impl Stopper {
+    pub fn stop(&self) {
+        self.0.is_stopping.store(true, Ordering::SeqCst);
+    }
 }
 
 impl Job {
+    /// With an `earlier` one, it is to be its successor by that edit.
     pub(crate) fn new(
-        topology: Topology,
+        (topology, control, watch): (Topology, Arc<Control>, Watch),
         parts: Parts,
-        control: Control,
-        watch: Watch,
-        ids: Ids,
+        life: Arc<Life>,
+        earlier: Option<(&Job, &Edit)>,
     ) -> Result<Arc<Job>> {
         let (metadata, capabilities) = (control.metadata(), parts.log.capabilities());
         store_partition::claim(&*parts.store, metadata.job_id.as_deref().unwrap_or_default())?;
         let Topology { pipeline, plan, .. } = &topology;
         let tasks: usize = plan.stages.iter().map(|stage| stage.partitions as usize).sum();
-        let workers = parts.threads_max.clamp(1, tasks);
+        let threads = parts.threads_max.clamp(1, tasks);
+        let (earlier, edit) = earlier.unzip();
+        let added = metadata.edits.catching_up.iter().chain(edit.iter().flat_map(|it| &it.adds));
+        let catch_up = CatchUp::new(&topology, added.cloned().collect(), parts.threads_max);
+        let inherited = earlier.iter().flat_map(|job| &job.mailboxes).map(Mailbox::successor);
+        let mut mailboxes: Vec<_> = inherited.collect();
+        let workers = mailboxes.len().max(threads + catch_up.workers);
+        mailboxes.resize_with(workers, || Mailbox::new(parts.store.clone()));
+        let redeploys = |step: &Step| {
+            edit.iter().flat_map(|it| &it.deploys).any(|it| it.step == step.identity.stored)
+        };
+        let versions = |step: &Step| {
+            let same = earlier.and_then(|job| {
+                let mut steps = job.topology.pipeline.steps.iter();
+                let is_kept = steps.any(|it| loads_alike(it, step)) && !redeploys(step);
+                job.versions.get(&step.id()).filter(|_| is_kept)
+            });
+            (step.id(), same.cloned().unwrap_or_default())
+        };
         Ok(Arc::new(Job {
-            budget: Budget::new(pipeline.memory, workers),
+            threads,
+            catch_up,
+            succession: Succession::default(),
             topics: watch.at_start(),
             control,
             group: Group::default(),
@@ -118,17 +162,16 @@ impl Job {
             inputs: Inputs::new(plan, &metadata),
             key_checks: KeyChecks::new(plan, capabilities.is_fed_in_order),
             copies: Copies::default(),
-            cuts: Cuts::default(),
+            cuts: earlier.map(|job| job.cuts.clone()).unwrap_or_default(),
             erasures: Erasures::default(),
             watch: Mutex::new(watch),
-            mailboxes: (0..workers).map(|_| Mailbox::new(parts.store.clone())).collect(),
-            versions: pipeline.steps.iter().map(|step| (step.id(), Versions::default())).collect(),
+            mailboxes,
+            versions: pipeline.steps.iter().map(versions).collect(),
             waits: Mutex::default(),
-            stopping: AtomicBool::new(false),
             topology: Arc::new(topology),
             parts,
             capabilities,
-            ids,
+            life,
         }))
     }
 
@@ -137,21 +180,36 @@ impl Job {
         self.mailboxes.len()
     }
 
+    /// How many of them have tasks for good.
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
+    /// Each worker's.
+    pub(crate) fn budget(&self) -> Budget {
+        let spare = if self.catch_up.is_under_way() { self.catch_up.workers } else { 0 };
+        Budget::new(self.topology.pipeline.memory, self.threads + spare)
+    }
+
     /// Has the workers commit and stop, and the host leave the group.
     pub fn stop(&self) {
-        self.stopping.store(true, Ordering::Relaxed);
+        self.stopper().stop();
+    }
+
+    pub fn stopper(&self) -> Stopper {
+        Stopper(self.life.clone())
     }
 
     /// Has it stop, to be opened again.
     pub(crate) fn outdate(&self) {
-        self.key_checks.fits.lock().is_outdated = true;
+        self.life.is_outdated.store(true, Ordering::SeqCst);
         self.stop();
     }
 
     /// Whether it has stopped because an input now has to be repartitioned, or a global table be
-    /// loaded afresh, or because its state has been replaced. See [`Job::reopen`].
+    /// loaded afresh, or because its state has been replaced, or it has missed an edit. See [`Job::reopen`].
     pub fn is_outdated(&self) -> bool {
-        self.key_checks.fits.lock().is_outdated
+        self.life.is_outdated.load(Ordering::SeqCst)
     }
 
     /// False once a savepoint's state has replaced the one that it was opened on.
@@ -169,7 +227,17 @@ impl Job {
 
     /// Has the host stop once others are ready to take its tasks.
     pub fn hand_over(&self) {
-        self.group.is_leaving.store(true, Ordering::Relaxed);
+        self.life.is_leaving.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn is_leaving(&self) -> bool {
+        self.life.is_leaving.load(Ordering::Relaxed)
+    }
+
+    /// Whether the workers must take no input for now. A stray's own task would wait anyway, but the
+    /// others would let their clocks run past it.
+    pub(crate) fn awaits_homes(&self) -> bool {
+        self.is_outdated() || self.key_checks.fits.lock().has_news()
     }
 
     /// The requests to replay dead letters.
@@ -201,7 +269,7 @@ impl Job {
     }
 
     pub(crate) fn new_ticket(&self) -> u64 {
-        self.ids.number()
+        self.life.ids.number()
     }
 
     pub(crate) fn inputs_of(&self, task: TaskId) -> impl Iterator<Item = Partition> {
@@ -221,7 +289,7 @@ impl Job {
     }
 
     pub fn is_stopping(&self) -> bool {
-        self.stopping.load(Ordering::Relaxed)
+        self.life.is_stopping.load(Ordering::SeqCst)
     }
 
     pub(crate) fn step(&self, index: usize) -> &Step {
@@ -233,7 +301,7 @@ impl Job {
     }
 
     pub(crate) fn new_id(&self) -> String {
-        self.ids.next(&self.parts)
+        self.life.ids.next(&self.parts)
     }
 
     /// The time from which the topic is sure to have kept its tombstones.

@@ -12,6 +12,11 @@ pub(crate) trait Work: Send {
     /// Returns whether it has done anything, or has waited.
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool>;
 
+    /// Goes on under the job's successor, if it can. Otherwise it is made anew.
+    fn carry_over(&mut self, _: &Job) -> bool {
+        false
+    }
+
     /// Whether it applies input that running tasks read.
     fn feeds_tasks(&self) -> bool {
         false
@@ -23,16 +28,51 @@ pub(crate) trait Work: Send {
     }
 }
 
+/// For work that not every job has.
+impl<W: Work> Work for Option<W> {
+    fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
+        self.as_mut().map_or(Ok(false), |work| work.work(job, wait))
+    }
+
+    fn may_block(&self) -> bool {
+        self.as_ref().is_some_and(Work::may_block)
+    }
+}
+
+/// For two that share a thread.
+impl<A: Work, B: Work> Work for (A, B) {
+    fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
+        Ok(self.0.work(job, wait)? | self.1.work(job, wait)?)
+    }
+
+    fn may_block(&self) -> bool {
+        self.0.may_block() || self.1.may_block()
+    }
+}
+
+type Make = dyn Fn(&Job) -> Box<dyn Work> + Send;
+
 /// A step function. Its waits for the log hold up nothing else, if it has a thread of its own.
 pub struct Service {
     job: Arc<Job>,
     work: Box<dyn Work>,
+    make: Box<Make>,
     waiting: Waiting,
 }
 
 impl Service {
-    pub(crate) fn new(job: &Arc<Job>, name: &'static str, work: impl Work + 'static) -> Service {
-        Service { job: job.clone(), work: Box::new(work), waiting: Waiting::new(name) }
+    pub(crate) fn new<W: Work + 'static>(
+        job: &Arc<Job>,
+        name: &'static str,
+        make: impl Fn(&Job) -> W + Send + 'static,
+    ) -> Service {
+        let make: Box<Make> = Box::new(move |job| Box::new(make(job)));
+        Service { job: job.clone(), work: make(job), make, waiting: Waiting::new(name) }
+    }
+
+    /// For work that always [carries over](Work::carry_over).
+    pub(crate) fn lasting(job: &Arc<Job>, name: &'static str, work: Box<dyn Work>) -> Service {
+        Service { work, ..Service::new(job, name, |_| Idle) }
     }
 
     pub fn name(&self) -> &'static str {
@@ -53,12 +93,30 @@ impl Service {
         if self.job.is_stopping() {
             return Ok(Activity::Stopped);
         }
+        while let Some(next) = self.job.successor().map(|it| it.job.clone()) {
+            if !self.work.carry_over(&next) {
+                self.work = (self.make)(&next);
+            }
+            self.job = next;
+        }
         if self.job.parts.clock.elapsed() < self.waiting.retry_at {
             return Ok(Activity::Idle);
         }
         let outcome = self.work.work(&self.job, wait);
+        // What it has failed on may have been removed by the edit.
+        if self.job.successor().is_some() {
+            return Ok(Activity::Busy);
+        }
         let is_busy = self.waiting.absorb(&self.job, outcome)?;
         Ok(if is_busy == Some(true) { Activity::Busy } else { Activity::Idle })
+    }
+}
+
+struct Idle;
+
+impl Work for Idle {
+    fn work(&mut self, _: &Job, _: Duration) -> Result<bool> {
+        Ok(false)
     }
 }
 

@@ -4,7 +4,17 @@ use crate::control::{Build, Deploy, VersionHistory};
 use crate::job::shadow::Shadow;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use wasmill_engine::{Probation, Program, Running};
+use wasmill_engine::{Probation, Program, Running, Setup};
+use wasmill_pipeline::Step;
+
+/// Whether what has been loaded for the one is right for the other, in an edited pipeline.
+pub(crate) fn loads_alike(old: &Step, new: &Step) -> bool {
+    let told = |step: &Step| {
+        let setup = serde_json::json!(Setup::new(step, &Default::default()));
+        (step.id(), step.keying, step.config.names(), setup)
+    };
+    told(old) == told(new) && old.variables.has_names_of(&new.variables)
+}
 
 /// One step's.
 #[derive(Default)]

@@ -1,13 +1,18 @@
 //! What the runtime needs of Kafka: topics, transactions and a consumer group.
 
+mod aliases;
+mod pending;
 pub(crate) mod reading;
 pub(crate) mod truncation;
+
+pub use aliases::Aliased;
+pub use pending::Pending;
 
 use crate::{Error, Result};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Arc, mpsc};
+use std::sync::Arc;
 use std::time::Duration;
 use wasmill_engine::{Records, TopicLimits, Topology};
 use wasmill_pipeline::{Topic, TopicId};
@@ -49,9 +54,6 @@ pub struct Position {
 }
 
 pub type Positions = BTreeMap<Partition, Position>;
-
-/// An answer that may have yet to come.
-pub type Pending<T> = mpsc::Receiver<Result<T>>;
 
 #[derive(Debug, Clone, Copy)]
 pub struct TopicInfo {
@@ -159,18 +161,13 @@ pub trait Log: Send + Sync {
 
     /// As [`ends`](Self::ends), for a caller that must not wait.
     fn ask_for_ends(&self, partitions: Vec<Partition>) -> Pending<Positions> {
-        let (sender, pending) = mpsc::channel();
-        let _has_a_receiver = sender.send(self.ends(&partitions));
-        pending
+        Pending::ready(self.ends(&partitions))
     }
 
     /// How many partitions these topics have, for a caller that must not wait.
     fn ask_for_counts(&self, topics: Vec<String>) -> Pending<BTreeMap<String, u32>> {
-        let (sender, pending) = mpsc::channel();
         let found = self.describe(&topics.iter().map(String::as_str).collect::<Vec<_>>());
-        let counts = found.map(|all| all.into_iter().map(|it| (it.0, it.1.partitions)).collect());
-        let _has_a_receiver = sender.send(counts);
-        pending
+        Pending::ready(found.map(|all| all.into_iter().map(|it| (it.0, it.1.partitions)).collect()))
     }
 
     /// Of these positions from earlier epochs, those that are not in the log any more, each with
@@ -260,6 +257,9 @@ pub trait Writer: Send {
 
     /// A task calls it after `send_offsets`. After an error, it may or may not have committed.
     fn commit(&mut self) -> Result<Receipt>;
+
+    /// Between two transactions: records name this topology's topics from now on.
+    fn follow(&mut self, topology: &Arc<Topology>) -> Result<()>;
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -315,6 +315,6 @@ pub trait Membership: Send {
     /// Lets the rebalance go on.
     fn acknowledge(&mut self) -> Result<()>;
 
-    /// Asks for a new generation.
-    fn rebalance(&mut self) -> Result<()>;
+    /// Asks for a new generation, in which it is to run this topology.
+    fn rebalance(&mut self, topology: &Topology) -> Result<()>;
 }

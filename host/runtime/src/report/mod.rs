@@ -21,8 +21,10 @@ pub struct Status {
     pub name: String,
     pub host: String,
     pub guarantee: Guarantee,
-    /// A digest of all in the pipeline file that only a restart changes.
+    /// A digest of the pipeline's settings, apart from the steps' logic and how it connects.
     pub settings: String,
+    /// None on files, where sources, steps and sinks cannot be changed.
+    pub definition: Option<DefinitionStatus>,
     /// None while the group rebalances.
     pub generation: Option<i32>,
     /// Whether every host has answered, and all of its tasks are restored and listed here.
@@ -38,6 +40,14 @@ pub struct Status {
     pub hosts: Vec<HostStatus>,
     pub steps: Vec<StepStatus>,
     pub tasks: Vec<TaskStatus>,
+}
+
+/// Of the sources, steps and sinks that this host runs.
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct DefinitionStatus {
+    pub digest: String,
+    /// Whether the hosts are preparing an edit.
+    pub is_changing: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -29,6 +29,8 @@ pub(crate) struct Globals {
 }
 
 struct Follower {
+    /// It stays the same through edits of the pipeline.
+    copy: String,
     source: usize,
     topic: TopicId,
     partition: Partition,
@@ -62,8 +64,12 @@ fn load_afresh(job: &Job, cause: String) -> bool {
     false
 }
 
-/// Named by the very topic and how it is read too, so that a change to either starts a new copy.
 fn global_partition(job: &Job, source: usize, partition: u32) -> StorePartition {
+    StorePartition::new(job.parts.store.clone(), &copy_name(job, source), partition)
+}
+
+/// It has the very topic and how that is read too, so that a change to either starts a new copy.
+fn copy_name(job: &Job, source: usize) -> String {
     let topic = &job.topics[job.topology.plan.source_topics[source].0 as usize];
     let source = &job.topology.pipeline.sources[source];
     let transcoders = [&source.transcoders.key, &source.transcoders.value]
@@ -82,12 +88,15 @@ fn global_partition(job: &Job, source: usize, partition: u32) -> StorePartition 
         let is_by_value = source.keying == Keying::ByValue && source.may_have_json_keys();
         parts.extend((is_by_value && !job.capabilities.is_local).then(|| "by value".into()));
     }
-    let name = format!(
+    format!(
         "{}.{:.16}",
         source.identity.stored,
         crate::digest::digest(reading.to_string().as_bytes())
-    );
-    StorePartition::new(job.parts.store.clone(), &name, partition)
+    )
+}
+
+fn source_of_copy(job: &Job, copy: &str) -> Option<usize> {
+    global_sources(job).find(|&source| copy_name(job, source) == copy)
 }
 
 pub(crate) fn global_rows(job: &Job, source: usize) -> StorePartition {
@@ -112,7 +121,22 @@ impl Work for Globals {
         true
     }
 
+    fn carry_over(&mut self, job: &Job) -> bool {
+        self.followers.retain_mut(|it| {
+            let Some(source) = source_of_copy(job, &it.copy) else { return false };
+            (it.source, it.topic) = (source, job.topology.plan.source_topics[source]);
+            true
+        });
+        // The reader knows the followers by their places.
+        self.reader.take_if(|_| self.followers.len() < self.inboxes.len());
+        self.inboxes.truncate(self.followers.len());
+        true
+    }
+
     fn work(&mut self, job: &Job, wait: Duration) -> Result<bool> {
+        if self.followers.is_empty() {
+            return Ok(false);
+        }
         if self.reader.is_none() {
             let position = |it: &Follower| Position { offset: it.position, epoch: it.epoch };
             let known =
@@ -142,10 +166,14 @@ impl Work for Globals {
 }
 
 impl Globals {
-    /// Nothing if the pipeline has no global table.
-    pub fn start(job: &Job) -> Result<Option<Globals>> {
+    /// For those that an `earlier` job, whose successor this is, does not follow. Nothing if there are none.
+    pub fn start(job: &Job, earlier: Option<&Job>) -> Result<Option<Globals>> {
         let (plan, log, mut followers) = (&job.topology.plan, &job.parts.log, Vec::new());
         for source in global_sources(job) {
+            let copy = copy_name(job, source);
+            if earlier.is_some_and(|earlier| source_of_copy(earlier, &copy).is_some()) {
+                continue;
+            }
             let topic = plan.source_topics[source];
             let partitions: Vec<_> = (0..plan.topic(topic).partitions)
                 .map(|index| job.partition(topic, index))
@@ -180,6 +208,7 @@ impl Globals {
                 let whole_at =
                     known.filter(|_| position < target).map_or(aimed_at, |known| known.written_at);
                 followers.push(Follower {
+                    copy: copy.clone(),
                     source,
                     topic,
                     partition,
@@ -226,7 +255,7 @@ impl Globals {
             let now = job.parts.clock.wall();
             self.asked = Some((job.parts.log.ask_for_ends(partitions), now));
         }
-        let answer = self.asked.as_ref().and_then(|(it, at)| Some((it.try_recv().ok()?, *at)));
+        let answer = self.asked.as_ref().and_then(|(it, at)| Some((it.poll()?, *at)));
         self.asked.take_if(|_| answer.is_some());
         // While the log does not answer, the copy ages.
         let Some((Ok(ends), asked_at)) = answer else { return };

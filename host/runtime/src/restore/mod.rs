@@ -11,4 +11,4 @@ pub(crate) use globals::Globals;
 pub(crate) use globals::{global_partitions, global_rows};
 pub(crate) use standbys::Standbys;
 pub(crate) use starts::first_offset;
-pub(crate) use updater::StateUpdater;
+pub(crate) use updater::{StateUpdater, committed_state};

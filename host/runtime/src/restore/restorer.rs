@@ -199,7 +199,7 @@ impl Restorer {
         if !self.follows {
             reader.unassign(&finished)?;
         }
-        if !finished.is_empty() || self.gathered.bytes() >= job.budget.restore {
+        if !finished.is_empty() || self.gathered.bytes() >= job.budget().restore {
             self.store(job)?;
         }
         Ok(advanced)

@@ -106,7 +106,7 @@ impl Following {
             self.asked = Some((job.parts.log.ask_for_ends(self.restorer.partitions()), now, wall));
         }
         let Some((pending, asked_at, wall)) = &self.asked else { return Ok(()) };
-        let (Ok(answer), asked_at, wall) = (pending.try_recv(), *asked_at, *wall) else {
+        let (Some(answer), asked_at, wall) = (pending.poll(), *asked_at, *wall) else {
             return Ok(());
         };
         (self.asked, self.aim_at) = (None, asked_at + AIM_INTERVAL);

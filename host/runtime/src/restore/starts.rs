@@ -4,7 +4,7 @@ use crate::log::{At, Partition, Position, Positions, truncation};
 use crate::report::TaskId;
 use crate::{Error, Job, Log, Result};
 use wasmill_engine::Task;
-use wasmill_pipeline::Start;
+use wasmill_pipeline::{Start, unaliased};
 
 /// Whether another host has committed for the task since its stores here were restored.
 pub(super) fn has_been_overtaken(job: &Job, task: TaskId) -> Result<bool> {
@@ -73,13 +73,13 @@ pub(crate) fn first_offset(log: &dyn Log, partition: &Partition, start: &Start) 
     {
         return Ok(committed.offset);
     }
+    let topic = unaliased(&partition.topic);
     // A group commits nothing for a partition that it has never had a record from.
-    if log.group_offsets(group, None)?.iter().any(|it| it.partition.topic == partition.topic) {
+    if log.group_offsets(group, None)?.iter().any(|it| it.partition.topic == topic) {
         return log.offset(partition, At::Start);
     }
     Err(Error::refused(format!(
-        "group `{group}` has no offsets on topic `{}`; correct the source's `start`",
-        partition.topic
+        "group `{group}` has no offsets on topic `{topic}`; correct the source's `start`"
     )))
 }
 

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
-use wasmill_engine::{StoreRef, Task};
+use wasmill_engine::{Committed, StoreRef, Task};
 
 const OPEN_RETRY_DELAY: Duration = Duration::from_secs(1);
 /// How often a task that a truncation has stopped is tried again, in case that has been mended.
@@ -74,6 +74,21 @@ impl Work for StateUpdater {
         let is_busy = batch.advance(job, mailbox, wait)?;
         self.batch = batch.tasks.iter().any(|it| !it.is_handed_over).then_some(batch);
         Ok(is_busy)
+    }
+}
+
+/// As one of this worker's tasks reads it.
+pub(crate) fn committed_state(
+    job: &Job,
+    mailbox: &Mailbox,
+    partition: u32,
+    store: StoreRef,
+) -> Arc<dyn Committed> {
+    match store {
+        StoreRef::Store(store) => {
+            Arc::new(job.store_partition(store, partition).through(mailbox.write_behind.clone()))
+        }
+        StoreRef::Global(source) => Arc::new(restore::global_rows(job, source)),
     }
 }
 
@@ -194,12 +209,7 @@ impl Pending {
         changelog_ends: &Positions,
     ) -> Result<Option<Restored>> {
         let (stage, partition) = job.slot_of(self.id);
-        let committed = |store_ref| match store_ref {
-            StoreRef::Store(store) => Arc::new(
-                job.store_partition(store, partition).through(mailbox.write_behind.clone()),
-            ) as _,
-            StoreRef::Global(source) => Arc::new(restore::global_rows(job, source)) as _,
-        };
+        let committed = |store| committed_state(job, mailbox, partition, store);
         let open = || Ok(Task::open(job.topology.clone(), stage, partition, committed)?);
         let Some(mut task) = while_wanted(mailbox, &[(self.id, self.ticket)].into(), open)? else {
             return Ok(None);

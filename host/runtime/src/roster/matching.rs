@@ -3,8 +3,8 @@
 use super::{Entry, Kind, Roster, parts_of};
 use crate::control::ClusterMetadata;
 use crate::{Error, Result};
-use std::collections::BTreeMap;
-use wasmill_pipeline::{Identity, Pipeline};
+use std::collections::{BTreeMap, BTreeSet};
+use wasmill_pipeline::{Identity, Pipeline, Source, alias, unaliased};
 
 /// Gives the pipeline its stored names and its edition, unless state would be left behind by mistake.
 pub(crate) fn resolve(pipeline: &mut Pipeline, metadata: &ClusterMetadata) -> Result<()> {
@@ -14,17 +14,20 @@ pub(crate) fn resolve(pipeline: &mut Pipeline, metadata: &ClusterMetadata) -> Re
 
 pub(crate) fn resolve_by(pipeline: &mut Pipeline, roster: &Roster) -> Result<()> {
     let parts = parts_of(pipeline);
-    let mut matching =
-        Matching { entries: &roster.entries, claims: vec![None; parts.len()], parts };
+    let Roster { entries, dropped, .. } = roster;
+    let mut matching = Matching { entries, dropped, claims: vec![None; parts.len()], parts };
     matching.claim_all();
-    (0..matching.parts.len()).try_for_each(|index| matching.check(index))?;
     let names = matching.stored_names();
+    let topics = matching.name_topics(pipeline, &names);
+    (0..matching.parts.len()).try_for_each(|index| matching.check(index))?;
     pipeline.set_stored_names(&names);
+    pipeline.sources.iter_mut().zip(topics).for_each(|(source, topic)| source.topic = topic);
     Ok(())
 }
 
 struct Matching<'a> {
     entries: &'a [Entry],
+    dropped: &'a BTreeSet<String>,
     parts: Vec<(Entry, &'a Identity)>,
     /// By part: the entry that it goes on with.
     claims: Vec<Option<usize>>,
@@ -61,7 +64,45 @@ impl Matching<'_> {
     }
 
     fn unclaimed(&self) -> impl Iterator<Item = (usize, &Entry)> {
-        self.entries.iter().enumerate().filter(|(at, _)| !self.claims.contains(&Some(*at)))
+        let entries = self.entries.iter().enumerate();
+        entries.filter(|(at, it)| {
+            !self.claims.contains(&Some(*at)) && !self.dropped.contains(&it.stored)
+        })
+    }
+
+    /// By source: its topic's name or an alias. A source keeps what it has had. A new one gets the name, and with it
+    /// the group's offsets, unless those are another's of this file, or were those of one that has been dropped.
+    fn name_topics(
+        &mut self,
+        pipeline: &Pipeline,
+        stored: &BTreeMap<String, String>,
+    ) -> Vec<String> {
+        let kept = |(source, claim): (&Source, &Option<usize>)| {
+            let topics = &self.entries[(*claim)?].topics;
+            topics.iter().find(|it| unaliased(it) == unaliased(&source.topic)).cloned()
+        };
+        let mut topics: Vec<_> = pipeline.sources.iter().zip(&self.claims).map(kept).collect();
+        let is_present =
+            |index: usize| self.claims[index].is_some_and(|it| self.entries[it].is_present());
+        for (index, source) in pipeline.sources.iter().enumerate() {
+            let name = topics[index].take().map(|it| (it, true));
+            let (name, is_kept) = name.unwrap_or((unaliased(&source.topic).to_owned(), false));
+            let was_dropped = |it: &Entry| {
+                it.kind == Kind::Source
+                    && !it.is_present()
+                    && self.dropped.contains(&it.stored)
+                    && it.topics.contains(&name)
+            };
+            let is_taken = !(is_kept && is_present(index))
+                && (topics.iter().flatten().any(|it| *it == name)
+                    || (!is_kept && self.entries.iter().any(was_dropped)));
+            topics[index] = Some(if is_taken { alias(&name, &stored[&source.name]) } else { name });
+        }
+        let topics: Vec<_> = topics.into_iter().flatten().collect();
+        for ((part, _), topic) in self.parts.iter_mut().zip(&topics) {
+            part.topics = [topic.clone()].into();
+        }
+        topics
     }
 
     /// What has run so far, and is not in this file.
@@ -144,7 +185,8 @@ impl Matching<'_> {
         (part.topics != entry.topics).then(|| {
             format!(
                 "{new} cannot go on from the offsets of `{old}`, which read another topic. \
-                 Give it topic = \"{topic}\", or remove its `renamed_from`"
+                 Give it topic = \"{}\", or remove its `renamed_from`",
+                unaliased(topic)
             )
         })
     }
@@ -153,7 +195,10 @@ impl Matching<'_> {
     fn stored_names(&self) -> BTreeMap<String, String> {
         let unused = |name: &str| {
             let numbered = (2u32..).map(|number| format!("{name}.{number}"));
-            let is_free = |name: &String| self.entries.iter().all(|entry| entry.stored != *name);
+            let is_free = |name: &String| {
+                !self.dropped.contains(name)
+                    && self.entries.iter().all(|entry| entry.stored != *name)
+            };
             [name.to_owned()].into_iter().chain(numbered).find(is_free).unwrap_or_default()
         };
         let stored = |((part, _), claim): (&(Entry, _), &Option<usize>)| {

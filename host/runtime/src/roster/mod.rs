@@ -12,6 +12,7 @@ pub(crate) use refusals::Inspection;
 
 use crate::control::roster::{Absence, Entry, Kind, Roster};
 use crate::control::{ClusterMetadata, Message};
+use crate::job::inputs::own_offsets;
 use crate::log::Offsets;
 use crate::{Error, Job, Log, Result};
 use std::collections::BTreeSet;
@@ -73,15 +74,16 @@ fn parts_of(pipeline: &Pipeline) -> Vec<(Entry, &Identity)> {
 }
 
 fn group_offsets(log: &dyn Log, pipeline: &Pipeline) -> Result<Offsets> {
-    let offsets = log.group_offsets(&pipeline.name, None)?;
+    let offsets = own_offsets(log, pipeline, None)?;
     Ok(offsets.into_iter().map(|known| (known.partition, known.offset)).collect())
 }
 
 impl Roster {
     /// For a job that has none yet, it is made of the stores and versions that the job has.
     pub fn of(metadata: &ClusterMetadata, pipeline: &Pipeline) -> Roster {
+        let dropped = metadata.edits.dropped.clone();
         if let Some(roster) = &metadata.roster {
-            return roster.clone();
+            return Roster { dropped, ..roster.clone() };
         }
         let entry = |name: &str, kind| Entry {
             name: name.into(),
@@ -105,7 +107,7 @@ impl Roster {
             entries.push(Entry { topics, ..entry(name, kind) });
         }
         entries.extend(metadata.deployed(Op::Transform).map(|name| entry(name, Kind::Stateless)));
-        Roster { number: 0, entries }
+        Roster { number: 0, entries, dropped }
     }
 
     /// The entry that a part goes on with, once it has its stored name.
@@ -186,7 +188,7 @@ impl Roster {
     }
 
     pub fn entered_by(&self, pipeline: &Pipeline) -> Roster {
-        Roster { number: self.number + 1, entries: self.with(pipeline) }
+        Roster { number: self.number + 1, entries: self.with(pipeline), ..self.clone() }
     }
 
     /// For a new edition, which has nothing of the steps that are out of the file.
@@ -204,6 +206,12 @@ impl Roster {
         if entries == self.entries {
             return Ok(None);
         }
+        // A store may go to a task with other inputs, which would not wait for its last owner's commit.
+        let known = log.group_offsets(&pipeline.name, None)?.into_iter().map(|it| it.partition);
+        let known: Vec<_> = known.collect();
+        if !known.is_empty() {
+            log.group_offsets(&pipeline.name, Some(&known))?;
+        }
         let offsets = group_offsets(log, pipeline)?;
         parts_of(pipeline).iter().try_for_each(|(part, _)| self.refuse_stale(part, &offsets))?;
         for (old, new) in self.entries.iter().zip(&mut entries) {
@@ -219,12 +227,26 @@ impl Roster {
                 new.absence = Some(Absence::Since(own.collect()));
             }
         }
-        Ok(Some(Roster { number: self.number + 1, entries }))
+        Ok(Some(Roster { number: self.number + 1, entries, ..self.clone() }))
     }
 }
 
 pub(crate) fn is_in_roster(job: &Job, metadata: &ClusterMetadata) -> bool {
     Roster::of(metadata, &job.topology.pipeline).stands_for(&job.topology.pipeline)
+}
+
+/// For an edit of a running job. What has been out of it has old logic, and would miss input before the edit took effect.
+pub(crate) fn refuse_returns(pipeline: &Pipeline, metadata: &ClusterMetadata) -> Result<()> {
+    let roster = Roster::of(metadata, pipeline);
+    let is_back =
+        |part: &Entry| roster.position_of(part).is_some_and(|it| !roster.entries[it].is_present());
+    parts_of(pipeline).iter().find(|(part, _)| is_back(part)).map_or(Ok(()), |(part, _)| {
+        Err(Error::refused(format!(
+            "{} was removed by a restart, and cannot go on from what it had while the job runs. \
+             Give it fresh = true and no `renamed_from` to start it anew",
+            part.label()
+        )))
+    })
 }
 
 /// Records that this host's file is the one that runs. Call before any task takes a record.

@@ -7,7 +7,7 @@ use crate::log::{At, Offsets, Partition, TopicInfo};
 use crate::{Clock, Error, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};
-use wasmill_pipeline::{Op, PhysicalPlan, Pipeline, Producer, TopicRole};
+use wasmill_pipeline::{Op, PhysicalPlan, Pipeline, Producer, TopicRole, unaliased};
 
 pub(crate) struct Inspection<'a> {
     /// With its stored names.
@@ -65,6 +65,7 @@ impl Inspection<'_> {
                         is_old && step.topics.is_superset(&part.topics)
                     };
                     if let Some((step, _)) = parts.iter().find(has_had_it) {
+                        refuse_second_reading(part, step, entry_of(step))?;
                         self.refuse_rereading(roster, part, own, step, offsets)?;
                     }
                 }
@@ -106,9 +107,10 @@ impl Inspection<'_> {
                 };
                 return Err(Error::refused(format!(
                     "step `{}` {change}, and would lack the rows that the job has read from topic \
-                     `{topic}` so far. Start over with `wasmill reset` to give it them all, or {remedy} \
-                     to have it begin with the next updates",
-                    step.name
+                     `{}` so far. To give it them all, feed it from a new source on that topic, or start over \
+                     with `wasmill reset`; or {remedy} to have it begin with the next updates",
+                    step.name,
+                    unaliased(topic)
                 )));
             }
             has_given.push(match earlier {
@@ -184,6 +186,23 @@ impl Inspection<'_> {
             old = last.name
         )))
     }
+}
+
+/// A source with offsets of its own would bring a step the records that another source has brought it.
+fn refuse_second_reading(source: &Entry, step: &Entry, before: Option<&Entry>) -> Result<()> {
+    let is_other_reading = |topic: &&String| {
+        let had = || before.iter().flat_map(|it| &it.topics);
+        had().any(|it| unaliased(it) == unaliased(topic)) && had().all(|it| it != *topic)
+    };
+    source.topics.iter().find(is_other_reading).map_or(Ok(()), |topic| {
+        Err(Error::refused(format!(
+            "source `{}` would read topic `{}` a second time into the state of step `{}`. Give that step a new \
+             name and fresh = true, or add fresh = true to the source to have it count those records again",
+            source.name,
+            unaliased(topic),
+            step.name
+        )))
+    })
 }
 
 /// A mistaken `key` can be put right for as long as nothing has been stored under it.

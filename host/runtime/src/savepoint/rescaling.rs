@@ -53,6 +53,7 @@ impl Rescaling {
         (job.growth.is_found() || (job.topology.pipeline.awaits_rescaling() && !self.is_refused))
             && job.parts.clock.elapsed() >= self.retry_at
             && job.is_of_edition(&metadata)
+            && !job.is_overtaken(&metadata)
             && !metadata.editions.is_being_seeded(job.parts.clock.wall())
             && Taking::is_possible(job)
     }
@@ -78,7 +79,7 @@ impl Rescaling {
             return Ok(());
         };
         attempt.upload.finish(manifest)?;
-        let mut progress = |_, _| match job.is_stopping() {
+        let mut progress = |_, _| match job.is_over() {
             true => Err(Error::retry("the host is stopping")),
             false => Ok(()),
         };

@@ -1,11 +1,11 @@
-//! Deletes the topics of editions that are over.
+//! Deletes the topics of editions that are over, and of the sources and steps that an edit has dropped.
 
 use crate::{Job, Result};
 use std::collections::BTreeSet;
 use std::time::Duration;
 use wasmill_pipeline::TopicName;
 
-/// Time for the other hosts to hear of the new edition, and let go of the old one.
+/// Time for the other hosts to hear of that, and let go of them.
 const DELAY: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
@@ -18,12 +18,18 @@ pub(crate) struct Retirement {
 impl Retirement {
     pub fn carry_out(&mut self, job: &Job) -> Result<()> {
         let (metadata, now) = (job.control.metadata(), job.parts.clock.elapsed());
-        if metadata.editions.last_claim.is_none() || !job.group.has_first_task() {
+        let has_any = metadata.editions.last_claim.is_some() || !metadata.edits.dropped.is_empty();
+        if !has_any || !job.group.has_first_task() || job.is_overtaken(&metadata) {
             return Ok(());
         }
         let Some((due, topics)) = &self.pending else {
+            let prefix = format!("{}-", job.topology.pipeline.name);
+            let is_dropped = |stem: &str| {
+                stem.strip_prefix(&prefix).is_some_and(|it| metadata.edits.has_dropped(it))
+            };
             let is_over = |it: &&String| {
-                TopicName::parse(it).is_some_and(|it| metadata.editions.is_over(it.edition))
+                TopicName::parse(it)
+                    .is_some_and(|it| metadata.editions.is_over(it.edition) || is_dropped(it.stem))
             };
             let over = metadata.shapes.keys().filter(is_over);
             let topics: Vec<_> =
@@ -44,12 +50,14 @@ impl Retirement {
         }
         if job.topology.pipeline.topics.are_provided {
             tracing::info!(
-                "these topics hold state that has been replaced, and can be deleted: {names}"
+                "these topics hold state that has been replaced or removed, and can be deleted: {names}"
             );
             return Ok(());
         }
         match job.parts.log.delete(&left) {
-            Ok(()) => tracing::info!("deleted the topics of state that has been replaced: {names}"),
+            Ok(()) => tracing::info!(
+                "deleted the topics of state that has been replaced or removed: {names}"
+            ),
             Err(error) => tracing::warn!("{error}; these topics are of no more use: {names}"),
         }
         Ok(())

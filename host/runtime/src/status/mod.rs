@@ -47,7 +47,7 @@ impl Statuses<'_> {
             host: self.job.parts.host.clone(),
             url: self.job.parts.cluster.as_ref().map(|cluster| cluster.contact.url.clone()),
             role: placement.as_ref().map(|placement| placement.share.role),
-            threads: self.job.workers(),
+            threads: self.job.threads(),
             standbys: self.job.copies.standbys.lock().iter().map(standby).collect(),
             troubles: self.troubles(),
             error: None,
@@ -93,9 +93,9 @@ impl Statuses<'_> {
             // So that a host with no tasks also learns whether the log answers.
             .chain([Partition::new(&self.job.topology.pipeline.control_topic(), 0)])
             .collect();
-        let answer = self.job.parts.log.ask_for_ends(partitions).recv_timeout(wait);
+        let answer = self.job.parts.log.ask_for_ends(partitions).wait(wait);
         let ends =
-            answer.map_err(|_| Error::retry("the leaders of its inputs do not all answer"))??;
+            answer.ok_or_else(|| Error::retry("the leaders of its inputs do not all answer"))??;
         for task in tasks {
             for input in &mut task.inputs {
                 let end = ends.get(&Partition::new(&input.topic, task.partition));
@@ -122,6 +122,10 @@ impl Statuses<'_> {
             host: self.job.parts.host.clone(),
             guarantee: self.job.topology.pipeline.guarantee,
             settings: self.job.topology.pipeline.settings_digest.clone(),
+            definition: self.job.file().map(|_| DefinitionStatus {
+                digest: self.job.topology.pipeline.definition.digest.clone(),
+                is_changing: self.job.control.metadata().edits.pending.is_some(),
+            }),
             generation: self.job.generation(),
             ready,
             records,

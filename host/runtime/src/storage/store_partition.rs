@@ -58,6 +58,12 @@ impl StorePartition {
         Ok(store_partitions)
     }
 
+    /// Of its store.
+    pub fn name(&self) -> &str {
+        let name = self.prefix.get(1..self.prefix.len().saturating_sub(size_of::<u32>()));
+        name.and_then(|it| str::from_utf8(it).ok()).unwrap_or_default()
+    }
+
     pub fn bounds(&self) -> Range<Vec<u8>> {
         self.prefix.clone()..self.prefixed(&[u8::MAX])
     }

@@ -3,16 +3,17 @@
 
 use crate::control::roster::Roster;
 use crate::control::{ClusterMetadata, Control, Message};
+use crate::job::successor::PipelineFile;
 use crate::job::watch::Watch;
 use crate::log::{At, Denied, Partition, TopicInfo};
 use crate::roster::{self, Inspection};
-use crate::{Clock, Error, Log, Result, homes};
+use crate::{Clock, Error, Job, Log, Result, homes};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Topology;
 use wasmill_pipeline::{
     EdgeKind, Homes, Partitioning, PhysicalPlan, Pipeline, Producer, Shape, Sink, Topic, TopicId,
-    TopicRole, WindowForm, Work,
+    TopicRole, WindowForm, Work, unaliased,
 };
 
 /// A pipeline that fits the log. Validating it changes nothing there.
@@ -22,7 +23,7 @@ pub struct TopicValidation {
     existing: BTreeMap<String, TopicInfo>,
     /// Provided topics that have never had a record.
     empty: BTreeSet<String>,
-    control: Option<Control>,
+    control: Option<Arc<Control>>,
     /// What samples of keys have shown.
     found: Homes,
 }
@@ -30,19 +31,62 @@ pub struct TopicValidation {
 impl TopicValidation {
     /// `single` promises that every topic has one partition for good.
     pub fn run(
+        pipeline: Pipeline,
+        log: &Arc<dyn Log>,
+        clock: &Arc<dyn Clock>,
+        single: bool,
+    ) -> Result<TopicValidation> {
+        let control = open_control(&pipeline, log, clock)?;
+        TopicValidation::by(control, pipeline, log, clock, single)
+    }
+
+    /// Of what a host with this file is to run: the file, unless an edit has replaced it.
+    pub fn of_host(
+        file: &dyn PipelineFile,
+        log: &Arc<dyn Log>,
+        clock: &Arc<dyn Clock>,
+    ) -> Result<TopicValidation> {
+        let control = open_control(&file.parse(None)?, log, clock)?;
+        let metadata = control.as_deref().map(Control::metadata).unwrap_or_default();
+        let applied = metadata.edits.in_place_of(file.digest()).map(|edit| &edit.applied);
+        TopicValidation::by(control, file.add_schemas(file.parse(applied)?)?, log, clock, false)
+    }
+
+    /// Of another pipeline for a job that runs.
+    pub(crate) fn beside(job: &Job, pipeline: Pipeline) -> Result<TopicValidation> {
+        TopicValidation::by(
+            Some(job.control.clone()),
+            pipeline,
+            &job.parts.log,
+            &job.parts.clock,
+            false,
+        )
+    }
+
+    /// Gives its parts the stored names and the aliases that they have in the job.
+    pub fn identify(
+        pipeline: &mut Pipeline,
+        log: &Arc<dyn Log>,
+        clock: &Arc<dyn Clock>,
+    ) -> Result<()> {
+        let control = open_control(pipeline, log, clock)?;
+        control.iter().try_for_each(|control| roster::resolve(pipeline, &control.metadata()))
+    }
+
+    fn by(
+        control: Option<Arc<Control>>,
         mut pipeline: Pipeline,
         log: &Arc<dyn Log>,
         clock: &Arc<dyn Clock>,
         single: bool,
     ) -> Result<TopicValidation> {
         pipeline.forget_stored_partitions();
-        let existing = describe_ends(&pipeline, &**log)?;
-        let control = open_control(&pipeline, log, clock)?;
         control
             .iter()
             .try_for_each(|control| roster::resolve(&mut pipeline, &control.metadata()))?;
+        let existing = describe_ends(&pipeline, &**log)?;
         let stored =
-            control.as_ref().map(Control::metadata).filter(|_| !log.capabilities().is_local);
+            control.as_deref().map(Control::metadata).filter(|_| !log.capabilities().is_local);
         let count = |topic: &str| {
             let Some(info) = existing.get(topic) else { return 1 };
             let read = stored.as_ref().and_then(|it| stored_count(&pipeline, it, topic));
@@ -54,8 +98,7 @@ impl TopicValidation {
             let info = existing.get(&topic.name);
             info.map_or(Ok(()), |info| refuse_denial(&topic.name, topic.role, info))?;
         }
-        // No other thread has the control topic yet, so its metadata may be held over calls to the log.
-        let (held, no_metadata) = (control.as_ref().map(Control::metadata), Default::default());
+        let (held, no_metadata) = (control.as_deref().map(Control::metadata), Default::default());
         let metadata = held.as_deref().unwrap_or(&no_metadata);
         await_first_edition(metadata, &**clock)?;
         if pipeline.keep_stored_keying(&plan, |topic| metadata.shapes.get(topic)) {
@@ -68,7 +111,7 @@ impl TopicValidation {
         let empty = BTreeSet::new();
         let mut validation = TopicValidation { pipeline, plan, existing, empty, control, found };
         validation.find_internal(log, clock)?;
-        let metadata = validation.control.as_ref().map(Control::metadata).unwrap_or_default();
+        let metadata = validation.control.as_deref().map(Control::metadata).unwrap_or_default();
         let TopicValidation { pipeline, plan, .. } = &mut validation;
         if metadata.editions.current != pipeline.edition {
             return Err(Error::restart("the job's state has just been replaced by a savepoint's"));
@@ -162,7 +205,7 @@ impl TopicValidation {
         if !role.is_internal() {
             return Ok(());
         }
-        let metadata = self.control.as_ref().map(Control::metadata);
+        let metadata = self.control.as_deref().map(Control::metadata);
         let metadata = metadata.as_deref();
         let Some(stored) = metadata.and_then(|metadata| metadata.shapes.get(name)) else {
             return match self.existing.get(name) {
@@ -248,7 +291,7 @@ impl TopicValidation {
         log: &Arc<dyn Log>,
         clock: &Arc<dyn Clock>,
         new_id: impl Fn() -> String,
-    ) -> Result<(Topology, Control, Watch)> {
+    ) -> Result<(Topology, Arc<Control>, Watch)> {
         let missing: Vec<_> =
             (self.plan.topics.iter()).filter(|topic| !self.exists(&topic.name)).collect();
         let (internal, sinks): (Vec<&Topic>, Vec<_>) =
@@ -259,7 +302,7 @@ impl TopicValidation {
             Some(control) => control,
             None => {
                 log.create(&control_topic(&self.pipeline))?;
-                Control::open(log, clock, &self.pipeline.control_topic())?
+                Control::open(log, clock, &self.pipeline.control_topic())?.into()
             }
         };
         let (mut before, mut after) = (Vec::new(), Vec::new());
@@ -327,7 +370,8 @@ pub(crate) fn describe_ends(
         }
         return Err(Error::refused(format!(
             "topic `{}` does not exist; create it, or correct the `topic` of source `{}`",
-            source.topic, source.name
+            unaliased(&source.topic),
+            source.name
         )));
     }
     refuse_foreign_group(log, &pipeline.name)?;
@@ -448,7 +492,7 @@ pub(crate) fn open_control(
     pipeline: &Pipeline,
     log: &Arc<dyn Log>,
     clock: &Arc<dyn Clock>,
-) -> Result<Option<Control>> {
+) -> Result<Option<Arc<Control>>> {
     let topic = pipeline.control_topic();
     let found = log.describe(&[&topic])?.remove(&topic);
     found.iter().try_for_each(|info| refuse_denial(&topic, TopicRole::Control, info))?;
@@ -468,7 +512,7 @@ pub(crate) fn open_control(
             let is_new = pipeline.topics.are_provided && control.metadata().job_id.is_none();
             match unaccepted_hazard(pipeline, info).filter(|_| is_new) {
                 Some(safe) => Err(Error::refused(format!("topic `{topic}` must {safe}"))),
-                None => Ok(Some(control)),
+                None => Ok(Some(control.into())),
             }
         }
     }

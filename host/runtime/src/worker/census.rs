@@ -6,7 +6,6 @@
 use crate::log::Pending;
 use crate::{Error, Job, Result};
 use std::collections::BTreeMap;
-use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 use wasmill_pipeline::EdgeKind;
 
@@ -36,10 +35,10 @@ impl Census {
     /// Before what has been done can no longer be taken back.
     pub fn check(&mut self, job: &Job) -> Result<()> {
         let wait = if self.is_overdue { Duration::ZERO } else { WAIT_MAX };
-        let answer = self.asked.as_ref().map(|it| it.recv_timeout(wait));
-        self.is_overdue = matches!(answer, Some(Err(RecvTimeoutError::Timeout)));
+        let answer = self.asked.as_ref().map(|it| it.wait(wait));
+        self.is_overdue = matches!(answer, Some(None));
         self.asked.take_if(|_| !self.is_overdue);
-        if let Some(Ok(Ok(counts))) = answer
+        if let Some(Some(Ok(counts))) = answer
             && job.topology.plan.topics.iter().any(|it| counts.get(&it.name) > Some(&it.partitions))
         {
             job.growth.note_found();

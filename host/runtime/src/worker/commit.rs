@@ -8,7 +8,7 @@ use super::active_task::ActiveTask;
 use super::manager::TaskManager;
 use super::progress;
 use super::tools::Tools;
-use crate::log::{Fence, Notes, Position, Positions, Receipt};
+use crate::log::{Fence, Notes, Partition, Position, Positions, Receipt};
 use crate::notes::KeyWait;
 use crate::storage::store_partition::Checkpoint;
 use crate::{Error, Job, Result};
@@ -32,7 +32,7 @@ impl TaskManager {
             || throttle.room() == 0
             || self.is_over_budget()
             || self.tasks().any(|task| task.paused().is_none() && task.awaits_spill())
-            || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget.uncommitted
+            || self.tasks().map(Task::uncommitted_bytes).sum::<usize>() > job.budget().uncommitted
     }
 
     /// Returns the first few of the records that were passed over since the last one. It commits
@@ -101,7 +101,9 @@ impl TaskManager {
             for (topic, offset) in
                 task.offsets().filter_map(|(topic, offset)| Some((topic, offset?)))
             {
-                let partition = job.partition(topic, index);
+                let name =
+                    job.topology.pipeline.topic_in_group(&job.topology.plan.topic(topic).name);
+                let partition = Partition::new(&name, index);
                 let checked = active.partition_group.checked_until(topic).filter(|&it| it > offset);
                 positions.extend(active.partition_group.turn.wait().map(KeyWait::entry));
                 let note =

@@ -49,12 +49,16 @@ pub(super) struct TaskManager {
 
 impl TaskManager {
     /// It has no task until it is [reassigned](Self::reassign).
-    pub fn new(job: &Job, assignment: Arc<WorkerAssignment>) -> Result<TaskManager> {
-        Ok(TaskManager {
+    pub fn new(
+        job: &Job,
+        assignment: Arc<WorkerAssignment>,
+        reader: Box<dyn Reader>,
+    ) -> TaskManager {
+        TaskManager {
             assignment,
             active_tasks: Vec::new(),
             inboxes: Inboxes::default(),
-            reader: job.parts.log.reader()?,
+            reader,
             tails: Tails::default(),
             census: Census::default(),
             silences: SilenceWatch::default(),
@@ -63,13 +67,13 @@ impl TaskManager {
             announce_at: Duration::ZERO,
             store_at: Duration::ZERO,
             write_behind_bytes: 0,
-            state_bytes_max: job.budget.state(0),
+            state_bytes_max: job.budget().state(0),
             replay: None,
             packed_queues: BTreeMap::new(),
             next_task: 0,
             next_to_sweep: 0,
             global_mendings: 0,
-        })
+        }
     }
 
     /// Closes the tasks that have left, and asks the state updater for those that are new.

@@ -33,14 +33,14 @@ impl TaskManager {
             room = (room + before).saturating_sub(task.bytes());
         }
         if now < self.store_at
-            && self.write_behind_bytes < job.budget.write_behind
+            && self.write_behind_bytes < job.budget().write_behind
             && !self.is_over_budget()
         {
             return Ok(());
         }
         tools.mailbox.write_behind.store()?;
         (self.write_behind_bytes, self.store_at) = (0, now + STORE_INTERVAL);
-        self.state_bytes_max = job.budget.state(job.parts.store.fit_memory());
+        self.state_bytes_max = job.budget().state(job.parts.store.fit_memory());
         self.shrink_caches();
         Ok(())
     }

@@ -3,7 +3,7 @@
 //! Its thread calls [`Worker::step`] until that says `Stopped`. Each step does this, in order:
 //!
 //! 1. It applies the coordinator's latest command from its mailbox. Tasks come and go, and versions
-//!    change, only between transactions.
+//!    change, only between transactions. So it is then that it moves to its job's successor, after an edit.
 //! 2. It migrates a page of the values that a deploy has left in an older layout, if there are any.
 //! 3. Its [`TaskManager`] takes the tasks that the state updater has restored, fetches records and has
 //!    the tasks process them.
@@ -34,6 +34,7 @@ mod progress;
 mod replay;
 mod rounds;
 mod silence;
+mod succession;
 mod tails;
 mod throttle;
 mod tools;
@@ -131,6 +132,7 @@ impl Worker {
     }
 
     fn try_step(&mut self, wait: Duration) -> Result<Activity> {
+        self.follow_successor()?;
         self.apply_command()?;
         if matches!(self.command.action, Action::Stop) {
             return Ok(Activity::Stopped);
@@ -157,8 +159,7 @@ impl Worker {
             self.commit()?;
         }
         let is_running = |it: &TaskManager| !it.is_superseded && !it.active_tasks.is_empty();
-        let is_busy =
-            self.manager.as_ref().is_some_and(is_running) && !self.job.key_checks.awaits_homes();
+        let is_busy = self.manager.as_ref().is_some_and(is_running) && !self.job.awaits_homes();
         Ok(if is_busy { Activity::Busy } else { Activity::Idle })
     }
 
@@ -274,7 +275,8 @@ impl Worker {
             && !assignment.tasks.is_empty()
             && !self.command.is_rebalancing
         {
-            self.manager = Some(TaskManager::new(&job, assignment.clone())?);
+            self.manager =
+                Some(TaskManager::new(&job, assignment.clone(), job.parts.log.reader()?));
             self.with_manager(|manager, tools| manager.reassign(tools, assignment))?;
         }
         Ok(())
@@ -285,11 +287,9 @@ impl Worker {
         self.connect()?;
         let job = self.job.clone();
         job.key_checks.exchange_fits(self.manager.iter_mut().flat_map(TaskManager::tasks_mut));
-        self.with_manager(|manager, tools| {
-            match manager.is_superseded || job.key_checks.awaits_homes() {
-                true => Ok(false),
-                false => manager.work(tools, wait),
-            }
+        self.with_manager(|manager, tools| match manager.is_superseded || job.awaits_homes() {
+            true => Ok(false),
+            false => manager.work(tools, wait),
         })
     }
 
@@ -400,6 +400,6 @@ impl Drop for Worker {
     fn drop(&mut self) {
         self.command.action = Action::Stop;
         self.abandon();
-        self.mailbox().report.lock().applied = u64::MAX;
+        self.mailbox().is_gone.store(true, Ordering::Release);
     }
 }

@@ -23,21 +23,24 @@ pub(super) struct Packing {
     ready: Records,
 }
 
+fn empty_packs(topology: &Topology) -> Vec<Vec<Vec<u8>>> {
+    let partitions = topology.plan.topics.iter().map(|topic| match topic.role {
+        TopicRole::Repartition => topic.partitions as usize,
+        _ => 0,
+    });
+    partitions.map(|count| vec![Vec::new(); count]).collect()
+}
+
 impl Packing {
     pub fn new(writer: Box<dyn Writer>, job: &Job) -> Packing {
         let topology = job.topology.clone();
         let may_wait = topology.pipeline.guarantee == Guarantee::ExactlyOnce
             && !job.capabilities.shows_open_transactions;
-        let partitions = topology.plan.topics.iter().map(|topic| match topic.role {
-            TopicRole::Repartition => topic.partitions as usize,
-            _ => 0,
-        });
-        let packs = partitions.map(|count| vec![Vec::new(); count]).collect();
         Packing {
             writer,
+            packs: empty_packs(&topology),
             topology,
             may_wait,
-            packs,
             held_bytes: 0,
             time: 0,
             ready: Records::default(),
@@ -124,5 +127,10 @@ impl Writer for Packing {
     fn commit(&mut self) -> Result<Receipt> {
         self.send_all()?;
         self.writer.commit()
+    }
+
+    fn follow(&mut self, topology: &Arc<Topology>) -> Result<()> {
+        (self.packs, self.topology) = (empty_packs(topology), topology.clone());
+        self.writer.follow(topology)
     }
 }

@@ -47,7 +47,7 @@ impl SilenceWatch {
             self.probes.insert(key, Probe { ends, wall, inputs });
         }
         self.probes.retain(|&(topic, _), probe| {
-            let Ok(ends) = probe.ends.try_recv() else { return true };
+            let Some(ends) = probe.ends.poll() else { return true };
             probe.inputs.iter().for_each(|it| it.heard(active_tasks).is_suspect = ends.is_err());
             ends.iter().for_each(|ends| probe.tell(topic, ends, active_tasks));
             false

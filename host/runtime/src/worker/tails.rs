@@ -51,7 +51,7 @@ impl Tails {
 
     /// Takes an answer that has come, and returns the changelogs whose positions have moved.
     pub fn follow(&mut self, job: &Job) -> Result<Vec<Partition>> {
-        let answer = self.asked.as_ref().and_then(|(_, pending)| pending.try_recv().ok());
+        let answer = self.asked.as_ref().and_then(|(_, pending)| pending.poll());
         let Some((answer, (written, _))) = answer.and_then(|it| Some((it, self.asked.take()?)))
         else {
             return Ok(Vec::new());

@@ -40,6 +40,10 @@ impl Writer for Untransacted {
         self.flush()?;
         self.writer.commit()
     }
+
+    fn follow(&mut self, topology: &std::sync::Arc<wasmill_engine::Topology>) -> Result<()> {
+        self.writer.follow(topology)
+    }
 }
 
 impl Drop for Untransacted {

@@ -96,7 +96,7 @@ impl Log for Flaky<EmbeddedLog> {
     }
 
     fn delete(&self, topics: &[&str]) -> Result<()> {
-        self.0.delete(topics)
+        self.1.around(RETRY, || self.0.delete(topics))
     }
 
     fn offsets(&self, partitions: &[Partition], at: At) -> Result<Offsets> {
@@ -187,6 +187,10 @@ impl Writer for Mortal<Box<dyn Writer>> {
         }
         self.call(RESTART, |writer| writer.commit())
     }
+
+    fn follow(&mut self, topology: &Arc<Topology>) -> Result<()> {
+        self.call(RESTART, |writer| writer.follow(topology))
+    }
 }
 
 impl Membership for Mortal<Box<dyn Membership>> {
@@ -198,8 +202,8 @@ impl Membership for Mortal<Box<dyn Membership>> {
         self.call(None, |member| member.acknowledge())
     }
 
-    fn rebalance(&mut self) -> Result<()> {
-        self.call(None, |member| member.rebalance())
+    fn rebalance(&mut self, topology: &Topology) -> Result<()> {
+        self.call(None, |member| member.rebalance(topology))
     }
 }
 

@@ -33,7 +33,7 @@ fn feed(world: &World, rows: Range<u32>) {
 }
 
 fn running(world: &World) -> usize {
-    let tasks = world.processes().into_iter().flat_map(|process| process.job.tasks());
+    let tasks = world.processes().into_iter().flat_map(|process| process.job().tasks());
     tasks.filter(|task| task.phase == Phase::Running).count()
 }
 
@@ -51,7 +51,7 @@ fn a_task_stays_where_it_is_until_the_joining_host_has_the_table() {
     world.start(1, 0, 1);
     let stalled = (0..80).filter(|_| (world.step_every_thread(), running(&world)).1 < 2).count();
     assert!(stalled < 20, "{stalled} steps");
-    assert_eq!(world.process(1).unwrap().job.tasks().len(), 1);
+    assert_eq!(world.process(1).unwrap().job().tasks().len(), 1);
 }
 
 #[test]
@@ -89,5 +89,5 @@ fn a_host_that_is_cut_off_for_longer_than_tombstones_last_loads_its_copy_afresh(
     feed(&world, 1000..1001);
     pass_hours(&world, 25);
     world.step_every_thread();
-    assert!(world.process(0).unwrap().job.is_outdated());
+    assert!(world.process(0).unwrap().job().is_outdated());
 }

@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod at_least_once;
+mod edits;
 mod faults;
 mod globals;
 mod joins;
@@ -54,6 +55,13 @@ fn committed_output_equals_the_model_while_the_input_and_steps_change_their_part
     let seeds: Vec<_> = seeds().filter(|seed| seed % 8 == 1).collect();
     let moved = seeds.iter().filter(|&&it| replayable(it, storm::run_with_rescaling)).count();
     assert!(moved >= seeds.len() / 2, "the state has moved in only {moved}");
+}
+
+#[test]
+fn committed_output_equals_the_model_while_sources_steps_and_sinks_come_and_go() {
+    let seeds: Vec<_> = seeds().filter(|seed| seed % 4 == 2).collect();
+    let switches: usize = seeds.iter().map(|&it| replayable(it, storm::run_with_edits)).sum();
+    assert!(switches >= seeds.len() * 2, "the storms have seen only {switches} edits take effect");
 }
 
 #[test]

@@ -20,7 +20,7 @@ fn no_record_is_lost_when_a_task_resumes_as_soon_as_it_has_paused() {
         let world = World::new(0, 1, 1, &[pipeline.into()]);
         world.start(0, 0, 1);
         settle(&world);
-        let job = world.process(0).unwrap().job.clone();
+        let job = world.process(0).unwrap().job().clone();
         for number in 0..30 {
             if number == delay {
                 let code = Code::Component { name: "counter".into(), bytes: vec![2] };

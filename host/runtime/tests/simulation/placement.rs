@@ -56,10 +56,10 @@ pub fn settle(world: &World) -> Owners {
         let before = control_end(world);
         world.step_every_thread();
         let is_settled = control_end(world) == before
-            && world.processes().iter().all(|process| process.job.statuses().is_settled());
+            && world.processes().iter().all(|process| process.job().statuses().is_settled());
         still = if is_settled { still + 1 } else { 0 };
         if still == 4 {
-            let tasks = world.processes().into_iter().flat_map(|process| process.job.tasks());
+            let tasks = world.processes().into_iter().flat_map(|process| process.job().tasks());
             return tasks.map(|task| ((task.stage, task.partition), task.host)).collect();
         }
     }
@@ -129,9 +129,9 @@ fn no_task_moves_to_a_host_that_has_yet_to_load_the_latest_version() {
     let [first, second] = [0, 1].map(|machine| world.process(machine).unwrap());
     second.is_compiling.store(true, Relaxed);
     let code = Code::Component { name: "counter".into(), bytes: vec![2] };
-    first.job.deploys().deploy(0, Some(code), None, Manner::Live).unwrap();
+    first.job().deploys().deploy(0, Some(code), None, Manner::Live).unwrap();
     (0..100).for_each(|_| world.step_every_thread());
-    assert_eq!(first.job.tasks().len(), 2);
+    assert_eq!(first.job().tasks().len(), 2);
     second.is_compiling.store(false, Relaxed);
     (0..20).for_each(|_| world.step_every_thread());
     assert_eq!(loads(&settle(&world)), [1, 1]);
@@ -148,7 +148,7 @@ fn among_100_hosts_and_2000_partitions_only_the_tasks_move_that_must() {
         world
             .processes()
             .into_iter()
-            .flat_map(|process| process.job.statuses().local_status().hosts),
+            .flat_map(|process| process.job().statuses().local_status().hosts),
         control_end(&world),
     );
     let standbys: BTreeMap<_, _> = standbys
@@ -174,7 +174,7 @@ fn among_100_hosts_and_2000_partitions_only_the_tasks_move_that_must() {
         ["host100"; 20]
     );
 
-    world.process(3).unwrap().job.hand_over();
+    world.process(3).unwrap().job().hand_over();
     let fourth = settle(&world);
     assert_eq!(
         moves(&third, &fourth).into_iter().map(|(from, _)| from).collect::<Vec<_>>(),

@@ -65,7 +65,7 @@ impl Counting {
     }
 
     fn owners(&self) -> BTreeMap<u32, String> {
-        let tasks = self.world.processes().into_iter().flat_map(|process| process.job.tasks());
+        let tasks = self.world.processes().into_iter().flat_map(|process| process.job().tasks());
         tasks.map(|task| (task.partition, task.host)).collect()
     }
 }
@@ -74,7 +74,7 @@ impl Counting {
 fn tasks_that_stay_go_on_while_hosts_join_and_leave() {
     let mut job = Counting::on_two_of_three_hosts(0);
     let changes: [fn(&Arc<World>); 2] =
-        [|world| world.start(2, 0, 1), |world| world.process(1).unwrap().job.hand_over()];
+        [|world| world.start(2, 0, 1), |world| world.process(1).unwrap().job().hand_over()];
     for change in changes {
         let before = job.owners();
         change(&job.world);
@@ -95,7 +95,7 @@ fn tasks_go_on_while_the_group_waits_for_a_dead_host() {
     job.world.kill(1);
     job.world.start(2, 0, 1);
     let gaps = job.run(100);
-    assert!(job.world.processes().iter().all(|process| !process.job.is_ready()));
+    assert!(job.world.processes().iter().all(|process| !process.job().is_ready()));
     assert!(
         owners.iter().all(|(&it, host)| (gaps[it as usize] < 200) == (host == "host0")),
         "{gaps:?}"
@@ -115,12 +115,12 @@ fn a_task_that_has_been_away_in_a_generation_that_its_host_missed_is_restored() 
         let (before, slow) = (job.owners(), job.world.process(1).unwrap());
         job.world.start(2, 0, 1);
         let steps = (0..600).map(|_| job.world.step_every_thread_after(5));
-        steps.filter(|()| slow.job.generation().is_none()).take(steps_in_rebalances).count();
+        steps.filter(|()| slow.job().generation().is_none()).take(steps_in_rebalances).count();
         slow.stall(slow.coordinator, 1000);
         job.run(20);
-        let taken = job.world.process(2).unwrap().job.tasks();
+        let taken = job.world.process(2).unwrap().job().tasks();
         has_been_away |= taken.iter().any(|task| before[&task.partition] == "host1")
-            && slow.job.generation().is_none();
+            && slow.job().generation().is_none();
         job.world.kill(2);
         job.world.log.expel("host2");
         job.run(40);

@@ -88,7 +88,7 @@ impl Saver {
         let process =
             world.process(world.below(world.machines.len())).filter(|_| world.below(4) == 0)?;
         let (taking, clock) =
-            (Taking::new(&process.job).unwrap(), world.clock.clone() as Arc<dyn Clock>);
+            (Taking::new(&process.job()).unwrap(), world.clock.clone() as Arc<dyn Clock>);
         Some((process, taking, Upload::begin(&self.repository(), &clock, "upload").unwrap()))
     }
 
@@ -96,7 +96,7 @@ impl Saver {
     fn command(&self, world: &Arc<World>) -> (Parts, Wishes) {
         let host = format!("command{}", self.commands.fetch_add(1, Relaxed));
         let (parts, _) = world.parts(&Machine { host, ..Machine::default() }, 0);
-        let pipeline = world.pipelines[0].clone();
+        let pipeline = world.files[0].pipeline.clone();
         let logic = vec![None; pipeline.steps.len()];
         (parts, Wishes { pipeline, logic, apply: false, starts: Vec::new() })
     }

@@ -1,5 +1,6 @@
 //! One seed: a storm of faults, deploys and queries, and then a calm in which all must come right.
 
+use crate::edits;
 use crate::model::{self, Model, PARTITIONS, USERS};
 use crate::savepoints::Saver;
 use crate::world::World;
@@ -9,7 +10,7 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 use wasmill_engine::{Committed, Entries, Keys, Selection};
-use wasmill_runtime::{Clock, Code, ErrorKind, Log, Manner, MemoryStore, Store, WriteBatch};
+use wasmill_runtime::{Clock, Code, ErrorKind, Job, Log, Manner, MemoryStore, Store, WriteBatch};
 
 const MACHINES: usize = 4;
 const STORM_STEPS: usize = 3000;
@@ -34,6 +35,8 @@ struct Storm {
     answered: AtomicUsize,
     /// With one, the job is also saved and rewound.
     saver: Option<Arc<Saver>>,
+    /// With one, the job is edited, and all hosts keep one file. It is the variant that the job is to end with.
+    last_edit: Mutex<Option<usize>>,
 }
 
 pub fn run(seed: u64) -> Course {
@@ -86,10 +89,31 @@ pub fn run_with_rescaling(seed: u64) -> bool {
             continue;
         }
         storm.newest_pipeline.fetch_xor(1, Relaxed);
-        (0..MACHINES).filter_map(|it| world.process(it)).for_each(|it| it.job.hand_over());
+        (0..MACHINES).filter_map(|it| world.process(it)).for_each(|it| it.job().hand_over());
     }
     storm.calm();
-    world.processes()[0].job.topology.pipeline.edition > 0
+    world.processes()[0].job().topology.pipeline.edition > 0
+}
+
+/// It ends with a step that has been added midway, and must have counted all of the input.
+/// Returns how often the storm has found the job with another definition.
+pub fn run_with_edits(seed: u64) -> usize {
+    let world = new_world(seed, PARTITIONS);
+    let storm = Storm::new(&world, Model::new(&world.log), None);
+    *storm.last_edit.lock() = Some(world.below(edits::VARIANTS) | edits::RECOUNTS);
+    let mut seen = Vec::new();
+    for _ in 0..4 {
+        storm.rage();
+        seen.extend(
+            world
+                .processes()
+                .first()
+                .map(|it| it.job().topology.pipeline.definition.digest.clone()),
+        );
+    }
+    storm.calm();
+    seen.dedup();
+    seen.len().saturating_sub(1)
 }
 
 fn new_world(seed: u64, partitions: u32) -> Arc<World> {
@@ -109,6 +133,7 @@ impl Storm {
             freezes: 0.into(),
             answered: 0.into(),
             saver,
+            last_edit: Mutex::default(),
         });
         let weak = Arc::downgrade(&storm);
         *world.meanwhile.lock() =
@@ -128,6 +153,9 @@ impl Storm {
             0 => self.disturb(world.below(MACHINES)),
             1 => self.deploy(),
             2..5 => self.mend(world.below(MACHINES)),
+            45 if self.last_edit.lock().is_some() && world.below(3) == 0 => {
+                self.edit(world.below(edits::VARIANTS))
+            }
             25..45 if let Some(saver) = &self.saver => saver.step(world),
             5..10 => {
                 self.query(world.below(MACHINES), world.below(USERS), world.below(3) == 0);
@@ -162,13 +190,14 @@ impl Storm {
             // If it is alive, it is a zombie until it next looks at the group.
             1 => world.log.expel(&host),
             2 | 3 => world.kill(index),
-            4 => world.process(index).iter().for_each(|process| process.job.hand_over()),
-            5 => world.process(index).iter().for_each(|process| process.job.stop()),
+            4 => world.process(index).iter().for_each(|process| process.job().hand_over()),
+            5 => world.process(index).iter().for_each(|process| process.job().stop()),
             6 => {
                 world.clock.days_skipped.fetch_add(2, Relaxed);
                 world.log.drop_tombstones().unwrap();
             }
             7 => world.log.delete_group("").unwrap(),
+            8 if self.last_edit.lock().is_some() => {}
             8 => drop(self.newest_pipeline.fetch_xor(1, Relaxed)),
             _ => {
                 self.backups.lock()[index] = Some((
@@ -217,6 +246,41 @@ impl Storm {
         });
     }
 
+    fn edit(&self, variant: usize) {
+        let process = self.world.process(self.world.below(MACHINES));
+        let _ = process.map(|process| process.serve(|job| edits::apply(job, variant)));
+    }
+
+    /// Whether every host runs this variant, and its added step has caught up. Until then it is applied again.
+    fn has_ended_with(&self, variant: usize) -> bool {
+        let (processes, digest) = (self.world.processes(), Some(edits::digest(variant)));
+        let statuses =
+            || processes.iter().filter_map(|it| it.job().statuses().local_status().definition);
+        if statuses().any(|it| it.is_changing) {
+            return false;
+        }
+        if statuses().any(|it| Some(it.digest) != digest) {
+            self.edit(variant);
+            return false;
+        }
+        let count = |job: &Job, user: usize| {
+            let selection =
+                Selection { keys: Keys::One(user.to_string().into()), ..Selection::first(1) };
+            let found = job.queries().query(
+                job.topology.pipeline.step_named("recount").unwrap(),
+                &selection,
+                false,
+            )?;
+            Ok(found.rows.first().map_or(0, |row| serde_json::from_slice(&row.value).unwrap()))
+        };
+        let fed = self.model.lock().fed;
+        (0..USERS).all(|user| {
+            let count: Option<usize> = processes[0].serve(|job| count(job, user)).ok();
+            assert!(count <= Some(fed[user]), "user {user} is recounted too often");
+            count == Some(fed[user])
+        })
+    }
+
     /// Returns whether it was answered. An answer has all that was committed before it was asked
     /// for, or from a standby all that was committed its staleness before.
     fn query(&self, machine: usize, user: usize, may_be_stale: bool) -> bool {
@@ -260,19 +324,21 @@ impl Storm {
             }
             for index in 0..MACHINES {
                 match world.process(index) {
-                    Some(process) if process.fate.pipeline != pipeline => process.job.hand_over(),
+                    Some(process) if process.fate.pipeline != pipeline => process.job().hand_over(),
                     Some(_) => {}
                     None => world.start(index, pipeline, 2),
                 }
             }
             self.model.lock().check_output(world.clock.elapsed());
             let is_settled = world.processes().iter().all(|process| {
-                process.job.statuses().is_settled()
+                process.job().statuses().is_settled()
                     && process.fate.pipeline == pipeline
-                    && !process.job.topology.pipeline.awaits_rescaling()
-                    && self.saver.as_ref().is_none_or(|saver| saver.is_through(&process.job))
+                    && !process.job().topology.pipeline.awaits_rescaling()
+                    && self.saver.as_ref().is_none_or(|saver| saver.is_through(&process.job()))
             });
+            let last_edit = *self.last_edit.lock();
             if is_settled
+                && last_edit.is_none_or(|variant| self.has_ended_with(variant))
                 && self.model.lock().is_complete()
                 && (0..USERS).all(|user| self.query(user % MACHINES, user, false))
             {
@@ -284,7 +350,7 @@ impl Storm {
             world
                 .processes()
                 .iter()
-                .map(|process| process.job.statuses().local_status())
+                .map(|process| process.job().statuses().local_status())
                 .collect::<Vec<_>>()
         );
     }

@@ -1,5 +1,6 @@
 //! Machines, and the processes on them. Nothing runs but what the world steps.
 
+use crate::edits::File;
 use crate::faults::{Fate, Flaky};
 use crate::logic::Counters;
 use fastrand::Rng;
@@ -51,35 +52,62 @@ enum Thread {
     Deploys(DeployFollower),
 }
 
+struct Slot {
+    thread: Mutex<Option<Thread>>,
+    /// Those that move records and tasks get most of the turns.
+    is_busy: bool,
+    /// It gets no turn until then.
+    stalls_until: AtomicU64,
+}
+
 pub struct Process {
-    pub job: Arc<Job>,
+    first_job: Arc<Job>,
     pub fate: Arc<Fate>,
     /// While it is set, no deployed version loads.
     pub is_compiling: AtomicBool,
-    threads: Vec<Mutex<Option<Thread>>>,
-    /// Those of them that move records and tasks, which get most of the turns.
-    busy_threads: Vec<usize>,
-    /// By thread: the time until which it gets no turn.
-    stalls: Vec<AtomicU64>,
+    /// An edit may add to them.
+    threads: Mutex<Vec<Arc<Slot>>>,
     pub coordinator: usize,
     /// Calls that are frozen midway, and whether each is a worker's. Others may hold any lock.
     frozen: Mutex<Vec<bool>>,
 }
 
 impl Process {
+    pub fn job(&self) -> Arc<Job> {
+        self.first_job.latest()
+    }
+
+    fn add(&self, threads: impl IntoIterator<Item = Thread>) {
+        for thread in threads {
+            let is_busy = match &thread {
+                Thread::Service(service) => {
+                    ["restores", "planning", "key order"].contains(&service.name())
+                }
+                Thread::Host(_) | Thread::Worker(_) => true,
+                Thread::Deploys(_) => false,
+            };
+            let slot = Slot { thread: Some(thread).into(), is_busy, stalls_until: 0.into() };
+            self.threads.lock().push(slot.into());
+        }
+    }
+
+    fn slots(&self) -> Vec<Arc<Slot>> {
+        self.threads.lock().clone()
+    }
+
     /// As a request to its API.
     pub fn serve<T>(&self, request: impl FnOnce(&Job) -> Result<T>) -> Result<T> {
         if self.fate.is_dead() || !self.frozen.lock().is_empty() {
             return Err(Error::retry("no answer"));
         }
         self.frozen.lock().push(false);
-        let outcome = request(&self.job);
+        let outcome = request(&self.job());
         self.frozen.lock().pop();
         if self.fate.is_dead() { Err(Error::retry("the answer broke off")) } else { outcome }
     }
 
     pub fn stall(&self, thread: usize, millis: u64) {
-        self.stalls[thread].store(self.now() + millis, Ordering::Relaxed);
+        self.threads.lock()[thread].stalls_until.store(self.now() + millis, Ordering::Relaxed);
     }
 
     fn now(&self) -> u64 {
@@ -87,15 +115,21 @@ impl Process {
     }
 
     fn step(&self, index: usize) {
-        if self.now() < self.stalls[index].load(Ordering::Relaxed) {
+        let own = self.threads.lock()[index].clone();
+        if self.now() < own.stalls_until.load(Ordering::Relaxed) {
             return;
         }
-        let slot = self.threads[index].try_lock().filter(|_| !self.frozen.lock().contains(&false));
+        let slot = own.thread.try_lock().filter(|_| !self.frozen.lock().contains(&false));
         let Some(mut slot) = slot else { return };
         let Some(thread) = &mut *slot else { return };
         self.frozen.lock().push(matches!(thread, Thread::Worker(_)));
         let outcome = match thread {
-            Thread::Host(host) => host.step(Duration::ZERO),
+            Thread::Host(host) => {
+                let outcome = host.step(Duration::ZERO);
+                let (services, job, workers) = host.take_newcomers();
+                self.add(services.into_iter().map(Thread::Service).chain(workers_of(job, workers)));
+                outcome
+            }
             Thread::Service(service) => service.step(Duration::ZERO),
             Thread::Worker(worker) => worker.step(Duration::ZERO),
             Thread::Deploys(_) if self.is_compiling.load(Ordering::Relaxed) => Ok(Activity::Idle),
@@ -109,7 +143,11 @@ impl Process {
 
     fn has_ended(&self) -> bool {
         self.fate.is_dead()
-            || self.threads.iter().all(|slot| slot.try_lock().is_some_and(|slot| slot.is_none()))
+            || self
+                .threads
+                .lock()
+                .iter()
+                .all(|slot| slot.thread.try_lock().is_some_and(|slot| slot.is_none()))
     }
 }
 
@@ -118,7 +156,7 @@ pub struct World {
     pub log: EmbeddedLog,
     pub clock: Arc<SimulatedClock>,
     pub machines: Vec<Mutex<Machine>>,
-    pub pipelines: Vec<Pipeline>,
+    pub files: Vec<Arc<File>>,
     /// One call in about so many meets each misfortune. At 0, none does.
     pub calls_per_misfortune: AtomicU32,
     /// What goes on while a process is frozen.
@@ -147,12 +185,17 @@ impl Peers for Network {
 }
 
 impl World {
-    pub fn new(seed: u64, machines: usize, partitions: u32, pipelines: &[String]) -> Arc<World> {
+    pub fn new(seed: u64, machines: usize, partitions: u32, texts: &[String]) -> Arc<World> {
         let options =
             Options { keeps_changelogs: true, keeps_input: true, is_lasting: false, is_fed: false };
         let log = EmbeddedLog::open(Arc::new(MemoryStore::default()), options).unwrap();
         let parse = |text: &String| Pipeline::parse(text, Path::new(""), &|_| None).unwrap();
-        let pipelines: Vec<_> = pipelines.iter().map(parse).collect();
+        let pipelines: Vec<_> = texts.iter().map(parse).collect();
+        let file = |(text, pipeline): (&String, &Pipeline)| File {
+            text: text.clone(),
+            pipeline: pipeline.clone(),
+        };
+        let files = texts.iter().zip(&pipelines).map(file).map(Arc::new).collect();
         for pipeline in &pipelines {
             let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
             for (name, role) in
@@ -168,7 +211,7 @@ impl World {
             log,
             clock: Arc::default(),
             machines: (0..machines).map(machine).collect(),
-            pipelines,
+            files,
             calls_per_misfortune: AtomicU32::new(0),
             meanwhile: Mutex::default(),
             pipelines_run: Mutex::default(),
@@ -221,11 +264,12 @@ impl World {
             is_dead: false.into(),
         });
         let parts = Parts {
-            log: Arc::new(Flaky(self.log.clone(), fate.clone())),
+            log: Arc::new(log::Aliased(Arc::new(Flaky(self.log.clone(), fate.clone())))),
             store: Arc::new(Flaky(machine.disk.clone(), fate.clone())),
             clock: self.clock.clone(),
             loader: Arc::new(Counters),
             cluster: Some(Cluster {
+                file: self.files[pipeline].clone(),
                 archive: None,
                 scratch: Arc::new(crate::savepoints::MemoryArchive::default()),
                 contact: Contact { url: host.clone(), secret: String::new() },
@@ -247,7 +291,7 @@ impl World {
         let parts = Parts { threads_max, ..parts };
         machine.is_starting = true;
         drop(machine);
-        let started = launch(&self.pipelines[pipeline], parts, &fate);
+        let started = launch(&self.files[pipeline], parts, &fate);
         assert!(
             fate.is_dead()
                 || started.as_ref().err().is_none_or(|error| matches!(
@@ -269,10 +313,10 @@ impl World {
             .process(self.below(self.machines.len()))
             .filter(|process| Some(&*process.fate.host) != but_host)
         {
-            let thread = match self.below(5) {
-                0 => self.below(process.threads.len()),
-                _ => process.busy_threads[self.below(process.busy_threads.len())],
-            };
+            let (slots, is_any) = (process.slots(), self.below(5) == 0);
+            let threads: Vec<_> =
+                (0..slots.len()).filter(|&it| is_any || slots[it].is_busy).collect();
+            let thread = threads[self.below(threads.len())];
             if self.misfortune() < 3 {
                 process.stall(thread, self.below(STALL_MILLIS_MAX) as u64);
             }
@@ -294,15 +338,15 @@ impl World {
     pub fn step_every_thread_after(&self, millis: u64) {
         self.clock.millis.fetch_add(millis, Ordering::Relaxed);
         for process in self.processes() {
-            (0..process.threads.len()).for_each(|thread| process.step(thread));
+            (0..process.slots().len()).for_each(|thread| process.step(thread));
         }
     }
 }
 
-fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process> {
-    let job =
-        Job::open(TopicValidation::run(pipeline.clone(), &parts.log, &parts.clock, false)?, parts)?;
-    for (index, step) in pipeline.steps.iter().enumerate() {
+fn launch(file: &File, parts: Parts, fate: &Arc<Fate>) -> Result<Process> {
+    let job = Job::open(TopicValidation::of_host(file, &parts.log, &parts.clock)?, parts)?;
+    let is_own = job.topology.pipeline.definition.digest == file.digest();
+    for (index, step) in file.pipeline.steps.iter().enumerate().filter(|_| is_own) {
         let code = match &step.logic {
             LogicSource::Builtin(name) => Code::Builtin(name.clone()),
             LogicSource::Plugin(_) => Code::Component { name: "counter".into(), bytes: vec![1] },
@@ -314,28 +358,20 @@ fn launch(pipeline: &Pipeline, parts: Parts, fate: &Arc<Fate>) -> Result<Process
         )?;
     }
     let (host, services) = Host::join(job.clone())?;
-    let mut threads: Vec<_> = services.into_iter().map(Thread::Service).collect();
-    let coordinator = threads.len();
-    threads.extend([Thread::Host(host.into()), Thread::Deploys(DeployFollower::new(job.clone()))]);
-    threads.extend(
-        (0..job.workers()).map(|index| Thread::Worker(Worker::new(job.clone(), index).into())),
-    );
-    let is_busy = |thread: &usize| match &threads[*thread] {
-        Thread::Service(service) => ["restores", "planning", "key order"].contains(&service.name()),
-        Thread::Host(_) | Thread::Worker(_) => true,
-        Thread::Deploys(_) => false,
-    };
-    let busy_threads = (0..threads.len()).filter(is_busy).collect();
-    let stalls = threads.iter().map(|_| AtomicU64::new(0)).collect();
-    let threads = threads.into_iter().map(Some).map(Mutex::new).collect();
-    Ok(Process {
-        job,
+    let process = Process {
+        first_job: job.clone(),
         fate: fate.clone(),
         is_compiling: false.into(),
-        threads,
-        busy_threads,
-        stalls,
-        coordinator,
+        threads: Mutex::default(),
+        coordinator: services.len(),
         frozen: Mutex::default(),
-    })
+    };
+    process.add(services.into_iter().map(Thread::Service));
+    process.add([Thread::Host(host.into()), Thread::Deploys(DeployFollower::new(job.clone()))]);
+    process.add(workers_of(&job, 0..job.workers()));
+    Ok(process)
+}
+
+fn workers_of(job: &Arc<Job>, numbers: std::ops::Range<usize>) -> impl Iterator<Item = Thread> {
+    numbers.map(|index| Thread::Worker(Worker::new(job.clone(), index).into()))
 }

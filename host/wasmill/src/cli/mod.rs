@@ -76,7 +76,7 @@ pub enum Command {
   wasmill deploy totals totals.wasm --probation 10m
   wasmill deploy large --config '{\"at_least\":50}'")]
     Deploy(Deploy),
-    /// Deploy a pipeline file's logic and configs, where they differ from the live ones
+    /// Give a running job a pipeline file's sources, steps, sinks and logic, where they differ
     #[command(after_help = "Examples:\n  wasmill apply pipeline.toml --probation 10m")]
     Apply(Apply),
     /// Make a step's shadow its live version
@@ -174,7 +174,7 @@ pub struct Run {
     /// How long to keep the state of a task that has moved away
     #[arg(long, value_name = "DURATION", default_value = "10m", value_parser = wasmill_pipeline::parse_duration)]
     pub keep_unused: Duration,
-    /// Deploy the file's logic and configs where they differ from the live ones
+    /// Run the file's sources, steps, sinks and logic, even where others have been applied or deployed
     #[arg(long)]
     pub apply: bool,
     /// Start a new job from the newest savepoint in this folder or s3:// URL, or from this .savepoint file
@@ -311,6 +311,9 @@ pub struct Apply {
     pub probation: Probation,
     #[command(flatten)]
     pub remote: Remote,
+    /// Do not ask before deleting the state of removed sources and steps
+    #[arg(long)]
+    pub yes: bool,
     /// Print a line of JSON for each step
     #[arg(long)]
     pub json: bool,

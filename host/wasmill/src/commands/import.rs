@@ -65,6 +65,7 @@ fn changelog(arguments: &cli::Import, project: &Project, step: &Step) -> Result<
             usage(format!("importing {format} needs a [registry] in the pipeline file"))
         })?;
         let settings = SchemaSettings {
+            contents: None,
             file: None,
             message: None,
             subject: String::new(),

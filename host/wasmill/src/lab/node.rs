@@ -49,7 +49,7 @@ impl Node {
             job.deploys().adopt(0, first, false)?;
         }
         let driver = Driver::start(job.clone())?;
-        Ok(Node { _background: background::start(&job, false)?, job, disk, driver })
+        Ok(Node { _background: background::start(&job, None)?, job, disk, driver })
     }
 
     pub fn step(&mut self) -> Result<()> {

@@ -5,7 +5,8 @@ use anyhow::Result;
 use std::sync::Arc;
 use std::thread::{Builder, JoinHandle, park_timeout, sleep};
 use std::time::{Duration, Instant};
-use wasmill_runtime::{Activity, DeployFollower, Job, ShadowRunner};
+use wasmill_pipeline::Pipeline;
+use wasmill_runtime::{Activity, DeployFollower, Job, ShadowRunner, Stopper};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 
 const IDLE: Duration = Duration::from_millis(10);
@@ -14,11 +15,11 @@ const STOP_WAIT_MAX: Duration = Duration::from_millis(250);
 
 /// Dropping it stops the job, and gives the threads a moment to let go of it.
 pub struct BackgroundThreads {
-    job: Arc<Job>,
+    stopper: Stopper,
     threads: Vec<JoinHandle<()>>,
 }
 
-pub fn start(job: &Arc<Job>, watches: bool) -> Result<BackgroundThreads> {
+pub fn start(job: &Arc<Job>, watched: Option<&Pipeline>) -> Result<BackgroundThreads> {
     let thread = |name: &str| Builder::new().name(name.into()).stack_size(THREAD_STACK_BYTES);
     let mut shadows = ShadowRunner::new(job.clone());
     let mut threads = vec![thread("shadow").spawn(move || {
@@ -32,16 +33,16 @@ pub fn start(job: &Arc<Job>, watches: bool) -> Result<BackgroundThreads> {
             park_timeout(IDLE);
         }
     })?);
-    if watches {
+    if let Some(pipeline) = watched.cloned() {
         let job = job.clone();
-        threads.push(thread("watch").spawn(move || watch::run(&job))?);
+        threads.push(thread("watch").spawn(move || watch::run(job, &pipeline))?);
     }
-    Ok(BackgroundThreads { job: job.clone(), threads })
+    Ok(BackgroundThreads { stopper: job.stopper(), threads })
 }
 
 impl Drop for BackgroundThreads {
     fn drop(&mut self) {
-        self.job.stop();
+        self.stopper.stop();
         self.threads.iter().for_each(|handle| handle.thread().unpark());
         let began = Instant::now();
         while !self.threads.iter().all(JoinHandle::is_finished) && began.elapsed() < STOP_WAIT_MAX {

@@ -16,8 +16,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 use wasmill_archive::ObjectArchive;
 use wasmill_engine::Tally;
-use wasmill_kafka::KafkaLog;
-use wasmill_pipeline::Location;
+use wasmill_pipeline::{Location, Pipeline};
 use wasmill_runtime::{
     Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation, Wishes,
 };
@@ -32,6 +31,8 @@ const STALL_LIMIT: Duration = Duration::from_secs(300);
 /// The process around the job.
 struct Process<'a> {
     arguments: &'a Run,
+    /// The file's own.
+    pipeline: &'a Pipeline,
     stop: Arc<AtomicBool>,
     vitals: Arc<Vitals>,
     secret: String,
@@ -68,6 +69,7 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let slowest_call = steps.iter().map(|step| step.limits.time).max().unwrap_or_default();
     let mut process = Process {
         arguments,
+        pipeline: &project.pipeline,
         stop: stop_signal()?,
         vitals: Arc::new(Vitals::new(
             arguments.stall_limit.unwrap_or(STALL_LIMIT + slowest_call * 3),
@@ -79,8 +81,15 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let schedule = project.pipeline.savepoints.as_ref();
     let archive = schedule.map(|it| ObjectArchive::open(&it.location)).transpose()?;
     let scratch = ObjectArchive::open(&Location::Folder(state_dir.scratch_path()))?;
-    let cluster = Cluster { contact, peers, keeps_unused: arguments.keep_unused, archive, scratch };
-    let connect = || Ok(Arc::new(KafkaLog::connect(settings.clone())?) as Arc<dyn Log>);
+    let cluster = Cluster {
+        file: Arc::new(project.clone()),
+        contact,
+        peers,
+        keeps_unused: arguments.keep_unused,
+        archive,
+        scratch,
+    };
+    let connect = || crate::project::connect(settings.clone());
     // At a first start, no answer is more likely a wrong address than an outage.
     let log = match state_dir.log_kind() {
         Some(LogKind::Kafka) => process.patiently(connect),
@@ -139,18 +148,25 @@ impl Process<'_> {
     ) -> Result<Arc<Job>> {
         let (arguments, clock, loader) =
             (self.arguments, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
-        let pipeline = self.patiently(|| project.pipeline_on_kafka())?;
+        let pipeline = &project.pipeline;
         if let Some(given) = &arguments.from_savepoint {
+            let pipeline = self.patiently(|| project.pipeline_on_kafka())?;
             let wishes = savepoints::wishes(project, &pipeline, &*loader, arguments.apply)?;
             let wishes = Wishes { starts: arguments.start.clone(), ..wishes };
             let parts = savepoints::parts(log.clone(), loader.clone())?;
             let parts = Parts { skips_removed_input: arguments.skip_removed_input, ..parts };
             self.start_from(given, &wishes, &parts)?;
         }
-        let validate_topics = || Ok(TopicValidation::run(pipeline.clone(), &log, &clock, false)?);
+        let validate_topics = || match arguments.apply {
+            true => Ok(TopicValidation::run(project.pipeline_on_kafka()?, &log, &clock, false)?),
+            false => Ok(TopicValidation::of_host(project, &log, &clock)?),
+        };
         let validation = self.patiently(validate_topics)?;
+        let is_own = |it: &Pipeline| it.definition.digest == pipeline.definition.digest;
         let mut candidates = Vec::new();
-        for (index, step) in pipeline.steps.iter().enumerate() {
+        for (index, step) in
+            pipeline.steps.iter().enumerate().filter(|_| is_own(&validation.pipeline))
+        {
             match project.load(step, &*loader) {
                 Ok(candidate) => candidates.push((index, candidate)),
                 Err(error) if validation.has_history(index) && !arguments.apply => {
@@ -180,10 +196,20 @@ impl Process<'_> {
         let job = self.patiently(|| {
             Ok(Job::open(validation.take().map_or_else(validate_topics, Ok)?, parts.clone())?)
         })?;
+        if !is_own(&job.topology.pipeline) {
+            tracing::warn!(
+                "the job runs the sources, steps and sinks that were last applied, which differ from the pipeline \
+                 file's; `wasmill apply` or --apply gives it the file's"
+            );
+            return Ok(job);
+        }
         for (step, candidate) in candidates {
             self.patiently(|| {
                 Ok(job.deploys().adopt(step, candidate.clone(), arguments.apply)?)
             })?;
+        }
+        if arguments.apply {
+            self.patiently(|| Ok(job.edits().return_to_file()?))?;
         }
         Ok(job)
     }
@@ -194,7 +220,7 @@ impl Process<'_> {
         let outcome = loop {
             *self.vitals.job.lock() = Ok(job.clone());
             self.serve()?;
-            let outcome = self.run_job(&job, host);
+            let outcome = self.run_job(&mut job, host);
             records += job.statuses().records();
             if outcome.is_err() || !job.is_outdated() {
                 break outcome;
@@ -210,12 +236,16 @@ impl Process<'_> {
     }
 
     /// Until a signal, an error or a change of plan stops it.
-    fn run_job(&self, job: &Arc<Job>, host: (Host, Vec<Service>)) -> Result<()> {
+    fn run_job(&self, job: &mut Arc<Job>, host: (Host, Vec<Service>)) -> Result<()> {
         let Run { watch, handover, .. } = *self.arguments;
-        let _background = background::start(job, watch)?;
+        let _background = background::start(job, watch.then_some(self.pipeline))?;
         let threads = Threads::start(job, host, &self.vitals)?;
         let mut monitor = Monitor::default();
         while !job.is_stopping() && !self.stop.load(Ordering::Relaxed) {
+            if job.is_over() {
+                *job = job.latest();
+                *self.vitals.job.lock() = Ok(job.clone());
+            }
             monitor.observe(job);
             thread::sleep(WAIT);
         }
@@ -230,6 +260,8 @@ impl Process<'_> {
             );
         }
         job.stop();
-        threads.join(job.is_outdated())
+        let outcome = threads.join(job.is_outdated());
+        *job = job.latest();
+        outcome
     }
 }

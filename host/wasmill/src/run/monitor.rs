@@ -64,7 +64,7 @@ impl Monitor {
         self.warn_of_drops(job);
         self.warn_of_notices(&tasks, false);
         if is_ready && !self.was_ready {
-            tracing::info!("running {} task(s) on {} thread(s)", tasks.len(), job.workers());
+            tracing::info!("running {} task(s) on {} thread(s)", tasks.len(), job.threads());
         }
         self.was_ready = is_ready;
         let troubles: BTreeSet<_> = tasks.iter().filter_map(TaskStatus::stoppage).collect();

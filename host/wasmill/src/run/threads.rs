@@ -1,10 +1,12 @@
 //! A thread for the host, for each of its services and for each worker.
 
 use anyhow::{Result, anyhow};
+use parking_lot::Mutex;
+use std::ops::Range;
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
-use wasmill_runtime::{Activity, Host, Job, Service, Worker};
+use wasmill_runtime::{Activity, Error, Host, Job, Service, Stopper, Worker};
 use wasmill_sandbox::THREAD_STACK_BYTES;
 use wasmill_server::{Pulse, Vitals};
 
@@ -16,52 +18,70 @@ const SERVICE_STOP_WAIT_MAX: Duration = Duration::from_secs(1);
 
 type Outcome = wasmill_runtime::Result<()>;
 
+/// The host's own thread adds to them, when an edit calls for more.
+#[derive(Clone)]
 pub struct Threads {
-    main: Vec<JoinHandle<Outcome>>,
-    services: Vec<JoinHandle<Outcome>>,
+    main: Arc<Mutex<Vec<JoinHandle<Outcome>>>>,
+    services: Arc<Mutex<Vec<JoinHandle<Outcome>>>>,
+    vitals: Arc<Vitals>,
 }
 
 impl Threads {
     pub fn start(
         job: &Arc<Job>,
-        (mut host, unstarted): (Host, Vec<Service>),
-        vitals: &Vitals,
+        (mut host, services): (Host, Vec<Service>),
+        vitals: &Arc<Vitals>,
     ) -> Result<Threads> {
-        let (mut main, mut services) = (Vec::new(), Vec::new());
-        for mut service in unstarted {
-            let pulse = (!service.may_block()).then(|| vitals.pulse(service.name()));
-            services.push(spawn(service.name(), job, move || {
-                let pulse = pulse.as_deref();
-                drive(pulse, WAIT, || service.step(WAIT))
-            })?);
-        }
-        let pulse = vitals.pulse("host");
-        main.push(spawn("host", job, move || {
-            let pulse = Some(&*pulse);
-            let outcome = drive(pulse, IDLE, || host.step(WAIT));
+        let (main, vitals) = (Arc::default(), vitals.clone());
+        let threads = Threads { main, services: Arc::default(), vitals };
+        threads.add((services, job, 0..job.workers()))?;
+        let (pulse, own) = (threads.vitals.pulse("host"), threads.clone());
+        let handle = spawn("host", job, move || {
+            let run = |host: &mut Host| {
+                drive(Some(&pulse), IDLE, || {
+                    let outcome = host.step(WAIT);
+                    own.add(host.take_newcomers()).and(outcome)
+                })
+            };
+            let outcome = run(&mut host);
             // Even after an error, the host has to see its workers out.
             host.stop();
-            outcome.and(drive(pulse, IDLE, || host.step(WAIT)))
-        })?);
-        for index in 0..job.workers() {
-            let mut worker = Worker::new(job.clone(), index);
-            let name = format!("worker-{index}");
-            let pulse = vitals.pulse(&name);
-            main.push(spawn(&name, job, move || drive(Some(&pulse), IDLE, || worker.step(WAIT)))?);
-        }
-        Ok(Threads { main, services })
+            outcome.and(run(&mut host))
+        })?;
+        threads.main.lock().push(handle);
+        Ok(threads)
     }
 
-    /// Call it once the job has been stopped. No service may outlast a job that has a successor.
-    pub fn join(self, has_successor: bool) -> Result<()> {
-        let mut outcomes: Vec<_> = self.main.into_iter().map(JoinHandle::join).collect();
-        let began = Instant::now();
-        while !self.services.iter().all(JoinHandle::is_finished)
+    fn add(&self, (services, job, workers): (Vec<Service>, &Arc<Job>, Range<usize>)) -> Outcome {
+        // One that gets no thread is dropped, which tells the host not to wait for it.
+        let workers: Vec<_> =
+            workers.map(|index| (index, Worker::new(job.clone(), index))).collect();
+        for mut service in services {
+            let pulse = (!service.may_block()).then(|| self.vitals.pulse(service.name()));
+            let name = service.name();
+            let work = move || drive(pulse.as_deref(), WAIT, || service.step(WAIT));
+            self.services.lock().push(spawn(name, job, work)?);
+        }
+        for (index, mut worker) in workers {
+            let name = format!("worker-{index}");
+            let pulse = self.vitals.pulse(&name);
+            let work = move || drive(Some(&pulse), IDLE, || worker.step(WAIT));
+            self.main.lock().push(spawn(&name, job, work)?);
+        }
+        Ok(())
+    }
+
+    /// Call it once the job has been stopped. No service may outlast a job that is opened again.
+    pub fn join(self, is_reopened: bool) -> Result<()> {
+        let next = || self.main.lock().pop();
+        let mut outcomes: Vec<_> = std::iter::from_fn(next).map(JoinHandle::join).collect();
+        let (began, services) = (Instant::now(), std::mem::take(&mut *self.services.lock()));
+        while !services.iter().all(JoinHandle::is_finished)
             && began.elapsed() < SERVICE_STOP_WAIT_MAX
         {
             thread::sleep(IDLE);
         }
-        let awaited = self.services.into_iter().filter(|it| has_successor || it.is_finished());
+        let awaited = services.into_iter().filter(|it| is_reopened || it.is_finished());
         outcomes.extend(awaited.map(JoinHandle::join));
         outcomes.into_iter().try_for_each(|outcome| {
             Ok(outcome.map_err(|_| anyhow!("a thread panicked; this is a bug in Wasmill"))??)
@@ -89,17 +109,18 @@ fn spawn(
     name: &str,
     job: &Arc<Job>,
     work: impl FnOnce() -> Outcome + Send + 'static,
-) -> Result<JoinHandle<Outcome>> {
-    struct StopOnExit(Arc<Job>);
+) -> wasmill_runtime::Result<JoinHandle<Outcome>> {
+    struct StopOnExit(Stopper);
     impl Drop for StopOnExit {
         fn drop(&mut self) {
             self.0.stop();
         }
     }
-    let guard = StopOnExit(job.clone());
+    let guard = StopOnExit(job.stopper());
     let builder = thread::Builder::new().name(name.into()).stack_size(THREAD_STACK_BYTES);
-    Ok(builder.spawn(move || {
+    let started = builder.spawn(move || {
         let _guard = guard;
         work()
-    })?)
+    });
+    started.map_err(|error| Error::refused(format!("cannot start a thread: {error}")))
 }

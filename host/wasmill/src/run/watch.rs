@@ -3,9 +3,10 @@
 use crate::plugin_build::{self, Component};
 use anyhow::Result;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 use walkdir::DirEntry;
-use wasmill_pipeline::LogicSource;
+use wasmill_pipeline::{LogicSource, Pipeline};
 use wasmill_runtime::{Code, Error, ErrorKind, Job, Manner};
 
 const INTERVAL: Duration = Duration::from_millis(100);
@@ -13,18 +14,18 @@ const INTERVAL: Duration = Duration::from_millis(100);
 type Stamps = Vec<(PathBuf, Option<(SystemTime, u64)>)>;
 
 struct Watched<'a> {
-    step: usize,
+    step: &'a str,
     path: &'a Path,
     built: Stamps,
     last_seen: Stamps,
 }
 
-pub fn run(job: &Job) {
-    let steps = &job.topology.pipeline.steps;
-    let mut all: Vec<_> = (steps.iter().enumerate())
-        .filter_map(|(step, spec)| match &spec.logic {
+/// `pipeline` is the host's own file. An applied one must not choose what is built here.
+pub fn run(mut job: Arc<Job>, pipeline: &Pipeline) {
+    let mut all: Vec<_> = (pipeline.steps.iter())
+        .filter_map(|spec| match &spec.logic {
             LogicSource::Plugin(path) => {
-                Some(Watched { step, path, built: stamps(path), last_seen: Vec::new() })
+                Some(Watched { step: &spec.name, path, built: stamps(path), last_seen: Vec::new() })
             }
             LogicSource::Builtin(_) => None,
         })
@@ -32,17 +33,15 @@ pub fn run(job: &Job) {
     tracing::info!("watching {} plugin(s)", all.len());
     while !job.is_stopping() {
         std::thread::sleep(INTERVAL);
+        job = job.latest();
         for watched in &mut all {
             let now = stamps(watched.path);
             // Not while files are still being written.
             if std::mem::replace(&mut watched.last_seen, now.clone()) == now && now != watched.built
             {
                 watched.built = now;
-                if let Err(error) = swap(job, watched) {
-                    tracing::error!(
-                        "step `{}` keeps its version: {error:#}",
-                        steps[watched.step].name
-                    );
+                if let Err(error) = swap(&job, watched) {
+                    tracing::error!("step `{}` keeps its version: {error:#}", watched.step);
                 }
             }
         }
@@ -51,9 +50,10 @@ pub fn run(job: &Job) {
 
 fn swap(job: &Job, watched: &Watched) -> Result<()> {
     let Component { name, bytes } = plugin_build::component(watched.path)?;
+    let step = job.topology.pipeline.step_named(watched.step).map_err(anyhow::Error::msg)?;
     let deploy = || {
         job.deploys().deploy(
-            watched.step,
+            step,
             Some(Code::Component { name: name.clone(), bytes: bytes.clone() }),
             None,
             Manner::Live,

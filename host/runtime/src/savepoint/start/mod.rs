@@ -122,7 +122,8 @@ impl Restoration {
         parts: Parts,
     ) -> Result<Restoration> {
         let (name, metadata) = (&wishes.pipeline.name, metadata_of(&wishes.pipeline, &parts)?);
-        let roster = metadata.roster.clone().filter(|it| !it.entries.is_empty());
+        let roster = Some(Roster::of(&metadata, &wishes.pipeline));
+        let roster = roster.filter(|it| metadata.roster.is_some() && !it.entries.is_empty());
         let roster = roster
             .ok_or_else(|| Error::refused(format!("`{name}` has never run on these brokers")))?;
         await_other_seeder(&metadata, &parts)?;
@@ -198,12 +199,12 @@ impl Restoration {
     ) -> Result<Restoration> {
         let Wishes { mut pipeline, logic, apply, starts } = wishes;
         let manifest = &savepoint.manifest;
-        let existing = provision::describe_ends(&pipeline, &*parts.log)?;
         roster::resolve_by(&mut pipeline, &roster)?;
+        let existing = provision::describe_ends(&pipeline, &*parts.log)?;
         pipeline.edition = edition;
         if is_rewind && !roster.stands_for(&pipeline) {
             return Err(Error::refused(
-                "this file has other sources or steps than the job that runs; rewind with the hosts' file",
+                "this file has other sources or steps than the job that runs; rewind with the hosts' file, or the last one that was applied",
             ));
         }
         let starts = inputs::find(&pipeline, manifest, &existing, &starts, &parts, is_rewind)?;

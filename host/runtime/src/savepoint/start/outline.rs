@@ -4,7 +4,7 @@ use super::Restoration;
 use super::layout::saved_stores;
 use crate::Result;
 use crate::control::Reason;
-use crate::job::inputs::committed_in;
+use crate::job::inputs::{committed_in, own_offsets};
 use crate::log::Offsets;
 use std::collections::BTreeSet;
 
@@ -45,7 +45,7 @@ impl Restoration {
             (&self.layout.pipeline, &self.layout.plan, &self.savepoint.manifest);
         let (edition, seeded) = (self.metadata.editions.current, &self.metadata.imported_offsets);
         let committed =
-            committed_in(self.parts.log.group_offsets(&pipeline.name, None)?, edition, seeded);
+            committed_in(own_offsets(&*self.parts.log, pipeline, None)?, edition, seeded);
         let mut reached: Offsets = seeded.clone();
         reached.extend(committed.into_iter().map(|it| (it.partition, it.offset)));
         let sources = self.starts.iter().map(|start| {

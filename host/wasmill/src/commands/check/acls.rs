@@ -1,7 +1,7 @@
 //! The ACLs that a pipeline's client needs, in Kafka's own words.
 
 use serde::Serialize;
-use wasmill_pipeline::{Pipeline, Start};
+use wasmill_pipeline::{Pipeline, Start, unaliased};
 
 #[derive(Serialize, PartialEq)]
 pub struct Acl {
@@ -20,7 +20,7 @@ pub fn needed(pipeline: &Pipeline) -> Vec<Acl> {
         }
     };
     for source in &pipeline.sources {
-        need("topic", &source.topic, "literal", &["Read"]);
+        need("topic", unaliased(&source.topic), "literal", &["Read"]);
         if let Start::Group(group) = &source.start {
             need("group", group, "literal", &["Describe"]);
         }

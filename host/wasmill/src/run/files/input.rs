@@ -13,7 +13,9 @@ use wasmill_embedded::{Arrival, Chunk, Line};
 use wasmill_engine::{Record, Topology, placing_key};
 use wasmill_formats::files::{Arrangement, Bytes, Hints, Next, Values};
 use wasmill_formats::{KeyPath, Kind, Partitioner, Partitioners, RecordLine, partition_of};
-use wasmill_pipeline::{Lookup, Partitioning, PhysicalPlan, Pipeline, Source, TopicId, nearest};
+use wasmill_pipeline::{
+    Lookup, Partitioning, PhysicalPlan, Pipeline, Source, TopicId, nearest, unaliased,
+};
 
 const CHUNK_RECORDS_MAX: usize = 2048;
 const CHUNK_BYTES_MAX: usize = 1 << 20;
@@ -235,14 +237,32 @@ impl Feed {
     fn add_record(&mut self, text: &[u8], line: Line) -> Result<(), String> {
         let parsed = RecordLine::parse(text)?;
         let sources = &self.topology.pipeline.sources;
-        let topics = || sources.iter().map(|source| source.topic.as_str()).collect::<Vec<_>>();
-        let source = match parsed.topic.as_deref() {
-            None if sources.len() == 1 => 0,
+        let topic_of = |source: usize| unaliased(&sources[source].topic);
+        let readers = |topic: &str| {
+            (0..sources.len()).filter(|&it| topic_of(it) == topic).collect::<Vec<_>>()
+        };
+        let topics = || {
+            let firsts = (0..sources.len()).filter(|&it| readers(topic_of(it))[0] == it);
+            firsts.map(topic_of).collect::<Vec<_>>()
+        };
+        let mut fed = match parsed.topic.as_deref() {
+            None if (1..sources.len()).all(|it| topic_of(it) == topic_of(0)) => {
+                readers(topic_of(0))
+            }
             None => return Err(format!("it needs a \"topic\", one of: {}", topics().join(", "))),
-            Some(name) => (sources.iter().position(|source| source.topic == name))
-                .or_else(|| sources.iter().position(|source| source.name == name))
+            Some(name) => Some(readers(name))
+                .filter(|readers| !readers.is_empty())
+                .or_else(|| Some(vec![sources.iter().position(|source| source.name == name)?]))
                 .ok_or_else(|| no_such("source topic", name, &topics()))?,
         };
+        let last = fed.pop().unwrap_or(0);
+        fed.into_iter()
+            .try_for_each(|source| self.add_to(source, RecordLine::parse(text)?, line))?;
+        self.add_to(last, parsed, line)
+    }
+
+    fn add_to(&mut self, source: usize, parsed: RecordLine, line: Line) -> Result<(), String> {
+        let sources = &self.topology.pipeline.sources;
         let (topic, partitions) = self.topic_of(source);
         let partition = parsed.partition;
         let record = parsed.into_record(sources[source].encoding)?;

@@ -70,7 +70,7 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
         it.serve(wasmill_server::Subject::Job(job.clone()), THREAD_STACK_BYTES)
     };
     let server = listener.map(serve).transpose()?;
-    let background = background::start(&job, arguments.watch)?;
+    let background = background::start(&job, arguments.watch.then_some(&project.pipeline))?;
     let (records, outcome) = prepared.run(arguments.keep_open, (background, server, job));
     tracing::info!("{}", summary(records));
     outcome
@@ -118,6 +118,9 @@ impl Prepared {
             archive,
             Options { keeps_changelogs: is_lasting, keeps_input: false, is_lasting, is_fed: true },
         )?;
+        let log: Arc<dyn Log> = Arc::new(embedded.clone());
+        // Each alias is a topic of its own here, since each source is fed its own records.
+        TopicValidation::identify(&mut pipeline, &log, &clock)?;
         let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
         for (name, role) in
             sources.chain(pipeline.sinks.iter().map(|sink| (&sink.topic, TopicRole::Sink)))
@@ -125,7 +128,6 @@ impl Prepared {
             embedded.create(&Topic { name: name.clone(), role, partitions })?;
         }
 
-        let log: Arc<dyn Log> = Arc::new(embedded.clone());
         let validation = TopicValidation::run(pipeline.clone(), &log, &clock, partitions == 1)?;
         let store = Arc::new(RocksStore::open(
             &state_dir.state_path(),

@@ -1,3 +1,5 @@
+mod edit;
+
 use super::deploy::{change, report};
 use crate::cli::Apply;
 use crate::project::Project;
@@ -11,14 +13,19 @@ pub fn run(arguments: &Apply) -> Result<()> {
     if status.name != pipeline.name {
         bail!("that host runs `{}`, not `{}`; pass another --host", status.name, pipeline.name);
     }
-    if status.settings != pipeline.settings_digest {
-        tracing::warn!(
-            "the file also differs in more than logic and configs, and those changes need a restart"
-        );
+    // All are built and checked before anything is changed.
+    let candidates = project.load_all(&crate::sandbox::open()?)?;
+    match &status.definition {
+        Some(live) if live.digest != pipeline.definition.digest || live.is_changing => {
+            if edit::carry_out(arguments, &project, &candidates, &client)? {
+                return Ok(());
+            }
+        }
+        _ if status.settings == pipeline.settings_digest => {}
+        Some(_) => warn_of_restart("sources, steps and sinks"),
+        None => warn_of_restart("logic and configs"),
     }
-    // All are built and checked before the first is deployed.
-    for (step, candidate) in pipeline.steps.iter().zip(project.load_all(&crate::sandbox::open()?)?)
-    {
+    for (step, candidate) in pipeline.steps.iter().zip(candidates) {
         if !status.steps.iter().any(|live| (&live.name, live.op) == (&step.name, step.op())) {
             tracing::warn!("step `{}` is new, and starts with the next restart", step.name);
             continue;
@@ -43,4 +50,8 @@ pub fn run(arguments: &Apply) -> Result<()> {
         )?;
     }
     Ok(())
+}
+
+fn warn_of_restart(live: &str) {
+    tracing::warn!("the file also differs in more than {live}, and those changes need a restart");
 }
