@@ -7,7 +7,7 @@ use rdkafka::{Message, Offset, TopicPartitionList};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 const RECORDS_PER_SECOND: u32 = 2000;
 /// How long the output is watched after each event.
@@ -17,6 +17,8 @@ pub const PAYMENT: &str = r#"{"amount":1}"#;
 pub struct Traffic {
     /// By partition: when it last gave a record, and its longest gap.
     gaps: Mutex<Vec<(Instant, Duration)>>,
+    /// In milliseconds, from each record's timestamp.
+    latencies: Mutex<Vec<i64>>,
     is_over: AtomicBool,
 }
 
@@ -38,7 +40,7 @@ impl Traffic {
         measure: impl FnOnce(&Traffic) -> T,
     ) -> T {
         let gaps = Mutex::new(vec![(Instant::now(), Duration::ZERO); partitions as usize]);
-        let traffic = Traffic { gaps, is_over: AtomicBool::new(false) };
+        let traffic = Traffic { gaps, latencies: Mutex::default(), is_over: AtomicBool::new(false) };
         std::thread::scope(|scope| {
             let _stop = Stop(&traffic);
             scope.spawn(|| traffic.produce(input, keys));
@@ -73,11 +75,20 @@ impl Traffic {
         consumer.assign(&list).unwrap();
         while !self.is_over.load(Ordering::Relaxed) {
             if let Some(message) = consumer.poll(Duration::from_millis(50)) {
+                let (message, now) = (message.unwrap(), UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
+                self.latencies.lock().unwrap().push(now - message.timestamp().to_millis().unwrap());
                 let mut gaps = self.gaps.lock().unwrap();
-                let (last, longest) = &mut gaps[message.unwrap().partition() as usize];
+                let (last, longest) = &mut gaps[message.partition() as usize];
                 *longest = std::mem::replace(last, Instant::now()).elapsed().max(*longest);
             }
         }
+    }
+
+    /// Of the results that come during the event, in milliseconds and in rising order.
+    pub fn latencies_during(&self, event: impl FnOnce()) -> Vec<i64> {
+        self.latencies.lock().unwrap().clear();
+        event();
+        super::sorted(std::mem::take(&mut *self.latencies.lock().unwrap()))
     }
 
     /// By partition, in milliseconds: the longest gap from the start of the event until a while after it.
