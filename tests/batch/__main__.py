@@ -27,17 +27,18 @@ def check(seed: int, arguments: argparse.Namespace, parent: Path) -> str | None:
     """Returns a report if the seed fails, and then leaves its files."""
     folder, found = parent / str(seed), {}
     folder.mkdir()
-    if arguments.savepoints:
-        journey = journeys.JOURNEYS[seed % 4]
+    is_journey = arguments.savepoints or arguments.edits
+    if is_journey:
+        journey: journeys.Journey = "edit" if arguments.edits else journeys.JOURNEYS[seed % 4]
         picked = journeys.pick(seed, journey)
         brokers = arguments.broker, arguments.second_broker or arguments.broker
         trip = journeys.Trip(picked, arguments.wasmill, brokers, folder)
-        found[f"in a {journey}"] = trip.run(journey, arguments.keep_topics)
+        found[f"in the {journey}"] = trip.run(journey, arguments.keep_topics)
     else:
         picked = scenario.pick(seed)
         found["with --input"] = on_files.with_input(picked, arguments.wasmill, folder)
         found["with --records"] = on_files.with_records(picked, arguments.wasmill, folder)
-    if arguments.broker and not arguments.savepoints:
+    if arguments.broker and not is_journey:
         found["on Kafka"] = on_kafka.run(
             picked, arguments.wasmill, arguments.broker, folder, arguments.keep_topics
         )
@@ -57,6 +58,7 @@ def main() -> int:
     parser.add_argument("--wasmill", required=True, type=lambda path: Path(path).resolve())
     parser.add_argument("--broker", help="without one, seeds run only on files")
     parser.add_argument("--savepoints", action="store_true", help="rewind, move or grow each job")
+    parser.add_argument("--edits", action="store_true", help="apply each pipeline to a running job")
     parser.add_argument("--second-broker", help="another cluster, for those that are moved")
     parser.add_argument("--dedupe", type=Path, help="plugins/dedupe, if it is built already")
     parser.add_argument("--jobs", type=int, default=8, help="how many seeds run at once")

@@ -1,4 +1,4 @@
-"""Runs a scenario through a savepoint: a rewind, a move, a rescale, or its inputs' growth."""
+"""Runs a scenario through a rewind, a move, a rescale, its inputs' growth, or edits."""
 
 import json
 import time
@@ -19,7 +19,8 @@ from scenario import Scenario
 
 from host import SECONDS_MAX, Failed, Host
 
-Journey = Literal["rewind", "move", "rescale", "growth"]
+Journey = Literal["rewind", "move", "rescale", "growth", "edit"]
+# Those that go through a savepoint.
 JOURNEYS: list[Journey] = ["rewind", "move", "rescale", "growth"]
 
 
@@ -29,7 +30,7 @@ def pick(seed: int, journey: Journey) -> Scenario:
     pipeline = pipelines.pick(random)
     for source in pipeline.sources:
         # Across a move, the newer of two rows stands, as it does across partitions.
-        if journey != "rewind" and source.kind != "stream":
+        if journey not in ("rewind", "edit") and source.kind != "stream":
             source.disorder = 0
     return Scenario(seed, pipeline, inputs.pick(random, pipeline, 4), [], 1)
 
@@ -179,6 +180,32 @@ class Trip:
             if new.partitions > old.partitions:
                 self.topics[-1].grow(new.name, new.partitions)
         self.play(self.scenario.records, range(last_burst + 1, 6))
+
+    def edit(self, last_burst: int) -> None:
+        """Its steps join a job that has read their topics. Other parts then come and go."""
+        self.open(self.scenario, self.name, self.brokers[0])
+        title, own = self.scenario.pipeline.toml(self.name).split("\n", 1)
+        others = [
+            f'[source.first-{it.name}]\ntopic = "{self.name}-{it.name}"\nformat = "bytes"\n'
+            f'[step.pass-{it.name}]\nop = "transform"\ninput = "first-{it.name}"\nbuiltin = "pass"\n'
+            for it in self.scenario.pipeline.sources
+        ]
+        (self.folder / "kafka.toml").write_text("\n".join([title, *others]))
+        self.play(self.scenario.records, range(last_burst))
+        killed_after = self.random.choice(range(last_burst, 7))
+        for burst in range(last_burst, 6):
+            kept = others if burst == last_burst else others[: burst % 2]
+            edges = [it for it in self.scenario.pipeline.sinks if burst % 2]
+            copies = [
+                f'[sink.copy-{number}]\ntopic = "{self.name}-copy-{number}"\ninput = "{it.name}"'
+                for number, it in enumerate(edges)
+            ]
+            (self.folder / "applied.toml").write_text("\n".join([title, *kept, own, *copies]))
+            self.host.call("apply", "applied.toml", "--yes", f"--host={self.host.url()}")
+            if burst == killed_after:
+                self.host.kill()
+                self.host.start()
+            self.topics[-1].write([it for it in self.scenario.records if it.burst == burst])
 
     def place(self, record: Record) -> Record:
         """In its source's partitions, by the same sort of producer."""

@@ -40,7 +40,8 @@ impl Traffic {
         measure: impl FnOnce(&Traffic) -> T,
     ) -> T {
         let gaps = Mutex::new(vec![(Instant::now(), Duration::ZERO); partitions as usize]);
-        let traffic = Traffic { gaps, latencies: Mutex::default(), is_over: AtomicBool::new(false) };
+        let traffic =
+            Traffic { gaps, latencies: Mutex::default(), is_over: AtomicBool::new(false) };
         std::thread::scope(|scope| {
             let _stop = Stop(&traffic);
             scope.spawn(|| traffic.produce(input, keys));
@@ -75,7 +76,8 @@ impl Traffic {
         consumer.assign(&list).unwrap();
         while !self.is_over.load(Ordering::Relaxed) {
             if let Some(message) = consumer.poll(Duration::from_millis(50)) {
-                let (message, now) = (message.unwrap(), UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
+                let (message, now) =
+                    (message.unwrap(), UNIX_EPOCH.elapsed().unwrap().as_millis() as i64);
                 self.latencies.lock().unwrap().push(now - message.timestamp().to_millis().unwrap());
                 let mut gaps = self.gaps.lock().unwrap();
                 let (last, longest) = &mut gaps[message.partition() as usize];

@@ -7,6 +7,7 @@ use crate::{
     StepId, TopicSettings, WindowSpec,
 };
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -17,6 +18,8 @@ pub struct Pipeline {
     pub name: String,
     /// Goes up each time that the job's state is replaced by a savepoint's. Like stored names, it is not the file's to say.
     pub edition: u32,
+    /// By stored name: the parts whose state is in an earlier one, since they were out of the file at the time.
+    pub earlier_editions: BTreeMap<String, u32>,
     pub guarantee: Guarantee,
     pub commit_interval: Duration,
     pub threads: Option<usize>,

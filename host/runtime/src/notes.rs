@@ -1,25 +1,26 @@
 //! What other tasks may be waiting for, besides offsets. A task commits it as a note on each offset,
 //! which any host can read. Its entries have spaces between them: `STORE=RELEASED/HELD` for each of
 //! its sorters, `@OFFSET` if it has checked that partition's keys further than it has got, `~TIME`
-//! for the clock of a source that has a floor, `^EDITION` unless that is 0, `>TOPIC:PARTITION:OFFSET:TIME:IS_GUESS` for a [`KeyWait`], and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
+//! for the clock of a source that has a floor, `^EDITION` unless that is 0, `>TOPIC:PARTITION:OFFSET:OWN_OFFSET:TIME:IS_DOUBTFUL` for a [`KeyWait`], and `#DIGEST=OFFSET/EPOCH` for a position in each of its changelogs, by a digest of the topic's name.
 
 use crate::log::{GroupOffset, Partition, Position};
 use wasmill_pipeline::TopicId;
 
-/// A task's record with this time waits for the one at that offset, which has the same key.
+/// A task's record with its own offset and this time waits for the one at that offset, which has the same key.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) struct KeyWait {
     pub topic: TopicId,
     pub partition: u32,
     pub offset: i64,
+    pub own_offset: i64,
     pub time: i64,
-    pub is_guess: bool,
+    pub is_doubtful: bool,
 }
 
 impl KeyWait {
     pub fn entry(self) -> String {
-        let KeyWait { topic, partition, offset, time, is_guess } = self;
-        format!(">{}:{partition}:{offset}:{time}:{is_guess}", topic.0)
+        let KeyWait { topic, partition, offset, own_offset, time, is_doubtful } = self;
+        format!(">{}:{partition}:{offset}:{own_offset}:{time}:{is_doubtful}", topic.0)
     }
 }
 
@@ -29,8 +30,9 @@ pub(crate) fn noted_wait(offset: &GroupOffset) -> Option<KeyWait> {
         topic: TopicId(parts.next()?.parse().ok()?),
         partition: parts.next()?.parse().ok()?,
         offset: parts.next()?.parse().ok()?,
+        own_offset: parts.next()?.parse().ok()?,
         time: parts.next()?.parse().ok()?,
-        is_guess: parts.next()?.parse().ok()?,
+        is_doubtful: parts.next()?.parse().ok()?,
     })
 }
 

@@ -65,10 +65,14 @@ fn measure() -> [f64; 4] {
     });
     host.await_caught_up();
     host.stop();
-    let amount = |value: &str| serde_json::from_str::<serde_json::Value>(value).unwrap()["amount"].as_u64();
+    let amount =
+        |value: &str| serde_json::from_str::<serde_json::Value>(value).unwrap()["amount"].as_u64();
     let expected = totals(broker().consume(&input), |total, value| total + amount(value).unwrap());
     for sink in [&output, &again] {
-        assert!(totals(broker().consume(sink), |_, value| value.parse().unwrap()) == expected, "{sink} is wrong");
+        assert!(
+            totals(broker().consume(sink), |_, value| value.parse().unwrap()) == expected,
+            "{sink} is wrong"
+        );
     }
     figures
 }

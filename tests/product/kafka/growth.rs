@@ -191,24 +191,56 @@ fn topics_that_the_user_has_to_create_keep_their_names_until_they_are_there() {
     assert_counts(&broker().await_messages(&job.topic("out"), 8), 4, 2);
 }
 
+const SUM: &str = "builtin = 'sum'\nconfig.field = '/n'";
+
+/// Each key has had the records 0, 1, 2… up to `each`.
+#[track_caller]
+fn assert_in_order(job: &Job, keys: std::ops::Range<usize>, all_keys: usize, each: usize) {
+    let sums: Vec<_> = (0..each).map(|n| (n * (n + 1) / 2).to_string()).collect();
+    let messages = broker().await_messages(&job.topic("out"), each * all_keys);
+    let all = by_key(&messages);
+    keys.for_each(|key| assert_eq!(all[&*format!("u{key}")], sums, "for u{key}"));
+}
+
+fn numbered(key: usize, count: u32, n: usize) -> (i32, String, String, i64) {
+    placed(key, count, format!(r#"{{"n":{n}}}"#), 1000 + n as i64)
+}
+
+/// From 4 to 6 to 8 takes some keys back to their first partition.
 #[test]
 fn a_job_that_has_missed_two_growths_keeps_each_keys_order() {
     const KEYS: usize = 200;
-    let job = with_old_records(&pipeline("", "", "builtin = 'sum'\nconfig.field = '/n'"), 4);
+    let job = with_old_records(&pipeline("", "", SUM), 4);
     job.start().stop();
-    for (era, count) in [4, 6, 12].into_iter().enumerate() {
+    for (era, count) in [4, 6, 8].into_iter().enumerate() {
         if count > 4 {
             grow(&job.topic("in"), count as usize);
         }
         let all = (era * 10..era * 10 + 10).flat_map(|n| (0..KEYS).map(move |key| (n, key)));
-        broker().place(
-            &job.topic("in"),
-            all.map(|(n, key)| placed(key, count, format!(r#"{{"n":{n}}}"#), 1000)),
-        );
+        broker().place(&job.topic("in"), all.map(|(n, key)| numbered(key, count, n)));
     }
     let _host = job.start();
-    let sums: Vec<_> = (0..30).map(|n| (n * (n + 1) / 2).to_string()).collect();
-    for (key, values) in by_key(&broker().await_messages(&job.topic("out"), 30 * KEYS)) {
-        assert_eq!(values, sums, "for {key}");
+    assert_in_order(&job, 0..KEYS, KEYS, 30);
+}
+
+/// One producer has the even keys, and changes over before the other has begun. The first few are written in turns.
+#[test]
+fn more_moved_keys_than_fit_in_memory_keep_their_order_beside_keys_that_have_none() {
+    const KEYS: usize = 40_000;
+    const IN_TURNS: usize = 50;
+    let job = with_old_records(&pipeline("memory = '16MiB'", "", SUM), 4);
+    job.start().stop();
+    grow(&job.topic("in"), 6);
+    let in_turns =
+        [6, 4].into_iter().zip(0..).flat_map(|it| (0..IN_TURNS).map(move |key| (key, it)));
+    broker().place(&job.topic("in"), in_turns.map(|(key, (count, n))| numbered(key, count, n)));
+    for producer in 0..2 {
+        for (count, n) in [(4, 0), (6, 1)] {
+            let own = (IN_TURNS..KEYS).filter(|key| key % 2 == producer);
+            broker().place(&job.topic("in"), own.map(|key| numbered(key, count, n)));
+        }
     }
+    let mut host = job.start();
+    assert_in_order(&job, IN_TURNS..KEYS, KEYS, 2);
+    host.await_log("as they come");
 }

@@ -19,6 +19,11 @@ fn final_results_are_the_same_after_a_rewind_or_a_move_to_a_second_cluster() {
     agrees(&[SAVEPOINT_SEEDS, "--savepoints", "--second-broker", &Broker::start().address]);
 }
 
+#[test]
+fn steps_that_are_added_to_a_running_job_catch_up_to_the_same_results() {
+    agrees(&["21,246", "--edits"]);
+}
+
 fn agrees(arguments: &[&str]) {
     let mut oracle = Command::new("python3");
     oracle.args(["-B", "tests/batch", "--wasmill", env!("CARGO_BIN_EXE_wasmill")]).args(arguments);

@@ -40,6 +40,7 @@ pub(crate) fn pipeline(
     let mut pipeline = Pipeline {
         name: file.name.get_ref().clone(),
         edition: 0,
+        earlier_editions: Default::default(),
         guarantee: file.guarantee,
         commit_interval: commit_interval.unwrap_or(Duration::from_millis(100)),
         threads: within(&file.threads, |threads| threads, 1..=1024, "1 to 1024")?,

@@ -16,7 +16,7 @@ mod tables;
 
 pub use home::{Home, Homes};
 pub use lookups::{Inflow, Leg, Lookup, Wait};
-pub use names::TopicName;
+pub use names::{TopicName, owner_of};
 pub use sorters::{Sorter, Sorting};
 
 use crate::words::words;

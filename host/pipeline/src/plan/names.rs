@@ -28,10 +28,18 @@ impl TopicName<'_> {
     }
 }
 
+/// The stored name that a store's or a repartition topic's name begins with. It may end in a number.
+pub fn owner_of(name: &str) -> &str {
+    let mut parts = name.split('.');
+    let first = parts.next().unwrap_or_default();
+    let number = parts.next().filter(|it| it.bytes().all(|byte| byte.is_ascii_digit()));
+    &name[..first.len() + number.map_or(0, |it| it.len() + 1)]
+}
+
 impl Pipeline {
     /// A store's name in this edition of the job's state.
     pub fn in_edition(&self, name: &str) -> String {
-        match self.edition {
+        match self.earlier_editions.get(owner_of(name)).copied().unwrap_or(self.edition) {
             0 => name.to_owned(),
             edition => format!("{name}.e{edition}"),
         }

@@ -1,6 +1,6 @@
 //! State cannot move under a running task, so a job first opens with the partitions that its state has.
 
-use super::{Home, Homes, PhysicalPlan, Shape, Work};
+use super::{Home, Homes, PhysicalPlan, Shape};
 use crate::Pipeline;
 
 impl Pipeline {
@@ -13,7 +13,9 @@ impl Pipeline {
         let mut kept = plan.clone();
         // In order, since a step's count may follow that of one before it.
         for step in 0..self.steps.len() {
-            let Some(store) = kept.own_store(step).filter(|_| self.steps[step].is_keyed()) else {
+            let Some(store) =
+                kept.locate(step).and_then(|it| it.1.store).filter(|_| self.steps[step].is_keyed())
+            else {
                 continue;
             };
             let count = stored(kept.name_in_homes(store)).and_then(|it| it.get("partitions"));
@@ -46,11 +48,6 @@ impl Pipeline {
 }
 
 impl PhysicalPlan {
-    fn own_store(&self, step: usize) -> Option<usize> {
-        let mut nodes = self.stages.iter().flat_map(|stage| &stage.nodes);
-        nodes.find(|node| node.work == Work::Step(step))?.store
-    }
-
     /// The partition of a table's input that a key's rows were in while that side of the store was in place.
     /// It is the task's `own`, unless the store has gone to other partitions since.
     pub fn partition_in_place(&self, store: usize, side: usize, key: &[u8], own: u32) -> u32 {

@@ -35,6 +35,11 @@ impl Admin<'_> {
     }
 
     pub(crate) fn local_skip(&self, skip: &Skip) -> Result<Passing> {
+        if self.job.is_halted() {
+            return Err(Error::retry(
+                "the job is moving its state; skip the record once it runs again",
+            ));
+        }
         let tasks = self.job.tasks();
         let (task, fault) = paused_at(&tasks, skip)?;
         let Skip { partition, policy, .. } = *skip;

@@ -63,6 +63,8 @@ pub(crate) struct Editions {
     pub earlier_counts: EarlierCounts,
     pub lineage: Vec<Fork>,
     pub last_claim: Option<Claim>,
+    /// The last [`Unmovable`](super::Message::Unmovable): its digest and its reason.
+    pub unmovable: Option<(String, String)>,
     /// That of a job which began with a savepoint.
     pub origin: Option<Origin>,
 }

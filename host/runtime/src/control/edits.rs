@@ -60,13 +60,9 @@ impl Edits {
         self.current.as_ref().is_some_and(|edit| edit.number == number)
     }
 
-    /// `name` is a store's or a repartition topic's: a stored name, which may end in a number, and then any suffixes.
+    /// `name` is a store's or a repartition topic's.
     pub fn has_dropped(&self, name: &str) -> bool {
-        let is_number = |part: &&str| part.bytes().all(|it| it.is_ascii_digit());
-        let mut parts = name.split('.');
-        let stored: Vec<_> =
-            parts.next().into_iter().chain(parts.next().filter(is_number)).collect();
-        self.dropped.contains(&stored.join("."))
+        self.dropped.contains(wasmill_pipeline::owner_of(name))
     }
 
     /// Returns it, if it is void.

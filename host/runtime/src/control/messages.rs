@@ -94,6 +94,11 @@ pub(crate) enum Message {
     Settled {
         edition: u32,
     },
+    /// The steps' state cannot move, for as long as the job has the topology and the versions that this is a digest of.
+    Unmovable {
+        digest: String,
+        reason: String,
+    },
     /// Withdraws the claim with this key, for which nothing has been written, so that its edition is the next again.
     Release {
         claim: String,

@@ -173,6 +173,9 @@ impl ClusterMetadata {
             Entry::Message(Message::Seeding { edition, at }) => {
                 self.editions.hear(edition, Some(at))
             }
+            Entry::Message(Message::Unmovable { digest, reason }) => {
+                self.editions.unmovable = Some((digest, reason))
+            }
             Entry::Message(Message::Release { claim }) => self.editions.release(&claim),
             Entry::Message(Message::Withdraw { edition }) => self.editions.hear(edition, None),
             Entry::Message(Message::Edition { edition, deploys }) => self.enter(edition, &deploys),

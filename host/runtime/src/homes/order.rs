@@ -4,9 +4,11 @@
 //! belong. A task takes a key's record from its new partition only once those have been committed.
 //!
 //! Tasks can come to wait for each other only if producers with different counts take turns at one key, which
-//! then has no order. Each says in its notes what it waits for, and in a circle the oldest record goes first.
+//! then has no order. Each says in its notes what it waits for, and in a circle those records go first that
+//! wait for later ones.
 
 use crate::control::Message;
+use crate::job::growth::{Placed, Transition};
 use crate::job::service::Work;
 use crate::log::{At, Fetch, Offsets, Partition, Reader};
 use crate::notes::{self, KeyWait};
@@ -86,22 +88,18 @@ impl KeyOrder {
                 };
                 raise(&mut transition.committed[index], &committed);
                 raise(&mut transition.cleared[index], &cleared);
-                let is_first = breaks_circle(job, (topic, partition.index), &waits, &committed);
-                if is_first && waits.get(partition).is_some_and(|it| it.is_guess) {
-                    transition.freed_of_guesses[index] = transition.cleared[index];
-                } else if is_first {
-                    let is_news = transition.freed[index] == 0;
-                    transition.freed[index] = transition.cleared[index];
-                    if is_news {
-                        tracing::warn!(
-                            "producers that go by different numbers of partitions write the same keys, \
-                             so some records of {partition} are taken as they come"
-                        );
-                    }
+                if let Some(wait) = waits.get(partition)
+                    && breaks_circle(job, (topic, partition.index), &waits, &committed)
+                    && transition.free(partition.index, wait.own_offset, wait.is_doubtful)
+                {
+                    tracing::warn!(
+                        "producers that go by different numbers of partitions write the same keys, \
+                         so those keys' records in {partition} are taken as they come"
+                    );
                 }
             }
             if is_pruning {
-                transition.forget_committed();
+                transition.forget_committed()?;
             }
         }
         let is_reached =
@@ -114,7 +112,7 @@ impl KeyOrder {
     }
 
     fn begin(&mut self, job: &Job, committed: &Offsets) -> Result<()> {
-        let old = |(&topic, transition): (&TopicId, &crate::job::growth::Transition)| {
+        let old = |(&topic, transition): (&TopicId, &Transition)| {
             (0..transition.old_partitions()).map(move |index| (job.partition(topic, index), topic))
         };
         let old: BTreeMap<_, _> = job.growth.transitions.lock().iter().flat_map(old).collect();
@@ -138,10 +136,8 @@ impl KeyOrder {
         let mut transitions = job.growth.transitions.lock();
         for record in self.inbox[0].iter() {
             let (Some(key), index) = (record.key, record.partition.unwrap_or(0)) else { continue };
-            transitions
-                .get_mut(&record.topic)
-                .into_iter()
-                .for_each(|it| it.note(key, index, record.offset));
+            let placed = Placed { key, partition: index, offset: record.offset, time: record.time };
+            transitions.get_mut(&record.topic).map_or(Ok(()), |it| it.note(placed))?;
             let source = plan.source_topics.iter().position(|&it| it == record.topic);
             if let Some(source) = source.filter(|&it| !found[it].is_empty())
                 && let Some(key) = placing_key(&pipeline.sources[source], key)
@@ -163,7 +159,7 @@ impl KeyOrder {
     }
 }
 
-/// Whether this partition's record is the first to go of some that wait for each other: one that waits on a guess, or else the oldest.
+/// Whether this partition's record is the first to go of some that wait for each other: one whose wait is in doubt, or else the oldest.
 fn breaks_circle(
     job: &Job,
     own: (TopicId, u32),
@@ -178,7 +174,7 @@ fn breaks_circle(
         (!is_over).then_some((index, *wait))
     };
     let Some(first) = wait_in(own).filter(|(_, wait)| wait.topic == own.0) else { return false };
-    let rank = |(index, wait): (u32, KeyWait)| (!wait.is_guess, wait.time, index, wait.topic);
+    let rank = |(index, wait): (u32, KeyWait)| (!wait.is_doubtful, wait.time, index, wait.topic);
     let others = std::iter::successors(Some(first), |(_, it)| wait_in((it.topic, it.partition)));
     others.skip(1).take(waits.len()).find(|&it| rank(it) <= rank(first)) == Some(first)
 }

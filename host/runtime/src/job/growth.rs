@@ -1,15 +1,22 @@
 //! What a host knows of inputs that have gained partitions. `crate::homes::order` keeps it up.
 
+use super::left_keys::{Left, LeftKeys};
 use crate::control::ClusterMetadata;
+use crate::{Result, Store};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::ops::Range;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use wasmill_engine::Topology;
 use wasmill_formats::Partitioners;
-use wasmill_pipeline::{PhysicalPlan, Topic, TopicId};
+use wasmill_pipeline::{Topic, TopicId};
 
-/// Beyond so many keys, a record waits for all that its key's old partition has left behind.
-const LEFT_KEYS_MAX: usize = 1 << 19;
+/// Of `memory`, for each key that is kept there. That is some sixteen times what one takes.
+const BYTES_PER_LEFT_KEY: usize = 1024;
+/// A circle is the last one again if it is less than so many times as far on as that one has freed.
+const CIRCLE_SPACING: i64 = 64;
 
 pub(crate) struct Growth {
     /// An input has partitions that the plan lacks.
@@ -19,14 +26,21 @@ pub(crate) struct Growth {
 }
 
 impl Growth {
-    pub fn new(plan: &PhysicalPlan, metadata: &ClusterMetadata, is_found: bool) -> Growth {
+    /// `number` gives one that is new in this process.
+    pub fn new(
+        Topology { pipeline, plan, .. }: &Topology,
+        metadata: &ClusterMetadata,
+        is_found: bool,
+        (store, number): (&Arc<dyn Store>, impl Fn() -> u64),
+    ) -> Growth {
+        let left = || LeftKeys::new(store.clone(), number(), pipeline.memory / BYTES_PER_LEFT_KEY);
         let transition = |&topic: &TopicId| {
             let Topic { name, partitions, .. } = plan.topic(topic);
             let mut counts = metadata.editions.earlier_counts.get(name)?.clone();
             // The topic may have been created anew since.
             counts.retain(|count| count < partitions);
             counts.push(*partitions);
-            (counts.len() > 1).then(|| (topic, Transition::new(counts)))
+            (counts.len() > 1).then(|| (topic, Transition::new(counts, left())))
         };
         let transitions = Mutex::new(plan.source_topics.iter().filter_map(transition).collect());
         Growth { is_found: is_found.into(), transitions }
@@ -52,17 +66,14 @@ pub(crate) struct Transition {
     /// Those that account for every key that has been seen, under one of the counts.
     fits: Partitioners,
     hasher: BuildHasherDefault<DefaultHasher>,
-    /// By a key's hash and a partition that it has left: the offset of its last record there.
-    left: BTreeMap<(u64, u32), i64>,
-    /// The last such offset for which there was no room.
-    overflow: Vec<i64>,
+    left: LeftKeys,
     pub committed: Vec<i64>,
     /// All that was written before the records below these offsets has been looked at.
     pub cleared: Vec<i64>,
     /// The records below these wait for nothing, since they were part of a circle.
-    pub freed: Vec<i64>,
-    /// And those below these wait on no guess.
-    pub freed_of_guesses: Vec<i64>,
+    freed: Vec<Range<i64>>,
+    /// And those below these wait for no record that was stamped after them.
+    freed_of_later: Vec<i64>,
 }
 
 /// Why a record cannot be taken yet.
@@ -73,23 +84,42 @@ pub(crate) enum Obstacle {
     Earlier {
         partition: u32,
         offset: i64,
-        /// It may be another key's, since there was no room to tell.
-        is_guess: bool,
+        /// That one's timestamp is no earlier, so producers may be taking turns at the key.
+        is_doubtful: bool,
     },
 }
 
+/// A source's record.
+#[derive(Clone, Copy)]
+pub(crate) struct Placed<'a> {
+    pub key: &'a [u8],
+    pub partition: u32,
+    pub offset: i64,
+    pub time: i64,
+}
+
+/// Whether a growth has taken the key back to a partition that it had left. Only timestamps then tell which of
+/// its records there came before those elsewhere.
+fn returns(path: &[u32]) -> bool {
+    (1..path.len()).any(|at| path[at] != path[at - 1] && path[..at].contains(&path[at]))
+}
+
+/// The latest comes first.
+fn rank_of(time: i64) -> u64 {
+    i64::MAX.abs_diff(time.max(0))
+}
+
 impl Transition {
-    fn new(counts: Vec<u32>) -> Transition {
-        let each = |offset| vec![offset; counts.last().copied().unwrap_or(0) as usize];
+    fn new(counts: Vec<u32>, left: LeftKeys) -> Transition {
+        let partitions = counts.last().copied().unwrap_or(0) as usize;
         Transition {
             fits: Partitioners::ALL,
             hasher: BuildHasherDefault::new(),
-            left: BTreeMap::new(),
-            overflow: each(-1),
-            committed: each(0),
-            cleared: each(0),
-            freed: each(0),
-            freed_of_guesses: each(0),
+            left,
+            committed: vec![0; partitions],
+            cleared: vec![0; partitions],
+            freed: vec![0..0; partitions],
+            freed_of_later: vec![0; partitions],
             counts,
         }
     }
@@ -99,57 +129,83 @@ impl Transition {
         self.counts.iter().rev().nth(1).copied().unwrap_or(0)
     }
 
-    /// Where the key has been under each count, by each partitioner that may have placed it.
-    fn paths(&self, key: &[u8]) -> impl Iterator<Item = Vec<u32>> {
+    /// Where the key has been under each count, by each partitioner that may have placed it in this partition.
+    fn paths(&self, Placed { key, partition, .. }: Placed) -> impl Iterator<Item = Vec<u32>> {
         let all = Partitioners::ALL.towards(self.fits).iter();
-        all.map(|one| self.counts.iter().map(|&count| one.partition_of(key, count)).collect())
+        let paths = all.map(move |one| {
+            Vec::from_iter(self.counts.iter().map(|&count| one.partition_of(key, count)))
+        });
+        paths.filter(move |path| path.contains(&partition))
     }
 
-    pub fn note(&mut self, key: &[u8], partition: u32, offset: i64) {
+    pub fn note(&mut self, record @ Placed { key, partition, offset, time }: Placed) -> Result<()> {
         let is_there = |one: &wasmill_formats::Partitioner| {
             self.counts.iter().any(|&count| one.partition_of(key, count) == partition)
         };
         self.fits = self.fits.iter().filter(is_there).collect();
-        if !self.paths(key).any(|it| it.contains(&partition) && it.last() != Some(&partition)) {
-            return;
-        }
-        let entry = (self.hasher.hash_one(key), partition);
-        let last = match self.left.len() < LEFT_KEYS_MAX || self.left.contains_key(&entry) {
-            true => self.left.entry(entry).or_default(),
-            false => &mut self.overflow[partition as usize],
+        let rank = |path: Vec<u32>| match returns(&path) {
+            true => Some(rank_of(time)),
+            false => (path.last() != Some(&partition)).then_some(0),
         };
-        // A reader that has been replaced comes by again.
-        *last = offset.max(*last);
+        let (hash, ranks) =
+            (self.hasher.hash_one(key), Vec::from_iter(self.paths(record).filter_map(rank)));
+        ranks
+            .into_iter()
+            .try_for_each(|rank| self.left.insert((hash, partition, rank), Left { offset, time }))
     }
 
-    pub fn forget_committed(&mut self) {
-        self.left.retain(|&(_, partition), offset| *offset >= self.committed[partition as usize]);
+    pub fn forget_committed(&mut self) -> Result<()> {
+        self.left.forget(&self.committed)
     }
 
-    pub fn obstacle(&self, key: &[u8], partition: u32, offset: i64) -> Option<Obstacle> {
+    /// Lets a record go on that waits in a circle. Returns whether it is the partition's first.
+    pub fn free(&mut self, partition: u32, offset: i64, is_doubtful: bool) -> bool {
+        let index = partition as usize;
+        let (freed, freed_of_later) = (&mut self.freed[index], &mut self.freed_of_later[index]);
+        let is_first = freed.end == 0 && *freed_of_later == 0;
+        if is_doubtful {
+            *freed_of_later = self.cleared[index];
+        } else if offset >= freed.end {
+            // Each circle takes a few commits to find, so one that comes right back frees twice as many.
+            let span = freed.end - freed.start;
+            *freed = offset
+                ..offset + if offset < freed.end + span * CIRCLE_SPACING { span * 2 } else { 1 };
+        }
+        is_first
+    }
+
+    pub fn obstacle(
+        &self,
+        record @ Placed { key, partition, offset, time }: Placed,
+    ) -> Result<Option<Obstacle>> {
         if offset >= self.cleared[partition as usize] {
-            return Some(Obstacle::Unchecked);
+            return Ok(Some(Obstacle::Unchecked));
         }
-        let is_clear = |(overflow, committed): (&i64, &i64)| overflow < committed;
-        if offset < self.freed[partition as usize]
-            || (self.left.is_empty() && self.overflow.iter().zip(&self.committed).all(is_clear))
-        {
-            return None;
+        if offset < self.freed[partition as usize].end || self.left.is_empty() {
+            return Ok(None);
         }
-        let hash = self.hasher.hash_one(key);
-        self.paths(key).find_map(|path| {
-            let before = &path[..path.iter().rposition(|&it| it == partition)?];
-            before.iter().filter(|&&it| it != partition).find_map(|&old| {
-                let last = self.left.get(&(hash, old)).copied().unwrap_or(-1);
-                let guess = self.overflow[old as usize];
-                let is_guess = guess > last && offset >= self.freed_of_guesses[partition as usize];
-                let offset = if is_guess { guess } else { last };
-                (offset >= self.committed[old as usize]).then_some(Obstacle::Earlier {
-                    partition: old,
-                    offset,
-                    is_guess,
-                })
-            })
-        })
+        let (hash, takes_doubtful) =
+            (self.hasher.hash_one(key), offset < self.freed_of_later[partition as usize]);
+        for path in self.paths(record) {
+            let (before, rank) = match returns(&path) {
+                true => (path.len(), rank_of(time).saturating_add(1)),
+                false => (path.iter().position(|&it| it == partition).unwrap_or(0), 0),
+            };
+            for &old in path[..before].iter().filter(|&&it| it != partition) {
+                let left = self.left.find((hash, old, rank))?;
+                let Some(left) = left.filter(|it| it.offset >= self.committed[old as usize]) else {
+                    continue;
+                };
+                let is_doubtful = left.time >= time;
+                if !(is_doubtful && takes_doubtful) {
+                    return Ok(Some(Obstacle::Earlier {
+                        partition: old,
+                        offset: left.offset,
+                        is_doubtful,
+                    }));
+                }
+            }
+        }
+        Ok(None)
     }
 }

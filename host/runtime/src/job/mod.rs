@@ -9,6 +9,7 @@ pub(crate) mod fits;
 pub(crate) mod group;
 pub(crate) mod growth;
 pub(crate) mod inputs;
+mod left_keys;
 pub(crate) mod mailbox;
 pub(crate) mod peers;
 pub(crate) mod service;
@@ -130,6 +131,9 @@ impl Job {
     ) -> Result<Arc<Job>> {
         let (metadata, capabilities) = (control.metadata(), parts.log.capabilities());
         store_partition::claim(&*parts.store, metadata.job_id.as_deref().unwrap_or_default())?;
+        if earlier.is_none() {
+            left_keys::clear_store(&*parts.store)?;
+        }
         let Topology { pipeline, plan, .. } = &topology;
         let tasks: usize = plan.stages.iter().map(|stage| stage.partitions as usize).sum();
         let threads = parts.threads_max.clamp(1, tasks);
@@ -158,7 +162,12 @@ impl Job {
             topics: watch.at_start(),
             control,
             group: Group::default(),
-            growth: Growth::new(plan, &metadata, watch.has_grown()),
+            growth: Growth::new(
+                &topology,
+                &metadata,
+                watch.has_grown(),
+                (&parts.store, || life.ids.number()),
+            ),
             inputs: Inputs::new(plan, &metadata),
             key_checks: KeyChecks::new(plan, capabilities.is_fed_in_order),
             copies: Copies::default(),

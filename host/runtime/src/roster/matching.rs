@@ -21,6 +21,7 @@ pub(crate) fn resolve_by(pipeline: &mut Pipeline, roster: &Roster) -> Result<()>
     let topics = matching.name_topics(pipeline, &names);
     (0..matching.parts.len()).try_for_each(|index| matching.check(index))?;
     pipeline.set_stored_names(&names);
+    pipeline.earlier_editions = roster.earlier_editions();
     pipeline.sources.iter_mut().zip(topics).for_each(|(source, topic)| source.topic = topic);
     Ok(())
 }

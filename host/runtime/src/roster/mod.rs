@@ -15,7 +15,7 @@ use crate::control::{ClusterMetadata, Message};
 use crate::job::inputs::own_offsets;
 use crate::log::Offsets;
 use crate::{Error, Job, Log, Result};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Op, Pipeline};
 
 const FORMER_NAMES_MAX: usize = 16;
@@ -162,6 +162,7 @@ impl Roster {
         for (mut part, identity) in parts_of(pipeline) {
             let index = self.position_of(&part);
             let old = index.map(|index| &self.entries[index]);
+            part.edition = old.and_then(|old| old.edition);
             part.former_names = old.map(|old| old.former_names.clone()).unwrap_or_default();
             // A step misses nothing of a topic for as long as the job does not read it.
             if let Some(feeds) = &mut part.table_feeds {
@@ -197,7 +198,22 @@ impl Roster {
         let absent =
             roster.entries.iter_mut().filter(|it| it.kind == Kind::Stateful && !it.is_present());
         absent.for_each(|entry| entry.absence = Some(Absence::MissedInput));
+        roster.entries.iter_mut().for_each(|entry| entry.edition = None);
         roster
+    }
+
+    /// For a new edition that goes on from where this one ends. What is out of the file stays behind, and may return.
+    pub fn with_absent_state_in(mut self, edition: u32) -> Roster {
+        for entry in &mut self.entries {
+            let may_return = matches!(entry.absence, Some(Absence::Since(_)));
+            entry.edition = entry.edition.or(Some(edition)).filter(|_| may_return);
+        }
+        self
+    }
+
+    /// By stored name.
+    pub fn earlier_editions(&self) -> BTreeMap<String, u32> {
+        self.entries.iter().filter_map(|it| Some((it.stored.clone(), it.edition?))).collect()
     }
 
     /// Nothing if it stands for this file already.

@@ -7,7 +7,7 @@
 use super::{Repository, Restoration, Taking, Upload};
 use crate::control::Message;
 use crate::job::service::Work;
-use crate::{Error, ErrorKind, Job, Result};
+use crate::{Error, ErrorKind, Job, Result, assignor};
 use std::time::Duration;
 
 const RETRY_DELAY: Duration = Duration::from_secs(3);
@@ -16,6 +16,7 @@ const REFUSAL_DELAY: Duration = Duration::from_secs(30);
 const RUN_FACTOR: u32 = 4;
 /// After this long without a sign of life, a rewind is taken for dead, and its topics are deleted.
 const ABANDONED_MILLIS: i64 = 300_000;
+const AS_BEFORE: &str = "the job goes on with its steps' old `partitions`";
 
 pub(crate) struct Rescaling {
     scratch: Repository,
@@ -37,13 +38,15 @@ struct Attempt {
 
 impl Rescaling {
     pub fn new(job: &Job) -> Option<Rescaling> {
+        let refusal = job.control.metadata().editions.unmovable.clone();
+        let refusal = refusal.filter(|(digest, _)| *digest == state_digest(job));
         Some(Rescaling {
             scratch: Repository::new(job.parts.cluster.as_ref()?.scratch.clone()),
             attempt: None,
             began_at: Duration::ZERO,
             retry_at: Duration::ZERO,
-            failure: None,
-            is_refused: false,
+            is_refused: refusal.is_some(),
+            failure: refusal.map(|(_, reason)| format!("{AS_BEFORE}: {reason}")),
             is_tidy: false,
         })
     }
@@ -96,6 +99,10 @@ impl Rescaling {
         if let Err(error) = restoration.verify(&mut progress) {
             if !job.growth.is_found() {
                 self.is_refused = error.kind == ErrorKind::Refused;
+                if self.is_refused {
+                    let (digest, reason) = (state_digest(job), error.message.clone());
+                    job.control.post(&[Message::Unmovable { digest, reason }.posting("last")])?;
+                }
                 return Err(error);
             }
             restoration = plan(false).inspect_err(release)?;
@@ -112,7 +119,7 @@ impl Rescaling {
             (true, _) => {
                 (0, "an input has gained partitions, and the job waits until it has taken them up")
             }
-            (_, true) => (0, "the job goes on with its steps' old `partitions`"),
+            (_, true) => (0, AS_BEFORE),
             _ => (RUN_FACTOR, "the job goes on with its steps' old `partitions` for now"),
         };
         let is_for_user = error.kind == ErrorKind::Refused && !job.growth.is_found();
@@ -132,6 +139,14 @@ impl Attempt {
         piece.waiting.map_or(Ok(()), |cause| Err(Error::retry(cause)))?;
         self.upload.add(piece.chunks).map(|()| piece.manifest)
     }
+}
+
+/// Of what decides whether its state can move.
+fn state_digest(job: &Job) -> String {
+    let metadata = job.control.metadata();
+    let versions: Vec<_> =
+        job.steps().map(|step| metadata.history(job.step(step)).number()).collect();
+    format!("{} {versions:?}", assignor::topology_digest(&job.topology))
 }
 
 /// For the host with the first task, between its own attempts. No other host's can still be under way.

@@ -1,9 +1,10 @@
 //! Deletes the topics of editions that are over, and of the sources and steps that an edit has dropped.
 
+use crate::control::roster::Roster;
 use crate::{Job, Result};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
-use wasmill_pipeline::TopicName;
+use wasmill_pipeline::{TopicName, owner_of};
 
 /// Time for the other hosts to hear of that, and let go of them.
 const DELAY: Duration = Duration::from_secs(30);
@@ -24,12 +25,18 @@ impl Retirement {
         }
         let Some((due, topics)) = &self.pending else {
             let prefix = format!("{}-", job.topology.pipeline.name);
-            let is_dropped = |stem: &str| {
-                stem.strip_prefix(&prefix).is_some_and(|it| metadata.edits.has_dropped(it))
-            };
+            let kept = metadata
+                .roster
+                .iter()
+                .flat_map(Roster::earlier_editions)
+                .collect::<BTreeMap<_, _>>();
             let is_over = |it: &&String| {
-                TopicName::parse(it)
-                    .is_some_and(|it| metadata.editions.is_over(it.edition) || is_dropped(it.stem))
+                let Some(TopicName { stem, edition, .. }) = TopicName::parse(it) else {
+                    return false;
+                };
+                let owner = owner_of(stem.strip_prefix(&prefix).unwrap_or_default());
+                metadata.edits.dropped.contains(owner)
+                    || (metadata.editions.is_over(edition) && kept.get(owner) != Some(&edition))
             };
             let over = metadata.shapes.keys().filter(is_over);
             let topics: Vec<_> =

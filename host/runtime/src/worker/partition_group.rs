@@ -236,14 +236,14 @@ impl PartitionGroup {
         for lookout in self.queues.iter_mut().flat_map(|queue| &mut queue.lookout) {
             lookout.poll(job)?;
         }
-        self.turn.poll(job);
+        self.turn.poll(job)?;
         self.is_parked = self.is_on_lookout() && (self.is_parked || !has_room);
         Ok(())
     }
 
     /// The end of those of these records of its inbox that the task may take now.
     pub fn clear(&mut self, job: &Job, inbox: &Records, mut range: Range<usize>) -> Result<usize> {
-        range.end = self.turn.clear(job, inbox, range.clone());
+        range.end = self.turn.clear(job, inbox, range.clone())?;
         for RecordQueue { topic, lookout, checked_until, .. } in &mut self.queues {
             let Some(lookout) = lookout.as_mut().filter(|it| it.cleared_until < *checked_until)
             else {

@@ -75,14 +75,6 @@ const RETRY: Failing = Some(Error::retry);
 const RESTART: Failing = Some(Error::restart);
 
 impl Log for Flaky<EmbeddedLog> {
-    /// A commit goes on without an answer, which no model could allow for.
-    fn ask_for_counts(
-        &self,
-        topics: Vec<String>,
-    ) -> wasmill_runtime::log::Pending<BTreeMap<String, u32>> {
-        self.0.ask_for_counts(topics)
-    }
-
     fn describe(&self, topics: &[&str]) -> Result<BTreeMap<String, TopicInfo>> {
         let mut found = self.1.around(RETRY, || self.0.describe(topics))?;
         if self.1.world.upgrade().is_some_and(|world| world.clock.elapsed() >= TOPIC_IDS_SINCE) {

@@ -93,4 +93,42 @@ fn cells_that_cannot_move_are_named_and_the_job_goes_on_as_it_was() {
     broker().produce(&job.topic("in"), [("user1", "\"cart\"")]);
     let all = broker().await_pairs(&job.topic("out"), before + 1);
     assert!(all.contains(&r#"user1=[2,["cart","home"]]"#.to_owned()), "{all:?}");
+
+    host.stop();
+    let mut host = job.start();
+    host.await_log("cell `calls`");
+    assert!(!host.log().contains("the job pauses"));
+    host.stop();
+    job.edit(&with("partitions = 2"));
+    assert_eq!(job.start().await_caught_up()["hosts"][0]["troubles"], serde_json::json!([]));
+}
+
+#[test]
+fn a_step_that_is_out_of_the_file_while_the_state_moves_returns_with_its_own() {
+    let other = "[source.NAME-more]\n[step.n]\nop = 'aggregate'\ninput = 'NAME-more'\ngroup_by = '/user'\n\
+        builtin = 'count'\n[sink.NAME-counts]\ninput = 'n'";
+    let with = |count: &str, more: &str| pipeline("", "", &format!("{COUNT}\n{count}")) + more;
+    let job = with_topics(&with("", other), 2);
+    ["more", "counts"].iter().for_each(|it| broker().create(&job.topic(it), 2, &[]));
+    let count = |each: usize| {
+        broker().produce(&job.topic("more"), (0..5).map(|n| ("", format!(r#"{{"user":"u{n}"}}"#))));
+        assert_counts(&broker().await_messages(&job.topic("counts"), 5 * each), 5, each as u64);
+    };
+    let host = job.start();
+    count(1);
+    host.stop();
+    job.edit(&with("partitions = 3", ""));
+    let mut host = job.start();
+    host.await_log(MOVED);
+    host.stop();
+    job.edit(&with("partitions = 3", other));
+    let mut host = job.start();
+    count(2);
+    host.await_log("deleted the topics");
+    assert!(internal_topics(&job).contains(&"n-changelog".into()));
+    host.stop();
+    job.edit(&with("partitions = 4", other));
+    job.start().await_log(MOVED);
+    let _host = job.start();
+    count(3);
 }

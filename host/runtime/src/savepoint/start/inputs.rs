@@ -1,5 +1,6 @@
 //! Where each source goes on. A savepoint's offsets mean something only in the very topic that they were read from.
 
+use super::purpose::Purpose;
 use crate::log::{At, Offsets, Partition, Position, TopicInfo, truncation};
 use crate::restore::first_offset;
 use crate::savepoint::manifest::{Manifest, SavedSource};
@@ -34,7 +35,7 @@ pub(super) fn find(
     existing: &BTreeMap<String, TopicInfo>,
     asked: &[(Option<String>, StartAt)],
     parts: &Parts,
-    is_rewind: bool,
+    purpose: Purpose,
 ) -> Result<Vec<SourceStart>> {
     let sources = pipeline.sources.iter().enumerate();
     let sources: Vec<_> = sources.filter(|(_, it)| it.gives.kind != EdgeKind::Global).collect();
@@ -51,7 +52,7 @@ pub(super) fn find(
         let saved = manifest.sources.iter().find(|it| it.name == source.identity.stored);
         let saved = saved.or(manifest.sources.iter().find(|it| it.topic == source.topic));
         let wish = |name| asked.iter().rfind(|it| it.0.as_ref() == name).map(|it| &it.1);
-        let input = Input { source, saved, info: existing[&source.topic], parts, is_rewind };
+        let input = Input { source, saved, info: existing[&source.topic], parts, purpose };
         input.start(index, wish(Some(&source.name)), wish(None))
     };
     sources.iter().map(start_of).collect()
@@ -62,7 +63,7 @@ struct Input<'a> {
     saved: Option<&'a SavedSource>,
     info: TopicInfo,
     parts: &'a Parts,
-    is_rewind: bool,
+    purpose: Purpose,
 }
 
 impl Input<'_> {
@@ -80,7 +81,7 @@ impl Input<'_> {
         let Source { name, topic, .. } = self.source;
         let is_same_topic = self.saved.is_some_and(|saved| match (&saved.topic_id, self.info.id) {
             (Some(was), Some(id)) => *was == format!("{id:032x}"),
-            _ => self.is_rewind,
+            _ => self.purpose.is_same_job(),
         });
         let wish = own.or(for_all.filter(|_| self.saved.is_some() && !is_same_topic));
         let saved_topic = self.saved.map(|saved| saved.topic.clone());
@@ -157,9 +158,12 @@ impl Input<'_> {
         for (partition, first) in &mut offsets {
             let wanted = position(partition.index).offset;
             if *first > wanted && !self.parts.skips_removed_input {
-                let remedy = match self.is_rewind {
-                    true => "rewind to a later time",
-                    false => {
+                let remedy = match self.purpose {
+                    Purpose::Rewind => "rewind to a later time",
+                    Purpose::Rescale | Purpose::GrowthAlone => {
+                        "run once with --skip-removed-input to go on without them"
+                    }
+                    Purpose::FirstStart => {
                         "use a later savepoint, or add --skip-removed-input to go on without them"
                     }
                 };

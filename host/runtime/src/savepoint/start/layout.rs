@@ -120,7 +120,7 @@ impl Layout {
         let inspection =
             Inspection { pipeline, plan, existing, metadata, log: &**log, clock: &**clock };
         inspection.check_saved(&roster.without_absent_state(), &offsets.collect())?;
-        Ok(roster.entered_by(pipeline).without_absent_state())
+        Ok(roster.entered_by(pipeline))
     }
 }
 

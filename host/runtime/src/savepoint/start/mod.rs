@@ -8,6 +8,7 @@ mod inputs;
 mod layout;
 mod logic;
 mod outline;
+mod purpose;
 mod seeding;
 
 pub use inputs::StartAt;
@@ -22,6 +23,7 @@ use crate::{Candidate, Error, Job, Parts, Result, roster};
 use inputs::SourceStart;
 use layout::Layout;
 use logic::StepLogic;
+use purpose::Purpose;
 use seeding::Seeder;
 use std::sync::Arc;
 use wasmill_formats::time_text;
@@ -46,10 +48,7 @@ pub struct Restoration {
     savepoint: Savepoint,
     /// The savepoint as the user wrote it.
     given: String,
-    /// It goes on with the same job, as a rescale does too.
-    is_rewind: bool,
-    /// Whether a replay of dead letters that is under way keeps state from moving. Another job has other letters.
-    awaits_replays: bool,
+    purpose: Purpose,
     layout: Layout,
     starts: Vec<SourceStart>,
     logic: Vec<StepLogic>,
@@ -109,8 +108,17 @@ impl Restoration {
         };
         let roster = savepoint.manifest.roster.clone();
         let edition = metadata.editions.next();
-        Restoration::plan(wishes, edition, savepoint, given, roster, metadata, parts, false)
-            .map(Some)
+        Restoration::plan(
+            wishes,
+            edition,
+            savepoint,
+            given,
+            roster,
+            metadata,
+            parts,
+            Purpose::FirstStart,
+        )
+        .map(Some)
     }
 
     /// To the last savepoint at or before this time, of those that the job's present state goes on from.
@@ -152,7 +160,14 @@ impl Restoration {
             {
                 let next = metadata.editions.next();
                 return Restoration::plan(
-                    wishes, next, savepoint, &location, roster, metadata, parts, true,
+                    wishes,
+                    next,
+                    savepoint,
+                    &location,
+                    roster,
+                    metadata,
+                    parts,
+                    Purpose::Rewind,
                 );
             }
         }
@@ -180,9 +195,8 @@ impl Restoration {
         }
         let wishes = Wishes { pipeline, logic: Vec::new(), apply: false, starts: Vec::new() };
         let (roster, parts) = (savepoint.manifest.roster.clone(), job.parts.clone());
-        let planned =
-            Restoration::plan(wishes, edition, savepoint, "", roster, metadata, parts, true)?;
-        Ok(Restoration { awaits_replays: moves_steps, ..planned })
+        let purpose = if moves_steps { Purpose::Rescale } else { Purpose::GrowthAlone };
+        Restoration::plan(wishes, edition, savepoint, "", roster, metadata, parts, purpose)
     }
 
     /// The file is matched with `roster`.
@@ -195,29 +209,34 @@ impl Restoration {
         roster: Roster,
         metadata: Arc<ClusterMetadata>,
         parts: Parts,
-        is_rewind: bool,
+        purpose: Purpose,
     ) -> Result<Restoration> {
         let Wishes { mut pipeline, logic, apply, starts } = wishes;
         let manifest = &savepoint.manifest;
         roster::resolve_by(&mut pipeline, &roster)?;
         let existing = provision::describe_ends(&pipeline, &*parts.log)?;
-        pipeline.edition = edition;
-        if is_rewind && !roster.stands_for(&pipeline) {
+        (pipeline.edition, pipeline.earlier_editions) = (edition, Default::default());
+        if purpose.is_same_job() && !roster.stands_for(&pipeline) {
             return Err(Error::refused(
                 "this file has other sources or steps than the job that runs; rewind with the hosts' file, or the last one that was applied",
             ));
         }
-        let starts = inputs::find(&pipeline, manifest, &existing, &starts, &parts, is_rewind)?;
+        let starts = inputs::find(&pipeline, manifest, &existing, &starts, &parts, purpose)?;
         let layout = Layout::plan(pipeline, manifest, existing, &starts, &*parts.log)?;
         let roster = layout.enter(&roster, manifest, &metadata, &parts)?;
+        let roster = match purpose {
+            Purpose::Rescale | Purpose::GrowthAlone => {
+                roster.with_absent_state_in(manifest.cut.edition)
+            }
+            Purpose::FirstStart | Purpose::Rewind => roster.without_absent_state(),
+        };
         let logic = logic::choose(&layout.pipeline, &savepoint, &metadata, logic, apply, &parts)?;
         let given = given.to_owned();
         let planned = Restoration {
             parts,
             savepoint,
             given,
-            is_rewind,
-            awaits_replays: is_rewind,
+            purpose,
             layout,
             starts,
             logic,
@@ -261,7 +280,7 @@ impl Restoration {
         let own = control.metadata().editions.last_claim.clone().filter(|it| it.key == claim.0);
         let own =
             own.ok_or_else(|| Error::retry("another process has begun to restore the job"))?;
-        let outcome = match self.is_rewind || own.is_first {
+        let outcome = match self.purpose.is_same_job() || own.is_first {
             true => self.seed_and_switch(&control, &new_id, progress),
             false => Err(has_own_state(&pipeline.name)),
         };
@@ -312,10 +331,12 @@ impl Restoration {
         }
         control.catch_up()?;
         // A first start's is the empty one that came with its topics.
-        let before = if self.is_rewind { self.metadata.clone() } else { control.metadata() };
+        let before =
+            if self.purpose.is_same_job() { self.metadata.clone() } else { control.metadata() };
         let next_roster = before.roster.as_ref().map_or(0, |it| it.number + 1);
         let manifest = &self.savepoint.manifest;
-        let lineage = manifest.lineage.iter().chain([&manifest.cut]).filter(|_| self.is_rewind);
+        let lineage =
+            manifest.lineage.iter().chain([&manifest.cut]).filter(|_| self.purpose.is_same_job());
         let earlier_counts = |it: &SourceStart| {
             let topic = self.layout.pipeline.sources[it.source].topic.clone();
             (!it.earlier_counts.is_empty()).then(|| (topic, it.earlier_counts.clone()))
@@ -332,7 +353,7 @@ impl Restoration {
         postings.push(Message::Edition { edition, deploys }.posting(&new_id()));
         // It may have landed though no answer came, and must then not be repeated.
         let posted = control.post(&postings);
-        if posted.is_err() && control.catch_up().is_err() && self.is_rewind {
+        if posted.is_err() && control.catch_up().is_err() && self.purpose.is_same_job() {
             return Err(Error::refused(
                 "Kafka has not confirmed the switch to the new state; the hosts' logs show whether it has happened",
             ));

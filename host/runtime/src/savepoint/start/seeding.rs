@@ -79,7 +79,7 @@ impl<'a> Seeder<'a> {
             let changelog = plan.stores[store].changelog;
             self.seed_store(&mut transfer, saved, changelog, progress)?;
             let mut unmovable = transfer.finish(&mut self.sink(changelog));
-            if unmovable.remove(&Unmovable::Replay) && self.restoration.awaits_replays {
+            if unmovable.remove(&Unmovable::Replay) && self.restoration.purpose.awaits_replays() {
                 return Err(Error::retry(
                     "a replay of dead letters was under way at the savepoint",
                 ));
