@@ -166,7 +166,7 @@ impl Membership for KafkaMembership {
         if rebalance.is_none() && self.joining_since.is_some_and(|it| it.elapsed() > patience) {
             // Its request may yet reach the coordinator, and fence its successor.
             (self.is_spent, self.broken_at) = (true, Some(Instant::now()));
-            tracing::debug!("the group has not answered; joining with a new client");
+            tracing::info!("the group has not answered; joining with a new client");
         }
         if self.is_spent {
             self.revoking |= rebalance.is_some();

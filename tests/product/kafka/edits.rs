@@ -156,6 +156,34 @@ fn a_new_step_and_the_logic_that_goes_with_it_take_effect_at_the_same_record() {
 }
 
 #[test]
+fn a_source_that_replaces_another_in_a_merge_goes_on_from_its_offsets_and_no_second_one_may() {
+    let with = |first: &str, inputs: &str, more: &str| {
+        format!(
+            "[source.{first}]\ntopic = 'NAME-in'\n[source.NAME-again]\n[step.s]\nop = 'aggregate'\n\
+             input = ['NAME-again', {inputs}]\n{COUNT}\n[sink.NAME-out]\ninput = 's'\n{more}"
+        )
+    };
+    let job = with_topics(&with("a", "'a'", ""), 2);
+    broker().create(&job.topic("again"), 2, &[]);
+    let mut host = job.start();
+    pay(&job, 0..KEYS, KEYS);
+    broker().await_messages(&job.topic("out"), KEYS);
+    let said = apply_with(&job, &mut host, &with("b", "'b'", ""), &["--yes"], "").succeeds().stdout;
+    assert!(said.contains("from where the job has got to"), "{said}");
+
+    let history = "[source.history]\ntopic = 'NAME-in'";
+    apply(&job, &mut host, &with("b", "'b'", history)).succeeds();
+    for inputs in ["'b', 'history'", "'history'"] {
+        apply(&job, &mut host, &with("b", inputs, history))
+            .exits(1)
+            .says(&["would now get them from another"]);
+    }
+    pay(&job, 0..KEYS, KEYS);
+    host.await_caught_up();
+    assert_counts(&broker().await_messages(&job.topic("out"), 2 * KEYS), KEYS, 2);
+}
+
+#[test]
 fn on_error_limits_and_grace_change_while_the_job_runs() {
     let with = |step: &str, grace: &str| {
         let window = format!("window = {{ type = 'tumbling', size = '1m', grace = '{grace}' }}");
@@ -256,7 +284,7 @@ fn an_edit_that_is_refused_or_that_one_host_cannot_run_changes_nothing() {
     let twice = first.replace("input = 'in'", "input = ['in', 'history']");
     apply(&format!("{twice}[source.history]\ntopic = 'NAME-in'"))
         .exits(1)
-        .says(&["a second time into the state of step `s`"]);
+        .says(&["would now get them from another"]);
 
     // This host's file names the variable only in the config of `s`, and an applied step may use it too.
     let with_window = |size: &str| {

@@ -21,7 +21,8 @@ pub struct Applied {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Edit {
     pub number: u32,
-    pub applied: Applied,
+    /// That of the chunks with its [`Applied`], which are deleted once another edit has taken its place.
+    pub id: String,
     pub digest: String,
     /// The digests of the files that stand for it: a host that has one of those runs this instead.
     pub replaces: Vec<String>,
@@ -37,7 +38,7 @@ pub(crate) struct Edits {
     pub pending: Option<Arc<Edit>>,
     pub current: Option<Arc<Edit>>,
     /// The last one that was recalled, and why.
-    pub recalled: Option<(u32, String)>,
+    pub recalled: Option<(Arc<Edit>, String)>,
     /// Stored names that are never used again, and whose topics and stores are deleted.
     pub dropped: BTreeSet<String>,
     /// Those that have been added, until their sources have read their history.

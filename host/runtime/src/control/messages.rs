@@ -120,8 +120,10 @@ pub(crate) enum Message {
         edit: u32,
         reason: String,
     },
-    /// Each host runs its own file again.
-    Unapply,
+    /// Each host runs its own file again. Void unless its deploys can all land.
+    Unapply {
+        deploys: Vec<Deploy>,
+    },
     /// These sources and steps have read their history.
     CaughtUp {
         names: BTreeSet<String>,

@@ -2,7 +2,7 @@
 //! to the same decisions.
 
 use super::editions::{Edition, Editions};
-use super::edits::{Edit, Edits};
+use super::edits::{Applied, Edit, Edits};
 use super::history::VersionHistory;
 use super::messages::{Build, Deploy, Entry, Message, Posting, Unreadable};
 use super::roster::Roster;
@@ -154,6 +154,7 @@ impl ClusterMetadata {
                 }
             }
             Entry::Message(Message::Propose(edit)) => {
+                self.landed.insert(edit.id.clone());
                 let void = self.edits.propose(edit).into_iter().flat_map(|edit| edit.deploys);
                 self.landed.extend(void.map(|deploy| deploy.id));
             }
@@ -163,7 +164,11 @@ impl ClusterMetadata {
             Entry::Message(Message::Recall { edit, reason }) => {
                 self.edits.take_pending(edit).iter().for_each(|edit| self.recall(edit, &reason))
             }
-            Entry::Message(Message::Unapply) => self.edits.current = None,
+            Entry::Message(Message::Unapply { deploys }) => {
+                if self.land_together(&deploys) {
+                    self.edits.current = None;
+                }
+            }
             Entry::Message(Message::CaughtUp { names }) => {
                 self.edits.catching_up.retain(|name| !names.contains(name))
             }
@@ -197,29 +202,43 @@ impl ClusterMetadata {
         roster.number == self.roster.as_ref().map_or(0, |last| last.number + 1)
     }
 
-    fn enact(&mut self, edit: Arc<Edit>) {
+    /// Returns whether they have landed. It is all of them or none.
+    fn land_together(&mut self, deploys: &[Deploy]) -> bool {
         let can_land = |deploy: &Deploy| {
             !self.landed.contains(&deploy.id)
                 && self.history_of(&deploy.step, deploy.op).admits(deploy)
         };
-        if !edit.deploys.iter().all(can_land) {
-            return self.recall(&edit, "one of its steps has been given other logic meanwhile");
-        }
-        for deploy in &edit.deploys {
-            self.landed.insert(deploy.id.clone());
+        let can_all_land = deploys.iter().all(can_land);
+        self.landed.extend(deploys.iter().map(|deploy| deploy.id.clone()));
+        for deploy in deploys.iter().filter(|_| can_all_land) {
             self.history_mut(&deploy.step, deploy.op).deploy(deploy.clone());
+        }
+        can_all_land
+    }
+
+    fn enact(&mut self, edit: Arc<Edit>) {
+        if !self.land_together(&edit.deploys) {
+            return self.recall(&edit, "one of its steps has been given other logic meanwhile");
         }
         self.histories.retain(|(step, _), _| !edit.drops.contains(step));
         self.edits.enter(edit);
     }
 
+    pub fn applied(&self, edit: &Edit) -> crate::Result<Applied> {
+        serde_json::from_slice(&self.component(&edit.id)).map_err(|_| {
+            crate::Error::damaged(
+                "the control topic does not hold all of the applied pipeline; run with --apply",
+            )
+        })
+    }
+
     /// Hosts may have declared topics for it, which a mended edit would not fit.
-    fn recall(&mut self, edit: &Edit, reason: &str) {
+    fn recall(&mut self, edit: &Arc<Edit>, reason: &str) {
         self.landed.extend(edit.deploys.iter().map(|deploy| deploy.id.clone()));
         let entries = || self.roster.iter().flat_map(|roster| &roster.entries);
         let unused = edit.adds.iter().filter(|&name| entries().all(|it| it.stored != *name));
         self.edits.dropped.extend(unused.cloned());
-        self.edits.recalled = Some((edit.number, reason.to_owned()));
+        self.edits.recalled = Some((edit.clone(), reason.to_owned()));
     }
 
     fn enter(&mut self, edition: Edition, deploys: &[Deploy]) {
@@ -333,6 +352,7 @@ impl ClusterMetadata {
             .values()
             .flat_map(VersionHistory::kept)
             .filter_map(Build::upload)
+            .chain(self.edits.pending.iter().chain(&self.edits.current).map(|edit| &*edit.id))
             .collect();
         let chunks = self.chunks.iter().filter(|(_, chunk)| {
             !kept.contains(&*chunk.deploy) && self.landed.contains(&chunk.deploy)

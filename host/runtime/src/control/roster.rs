@@ -24,6 +24,8 @@ pub(crate) struct Entry {
     pub(crate) kind: Kind,
     /// The one that a source reads, or those that feed a stateful step. Empty if that is not known.
     pub(crate) topics: BTreeSet<String>,
+    /// Others that have fed a stateful step before.
+    pub(crate) former_topics: BTreeSet<String>,
     pub(crate) keying: Keying,
     pub(crate) follows_state: bool,
     /// A stateful step's, by [`Pipeline::table_feeds`]. Nothing if that is not known.

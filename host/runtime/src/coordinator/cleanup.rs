@@ -35,7 +35,7 @@ impl Cleanup {
         };
         // The same goes for what a successor is loading, and a worker may have yet to store its last commit.
         if job.control.metadata().edits.pending.is_some()
-            || job.is_overtaken(&job.control.metadata())
+            || job.is_behind_edits(&job.control.metadata())
             || !job.mailboxes.iter().all(|mailbox| mailbox.has_applied_command())
         {
             return Ok(false);

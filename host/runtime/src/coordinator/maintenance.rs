@@ -3,7 +3,7 @@
 use crate::control::Assignment;
 use crate::job::service::Work;
 use crate::log::{Offsets, Partition};
-use crate::savepoint::Retirement;
+use crate::topics::retirement::Retirement;
 use crate::{Error, ErrorKind, Job, Result};
 use std::time::Duration;
 use wasmill_pipeline::{EdgeKind, TopicRole};
@@ -55,7 +55,7 @@ impl Work for Maintenance {
             if outcome.as_ref().is_err_and(|error| error.kind == ErrorKind::Refused)
                 && job.control.catch_up().is_ok()
                 && let metadata = job.control.metadata()
-                && (!job.is_of_edition(&metadata) || job.is_overtaken(&metadata))
+                && (!job.is_of_edition(&metadata) || job.is_behind_edits(&metadata))
             {
                 return Ok(false);
             }

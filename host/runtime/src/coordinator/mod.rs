@@ -29,14 +29,14 @@ mod services;
 use crate::control::{Assignment, ClusterMetadata, Role, Share, Verdict};
 use crate::job::group::Placement;
 use crate::job::mailbox::{Action, Command, WorkerAssignment};
-use crate::job::service::Waiting;
+use crate::job::service::{WARN_INTERVAL, Waiting};
 use crate::job::successor::Successor;
 use crate::job::versions::Version;
 use crate::log::{Generation, GroupEvent, Membership};
 use crate::report::TaskId;
 use crate::roster;
 use crate::topics::provision::await_first_edition;
-use crate::{Activity, Job, Result, Service, assignor};
+use crate::{Activity, Error, Job, Result, Service, assignor};
 use cleanup::Cleanup;
 use presence::{Presence, Wish};
 use std::collections::{BTreeMap, BTreeSet};
@@ -63,6 +63,8 @@ pub struct Host {
     /// The digest of the definition whose topics it has named to the group.
     subscribed: String,
     new_services: Vec<Service>,
+    /// What its phase waits for, and since when.
+    awaited: (&'static str, Duration),
     driven_workers: usize,
 }
 
@@ -106,6 +108,7 @@ impl Host {
             presence: Presence::new(assignor::subscription_of(&job)?),
             subscribed: job.topology.pipeline.definition.digest.clone(),
             new_services: Vec::new(),
+            awaited: Default::default(),
             driven_workers: job.workers(),
             cleanup: Cleanup::default(),
             waiting: Waiting::new("membership"),
@@ -126,7 +129,8 @@ impl Host {
 
     /// Waits up to `wait` for news. After an error, stop and step on until `Stopped`.
     pub fn step(&mut self, wait: Duration) -> Result<Activity> {
-        let outcome = self.try_step(wait);
+        let outcome =
+            self.try_step(wait).and_then(|activity| self.watch_phase().map(|()| activity));
         Ok(self.waiting.absorb(&self.job, outcome)?.unwrap_or(Activity::Idle))
     }
 
@@ -187,6 +191,23 @@ impl Host {
             self.presence.find_cold_tasks(&self.job)?;
         }
         Ok(Activity::Busy)
+    }
+
+    /// Says what a rebalance or a stop is waiting for, once that has taken long.
+    fn watch_phase(&mut self) -> Result<()> {
+        let now = self.job.parts.clock.elapsed();
+        let awaited = match self.phase {
+            Phase::Warning | Phase::Releasing { .. } | Phase::Stopping => "a worker to commit",
+            Phase::Assigning { .. } => "an assignment that it can follow",
+            Phase::Joining | Phase::Working { .. } => "",
+        };
+        if awaited != self.awaited.0 {
+            self.awaited = (awaited, now);
+        } else if !awaited.is_empty() && now - self.awaited.1 > WARN_INTERVAL {
+            self.awaited.1 = now;
+            return Err(Error::retry(format!("the host is waiting for {awaited}")));
+        }
+        Ok(())
     }
 
     fn has_tasks(&self) -> bool {
@@ -272,7 +293,7 @@ impl Host {
         let may_follow = |assignment, share| {
             self.presence.fits(assignment, share)
                 && (!runs(share)
-                    || !job.is_overtaken(&metadata)
+                    || !job.is_behind_edits(&metadata)
                     || roster::is_in_roster(&job, &metadata))
         };
         match verdict {
@@ -431,9 +452,11 @@ impl Host {
         let (job, metadata) = (&self.job, self.job.control.metadata());
         let is_working = job.group.placement().is_some_and(|it| it.share.role != Role::Waiting);
         let is_on_spares = || self.worker_tasks[job.threads()..].iter().any(|it| !it.is_empty());
-        job.due_successor(&metadata)
-            .is_some_and(|it| is_working && is_ready_to_succeed(&it, &metadata))
-            || self.subscribed != job.topology.pipeline.definition.digest
+        let successor = job.due_successor(&metadata);
+        let is_due = |it: &Arc<Successor>| is_working && is_ready_to_succeed(it, &metadata);
+        successor
+            .as_ref()
+            .map_or(self.subscribed != job.topology.pipeline.definition.digest, is_due)
             || (!job.catch_up.is_under_way() && is_on_spares())
     }
 

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 use wasmill_engine::{Failure, Fault, try_on_state};
-use wasmill_pipeline::{Config, Step};
+use wasmill_pipeline::{Config, Pipeline, Step};
 
 /// How many times in a row a step can be rolled back. Older components are deleted.
 pub(crate) const ROLLBACKS_MAX: usize = 3;
@@ -84,6 +84,10 @@ impl Deploys<'_> {
             );
         }
         Ok(())
+    }
+
+    pub fn has_version(&self, step: usize) -> bool {
+        self.job.control.metadata().history(self.job.step(step)).current().is_some()
     }
 
     /// What is not given stays as it is.
@@ -254,8 +258,31 @@ impl Deploys<'_> {
         Ok(has_landed.then_some(number))
     }
 
-    /// A deploy that is to land with an edit, and its chunks. `spec` is the step as that edit has it.
-    pub(crate) fn draft_for_edit(
+    /// The deploys that are to land together with this pipeline, and their chunks. `candidates` are by its steps.
+    pub(crate) fn draft_all(
+        &self,
+        pipeline: &Pipeline,
+        candidates: &[(usize, Candidate)],
+        manner: Manner,
+    ) -> Result<(Vec<Deploy>, Vec<Posting>)> {
+        let (metadata, mut deploys, mut postings) =
+            (self.job.control.metadata(), Vec::new(), Vec::new());
+        for (step, candidate) in candidates {
+            let spec = &pipeline.steps[*step];
+            if !metadata
+                .history(spec)
+                .current()
+                .is_some_and(|it| it.build.is_same_as(&candidate.build))
+            {
+                let (deploy, chunks) = self.draft_one(spec, candidate, manner)?;
+                deploys.push(deploy);
+                postings.extend(chunks);
+            }
+        }
+        Ok((deploys, postings))
+    }
+
+    fn draft_one(
         &self,
         spec: &Step,
         candidate: &Candidate,

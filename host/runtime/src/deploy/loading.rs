@@ -83,13 +83,16 @@ impl Deploys<'_> {
         let metadata = self.job.control.metadata();
         for step in self.job.steps() {
             let spec = self.job.step(step);
-            let coming = deploys.iter().find(|it| it.step == spec.identity.stored);
-            if let Some(deploy) = coming.or(metadata.history(spec).current()) {
-                self.load_own(step, deploy).map_err(|error| Error {
-                    message: format!("in step `{}`, {error}", spec.name),
-                    ..error
-                })?;
-            }
+            let history = metadata.history(spec);
+            let (deploy, parent) = match deploys.iter().find(|it| it.step == spec.identity.stored) {
+                Some(coming) => (Some(coming), history.current()),
+                None => (history.current(), history.previous().map(|(_, it)| it)),
+            };
+            let deploy = deploy
+                .ok_or_else(|| Error::refused(format!("step `{}` has no version", spec.name)))?;
+            self.load_version(step, 0, deploy.clone(), parent.map(|it| it.build.clone())).map_err(
+                |error| Error { message: format!("in step `{}`, {error}", spec.name), ..error },
+            )?;
         }
         Ok(())
     }
@@ -112,7 +115,7 @@ impl Deploys<'_> {
         let stays = |known: &Arc<Version>| {
             known.is_latest_of(history)
                 || !self.job.is_of_edition(&metadata)
-                || self.job.is_overtaken(&metadata)
+                || self.job.is_behind_edits(&metadata)
         };
         if let Some(known) = versions.current().filter(stays) {
             return Ok(known);

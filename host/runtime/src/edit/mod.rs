@@ -13,7 +13,7 @@ pub(crate) use catching_up::CatchingUp;
 pub use outline::{Action, Change, EditOutline};
 pub(crate) use preparation::Preparation;
 
-use crate::control::{Applied, ClusterMetadata, Edit, Message, Role};
+use crate::control::{self, Applied, ClusterMetadata, Edit, Message, Posting, Role};
 use crate::job::successor::PipelineFile;
 use crate::report::Status;
 use crate::roster;
@@ -21,10 +21,11 @@ use crate::topics::provision::TopicValidation;
 use crate::{Candidate, Code, Error, Job, Manner, Question, Result};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use wasmill_pipeline::{LogicSource, Step};
+use std::sync::Arc;
+use wasmill_pipeline::{LogicSource, Pipeline, Step};
 
-/// With its schemas and configs. The control topic takes it as one record.
-const EDIT_BYTES_MAX: usize = 768 << 10;
+/// The control topic takes an edit with its deploys as one record.
+const MESSAGE_BYTES_MAX: usize = 768 << 10;
 /// How many earlier files stand for the current definition.
 const REPLACED_MAX: usize = 64;
 
@@ -88,15 +89,17 @@ impl Edits<'_> {
 
     /// What it would do, unless it would be refused. This changes nothing.
     pub fn outline(&self, proposal: &Proposal) -> Result<EditOutline> {
-        Ok(outline::of(self.job, &self.validate(proposal)?, &proposal.digests))
+        outline::of(self.job, &self.validate(proposal)?.0, &proposal.digests)
     }
 
-    fn validate(&self, proposal: &Proposal) -> Result<TopicValidation> {
+    /// Gives its pipeline with the stored names, and the metadata that this job was found to be current in.
+    fn validate(&self, proposal: &Proposal) -> Result<(Pipeline, Arc<ClusterMetadata>)> {
         let job = self.job;
         job.refuse_if_waiting()?;
         job.control.catch_up()?;
         let metadata = job.control.metadata();
-        if job.is_over() || job.is_overtaken(&metadata) || !roster::is_in_roster(job, &metadata) {
+        if job.is_over() || job.is_behind_edits(&metadata) || !roster::is_in_roster(job, &metadata)
+        {
             return Err(Error::retry(
                 "the job is still starting, or taking up an edit; try again shortly",
             ));
@@ -105,65 +108,67 @@ impl Edits<'_> {
         let validation = TopicValidation::beside(job, pipeline)?;
         validation.refuse_unprovided()?;
         roster::refuse_returns(&validation.pipeline, &metadata)?;
-        Ok(validation)
+        Ok((validation.pipeline, metadata))
     }
 
     /// It takes the place of any that is pending. Returns its number, or nothing if the job has this definition already.
     pub fn propose(&self, proposal: Proposal) -> Result<Option<u32>> {
         let job = self.job;
-        let mut validation = self.validate(&proposal)?;
-        if let Some(edit) = job.control.metadata().edits.pending.as_ref().map(|it| it.number) {
-            let reason = "another `apply` has taken its place".into();
-            job.control.post(&[Message::Recall { edit, reason }.posting(&job.new_id())])?;
-            // The names that that one has used are no longer free.
-            validation = self.validate(&proposal)?;
-        }
-        let (old, new) = (&job.topology.pipeline, &validation.pipeline);
-        if old.definition.digest == new.definition.digest {
-            return Ok(None);
-        }
-        let outline = outline::of(job, &validation, &proposal.digests);
+        let (mut new, mut metadata) = self.validate(&proposal)?;
+        let outline = outline::of(job, &new, &proposal.digests)?;
         if let Some(name) = outline.drops().find(|&name| !proposal.drops.contains(name)) {
             return Err(Error::refused(format!(
                 "this would delete the state of `{name}`, which has not been agreed to; apply it again"
             )));
         }
-        let (mut postings, mut deploys) = (Vec::new(), Vec::new());
-        for step in new.steps.iter().filter(|it| outline.new_logic.contains(&it.name)) {
-            let candidate = self.load(step, &proposal.components)?;
-            let (deploy, chunks) =
-                job.deploys().draft_for_edit(step, &candidate, proposal.manner)?;
-            deploys.push(deploy);
-            postings.extend(chunks);
+        let is_needed = new.definition.digest != job.topology.pipeline.definition.digest;
+        let steps = new
+            .steps
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| is_needed && outline.new_logic.contains(&it.name));
+        let load = |(index, step)| Ok((index, self.load(step, &proposal.components)?));
+        let candidates = steps.map(load).collect::<Result<Vec<_>>>()?;
+        if let Some(edit) = metadata.edits.pending.as_ref().map(|it| it.number) {
+            let reason = "another `apply` has taken its place".into();
+            job.control.post(&[Message::Recall { edit, reason }.posting(&job.new_id())])?;
+            // The names that that one has used are no longer free.
+            (new, metadata) = self.validate(&proposal)?;
         }
-        let metadata = job.control.metadata();
-        let [before, after] = [old, new].map(|it| -> BTreeSet<_> {
+        if !is_needed {
+            return Ok(None);
+        }
+        let (deploys, mut postings) =
+            job.deploys().draft_all(&new, &candidates, proposal.manner)?;
+        let [before, after] = [&job.topology.pipeline, &new].map(|it| -> BTreeSet<_> {
             it.identities().map(|(_, identity)| identity.stored.clone()).collect()
         });
+        // Its number makes it void if another has been proposed since it was validated.
+        let (number, id) = (metadata.edits.last_number + 1, job.new_id());
         let edit = Edit {
-            number: metadata.edits.last_number + 1,
-            applied: Applied { pipeline: new.definition.text(), ..proposal.applied },
+            number,
+            id: id.clone(),
             digest: new.definition.digest.clone(),
             replaces: replaced_files(&metadata)?,
             adds: &after - &before,
             drops: &before - &after,
             deploys,
         };
-        let (number, digest) = (edit.number, edit.digest.clone());
-        let proposing = Message::Propose(edit).posting(&job.new_id());
-        if proposing.1.as_ref().is_some_and(|it| it.len() > EDIT_BYTES_MAX) {
-            return Err(Error::refused(format!(
-                "an edit may have at most {} KiB, with its configs and schemas; deploy large configs afterwards, \
-                 or take the schemas from a registry",
-                EDIT_BYTES_MAX >> 10
-            )));
-        }
-        postings.push(proposing);
+        let applied = Applied { pipeline: new.definition.text(), ..proposal.applied };
+        postings.extend(control::chunks(
+            &edit.digest,
+            &id,
+            serde_json::json!(applied).to_string().as_bytes(),
+        ));
+        postings.push(within_limit(Message::Propose(edit).posting(&id))?);
         job.control.post(&postings)?;
         let edits = &job.control.metadata().edits;
-        let mut known = edits.pending.iter().chain(&edits.current);
-        match known.any(|it| it.number == number && it.digest == digest)
-            || edits.recalled.as_ref().is_some_and(|it| it.0 == number)
+        match edits
+            .pending
+            .iter()
+            .chain(&edits.current)
+            .chain(edits.recalled.iter().map(|it| &it.0))
+            .any(|it| it.id == id)
         {
             true => Ok(Some(number)),
             false => Err(Error::refused("another `apply` has landed first; try again")),
@@ -190,7 +195,7 @@ impl Edits<'_> {
             return Ok(EditProgress::Preparing { hosts: unprepared(&metadata, edit) });
         }
         let Some(edit) = edits.current.as_ref().filter(|it| it.number == number) else {
-            let recalled = edits.recalled.clone().filter(|it| it.0 == number);
+            let recalled = edits.recalled.clone().filter(|it| it.0.number == number);
             return recalled.map(|(_, reason)| EditProgress::Recalled { reason }).ok_or_else(
                 || {
                     Error::refused(format!(
@@ -212,13 +217,37 @@ impl Edits<'_> {
         })
     }
 
-    /// For a host that was opened on its own file though an edit has replaced that. All hosts then run their own files again.
-    pub fn return_to_file(&self) -> Result<()> {
+    /// For a host that was opened on its own file though an edit has replaced that. All hosts then run their own files
+    /// again, and from the same moment on this logic, which is by step.
+    pub fn return_to_file(&self, candidates: &[(usize, Candidate)]) -> Result<()> {
         let job = self.job;
-        match job.control.metadata().edits.in_place_of(self.file()?.digest()) {
-            Some(_) => job.control.post(&[Message::Unapply.posting(&job.new_id())]),
-            None => Ok(()),
+        job.control.catch_up()?;
+        let is_replaced = || {
+            Ok::<_, Error>(
+                job.control.metadata().edits.in_place_of(self.file()?.digest()).is_some(),
+            )
+        };
+        if !is_replaced()? {
+            return Ok(());
         }
+        let (deploys, mut postings) =
+            job.deploys().draft_all(&job.topology.pipeline, candidates, Manner::Live)?;
+        postings.push(within_limit(Message::Unapply { deploys }.posting(&job.new_id()))?);
+        job.control.post(&postings)?;
+        match is_replaced()? {
+            true => Err(Error::retry("another deploy has landed first")),
+            false => Ok(()),
+        }
+    }
+}
+
+fn within_limit(posting: Posting) -> Result<Posting> {
+    match posting.1.as_ref().is_some_and(|it| it.len() > MESSAGE_BYTES_MAX) {
+        true => Err(Error::refused(format!(
+            "the configs that change at once may have at most {} KiB together; deploy some of them first",
+            MESSAGE_BYTES_MAX >> 10
+        ))),
+        false => Ok(posting),
     }
 }
 

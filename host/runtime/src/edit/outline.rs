@@ -1,8 +1,8 @@
 //! What an edit would do, for the user to read first.
 
-use crate::Job;
 use crate::control::LogicRef;
-use crate::topics::provision::TopicValidation;
+use crate::job::inputs::own_offsets;
+use crate::{Job, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
@@ -54,11 +54,12 @@ fn step<'a>(pipeline: &'a Pipeline, part: (PartKind, &str)) -> Option<&'a Step> 
 /// `digests` are those of the steps' plugins.
 pub(super) fn of(
     job: &Job,
-    validation: &TopicValidation,
+    new: &Pipeline,
     digests: &BTreeMap<String, String>,
-) -> EditOutline {
-    let (old, new, metadata) =
-        (&job.topology.pipeline, &validation.pipeline, job.control.metadata());
+) -> Result<EditOutline> {
+    let (old, metadata) = (&job.topology.pipeline, job.control.metadata());
+    let read =
+        own_offsets(&*job.parts.log, new, None)?.into_iter().map(|it| it.partition.topic).collect();
     let keeps_logic = |step: &&Step| {
         metadata.history(step).current().is_some_and(|live| {
             let is_same_code = match (&live.build.logic, &step.logic) {
@@ -77,7 +78,7 @@ pub(super) fn of(
     let mut changes = Vec::new();
     for part @ (kind, name) in new.parts() {
         let (action, mut effects) = match new.counterpart(part, old) {
-            None => (Action::Add, vec![beginning(job, new, part)]),
+            None => (Action::Add, vec![beginning(job, new, part, &read)]),
             Some(before) => {
                 let keys = new.definition.changed_keys(part, (&old.definition, before));
                 let keys = Vec::from_iter(keys).join("`, `");
@@ -113,15 +114,15 @@ pub(super) fn of(
             drops_state,
         });
     }
-    EditOutline { changes, new_logic, settings: new.settings_digest.clone() }
+    Ok(EditOutline { changes, new_logic, settings: new.settings_digest.clone() })
 }
 
-/// Where a new part begins.
-fn beginning(job: &Job, new: &Pipeline, part: (PartKind, &str)) -> String {
-    let old = &job.topology.pipeline;
-    let is_read = |topic: &String| old.sources.iter().any(|it| it.topic == *topic);
+/// Where a new part begins. The group has offsets for the topics that have been `read`.
+fn beginning(job: &Job, new: &Pipeline, part: (PartKind, &str), read: &BTreeSet<String>) -> String {
+    let is_read = |topic: &String| read.contains(topic);
     if let Some(source) = source(new, part) {
-        let from = match &source.start {
+        let reset = job.inputs.starts.get(&source.topic).map(|&time| Start::Time(time));
+        let from = match reset.as_ref().unwrap_or(&source.start) {
             _ if source.gives.kind == EdgeKind::Global => "whole, on every host".into(),
             _ if is_read(&source.topic) => "from where the job has got to".into(),
             Start::Earliest => "from its beginning".into(),

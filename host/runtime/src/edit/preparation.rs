@@ -29,7 +29,7 @@ impl Work for Preparation {
         if self.0.take_if(|attempt| !attempt.is_wanted(&metadata)).is_some() {
             *job.succession.prepared.lock() = None;
         }
-        if job.is_overtaken(&metadata) {
+        if job.is_behind_edits(&metadata) {
             return self.follow_enacted(job, &metadata).map(|()| false);
         }
         let is_working = job.group.placement().is_some_and(|it| it.share.role == Role::Working);
@@ -98,7 +98,7 @@ impl Preparation {
     fn follow_enacted(&mut self, job: &Job, metadata: &ClusterMetadata) -> Result<()> {
         let next = job.due_successor(metadata).map(|it| it.job.clone());
         match next {
-            Some(next) if !next.is_overtaken(metadata) && homes::keeps_plan(&next)? => {
+            Some(next) if !next.is_behind_edits(metadata) && homes::keeps_plan(&next)? => {
                 next.steps().try_for_each(|step| next.deploys().follow_history(step).map(drop))
             }
             _ => {
@@ -116,7 +116,8 @@ impl Attempt {
     fn begin(job: &Job, edit: &Edit) -> Result<Attempt> {
         let file = job.file().ok_or_else(|| Error::refused("it runs on files"))?;
         let roster = job.control.metadata().roster.as_ref().map(|it| it.number);
-        let pipeline = file.add_schemas(file.parse(Some(&edit.applied))?)?;
+        let pipeline =
+            file.add_schemas(file.parse(Some(&job.control.metadata().applied(edit)?))?)?;
         let next = job.open_successor(TopicValidation::beside(job, pipeline)?, edit)?;
         let new_globals = Globals::start(&next, Some(job))?.map(|it| Box::new(it) as _).into();
         let (lasting_stages, changelog_ends) = lasting_stages(job, &next)?;
@@ -161,7 +162,14 @@ fn lasting_stages(job: &Job, next: &Job) -> Result<(BTreeSet<StageId>, Positions
                 let ends = job.parts.log.ends(&next.partitions(store.changelog))?;
                 let has_copy = |it: &Partition| next.store_partition(index, it.index).checkpoint();
                 let copies = ends.keys().map(has_copy).collect::<Result<Vec<_>, _>>()?;
-                if ends.values().any(|end| end.offset > 0) || copies.iter().any(Option::is_some) {
+                // A source has yet to find where it begins.
+                let mut nodes = new.stages.iter().flat_map(|stage| &stage.nodes);
+                let has_offsets =
+                    nodes.any(|node| node.store == Some(index) && node.topic.is_some());
+                if has_offsets
+                    || ends.values().any(|end| end.offset > 0)
+                    || copies.iter().any(Option::is_some)
+                {
                     lasting.remove(&stage);
                 }
                 all_ends.extend(ends);

@@ -189,6 +189,10 @@ impl Job {
         self.mailboxes.len()
     }
 
+    pub fn loader(&self) -> &Arc<dyn Loader> {
+        &self.parts.loader
+    }
+
     /// How many of them have tasks for good.
     pub fn threads(&self) -> usize {
         self.threads

@@ -69,7 +69,7 @@ impl Job {
     }
 
     /// Whether its definition is not the one that this host is to run, or has parts that were dropped for good.
-    pub(crate) fn is_overtaken(&self, metadata: &ClusterMetadata) -> bool {
+    pub(crate) fn is_behind_edits(&self, metadata: &ClusterMetadata) -> bool {
         let (pipeline, edits) = (&self.topology.pipeline, &metadata.edits);
         let is_other = self.file().is_some_and(|file| {
             let wanted = edits.in_place_of(file.digest()).map_or(file.digest(), |it| &it.digest);

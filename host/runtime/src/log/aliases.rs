@@ -188,6 +188,11 @@ impl Reader for Readers {
         Ok(())
     }
 
+    fn keep_to(&mut self, topics: &[Topic]) {
+        self.readers
+            .retain(|alias, _| alias.iter().all(|it| topics.iter().any(|topic| topic.name == *it)));
+    }
+
     fn fill(&mut self, inboxes: &mut [Records], wait: Duration) -> Result<usize> {
         let in_use = self.readers.values().filter(|(_, count)| *count > 0).count();
         let (mut wait, mut filled) = (if in_use > 1 { wait.min(SHARED_WAIT_MAX) } else { wait }, 0);

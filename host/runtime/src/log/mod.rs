@@ -220,6 +220,9 @@ pub trait Reader: Send {
 
     fn unassign(&mut self, partitions: &[Partition]) -> Result<()>;
 
+    /// From now on it reads only these topics, and may free what it has for others.
+    fn keep_to(&mut self, _: &[Topic]) {}
+
     /// Adds a bounded number of records to the inboxes, waiting up to `wait` for the first.
     fn fill(&mut self, inboxes: &mut [Records], wait: Duration) -> Result<usize>;
 

@@ -107,7 +107,7 @@ impl Matching<'_> {
     }
 
     /// What has run so far, and is not in this file.
-    fn dropped(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
+    fn left_out(&self, kind: Kind) -> impl Iterator<Item = &Entry> {
         let entries = self.unclaimed().map(|(_, entry)| entry);
         entries.filter(move |entry| entry.is_present() && entry.kind == kind)
     }
@@ -126,7 +126,7 @@ impl Matching<'_> {
             && !identity.is_fresh
             && entry.is_none_or(|entry| entry.kind != Kind::Stateful);
         let refusal = refusal.or_else(|| {
-            let dropped: Vec<_> = self.dropped(Kind::Stateful).map(|it| &*it.name).collect();
+            let dropped: Vec<_> = self.left_out(Kind::Stateful).map(|it| &*it.name).collect();
             let (first, new) = (dropped.first().filter(|_| is_added)?, &part.name);
             Some(format!(
                 "the pipeline drops step `{}` and adds step `{new}`, which would start with no state. \
@@ -137,7 +137,7 @@ impl Matching<'_> {
         });
         let refusal = refusal.or_else(|| {
             let is_new = part.remembers_keys && entry.is_none() && !identity.is_fresh;
-            let mut dropped = self.dropped(Kind::Source).filter(|_| is_new);
+            let mut dropped = self.left_out(Kind::Source).filter(|_| is_new);
             let (old, new) = (&dropped.find(|it| it.topics == part.topics)?.name, &part.name);
             Some(format!(
                 "source `{new}` reads the topic of `{old}`, but would not know which rows its tombstones delete. \
@@ -153,7 +153,7 @@ impl Matching<'_> {
         let cause = match self.entries.iter().any(|entry| entry.has_been_called(old)) {
             true => "what has had that name is of another kind, or goes on under another".into(),
             false => {
-                let dropped = self.dropped(part.kind).next()?;
+                let dropped = self.left_out(part.kind).next()?;
                 format!("the job has never had that name, and the file drops {}", dropped.label())
             }
         };
@@ -165,7 +165,7 @@ impl Matching<'_> {
 
     fn doubtful_rename(&self, part: &Entry, entry: &Entry) -> Option<String> {
         let (new, old) = (part.label(), &entry.name);
-        if self.dropped(part.kind).any(|own| own.name == part.name) {
+        if self.left_out(part.kind).any(|own| own.name == part.name) {
             return Some(format!(
                 "{new} has run under that name, and would lose what it has for what `{old}` has. \
                  Remove its `renamed_from`, or give it a name that is not in use"

@@ -16,7 +16,7 @@ use crate::job::inputs::own_offsets;
 use crate::log::Offsets;
 use crate::{Error, Job, Log, Result};
 use std::collections::{BTreeMap, BTreeSet};
-use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Op, Pipeline};
+use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Op, Pipeline, unaliased};
 
 const FORMER_NAMES_MAX: usize = 16;
 
@@ -162,6 +162,9 @@ impl Roster {
         for (mut part, identity) in parts_of(pipeline) {
             let index = self.position_of(&part);
             let old = index.map(|index| &self.entries[index]);
+            if let Some(old) = old.filter(|it| it.kind == Kind::Stateful) {
+                part.former_topics = &(&old.former_topics | &old.topics) - &part.topics;
+            }
             part.edition = old.and_then(|old| old.edition);
             part.former_names = old.map(|old| old.former_names.clone()).unwrap_or_default();
             // A step misses nothing of a topic for as long as the job does not read it.
@@ -243,6 +246,11 @@ impl Roster {
                 new.absence = Some(Absence::Since(own.collect()));
             }
         }
+        // Only a source with the topic's own name leaves something behind, which is its offsets.
+        let has_offsets =
+            |it: &Entry| it.kind == Kind::Source && it.topics.iter().all(|it| unaliased(it) == it);
+        entries
+            .retain(|it| it.is_present() || !self.dropped.contains(&it.stored) || has_offsets(it));
         Ok(Some(Roster { number: self.number + 1, entries, ..self.clone() }))
     }
 }

@@ -56,7 +56,15 @@ impl Inspection<'_> {
             roster.refuse_stale(part, offsets)?;
             match entry_of(part) {
                 Some(entry) if part.kind == Kind::Stateful => {
-                    refuse_other_key(part, entry, has_state)?
+                    refuse_other_key(part, entry, has_state)?;
+                    let is_meant = |topic: &String| {
+                        let is_new = |source| entry_of(source).is_none_or(|it| !it.is_present());
+                        let mut sources = parts.iter().filter(|(it, _)| it.kind == Kind::Source);
+                        sources.any(|(it, own)| {
+                            it.topics.contains(topic) && own.is_fresh && is_new(it)
+                        })
+                    };
+                    refuse_second_reading(part, entry, is_meant)?
                 }
                 Some(entry) if entry.is_present() => {}
                 own if part.kind == Kind::Source && !identity.is_fresh => {
@@ -65,7 +73,6 @@ impl Inspection<'_> {
                         is_old && step.topics.is_superset(&part.topics)
                     };
                     if let Some((step, _)) = parts.iter().find(has_had_it) {
-                        refuse_second_reading(part, step, entry_of(step))?;
                         self.refuse_rereading(roster, part, own, step, offsets)?;
                     }
                 }
@@ -188,19 +195,23 @@ impl Inspection<'_> {
     }
 }
 
-/// A source with offsets of its own would bring a step the records that another source has brought it.
-fn refuse_second_reading(source: &Entry, step: &Entry, before: Option<&Entry>) -> Result<()> {
+/// A source with offsets of its own would bring a step records that another has brought it, or pass over some.
+fn refuse_second_reading(
+    step: &Entry,
+    before: &Entry,
+    is_meant: impl Fn(&String) -> bool,
+) -> Result<()> {
     let is_other_reading = |topic: &&String| {
-        let had = || before.iter().flat_map(|it| &it.topics);
-        had().any(|it| unaliased(it) == unaliased(topic)) && had().all(|it| it != *topic)
+        let mut had = before.topics.iter().chain(&before.former_topics);
+        had.any(|it| it != *topic && unaliased(it) == unaliased(topic)) && !is_meant(topic)
     };
-    source.topics.iter().find(is_other_reading).map_or(Ok(()), |topic| {
+    step.topics.difference(&before.topics).find(is_other_reading).map_or(Ok(()), |topic| {
         Err(Error::refused(format!(
-            "source `{}` would read topic `{}` a second time into the state of step `{}`. Give that step a new \
-             name and fresh = true, or add fresh = true to the source to have it count those records again",
-            source.name,
-            unaliased(topic),
-            step.name
+            "step `{}` has had the records of topic `{}` from one source, and would now get them from another, with \
+             other offsets. Give the step a new name and fresh = true, or feed it from a new source with fresh = true \
+             to have it count again what that reads",
+            step.name,
+            unaliased(topic)
         )))
     })
 }

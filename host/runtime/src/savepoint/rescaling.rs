@@ -56,7 +56,7 @@ impl Rescaling {
         (job.growth.is_found() || (job.topology.pipeline.awaits_rescaling() && !self.is_refused))
             && job.parts.clock.elapsed() >= self.retry_at
             && job.is_of_edition(&metadata)
-            && !job.is_overtaken(&metadata)
+            && !job.is_behind_edits(&metadata)
             && !metadata.editions.is_being_seeded(job.parts.clock.wall())
             && Taking::is_possible(job)
     }

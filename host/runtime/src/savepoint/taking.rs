@@ -108,12 +108,13 @@ impl Taking {
     /// It tries again by itself for a while, so an error is final.
     pub fn step(&mut self, job: &Job) -> Result<Piece> {
         let mut piece = Piece::default();
-        let outcome = match job.successor().is_some() || job.is_overtaken(&job.control.metadata()) {
-            true => Err(Error::refused(
-                "the job has been given other sources, steps or sinks meanwhile",
-            )),
-            false => self.advance(job, &mut piece),
-        };
+        let outcome =
+            match job.successor().is_some() || job.is_behind_edits(&job.control.metadata()) {
+                true => Err(Error::refused(
+                    "the job has been given other sources, steps or sinks meanwhile",
+                )),
+                false => self.advance(job, &mut piece),
+            };
         if let Err(error) = outcome {
             let (now, may_pass) = (
                 job.parts.clock.elapsed(),

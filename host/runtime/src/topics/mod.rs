@@ -1,5 +1,6 @@
-//! Checks, creates and watches a job's topics.
+//! Checks, creates and deletes a job's topics.
 
 pub(crate) mod provision;
+pub(crate) mod retirement;
 
 mod opening;

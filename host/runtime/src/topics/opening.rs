@@ -29,10 +29,11 @@ impl Job {
     /// workers have been dropped.
     pub fn reopen(&self) -> Result<Arc<Job>> {
         let Parts { log, clock, .. } = &self.parts;
-        let validation = match self.file().filter(|_| self.is_overtaken(&self.control.metadata())) {
-            Some(file) => TopicValidation::of_host(file, log, clock)?,
-            None => TopicValidation::run(self.topology.pipeline.clone(), log, clock, false)?,
-        };
+        let validation =
+            match self.file().filter(|_| self.is_behind_edits(&self.control.metadata())) {
+                Some(file) => TopicValidation::of_host(file, log, clock)?,
+                None => TopicValidation::run(self.topology.pipeline.clone(), log, clock, false)?,
+            };
         Job::open(validation, self.parts.clone())
     }
 }

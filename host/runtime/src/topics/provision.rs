@@ -48,8 +48,14 @@ impl TopicValidation {
     ) -> Result<TopicValidation> {
         let control = open_control(&file.parse(None)?, log, clock)?;
         let metadata = control.as_deref().map(Control::metadata).unwrap_or_default();
-        let applied = metadata.edits.in_place_of(file.digest()).map(|edit| &edit.applied);
-        TopicValidation::by(control, file.add_schemas(file.parse(applied)?)?, log, clock, false)
+        let applied = metadata.edits.in_place_of(file.digest()).map(|edit| metadata.applied(edit));
+        TopicValidation::by(
+            control,
+            file.add_schemas(file.parse(applied.transpose()?.as_ref())?)?,
+            log,
+            clock,
+            false,
+        )
     }
 
     /// Of another pipeline for a job that runs.

@@ -71,6 +71,7 @@ impl Worker {
             };
             mailbox.restores.lock().insert(active.id, restore);
         }
+        manager.reader.keep_to(&job.topology.plan.topics);
         self.manager = Some(TaskManager::new(&job, manager.assignment, manager.reader));
         Ok(())
     }

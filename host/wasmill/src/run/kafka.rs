@@ -28,11 +28,12 @@ const RETRY_DELAY: Duration = Duration::from_millis(500);
 const WARN_INTERVAL: Duration = Duration::from_secs(10);
 const STALL_LIMIT: Duration = Duration::from_secs(300);
 
+type Joined = (Host, Vec<Service>);
+
 /// The process around the job.
 struct Process<'a> {
     arguments: &'a Run,
-    /// The file's own.
-    pipeline: &'a Pipeline,
+    project: &'a Project,
     stop: Arc<AtomicBool>,
     vitals: Arc<Vitals>,
     secret: String,
@@ -69,7 +70,7 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     let slowest_call = steps.iter().map(|step| step.limits.time).max().unwrap_or_default();
     let mut process = Process {
         arguments,
-        pipeline: &project.pipeline,
+        project,
         stop: stop_signal()?,
         vitals: Arc::new(Vitals::new(
             arguments.stall_limit.unwrap_or(STALL_LIMIT + slowest_call * 3),
@@ -97,6 +98,18 @@ pub fn run(arguments: &Run, project: &Project) -> Result<()> {
     };
     let job = log.and_then(|log| process.open_job(project, log, cluster, &mut state_dir));
     job.and_then(|job| process.run(job)).or_else(|error| error.downcast().map(|Interrupted| ()))
+}
+
+fn reopen(job: &Job, project: &Project) -> Result<(Arc<Job>, Joined)> {
+    let job = job.reopen()?;
+    // An edit may have dropped a step that this host's own file has, which then begins anew.
+    let is_own = job.topology.pipeline.definition.digest == project.pipeline.definition.digest;
+    for (index, step) in project.pipeline.steps.iter().enumerate() {
+        if is_own && !job.deploys().has_version(index) {
+            job.deploys().adopt(index, project.load(step, &**job.loader())?, false)?;
+        }
+    }
+    Ok((job.clone(), Host::join(job)?))
 }
 
 impl Process<'_> {
@@ -203,13 +216,13 @@ impl Process<'_> {
             );
             return Ok(job);
         }
+        if arguments.apply {
+            self.patiently(|| Ok(job.edits().return_to_file(&candidates)?))?;
+        }
         for (step, candidate) in candidates {
             self.patiently(|| {
                 Ok(job.deploys().adopt(step, candidate.clone(), arguments.apply)?)
             })?;
-        }
-        if arguments.apply {
-            self.patiently(|| Ok(job.edits().return_to_file()?))?;
         }
         Ok(job)
     }
@@ -225,8 +238,8 @@ impl Process<'_> {
             if outcome.is_err() || !job.is_outdated() {
                 break outcome;
             }
-            let reopen = || Ok(job.reopen().and_then(|job| Ok((job.clone(), Host::join(job)?)))?);
-            match self.patiently(reopen) {
+            let project = self.project;
+            match self.patiently(|| reopen(&job, project)) {
                 Ok(next) => (job, host) = next,
                 Err(error) => break Err(error),
             }
@@ -236,9 +249,9 @@ impl Process<'_> {
     }
 
     /// Until a signal, an error or a change of plan stops it.
-    fn run_job(&self, job: &mut Arc<Job>, host: (Host, Vec<Service>)) -> Result<()> {
+    fn run_job(&self, job: &mut Arc<Job>, host: Joined) -> Result<()> {
         let Run { watch, handover, .. } = *self.arguments;
-        let _background = background::start(job, watch.then_some(self.pipeline))?;
+        let _background = background::start(job, watch.then_some(&self.project.pipeline))?;
         let threads = Threads::start(job, host, &self.vitals)?;
         let mut monitor = Monitor::default();
         while !job.is_stopping() && !self.stop.load(Ordering::Relaxed) {

@@ -20,7 +20,7 @@ impl Retirement {
     pub fn carry_out(&mut self, job: &Job) -> Result<()> {
         let (metadata, now) = (job.control.metadata(), job.parts.clock.elapsed());
         let has_any = metadata.editions.last_claim.is_some() || !metadata.edits.dropped.is_empty();
-        if !has_any || !job.group.has_first_task() || job.is_overtaken(&metadata) {
+        if !has_any || !job.group.has_first_task() || job.is_behind_edits(&metadata) {
             return Ok(());
         }
         let Some((due, topics)) = &self.pending else {
