@@ -345,4 +345,6 @@ pub struct Identity {
     pub renamed_from: Option<String>,
     /// Whether, if it is new to the job, it is meant to start with nothing.
     pub is_fresh: bool,
+    /// A new source's: it begins at its `start` even if the job has offsets for its topic. An edit decides that.
+    pub reads_anew: bool,
 }

@@ -88,6 +88,37 @@ impl Pipeline {
         other.parts().find(|&it| it == (kind, name)).map(|(_, name)| name)
     }
 
+    /// The names of the sources that are not in the `earlier` pipeline, and feed nothing that is.
+    pub fn independent_sources(&self, earlier: &Pipeline) -> BTreeSet<String> {
+        let was_there = |name: &str, identity: &Identity| {
+            earlier.has_source_or_step(name)
+                || identity.renamed_from.as_ref().is_some_and(|it| earlier.has_source_or_step(it))
+        };
+        let old_sinks =
+            self.sinks.iter().filter(|it| earlier.sinks.iter().any(|old| old.topic == it.topic));
+        let old_steps = self.steps.iter().filter(|it| was_there(&it.name, &it.identity));
+        let mut open: Vec<_> = old_sinks
+            .flat_map(|it| &it.inputs)
+            .chain(old_steps.flat_map(|it| &it.inputs))
+            .collect();
+        let new = self.sources.iter().filter(|it| !was_there(&it.name, &it.identity));
+        let (mut names, mut seen): (BTreeSet<_>, _) =
+            (new.map(|it| it.name.clone()).collect(), BTreeSet::new());
+        while let Some(input) = open.pop() {
+            match input.producer {
+                Producer::Source(source) => drop(names.remove(&self.sources[source].name)),
+                Producer::Step(step) if seen.insert(step) => open.extend(&self.steps[step].inputs),
+                Producer::Step(_) => {}
+            }
+        }
+        names
+    }
+
+    /// Of the sources with these names.
+    pub fn read_anew(&mut self, names: &BTreeSet<String>) {
+        self.sources.iter_mut().for_each(|it| it.identity.reads_anew = names.contains(&it.name));
+    }
+
     /// With their names.
     pub fn identities(&self) -> impl Iterator<Item = (&str, &Identity)> {
         let sources = self.sources.iter();

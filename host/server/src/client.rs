@@ -22,6 +22,11 @@ const TURN_WAIT_MAX: Duration = Duration::from_secs(30);
 #[error("{0}")]
 pub struct Postponed(String);
 
+/// The host cannot answer for now, as while its tasks start.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unavailable(String);
+
 pub struct Client {
     agent: Agent,
     base: String,
@@ -186,6 +191,9 @@ impl Client {
         match serde_json::from_slice(&body) {
             Ok(Problem { error }) if response.status() == StatusCode::CONFLICT => {
                 Err(Postponed(error).into())
+            }
+            Ok(Problem { error }) if response.status() == StatusCode::SERVICE_UNAVAILABLE => {
+                Err(Unavailable(error).into())
             }
             Ok(Problem { error }) if response.status() == StatusCode::UNAUTHORIZED => {
                 bail!("{error}; give one of its tokens in WASMILL_TOKEN or with --token-file")

@@ -34,7 +34,7 @@ mod vitals;
 
 pub use api::Subject;
 pub use bodies::{DeployRequest, PromoteRequest, RowsPage, RowsRequest, SkipRequest, Upload};
-pub use client::{Client, Postponed};
+pub use client::{Client, Postponed, Unavailable};
 pub use edits::{EditRequest, Proposed};
 pub use erasing::{EraseRequest, ErasedKey};
 pub use flags::{Remote, Serving};

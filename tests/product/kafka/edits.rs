@@ -184,6 +184,34 @@ fn a_source_that_replaces_another_in_a_merge_goes_on_from_its_offsets_and_no_sec
 }
 
 #[test]
+fn a_source_that_feeds_only_new_steps_begins_at_its_start_and_a_rewind_keeps_what_it_has_read() {
+    let first = pipeline("", "", TOTAL);
+    let job = with_sinks(&first, 2);
+    let mut host = job.start();
+    pay(&job, 0..KEYS, KEYS);
+    broker().await_messages(&job.topic("out"), KEYS);
+    let alone = HISTORY.replace("input = 'history'", "input = 'history'\nfresh = true");
+    apply_with(&job, &mut host, &alone, &["--yes"], "").succeeds();
+    assert_counts(&broker().await_messages(&job.topic("again"), KEYS), KEYS, 1);
+
+    host.call(&["savepoint", job.path("saved").to_str().unwrap()]).succeeds();
+    let both = format!("{}{alone}", pipeline("", "start = 'latest'", TOTAL));
+    apply(&job, &mut host, &both).succeeds();
+    pay(&job, 0..KEYS * 2, KEYS);
+    broker().await_messages(&job.topic("out"), 3 * KEYS);
+    broker().await_messages(&job.topic("again"), 3 * KEYS);
+    job.edit(&both);
+    let to = defaults::now().to_string();
+    let flags = ["--brokers", &broker().address, "--from", "saved", "--to", &to, "--yes"];
+    let rewound = job.call("rewind", &flags).succeeds();
+    let said = rewound.stdout + &rewound.stderr;
+    assert_eq!(said.matches(&format!("reads {} offset(s)", 2 * KEYS)).count(), 2, "{said}");
+    let all = broker().await_messages(&job.topic("out"), 5 * KEYS);
+    let last: BTreeMap<_, _> = all.iter().map(|it| (it.key_text(), it.value_text())).collect();
+    assert!(last.values().all(|it| *it == "2"), "{last:?}");
+}
+
+#[test]
 fn on_error_limits_and_grace_change_while_the_job_runs() {
     let with = |step: &str, grace: &str| {
         let window = format!("window = {{ type = 'tumbling', size = '1m', grace = '{grace}' }}");
@@ -281,6 +309,8 @@ fn an_edit_that_is_refused_or_that_one_host_cannot_run_changes_nothing() {
     let leak = apply(&format!("{first}[sink.leak]\ntopic = '${{SECRET}}'\ninput = 's'"));
     assert!(!leak.exits(1).says(&["`${SECRET}`", "Name it there"]).stderr.contains("hunter2"));
     apply(&format!("{first}[source.gone]\ntopic = 'NAME-gone'")).exits(1).says(&["does not exist"]);
+    let lost = "[source.history]\ntopic = 'NAME-in'\nstart = { group = 'NAME-none' }";
+    apply(&format!("{first}{lost}")).exits(1).says(&["source `history`", "has no offsets"]);
     let twice = first.replace("input = 'in'", "input = ['in', 'history']");
     apply(&format!("{twice}[source.history]\ntopic = 'NAME-in'"))
         .exits(1)

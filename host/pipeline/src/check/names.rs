@@ -45,7 +45,7 @@ pub(super) fn identity(
         }
     }
     let renamed_from = super::value_of(renamed_from);
-    Ok(Identity { stored: name.get_ref().clone(), renamed_from, is_fresh })
+    Ok(Identity { stored: name.get_ref().clone(), renamed_from, is_fresh, reads_anew: false })
 }
 
 /// The topic of a source or sink, which defaults to its name.

@@ -29,6 +29,8 @@ pub(crate) struct Edit {
     /// The stored names of the sources and steps that it adds, and of those that it removes for good.
     pub adds: BTreeSet<String>,
     pub drops: BTreeSet<String>,
+    /// The names of the new sources that begin at their `start`, whatever the job has read of their topics.
+    pub reads_anew: BTreeSet<String>,
     pub deploys: Vec<Deploy>,
 }
 

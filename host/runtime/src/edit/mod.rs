@@ -16,9 +16,9 @@ pub(crate) use preparation::Preparation;
 use crate::control::{self, Applied, ClusterMetadata, Edit, Message, Posting, Role};
 use crate::job::successor::PipelineFile;
 use crate::report::Status;
-use crate::roster;
 use crate::topics::provision::TopicValidation;
 use crate::{Candidate, Code, Error, Job, Manner, Question, Result};
+use crate::{restore, roster};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -104,10 +104,12 @@ impl Edits<'_> {
                 "the job is still starting, or taking up an edit; try again shortly",
             ));
         }
-        let pipeline = self.file()?.parse(Some(&proposal.applied))?;
+        let mut pipeline = self.file()?.parse(Some(&proposal.applied))?;
+        pipeline.read_anew(&pipeline.independent_sources(&job.topology.pipeline));
         let validation = TopicValidation::beside(job, pipeline)?;
         validation.refuse_unprovided()?;
         roster::refuse_returns(&validation.pipeline, &metadata)?;
+        restore::check_starts(job, &validation.pipeline, &validation.plan)?;
         Ok((validation.pipeline, metadata))
     }
 
@@ -152,6 +154,7 @@ impl Edits<'_> {
             replaces: replaced_files(&metadata)?,
             adds: &after - &before,
             drops: &before - &after,
+            reads_anew: new.independent_sources(&job.topology.pipeline),
             deploys,
         };
         let applied = Applied { pipeline: new.definition.text(), ..proposal.applied };

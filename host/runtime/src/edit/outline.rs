@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_formats::time_text;
-use wasmill_pipeline::{EdgeKind, LogicSource, PartKind, Pipeline, Source, Start, Step, unaliased};
+use wasmill_pipeline::{
+    EdgeKind, Input, LogicSource, PartKind, Pipeline, Producer, Source, Start, Step, unaliased,
+};
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct EditOutline {
@@ -51,6 +53,17 @@ fn step<'a>(pipeline: &'a Pipeline, part: (PartKind, &str)) -> Option<&'a Step> 
     pipeline.steps.iter().find(|it| (PartKind::Step, &*it.name) == part)
 }
 
+/// What feeds a step or a sink, in a form that no rename changes.
+fn producers<'a>(pipeline: &'a Pipeline, part: (PartKind, &str)) -> Vec<(&'a str, u8)> {
+    let sink = pipeline.sinks.iter().find(|it| (PartKind::Sink, &*it.name) == part);
+    let inputs = step(pipeline, part).map(|it| &it.inputs).or(sink.map(|it| &it.inputs));
+    let named = |input: &Input| match input.producer {
+        Producer::Source(it) => (&*pipeline.sources[it].identity.stored, input.branch),
+        Producer::Step(it) => (&*pipeline.steps[it].identity.stored, input.branch),
+    };
+    inputs.into_iter().flatten().map(named).collect()
+}
+
 /// `digests` are those of the steps' plugins.
 pub(super) fn of(
     job: &Job,
@@ -80,10 +93,16 @@ pub(super) fn of(
         let (action, mut effects) = match new.counterpart(part, old) {
             None => (Action::Add, vec![beginning(job, new, part, &read)]),
             Some(before) => {
-                let keys = new.definition.changed_keys(part, (&old.definition, before));
+                let mut keys = new.definition.changed_keys(part, (&old.definition, before));
+                if producers(new, part) == producers(old, (kind, before)) {
+                    keys.retain(|key| !["input", "left", "right"].contains(&&**key));
+                }
+                let has_other_start = keys.remove("start");
                 let keys = Vec::from_iter(keys).join("`, `");
                 let effects = [
                     (before != name).then(|| format!("was `{before}`")),
+                    has_other_start
+                        .then(|| "goes on where it is, since `start` is for a first run".into()),
                     (!keys.is_empty()).then(|| format!("has another `{keys}`")),
                     step(new, part)
                         .filter(|_| new_logic.contains(name))

@@ -116,8 +116,9 @@ impl Attempt {
     fn begin(job: &Job, edit: &Edit) -> Result<Attempt> {
         let file = job.file().ok_or_else(|| Error::refused("it runs on files"))?;
         let roster = job.control.metadata().roster.as_ref().map(|it| it.number);
-        let pipeline =
+        let mut pipeline =
             file.add_schemas(file.parse(Some(&job.control.metadata().applied(edit)?))?)?;
+        pipeline.read_anew(&edit.reads_anew);
         let next = job.open_successor(TopicValidation::beside(job, pipeline)?, edit)?;
         let new_globals = Globals::start(&next, Some(job))?.map(|it| Box::new(it) as _).into();
         let (lasting_stages, changelog_ends) = lasting_stages(job, &next)?;

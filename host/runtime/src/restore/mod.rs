@@ -10,5 +10,5 @@ mod updater;
 pub(crate) use globals::Globals;
 pub(crate) use globals::{global_partitions, global_rows};
 pub(crate) use standbys::Standbys;
-pub(crate) use starts::first_offset;
+pub(crate) use starts::{check_starts, first_offset};
 pub(crate) use updater::{StateUpdater, committed_state};

@@ -1,10 +1,11 @@
 //! Decides where a restored task's inputs begin.
 
+use crate::job::inputs::own_offsets;
 use crate::log::{At, Partition, Position, Positions, truncation};
 use crate::report::TaskId;
 use crate::{Error, Job, Log, Result};
 use wasmill_engine::Task;
-use wasmill_pipeline::{Start, unaliased};
+use wasmill_pipeline::{EdgeKind, PhysicalPlan, Pipeline, Start, unaliased};
 
 /// Whether another host has committed for the task since its stores here were restored.
 pub(super) fn has_been_overtaken(job: &Job, task: TaskId) -> Result<bool> {
@@ -60,6 +61,39 @@ fn first_position(job: &Job, partition: &Partition, known: Option<Position>) -> 
     let start = reset.as_ref().or(source.map(|source| &source.start)).unwrap_or(&Start::Earliest);
     // Not every client commits a true epoch, so a group's is not taken.
     first_offset(&*job.parts.log, partition, start).map(bare)
+}
+
+/// For an edit: whether its new sources can begin. A task that cannot would stop its host, and the rest of the job with it.
+pub(crate) fn check_starts(job: &Job, pipeline: &Pipeline, plan: &PhysicalPlan) -> Result<()> {
+    let (log, old) = (&*job.parts.log, &job.topology.pipeline);
+    let known = own_offsets(log, pipeline, None)?;
+    for (source, &topic) in pipeline.sources.iter().zip(&plan.source_topics) {
+        if source.gives.kind == EdgeKind::Global
+            || old.name_of_stored(&source.identity.stored).is_some()
+        {
+            continue;
+        }
+        let of_source =
+            |error: Error| Error { message: format!("source `{}`: {error}", source.name), ..error };
+        for partition in
+            (0..plan.topic(topic).partitions).map(|it| Partition::new(&source.topic, it))
+        {
+            let first = match (known.iter().find(|it| it.partition == partition), &source.start) {
+                (Some(known), _) => known.offset,
+                (None, Start::Group(_)) => {
+                    first_offset(log, &partition, &source.start).map_err(of_source)?
+                }
+                (None, _) => continue,
+            };
+            if first < log.offset(&partition, At::Start)? && !job.parts.skips_removed_input {
+                return Err(of_source(Error::refused(format!(
+                    "it would begin at offset {first} of {partition}, which retention has removed; give it another `start`, \
+                     and only new steps and sinks to feed"
+                ))));
+            }
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn first_offset(log: &dyn Log, partition: &Partition, start: &Start) -> Result<i64> {

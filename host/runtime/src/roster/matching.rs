@@ -72,7 +72,7 @@ impl Matching<'_> {
     }
 
     /// By source: its topic's name or an alias. A source keeps what it has had. A new one gets the name, and with it
-    /// the group's offsets, unless those are another's of this file, or were those of one that has been dropped.
+    /// the group's offsets, unless those are another's of this file, or were those of one that has been dropped, or it reads anew.
     fn name_topics(
         &mut self,
         pipeline: &Pipeline,
@@ -88,15 +88,15 @@ impl Matching<'_> {
         for (index, source) in pipeline.sources.iter().enumerate() {
             let name = topics[index].take().map(|it| (it, true));
             let (name, is_kept) = name.unwrap_or((unaliased(&source.topic).to_owned(), false));
-            let was_dropped = |it: &Entry| {
+            let has_had_it = |it: &Entry| {
+                let is_gone = !it.is_present() && self.dropped.contains(&it.stored);
                 it.kind == Kind::Source
-                    && !it.is_present()
-                    && self.dropped.contains(&it.stored)
                     && it.topics.contains(&name)
+                    && (is_gone || source.identity.reads_anew)
             };
             let is_taken = !(is_kept && is_present(index))
                 && (topics.iter().flatten().any(|it| *it == name)
-                    || (!is_kept && self.entries.iter().any(was_dropped)));
+                    || (!is_kept && self.entries.iter().any(has_had_it)));
             topics[index] = Some(if is_taken { alias(&name, &stored[&source.name]) } else { name });
         }
         let topics: Vec<_> = topics.into_iter().flatten().collect();

@@ -49,13 +49,13 @@ impl TopicValidation {
         let control = open_control(&file.parse(None)?, log, clock)?;
         let metadata = control.as_deref().map(Control::metadata).unwrap_or_default();
         let applied = metadata.edits.in_place_of(file.digest()).map(|edit| metadata.applied(edit));
-        TopicValidation::by(
-            control,
-            file.add_schemas(file.parse(applied.transpose()?.as_ref())?)?,
-            log,
-            clock,
-            false,
-        )
+        let mut pipeline = file.add_schemas(file.parse(applied.transpose()?.as_ref())?)?;
+        if let Some(edit) =
+            metadata.edits.current.as_ref().filter(|it| it.digest == pipeline.definition.digest)
+        {
+            pipeline.read_anew(&edit.reads_anew);
+        }
+        TopicValidation::by(control, pipeline, log, clock, false)
     }
 
     /// Of another pipeline for a job that runs.
@@ -432,8 +432,11 @@ pub(crate) fn difference(stored: &Shape, wanted: &Shape) -> Option<String> {
     };
     let key = stored.keys().chain(wanted.keys()).find(differs)?;
     let [was, now] = [stored, wanted].map(|shape| shape.get(key).map_or("not set", String::as_str));
+    let [was, now] = [was, now].map(|it| if key == "topic" { unaliased(it) } else { it });
     let cause = match key.as_str() {
-        "repartitioned" => ", which a `key`, `repartition` or `rekeys` before the step decides",
+        "repartitioned" => {
+            ", which its `group_by`, or a `key`, `repartition` or `rekeys` before the step decides"
+        }
         _ => "",
     };
     Some(format!("`{key}` was {was} and is now {now}{cause}"))

@@ -6,7 +6,7 @@ use crate::restore::first_offset;
 use crate::savepoint::manifest::{Manifest, SavedSource};
 use crate::{Error, Parts, Result, homes};
 use std::collections::BTreeMap;
-use wasmill_pipeline::{EdgeKind, Pipeline, Source, Start, Topic, TopicRole};
+use wasmill_pipeline::{EdgeKind, Pipeline, Source, Start, Topic, TopicRole, unaliased};
 
 /// What `--start` says.
 #[derive(Debug, Clone)]
@@ -52,7 +52,8 @@ pub(super) fn find(
         let saved = manifest.sources.iter().find(|it| it.name == source.identity.stored);
         let saved = saved.or(manifest.sources.iter().find(|it| it.topic == source.topic));
         let wish = |name| asked.iter().rfind(|it| it.0.as_ref() == name).map(|it| &it.1);
-        let input = Input { source, saved, info: existing[&source.topic], parts, purpose };
+        let input =
+            Input { source, saved, info: existing[&source.topic], parts, purpose, manifest };
         input.start(index, wish(Some(&source.name)), wish(None))
     };
     sources.iter().map(start_of).collect()
@@ -64,6 +65,7 @@ struct Input<'a> {
     info: TopicInfo,
     parts: &'a Parts,
     purpose: Purpose,
+    manifest: &'a Manifest,
 }
 
 impl Input<'_> {
@@ -104,8 +106,7 @@ impl Input<'_> {
             (_, wish) => {
                 let start =
                     if let Some(StartAt::Elsewhere(it)) = wish { it } else { &self.source.start };
-                let offset =
-                    |it: Partition| Ok((it.clone(), first_offset(&*self.parts.log, &it, start)?));
+                let offset = |it: Partition| Ok((it.clone(), self.first_offset(&it, start)?));
                 let offsets = self.partitions().into_iter().map(offset).collect::<Result<_>>()?;
                 return Ok(SourceStart {
                     source,
@@ -137,6 +138,24 @@ impl Input<'_> {
             is_seamless: count == was,
             earlier_counts,
         })
+    }
+
+    /// A source that has been added since a rewind's savepoint has begun somewhere after that, and not at what is the end now.
+    fn first_offset(&self, partition: &Partition, start: &Start) -> Result<i64> {
+        let log = &*self.parts.log;
+        if self.purpose != Purpose::Rewind || matches!(start, Start::Earliest | Start::Time(_)) {
+            return first_offset(log, partition, start);
+        }
+        let sibling = self
+            .manifest
+            .sources
+            .iter()
+            .find(|it| unaliased(&it.topic) == unaliased(&partition.topic));
+        let then = match sibling {
+            Some(saved) => saved.positions.get(partition.index as usize).map_or(0, |it| it.offset),
+            None => log.offset(partition, At::Time(self.manifest.cut.at))?,
+        };
+        Ok(then.max(log.offset(partition, At::Start)?).min(first_offset(log, partition, start)?))
     }
 
     /// A partition that has been added since is read whole.

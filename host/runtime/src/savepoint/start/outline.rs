@@ -7,6 +7,7 @@ use crate::control::Reason;
 use crate::job::inputs::{committed_in, own_offsets};
 use crate::log::Offsets;
 use std::collections::BTreeSet;
+use wasmill_pipeline::{Pipeline, unaliased};
 
 pub struct Outline {
     pub savepoint: String,
@@ -44,8 +45,9 @@ impl Restoration {
         let (pipeline, plan, manifest) =
             (&self.layout.pipeline, &self.layout.plan, &self.savepoint.manifest);
         let (edition, seeded) = (self.metadata.editions.current, &self.metadata.imported_offsets);
+        let running = Pipeline { edition, ..pipeline.clone() };
         let committed =
-            committed_in(own_offsets(&*self.parts.log, pipeline, None)?, edition, seeded);
+            committed_in(own_offsets(&*self.parts.log, &running, None)?, edition, seeded);
         let mut reached: Offsets = seeded.clone();
         reached.extend(committed.into_iter().map(|it| (it.partition, it.offset)));
         let sources = self.starts.iter().map(|start| {
@@ -54,7 +56,7 @@ impl Restoration {
                 start.offsets.iter().filter_map(|(it, first)| Some(reached.get(it)? - first));
             SourceOutline {
                 name: source.name.clone(),
-                topic: source.topic.clone(),
+                topic: unaliased(&source.topic).to_owned(),
                 has_saved_offsets: start.has_saved_offsets,
                 reread: spans.filter(|&span| span > 0).sum(),
                 is_compacted: self.layout.existing[&source.topic].limits.compacted,

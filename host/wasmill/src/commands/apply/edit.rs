@@ -10,7 +10,7 @@ use wasmill_runtime::{
     Action, Applied, COMPONENT_BYTES_MAX, Candidate, Change, Code, Deployed, EditOutline,
     EditProgress,
 };
-use wasmill_server::{Client, EditRequest, Proposed, Upload};
+use wasmill_server::{Client, EditRequest, Proposed, Unavailable, Upload};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 const REPORT_INTERVAL: Duration = Duration::from_secs(10);
@@ -36,7 +36,7 @@ pub(super) fn carry_out(
         drop: Default::default(),
         probation_ms: arguments.probation.millis(),
     };
-    let outline: EditOutline = client.post_to("edits/plan", &request)?;
+    let outline: EditOutline = patiently(|| client.post_to("edits/plan", &request))?;
     if outline.settings != pipeline.settings_digest {
         super::warn_of_restart("sources, steps and sinks");
     }
@@ -56,16 +56,29 @@ pub(super) fn carry_out(
         })?;
         request.components.insert(step, Upload::new(name.clone(), bytes));
     }
-    let Proposed { edit } = client.post_to("edits", &request).context("nothing was changed")?;
+    let Proposed { edit } = patiently(|| client.post_to("edits", &request))?;
     let Some(edit) = edit else { return Ok(false) };
     await_running(client, edit)?;
-    for step in client.status()?.steps {
+    for step in patiently(|| client.status())?.steps {
         let changed = outline.new_logic.contains(&step.name);
         let deployed =
             Deployed { step: step.name, version: step.version, logic: step.logic, changed };
         report(&deployed, arguments.json)?;
     }
     Ok(true)
+}
+
+/// A host opens its job again now and then, as when an input has grown.
+fn patiently<T>(ask: impl Fn() -> Result<T>) -> Result<T> {
+    let began = Instant::now();
+    loop {
+        match ask() {
+            Err(error) if error.is::<Unavailable>() && began.elapsed() < WAIT_MAX => {
+                std::thread::sleep(POLL_INTERVAL * 5)
+            }
+            outcome => return outcome,
+        }
+    }
 }
 
 /// With `--json`, standard output keeps to its line for each step.
