@@ -88,11 +88,20 @@ pub fn describe(step: &StepOutline) -> Option<String> {
     (!all.is_empty()).then(|| format!("step `{}` {}", step.name, all.join(", and ")))
 }
 
-/// Seeds a job that has never run, unless a host has done so already.
-pub fn start_from(given: &str, wishes: &Wishes, parts: &Parts, stop: &AtomicBool) -> Result<()> {
+pub type OpenStore<'a> = dyn FnMut() -> Result<Arc<dyn wasmill_runtime::Store>> + 'a;
+
+/// Seeds a job that has never run, unless a host has done so already. `store` opens this host's, once the savepoint is known to be whole.
+pub fn start_from(
+    given: &str,
+    wishes: &Wishes,
+    parts: &Parts,
+    store: &mut OpenStore,
+    stop: &AtomicBool,
+) -> Result<()> {
     let (location, manifest) = location_and_manifest(given)?;
     let open = || Ok((repository(&location)?, manifest.map(str::to_owned)));
-    let Some(restoration) = Restoration::first(wishes.clone(), given, &open, parts.clone())? else {
+    let Some(mut restoration) = Restoration::first(wishes.clone(), given, &open, parts.clone())?
+    else {
         tracing::info!("the job has started from that savepoint already, and goes on where it was");
         return Ok(());
     };
@@ -119,5 +128,6 @@ pub fn start_from(given: &str, wishes: &Wishes, parts: &Parts, stop: &AtomicBool
         }
     };
     restoration.verify(&mut progress("checked"))?;
+    restoration.keep_copy_in(store()?);
     Ok(restoration.carry_out(&mut progress("restored"))?)
 }

@@ -95,11 +95,14 @@ impl Contender {
         prelude();
         let began = Instant::now();
         event();
-        broker().place(
-            &self.job.topic("in"),
-            (0..PARTITIONS)
-                .map(|partition| (partition, format!("probe-{partition}"), "1".into(), 1)),
-        );
+        let probe = |partition: i32| {
+            let is_at_home = |key: &String| {
+                wasmill_formats::partition_of(key.as_bytes(), PARTITIONS as u32) == partition as u32
+            };
+            let key = (0..).map(|n| format!("probe-{n}")).find(is_at_home).unwrap();
+            (partition, key, "1".into(), 1)
+        };
+        broker().place(&self.job.topic("in"), (0..PARTITIONS).map(probe));
         for _ in 0..PARTITIONS {
             let mut messages = std::iter::repeat_with(|| {
                 self.output.poll(Duration::from_secs(300)).unwrap().unwrap()

@@ -132,13 +132,19 @@ impl Saver {
                 world.calls_per_misfortune.store(0, Relaxed);
             }
             let (parts, wishes) = self.command(world);
+            let disk = world.machines[attempt % 2].lock().disk.clone();
             let wishes = Wishes {
                 starts: vec![(Some("in".into()), StartAt::Elsewhere(Start::Earliest))],
                 ..wishes
             };
             let open = || Ok((self.repository(), name.clone()));
             let planned = Restoration::first(wishes, "memory", &open, parts);
-            match planned.and_then(|it| it.map_or(Ok(()), |it| it.carry_out(&mut |_, _| Ok(())))) {
+            match planned.and_then(|it| {
+                it.map_or(Ok(()), |mut it| {
+                    it.keep_copy_in(disk);
+                    it.carry_out(&mut |_, _| Ok(()))
+                })
+            }) {
                 Ok(()) => return,
                 Err(error) => assert!(error.kind != ErrorKind::Refused && attempt < 29, "{error}"),
             }

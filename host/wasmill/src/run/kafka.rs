@@ -7,7 +7,7 @@ use crate::cli::Run;
 use crate::clock::SystemClock;
 use crate::exit::usage;
 use crate::project::Project;
-use crate::savepoints;
+use crate::savepoints::{self, OpenStore};
 use crate::state_dir::{LogKind, StateDir};
 use anyhow::{Result, bail};
 use std::sync::Arc;
@@ -18,7 +18,7 @@ use wasmill_archive::ObjectArchive;
 use wasmill_engine::Tally;
 use wasmill_pipeline::{Location, Pipeline};
 use wasmill_runtime::{
-    Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, TopicValidation, Wishes,
+    Cluster, Error, ErrorKind, Host, Job, Log, Parts, Service, Store, TopicValidation, Wishes,
 };
 use wasmill_sandbox::THREAD_STACK_BYTES;
 use wasmill_server::Vitals;
@@ -145,11 +145,17 @@ impl Process<'_> {
     }
 
     /// It serves meanwhile, so that probes find it alive.
-    fn start_from(&mut self, given: &str, wishes: &Wishes, parts: &Parts) -> Result<()> {
+    fn start_from(
+        &mut self,
+        given: &str,
+        wishes: &Wishes,
+        parts: &Parts,
+        store: &mut OpenStore,
+    ) -> Result<()> {
         *self.vitals.job.lock() = Err("it is starting from a savepoint".into());
         self.serve()?;
         let stop = self.stop.clone();
-        self.patiently(|| savepoints::start_from(given, wishes, parts, &stop))
+        self.patiently(|| savepoints::start_from(given, wishes, parts, store, &stop))
     }
 
     fn open_job(
@@ -162,13 +168,23 @@ impl Process<'_> {
         let (arguments, clock, loader) =
             (self.arguments, SystemClock::shared(), Arc::new(crate::sandbox::open()?));
         let pipeline = &project.pipeline;
+        let (path, mut opened) = (state_dir.state_path(), None);
+        let mut open_store = || -> Result<Arc<dyn Store>> {
+            state_dir.claim(&pipeline.name, LogKind::Kafka)?;
+            let open = || {
+                RocksStore::open_copy(&path, wasmill_runtime::store_memory(pipeline.memory))
+                    .map(Arc::new)
+            };
+            let store = opened.take().map_or_else(open, Ok)?;
+            Ok(opened.insert(store).clone())
+        };
         if let Some(given) = &arguments.from_savepoint {
             let pipeline = self.patiently(|| project.pipeline_on_kafka())?;
             let wishes = savepoints::wishes(project, &pipeline, &*loader, arguments.apply)?;
             let wishes = Wishes { starts: arguments.start.clone(), ..wishes };
             let parts = savepoints::parts(log.clone(), loader.clone())?;
             let parts = Parts { skips_removed_input: arguments.skip_removed_input, ..parts };
-            self.start_from(given, &wishes, &parts)?;
+            self.start_from(given, &wishes, &parts, &mut open_store)?;
         }
         let validate_topics = || match arguments.apply {
             true => Ok(TopicValidation::run(project.pipeline_on_kafka()?, &log, &clock, false)?),
@@ -192,11 +208,8 @@ impl Process<'_> {
             }
         }
         let parts = Parts {
+            store: open_store()?,
             host: state_dir.claim(&pipeline.name, LogKind::Kafka)?,
-            store: Arc::new(RocksStore::open_copy(
-                &state_dir.state_path(),
-                wasmill_runtime::store_memory(pipeline.memory),
-            )?),
             log: log.clone(),
             clock: clock.clone(),
             loader,

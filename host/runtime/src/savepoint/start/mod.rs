@@ -6,6 +6,7 @@
 
 mod inputs;
 mod layout;
+mod local_copy;
 mod logic;
 mod outline;
 mod purpose;
@@ -18,10 +19,12 @@ use super::{Repository, Savepoint};
 use crate::control::roster::Roster;
 use crate::control::{self, ClusterMetadata, Control, Edition, Fork, Message, Origin};
 use crate::job::Ids;
+use crate::storage::store_partition;
 use crate::topics::provision::{self, TopicValidation, control_topic, open_control};
-use crate::{Candidate, Error, Job, Parts, Result, roster};
+use crate::{Candidate, Error, Job, Parts, Result, Store, roster};
 use inputs::SourceStart;
 use layout::Layout;
+use local_copy::LocalCopy;
 use logic::StepLogic;
 use purpose::Purpose;
 use seeding::Seeder;
@@ -30,6 +33,8 @@ use wasmill_formats::time_text;
 use wasmill_pipeline::{Pipeline, TopicName};
 
 const CLOCK_SKEW_MILLIS: i64 = 60_000;
+/// About 2 GiB of entries.
+const COPIED_CHUNKS_MAX: usize = 4096;
 
 /// What the user has asked for.
 #[derive(Clone)]
@@ -49,6 +54,8 @@ pub struct Restoration {
     /// The savepoint as the user wrote it.
     given: String,
     purpose: Purpose,
+    /// The local store that gets a copy of the state.
+    copied_to: Option<Arc<dyn Store>>,
     layout: Layout,
     starts: Vec<SourceStart>,
     logic: Vec<StepLogic>,
@@ -237,6 +244,7 @@ impl Restoration {
             savepoint,
             given,
             purpose,
+            copied_to: None,
             layout,
             starts,
             logic,
@@ -263,6 +271,12 @@ impl Restoration {
     /// many chunks are done and how many there are, and an error from it ends the work.
     pub fn verify(&self, progress: &mut dyn FnMut(usize, usize) -> Result<()>) -> Result<()> {
         Seeder::new(self, None).seed(progress)
+    }
+
+    /// For a host that is to run the job. It then has the state without a restore, unless that is too large for one host's disk to be asked to take.
+    pub fn keep_copy_in(&mut self, store: Arc<dyn Store>) {
+        self.copied_to =
+            (self.savepoint.manifest.chunks().count() <= COPIED_CHUNKS_MAX).then_some(store);
     }
 
     /// After an error the job is as it was, and this has to be planned again.
@@ -308,10 +322,20 @@ impl Restoration {
         const HEARTBEAT_MILLIS: i64 = 4000;
         let (Parts { log, clock, .. }, number) = (&self.parts, self.layout.pipeline.edition);
         let superseded = || Error::retry("another process has changed the job meanwhile");
-        let (topology, ..) = self.validate()?.provision(log, clock, new_id)?;
+        let (topology, provided, _) = self.validate()?.provision(log, clock, new_id)?;
+        let mut copy = None;
+        if let Some(store) = self.copied_to.clone() {
+            store_partition::claim(
+                &*store,
+                provided.metadata().job_id.as_deref().unwrap_or_default(),
+            )?;
+            copy = Some(LocalCopy::new(store, &topology.pipeline, &topology.plan));
+        }
         let writer = format!("{}-savepoint-{number}", topology.pipeline.name);
         let (mut writer, mut heard_at) = (log.writer(&writer, &Arc::new(topology))?, 0);
-        Seeder::new(self, Some(&mut *writer)).seed(&mut |done, all| {
+        let mut seeder = Seeder::new(self, Some(&mut *writer));
+        seeder.copy = copy;
+        seeder.seed(&mut |done, all| {
             if clock.wall() - heard_at > HEARTBEAT_MILLIS {
                 heard_at = clock.wall();
                 control

@@ -3,6 +3,7 @@
 use super::Restoration;
 use super::inputs::SourceStart;
 use super::layout::{Layout, saved_stores};
+use super::local_copy::LocalCopy;
 use crate::log::Writer;
 use crate::savepoint::manifest::{SavedRepartition, SavedStore};
 use crate::savepoint::repository::Entries;
@@ -25,6 +26,7 @@ pub(super) struct Seeder<'a> {
     restoration: &'a Restoration,
     /// With none, it is a trial.
     writer: Option<&'a mut dyn Writer>,
+    pub copy: Option<LocalCopy>,
     records: Records,
     uncommitted_bytes: usize,
     commit_at: Duration,
@@ -45,6 +47,7 @@ impl<'a> Seeder<'a> {
             chunks: savepoint.manifest.chunks().count(),
             restoration,
             writer,
+            copy: None,
             records: Records::default(),
             uncommitted_bytes: 0,
             commit_at: Duration::ZERO,
@@ -98,7 +101,8 @@ impl<'a> Seeder<'a> {
             self.seed_rows(saved, topic, progress)?;
         }
         self.done = self.chunks;
-        self.flush(0, 0, progress)
+        self.flush(0, 0, progress)?;
+        self.copy.map_or(Ok(()), |mut copy| copy.store(self.restoration.parts.clock.wall()))
     }
 
     fn refusal(&self, store: usize, saved: &SavedStore, all: &BTreeSet<Unmovable>) -> String {
@@ -146,12 +150,14 @@ impl<'a> Seeder<'a> {
         if let Some(writer) = &mut self.writer {
             if self.records.bytes() >= send_bytes && !self.records.is_empty() {
                 writer.send(&self.records)?;
+                self.copy.as_mut().map_or(Ok(()), |copy| copy.add(&self.records))?;
                 self.uncommitted_bytes += self.records.bytes();
                 self.records.clear();
             }
             let now = self.restoration.parts.clock.elapsed();
             if self.uncommitted_bytes > if now < self.commit_at { commit_bytes } else { 0 } {
-                writer.commit()?;
+                let (receipt, wall) = (writer.commit()?, self.restoration.parts.clock.wall());
+                self.copy.as_mut().map_or(Ok(()), |copy| copy.mark_committed(&receipt, wall))?;
                 (self.uncommitted_bytes, self.commit_at) = (0, now + COMMIT_INTERVAL);
             }
         }
