@@ -47,7 +47,7 @@ fn load(
     registry: Option<&Arc<Registry>>,
 ) -> Arc<dyn Transcoder> {
     let settings = SchemaSettings {
- contents: None,
+        contents: None,
         file: Some(Path::new(env!("CARGO_MANIFEST_DIR")).join(file)),
         message: file.ends_with("order.proto").then(|| "Order".into()),
         subject: String::new(),
