@@ -187,7 +187,8 @@ class Trip:
         title, own = self.scenario.pipeline.toml(self.name).split("\n", 1)
         others = [
             f'[source.first-{it.name}]\ntopic = "{self.name}-{it.name}"\nformat = "bytes"\n'
-            f'[step.pass-{it.name}]\nop = "transform"\ninput = "first-{it.name}"\nbuiltin = "pass"\n'
+            f'[step.pass-{it.name}]\nop = "transform"\ninput = "first-{it.name}"\n'
+            'builtin = "pass"\n'
             for it in self.scenario.pipeline.sources
         ]
         (self.folder / "kafka.toml").write_text("\n".join([title, *others]))

@@ -1,17 +1,18 @@
 //! A pipeline's **definition** is its sources, steps and sinks, as they are written. `apply` gives a running job
 //! another. All other settings stay those of each host's own file.
 
-use crate::environment::{self, Lookup};
-use crate::{Config, Diagnostic, PartKind, Pipeline, decimals, digests};
+use crate::words::words;
+use crate::{Config, Diagnostic, digests};
 use serde_json::json;
 use std::collections::BTreeSet;
-use std::path::Path;
 use toml::de::{DeTable, Deserializer};
 use toml::{Table, Value};
 
-const SECTIONS: [&str; 3] = ["source", "step", "sink"];
+pub(crate) const SECTIONS: [&str; 3] = ["source", "step", "sink"];
 /// A deploy changes the first three, and the others say only how a part came to be.
 const INCIDENTAL: [&str; 5] = ["plugin", "builtin", "config", "renamed_from", "fresh"];
+
+words!(PartKind { Source = "source", Step = "step", Sink = "sink" });
 
 /// It has each `${NAME}`, and none of their values.
 #[derive(Debug, Clone)]
@@ -39,7 +40,7 @@ impl Definition {
         Ok(Definition { tables, digest })
     }
 
-    /// TOML, for [`Pipeline::parse_applied`].
+    /// TOML, for [`crate::Pipeline::parse_applied`].
     pub fn text(&self) -> String {
         self.tables.to_string()
     }
@@ -58,7 +59,7 @@ impl Definition {
     }
 
     /// Those that it names: in the steps' configs, and elsewhere.
-    fn variables(&self) -> [BTreeSet<String>; 2] {
+    pub(crate) fn variables(&self) -> [BTreeSet<String>; 2] {
         let mut rest = self.tables.clone();
         let steps = rest.get_mut("step").and_then(Value::as_table_mut).into_iter().flatten();
         let configs: Vec<_> =
@@ -71,30 +72,4 @@ fn essence(part: &Value) -> Table {
     let mut table = part.as_table().cloned().unwrap_or_default();
     table.retain(|key, _| !INCIDENTAL.contains(&key));
     table
-}
-
-impl Pipeline {
-    /// As [`parse`](Self::parse), but with the sources, steps and sinks of the text `applied`. That may name only the
-    /// variables that the file's own do, or whoever may deploy could read the host's whole environment.
-    pub fn parse_applied(
-        text: &str,
-        applied: &str,
-        path: &Path,
-        variable: Lookup,
-    ) -> Result<Pipeline, Diagnostic> {
-        let (mut file, mut applied) = (DeTable::parse(text)?, DeTable::parse(applied)?);
-        decimals::keep_digits(file.get_mut());
-        decimals::keep_digits(applied.get_mut());
-        let (own, new) = (Definition::of(file.get_ref())?, Definition::of(applied.get_ref())?);
-        for (named, known) in new.variables().iter().zip(own.variables()) {
-            if let Some(name) = named.difference(&known).next() {
-                return Err(Diagnostic::at(0..0, environment::not_named(name)));
-            }
-        }
-        let is_defined = |key: &toml::Spanned<_>| SECTIONS.contains(&AsRef::as_ref(key.get_ref()));
-        let kept = std::mem::take(file.get_mut()).into_iter().filter(|it| !is_defined(&it.0));
-        let taken = applied.into_inner().into_iter().filter(|it| is_defined(&it.0));
-        *file.get_mut() = kept.chain(taken).collect();
-        Pipeline::of_table(file, path, variable)
-    }
 }

@@ -2,6 +2,7 @@
 //! to a [`PhysicalPlan`] of stages, stores and internal topics.
 
 mod aliases;
+mod applied;
 mod check;
 mod config;
 mod decimals;
@@ -27,7 +28,7 @@ mod words;
 
 pub use aliases::{alias, unaliased};
 pub use config::{Config, Variables};
-pub use definition::Definition;
+pub use definition::{Definition, PartKind};
 pub use diagnostic::{Diagnostic, nearest};
 pub use ids::{StageId, StepId};
 pub use json_schema::schema;

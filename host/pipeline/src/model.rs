@@ -3,8 +3,8 @@
 use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
 use crate::{
-    Anchor, Config, Definition, KafkaProperty, RegistrySettings, SavepointSettings, SchemaSettings,
-    StepId, TopicSettings, WindowSpec,
+    Anchor, Config, Definition, KafkaProperty, PartKind, RegistrySettings, SavepointSettings,
+    SchemaSettings, StepId, TopicSettings, WindowSpec,
 };
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -266,7 +266,6 @@ pub enum Start {
     Group(String),
 }
 
-words!(PartKind { Source = "source", Step = "step", Sink = "sink" });
 words!(EdgeKind { Stream = "stream", Table = "table", Global = "global" });
 words!(#[derive(Default)] SinkTime { #[default] Event = "event", Now = "now" });
 words!(SourceEnvelope { Debezium = "debezium" });

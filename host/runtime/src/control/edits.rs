@@ -1,7 +1,7 @@
 //! The **edits** that `apply` has made to a job's sources, steps and sinks. One is proposed, every host prepares it,
 //! and then one message makes it the job's, with its steps' logic. Until then it can be recalled, and has changed nothing.
 
-use super::messages::Deploy;
+use super::messages::Edit;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,23 +17,6 @@ pub struct Applied {
     pub schemas: BTreeMap<String, Value>,
 }
 
-/// Void unless its number is the next, and no other is pending.
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Edit {
-    pub number: u32,
-    /// That of the chunks with its [`Applied`], which are deleted once another edit has taken its place.
-    pub id: String,
-    pub digest: String,
-    /// The digests of the files that stand for it: a host that has one of those runs this instead.
-    pub replaces: Vec<String>,
-    /// The stored names of the sources and steps that it adds, and of those that it removes for good.
-    pub adds: BTreeSet<String>,
-    pub drops: BTreeSet<String>,
-    /// The names of the new sources that begin at their `start`, whatever the job has read of their topics.
-    pub reads_anew: BTreeSet<String>,
-    pub deploys: Vec<Deploy>,
-}
-
 #[derive(Clone, Default)]
 pub(crate) struct Edits {
     pub last_number: u32,
@@ -45,12 +28,6 @@ pub(crate) struct Edits {
     pub dropped: BTreeSet<String>,
     /// Those that have been added, until their sources have read their history.
     pub catching_up: BTreeSet<String>,
-}
-
-impl Edit {
-    pub fn replaces(&self, file: &str) -> bool {
-        self.replaces.iter().any(|it| it == file)
-    }
 }
 
 impl Edits {

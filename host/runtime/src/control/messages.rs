@@ -2,7 +2,6 @@
 //! reverse a decision. Sources and steps go by their stored names. A value is JSON with a `format`, except for a component's chunks.
 
 use super::editions::Edition;
-use super::edits::Edit;
 use super::placement::{Assignment, Subscription};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -133,6 +132,29 @@ pub(crate) enum Message {
     Subscription(Subscription),
     #[serde(rename = "plan")]
     Assignment(Assignment),
+}
+
+/// Void unless its number is the next, and no other is pending.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Edit {
+    pub number: u32,
+    /// That of the chunks with its [`Applied`](super::Applied), which are deleted once another edit has taken its place.
+    pub id: String,
+    pub digest: String,
+    /// The digests of the files that stand for it: a host that has one of those runs this instead.
+    pub replaces: Vec<String>,
+    /// The stored names of the sources and steps that it adds, and of those that it removes for good.
+    pub adds: BTreeSet<String>,
+    pub drops: BTreeSet<String>,
+    /// The names of the new sources that begin at their `start`, whatever the job has read of their topics.
+    pub reads_anew: BTreeSet<String>,
+    pub deploys: Vec<Deploy>,
+}
+
+impl Edit {
+    pub fn replaces(&self, file: &str) -> bool {
+        self.replaces.iter().any(|it| it == file)
+    }
 }
 
 /// Void unless `parent` is the step's current version when it lands, and each of its components is

@@ -2,9 +2,9 @@
 //! to the same decisions.
 
 use super::editions::{Edition, Editions};
-use super::edits::{Applied, Edit, Edits};
+use super::edits::{Applied, Edits};
 use super::history::VersionHistory;
-use super::messages::{Build, Deploy, Entry, Message, Posting, Unreadable};
+use super::messages::{Build, Deploy, Edit, Entry, Message, Posting, Unreadable};
 use super::roster::Roster;
 use super::{Assignment, Share, Subscription, TaskSlot};
 use crate::log::{Generation, Offsets, Partition};

@@ -10,10 +10,9 @@ pub(crate) mod roster;
 
 pub(crate) use editions::{Edition, Fork, Origin};
 pub use edits::Applied;
-pub(crate) use edits::Edit;
 pub(crate) use history::VersionHistory;
 pub use messages::Reason;
-pub(crate) use messages::{Build, Deploy, LogicRef, Message, Migration, Posting, chunks};
+pub(crate) use messages::{Build, Deploy, Edit, LogicRef, Message, Migration, Posting, chunks};
 pub(crate) use metadata::{ClusterMetadata, Replays, Verdict};
 pub(crate) use placement::{Assignment, Share, Subscription, TaskSlot};
 pub use placement::{Contact, Role};
