@@ -42,7 +42,7 @@ fn every_route_is_tried_with_no_token_the_wrong_right_and_another_origin() {
     );
     let open: Vec<_> = all.iter().filter(|route| !route.2).map(|route| &route.1).collect();
     assert_eq!(open, ["/v1/live", "/v1/ready", "/v1/openapi.json", "/", "/console/main.js"]);
-    assert_eq!(all.len(), 24);
+    assert_eq!(all.len(), 27);
     let (reader, deployer) = (api.showing(READ_TOKEN), api.showing(DEPLOY_TOKEN));
     for (method, path, is_guarded) in all {
         let is_change = method == "POST";

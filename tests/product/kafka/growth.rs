@@ -7,7 +7,9 @@ const MOVED: &str = "state has moved";
 
 pub(super) fn grow(topic: &str, count: usize) {
     let growth = [rdkafka::admin::NewPartitions::new(topic, count)];
-    let done = broker().admin().create_partitions(&growth, &Default::default());
+    // No answer comes once the client is dropped.
+    let admin = broker().admin();
+    let done = admin.create_partitions(&growth, &Default::default());
     futures_executor::block_on(done).unwrap().remove(0).unwrap();
     eventually(
         || format!("{topic} does not have {count} partitions"),
