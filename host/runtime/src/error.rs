@@ -18,6 +18,8 @@ pub enum ErrorKind {
     Restart,
     /// Someone has to change a setting, a topic or a plugin.
     Refused,
+    /// As `Refused`, for a mistake in the host's own pipeline file.
+    Invalid,
     /// A sweep has to finish first.
     Postponed,
     /// Stored data cannot be read or written.

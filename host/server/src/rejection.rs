@@ -27,7 +27,7 @@ impl From<Error> for Rejection {
     fn from(error: Error) -> Rejection {
         let status = match error.kind {
             ErrorKind::Retry | ErrorKind::Restart => StatusCode::SERVICE_UNAVAILABLE,
-            ErrorKind::Refused => StatusCode::UNPROCESSABLE_ENTITY,
+            ErrorKind::Refused | ErrorKind::Invalid => StatusCode::UNPROCESSABLE_ENTITY,
             ErrorKind::Postponed => StatusCode::CONFLICT,
             ErrorKind::Damaged => StatusCode::INTERNAL_SERVER_ERROR,
         };

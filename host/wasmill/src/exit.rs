@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::io::{self, Write};
+use wasmill_runtime::{Error, ErrorKind};
 
 /// An error of status 2.
 #[derive(Debug)]
@@ -44,5 +45,6 @@ fn report(outcome: anyhow::Result<()>) -> i32 {
         return 1;
     }
     crate::logging::last_words(&error);
-    if error.is::<Invalid>() || error.is::<wasmill_server::Misuse>() { 2 } else { 1 }
+    let is_in_file = error.downcast_ref().is_some_and(|it: &Error| it.kind == ErrorKind::Invalid);
+    if is_in_file || error.is::<Invalid>() || error.is::<wasmill_server::Misuse>() { 2 } else { 1 }
 }

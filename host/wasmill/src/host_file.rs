@@ -1,9 +1,10 @@
 //! A host's pipeline file, as the runtime asks for it: alone, or with what `apply` has brought.
 
+use crate::exit::Invalid;
 use crate::project::Project;
 use crate::schemas;
 use wasmill_pipeline::{Diagnostic, Pipeline};
-use wasmill_runtime::{Applied, Error, PipelineFile, Result};
+use wasmill_runtime::{Applied, Error, ErrorKind, PipelineFile, Result};
 
 impl PipelineFile for Project {
     fn digest(&self) -> &str {
@@ -22,7 +23,8 @@ impl PipelineFile for Project {
         // Its places are in a text that this host does not show.
         let invalid = |it| if is_own { self.invalid(it) } else { refusal(it).into() };
         self.with_schemas(pipeline, &invalid).map_err(|error| {
-            error.downcast().unwrap_or_else(|error| Error::refused(format!("{error:#}")))
+            let kind = if error.is::<Invalid>() { ErrorKind::Invalid } else { ErrorKind::Refused };
+            error.downcast().unwrap_or_else(|error| Error { kind, message: format!("{error:#}") })
         })
     }
 }

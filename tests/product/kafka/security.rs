@@ -132,7 +132,7 @@ fn each_missing_acl_is_named() {
         );
     };
     let lacks = |phrases: &[&str]| refusal(&job, &SHOP.sasl).says(phrases).says(&["ACL"]);
-    lacks(&[&format!("topic `{}`", job.topic("in"))]);
+    lacks(&[&format!("topic `{}`", job.topic("control"))]);
     grant("topic", &job.topic(""), "prefixed", &["Describe", "DescribeConfigs"]);
     lacks(&[&format!("group `{}`", job.name)]);
     grant("group", &job.name, "literal", &["Describe"]);

@@ -125,7 +125,9 @@ impl Worker {
                 self.throttle.failed();
                 self.abandon();
             }
-            ErrorKind::Refused | ErrorKind::Postponed | ErrorKind::Damaged => return Err(error),
+            ErrorKind::Refused | ErrorKind::Invalid | ErrorKind::Postponed | ErrorKind::Damaged => {
+                return Err(error);
+            }
         }
         self.retry_at = now + RETRY_DELAY;
         Ok(Activity::Idle)
