@@ -23,9 +23,11 @@ mod output;
 mod pipeline_files;
 mod release;
 mod renames;
+mod reports;
 mod rig;
 mod sandbox;
 mod schemas;
+mod sql;
 mod state_dirs;
 mod steps;
 #[path = "../support/mod.rs"]

@@ -128,11 +128,8 @@ fn windows_that_cannot_work_are_refused() {
     refused(&count("emit = 'close'"), "only windows close");
     refused(&format!("{TENS}\nttl = '1s'"), "windows expire by their `retain`");
     refused("plugin = \"@tally\"\nwindow = { type = 'session', gap = '1s' }", "has no `merge`");
-    for logic in ["plugin = \"@tally\"", "builtin = 'max'"] {
-        let body =
-            one_step("aggregate", logic).replace("[source.in]", "[source.in]\nkind = 'table'");
-        Job::new(&body).call("check", &[]).exits(2).says(&["has no `subtract`"]);
-    }
+    let job = crate::sql::on_table(&one_step("aggregate", "plugin = \"@tally\""));
+    job.call("check", &[]).exits(2).says(&["has no `subtract`"]);
 }
 
 #[test]

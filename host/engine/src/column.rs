@@ -83,6 +83,16 @@ impl Column {
         Ok(())
     }
 
+    /// Adds a row that `write` appends.
+    #[inline]
+    pub(crate) fn push_written(
+        &mut self,
+        kind: Kind,
+        write: impl FnOnce(&mut Vec<u8>) -> Result<(), String>,
+    ) -> Result<(), String> {
+        write(&mut self.data).map(|()| self.end_row(kind as u8))
+    }
+
     #[inline]
     fn end_row(&mut self, kind: u8) {
         self.ends.push(self.data.len() as u32);

@@ -87,6 +87,12 @@ impl Fields {
         self.numbers.truncate(items);
     }
 
+    /// Where each field is in this row's value. The place of one that is unknown is empty.
+    #[inline]
+    pub(crate) fn places_in(&self, row: usize) -> &[[u32; 2]] {
+        &self.places[row * self.pointers.len()..][..self.pointers.len()]
+    }
+
     /// Nothing for a tombstone, a null or an empty cell, as in SQL.
     #[inline]
     pub(crate) fn number(

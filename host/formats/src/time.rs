@@ -1,7 +1,6 @@
-use crate::Document;
 use crate::datum::unquote;
+use crate::{Document, Zone};
 use jiff::fmt::strtime::BrokenDownTime;
-use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, Zoned, civil};
 use serde::Deserialize;
 use std::ops::Range;
@@ -31,7 +30,7 @@ pub struct Spelling {
     /// As for `strptime`. Without one, all spellings are tried that can mean only one time.
     pub pattern: Option<String>,
     /// For a time with no offset. Without one, UTC.
-    zone: Option<TimeZone>,
+    zone: Option<Zone>,
 }
 
 /// The last four read some dates in two ways, which must then agree.
@@ -55,7 +54,7 @@ const CLOCKS: [&str; 7] =
     [", %H:%M:%S", ", %I:%M:%S %p", " %H:%M:%S", " %H:%M", " %I:%M:%S %p", " %I:%M %p", ""];
 
 /// As seconds, the years 2000 to 2054. As milliseconds, January 1970.
-const LIKELY_SECONDS: Range<i64> = 946_684_800..2_678_400_000;
+pub const LIKELY_SECONDS: Range<i64> = 946_684_800..2_678_400_000;
 
 fn is_likely_seconds(number: Number) -> bool {
     (Number::from(LIKELY_SECONDS.start)..LIKELY_SECONDS.end.into()).contains(&number)
@@ -129,10 +128,7 @@ fn split_fraction(text: &str) -> Option<(String, SignedDuration)> {
 
 impl Spelling {
     pub fn set_zone(&mut self, name: &str) -> Result<(), String> {
-        let zone = jiff::fmt::temporal::DateTimeParser::new().parse_time_zone(name);
-        self.zone = Some(zone.map_err(|_| {
-            format!("this machine knows no time zone `{name}`; write one such as Europe/Berlin or +05:30")
-        })?);
+        self.zone = Some(Zone::named(name)?);
         Ok(())
     }
 
@@ -174,7 +170,7 @@ impl Spelling {
 
     /// Of a time that the zone has twice, the earlier.
     fn in_zone(&self, time: civil::DateTime) -> Result<Timestamp, jiff::Error> {
-        self.zone.as_ref().unwrap_or(&TimeZone::UTC).to_timestamp(time)
+        self.zone.unwrap_or(Zone::UTC).rules().to_timestamp(time)
     }
 
     fn guess(&self, text: &str) -> Result<Timestamp, String> {

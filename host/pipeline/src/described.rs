@@ -1,7 +1,7 @@
 //! How the values that have a parser of their own look in the JSON Schema.
 
 use crate::Start;
-use crate::values::{Names, Size, Span};
+use crate::values::{Length, Names, Shift, Size, Span};
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use std::borrow::Cow;
 
@@ -24,6 +24,8 @@ macro_rules! described {
 
 described! {
     Span: "Duration" = { "type": "string", "pattern": "^ *[0-9$]", "examples": ["250ms", "10s", "7d"] };
+    Length: "WindowLength" = { "type": "string", "pattern": "^ *[0-9$]", "examples": ["10s", "1d", "1w", "1mo"] };
+    Shift: "WindowOffset" = { "type": "string", "pattern": "^[-+]? *[0-9$]", "examples": ["6h", "-1d"] };
     Size: "Size" = { "type": "string", "pattern": "^ *[0-9$]", "examples": ["64MiB"] };
     Pointer: "Pointer" = { "type": "string", "pattern": "^($|[/$])", "examples": ["/user/id"] };
     KeyPath: "Pointers" = { "type": ["string", "array"], "items": { "type": "string" }, "examples": ["/user/id"] };

@@ -1,6 +1,6 @@
 //! The pipeline file as written, with the place of everything that a check may point at.
 
-use crate::values::{Names, OrFile, Size, Span};
+use crate::values::{Length, Names, OrFile, Shift, Size, Span};
 use crate::{
     EdgeKind, Emit, Guarantee, JoinType, OnError, OnLate, Op, Secret, Start, WindowForm, described,
 };
@@ -231,8 +231,13 @@ pub(crate) struct StepTable {
 pub(crate) struct WindowTable {
     #[serde(rename = "type")]
     pub window_type: Option<WindowType>,
-    pub size: Option<Span>,
-    pub advance: Option<Span>,
+    pub size: Option<Length>,
+    pub advance: Option<Length>,
+    /// The zone by whose clocks tumbling and hopping windows go, such as Europe/Berlin.
+    #[schemars(with = "Option<String>")]
+    pub timezone: Setting<String>,
+    /// How far after the full hour, midnight, Monday or the first of the month they start.
+    pub offset: Option<Shift>,
     pub gap: Option<Span>,
     pub before: Option<Span>,
     pub after: Option<Span>,

@@ -3,6 +3,7 @@
 
 mod aliases;
 mod applied;
+mod calendar;
 mod check;
 mod config;
 mod decimals;
@@ -27,6 +28,7 @@ mod window;
 mod words;
 
 pub use aliases::{alias, unaliased};
+pub use calendar::{Calendar, Placement};
 pub use config::{Config, Variables};
 pub use definition::{Definition, PartKind};
 pub use diagnostic::{Diagnostic, nearest};

@@ -1,6 +1,7 @@
 //! Values that a pipeline file may write in more than one way.
 
 use crate::Start;
+use crate::calendar::Unit;
 use serde::de::{self, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Deserializer};
 use std::fmt;
@@ -54,6 +55,42 @@ impl<'de> Deserialize<'de> for Span {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Span, D::Error> {
         let visitor = Parsed("a duration such as \"10s\"", parse_duration);
         deserializer.deserialize_str(visitor).map(Span)
+    }
+}
+
+/// A window's size or advance: a duration, or months.
+#[derive(Clone, Copy)]
+pub(crate) struct Length(pub i64, pub Unit);
+
+fn parse_length(text: &str) -> Result<Length, String> {
+    match text.trim().strip_suffix("mo").map(|count| count.trim().parse()) {
+        Some(Ok(months @ 0..=12_000)) => Ok(Length(months, Unit::Months)),
+        Some(_) => Err(format!("`{text}` is not a whole number of months up to 12,000: write 3mo")),
+        // As durations, these are averages, such as 30.44 days.
+        None if text.contains("mon") || text.replace("day", "").contains('y') => Err(format!(
+            "`{text}` has no fixed length: write 1mo for a calendar month, 12mo for a year, or a number of days"
+        )),
+        None => Ok(Length(Span(parse_duration(text)?).millis(), Unit::Millis)),
+    }
+}
+
+impl<'de> Deserialize<'de> for Length {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Length, D::Error> {
+        deserializer.deserialize_str(Parsed("a duration such as \"10s\"", parse_length))
+    }
+}
+
+/// A duration in milliseconds, which may have a sign.
+#[derive(Clone, Copy)]
+pub(crate) struct Shift(pub i64);
+
+impl<'de> Deserialize<'de> for Shift {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Shift, D::Error> {
+        deserializer.deserialize_str(Parsed("a duration such as \"6h\" or \"-1d\"", |text| {
+            let size =
+                Span(parse_duration(text.strip_prefix(['-', '+']).unwrap_or(text))?).millis();
+            Ok(Shift(if text.starts_with('-') { -size } else { size }))
+        }))
     }
 }
 

@@ -1,6 +1,10 @@
 //! Windows, and the arithmetic of when they close. All times are milliseconds.
 
+use crate::calendar::{Calendar, Unit};
 use std::fmt;
+
+/// Beyond any record's time and any window, and yet far from overflow.
+const FAR: i64 = i64::MAX / 4;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct WindowSpec {
@@ -17,6 +21,7 @@ pub enum Windowing {
         size: i64,
         advance: i64,
     },
+    Calendar(Calendar),
     Sliding {
         size: i64,
     },
@@ -61,7 +66,7 @@ impl WindowSpec {
     /// The first event time at which this window is closed.
     pub fn closes_at(self, start: i64, end: i64) -> i64 {
         let without_grace = match self.shape {
-            Windowing::Hopping { .. } => end,
+            Windowing::Hopping { .. } | Windowing::Calendar(_) => end,
             Windowing::Sliding { .. } | Windowing::Between { .. } => end + 1,
             Windowing::Session { gap } => end + gap + 1,
             Windowing::Input(anchor) => anchor.of(start, end) + 1,
@@ -76,6 +81,7 @@ impl WindowSpec {
             Windowing::Hopping { size, advance } => {
                 (now - size).div_euclid(advance) * advance + advance
             }
+            Windowing::Calendar(calendar) => calendar.first_start_at(now.clamp(-FAR, FAR)),
             _ => now - self.span() + self.grace,
         }
     }
@@ -85,6 +91,7 @@ impl WindowSpec {
         self.grace
             + match self.shape {
                 Windowing::Hopping { size, .. } | Windowing::Sliding { size } => size,
+                Windowing::Calendar(calendar) => calendar.millis_max(),
                 Windowing::Session { gap } => gap,
                 Windowing::Between { before, after } => before.max(after),
                 Windowing::Input(_) => 0,
@@ -104,6 +111,14 @@ impl fmt::Display for WindowSpec {
             }
             Windowing::Hopping { size, advance } => {
                 write!(f, "hopping {} by {}", span(size), span(advance))
+            }
+            Windowing::Calendar(Calendar { unit, size, advance, offset, zone, .. }) => {
+                let length = |n| if unit == Unit::Months { format!("{n}mo") } else { span(n) };
+                match size == advance {
+                    true => write!(f, "tumbling {} in {zone}", length(size)),
+                    false => write!(f, "hopping {} by {} in {zone}", length(size), length(advance)),
+                }?;
+                if offset == 0 { Ok(()) } else { write!(f, " offset by {}", span(offset)) }
             }
             Windowing::Sliding { size } => write!(f, "sliding {}", span(size)),
             Windowing::Session { gap } => write!(f, "session with a gap of {}", span(gap)),

@@ -232,6 +232,7 @@ impl From<Manifest> for engine::Manifest {
             subtracts: manifest.can("subtract"),
             migrates_from: manifest.migrates_from,
             migrates_to: manifest.migrates_to,
+            layout: None,
         }
     }
 }

@@ -55,6 +55,8 @@ pub enum Role {
     Own,
     /// As `Own`, and they say what other entries contain, so those must be written first.
     Members,
+    /// As `Own`, and they are found again only by way of members, so they must be changed before those.
+    Index,
     /// Each has an accumulator in the logic's layout, so a deploy migrates it.
     Accumulators,
     /// As `Accumulators`, and a query reads them.

@@ -50,7 +50,7 @@ impl WritePhase {
             }
             (Shape::Queues, _, None) => WritePhase::DequeueExpiry,
             (_, Role::Members, Some(_)) => WritePhase::PutMember,
-            (.., Some(_)) => WritePhase::Put,
+            (_, Role::Index, None) | (.., Some(_)) => WritePhase::Put,
             (.., None) => WritePhase::Delete,
         }
     }

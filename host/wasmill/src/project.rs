@@ -8,7 +8,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use wasmill_engine::{LoadError, Loader};
+use wasmill_engine::{LoadError, Loader, printable};
 use wasmill_formats::files::{Hints, unpacked};
 use wasmill_kafka::{KafkaLog, Settings};
 use wasmill_pipeline::{Diagnostic, LogicSource, Op, Pipeline, Step};
@@ -164,12 +164,29 @@ impl Project {
         };
         Candidate::load(code, step.config.clone(), step, loader).map_err(|error| {
             match (&error, &step.config_span) {
-                (LoadError::Config(_), Some(span)) => {
+                (LoadError::Expression(it), Some(span))
+                    if let Some(start) = self.find_string(span.start, it.key, &it.text) =>
+                {
+                    let place = start + it.place.start..start + it.place.end;
+                    self.invalid(Diagnostic::at(place, printable(&it.reason)))
+                }
+                (LoadError::Config(_) | LoadError::Expression(_), Some(span)) => {
                     self.invalid(Diagnostic::at(span.clone(), error.to_string()))
                 }
                 _ => at_logic(error.to_string()),
             }
         })
+    }
+
+    /// Where the text under this key of a config begins in the file, unless it is written with escapes.
+    fn find_string(&self, config: usize, key: &str, text: &str) -> Option<usize> {
+        let mut rest = self.text[config..]
+            .match_indices(key)
+            .map(|(at, _)| &self.text[config + at + key.len()..]);
+        let value = rest.find_map(|after| after.trim_start().strip_prefix('='))?.trim_start();
+        let long = ["\"\"\"", "'''"].iter().find_map(|quotes| value.strip_prefix(quotes));
+        let inner = long.map(|it| it.strip_prefix('\n').unwrap_or(it)).or(value.get(1..))?;
+        inner.starts_with(text).then(|| self.text.len() - inner.len())
     }
 
     pub fn load_all(&self, loader: &dyn Loader) -> Result<Vec<Candidate>> {

@@ -110,6 +110,7 @@ libfuzzer_sys::fuzz_target!(|input: (u8, &[u8])| {
         subtracts: true,
         migrates_from: Vec::new(),
         migrates_to: Vec::new(),
+        layout: None,
     };
     let guest = Guest(pipeline.steps[0].op(), manifest, Arc::new(input.1.to_vec().into()));
     wasmill_fuzz::run(pipeline, &guest, Arc::default(), &[]);

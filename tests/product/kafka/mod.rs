@@ -27,6 +27,7 @@ mod partitioners;
 mod refusals;
 mod registries;
 mod renames;
+mod reports;
 mod restores;
 mod savepoints;
 mod schemas;

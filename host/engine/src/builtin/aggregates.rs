@@ -1,34 +1,60 @@
-use super::{Builtin, configured};
+//! The aggregates of one number.
+
+use super::plans::{self, Accumulate, Results};
+use super::{Builtin, configured, number_in, sql, top};
 use crate::{
-    Aggregate, Batch, Cells, Declared, Failure, LoadError, Logic, Manifest, Plan, Program, Reply,
+    Aggregate, Batch, Cells, Column, Declared, Failure, Fields, Layout, LoadError, Logic, Manifest,
+    Needs, Plan, Program, Reply, Row,
 };
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+use std::cmp::Ordering;
 use std::sync::Arc;
-use wasmill_formats::{Datum, Number, Pointer, excerpt};
+use wasmill_formats::{Number, Pointer, excerpt};
+use wasmill_pipeline::{EdgeKind, Step};
+use wasmill_sql::{Rank, Value, sort_key, state_id};
 
-pub(super) const NAMES: &[&str] = &["count", "sum", "min", "max", "mean"];
+pub(super) const NAMES: &[&str] = &["count", "sum", "min", "max", "mean", "top", "sql"];
 
 pub(super) fn load(
     name: &str,
+    step: &Step,
     config: &serde_json::Value,
 ) -> Result<Option<Arc<dyn Program>>, LoadError> {
     let field = || configured(config).map(|Field { field }| Some(field));
+    let takes_table = step.takes[0].kind == EdgeKind::Table;
     Ok(Some(match name {
-        "count" => program::<Count>(configured(config)?, None),
-        "sum" => program(Sum, field()?),
-        "min" => program(Extreme(Ord::min), field()?),
-        "max" => program(Extreme(Ord::max), field()?),
-        "mean" => program(Mean, field()?),
+        "count" => program::<Count>(configured(config)?, None, None),
+        "sum" => program(Sum, field()?, None),
+        "mean" => program(Mean, field()?, None),
+        "min" | "max" => {
+            let best = if name == "min" { Ordering::Less } else { Ordering::Greater };
+            let field = field()?;
+            let layout = field.as_ref().filter(|_| takes_table).map(|field| {
+                top::check_ranking(step)?;
+                Ok::<_, LoadError>(Layout::fixed(name, state_id(&format!("{name};{field}"))))
+            });
+            program(Extreme(best), field, layout.transpose()?)
+        }
+        "top" => top::load(step, config)?,
+        "sql" => sql::aggregate(step, config)?,
         _ => return Ok(None),
     }))
 }
 
-fn program<F: Fold>(fold: F, field: Option<Pointer>) -> Arc<dyn Program> {
-    let fields: Arc<[_]> = field.into_iter().collect();
+/// It has a `layout` if its step ranks the rows for it.
+fn program<F: Fold>(fold: F, field: Option<Pointer>, layout: Option<Layout>) -> Arc<dyn Program> {
+    let (fields, is_ranked): (Arc<[_]>, _) = (field.into_iter().collect(), layout.is_some());
     Arc::new(Builtin {
-        manifest: Manifest { merges: true, subtracts: F::SUBTRACTS, ..Manifest::PLAIN },
+        manifest: Manifest {
+            merges: true,
+            subtracts: F::SUBTRACTS || is_ranked,
+            layout,
+            ..Manifest::PLAIN
+        },
         declared: Declared { fields: fields.clone(), is_unordered: true },
+        needs: Needs { best_rows: is_ranked.into(), ..Needs::default() },
         instantiate: move || Logic::Aggregate(Box::new(Native(fold.clone(), fields.clone()))),
     })
 }
@@ -47,48 +73,77 @@ trait Fold: Clone + Send + Sync + 'static {
     fn result(&self, acc: Self::Acc) -> impl Serialize {
         acc
     }
-}
 
-type Combine<F, Acc> = fn(&F, Acc, Acc) -> Result<Acc, String>;
+    fn rank(&self, _: Number) -> Option<Rank> {
+        None
+    }
+}
 
 /// With the field that it reads, if any.
 struct Native<F>(F, Arc<[Pointer]>);
 
 impl<F: Fold> Aggregate for Native<F> {
     fn run(&mut self, rows: &Batch, plan: &Plan, _: Cells) -> Result<Reply, Failure> {
-        let Native(fold, pointers) = self;
-        let fields = (!pointers.is_empty()).then(|| rows.fields(pointers));
-        let mut accs = (0..plan.accumulators.len())
-            .map(|slot| plan.accumulators.get(slot).map_or(Ok(F::Acc::default()), decode))
-            .collect::<Result<Vec<_>, _>>()?;
-        let mut reply = Reply::default();
-        for &[operation, slot, argument] in &plan.steps {
-            let (slot, argument) = (slot as usize, argument as usize);
-            let acc = accs[slot];
-            let with_row = |combine: Combine<F, F::Acc>| {
-                (fields.as_ref().map_or(Ok(None), |it| it.number(&rows.values, argument, 0)))
-                    .and_then(|number| combine(fold, acc, fold.single(number)))
-                    .map_err(|message| Failure::at(argument, message))
-            };
-            match operation {
-                Plan::FOLD => accs[slot] = with_row(F::plus)?,
-                Plan::SUBTRACT => accs[slot] = with_row(F::minus)?,
-                Plan::MERGE => accs[slot] = fold.plus(acc, accs[argument])?,
-                Plan::COPY | Plan::MOVE => accs[slot] = accs[argument],
-                Plan::RESULT => reply.results.push_json(&fold.result(acc))?,
-                Plan::KEEP => reply.kept.push_json(&acc)?,
-                _ => accs[slot] = F::Acc::default(),
-            }
-        }
-        Ok(reply)
+        let fields = (!self.1.is_empty()).then(|| rows.fields(&self.1));
+        plans::run(&mut Call { fold: &self.0, rows, fields }, plan)
+    }
+
+    fn ranks(&self, row: &Row) -> Result<Vec<Rank>, String> {
+        let number = self.1.first().map_or(Ok(None), |field| number_in(row.value, field))?;
+        Ok(number.and_then(|number| self.0.rank(number)).into_iter().collect())
     }
 }
 
-fn decode<A: DeserializeOwned>(stored: Datum) -> Result<A, String> {
-    serde_json::from_slice(stored.bytes).map_err(|error| {
-        let stored = excerpt(&String::from_utf8_lossy(stored.bytes));
-        format!("cannot read the stored accumulator {stored}: {error}")
-    })
+struct Call<'a, F> {
+    fold: &'a F,
+    rows: &'a Batch,
+    fields: Option<Cow<'a, Fields>>,
+}
+
+impl<F: Fold> Call<'_, F> {
+    #[inline]
+    fn single(&self, row: usize) -> Result<F::Acc, String> {
+        let number =
+            self.fields.as_ref().map_or(Ok(None), |it| it.number(&self.rows.values, row, 0));
+        number.map(|number| self.fold.single(number))
+    }
+}
+
+impl<F: Fold> Accumulate for Call<'_, F> {
+    type Acc = F::Acc;
+
+    fn empty(&self) -> F::Acc {
+        F::Acc::default()
+    }
+
+    fn read(&self, stored: &[u8]) -> Result<F::Acc, String> {
+        serde_json::from_slice(stored).map_err(|error| {
+            let stored = excerpt(&String::from_utf8_lossy(stored));
+            format!("cannot read the stored accumulator {stored}: {error}")
+        })
+    }
+
+    #[inline]
+    fn fold(&self, acc: &mut F::Acc, row: usize) -> Result<(), String> {
+        self.merge(acc, &self.single(row)?)
+    }
+
+    fn subtract(&self, acc: &mut F::Acc, row: usize) -> Result<(), String> {
+        self.fold.minus(*acc, self.single(row)?).map(|rest| *acc = rest)
+    }
+
+    #[inline]
+    fn merge(&self, acc: &mut F::Acc, later: &F::Acc) -> Result<(), String> {
+        self.fold.plus(*acc, *later).map(|sum| *acc = sum)
+    }
+
+    fn result(&mut self, acc: &F::Acc, results: Results) -> Result<(), String> {
+        results.column.push_json(&self.fold.result(*acc))
+    }
+
+    fn keep(&self, acc: &F::Acc, kept: &mut Column) -> Result<(), String> {
+        kept.push_json(acc)
+    }
 }
 
 #[derive(Clone, Deserialize)]
@@ -137,8 +192,9 @@ impl Fold for Sum {
     }
 }
 
+/// With how the better of two numbers compares to the other.
 #[derive(Clone)]
-struct Extreme(fn(Number, Number) -> Number);
+struct Extreme(Ordering);
 
 impl Fold for Extreme {
     type Acc = Option<Number>;
@@ -149,11 +205,17 @@ impl Fold for Extreme {
     }
 
     fn plus(&self, a: Self::Acc, b: Self::Acc) -> Result<Self::Acc, String> {
-        Ok(a.into_iter().chain(b).reduce(self.0))
+        Ok(a.into_iter().chain(b).reduce(|a, b| if b.cmp(&a) == self.0 { b } else { a }))
     }
 
-    fn minus(&self, _: Self::Acc, _: Self::Acc) -> Result<Self::Acc, String> {
-        Err("min and max cannot subtract".into())
+    /// The step then merges the next best.
+    fn minus(&self, a: Self::Acc, b: Self::Acc) -> Result<Self::Acc, String> {
+        Ok(a.filter(|_| a != b))
+    }
+
+    fn rank(&self, number: Number) -> Option<Rank> {
+        let order = sort_key(&Value::Number(number), self.0 == Ordering::Greater);
+        Some(Rank { function: 0, order, accumulator: number.to_string().into() })
     }
 }
 

@@ -1,14 +1,19 @@
-use super::{Builtin, Nothing, configured};
+use super::{Builtin, Nothing, configured, sql};
 use crate::{Cells, Column, Failure, Join, LoadError, Logic, Manifest, Pairing, Program};
 use std::sync::Arc;
 use wasmill_formats::{Datum, Format, Kind};
+use wasmill_pipeline::Step;
 
-pub(super) const NAMES: &[&str] = &["pair"];
+pub(super) const NAMES: &[&str] = &["pair", "sql"];
 
 pub(super) fn load(
     name: &str,
+    step: &Step,
     config: &serde_json::Value,
 ) -> Result<Option<Arc<dyn Program>>, LoadError> {
+    if name == "sql" {
+        return sql::join(step, config).map(Some);
+    }
     if name != "pair" {
         return Ok(None);
     }
@@ -16,6 +21,7 @@ pub(super) fn load(
     Ok(Some(Arc::new(Builtin {
         manifest: Manifest::PLAIN,
         declared: Default::default(),
+        needs: Default::default(),
         instantiate: || Logic::Join(Box::new(Pair)),
     })))
 }

@@ -2,9 +2,12 @@
 
 mod aggregates;
 mod joins;
+mod plans;
+mod sql;
+mod top;
 mod transforms;
 
-use crate::{Declared, LoadError, Logic, Manifest, Program};
+use crate::{Declared, LoadError, Logic, Manifest, Needs, Program};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use std::sync::Arc;
@@ -13,8 +16,8 @@ use wasmill_pipeline::{Op, Step, nearest};
 
 pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>, LoadError> {
     let (found, names): (_, &[&str]) = match step.op() {
-        Op::Aggregate => (aggregates::load(name, config)?, aggregates::NAMES),
-        Op::Join => (joins::load(name, config)?, joins::NAMES),
+        Op::Aggregate => (aggregates::load(name, step, config)?, aggregates::NAMES),
+        Op::Join => (joins::load(name, step, config)?, joins::NAMES),
         Op::Process => {
             return Err(LoadError::Logic(
                 "op = \"process\" has no built-ins; give a `plugin`".into(),
@@ -34,6 +37,7 @@ pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>,
 struct Builtin<F> {
     manifest: Manifest,
     declared: Declared,
+    needs: Needs,
     instantiate: F,
 }
 
@@ -44,6 +48,10 @@ impl<F: Fn() -> Logic + Send + Sync> Program for Builtin<F> {
 
     fn declared(&self) -> Declared {
         self.declared.clone()
+    }
+
+    fn needs(&self) -> Needs {
+        self.needs
     }
 
     fn instantiate(&self, _: bool) -> Logic {

@@ -1,4 +1,4 @@
-use super::{Builtin, Nothing, configured, number_in, text_of};
+use super::{Builtin, Nothing, configured, number_in, sql, text_of};
 use crate::{Batch, Emitted, Failure, LoadError, Logic, Manifest, Program, Transform};
 use serde::Deserialize;
 use serde_json::Value;
@@ -10,7 +10,7 @@ use wasmill_formats::{
 use wasmill_pipeline::Step;
 
 pub(super) const NAMES: &[&str] =
-    &["pass", "filter", "extract", "pick", "flatten", "rekey", "route"];
+    &["pass", "filter", "extract", "pick", "flatten", "rekey", "route", "sql"];
 
 pub(super) fn load(
     name: &str,
@@ -29,11 +29,13 @@ pub(super) fn load(
         "rekey" => Native::Rekey(configured(config).map(|Rekey { field }| field)?, step.keying),
         "flatten" => Native::Flatten(field()?),
         "route" => Native::Route(field()?, step.outputs.clone()),
+        "sql" => return sql::transform(step, config).map(Some),
         _ => return Ok(None),
     };
     Ok(Some(Arc::new(Builtin {
         manifest: Manifest::PLAIN,
         declared: Default::default(),
+        needs: Default::default(),
         instantiate: move || Logic::Transform(Box::new(native.clone())),
     })))
 }

@@ -4,6 +4,7 @@ mod cells;
 mod emitted;
 mod incident;
 mod invocation;
+mod layout;
 mod migration;
 mod plugin_value;
 mod replay;
@@ -12,16 +13,18 @@ mod running;
 pub use emitted::Emitted;
 pub use incident::Incident;
 pub use invocation::{Answer, Invocation, Outcome};
+pub use layout::Layout;
 pub use migration::{Access, Migrate, Stale};
 pub use plugin_value::cell_in;
 pub(crate) use plugin_value::{PluginValue, add_slot};
 pub use running::{Probation, Running, Sample, Stopwatch, Tap, Weight};
 
-use crate::{Batch, Column, Failure, State};
+use crate::{Batch, Column, Failure, Row, State};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
-use wasmill_formats::Pointer;
+use wasmill_formats::{Pointer, excerpt};
 use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Variables, Windowing};
+use wasmill_sql::{Mistake, Rank};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
 pub trait Program: Send + Sync {
@@ -29,6 +32,10 @@ pub trait Program: Send + Sync {
     /// The default declares nothing.
     fn declared(&self) -> Declared {
         Declared::default()
+    }
+
+    fn needs(&self) -> Needs {
+        Needs::default()
     }
 
     /// `logs` is false for a run whose results are thrown away.
@@ -82,6 +89,24 @@ pub enum LoadError {
     Logic(String),
     #[error("the config was refused: {0}")]
     Config(String),
+    #[error("the config was refused: {}", placed(.0))]
+    Expression(Box<Mistake>),
+}
+
+fn placed(Mistake { key, text, place, reason }: &Mistake) -> String {
+    match text[place.clone()].trim() {
+        "" => format!("at the end of `{key}`, {reason}"),
+        part => {
+            let number = text[..place.start].chars().count() + 1;
+            format!("in `{key}`, at `{}` (character {number}), {reason}", excerpt(part))
+        }
+    }
+}
+
+impl From<Mistake> for LoadError {
+    fn from(mistake: Mistake) -> LoadError {
+        LoadError::Expression(mistake.into())
+    }
 }
 
 impl LoadError {
@@ -89,6 +114,14 @@ impl LoadError {
         match self {
             LoadError::Logic(reason) => LoadError::Logic(variables.mask(&reason).into()),
             LoadError::Config(reason) => LoadError::Config(variables.mask(&reason).into()),
+            LoadError::Expression(it) if variables.mask(&it.text) == it.text => {
+                LoadError::Expression(it)
+            }
+            // Its place and its reason could each give a part of a value away.
+            LoadError::Expression(it) => LoadError::Config(format!(
+                "`{}` has a mistake; to be shown where, write a value in place of each variable",
+                it.key
+            )),
         }
     }
 }
@@ -102,6 +135,8 @@ pub struct Manifest {
     /// The state versions that it can migrate to its own, and back to.
     pub migrates_from: Vec<u32>,
     pub migrates_to: Vec<u32>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub layout: Option<Layout>,
 }
 
 impl Manifest {
@@ -111,6 +146,7 @@ impl Manifest {
         subtracts: false,
         migrates_from: Vec::new(),
         migrates_to: Vec::new(),
+        layout: None,
     };
 
     pub fn migrates(&self, source: u32, target: u32) -> bool {
@@ -155,8 +191,28 @@ pub trait Transform: Send {
     fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure>;
 }
 
+/// What a built-in aggregate asks of its step, beyond a plan.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Needs {
+    /// To be asked whether it [`admits`](Aggregate::admits) each row.
+    pub admission: bool,
+    /// A stream's own key as each row's `member`, under `group_by`.
+    pub input_key: bool,
+    /// It holds only this many of a table's best rows, so the step keeps them all in order of their [`ranks`](Aggregate::ranks).
+    pub best_rows: usize,
+}
+
 pub trait Aggregate: Send {
     fn run(&mut self, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure>;
+
+    /// A row that it does not admit makes no result, and in a table counts as a tombstone.
+    fn admits(&self, _: &Row) -> Result<bool, String> {
+        Ok(true)
+    }
+
+    fn ranks(&self, _: &Row) -> Result<Vec<Rank>, String> {
+        Ok(Vec::new())
+    }
 }
 
 /// The accumulators of a call, and what to do with them. See `aggregate` in the WIT.

@@ -5,6 +5,7 @@ use super::{Access, Incident, Invocation};
 use crate::*;
 use std::sync::Arc;
 use std::time::Duration;
+use wasmill_sql::Rank;
 
 pub struct Running {
     pub version: u32,
@@ -17,6 +18,7 @@ pub struct Running {
     /// Of its calls, since this was last reset.
     pub weight: Weight,
     pub(crate) declared: Declared,
+    pub(crate) needs: Needs,
     pub(crate) access: Access,
     /// Since its last failure.
     pub(crate) good_rows: usize,
@@ -99,6 +101,7 @@ impl Running {
             good_rows: usize::MAX,
             uncombined_rows: 0,
             declared: program.declared(),
+            needs: program.needs(),
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),
             recorded: None,
@@ -148,6 +151,24 @@ impl Running {
             }
             Ok(reply)
         })
+    }
+
+    /// Only a combined row's own rows could be asked about, and logic that refuses any has none.
+    #[inline]
+    pub(crate) fn admits(&self, row: &Row) -> Result<bool, String> {
+        match &self.logic {
+            Logic::Aggregate(logic) if self.needs.admission && row.dating != Dating::Combined => {
+                logic.admits(row)
+            }
+            _ => Ok(true),
+        }
+    }
+
+    pub(crate) fn ranks(&self, row: Option<Row>) -> Result<Vec<Rank>, String> {
+        match (&self.logic, row.filter(|row| row.value.is_some())) {
+            (Logic::Aggregate(logic), Some(row)) => logic.ranks(&row),
+            _ => Ok(Vec::new()),
+        }
     }
 
     pub(crate) fn join(&mut self, pairing: &Pairing, state: &mut State) -> Result<Column, Failure> {

@@ -22,7 +22,7 @@ impl Operator for Regroup {
         let mut regrouped = Batch::with_room(rows.size());
         let taken = cx.each_row(rows, |cx, _, row| match group_of(cx.step, row)? {
             Some(key) => {
-                regrouped.push(Row { key: Some(key.datum()), ..row });
+                regrouped.push(in_group(cx, row, Some(key.datum())));
                 Ok(())
             }
             None => cx.keyless(row),
@@ -52,9 +52,20 @@ fn apply(cx: &mut Context, row: Row) -> Result<(), Failure> {
     match (cx.step.takes[0].kind, cx.step.op()) {
         (EdgeKind::Table, _) => move_row(cx, row, key),
         (_, Op::Join) => cx.out.push(0, Row { key, member: row.key, ..row }),
-        _ if key.is_none() => cx.keyless(row),
-        _ => cx.out.push(0, Row { key, ..row }),
+        _ if key.is_none() => ungrouped(cx, row),
+        _ => cx.out.push(0, in_group(cx, row, key)),
     }
+}
+
+#[inline]
+fn in_group<'a>(cx: &Context, row: Row<'a>, key: Option<Datum<'a>>) -> Row<'a> {
+    Row { key, member: row.key.filter(|_| cx.running.needs.input_key), ..row }
+}
+
+/// A record that the aggregate would leave out anyway needs no group.
+fn ungrouped(cx: &mut Context, row: Row) -> Result<(), Failure> {
+    let is_wanted = row.value.is_none() || cx.running.admits(&Row { member: row.key, ..row })?;
+    if is_wanted { cx.keyless(row) } else { Ok(()) }
 }
 
 /// A table's row that changes groups is first deleted from its old one.
@@ -66,7 +77,7 @@ fn move_row(cx: &mut Context, row: Row, group: Option<Datum>) -> Result<(), Fail
         return Ok(());
     }
     if group.is_none() && row.value.is_some() && cx.step.op() == Op::Aggregate {
-        cx.keyless(row)?;
+        ungrouped(cx, row)?;
     }
     let stored_key = GROUPS.key(0, member.bytes, row.window);
     let before = cx.state.get_owned(&stored_key)?;

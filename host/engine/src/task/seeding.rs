@@ -105,6 +105,11 @@ impl<'a> Seeding<'a> {
                     .filter(|start| start % advance == 0)
                     .map(|start| (key, start, start + size))
             }),
+            Windowing::Calendar(calendar) => split(12).and_then(|(key, rest)| {
+                let start = time(rest)?;
+                let [_, end] = calendar.place(start).windows.pop().filter(|it| it[0] == start)?;
+                Some((key, start, end))
+            }),
             Windowing::Sliding { size } => {
                 split(12).and_then(|(key, rest)| time(rest).map(|start| (key, start, start + size)))
             }

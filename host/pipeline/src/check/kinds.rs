@@ -6,7 +6,7 @@ use super::graph::input_span;
 use crate::file::StepTable;
 use crate::{Diagnostic, EdgeKind, Input, LogicSource, Op, Pipeline, Producer, Step};
 
-/// These built-ins keep tombstones from some output, unless their step gives a table.
+/// These built-ins keep tombstones from some output, unless their step gives a table. So does `sql` with a `where`.
 const DROPPING_DELETES: [&str; 4] = ["filter", "rekey", "flatten", "route"];
 
 /// By step, the table's updates that it passes on without having said so.
@@ -55,7 +55,8 @@ impl Kinds {
         let mut given = taken.or(own).filter(|_| passes_on);
         if let Some(updates) = &mut given {
             updates.lack_deletes |= matches!(&step.logic,
-                LogicSource::Builtin(name) if DROPPING_DELETES.contains(&name.as_str()));
+                LogicSource::Builtin(name) if DROPPING_DELETES.contains(&name.as_str())
+                    || (name == "sql" && step.config.json().get("where").is_some()));
             step.drops_deletes = updates.lack_deletes;
         }
         self.0.push(given);

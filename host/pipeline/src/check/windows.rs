@@ -1,8 +1,10 @@
 use super::Checked;
+use crate::calendar::{Calendar, Unit};
 use crate::file::{WindowTable, WindowType};
 use crate::values::Span;
 use crate::{Diagnostic, Edge, OnLate, Op, WindowSpec, Windowing};
 use toml::Spanned;
+use wasmill_formats::Zone;
 
 /// Each costs a fold, a write and perhaps a result, for every record.
 const WINDOWS_PER_RECORD_MAX: i64 = 1000;
@@ -22,8 +24,10 @@ pub(super) fn check(
 ) -> Checked<WindowSpec> {
     let table = spanned.get_ref();
     let refuse = |message: &str| Diagnostic::at(spanned.span(), message);
-    let given = [table.size, table.advance, table.gap, table.before, table.after, table.within];
-    let shape = match (op, table.window_type, given.map(|span| span.map(Span::millis))) {
+    let [size, advance] = [table.size, table.advance].map(|length| length.map(|it| it.0));
+    let [gap, before, after, within] =
+        [table.gap, table.before, table.after, table.within].map(|span| span.map(Span::millis));
+    let shape = match (op, table.window_type, [size, advance, gap, before, after, within]) {
         (_, Some(WindowType::Input), [None, None, None, None, None, None]) => {
             match takes.map(|edge| edge.window) {
                 [Some(left), Some(right)] if left == right => Windowing::Input(left),
@@ -72,6 +76,9 @@ pub(super) fn check(
             ));
         }
     };
+    if table.size.zip(table.advance).is_some_and(|(size, advance)| size.1 != advance.1) {
+        return Err(refuse("`size` and `advance` must both be in months, or neither"));
+    }
     if let Windowing::Hopping { size, advance } = shape {
         if !(1..=size).contains(&advance) {
             return Err(refuse(
@@ -92,5 +99,25 @@ pub(super) fn check(
     let retain = table.retain.map_or(if op == Op::Join { 0 } else { RETAIN_MILLIS }, Span::millis);
     // With no `grace`, a window is open for as long as it is retained.
     let (grace, retain) = table.grace.map_or((retain, 0), |grace| (grace.millis(), retain));
-    Ok(WindowSpec { shape, grace, retain })
+    Ok(WindowSpec { shape: by_calendar(spanned, shape)?, grace, retain })
+}
+
+fn by_calendar(spanned: &Spanned<WindowTable>, shape: Windowing) -> Checked<Windowing> {
+    let table = spanned.get_ref();
+    let unit = table.size.map_or(Unit::Millis, |size| size.1);
+    if unit == Unit::Millis && table.timezone.is_none() && table.offset.is_none() {
+        return Ok(shape);
+    }
+    let Windowing::Hopping { size, advance } = shape else {
+        return Err(Diagnostic::at(
+            spanned.span(),
+            "only tumbling and hopping windows take `timezone`, `offset` or months",
+        )
+        .help("the others start and end with their records"));
+    };
+    let zone = table.timezone.as_ref().map_or(Ok(Zone::UTC), |name| {
+        Zone::named(name.get_ref()).map_err(|reason| Diagnostic::at(name.span(), reason))
+    })?;
+    let offset = table.offset.map_or(0, |shift| shift.0);
+    Ok(Windowing::Calendar(Calendar::new(unit, [size, advance], offset, zone)))
 }

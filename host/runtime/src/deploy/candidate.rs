@@ -69,6 +69,12 @@ impl Candidate {
             }
         };
         program.manifest().check_fit(step)?;
+        if config.is_template() && program.manifest().layout.is_some() {
+            return Err(LoadError::Config(
+                "it says what the step stores, which must not change with the environment; write the variable's value"
+                    .into(),
+            ));
+        }
         Ok(Candidate {
             build: Build { logic, config, manifest: program.manifest().clone() },
             code,

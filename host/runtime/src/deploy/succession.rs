@@ -4,6 +4,8 @@
 
 use crate::control::{Build, Deploy, LogicRef, Migration, VersionHistory};
 use crate::{Error, Result};
+use wasmill_engine::Layout;
+use wasmill_pipeline::Op;
 
 /// The migration that `next` needs in order to follow `current`.
 pub(crate) fn migration(
@@ -17,8 +19,10 @@ pub(crate) fn migration(
     }
     let pending = history.pending(current);
     let (from, to) = (current.build.manifest.state_version, next.manifest.state_version);
+    refuse_other_builtin(step, current, next)?;
+    Layout::check_succession(current.build.manifest.layout.as_ref(), next.manifest.layout.as_ref())
+        .map_err(|reason| Error::refused(format!("step `{step}`: {reason}")))?;
     if from == to {
-        refuse_other_builtin(step, current, next)?;
         // The newest code that can migrate does, so that a fix to a migration can be deployed.
         return Ok(pending.map(|pending| match next.manifest.migrates(pending.other, to) {
             true => Migration { by: next.clone(), ..pending.clone() },
@@ -60,7 +64,9 @@ pub(crate) fn migration(
 
 fn refuse_other_builtin(step: &str, current: &Deploy, next: &Build) -> Result<()> {
     match (&current.build.logic, &next.logic) {
-        (LogicRef::Builtin(old), LogicRef::Builtin(new)) if old != new => {
+        (LogicRef::Builtin(old), LogicRef::Builtin(new))
+            if old != new && current.op == Op::Aggregate =>
+        {
             Err(Error::refused(format!(
                 "step `{step}` holds the state of built-in `{old}`, which means nothing to `{new}`; \
                  give the step a new name and fresh = true"
@@ -73,6 +79,12 @@ fn refuse_other_builtin(step: &str, current: &Deploy, next: &Build) -> Result<()
 /// What lets `parent` read the values that `deploy` writes or finds: their state version, and the migrator.
 pub(super) fn way_back<'a>(deploy: &'a Deploy, parent: &Build) -> Result<Option<(u32, &'a Build)>> {
     let (own, parents) = (deploy.build.manifest.state_version, parent.manifest.state_version);
+    let layouts = deploy.build.manifest.layout.as_ref().zip(parent.manifest.layout.as_ref());
+    if layouts.is_some_and(|(own, parents)| !own.covers(parents)) {
+        return Err(Error::refused(
+            "probation needs a way back, and this drops the state of a column; deploy it without probation",
+        ));
+    }
     match &deploy.migration {
         Some(migration) if own == parents => Ok(Some((migration.other, &migration.by))),
         None => Ok(None),

@@ -32,6 +32,7 @@ impl Loader for Counters {
             subtracts: false,
             migrates_from: others.clone(),
             migrates_to: others,
+            layout: None,
         };
         Ok(match setup.op {
             Op::Process => Arc::new(Once(manifest)),

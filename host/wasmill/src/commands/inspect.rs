@@ -64,7 +64,8 @@ fn text(Report { name, outline, digest, bytes, started }: Report) -> String {
     let mut rows =
         vec![("name", name), ("op", outline.op.to_string()), ("WIT version", outline.wit_version)];
     if let Some(Started { manifest, unordered, fields }) = started {
-        let Manifest { state_version, merges, subtracts, migrates_from, migrates_to } = manifest;
+        let Manifest { state_version, merges, subtracts, migrates_from, migrates_to, .. } =
+            manifest;
         let abilities = [
             merges.then_some("merge"),
             subtracts.then_some("subtract"),

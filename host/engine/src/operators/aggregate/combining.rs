@@ -11,7 +11,7 @@ use std::borrow::Cow;
 use std::hash::BuildHasher;
 use std::ops::RangeInclusive;
 use wasmill_formats::Datum;
-use wasmill_pipeline::{EdgeKind, Emit, Node, Op, Step, Windowing};
+use wasmill_pipeline::{EdgeKind, Emit, Node, Op, Placement, Step, Windowing};
 
 /// A larger batch would take the logic much longer than any that its own task makes.
 const BATCH_BYTES_MAX: usize = 4 << 20;
@@ -27,7 +27,7 @@ fn takes_combined(step: &Step, own: &Node, running: &Running) -> bool {
         && step.op() == Op::Aggregate
         && step.emit() != Emit::Update
         && (step.inputs.len(), step.takes[0].kind) == (1, EdgeKind::Stream)
-        && matches!(shape, None | Some(Windowing::Hopping { .. } | Windowing::Input(_)))
+        && !matches!(shape, Some(Windowing::Sliding { .. } | Windowing::Session { .. }))
         && step.ttl().is_none()
         && own.sorting.is_none()
 }
@@ -64,6 +64,7 @@ fn group(cx: &Context, rows: &Batch) -> (Vec<Group>, Vec<usize>) {
     let name = |row: usize| (rows.keys.get(row).map_or(&[][..], |key| key.bytes), windows.get(row));
     let hash =
         |row: usize| hasher.hash_one(name(row).0) ^ name(row).1.map_or(0, |it| hasher.hash_one(it));
+    let mut placement = Placement::default();
     for (index, row) in rows.rows().enumerate() {
         let is_plain = row.dating == Dating::Event && row.member.is_none() && row.key.is_some();
         let bytes = (is_plain && row.value.is_some()).then(|| combined::bytes_of(row));
@@ -84,7 +85,8 @@ fn group(cx: &Context, rows: &Batch) -> (Vec<Group>, Vec<usize>) {
             continue;
         }
         *number = groups.len() as u32;
-        let (times, bytes) = (bytes.map(|_| alike_times(shape, row.time)), bytes.unwrap_or(0));
+        let times = bytes.map(|_| alike_times(&shape, row.time, &mut placement));
+        let bytes = bytes.unwrap_or(0);
         groups.push(Group { first: index, last: index, count: 1, bytes, newest: row.time, times });
     }
     (groups, next)
@@ -92,8 +94,12 @@ fn group(cx: &Context, rows: &Batch) -> (Vec<Group>, Vec<usize>) {
 
 /// The times around this one at which no window starts or ends.
 #[inline]
-fn alike_times(shape: Option<Windowing>, time: i64) -> RangeInclusive<i64> {
-    let Some(Windowing::Hopping { size, advance }) = shape else { return 0..=i64::MAX };
+fn alike_times(shape: &Option<Windowing>, time: i64, last: &mut Placement) -> RangeInclusive<i64> {
+    if let Some(Windowing::Calendar(calendar)) = shape {
+        calendar.move_to(last, time);
+        return last.times.start..=last.times.end - 1;
+    }
+    let Some(Windowing::Hopping { size, advance }) = *shape else { return 0..=i64::MAX };
     let (first, last) = hop_starts(time, size, advance).into_inner();
     last.max(if first > 0 { first - advance + size } else { 0 })
         ..=(last + advance).min(first + size) - 1

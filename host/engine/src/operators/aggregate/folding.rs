@@ -16,6 +16,10 @@ pub(super) struct Folding<'r> {
     current: (usize, Datum<'r>),
     /// If that is a combined row: its accumulator, and the slot that has been given it.
     combined: Option<(&'r [u8], Option<usize>)>,
+    /// The logic has not admitted it.
+    is_tombstone: bool,
+    /// What the next [`change`](Self::change) has to merge, if the row that it takes off is [ranked](super::ranks).
+    pub next_best: Option<Vec<Vec<u8>>>,
     plan: Plan,
     slices: Slices,
     slots: Vec<Slot<'r>>,
@@ -58,6 +62,8 @@ impl<'r> Folding<'r> {
             rows,
             current: (0, Datum::raw(&[])),
             combined: None,
+            is_tombstone: false,
+            next_best: None,
             plan: Plan::with_capacity(slots),
             slices: Slices::default(),
             slots: Vec::with_capacity(slots),
@@ -76,6 +82,11 @@ impl<'r> Folding<'r> {
 
     pub fn begin(&mut self, index: usize, key: Datum<'r>, combined: Option<&'r [u8]>) {
         (self.current, self.combined) = ((index, key), combined.map(|it| (it, None)));
+        self.is_tombstone = false;
+    }
+
+    pub fn take_as_tombstone(&mut self) {
+        self.is_tombstone = true;
     }
 
     pub fn key(&self) -> Datum<'r> {
@@ -84,7 +95,8 @@ impl<'r> Folding<'r> {
 
     #[inline(always)]
     pub fn row(&self) -> Row<'r> {
-        self.rows.row(self.current.0)
+        let row = self.rows.row(self.current.0);
+        Row { value: row.value.filter(|_| !self.is_tombstone), ..row }
     }
 
     /// The slot of the current key in this window, loaded on first use.
@@ -266,8 +278,12 @@ impl<'r> Folding<'r> {
             self.plan.push(Plan::SUBTRACT, slot, self.rows.len() + self.subtracted.len());
             self.subtracted.push(row);
         }
-        if self.rows.values.get(self.current.0).is_some() {
+        if self.rows.values.get(self.current.0).is_some() && !self.is_tombstone {
             self.add_current(cx, slot);
+        }
+        for accumulator in self.next_best.take().into_iter().flatten() {
+            let offer = self.spare_slot(cx, slot, Some(&accumulator));
+            self.plan.push(Plan::MERGE, slot, offer);
         }
     }
 

@@ -3,6 +3,7 @@
 
 pub(crate) mod combining;
 mod folding;
+mod ranks;
 mod revisions;
 mod slices;
 mod windows;
@@ -17,7 +18,7 @@ use folding::Folding;
 pub(crate) use folding::{closing_order, expires_at};
 use std::hash::BuildHasher;
 use wasmill_formats::Datum;
-use wasmill_pipeline::{Aggregation, EdgeKind, WindowSpec, Windowing};
+use wasmill_pipeline::{Aggregation, EdgeKind, Placement, WindowSpec, Windowing};
 use wasmill_state::{Descriptor, Queue, Segmenting};
 
 pub(super) struct Aggregate {
@@ -34,14 +35,14 @@ impl Operator for Aggregate {
     fn state(&self) -> Vec<Descriptor> {
         let own: &[_] =
             if self.window.is_some() { &[WINDOWS] } else { &[ACCUMULATORS, revisions::PAST] };
-        [own, &tables::STATE].concat()
+        [own, &[ranks::RANKS], &tables::STATE].concat()
     }
 
     fn segmenting(&self) -> Option<Segmenting> {
         const SEGMENTS_PER_SIZE: i64 = 8;
         let spec = self.window?;
         let span = match spec.shape {
-            Windowing::Hopping { .. } => 1,
+            Windowing::Hopping { .. } | Windowing::Calendar(_) => 1,
             Windowing::Sliding { size } | Windowing::Session { gap: size } => {
                 (size / SEGMENTS_PER_SIZE).max(1)
             }
@@ -86,18 +87,37 @@ fn fold<'r>(
     prefetch(cx, rows, shape)?;
     let mut folding = Folding::new(rows, rows.len() * slots_per_row);
     // Kafka Streams gives these a null value, and drops it elsewhere.
-    let takes_null = matches!(shape, Some(Windowing::Hopping { .. } | Windowing::Session { .. }));
-    let take = |cx: &mut Context, folding: &mut Folding<'r>, index, row: Row<'r>| {
+    let takes_null = matches!(
+        shape,
+        Some(Windowing::Hopping { .. } | Windowing::Calendar(_) | Windowing::Session { .. })
+    );
+    let mut placement = Placement::default();
+    let mut take = |cx: &mut Context, folding: &mut Folding<'r>, index, row: Row<'r>| {
+        let is_admitted = cx.running.admits(&row)?;
+        if !is_admitted && !takes_table && row.value.is_some() {
+            cx.observe(row);
+            return Ok(());
+        }
+        let row = if is_admitted { row } else { Row { value: None, ..row } };
         // With no event time, a tombstone belongs in no window.
-        if row.value.is_none() && !takes_table && (!takes_null || row.is_untimed()) {
+        if row.value.is_none() && !takes_table && (!takes_null || !is_admitted || row.is_untimed())
+        {
             return cx.drop_row();
         }
         let Some(key) = row.key else { return cx.keyless(row) };
         cx.observe(row);
         folding.begin(index, key, Combined::of(row)?.map(|it| it.accumulator));
+        if !is_admitted {
+            folding.take_as_tombstone();
+        }
         match window.zip(shape) {
             Some((spec, Windowing::Hopping { size, advance })) => {
                 windows::hop(cx, folding, spec, size, advance)
+            }
+            Some((spec, Windowing::Calendar(calendar))) => {
+                calendar.move_to(&mut placement, row.time);
+                let overlaps = calendar.size > calendar.advance;
+                windows::hop_by_calendar(cx, folding, spec, &placement, overlaps)
             }
             Some((spec, Windowing::Sliding { size })) => windows::slide(cx, folding, spec, size),
             Some((spec, Windowing::Session { gap })) => {
@@ -139,6 +159,15 @@ fn prefetch(cx: &mut Context, rows: &Batch, shape: Option<Windowing>) -> Result<
                 }
             })
         }
+        Some(Windowing::Calendar(calendar)) if calendar.size == calendar.advance => {
+            let mut placement = Placement::default();
+            cx.prefetch(rows, |index, key, keys| {
+                calendar.move_to(&mut placement, rows.times[index]);
+                for &[start, end] in &placement.windows {
+                    add(key, Some(Window { start, end }), keys);
+                }
+            })
+        }
         _ => Ok(()),
     }
 }
@@ -176,6 +205,10 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
     }
     let replaced =
         added.as_deref().map(|added| stored::unpack_row(key.bytes, added)).transpose()?;
+    let replaced = replaced.map(|old| Row { member: row.member, ..old });
+    if cx.running.needs.best_rows > 0 {
+        folding.next_best = ranks::update(cx, key.bytes, replaced, row)?;
+    }
     if cx.node.gives_past_rows && row.dating != Dating::Snapshot {
         if !revisions::apply(cx, folding, slot, replaced)? && takes_table && row.value.is_some() {
             // So that its next update does not subtract it from versions that never had it.

@@ -69,6 +69,8 @@ fn revise(
     let is_whole = spans.windows(2).all(|pair| pair[0].end == pair[1].start)
         && spans.last().is_some_and(|last| last.end == newest)
         && replaced.is_none_or(|old| old.time <= row.time && old.dating != Dating::Past)
+        // Nothing says which row was next best at the time.
+        && folding.next_best.is_none()
         && row.time + HISTORY_MILLIS > cx.stream_time.time.newest[0];
     let first = spans.first().filter(|it| is_whole && (it.start <= row.time || it.start == it.end));
     let Some(&first) = first else {

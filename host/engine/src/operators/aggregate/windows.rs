@@ -5,7 +5,7 @@ use crate::operators::Context;
 use crate::operators::unplaced::Lateness;
 use crate::{Dating, Failure, Row, Window};
 use std::ops::RangeInclusive;
-use wasmill_pipeline::{Emit, WindowSpec};
+use wasmill_pipeline::{Emit, Placement, WindowSpec};
 
 #[inline]
 fn is_open(now: i64, spec: WindowSpec, window: Window) -> bool {
@@ -55,21 +55,47 @@ pub(super) fn hop(
     size: i64,
     advance: i64,
 ) -> Result<(), Failure> {
-    let (time, now) = (folding.row().time, cx.time_for(folding.key().bytes));
-    let window = |start| Window { start, end: start + size };
-    let starts = hop_starts(time, size, advance);
-    let (first, last) = (window(*starts.start()), window(*starts.end()));
+    let (first, last) = hop_starts(folding.row().time, size, advance).into_inner();
+    let count = if first == last { 1 } else { ((last - first) / advance + 1) as usize };
+    fold_into_open(cx, folding, spec, count, size > advance, |index| {
+        let start = first + index as i64 * advance;
+        Window { start, end: start + size }
+    })
+}
+
+pub(super) fn hop_by_calendar(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    Placement { windows, .. }: &Placement,
+    overlaps: bool,
+) -> Result<(), Failure> {
+    fold_into_open(cx, folding, spec, windows.len(), overlaps, |index| {
+        let [start, end] = windows[index];
+        Window { start, end }
+    })
+}
+
+/// `window` gives each of the row's `count` windows, earliest first.
+#[inline(always)]
+fn fold_into_open(
+    cx: &mut Context,
+    folding: &mut Folding,
+    spec: WindowSpec,
+    count: usize,
+    overlaps: bool,
+    window: impl Fn(usize) -> Window,
+) -> Result<(), Failure> {
+    let (now, first) = (cx.time_for(folding.key().bytes), window(0));
     if !is_open(now, spec, first) {
         refuse_combined(folding.row())?;
     }
-    if !is_open(now, spec, last) {
+    let Some(first_open) = (0..count).find(|&index| is_open(now, spec, window(index))) else {
         return late(cx, folding.row(), spec, first);
-    }
+    };
     note_if_missed(cx, now, spec, first);
-    let first_open = first.start.max(spec.oldest_open(now));
-    let count = ((last.start - first_open) / advance + 1) as usize;
-    let windows = (0..count).map(|index| window(first_open + index as i64 * advance));
-    if size > advance && cx.running.may_combine() && cx.step.emit() != Emit::Update {
+    let windows = (first_open..count).map(window);
+    if overlaps && cx.running.may_combine() && cx.step.emit() != Emit::Update {
         return folding.fold_into_slice(cx, windows);
     }
     for window in windows {

@@ -44,15 +44,25 @@ impl Context<'_> {
             }
             return Ok(());
         };
-        if let Some((window, anchor)) = row.window.zip(self.step.takes[0].window) {
-            let due = anchor.of(window.start, window.end)
-                + self.step.window().map_or(0, |own| own.grace)
-                + 1;
-            if self.state.get(key)?.is_none() {
-                self.state.expire_at(Queue::Expiry, due, key)?;
-            }
+        if let Some(due) = self.expiry_of(row)
+            && self.state.get(key)?.is_none()
+        {
+            self.state.expire_at(Queue::Expiry, due, key)?;
         }
         Ok(self.state.put_own(key, payload)?)
+    }
+
+    /// Deletes an entry whose key is not used again, and so its place in the queue too.
+    pub(crate) fn forget_entry(&mut self, key: &[u8], row: Row) -> Result<(), Failure> {
+        self.state.delete(key);
+        Ok(self.expiry_of(row).map_or(Ok(()), |due| self.state.dequeue(Queue::Expiry, due, key))?)
+    }
+
+    fn expiry_of(&self, row: Row) -> Option<i64> {
+        let (window, anchor) = row.window.zip(self.step.takes[0].window)?;
+        Some(
+            anchor.of(window.start, window.end) + self.step.window().map_or(0, |own| own.grace) + 1,
+        )
     }
 
     fn row_key(&self, side: usize, key: &[u8], row: Row) -> Vec<u8> {
