@@ -35,7 +35,7 @@ def check(seed: int, arguments: argparse.Namespace, parent: Path) -> str | None:
         trip = journeys.Trip(picked, arguments.wasmill, brokers, folder)
         found[f"in the {journey}"] = trip.run(journey, arguments.keep_topics)
     else:
-        picked = scenario.pick(seed)
+        picked = scenario.pick(seed, arguments.reports)
         found["with --input"] = on_files.with_input(picked, arguments.wasmill, folder)
         found["with --records"] = on_files.with_records(picked, arguments.wasmill, folder)
     if arguments.broker and not is_journey:
@@ -59,6 +59,7 @@ def main() -> int:
     parser.add_argument("--broker", help="without one, seeds run only on files")
     parser.add_argument("--savepoints", action="store_true", help="rewind, move or grow each job")
     parser.add_argument("--edits", action="store_true", help="apply each pipeline to a running job")
+    parser.add_argument("--reports", action="store_true", help="use sql, top and local windows")
     parser.add_argument("--second-broker", help="another cluster, for those that are moved")
     parser.add_argument("--dedupe", type=Path, help="plugins/dedupe, if it is built already")
     parser.add_argument("--jobs", type=int, default=8, help="how many seeds run at once")

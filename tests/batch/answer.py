@@ -10,7 +10,7 @@ from typing import Any
 
 from inputs import Record
 from model import COLUMNS, ORIGIN, Edge, Pipeline, sink_of
-from values import EXACT, as_key, canonical, find, parse, read_key
+from values import EXACT, as_key, canonical, find, local_bounds, parse, read_key
 
 # A row of `COLUMNS`.
 Row = tuple[str | None, int, str | None, int | None, int | None]
@@ -69,7 +69,7 @@ def _final(edge: Edge, rows: list[Row]) -> Counter[str]:
         last = {(row[0], *row[3:]): row for row in rows}
         rows = [row for row in last.values() if row[2] != "null"]
     if edge.has_empty_groups:
-        rows = [row for row in rows if row[2] != "0"]
+        rows = [row for row in rows if row[2] not in ("0", "[]")]
 
     def text(row: Row) -> str:
         key, time, value, start, end = row
@@ -92,10 +92,12 @@ def _compare(title: str, expected: Counter[str], got: Counter[str]) -> list[str]
 
 def _database(records: list[Record], output: Output) -> sqlite3.Connection:
     database = sqlite3.connect(":memory:")
-    for function in (key_at, value_at, array_at, at_least, pair):
+    for function in (key_at, value_at, array_at, at_least, pair, local_bound):
         database.create_function(function.__name__, -1, function, deterministic=True)
     database.create_function("object", -1, object_of, deterministic=True)
     database.create_aggregate("fold", 2, Fold)  # type: ignore[arg-type]
+    database.create_aggregate("top", 5, Top)  # type: ignore[arg-type]
+    database.execute("PRAGMA case_sensitive_like = true")
     database.execute("CREATE TABLE records (position, source, part, k, t, v)")
     database.executemany(
         "INSERT INTO records VALUES (?, ?, ?, ?, ?, ?)",
@@ -146,6 +148,27 @@ def object_of(*parts: str) -> str:
 
 def pair(left: str | None, right: str | None) -> str:
     return f'{{"left":{left or "null"},"right":{right or "null"}}}'
+
+
+def local_bound(time: int, length: str, zone: str, offset: int, index: int) -> int:
+    return local_bounds(time, length, zone, offset)[index]
+
+
+class Top:
+    """`top(n, has_json_keys, key, value, amount)`. Ties go by the key, and then by the value."""
+
+    def __init__(self) -> None:
+        self.n = 0
+        self.rows: list[tuple[Decimal, str, str, Any]] = []
+
+    def step(self, n: int, has_json_keys: int, key: str | None, value: str, amount: str) -> None:
+        self.n = n
+        if amount != "null":
+            entry = {"key": parse(key) if key and has_json_keys else key, "value": parse(value)}
+            self.rows.append((EXACT.minus(Decimal(parse(amount))), key or "", value, entry))
+
+    def finalize(self) -> str:
+        return canonical([row[3] for row in sorted(self.rows, key=lambda row: row[:3])[: self.n]])
 
 
 class Fold:

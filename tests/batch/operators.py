@@ -41,30 +41,40 @@ class Window:
         size, advance = self.size, self.advance or self.size
         match self.type:
             case "input":
-                return f"SELECT {COLUMNS} FROM keyed"
+                return f"SELECT own, {COLUMNS} FROM keyed"
             case "tumbling" | "hopping":
                 hops = ", ".join(f"({hop})" for hop in range(size // advance + 1))
                 return f"""
-                    SELECT k, t, v, (t / {advance} - column1) * {advance} AS ws,
+                    SELECT own, k, t, v, (t / {advance} - column1) * {advance} AS ws,
                         (t / {advance} - column1) * {advance} + {size} AS we
                     FROM keyed, (VALUES {hops})
                     WHERE t < (t / {advance} - column1) * {advance} + {size}"""
             case "sliding":
                 return f"""
-                    SELECT k, t, v, start AS ws, start + {size} AS we
+                    SELECT own, k, t, v, start AS ws, start + {size} AS we
                     FROM keyed JOIN (
                         SELECT k, t - {size} AS start FROM keyed UNION SELECT k, t + 1 FROM keyed
                     ) USING (k)
                     WHERE t BETWEEN start AND start + {size}"""
             case "session":
                 return f"""
-                    SELECT k, t, v, min(t) OVER session AS ws, max(t) OVER session AS we
+                    SELECT own, k, t, v, min(t) OVER session AS ws, max(t) OVER session AS we
                     FROM (
                         SELECT *, total(begins) OVER (PARTITION BY k ORDER BY t) AS number
                         FROM (
                             SELECT *, t - lag(t) OVER (PARTITION BY k ORDER BY t) > {size} AS begins
                             FROM keyed))
                     WINDOW session AS (PARTITION BY k, number)"""
+
+
+@dataclass(frozen=True)
+class Logic:
+    """A built-in aggregate. Its SQL reads a row's value `v`, and `own`, its key before grouping."""
+
+    builtin: str
+    config: Settings | None
+    fold: str
+    where: str = "true"
 
 
 def read(pipeline: Pipeline, source: Source) -> Edge:
@@ -125,7 +135,7 @@ def _add(pipeline: Pipeline, step: Step, edge: Edge) -> Edge:
     return edge
 
 
-def _transform(
+def transform(
     pipeline: Pipeline,
     of: Edge,
     builtin: str,
@@ -151,33 +161,33 @@ def _transform(
 def filter_by_tag(pipeline: Pipeline, of: Edge) -> Edge:
     tag = of.fields["tag"]
     config = {"field": tag, "equals": "a"}
-    return _transform(pipeline, of, "filter", config, where=f"key_at(v, '{tag}') = 'a'")
+    return transform(pipeline, of, "filter", config, where=f"key_at(v, '{tag}') = 'a'")
 
 
 def filter_by_amount(pipeline: Pipeline, of: Edge, least: int) -> Edge:
     amount = of.fields["amount"]
     config = {"field": amount or None, "at_least": least}
-    return _transform(pipeline, of, "filter", config, where=f"at_least(v, '{amount}', {least})")
+    return transform(pipeline, of, "filter", config, where=f"at_least(v, '{amount}', {least})")
 
 
 def rekey(pipeline: Pipeline, of: Edge, field: str) -> Edge:
     pointer, key = of.fields[field], None if field == "id" else field
     k = f"key_at(v, '{pointer}')"
-    return _transform(pipeline, of, "rekey", {"field": pointer}, k=k, key=key)
+    return transform(pipeline, of, "rekey", {"field": pointer}, k=k, key=key)
 
 
 def pick(pipeline: Pipeline, of: Edge) -> Edge:
     picked = {name: pointer for name, pointer in of.fields.items() if name != "items"}
     pairs = ", ".join(f"'{name}', value_at(v, '{pointer}')" for name, pointer in picked.items())
     fields = {name: f"/{name}" for name in picked}
-    return _transform(pipeline, of, "pick", {"fields": picked}, v=f"object({pairs})", fields=fields)
+    return transform(pipeline, of, "pick", {"fields": picked}, v=f"object({pairs})", fields=fields)
 
 
 def extract_amount(pipeline: Pipeline, of: Edge) -> Edge:
     """Records may then be equal, so it is not for stragglers, which are known by their values."""
     amount = of.fields["amount"]
     v = f"value_at(v, '{amount}')"
-    return _transform(pipeline, of, "extract", {"field": amount}, v=v, fields={"amount": ""})
+    return transform(pipeline, of, "extract", {"field": amount}, v=v, fields={"amount": ""})
 
 
 def flatten(pipeline: Pipeline, of: Edge) -> Edge:
@@ -195,7 +205,7 @@ def flatten(pipeline: Pipeline, of: Edge) -> Edge:
 def route(pipeline: Pipeline, of: Edge) -> tuple[Edge, Edge]:
     """Gives the branch `a` and the main output."""
     tag = of.fields["tag"]
-    rest = _transform(pipeline, of, "route", {"field": tag}, where=f"key_at(v, '{tag}') != 'a'")
+    rest = transform(pipeline, of, "route", {"field": tag}, where=f"key_at(v, '{tag}') != 'a'")
     pipeline.steps[-1].settings["outputs"] = ["a"]
     query = f"SELECT * FROM {of.table} WHERE key_at(v, '{tag}') = 'a'"
     pipeline.edges.append(replace(rest, name=f"{rest.name}.a", query=query))
@@ -247,12 +257,16 @@ def _wait_for_close(pipeline: Pipeline, step: Step) -> None:
 def aggregate(
     pipeline: Pipeline,
     of: Edge,
-    builtin: str,
+    logic: Logic | str,
     group_by: str | list[str] | None = None,
     window: Window | None = None,
     emit: Emit = "update",
 ) -> Edge:
-    name, amount = _name(pipeline, builtin), of.fields.get("amount", "")
+    if isinstance(logic, str):
+        amount = of.fields.get("amount", "")
+        config = {"field": amount} if amount and logic != "count" else None
+        logic = Logic(logic, config, f"fold('{logic}', value_at(v, '{amount}'))")
+    builtin, fold, name = logic.builtin, logic.fold, _name(pipeline, logic.builtin)
     pointers: str | list[str] | None
     if group_by is None:
         pointers, k, key = None, "k", of.key
@@ -264,11 +278,12 @@ def aggregate(
         pointers = [of.fields[field] for field in group_by]
         k, key = f"array_at(v, '{' '.join(pointers)}')", None
     is_late = _is_late(name, of) if window else "false"
-    members = window.members() if window else "SELECT k, t, v, NULL AS ws, NULL AS we FROM keyed"
-    fold = f"fold('{builtin}', value_at(v, '{amount}'))"
+    whole = "SELECT own, k, t, v, NULL AS ws, NULL AS we FROM keyed"
+    members = window.members() if window else whole
     query = f"""
         WITH keyed AS (
-            SELECT {k} AS k, t, v, ws, we FROM {of.table} WHERE {k} IS NOT NULL AND NOT {is_late})
+            SELECT k AS own, {k} AS k, t, v, ws, we FROM {of.table}
+            WHERE {k} IS NOT NULL AND NOT {is_late} AND ({logic.where}))
         SELECT k, max(t), {fold}, ws, we FROM ({members}) GROUP BY k, ws, we
         HAVING {f"max(t) < {CLOSING}" if emit == "close" else "true"}"""
 
@@ -284,12 +299,12 @@ def aggregate(
         "op": "aggregate",
         "input": of.name,
         "builtin": builtin,
-        "config": {"field": amount} if amount and builtin != "count" else None,
+        "config": logic.config,
         "group_by": pointers,
         "window": window and window.settings(),
         "emit": None if emit == "update" else emit,
     }
-    letters = f"SELECT v FROM {of.table} WHERE {k} IS NULL OR {is_late}"
+    letters = f"SELECT v FROM {of.table} WHERE ({k} IS NULL OR {is_late}) AND ({logic.where})"
     step = Step(name, settings, [of], letters, duration(of.disorder) if window else None)
     if emit == "close":
         _wait_for_close(pipeline, step)
@@ -302,7 +317,7 @@ def aggregate(
         {} if builtin == "mean" else {"amount": ""},
         of.nullable & {"amount"} if builtin in ("min", "max") else frozenset(),
         has_windows=window is not None,
-        has_empty_groups=of.kind == "table",
+        has_empty_groups=of.kind == "table" and builtin not in ("min", "max"),
         as_of=as_of,
     )
     return _add(pipeline, step, edge)

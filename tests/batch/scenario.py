@@ -6,6 +6,7 @@ from typing import Literal
 
 import inputs
 import pipelines
+import reports
 from inputs import Record
 from model import Pipeline
 
@@ -33,9 +34,9 @@ class Scenario:
         return "\n".join([*lines, f"# on Kafka: {', '.join(acts)}"])
 
 
-def pick(seed: int) -> Scenario:
+def pick(seed: int, is_report: bool = False) -> Scenario:
     random = Random(seed)
-    pipeline = pipelines.pick(random)
+    pipeline = reports.pick(random) if is_report else pipelines.pick(random)
     bursts = random.randint(1, 4)
     records = inputs.pick(random, pipeline, bursts)
     return Scenario(seed, pipeline, records, _script(random, bursts), random.randint(1, 4))

@@ -1,0 +1,2 @@
+count(DISTINCT d) AS x, sum(b) FILTER (WHERE a > 1) / avg(f) AS y, max(c) AS z, last(e::timestamp) AS w, approx_percentile(f, 0.5) AS v, approx_count_distinct(a) AS u, window_end() AS t
+trim(BOTH 'x' FROM split_part(c, ' ', -1)) <> replace(c, 'é', '')

@@ -1,0 +1,2 @@
+*, round(a / b % 3, 2) AS x, CASE WHEN c LIKE '%1_' ESCAPE '!' THEN substr(c, -2, 1) || d[1].a ELSE lpad(c, 9, 'ab') END AS y, date_trunc('week', e AT TIME ZONE 'Europe/Berlin' + INTERVAL '1' MONTH) AS z, format_time(e, '%Y %j') AS w, power(f, b) AS v
+a BETWEEN 1 AND f OR c NOT IN ('x', b) AND TRY_CAST(c AS DECIMAL(5, 2)) IS NULL OR EXTRACT(DOW FROM record_time() - a) > 1
