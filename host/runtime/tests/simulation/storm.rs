@@ -14,6 +14,7 @@ use wasmill_runtime::{Clock, Code, ErrorKind, Job, Log, Manner, MemoryStore, Sto
 
 const MACHINES: usize = 4;
 const STORM_STEPS: usize = 3000;
+const LULL_ROUNDS_MAX: usize = 300;
 const CALM_STEPS_MAX: usize = 50_000;
 
 #[derive(Debug, PartialEq)]
@@ -96,24 +97,18 @@ pub fn run_with_rescaling(seed: u64) -> bool {
 }
 
 /// It ends with a step that has been added midway, and must have counted all of the input.
-/// Returns how often the storm has found the job with another definition.
+/// Returns how many edits have taken effect just before a storm.
 pub fn run_with_edits(seed: u64) -> usize {
     let world = new_world(seed, PARTITIONS);
     let storm = Storm::new(&world, Model::new(&world.log), None);
     *storm.last_edit.lock() = Some(world.below(edits::VARIANTS) | edits::RECOUNTS);
-    let mut seen = Vec::new();
-    for _ in 0..4 {
+    let mut switches = 0;
+    for _ in 0..3 {
+        switches += usize::from(storm.edit_in_a_lull(world.below(edits::VARIANTS)));
         storm.rage();
-        seen.extend(
-            world
-                .processes()
-                .first()
-                .map(|it| it.job().topology.pipeline.definition.digest.clone()),
-        );
     }
     storm.calm();
-    seen.dedup();
-    seen.len().saturating_sub(1)
+    switches
 }
 
 fn new_world(seed: u64, partitions: u32) -> Arc<World> {
@@ -160,13 +155,15 @@ impl Storm {
             5..10 => {
                 self.query(world.below(MACHINES), world.below(USERS), world.below(3) == 0);
             }
-            10..25 => {
-                let mut model = self.model.lock();
-                let (user, count) = (world.below(USERS), model.partitions as usize);
-                model.feed(user, world.below(count) as u32)
-            }
+            10..25 => self.feed(),
             _ => world.step_one_thread(frozen_host),
         }
+    }
+
+    fn feed(&self) {
+        let mut model = self.model.lock();
+        let (user, count) = (self.world.below(USERS), model.partitions as usize);
+        model.feed(user, self.world.below(count) as u32)
     }
 
     /// One thread stands still in mid-call. Sometimes its whole process does, past its session.
@@ -249,6 +246,31 @@ impl Storm {
     fn edit(&self, variant: usize) {
         let process = self.world.process(self.world.below(MACHINES));
         let _ = process.map(|process| process.serve(|job| edits::apply(job, variant)));
+    }
+
+    /// An edit waits for the group to settle, which a storm seldom lets it do. A lull ends as soon as one host
+    /// has gone over to this variant, so that the storm meets the others midway. Returns whether one has.
+    fn edit_in_a_lull(&self, variant: usize) -> bool {
+        let (world, digest) = (&self.world, edits::digest(variant));
+        let is_run = || {
+            world
+                .processes()
+                .iter()
+                .any(|it| it.job().topology.pipeline.definition.digest == digest)
+        };
+        if is_run() {
+            return false;
+        }
+        world.calls_per_misfortune.store(20_000, Relaxed);
+        (0..LULL_ROUNDS_MAX).any(|round| {
+            if round % 10 == 0 {
+                (0..MACHINES).for_each(|index| self.mend(index));
+                self.edit(variant);
+            }
+            self.feed();
+            world.step_every_thread();
+            is_run()
+        })
     }
 
     /// Whether every host runs this variant, and its added step has caught up. Until then it is applied again.
