@@ -146,7 +146,9 @@ fn a_deploy_keeps_the_columns_that_it_does_not_change() {
         .says(&["drops the state of a column"]);
     deploy(&mut host, "sum(fee) AS fees, COUNT(*) AS orders, 2 * sum(n) AS total", &[]).succeeds();
     host.feed(&record, 2);
+    deploy(&mut host, "sum(fee) / count(*) AS share", &[]).exits(1).says(&["would mix state"]);
     host.call(&["rollback", "s"]).succeeds();
+    deploy(&mut host, "sum(fee) AS fees", &[]).exits(1).says(&["an earlier deploy has dropped"]);
     host.feed(&record, 3);
     let expected = [
         r#"a={"total":5,"rows":1}"#,

@@ -29,9 +29,13 @@ impl Layout {
         self.states().is_superset(&other.states())
     }
 
-    /// Says why logic with the layout `next` cannot take over what logic with `current` has stored, and what to do.
-    pub fn check_succession(current: Option<&Layout>, next: Option<&Layout>) -> Result<(), String> {
-        let (current, next) = match (current, next) {
+    /// Says why logic with the layout `next` cannot take over what the step has stored, and what to do.
+    /// `history` has the layout of each of its versions, the current one first.
+    pub fn check_succession(
+        history: &[Option<&Layout>],
+        next: Option<&Layout>,
+    ) -> Result<(), String> {
+        let (current, next) = match (history.first().copied().flatten(), next) {
             (Some(current), Some(next)) => (current, next),
             (None, None) => return Ok(()),
             _ => {
@@ -40,8 +44,11 @@ impl Layout {
                 ));
             }
         };
-        let stored = current.states();
-        if current.is_fixed && stored != next.states() {
+        let stored: Vec<_> = history.iter().flatten().map(|it| it.states()).collect();
+        let age = |state: &StateId| stored.iter().take_while(|it| it.contains(state)).count();
+        let is_dropped =
+            |state: &StateId| age(state) == 0 && stored.iter().any(|it| it.contains(state));
+        if current.is_fixed && current.states() != next.states() {
             return Err(format!(
                 "the new config stores something else, which cannot be worked out for the rows that the step has; {NEW_STEP}"
             ));
@@ -53,10 +60,14 @@ impl Layout {
                      and it starts from nothing, or {NEW_STEP}"
                 ));
             }
-            let known = states.iter().filter(|it| stored.contains(it)).count();
-            if 0 < known && known < states.len() {
+            if states.iter().any(is_dropped) {
                 return Err(format!(
-                    "the column `{name}` would mix state from before this deploy with state that starts from nothing; \
+                    "the column `{name}` needs state that an earlier deploy has dropped, and that only some keys still have; {NEW_STEP}"
+                ));
+            }
+            if states.iter().map(age).collect::<BTreeSet<_>>().len() > 1 {
+                return Err(format!(
+                    "the column `{name}` would mix state that began with different deploys, and so covers different records; \
                      use avg if it is a mean, or {NEW_STEP}"
                 ));
             }

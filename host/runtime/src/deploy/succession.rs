@@ -20,7 +20,8 @@ pub(crate) fn migration(
     let pending = history.pending(current);
     let (from, to) = (current.build.manifest.state_version, next.manifest.state_version);
     refuse_other_builtin(step, current, next)?;
-    Layout::check_succession(current.build.manifest.layout.as_ref(), next.manifest.layout.as_ref())
+    let layouts = history.deploys.iter().rev().map(|it| it.build.manifest.layout.as_ref());
+    Layout::check_succession(&layouts.collect::<Vec<_>>(), next.manifest.layout.as_ref())
         .map_err(|reason| Error::refused(format!("step `{step}`: {reason}")))?;
     if from == to {
         // The newest code that can migrate does, so that a fix to a migration can be deployed.
