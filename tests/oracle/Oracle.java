@@ -73,30 +73,49 @@ public final class Oracle {
     settings.put("__emit.interval.ms.kstreams.outer.join.spurious.results.fix__", 0L);
     settings.put("__emit.interval.ms.kstreams.windowed.aggregation__", 0L);
     try (TopologyTestDriver driver = new TopologyTestDriver(builder.build(), settings)) {
+      Object tracker = joinTracker(driver);
       for (JsonNode record : records) {
-        forgetJoinShortcut(driver);
+        long time = record.get(3).asLong();
+        long now = tracker == null ? 0 : prepareJoin(tracker, record.get(0).asText(), time);
         driver
             .createInputTopic(record.get(0).asText(), new StringSerializer(), new StringSerializer())
-            .pipeInput(record.get(1).textValue(), record.get(2).textValue(), record.get(3).asLong());
+            .pipeInput(record.get(1).textValue(), record.get(2).textValue(), time);
+        if (tracker != null && now > time) {
+          field(tracker.getClass(), "streamTime").setLong(tracker, now);
+        }
       }
     }
     return results;
   }
 
-  /**
-   * A join skips its look for unmatched records by the last one that it scanned, which need not be
-   * the first to fall due. No setting turns that off.
-   */
-  private static void forgetJoinShortcut(TopologyTestDriver driver) throws ReflectiveOperationException {
+  /** The clock of a join of streams, if there is one. */
+  private static Object joinTracker(TopologyTestDriver driver) throws ReflectiveOperationException {
     ProcessorTopology topology = (ProcessorTopology) field(TopologyTestDriver.class, "processorTopology").get(driver);
     for (ProcessorNode<?, ?, ?, ?> node : topology.processors()) {
       Object processor = field(ProcessorNode.class, "processor").get(node);
       Class<?> base = processor == null ? Object.class : processor.getClass().getSuperclass();
       if (base.getSimpleName().equals("KStreamKStreamJoinProcessor")) {
-        Object tracker = field(base, "sharedTimeTracker").get(processor);
-        field(tracker.getClass(), "minTime").setLong(tracker, Integer.MIN_VALUE);
+        return field(base, "sharedTimeTracker").get(processor);
       }
     }
+    return null;
+  }
+
+  /**
+   * Sets two habits of a join aside, which no setting turns off, and returns its time. It skips its
+   * look for unmatched records by the last one that it scanned, which need not be the first to fall
+   * due. And it gives up at once on a record that is behind by more than its window, though the
+   * grace may still bring a partner, so the clock goes back for that record.
+   */
+  private long prepareJoin(Object tracker, String topic, long time) throws ReflectiveOperationException {
+    field(tracker.getClass(), "minTime").setLong(tracker, Integer.MIN_VALUE);
+    Field clock = field(tracker.getClass(), "streamTime");
+    long now = clock.getLong(tracker);
+    long end = time + op.get(topic.equals("left") ? "after" : "before").asLong();
+    if (end < now && now <= end + op.get("grace").asLong()) {
+      clock.setLong(tracker, end);
+    }
+    return now;
   }
 
   private static Field field(Class<?> owner, String name) throws NoSuchFieldException {

@@ -1,6 +1,6 @@
 //! The stream-stream join. A record can be matched until its window and grace have passed, and only
-//! then comes out alone. On a file of whole records it follows Kafka Streams, which gives up on a
-//! record that comes out of order sooner.
+//! then comes out alone. On a file of whole records it keeps rows for as long as Kafka Streams does, which
+//! goes by the newest of each side.
 
 use super::pairs::Pairs;
 use crate::operators::unplaced::Lateness;
@@ -147,8 +147,7 @@ fn apply(
     let serial = cx.stream_time.time.serial.max(cx.state.loaded_serial()) + 1;
     cx.stream_time.time.serial = serial;
     if !has_matched && keeps.keeps(side) {
-        let grace = if is_line_by_line { 0 } else { spec.grace };
-        if time + reach(spec, side) + grace < now {
+        if due(side, time) <= now {
             pairs.add(cx, side, Some(row), None, row)?;
         } else {
             let waiting = stored::pack_whole_row(Row { headers: &[], ..row });
