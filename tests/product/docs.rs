@@ -1,6 +1,6 @@
 //! The examples, the demo and the manual do what they say.
 
-use crate::support::{Host, Job, Outcome, root, run, sorted, wasmill};
+use crate::support::{Host, Job, Outcome, WebService, root, run, sorted, wasmill};
 use std::fs::{read_dir, read_to_string};
 use std::process::Command;
 
@@ -13,9 +13,9 @@ pub fn blocks(markdown: &str, language: &str) -> Vec<String> {
 }
 
 /// Runs a `./x wasmill` line with the binary under test.
-fn run_line(line: &str) -> Outcome {
-    let arguments = line.strip_prefix("./x wasmill ").unwrap().split_whitespace();
-    run(wasmill().args(arguments).current_dir(root()), "")
+fn run_line(line: &str, scores: &WebService) -> Outcome {
+    let arguments = line.split_once("./x wasmill ").unwrap().1.split_whitespace();
+    run(wasmill().args(arguments).current_dir(root()).env("SCORES_URL", &scores.url), "")
 }
 
 #[test]
@@ -23,16 +23,17 @@ fn each_example_prints_what_it_expects() {
     let folders: Vec<_> =
         read_dir(root().join("examples")).unwrap().map(|entry| entry.unwrap().path()).collect();
     assert!(folders.len() >= 13);
+    let scores = WebService::of_folder(root().join("examples/fraud-rules/scores"));
     for folder in folders {
         let command = blocks(&read_to_string(folder.join("README.md")).unwrap(), "sh").remove(0);
         let expected = read_to_string(folder.join("expected.jsonl")).unwrap();
-        assert_eq!(run_line(&command).succeeds().stdout, expected, "{}", folder.display());
+        assert_eq!(run_line(&command, &scores).succeeds().stdout, expected, "{}", folder.display());
         // Across partitions, a record beyond the grace may be late or not.
         if expected.contains("late-") {
             continue;
         }
         let sorted = |text: &str| sorted(text.lines().map(str::to_owned));
-        let spread = run_line(&format!("{command} --partitions 4")).succeeds().stdout;
+        let spread = run_line(&format!("{command} --partitions 4"), &scores).succeeds().stdout;
         assert_eq!(sorted(&spread), sorted(&expected), "{} on 4 partitions", folder.display());
     }
 }
@@ -104,6 +105,6 @@ fn every_whole_pipeline_in_the_manual_is_valid() {
             "pipeline.toml",
             pipeline.replace("\"plugins/", &format!("\"{}/plugins/", root().display())),
         );
-        job.call("check", &[]).succeeds();
+        run(job.command("check", &[]).env("SCORES_TOKEN", "a-token"), "").succeeds();
     }
 }

@@ -56,6 +56,26 @@ fn scenarios_pass(probe: &str, source: &str) {
     );
     probing(probe, "").call("check", &[]).exits(2).says(&["the config was refused", "greeting"]);
 
+    // More rows than one page of a scan.
+    let reading = Job::new(&format!(
+        "[source.rules]\nkind = 'global'\n{}",
+        one_step(
+            "process",
+            &format!("plugin = \"@{probe}\"\nconfig.greeting = 'hi'\ntables = ['rules']")
+        )
+    ));
+    let rules: String = (100..300)
+        .map(|n| stamped(&[&format!("1 rules:r{n} [{n},0.10000000000000000001]")]))
+        .collect();
+    let input = rules
+        + &stamped(&["2 rules:s 0", r#"3 rules "r""#, "4 rules:r299 null", r#"5 rules "r2""#]);
+    let exact = "0.10000000000000000001";
+    assert_eq!(
+        reading.run(&input, &[]).succeeds().pairs(),
+        [format!(r#"rules=[200,"r299",[299,{exact}]]"#), r#"rules=[99,"r298",null]"#.into()]
+    );
+    crate::tables::an_aggregate_reads_tables_and_input_keys(&probe.replace("probe", "members"));
+
     // The host reads the keys of state that is scoped, so each SDK must write them alike.
     let mut host = job.start_on_stdin(&[]);
     let visit =

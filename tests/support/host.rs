@@ -122,10 +122,21 @@ impl Host {
         self.await_status("no lag", is_caught_up)
     }
 
+    pub fn write(&self, records: &str) {
+        writeln!(self.child.stdin.as_ref().unwrap(), "{records}").unwrap();
+    }
+
+    /// Once it listens.
+    pub fn status_now(&self) -> Value {
+        run(wasmill().args(["status", "--json", "--host", &self.known_url().unwrap()]), "")
+            .json()
+            .remove(0)
+    }
+
     /// Writes to its standard input, and waits until it has printed this many lines in all.
     #[track_caller]
     pub fn feed(&mut self, records: &str, printed: usize) {
-        writeln!(self.child.stdin.as_ref().unwrap(), "{records}").unwrap();
+        self.write(records);
         self.until("its output", |host| {
             (text_of(&host.stdout).lines().count() >= printed).then_some(())
         });

@@ -10,6 +10,7 @@ mod job;
 mod proxy;
 mod services;
 mod traffic;
+mod web;
 
 pub use api::{Api, DEPLOY_TOKEN, READ_TOKEN, Reply, with_tokens};
 pub use broker::{Broker, FOR_EVER, Message, RELEASE, TIMEOUT, broker, free_port};
@@ -19,6 +20,7 @@ pub use job::Job;
 pub use proxy::{Link, Network, Proxy, Request};
 pub use services::{Realm, S3, certificates, registry, serve, shop_client};
 pub use traffic::{PAYMENT, Traffic};
+pub use web::{WebRequest, WebService};
 
 use serde_json::Value;
 use std::collections::BTreeMap;

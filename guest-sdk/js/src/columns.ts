@@ -1,10 +1,11 @@
 /** The packed columns of the WIT. */
 
-import { concat } from "./bytes.ts";
-import type { Batch, Column } from "./host.ts";
+import { concat, text } from "./bytes.ts";
+import { type Batch, type Column, host } from "./host.ts";
 
 export const [NULL, JSON_KIND, TEXT, BYTES, SAME] = [0, 1, 2, 3, 4] as const;
 export const NOTHING = new Uint8Array();
+const PAGE_ROWS = 64;
 
 // Copied, since a typed array must be aligned.
 export function words(packed: Uint8Array): Uint32Array {
@@ -32,6 +33,24 @@ export class Reader {
 
   get(row: number): Uint8Array | null {
     return this.kinds[row] ? this.#data.subarray(row && this.#ends[row - 1], this.#ends[row]) : null;
+  }
+}
+
+export function decode(kind: number, bytes: Uint8Array, parse: (bytes: Uint8Array) => unknown): unknown {
+  return kind === JSON_KIND ? parse(bytes) : kind === TEXT ? text(bytes) : bytes;
+}
+
+/** The key, the kind and the value of each entry of a cell or a table that begins so. */
+export function* scan(from: "state" | "tables", name: string, prefix: Uint8Array): Generator<[Uint8Array, number, Uint8Array]> {
+  let start = prefix;
+  const last = start.findLastIndex((byte) => byte !== 0xff);
+  const end = last < 0 ? undefined : Uint8Array.of(...start.subarray(0, last), start[last] + 1);
+  for (;;) {
+    const [keys, values] = host(from).scan(name, start, end, PAGE_ROWS).map((it) => new Reader(it));
+    const count = keys.kinds.length;
+    if (!count) return;
+    for (let row = 0; row < count; row++) yield [keys.get(row) ?? NOTHING, values.kinds[row], values.get(row) ?? NOTHING];
+    start = concat([keys.get(count - 1) ?? NOTHING, Uint8Array.of(0)]);
   }
 }
 

@@ -1,9 +1,9 @@
 /** Input records. */
 
 import { fromJson, parse, text } from "./bytes.ts";
-import { JSON_KIND, NOTHING, Reader, TEXT, longs, words } from "./columns.ts";
+import { NOTHING, Reader, decode, longs, words } from "./columns.ts";
 import { Decimal, type Numeric } from "./decimal.ts";
-import type { Batch } from "./host.ts";
+import { type Batch, imports } from "./host.ts";
 
 const NULL_LENGTH = 0xffffffff;
 const WHOLE = 1;
@@ -26,6 +26,7 @@ export class Rows {
   readonly fieldKinds: Uint8Array;
   readonly places: Uint32Array;
   readonly numbers: BigInt64Array;
+  #inputKeys?: Reader;
 
   constructor(batch: Batch, { inputs, declared }: { inputs: string[]; declared: string[] }) {
     this.keys = new Reader(batch.keys);
@@ -36,6 +37,10 @@ export class Rows {
     this.inputOf = (row) => inputs[batch.inputs[row]];
     const [kinds, places, numbers] = batch.fields ?? [NOTHING, NOTHING, NOTHING];
     [this.declared, this.fieldKinds, this.places, this.numbers] = [declared, kinds, words(places), longs(numbers)];
+  }
+
+  get inputKeys(): Reader {
+    return (this.#inputKeys ??= imports.grouping ? new Reader(imports.grouping.inputKeys()) : this.keys);
   }
 }
 
@@ -56,7 +61,7 @@ export class Event<Value = unknown> {
   get value(): Value {
     const [bytes, kind] = [this.valueBytes, this.#rows.values.kinds[this.#row]];
     if (!bytes) throw new Error("the record is a tombstone");
-    return (kind === JSON_KIND ? fromJson(bytes) : kind === TEXT ? text(bytes) : bytes) as Value;
+    return decode(kind, bytes, fromJson) as Value;
   }
 
   /** The part of a JSON value at a pointer such as `/card/country`, as `value` has it. Inside a null it is null. */
@@ -124,6 +129,18 @@ export class Event<Value = unknown> {
   /** The key as it came. */
   get keyBytes(): Uint8Array | null {
     return this.#rows.keys.get(this.#row);
+  }
+
+  /** In an aggregate with `group_by`, the key that it had before. Elsewhere it is `key`. */
+  get inputKey(): string {
+    const bytes = this.inputKeyBytes;
+    if (!bytes) throw new Error("the record had no key");
+    return text(bytes);
+  }
+
+  /** The same as it came. */
+  get inputKeyBytes(): Uint8Array | null {
+    return this.#rows.inputKeys.get(this.#row);
   }
 
   /** Event time, in epoch milliseconds. */

@@ -25,6 +25,11 @@ interface Imports {
     delete(cell: string, key: Uint8Array): void;
     scan(cell: string, start: Uint8Array, end: Uint8Array | undefined, limit: number): [Column, Column];
   };
+  tables: {
+    get(table: string, key: Uint8Array): Column;
+    scan: Imports["state"]["scan"];
+  };
+  grouping: { inputKeys(): Column };
   timers: Record<"set" | "cancel", (domain: string, at: bigint, key: Uint8Array) => void>;
 }
 

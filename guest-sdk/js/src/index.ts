@@ -14,4 +14,5 @@ export type { Output, OutputRecord } from "./output.ts";
 export { aggregate, join, process, transform } from "./plugins.ts";
 export type { Aggregate, Join, Migration, Process, Transform } from "./plugins.ts";
 export { KeyedCell, KeyedMap, StateCell, StateMap } from "./state.ts";
+export { Table } from "./table.ts";
 export type { Domain, Timer, Timers } from "./timers.ts";

@@ -6,10 +6,8 @@
  */
 
 import { concat, fromStored, toBytes, toJson } from "./bytes.ts";
-import { NOTHING, Reader } from "./columns.ts";
+import { scan } from "./columns.ts";
 import { host } from "./host.ts";
-
-const PAGE_ROWS = 64;
 
 /** A named map, ordered by the bytes of its keys. */
 export class StateMap<Value> {
@@ -40,18 +38,7 @@ export class StateMap<Value> {
 
   /** The entries whose keys begin with `prefix`, in order. */
   *scan(prefix: string | Uint8Array = ""): Generator<[Uint8Array, Value]> {
-    let start = toBytes(prefix);
-    const last = start.findLastIndex((byte) => byte !== 0xff);
-    const end = last < 0 ? undefined : Uint8Array.of(...start.subarray(0, last), start[last] + 1);
-    for (;;) {
-      const [keys, values] = host("state").scan(this.name, start, end, PAGE_ROWS).map((it) => new Reader(it));
-      const count = keys.kinds.length;
-      if (!count) return;
-      for (let row = 0; row < count; row++) {
-        yield [keys.get(row) ?? NOTHING, this.#load(fromStored(values.get(row) ?? NOTHING))];
-      }
-      start = concat([keys.get(count - 1) ?? NOTHING, Uint8Array.of(0)]);
-    }
+    for (const [key, , value] of scan("state", this.name, toBytes(prefix))) yield [key, this.#load(fromStored(value))];
   }
 }
 

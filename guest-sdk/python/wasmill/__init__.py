@@ -12,6 +12,7 @@ from .number import Number
 from .output import Output, Record
 from .plugins import Aggregate, Join, Process, Transform, export
 from .state import Cell, KeyedCell, KeyedMap, Map
+from .table import Table
 from .timers import Domain, Timer, Timers
 
 __all__ = [
@@ -28,6 +29,7 @@ __all__ = [
     "Output",
     "Process",
     "Record",
+    "Table",
     "Timer",
     "Timers",
     "Transform",

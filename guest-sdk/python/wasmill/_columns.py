@@ -4,6 +4,7 @@ import dataclasses
 import json
 import re
 import struct
+from collections.abc import Callable, Iterator
 from itertools import accumulate
 from types import SimpleNamespace
 from typing import Any
@@ -12,6 +13,7 @@ from ._host import interface
 from .number import Number
 
 NULL, JSON, TEXT, BYTES, SAME = range(5)
+_PAGE_ROWS = 64
 
 # Begins a string that stands for a number. No valid text has a lone surrogate.
 _MARK = "\udbff#"
@@ -86,6 +88,23 @@ class Reader:
 
     def __getitem__(self, row: int) -> bytes | None:
         return self._data[self._bounds[row] : self._bounds[row + 1]] if self.kinds[row] else None
+
+
+def decode(kind: int, data: bytes, parse: Callable[[bytes], Any] = from_json) -> Any:
+    return parse(data) if kind == JSON else data.decode() if kind == TEXT else data
+
+
+def scan(module: str, name: str, prefix: bytes) -> Iterator[tuple[bytes, int, bytes]]:
+    """The key, the kind and the value of each entry of a cell or a table that begins so."""
+    start, stem = prefix, prefix.rstrip(b"\xff")
+    end = stem[:-1] + bytes([stem[-1] + 1]) if stem else None
+    while True:
+        keys, values = map(Reader, interface(module).scan(name, start, end, _PAGE_ROWS))
+        if not len(keys):
+            return
+        for row in range(len(keys)):
+            yield keys[row] or b"", values.kinds[row], values[row] or b""
+        start = (keys[len(keys) - 1] or b"") + b"\0"
 
 
 class Lists:

@@ -2,9 +2,11 @@
 
 import struct
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from ._columns import JSON, TEXT, Reader, from_json, unpack, with_numerals
+from ._columns import Reader, decode, from_json, unpack, with_numerals
+from ._host import interface, modules
 from .number import Number
 
 _NULL_LENGTH = 0xFFFFFFFF
@@ -32,6 +34,10 @@ class Rows:
         self.field_kinds: bytes = kinds
         self.places, self.numbers = unpack("I", places), unpack("q", numbers)
 
+    @cached_property
+    def input_keys(self) -> Reader:
+        return Reader(interface("grouping").input_keys()) if "grouping" in modules else self.keys
+
 
 class Event:
     """One input record. Nothing in it is decoded until asked for."""
@@ -51,7 +57,7 @@ class Event:
         data, kind = self.value_bytes, self._rows.values.kinds[self._row]
         if data is None:
             raise ValueError("the record is a tombstone")
-        return from_json(data) if kind == JSON else data.decode() if kind == TEXT else data
+        return decode(kind, data)
 
     def field(self, pointer: str) -> Any:
         """A JSON value's part at a pointer such as `/card/country`. Inside a null it is `None`."""
@@ -118,6 +124,18 @@ class Event:
     def key_bytes(self) -> bytes | None:
         """The key as it came."""
         return self._rows.keys[self._row]
+
+    @property
+    def input_key(self) -> str:
+        """In an aggregate with `group_by`, the key that it had before. Elsewhere it is `key`."""
+        if (key := self.input_key_bytes) is None:
+            raise ValueError("the record had no key")
+        return key.decode()
+
+    @property
+    def input_key_bytes(self) -> bytes | None:
+        """The same as it came."""
+        return self._rows.input_keys[self._row]
 
     @property
     def timestamp(self) -> int:

@@ -9,12 +9,10 @@ digit, so pass what you get to `Number`.
 from collections.abc import Iterator
 from typing import Generic, TypeVar, cast
 
-from ._columns import Reader, from_stored, to_bytes, to_json
+from ._columns import from_stored, scan, to_bytes, to_json
 from ._host import interface
 
 V = TypeVar("V")
-
-_PAGE_ROWS = 64
 
 
 class Map(Generic[V]):
@@ -38,16 +36,8 @@ class Map(Generic[V]):
 
     def scan(self, prefix: str | bytes = b"") -> Iterator[tuple[bytes, V]]:
         """The entries whose keys begin with `prefix`, in order."""
-        start = to_bytes(prefix)
-        stem = start.rstrip(b"\xff")
-        end = stem[:-1] + bytes([stem[-1] + 1]) if stem else None
-        while True:
-            keys, values = map(Reader, interface("state").scan(self.name, start, end, _PAGE_ROWS))
-            if not len(keys):
-                return
-            for row in range(len(keys)):
-                yield keys[row] or b"", from_stored(values[row] or b"")
-            start = (keys[len(keys) - 1] or b"") + b"\0"
+        entries = scan("state", self.name, to_bytes(prefix))
+        return ((key, from_stored(value)) for key, _, value in entries)
 
 
 class Cell(Generic[V]):

@@ -10,6 +10,8 @@ pub mod shared {
             import wasmill:plugin/log@0.1.0;
             import wasmill:plugin/state@0.1.0;
             import wasmill:plugin/timers@0.1.0;
+            import wasmill:plugin/tables@0.1.0;
+            import wasmill:plugin/grouping@0.1.0;
             export wasmill:plugin/lifecycle@0.1.0;
             export wasmill:plugin/packed@0.1.0;
         }",
@@ -78,7 +80,7 @@ pub mod process {
 
 pub(crate) use shared::exports::wasmill::plugin::{lifecycle, packed};
 #[cfg(target_arch = "wasm32")]
-pub(crate) use shared::wasmill::plugin::state;
+pub(crate) use shared::wasmill::plugin::{grouping, state, tables};
 pub(crate) use shared::wasmill::plugin::{log, timers, types};
 
 #[doc(hidden)]

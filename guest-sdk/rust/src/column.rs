@@ -2,7 +2,8 @@
 
 use crate::bindings::types::Column;
 use crate::{Codec, Result};
-use serde::Serialize;
+use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer};
+use serde::{Deserialize, Serialize};
 
 pub(crate) const NULL: u8 = 0;
 pub(crate) const JSON: u8 = 1;
@@ -20,6 +21,17 @@ pub(crate) fn packed<const N: usize>(list: &[u8], index: usize) -> [u8; N] {
 pub(crate) fn row_of([data, ends, kinds]: [&[u8]; 3], row: usize) -> Option<&[u8]> {
     let end = |row| u32::from_le_bytes(packed(ends, row)) as usize;
     (kinds[row] != NULL).then(|| &data[row.checked_sub(1).map_or(0, end)..end(row)])
+}
+
+#[inline]
+pub(crate) fn decode<'a, T: Deserialize<'a>>(kind: u8, bytes: &'a [u8]) -> Result<T> {
+    Ok(match kind {
+        JSON => serde_json::from_str(str::from_utf8(bytes)?)?,
+        TEXT => {
+            T::deserialize(BorrowedStrDeserializer::<value::Error>::new(str::from_utf8(bytes)?))?
+        }
+        _ => T::deserialize(BorrowedBytesDeserializer::<value::Error>::new(bytes))?,
+    })
 }
 
 /// A copy of any length leaves the sandbox's compiled code, which costs more than a few bytes do.

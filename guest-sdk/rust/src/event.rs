@@ -1,11 +1,10 @@
 use crate::Verbatim;
-use crate::column::{JSON, TEXT, packed};
+use crate::column::{JSON, decode, packed};
 use crate::field::Field;
 use crate::memo::small_number;
 use crate::rows::Rows;
 use crate::{Number, Pointer, Result};
 use serde::Deserialize;
-use serde::de::value::{self, BorrowedBytesDeserializer, BorrowedStrDeserializer};
 
 /// One input record. Nothing in it is decoded until asked for.
 ///
@@ -57,13 +56,7 @@ impl<'a> Event<'a> {
     /// ```
     pub fn value<T: Deserialize<'a>>(&self) -> Result<T> {
         let bytes = self.value_bytes().ok_or("the record is a tombstone")?;
-        Ok(match self.batch.values.kinds[self.row] {
-            JSON => serde_json::from_str(str::from_utf8(bytes)?)?,
-            TEXT => T::deserialize(BorrowedStrDeserializer::<value::Error>::new(str::from_utf8(
-                bytes,
-            )?))?,
-            _ => T::deserialize(BorrowedBytesDeserializer::<value::Error>::new(bytes))?,
-        })
+        decode(self.batch.values.kinds[self.row], bytes)
     }
 
     /// The value as JSON to pass on, with every digit of its numbers. A tombstone is `null`.
@@ -197,6 +190,29 @@ impl<'a> Event<'a> {
     #[inline]
     pub fn key_bytes(&self) -> Option<&'a [u8]> {
         self.batch.keys.get(self.row)
+    }
+
+    /// In an aggregate with `group_by`, the key that the record had before. Elsewhere it is the [`key`](Self::key).
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let order = Input::new("order-1", json!({ "shop": "berlin" })).grouped_by("berlin");
+    /// assert_eq!((order.event().key()?, order.event().input_key()?), ("berlin", "order-1"));
+    /// # Ok(()) });
+    /// ```
+    pub fn input_key(&self) -> Result<&'a str> {
+        Ok(str::from_utf8(self.input_key_bytes().ok_or("the record had no key")?)?)
+    }
+
+    /// The same as it came, if there was one.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(event.input_key_bytes(), Some(&b"ada"[..]));
+    /// # Ok(()) });
+    /// ```
+    pub fn input_key_bytes(&self) -> Option<&'a [u8]> {
+        self.batch.input_key(self.row)
     }
 
     /// Event time, in epoch milliseconds.

@@ -53,6 +53,7 @@ mod output;
 mod process;
 mod rows;
 pub mod state;
+mod table;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 mod transform;
@@ -67,6 +68,7 @@ pub use process::{Domain, Process, Timer, Timers};
 /// For values whose shape the plugin does not know. They hold a fraction as a float, so emit a
 /// [`Number`] of more than 15 digits in a type of your own.
 pub use serde_json::{Map as JsonObject, Value as Json, json};
+pub use table::{Table, TableRow};
 pub use transform::Transform;
 #[doc(inline)]
 pub use wasmill_json::{Number, Pointer};

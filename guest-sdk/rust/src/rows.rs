@@ -3,6 +3,7 @@
 use crate::bindings::types::{Batch, Column};
 use crate::column::{packed, row_of};
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 type List<'a> = Cow<'a, [u8]>;
 
@@ -30,6 +31,7 @@ impl<'a> Lists<'a> {
             windows: self.take().into(),
             inputs: self.take().into(),
             fields: Fields { kinds: self.take(), places: self.take(), numbers: self.take() },
+            input_keys: OnceCell::new(),
         }
     }
 }
@@ -76,6 +78,19 @@ pub(crate) struct Rows<'a> {
     pub windows: List<'a>,
     pub inputs: List<'a>,
     pub fields: Fields<'a>,
+    /// Those of the host, once they have been asked for. It has them only for an aggregate.
+    pub input_keys: OnceCell<Column>,
+}
+
+impl Rows<'_> {
+    pub fn input_key(&self, row: usize) -> Option<&[u8]> {
+        #[cfg(target_arch = "wasm32")]
+        self.input_keys.get_or_init(crate::bindings::grouping::input_keys);
+        match self.input_keys.get() {
+            Some(keys) if row < keys.len() => keys.get(row),
+            _ => self.keys.get(row),
+        }
+    }
 }
 
 impl From<Batch> for Rows<'_> {
@@ -88,6 +103,7 @@ impl From<Batch> for Rows<'_> {
             windows: windows.into(),
             inputs: inputs.into(),
             fields: Fields::default(),
+            input_keys: OnceCell::new(),
         }
     }
 }

@@ -122,6 +122,19 @@ impl Input {
         self
     }
 
+    /// Gives it the key of its group, as a step's `group_by` does.
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// assert_eq!(Input::tombstone("ada").grouped_by("de").event().input_key()?, "ada");
+    /// # Ok(()) });
+    /// ```
+    pub fn grouped_by(mut self, group: &str) -> Input {
+        self.batch.input_keys = single(TEXT, &self.batch.keys.data).into();
+        self.batch.keys = single(TEXT, group.as_bytes()).into();
+        self
+    }
+
     /// Names the step's input that it comes from.
     ///
     /// ```
@@ -213,6 +226,18 @@ impl Harness {
     /// ```
     pub fn with_branches(self, names: &[&str]) -> Harness {
         Harness { branches: names.iter().map(|&name| name.into()).collect(), ..self }
+    }
+
+    /// Sets a row of a [`Table`](crate::Table).
+    ///
+    /// ```
+    /// # use wasmill_sdk::{*, state::*, testing::*}; example(|event, timers, out| {
+    /// let mut harness = Harness::new().with_row("limits", "ada", json!(50));
+    /// # Ok(()) });
+    /// ```
+    pub fn with_row(self, table: &str, key: &str, value: Json) -> Harness {
+        host::tables::put(table, key, value.to_string());
+        self
     }
 
     /// Folds all into one accumulator, which is stored after each, and gives its result.

@@ -10,8 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
-use wasmill_engine::{Fault, Record, Tally, backtrace_text};
-use wasmill_pipeline::{OnError, Sorter, TopicRole};
+use wasmill_engine::{Fault, Record, Tally, Topology, backtrace_text};
+use wasmill_pipeline::{EdgeKind, InputOrder, OnError, Sorter, Sorting, TopicRole};
 use wasmill_runtime::log::{Offsets, Partition};
 use wasmill_runtime::{Driver, Job, Log};
 
@@ -19,6 +19,7 @@ const UNCOMMITTED_BYTES_MAX: usize = 4 << 20;
 const WAIT: Duration = Duration::from_millis(10);
 /// How long sorters hold their rows, if the input may have no end to wait for.
 const LIVE_ROUND: Duration = Duration::from_secs(1);
+const ANSWER_WAIT: Duration = Duration::from_millis(1);
 const WARNINGS_MAX: usize = 20;
 const UNPRINTED: &str =
     "the next run with this --state-dir first prints what is still to be printed";
@@ -46,6 +47,9 @@ pub struct Feeder {
     uncommitted: Chunk,
     offsets: Vec<i64>,
     last_fed: usize,
+    /// Whether the last record was of a table that must stay behind the records before it.
+    could_overtake: bool,
+    stop: Arc<AtomicBool>,
     /// How far a commit in the midst of that input got.
     committed: Offsets,
     last_line: Option<Line>,
@@ -75,6 +79,8 @@ impl Feeder {
             uncommitted: Chunk::default(),
             offsets: Vec::new(),
             last_fed: 0,
+            could_overtake: false,
+            stop: Arc::default(),
             committed: Offsets::new(),
             last_line: None,
             malformed_lines: 0,
@@ -99,10 +105,11 @@ impl Feeder {
     pub fn run(
         &mut self,
         input: &Receiver<Arrival>,
-        stop: &AtomicBool,
+        stop: &Arc<AtomicBool>,
         keeps_open: bool,
         is_live: bool,
     ) -> Result<()> {
+        self.stop = stop.clone();
         self.commit()?;
         let mut round_began = Instant::now();
         while !stop.load(Ordering::Relaxed) {
@@ -145,8 +152,12 @@ impl Feeder {
         let topology = self.job.topology.clone();
         for step in (0..topology.pipeline.steps.len()).filter(|_| !keeps_open) {
             self.release(|sorter| sorter.work.step() <= Some(step))?;
-            self.driver.finish(step)?;
+            let is_half_done = self.driver.finish(step)?;
             self.commit()?;
+            if is_half_done {
+                self.driver.finish(step)?;
+                self.commit()?;
+            }
         }
         self.release_all()?;
         // So that the next run is free to bring another plan.
@@ -176,11 +187,53 @@ impl Feeder {
         self.release(|_| true)
     }
 
+    /// Waits for the services to answer all that lookups hold, and returns whether they held anything.
+    fn await_answers(&mut self) -> Result<bool> {
+        let (topology, mut has_held) = (self.job.topology.clone(), false);
+        for lookup in topology.plan.sorters.iter().filter(|it| it.sorting == Sorting::ByAnswer) {
+            has_held |= self.driver.paused().is_none() && self.driver.release(lookup.store)?;
+            while self.driver.is_behind() && self.driver.paused().is_none() {
+                let stopped = topology.pipeline.service_troubles().next();
+                if let Some(trouble) = stopped.filter(|_| self.stop.load(Ordering::Relaxed)) {
+                    let note =
+                        if self.is_lasting { "; the state directory holds them" } else { "" };
+                    bail!("stopped while records wait for answers{note}: {trouble}");
+                }
+                if !self.settle()? {
+                    std::thread::sleep(ANSWER_WAIT);
+                }
+            }
+        }
+        Ok(has_held)
+    }
+
+    /// A table's update must not overtake the records that wait for answers, so those are committed before it.
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
+        let (topology, mut start) = (self.job.topology.clone(), 0);
+        let Topology { pipeline, plan, .. } = &*topology;
+        let has_lookups = plan.sorters.iter().any(|it| it.sorting == Sorting::ByAnswer);
+        for (index, record) in chunk.records.iter().enumerate().filter(|_| has_lookups) {
+            let source = plan.source_topics.iter().position(|&topic| topic == record.topic);
+            // Unless the order of the lines counts, a stream meets a table's rows as of its own time.
+            let could_overtake = source.is_some_and(|it| match pipeline.sources[it].gives.kind {
+                EdgeKind::Stream => false,
+                EdgeKind::Table => pipeline.input_order == InputOrder::ByLine,
+                EdgeKind::Global => true,
+            });
+            if could_overtake && !self.could_overtake {
+                self.take_part(chunk, std::mem::replace(&mut start, index)..index)?;
+                self.commit()?;
+            }
+            self.could_overtake = could_overtake;
+        }
+        self.take_part(chunk, start..chunk.lines.len())
+    }
+
+    fn take_part(&mut self, chunk: &Chunk, part: Range<usize>) -> Result<()> {
         let start = self.uncommitted.lines.len();
-        chunk.records.iter().for_each(|record| self.uncommitted.records.push(record));
-        self.uncommitted.lines.extend(&chunk.lines);
-        self.last_line = chunk.lines.last().copied();
+        part.clone().for_each(|index| self.uncommitted.records.push(chunk.records.get(index)));
+        self.uncommitted.lines.extend(&chunk.lines[part]);
+        self.last_line = self.uncommitted.lines.last().copied().or(self.last_line);
         self.feed(start..self.uncommitted.lines.len(), self.is_strict)?;
         if self.driver.paused().is_some() {
             self.stop_at_first_failure()?;
@@ -328,7 +381,7 @@ impl Feeder {
         // What a commit releases may feed a later stage, which then needs a commit of its own.
         loop {
             self.commit_and_print()?;
-            if !self.settle()? {
+            if !self.settle()? && !self.await_answers()? {
                 break;
             }
         }

@@ -57,7 +57,7 @@ fn write_counting(out: &mut impl Write, text: &[u8]) -> (usize, io::Result<()>) 
 fn render(topology: &Topology, topic: &str, record: Record, text: &mut Vec<u8>) {
     // Dead letters have none.
     let encoding =
-        topology.pipeline.sinks.iter().find(|sink| sink.topic == topic).map(|sink| sink.encoding);
+        topology.pipeline.sinks.iter().find(|sink| sink.writes(topic)).map(|sink| sink.encoding);
     let (headers, window) = split_window(record.headers);
     let printed = PrintedRecord {
         window,

@@ -246,6 +246,13 @@ impl Batch {
         self.fields.iter_mut().for_each(|fields| fields.truncate(rows));
     }
 
+    /// Each row's key from before it was regrouped.
+    pub fn members(&self) -> Column {
+        let mut members = self.extras.as_ref().map(|it| it.members.clone()).unwrap_or_default();
+        (members.len()..self.len()).for_each(|_| members.push(None));
+        members
+    }
+
     /// Those that its source has found, or else by a pass of their own.
     pub fn fields(&self, pointers: &Arc<[Pointer]>) -> Cow<'_, Fields> {
         let fits = |it: &&Fields| it.pointers() == pointers && it.has(self.len());

@@ -4,8 +4,8 @@
 //! fails. So a swap, a dead letter and a skip all deal in records.
 //!
 //! Its value is the logic's version, the number of rows, the accumulator, and then the rows. Each is how far it
-//! is behind the newest, its value's kind, and its value and its headers. The kind 0 stands for the same value and
-//! headers as the row before. Numbers are LEB128, and bytes follow their length.
+//! is behind the newest, a byte with the kinds of its value and (times 4) of its member, any member, and its value
+//! and its headers. The kind 0 of a value stands for the same value and headers as the row before. Numbers are LEB128, and bytes follow their length.
 
 use crate::stored::{push_number, take_bytes, take_number};
 use crate::{Batch, Dating, Row, StoreError};
@@ -13,13 +13,12 @@ use wasmill_formats::{Datum, Kind, headers};
 
 /// Of the rows that one stands for, by [`bytes_of`].
 pub(crate) const BYTES_MAX: usize = 64 << 10;
-const SAME: u8 = 0;
 
 #[inline]
 pub(crate) fn bytes_of(row: Row) -> usize {
     const FIXED_BYTES: usize = 16;
     let length = |datum: Option<Datum>| datum.map_or(0, |it| it.bytes.len());
-    length(row.key) + length(row.value) + row.headers.len() + FIXED_BYTES
+    length(row.key) + length(row.value) + length(row.member) + row.headers.len() + FIXED_BYTES
 }
 
 /// All that comes before the rows.
@@ -38,14 +37,12 @@ impl<'a> Combined<'a> {
         }
         out.extend_from_slice(self.accumulator);
         let mut before = None;
-        for Row { time, value, headers, .. } in rows {
+        for Row { time, value, headers, member, .. } in rows {
             push_number(out, (newest - time) as u64);
-            if before.replace((value, headers)) == Some((value, headers)) {
-                out.push(SAME);
-                continue;
-            }
-            out.push(Kind::code_of(value));
-            for part in [value.map_or(&[][..], |it| it.bytes), headers] {
+            let is_new = before.replace((value, headers)) != Some((value, headers));
+            out.push(Kind::code_of(value.filter(|_| is_new)) | Kind::code_of(member) << 2);
+            let own = is_new.then_some([value.map_or(&[][..], |it| it.bytes), headers]);
+            for part in member.map(|it| it.bytes).into_iter().chain(own.into_iter().flatten()) {
                 push_number(out, part.len() as u64);
                 out.extend_from_slice(part);
             }
@@ -76,7 +73,12 @@ pub(crate) fn open(row: Row) -> Result<Batch, StoreError> {
     let (mut own, mut bytes) = (Row { value: None, dating: Dating::Event, ..row }, 0);
     let take_row = |_| {
         own.time = row.time.checked_sub_unsigned(take_number(&mut rest)?).filter(|&it| it >= 0)?;
-        if let Some(kind) = Kind::from_code(*rest.split_off_first()?) {
+        let kinds = *rest.split_off_first()?;
+        own.member = match Kind::from_code(kinds >> 2) {
+            Some(kind) => Some(Datum { kind, bytes: take_bytes(&mut rest)? }),
+            None => None,
+        };
+        if let Some(kind) = Kind::from_code(kinds & 3) {
             own.value = Some(Datum { kind, bytes: take_bytes(&mut rest)? });
             own.headers = take_bytes(&mut rest).filter(|it| headers::is_well_formed(it))?;
         }

@@ -83,6 +83,9 @@ struct SavedRow {
     /// Packed.
     headers: Saved,
     input: u8,
+    /// Its key before a `group_by`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    input_key: Option<Saved>,
 }
 
 impl Serialize for Batch {
@@ -94,6 +97,7 @@ impl Serialize for Batch {
             window: row.window,
             headers: Datum::raw(row.headers).into(),
             input: row.input,
+            input_key: row.member.map(Saved::from),
         }))
     }
 }
@@ -108,6 +112,7 @@ impl<'de> Deserialize<'de> for Batch {
             window: row.window,
             headers: row.headers.datum().bytes,
             input: row.input,
+            member: row.input_key.as_ref().map(Saved::datum),
             ..Row::default()
         });
         Ok(rows.collect())

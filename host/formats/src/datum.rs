@@ -142,3 +142,22 @@ pub(crate) fn unquote(json: &str) -> Result<Cow<'_, [u8]>, String> {
             .map_err(|_| format!("{} is not a JSON string", excerpt(json))),
     }
 }
+
+/// A field as text: a string without its quotes, and nothing for a null or a place inside one. One that is absent is
+/// an error, since its name may be misspelt.
+pub fn text_at(value: Datum, pointer: &Pointer) -> Result<Option<String>, String> {
+    let json = json_at(value, pointer)?;
+    let text = Format::Text.encode(Datum::json(&json))?;
+    Ok((json != "null").then(|| String::from_utf8_lossy(&text).into_owned()))
+}
+
+/// As [`text_at`], but as JSON.
+pub fn json_at(value: Datum, pointer: &Pointer) -> Result<String, String> {
+    let whole = Format::Json.encode(value)?;
+    let whole = Datum::raw(&whole).as_str()?;
+    Ok(match pointer.require(whole) {
+        Err(_) if pointer.leads_into_null(whole) => "null",
+        found => found?.trim_ascii(),
+    }
+    .into())
+}

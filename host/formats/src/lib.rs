@@ -15,7 +15,7 @@ mod time;
 mod transcoder;
 mod zone;
 
-pub use datum::{Datum, Format, Kind};
+pub use datum::{Datum, Format, Kind, json_at, text_at};
 pub use document::Document;
 pub use equality::is_same_json;
 pub use key::{Key, KeyPath, Keying, partition_of};

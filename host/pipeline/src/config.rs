@@ -97,7 +97,7 @@ impl Config {
     }
 }
 
-/// The values that the configs of a pipeline take from the environment.
+/// The values that the configs and the lookups of a pipeline take from the environment.
 #[derive(Debug, Clone, Default)]
 pub struct Variables(Arc<Known>);
 

@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 /// [`Pipeline::settings_digest`](crate::Pipeline::settings_digest) and [`flow_digest`](crate::Pipeline::flow_digest).
 pub(crate) fn of_settings(mut settings: toml::Table) -> [String; 2] {
-    settings.retain(|key, _| !["kafka", "registry", "savepoints"].contains(&key));
+    settings.retain(|key, _| !["kafka", "registry", "savepoints", "service"].contains(&key));
     forget(&mut settings, "step", &["plugin", "builtin", "config"]);
     for section in ["source", "step"] {
         forget(&mut settings, section, &["renamed_from", "fresh"]);

@@ -2,7 +2,8 @@
 
 use crate::values::{Length, Names, OrFile, Shift, Size, Span};
 use crate::{
-    EdgeKind, Emit, Guarantee, JoinType, OnError, OnLate, Op, Secret, Start, WindowForm, described,
+    Body, EdgeKind, Emit, Guarantee, JoinType, OnError, OnLate, Op, Secret, Start, TopicBy,
+    WindowForm, described,
 };
 use schemars::JsonSchema;
 use serde::de::{MapAccess, Visitor};
@@ -50,6 +51,10 @@ pub(crate) struct File {
     pub topics: Tables<toml::Value>,
     /// Takes savepoints on a schedule.
     pub savepoints: Option<SavepointsTable>,
+    /// HTTP services that lookups may call, by name.
+    #[serde(default)]
+    #[schemars(with = "BTreeMap<String, ServiceTable>")]
+    pub service: Tables<ServiceTable>,
     /// Topics to read, by name.
     #[serde(default)]
     #[schemars(with = "BTreeMap<String, SourceTable>")]
@@ -166,14 +171,14 @@ pub(crate) struct StepTable {
     /// A join's right input.
     #[schemars(with = "Option<String>")]
     pub right: Setting<String>,
-    /// By default inner.
+    /// By default inner for a join, and left for a lookup.
     #[serde(rename = "type")]
     #[schemars(with = "Option<JoinType>")]
     pub join_type: Setting<JoinType>,
     /// What in the left value a join looks up by.
     #[schemars(with = "Option<described::KeyPath>")]
     pub on: Setting<KeyPath>,
-    /// How long a stream waits for a versioned table.
+    /// How long a stream waits for a versioned table, or an ordered process for earlier records.
     #[schemars(with = "Option<Span>")]
     pub grace: Setting<Span>,
     /// How far out of order a stream may be that is looked up in a step's table.
@@ -185,6 +190,27 @@ pub(crate) struct StepTable {
     /// How long an untouched key is kept.
     #[schemars(with = "Option<Span>")]
     pub ttl: Setting<Span>,
+    /// Whether a process gets each key's records in event-time order, or a lookup makes a key's calls one after another.
+    #[schemars(with = "Option<bool>")]
+    pub ordered: Setting<bool>,
+    /// The global tables that its plugin may read.
+    #[schemars(with = "Option<Names>")]
+    pub tables: Setting<Names>,
+    /// The [service.NAME] that a lookup calls.
+    #[schemars(with = "Option<String>")]
+    pub service: Setting<String>,
+    /// What follows the service's URL, with {/pointer} for a field and {key} for the record's key.
+    #[schemars(with = "Option<String>")]
+    pub path: Setting<String>,
+    /// More headers for each call, with fields as in `path`.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub headers: Setting<BTreeMap<String, String>>,
+    /// What a lookup posts: a pointer, or a table of them by name. Without it, a call is a GET.
+    #[schemars(with = "Option<Body>")]
+    pub body: Setting<Body>,
+    /// How long a lookup uses an answer again. By default it does not.
+    #[schemars(with = "Option<Span>")]
+    pub cache: Setting<Span>,
     /// A component or a source folder, relative to this file.
     #[schemars(with = "Option<String>")]
     pub plugin: Setting<String>,
@@ -271,9 +297,15 @@ pub(crate) struct SinkTable {
     /// A source, a step or step.branch, or a list of these.
     #[schemars(with = "Names")]
     pub input: Spanned<Names>,
-    /// By default the sink's name.
+    /// By default the sink's name. Beside `topics`, it takes the records that name none of those.
     #[schemars(with = "Option<String>")]
     pub topic: Setting<String>,
+    /// Those that a record may choose: a list, or a table of them by what the record says.
+    #[schemars(with = "Option<Topics>")]
+    pub topics: Setting<Topics>,
+    /// Where a record says which of `topics` it goes to: a pointer, or { header = "NAME" }.
+    #[schemars(with = "Option<TopicBy>")]
+    pub topic_by: Setting<TopicBy>,
     /// By default json.
     pub format: Option<Format>,
     /// By default text.
@@ -290,6 +322,13 @@ pub(crate) struct SinkTable {
     /// What its records are stamped with. By default event.
     #[serde(default)]
     pub timestamp: crate::SinkTime,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "write a list of topics, or a table such as { de = \"orders-de\" }")]
+pub(crate) enum Topics {
+    List(Vec<String>),
+    ByWord(BTreeMap<String, String>),
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -318,6 +357,44 @@ pub(crate) struct RegistryTable {
 }
 
 #[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "a table such as [service.scores], with a `url`")]
+pub(crate) struct ServiceTable {
+    /// What every call's URL begins with.
+    #[schemars(with = "String")]
+    pub url: Spanned<String>,
+    #[schemars(with = "Option<String>")]
+    pub username: Option<Secret>,
+    #[schemars(with = "Option<String>")]
+    pub password: Option<Secret>,
+    /// A bearer token.
+    #[schemars(with = "Option<String>")]
+    pub token: Option<Secret>,
+    /// Where to get bearer tokens, which are renewed.
+    pub oauth: Option<OauthTable>,
+    /// More headers for each call.
+    #[schemars(with = "Option<BTreeMap<String, String>>")]
+    pub headers: Option<BTreeMap<String, Secret>>,
+    /// A PEM file of the authorities to trust. By default the system's.
+    pub ca: Option<PathBuf>,
+    /// A PEM file of this client's certificate.
+    pub certificate: Option<PathBuf>,
+    /// A PEM file of its key, in PKCS #8.
+    pub key: Option<PathBuf>,
+    /// For one try of a call. By default 10s.
+    #[schemars(with = "Option<Span>")]
+    pub timeout: Setting<Span>,
+    /// How many calls a host has open at once. By default 128.
+    #[schemars(with = "Option<usize>")]
+    pub concurrency: Setting<usize>,
+    /// How many calls a host makes in a second. By default there is no limit.
+    #[schemars(with = "Option<f64>")]
+    pub rate: Setting<f64>,
+    /// The statuses that make a record bad. By default 400, 413, 414 and 422.
+    #[schemars(with = "Option<Vec<u16>>")]
+    pub bad_statuses: Setting<Vec<u16>>,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a table with a `url`")]
 pub(crate) struct OauthTable {
     /// The token endpoint, or file:// and the path of a file that something else keeps fresh.

@@ -9,6 +9,9 @@ use crate::{Join, Matching, Operation, Shape, Step};
 impl Step {
     /// The grace that the pipeline file asks for.
     pub fn grace(&self) -> i64 {
+        if let Some(order) = self.operation.time_order() {
+            return order.grace;
+        }
         let stored = self.window().map(|window| window.grace);
         stored.or(self.join().and_then(|join| join.grace())).unwrap_or(0) + self.clock_lag
     }

@@ -21,7 +21,10 @@ mod model;
 mod operation;
 mod plan;
 mod provenance;
+mod request;
 mod secrets;
+mod service;
+mod sink;
 mod surroundings;
 mod values;
 mod window;
@@ -38,7 +41,10 @@ pub use model::*;
 pub use operation::*;
 pub use plan::*;
 pub use provenance::{Keying, Provenance};
+pub use request::{Body, RequestForm, Template};
 pub use secrets::Secret;
+pub use service::*;
+pub use sink::*;
 pub use surroundings::*;
 pub use values::{parse_duration, parse_size};
 pub use window::*;
@@ -73,12 +79,13 @@ impl Pipeline {
         let mut pipeline =
             check::pipeline(file, folder, digests::of_settings(settings), definition)?;
         let names = pipeline.steps.iter().flat_map(|step| step.config.names());
+        let names = names.chain(environment::names_for_services(written)?);
         let variables = Variables::read(names.collect::<BTreeSet<_>>(), variable);
         pipeline.steps.iter_mut().for_each(|step| step.variables = variables.clone());
         Ok(pipeline)
     }
 
-    /// The text without the values that the steps' configs take from the environment.
+    /// The text without the values that the steps' configs and the lookups take from the environment.
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.steps.first().map_or(text.into(), |step| step.variables.mask(text))
     }

@@ -4,7 +4,7 @@ use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
 use crate::{
     Anchor, Config, Definition, KafkaProperty, PartKind, RegistrySettings, SavepointSettings,
-    SchemaSettings, StepId, TopicSettings, WindowSpec,
+    SchemaSettings, Service, Sink, StepId, TopicSettings, WindowSpec,
 };
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -31,7 +31,8 @@ pub struct Pipeline {
     pub topics: TopicSettings,
     pub registry: Option<RegistrySettings>,
     pub savepoints: Option<SavepointSettings>,
-    /// Of all but `[kafka]`, `[registry]`, `[savepoints]` and what a deploy can change.
+    pub services: Vec<Service>,
+    /// Of all but `[kafka]`, `[registry]`, `[savepoints]`, `[service]` and what a deploy can change.
     pub settings_digest: String,
     pub definition: Definition,
     pub input_order: InputOrder,
@@ -58,6 +59,23 @@ impl Pipeline {
         let sources = self.sources.iter().map(|it| (PartKind::Source, &*it.name));
         let steps = self.steps.iter().map(|it| (PartKind::Step, &*it.name));
         sources.chain(steps).chain(self.sinks.iter().map(|it| (PartKind::Sink, &*it.name)))
+    }
+
+    /// What a step does, in a few words.
+    pub fn describe(&self, step: &Step) -> String {
+        match &step.operation {
+            Operation::Join(join) => format!("{} {} join", join.keeps, join.kind()),
+            Operation::Lookup(it) => {
+                format!("{} lookup in {}", it.keeps, self.services[it.service].name)
+            }
+            Operation::Process(_, Some(_)) => "ordered process".into(),
+            other => other.op().to_string(),
+        }
+    }
+
+    /// One that several sinks write comes several times.
+    pub fn sink_topics(&self) -> impl Iterator<Item = &String> {
+        self.sinks.iter().flat_map(Sink::topic_names)
     }
 
     pub fn has_source_or_step(&self, name: &str) -> bool {
@@ -164,6 +182,8 @@ pub struct Step {
     pub identity: Identity,
     pub operation: Operation,
     pub inputs: Vec<Input>,
+    /// The global sources that its plugin may read.
+    pub tables: Vec<Input>,
     pub logic: LogicSource,
     /// Where the file names the logic, for errors found when it is loaded.
     pub logic_span: Range<usize>,
@@ -183,7 +203,7 @@ pub struct Step {
     pub drops_deletes: bool,
     /// Whether the file says how long its state is kept: by a `retain`, a `history` or a `ttl`.
     pub has_written_retention: bool,
-    /// How far its clock runs behind its input's, because its `grace` has been changed.
+    /// How far its clock runs behind its input's, because it is `ordered` or its `grace` has been changed.
     /// See [`Step::keep_stored_grace`].
     pub clock_lag: i64,
     pub partitions: Option<u32>,
@@ -208,24 +228,15 @@ impl Step {
         self.op().is_stateful() && self.join().is_none_or(|it| it.kind() != JoinKind::StreamGlobal)
     }
 
+    /// Whether its logic is given a record's own key beside that of its group.
+    pub fn regroups(&self) -> bool {
+        self.op() == Op::Aggregate && self.group_by().is_some()
+    }
+
     /// Whether it looks a stream up in a partitioned table.
     pub fn is_lookup(&self) -> bool {
         self.join().is_some_and(|join| join.kind() == JoinKind::StreamTable)
     }
-}
-
-#[derive(Debug, Clone)]
-pub struct Sink {
-    pub name: String,
-    pub topic: String,
-    pub inputs: Vec<Input>,
-    pub encoding: Encoding,
-    /// The key's and the value's.
-    pub schemas: [Option<SchemaSettings>; 2],
-    /// Those with a schema are missing until it has been loaded.
-    pub transcoders: Transcoders,
-    pub window: WindowForm,
-    pub timestamp: SinkTime,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -267,9 +278,7 @@ pub enum Start {
 }
 
 words!(EdgeKind { Stream = "stream", Table = "table", Global = "global" });
-words!(#[derive(Default)] SinkTime { #[default] Event = "event", Now = "now" });
 words!(SourceEnvelope { Debezium = "debezium" });
-words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
 words!(#[derive(Default)] Guarantee {
     #[default] ExactlyOnce = "exactly-once", AtLeastOnce = "at-least-once"
 });

@@ -1,15 +1,36 @@
 //! What a step does, with the settings that apply to that and no others.
 
-use crate::WindowSpec;
 use crate::words::words;
+use crate::{RequestForm, WindowSpec};
+use std::time::Duration;
 use wasmill_formats::KeyPath;
 
 #[derive(Debug, Clone)]
 pub enum Operation {
     Transform(Rewrites),
-    Process(Rewrites),
+    Process(Rewrites, Option<TimeOrder>),
     Aggregate(Aggregation),
     Join(Join),
+    Lookup(ServiceLookup),
+}
+
+/// A process that gets its records in the order of their times.
+#[derive(Debug, Clone, Copy)]
+pub struct TimeOrder {
+    pub grace: i64,
+    pub on_late: OnLate,
+}
+
+/// It joins each record to a service's answer.
+#[derive(Debug, Clone)]
+pub struct ServiceLookup {
+    /// Among the pipeline's.
+    pub service: usize,
+    pub form: RequestForm,
+    pub keeps: JoinType,
+    pub cache: Duration,
+    /// Whether a key's calls are made one after another.
+    pub is_ordered: bool,
 }
 
 /// What logic that emits whole records may change, besides their values.
@@ -62,7 +83,10 @@ pub enum Matching {
     },
 }
 
-words!(Op { Transform = "transform", Aggregate = "aggregate", Join = "join", Process = "process" });
+words!(Op {
+    Transform = "transform", Aggregate = "aggregate", Join = "join", Process = "process",
+    Lookup = "lookup"
+});
 words!(JoinType { Inner = "inner", Left = "left", Outer = "outer" });
 words!(JoinKind {
     Streams = "stream-stream", StreamTable = "stream-table", StreamGlobal = "stream-global",
@@ -72,10 +96,16 @@ words!(OnLate { DeadLetter = "dead-letter", Skip = "skip" });
 words!(#[derive(Default)] Emit { #[default] Update = "update", Commit = "commit", Close = "close" });
 
 impl Op {
+    /// Those that have an interface of their own.
     pub const ALL: &[Op] = &[Op::Transform, Op::Aggregate, Op::Join, Op::Process];
 
     pub fn is_stateful(self) -> bool {
-        self != Op::Transform
+        !matches!(self, Op::Transform | Op::Lookup)
+    }
+
+    /// The op whose plugins and built-ins it runs.
+    pub fn interface(self) -> Op {
+        if self == Op::Lookup { Op::Join } else { self }
     }
 }
 
@@ -110,7 +140,8 @@ impl Operation {
     pub fn op(&self) -> Op {
         match self {
             Operation::Transform(_) => Op::Transform,
-            Operation::Process(_) => Op::Process,
+            Operation::Process(..) => Op::Process,
+            Operation::Lookup(_) => Op::Lookup,
             Operation::Aggregate(_) => Op::Aggregate,
             Operation::Join(_) => Op::Join,
         }
@@ -124,7 +155,7 @@ impl Operation {
     #[inline]
     pub fn rewrites(&self) -> Rewrites {
         match self {
-            Operation::Transform(rewrites) | Operation::Process(rewrites) => *rewrites,
+            Operation::Transform(rewrites) | Operation::Process(rewrites, _) => *rewrites,
             _ => Rewrites::default(),
         }
     }
@@ -151,7 +182,7 @@ impl Operation {
                 }
                 Matching::StreamGlobal { .. } | Matching::ForeignKey { .. } => None,
             },
-            Operation::Transform(_) | Operation::Process(_) => None,
+            Operation::Transform(_) | Operation::Process(..) | Operation::Lookup(_) => None,
         }
     }
 
@@ -187,7 +218,18 @@ impl Operation {
         match self {
             Operation::Aggregate(Aggregation { on_late, .. })
             | Operation::Join(Join { on_late, .. }) => Some(*on_late),
-            Operation::Transform(_) | Operation::Process(_) => None,
+            Operation::Process(_, order) => order.map(|order| order.on_late),
+            Operation::Transform(_) | Operation::Lookup(_) => None,
         }
+    }
+
+    #[inline]
+    pub fn time_order(&self) -> Option<TimeOrder> {
+        if let Operation::Process(_, order) = self { *order } else { None }
+    }
+
+    #[inline]
+    pub fn service_lookup(&self) -> Option<&ServiceLookup> {
+        if let Operation::Lookup(lookup) = self { Some(lookup) } else { None }
     }
 }

@@ -31,9 +31,18 @@ impl Step {
         }
     }
 
+    /// The sources of its `tables`.
+    pub fn table_sources(&self) -> impl Iterator<Item = usize> {
+        self.tables.iter().filter_map(|table| match table.producer {
+            Producer::Source(source) => Some(source),
+            Producer::Step(_) => None,
+        })
+    }
+
     /// A join with a global table stores no records.
     pub fn holds_state(&self) -> bool {
         self.remembers_keys()
+            || self.op() == Op::Lookup
             || (self.op().is_stateful()
                 && self.join().is_none_or(|join| join.kind() != JoinKind::StreamGlobal))
     }
@@ -95,11 +104,11 @@ impl Pipeline {
                 || identity.renamed_from.as_ref().is_some_and(|it| earlier.has_source_or_step(it))
         };
         let old_sinks =
-            self.sinks.iter().filter(|it| earlier.sinks.iter().any(|old| old.topic == it.topic));
+            self.sinks.iter().filter(|it| earlier.sink_topics().any(|old| it.writes(old)));
         let old_steps = self.steps.iter().filter(|it| was_there(&it.name, &it.identity));
         let mut open: Vec<_> = old_sinks
             .flat_map(|it| &it.inputs)
-            .chain(old_steps.flat_map(|it| &it.inputs))
+            .chain(old_steps.flat_map(|it| it.inputs.iter().chain(&it.tables)))
             .collect();
         let new = self.sources.iter().filter(|it| !was_there(&it.name, &it.identity));
         let (mut names, mut seen): (BTreeSet<_>, _) =
@@ -140,7 +149,7 @@ impl Pipeline {
                 let branch = branch.or(input.name.split_once('.').map(|(_, branch)| branch));
                 let origin = match input.producer {
                     Producer::Source(it) => format!("topic {}", self.sources[it].topic),
-                    Producer::Step(it) if self.steps[it].op() == Op::Transform => {
+                    Producer::Step(it) if !self.steps[it].op().is_stateful() => {
                         let is_new = seen.insert((it, branch));
                         let inputs = self.steps[it].inputs.iter().filter(|_| is_new);
                         open.extend(inputs.map(|input| (input, branch)));
@@ -183,6 +192,10 @@ impl Pipeline {
             if step.group_by().is_some() && step.takes[0].kind == EdgeKind::Stream {
                 let table = inputs.get(1).filter(|_| step.op() == Op::Join);
                 state.keying = table.map(|table| table.keying.clone()).unwrap_or_default();
+            }
+            // A record that waits for its answer goes on whatever its key.
+            if step.op() == Op::Lookup {
+                state.keying.clear();
             }
             output.follows_state |= step.holds_state();
             of_states.push(state);

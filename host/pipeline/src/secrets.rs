@@ -21,11 +21,13 @@ impl<'de> Deserialize<'de> for Secret {
     }
 }
 
-const TELLING_WORDS: [&str; 16] = [
+const TELLING_WORDS: [&str; 18] = [
     "pwd",
     "api_key",
     "api.key",
     "apikey",
+    "api-key",
+    "authorization",
     "passw",
     "pasw",
     "passphrase",

@@ -26,13 +26,19 @@ pub struct TopicSettings {
 pub struct RegistrySettings {
     /// With no user or password, and no slash at the end.
     pub urls: Vec<String>,
+    pub credentials: Credentials,
+    pub span: Range<usize>,
+}
+
+/// How a client and an HTTP server come to trust each other.
+#[derive(Debug, Clone)]
+pub struct Credentials {
     pub login: Option<Login>,
     pub oauth: Option<Oauth>,
     pub headers: BTreeMap<String, Secret>,
     pub ca: Option<PathBuf>,
     /// A certificate and its key.
     pub identity: Option<[PathBuf; 2]>,
-    pub span: Range<usize>,
 }
 
 #[derive(Debug, Clone)]

@@ -86,17 +86,17 @@ impl Driver {
         self.worker.sweep_now()
     }
 
-    /// At the end of input: has the step close all that it has open.
-    pub fn finish(&mut self, step: usize) -> Result<()> {
+    /// At the end of input: has the step close all that it has open. Returns whether it must be called again.
+    pub fn finish(&mut self, step: usize) -> Result<bool> {
         let now = self.job.parts.clock.wall();
         self.worker.with_tasks(|task, running| Ok(task.finish(step, running, now)?))
     }
 
     /// Ends a round of the sorter with this store. On a log that is fed in order, nothing else does.
-    pub fn release(&mut self, store: usize) -> Result<()> {
+    /// Returns whether it holds anything.
+    pub fn release(&mut self, store: usize) -> Result<bool> {
         self.worker.with_tasks(|task, _| {
-            task.holding(store).into_iter().for_each(|holding| task.release(store, holding.last));
-            Ok(())
+            Ok(task.holding(store).map(|holding| task.release(store, holding.last)).is_some())
         })
     }
 }

@@ -5,7 +5,7 @@ use crate::logging::Log;
 use crate::wasi::Wasi;
 use crate::{TICK, backtrace};
 use std::sync::Arc;
-use wasmill_engine::{Access, Cells, Failure, Setup, State};
+use wasmill_engine::{Access, Cells, Column, Failure, Setup, State, Tables};
 use wasmill_pipeline::{Limits, Op};
 use wasmtime::{Engine, ResourceLimiter, Store, Trap};
 
@@ -22,7 +22,9 @@ pub struct Guest {
     /// The step's state, moved in here because a store's data cannot borrow.
     lent: Option<(State, Access)>,
     state_bytes_max: usize,
-
+    /// Those of the current call.
+    pub tables: Tables,
+    pub input_keys: Column,
     /// Why the call is being stopped, where the host or the guest has said so.
     pub failure: Option<Failure>,
 }
@@ -37,7 +39,8 @@ impl Guest {
             memory: 0,
             lent: None,
             state_bytes_max: 0,
-
+            tables: Tables::default(),
+            input_keys: Column::default(),
             failure: None,
         };
         let mut store = Store::new(engine, guest);
@@ -94,7 +97,7 @@ impl Guest {
         act: impl FnOnce(&mut Cells) -> Result<T, Failure>,
     ) -> wasmtime::Result<T> {
         let outcome = match &mut self.lent {
-            None => Err("the plugin used `state` where it has none: in a transform, `init`, a migration or an unordered aggregate; an aggregate that needs it must not be declared unordered".to_owned().into()),
+            None => Err("the plugin used `state` where it has none: in a transform, a lookup, `init`, a migration or an unordered aggregate; an aggregate that needs it must not be declared unordered".to_owned().into()),
             Some((state, _)) if state.bytes() > self.state_bytes_max => {
                 let limit = STATE_BYTES_PER_CALL_MAX >> 20;
                 Err(format!("the plugin touched more than {limit} MiB of state in one call").into())
@@ -102,6 +105,13 @@ impl Guest {
             Some((state, access)) => act(&mut Cells { state, access }),
         };
         outcome.map_err(|failure| self.stop(failure))
+    }
+
+    pub fn with_tables<T>(
+        &mut self,
+        act: impl FnOnce(&Tables) -> Result<T, Failure>,
+    ) -> wasmtime::Result<T> {
+        act(&self.tables).map_err(|failure| self.stop(failure))
     }
 
     pub fn with_timers(

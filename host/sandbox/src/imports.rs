@@ -1,4 +1,4 @@
-//! Wasmill's own imports: `log`, `state` and `timers`.
+//! Wasmill's own imports: `log`, `state`, `timers`, `tables` and `grouping`.
 
 use crate::abi::{self, Level};
 use crate::guest::Guest;
@@ -30,6 +30,25 @@ pub fn add_to(linker: &mut Linker<Guest>) -> Result<()> {
         context.data_mut().with_timers(|cells| cells.cancel_timer(domain.into(), at, &key))
     })?;
 
+    type Scan = (String, Vec<u8>, Option<Vec<u8>>, u32);
+    let mut tables = linker.instance(&abi::interface("tables"))?;
+    tables.func_wrap("get", |mut context: Context, (table, key): (String, Vec<u8>)| {
+        context
+            .data_mut()
+            .with_tables(|tables| Ok((abi::Column::from(&tables.get(&table, &key)?),)))
+    })?;
+    tables.func_wrap("scan", |mut context: Context, (table, start, end, limit): Scan| {
+        context.data_mut().with_tables(|tables| {
+            let (keys, values) = tables.scan(&table, &start, end.as_deref(), limit)?;
+            Ok(((abi::Column::from(&keys), abi::Column::from(&values)),))
+        })
+    })?;
+
+    let mut grouping = linker.instance(&abi::interface("grouping"))?;
+    grouping.func_wrap("input-keys", |context: Context, (): ()| {
+        Ok((abi::Column::from(&context.data().input_keys),))
+    })?;
+
     let mut state = linker.instance(&abi::interface("state"))?;
     state.func_wrap("get", |mut context: Context, (cell, key): (String, Vec<u8>)| {
         context.data_mut().with_cells(|cells| Ok((cells.get(&cell, &key)?.map(Cow::into_owned),)))
@@ -43,7 +62,6 @@ pub fn add_to(linker: &mut Linker<Guest>) -> Result<()> {
     state.func_wrap("delete", |mut context: Context, (cell, key): (String, Vec<u8>)| {
         context.data_mut().with_cells(|cells| cells.delete(&cell, &key))
     })?;
-    type Scan = (String, Vec<u8>, Option<Vec<u8>>, u32);
     state.func_wrap("scan", |mut context: Context, (cell, start, end, limit): Scan| {
         context.data_mut().with_cells(|cells| {
             let (keys, values) = cells.scan(&cell, &start, end.as_deref(), limit)?;

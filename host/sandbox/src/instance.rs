@@ -19,6 +19,7 @@ pub struct Compiled {
     pub setup: Setup,
     pub(crate) log: Arc<Log>,
     pub meter: Option<Arc<Meter>>,
+    pub(crate) reads_input_keys: bool,
 }
 
 pub struct Instance<E> {
@@ -118,7 +119,7 @@ impl Compiled {
 /// The functions of one op. Their lifetimes are written `'static`, and shorten at each call.
 pub trait Exports: Copy {
     fn interface(op: Op) -> String {
-        op.to_string()
+        op.interface().to_string()
     }
 
     fn bind(binder: &mut Binder) -> wasmtime::Result<Self>;
@@ -155,10 +156,15 @@ impl Linked {
         linker.instantiate_pre(&component).map(Linked).map_err(|error| {
             format!(
                 "the component imports what a plugin cannot have: {}. A plugin may import only \
-                 Wasmill's `log`, `state` and `timers`, and WASI 0.2 without HTTP",
+                 Wasmill's `log`, `state`, `timers`, `tables` and `grouping`, and WASI 0.2 without HTTP",
                 printable(&format!("{error:#}"))
             )
         })
+    }
+
+    pub(crate) fn imports(&self, interface: &str) -> bool {
+        let (shape, name) = (self.0.component().component_type(), abi::interface(interface));
+        shape.get_import(self.0.engine(), &name).is_some()
     }
 
     pub fn outline(&self) -> Result<Outline, LoadError> {

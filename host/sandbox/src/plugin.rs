@@ -23,13 +23,15 @@ impl Plugin {
         meter: Option<Arc<Meter>>,
     ) -> Result<Plugin, LoadError> {
         let is_for = |op: &Op| linked.export(&op.to_string()).is_ok();
-        if let Some(op) = Op::ALL.iter().find(|op| is_for(op) && !is_for(&setup.op)) {
+        if let Some(op) = Op::ALL.iter().find(|op| is_for(op) && !is_for(&setup.op.interface())) {
             let Setup { step, op: wanted, .. } = setup;
+            let hint = if *wanted == Op::Lookup { ", which runs a plugin for a join" } else { "" };
             return Err(LoadError::Logic(format!(
-                "this plugin is for op = \"{op}\", but step `{step}` has op = \"{wanted}\""
+                "this plugin is for op = \"{op}\", but step `{step}` has op = \"{wanted}\"{hint}"
             )));
         }
         let compiled = Arc::new(Compiled {
+            reads_input_keys: linked.imports("grouping"),
             linked,
             setup: setup.clone(),
             log: Arc::new(Log::new(setup)),
@@ -38,7 +40,7 @@ impl Plugin {
         let (manifest, declared) = match setup.op {
             Op::Transform => compiled.start::<TransformExports>(true, 1)?.into_description(),
             Op::Aggregate => compiled.start::<AggregateExports>(true, 1)?.into_description(),
-            Op::Join => compiled.start::<JoinExports>(true, 1)?.into_description(),
+            Op::Join | Op::Lookup => compiled.start::<JoinExports>(true, 1)?.into_description(),
             Op::Process => compiled.start::<ProcessExports>(true, 1)?.into_description(),
         };
         if declared.is_unordered && !manifest.merges {
@@ -72,7 +74,7 @@ impl Program for Plugin {
         match compiled.setup.op {
             Op::Transform => Logic::Transform(Runner::<TransformExports>::new(compiled, logs)),
             Op::Aggregate => Logic::Aggregate(Runner::<AggregateExports>::new(compiled, logs)),
-            Op::Join => Logic::Join(Runner::<JoinExports>::new(compiled, logs)),
+            Op::Join | Op::Lookup => Logic::Join(Runner::<JoinExports>::new(compiled, logs)),
             Op::Process => Logic::Process(Runner::<ProcessExports>::new(compiled, logs)),
         }
     }

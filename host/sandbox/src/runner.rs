@@ -9,7 +9,7 @@ use bytemuck::cast_slice;
 use std::sync::Arc;
 use wasmill_engine::{
     Aggregate, Batch, Cells, Column, Domain, Emitted, Failure, Join, Migrate, Pairing, Plan,
-    Process, Reply, Stale, StoreError, Times, Transform,
+    Process, Reply, Stale, StoreError, Tables, Times, Transform,
 };
 use wasmill_pipeline::Op;
 use wasmtime::Store;
@@ -68,6 +68,20 @@ pub struct Runner<E> {
     instance: Option<Instance<E>>,
 }
 
+/// What the imports can reach during one call.
+#[derive(Default)]
+struct Loan<'a> {
+    cells: Option<Cells<'a>>,
+    tables: Tables,
+    input_keys: Column,
+}
+
+impl<'a> From<Cells<'a>> for Loan<'a> {
+    fn from(cells: Cells<'a>) -> Loan<'a> {
+        Loan { tables: cells.access.tables.clone(), cells: Some(cells), ..Loan::default() }
+    }
+}
+
 impl<E: Exports> Runner<E> {
     pub fn new(compiled: Arc<Compiled>, logs: bool) -> Box<Self> {
         Box::new(Runner { compiled, logs, instance: None })
@@ -75,7 +89,7 @@ impl<E: Exports> Runner<E> {
 
     fn call<A, T>(
         &mut self,
-        cells: Option<Cells>,
+        Loan { cells, tables, input_keys }: Loan,
         call: impl FnOnce(E, &mut Store<Guest>, Option<&mut PackedCall>) -> Called<A>,
         check: fn(A) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
@@ -95,10 +109,13 @@ impl<E: Exports> Runner<E> {
         let enter = |section| self.compiled.meter.iter().for_each(|meter| meter.enter(section));
         enter(Section::Boundary);
         // The host may fold an unordered aggregate's rows where their key's state is not.
-        let (cells, packed_call) =
-            (cells.filter(|_| !instance.is_unordered), instance.packed_call.as_mut());
+        let has_state = !instance.is_unordered && self.compiled.setup.op.is_stateful();
+        let (cells, packed_call) = (cells.filter(|_| has_state), instance.packed_call.as_mut());
+        let guest = instance.store.data_mut();
+        (guest.tables, guest.input_keys) = (tables, input_keys);
         let answer =
             Guest::enter(&mut instance.store, cells, |store| call(exports, store, packed_call));
+        instance.store.data_mut().tables = Tables::default();
         let checked = answer.and_then(|answer| check(answer?));
         enter(Section::Outside);
         let checked = checked.map_err(|failure| failure.masked(&self.compiled.setup.variables))?;
@@ -126,10 +143,10 @@ fn call_packed<A>(
 }
 
 impl Transform for Runner<TransformExports> {
-    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
+    fn run(&mut self, rows: &Batch, tables: &Tables) -> Result<Emitted, Failure> {
         let of_op = |answer| if let Answer::Transform(it) = answer { Some(it) } else { None };
         self.call(
-            None,
+            Loan { tables: tables.clone(), ..Loan::default() },
             |run, store, packed_call| match packed_call.filter(|it| it.is_worth(rows.bytes())) {
                 Some(packed_call) => call_packed(packed_call.batch(rows), store, of_op),
                 None => answered(run.call(store, (rows.into(),))),
@@ -146,8 +163,13 @@ impl Aggregate for Runner<AggregateExports> {
             _ => None,
         };
         let bytes = rows.bytes() + plan.accumulators.parts().0.len() + size_of_val(&plan.steps[..]);
+        let input_keys = match (self.compiled.reads_input_keys, self.compiled.setup.regroups) {
+            (false, _) => Column::default(),
+            (true, false) => rows.keys.clone(),
+            (true, true) => rows.members(),
+        };
         self.call(
-            Some(cells),
+            Loan { input_keys, ..cells.into() },
             |run, store, packed_call| match packed_call.filter(|it| it.is_worth(bytes)) {
                 Some(packed_call) => call_packed(packed_call.batch(rows).plan(plan), store, of_op),
                 None => {
@@ -164,7 +186,7 @@ impl Join for Runner<JoinExports> {
         let ([left, right], pairs) = (&pairing.sides, cast_slice(&pairing.pairs));
         let of_op = |answer| if let Answer::Join(it) = answer { Some(it) } else { None };
         self.call(
-            Some(cells),
+            cells.into(),
             |run, store, packed_call| match packed_call
                 .filter(|it| it.is_worth(left.bytes() + right.bytes()))
             {
@@ -191,7 +213,7 @@ impl Process for Runner<ProcessExports> {
             _ => None,
         };
         self.call(
-            Some(cells),
+            cells.into(),
             |exports, store, packed_call| match packed_call.filter(|it| it.is_worth(rows.bytes())) {
                 Some(it) => {
                     call_packed(it.batch(rows).list(clocks).list(&wall.to_le_bytes()), store, of_op)
@@ -213,7 +235,7 @@ impl Process for Runner<ProcessExports> {
         let domain = if domain == Domain::Event { abi::Domain::Event } else { abi::Domain::Wall };
         let arguments = (timer.into(), domain, at, cast_slice(times.clocks), times.wall);
         self.call(
-            Some(cells),
+            cells.into(),
             |exports, store, _| answered(exports.fire.call(store, arguments)),
             abi::Emitted::checked,
         )
@@ -224,7 +246,7 @@ impl Migrate for Runner<MigrateExports> {
     fn run(&mut self, stale: &Stale, cause: u32, target: u32) -> Result<Column, Failure> {
         let arguments = (stale.into(), cause, target);
         self.call(
-            None,
+            Loan::default(),
             |MigrateExports(run), store, _| answered(run.call(store, arguments)),
             abi::Column::checked,
         )

@@ -63,6 +63,8 @@ fn setup(op: Op) -> Setup {
         inputs: vec!["in".into()],
         outputs: Vec::new(),
         rekeys: false,
+        tables: Vec::new(),
+        regroups: false,
         config: serde_json::json!({}),
         limits: Limits { memory: 1 << 20, time: Duration::from_secs(1) },
         variables: Default::default(),
@@ -78,7 +80,7 @@ fn second_call(second: &str) -> Result<(), Failure> {
     rows.values.push_json(&[1, 2]).unwrap();
     rows.times.push(1 << 40);
     let mut call = || {
-        logic.run(&rows).map(|emitted| {
+        logic.run(&rows, &Default::default()).map(|emitted| {
             assert_eq!(emitted.keys.parts(), rows.keys.parts());
             assert_eq!(emitted.values.parts(), rows.values.parts());
             assert_eq!(emitted.times, rows.times);

@@ -79,18 +79,22 @@ fn parts(wasmill_engine::Topology { pipeline, plan, .. }: &wasmill_engine::Topol
         let nodes = plan.stages.iter().flat_map(|stage| &stage.nodes);
         let readers = nodes.filter(|node| node.work == Work::Repartitioned(number));
         let topics = readers.filter_map(|node| Some(plan.topic(node.topic?).name.clone()));
-        let about = step
-            .join()
-            .map_or(step.op().to_string(), |join| format!("{} {} join", join.keeps, join.kind()));
+        let inputs = [&step.inputs[..], &step.tables].concat();
         Part {
             op: Some(step.op()),
             state: wasmill_engine::views_of(step),
             window: step.window().map(|window| format!("{window:#}")),
-            ..part(PartKind::Step, &step.name, about, &step.inputs, topics.collect())
+            ..part(PartKind::Step, &step.name, pipeline.describe(step), &inputs, topics.collect())
         }
     });
     let sinks = (pipeline.sinks.iter()).map(|it| {
-        part(PartKind::Sink, &it.name, "sink".into(), &it.inputs, vec![it.topic.clone()])
+        part(
+            PartKind::Sink,
+            &it.name,
+            "sink".into(),
+            &it.inputs,
+            it.topic_names().cloned().collect(),
+        )
     });
     sources.chain(steps).chain(sinks).collect()
 }

@@ -14,6 +14,7 @@ mod run;
 mod sandbox;
 mod savepoints;
 mod schemas;
+mod services;
 mod state_dir;
 
 use clap::Parser;

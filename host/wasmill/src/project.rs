@@ -25,6 +25,7 @@ pub struct Project {
     path: PathBuf,
     text: String,
     is_made_up: bool,
+    pub(crate) clients: crate::services::Clients,
 }
 
 pub fn connect(settings: Settings) -> Result<Arc<dyn Log>> {
@@ -87,7 +88,7 @@ impl Project {
 
     fn of_plugin(plugin: &Path, op: Op) -> Result<Project> {
         let (sources, inputs) = match op {
-            Op::Join => {
+            Op::Join | Op::Lookup => {
                 ("[source.left]\n[source.right]\nkind = 'table'", "left = 'left'\nright = 'right'")
             }
             Op::Aggregate => ("[source.in]", "input = 'in'"),
@@ -127,7 +128,13 @@ impl Project {
         let pipeline = Pipeline::parse(&text, path, &|name| std::env::var(name).ok());
         let pipeline =
             pipeline.map_err(|diagnostic| Invalid::Pipeline(diagnostic.render(&text, path)))?;
-        let project = Project { pipeline, path: path.to_owned(), text, is_made_up: false };
+        let project = Project {
+            pipeline,
+            path: path.to_owned(),
+            text,
+            is_made_up: false,
+            clients: Default::default(),
+        };
         for property in &project.pipeline.kafka {
             wasmill_kafka::check_property(&property.name, &property.value.0)
                 .map_err(|reason| project.invalid(Diagnostic::at(property.span.clone(), reason)))?;

@@ -12,12 +12,12 @@ use wasmill_schemas::{Error, Purpose, Registry, contents_of, transcoder};
 type Invalid<'a> = &'a dyn Fn(Diagnostic) -> anyhow::Error;
 type Slot = Option<Arc<dyn Transcoder>>;
 
-/// A source or a sink.
+/// A source, or one topic of a sink.
 struct End<'a> {
     /// Its table in the file.
     label: String,
     purpose: Purpose,
-    encoding: &'a mut Encoding,
+    encoding: Encoding,
     schemas: &'a mut [Option<SchemaSettings>; 2],
     transcoders: &'a mut Transcoders,
 }
@@ -34,19 +34,16 @@ fn ends(pipeline: &mut Pipeline) -> impl Iterator<Item = End<'_>> {
         end(
             format!("source.{}", it.name),
             Purpose::Reading,
-            &mut it.encoding,
+            it.encoding,
             &mut it.schemas,
             &mut it.transcoders,
         )
     });
-    sources.chain(pipeline.sinks.iter_mut().map(move |it| {
-        end(
-            format!("sink.{}", it.name),
-            Purpose::Writing,
-            &mut it.encoding,
-            &mut it.schemas,
-            &mut it.transcoders,
-        )
+    sources.chain(pipeline.sinks.iter_mut().flat_map(move |sink| {
+        let (label, encoding) = (format!("sink.{}", sink.name), sink.encoding);
+        sink.topics.iter_mut().map(move |it| {
+            end(label.clone(), Purpose::Writing, encoding, &mut it.schemas, &mut it.transcoders)
+        })
     }))
 }
 
@@ -75,6 +72,7 @@ impl Project {
 
     /// The same for any pipeline, with this file's registry.
     pub fn with_schemas(&self, mut pipeline: Pipeline, invalid: Invalid) -> Result<Pipeline> {
+        self.add_clients(&mut pipeline)?;
         let registry = self.registry()?;
         // Better to hear of a wrong login now than with the first record.
         if let Some(Err(Error::Denied(reason))) = registry.as_deref().map(Registry::probe) {
@@ -97,6 +95,7 @@ impl Project {
     /// Files have as JSON what a topic would have in binary. It is still held to its type, or to its schema's file.
     pub fn pipeline_on_files(&self) -> Result<Pipeline> {
         let mut pipeline = self.pipeline.clone();
+        self.add_clients(&mut pipeline)?;
         for mut end in ends(&mut pipeline) {
             let purpose = end.purpose;
             for (format, settings, slot) in end.parts() {

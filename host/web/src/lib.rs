@@ -1,8 +1,10 @@
 //! Asks a service for JSON, over HTTP or TLS.
 
 mod issuer;
+mod lookups;
 
 pub use issuer::{Issuer, NoToken, Token};
+pub use lookups::{ClientError, ServiceClient};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -80,6 +82,13 @@ pub fn tls(ca: Option<&Path>, identity: Option<&[PathBuf; 2]>) -> Result<TlsConf
     Ok(tls.build())
 }
 
+fn authorization(login: &Login) -> Secret {
+    match login {
+        Login::Basic(Secret(pair)) => Secret(format!("Basic {}", BASE64_STANDARD.encode(pair))),
+        Login::Bearer(Secret(token)) => Secret(format!("Bearer {token}")),
+    }
+}
+
 impl Service {
     pub fn new(
         login: Option<&Login>,
@@ -94,11 +103,7 @@ impl Service {
                 Agent::config_builder().tls_config(tls.clone()).http_status_as_error(false);
             config.proxy(proxy).max_redirects(0).timeout_global(Some(TIMEOUT)).build().into()
         });
-        let authorization = login.map(|login| match login {
-            Login::Basic(Secret(pair)) => Secret(format!("Basic {}", BASE64_STANDARD.encode(pair))),
-            Login::Bearer(Secret(token)) => Secret(format!("Bearer {token}")),
-        });
-        Ok(Service { plain, secure, authorization })
+        Ok(Service { plain, secure, authorization: login.map(authorization) })
     }
 
     fn agent(&self, url: &str) -> &Agent {

@@ -89,7 +89,8 @@ pub fn measure(figures: &mut Figures) -> String {
     let (mut copy, mut per_record_at_512) = (transform("copy"), 0.0);
     for size in [0, 1, 8, 64, 512, 4096] {
         let rows = batch(size);
-        let wasm = figures.time(&format!("echo_wasm_{size}"), || copy.run(&rows).unwrap());
+        let wasm = figures
+            .time(&format!("echo_wasm_{size}"), || copy.run(&rows, &Default::default()).unwrap());
         let native = figures.time(&format!("echo_native_{size}"), || echo(black_box(&rows)));
         let per_record = [wasm, native].map(|time| time / size.max(1) as f64);
         match size {
@@ -112,7 +113,7 @@ pub fn measure(figures: &mut Figures) -> String {
         row(figures, "state get and put", "state_get_put", times.map(per_record))
     });
     let mut parse = transform("parse");
-    let wasm = figures.time("parse_wasm", || parse.run(&rows).unwrap());
+    let wasm = figures.time("parse_wasm", || parse.run(&rows, &Default::default()).unwrap());
     let native = figures.time("parse_native", || {
         for row in rows.rows() {
             black_box(
@@ -127,7 +128,7 @@ pub fn measure(figures: &mut Figures) -> String {
         [wasm, native].map(per_record),
     );
     let mut declared = transform("fields");
-    let wasm = figures.time("fields_wasm", || declared.run(&rows).unwrap());
+    let wasm = figures.time("fields_wasm", || declared.run(&rows, &Default::default()).unwrap());
     let pointers = ["/id", "/user", "/amount"].map(|it| it.parse().unwrap()).into();
     let finding = figures.time("fields_native", || rows.fields(&pointers));
     row(

@@ -59,14 +59,14 @@ impl Program for Guest {
         match self.0 {
             Op::Transform => Logic::Transform(guest),
             Op::Aggregate => Logic::Aggregate(guest),
-            Op::Join => Logic::Join(guest),
+            Op::Join | Op::Lookup => Logic::Join(guest),
             Op::Process => Logic::Process(guest),
         }
     }
 }
 
 impl Transform for Guest {
-    fn run(&mut self, _: &Batch) -> Result<Emitted, Failure> {
+    fn run(&mut self, _: &Batch, _: &Tables) -> Result<Emitted, Failure> {
         self.emitted()
     }
 }

@@ -1,11 +1,12 @@
 // tests/plugins/probe, in plain JavaScript.
 
-import { KeyedCell, KeyedMap, StateCell, StateMap, log, process, text } from "wasmill";
+import { KeyedCell, KeyedMap, StateCell, StateMap, Table, log, process, text } from "wasmill";
 
 const blocked = new StateMap("blocked-until");
 const calls = new StateCell("calls");
 const visits = new KeyedCell("visits");
 const pages = new KeyedMap("pages");
+const rules = new Table("rules");
 
 export default process(({ greeting }) => {
   if (!greeting) throw new Error("give a `greeting`");
@@ -36,6 +37,10 @@ export default process(({ greeting }) => {
         case "list": {
           const found = [...blocked.scan("k")];
           return out.emit([found.length, found.at(-1)[1], calls.get()]);
+        }
+        case "rules": {
+          const keys = [...rules.scan(event.value)].map(([key]) => key);
+          return out.emit([keys.length, keys.at(-1), rules.get("r299") ?? null]);
         }
         case "wake":
           return timers.set(timers.now() + 10, "woken");

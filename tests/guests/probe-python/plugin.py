@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 from wasmill import Cell, Event, Map, Migrations, Output, Process, Timer, Timers, export, log
 from wasmill.state import KeyedCell, KeyedMap
+from wasmill.table import Table
 
 BLOCKED = Map[list[int]]("blocked-until")
 CALLS = Cell[int]("calls")
 VISITS = KeyedCell[int]("visits")
 PAGES = KeyedMap[int]("pages")
+RULES = Table[list]("rules")
 
 
 @export
@@ -44,6 +46,9 @@ class Probe(Process):
             case "list":
                 found = [value for _, value in BLOCKED.scan("k")]
                 out.emit([len(found), found[-1], CALLS.get()])
+            case "rules":
+                keys = [key for key, _ in RULES.scan(event.value)]
+                out.emit([len(keys), keys[-1], RULES.get("r299")])
             case "wake":
                 timers.set(timers.now() + 10, "woken")
             case "log":

@@ -32,6 +32,7 @@ mod restores;
 mod savepoints;
 mod schemas;
 mod security;
+mod services;
 mod sinks;
 mod skips;
 mod swaps;

@@ -65,7 +65,7 @@ pub fn recreate(job: &Job) -> (Vec<String>, Vec<String>) {
         dump = dump.replace(id, &format!("{:032x}", created[name].id.unwrap()));
     }
     fill(job, &serde_json::from_str::<Vec<_>>(&dump).unwrap());
-    (created.into_keys().collect(), pipeline.sinks.into_iter().map(|sink| sink.topic).collect())
+    (created.into_keys().collect(), pipeline.sink_topics().cloned().collect())
 }
 
 fn remove_leftovers(job: &Job) {

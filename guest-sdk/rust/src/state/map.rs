@@ -136,22 +136,15 @@ impl<V: Serialize + DeserializeOwned> Map<V> {
     /// # Ok(()) });
     /// ```
     pub fn scan(&self, prefix: impl AsRef<[u8]>) -> impl Iterator<Item = Result<(Vec<u8>, V)>> {
-        const PAGE_ROWS: u32 = 64;
-        let mut start = prefix.as_ref().to_vec();
-        let end = start.iter().rposition(|&byte| byte != u8::MAX).map(|last| {
-            let mut end = start[..=last].to_vec();
-            end[last] += 1;
-            end
+        let pages = host::pages(prefix.as_ref(), |start, end, limit| {
+            host::scan(&self.cell(), start, end, limit)
         });
-        let pages = std::iter::from_fn(move || {
-            let (keys, values) = host::scan(&self.cell(), &start, end.as_deref(), PAGE_ROWS);
-            start = [keys.get(keys.len().checked_sub(1)?)?, &[0]].concat();
-            Some((0..keys.len()).map(move |row| {
+        pages.flat_map(move |(keys, values)| {
+            (0..keys.len()).map(move |row| {
                 let value = self.decode(values.get(row).unwrap_or_default())?;
                 Ok((keys.get(row).unwrap_or_default().to_vec(), value))
-            }))
-        });
-        pages.flatten()
+            })
+        })
     }
 
     fn decode(&self, stored: &[u8]) -> Result<V> {

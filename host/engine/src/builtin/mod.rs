@@ -17,7 +17,7 @@ use wasmill_pipeline::{Op, Step, nearest};
 pub fn load(name: &str, step: &Step, config: &Value) -> Result<Arc<dyn Program>, LoadError> {
     let (found, names): (_, &[&str]) = match step.op() {
         Op::Aggregate => (aggregates::load(name, step, config)?, aggregates::NAMES),
-        Op::Join => (joins::load(name, step, config)?, joins::NAMES),
+        Op::Join | Op::Lookup => (joins::load(name, step, config)?, joins::NAMES),
         Op::Process => {
             return Err(LoadError::Logic(
                 "op = \"process\" has no built-ins; give a `plugin`".into(),

@@ -56,7 +56,7 @@ pub(super) fn transform(step: &Step, config: &Value) -> Result<Arc<dyn Program>,
 struct Transforming(Arc<Projection>, Arc<[Pointer]>);
 
 impl Transform for Transforming {
-    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
+    fn run(&mut self, rows: &Batch, _: &Tables) -> Result<Emitted, Failure> {
         let (projection, fields) = (&*self.0, rows.fields(&self.1));
         let (mut out, mut buffer) = (Emitted::default(), Vec::new());
         for (origin, row) in rows.rows().enumerate() {
@@ -152,11 +152,7 @@ pub(super) fn aggregate(step: &Step, config: &Value) -> Result<Arc<dyn Program>,
             fields: logic.fields.clone(),
             is_unordered: logic.aggregation.is_unordered(),
         },
-        needs: Needs {
-            admission: true,
-            input_key: logic.aggregation.reads_key(),
-            best_rows: is_ranked.into(),
-        },
+        needs: Needs { admission: true, best_rows: is_ranked.into() },
         instantiate: move || Logic::Aggregate(Box::new(logic.clone())),
     }))
 }

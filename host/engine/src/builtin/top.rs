@@ -58,11 +58,7 @@ pub(super) fn load(step: &Step, config: &serde_json::Value) -> Result<Arc<dyn Pr
             ..Manifest::PLAIN
         },
         declared: Declared { fields: top.field.clone(), is_unordered: true },
-        needs: Needs {
-            admission: false,
-            input_key: true,
-            best_rows: if takes_table { n } else { 0 },
-        },
+        needs: Needs { admission: false, best_rows: if takes_table { n } else { 0 } },
         instantiate: move || Logic::Aggregate(Box::new(top.clone())),
     }))
 }

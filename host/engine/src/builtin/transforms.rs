@@ -195,7 +195,7 @@ impl Native {
 }
 
 impl Transform for Native {
-    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
+    fn run(&mut self, rows: &Batch, _: &crate::Tables) -> Result<Emitted, Failure> {
         let mut out = Emitted::default();
         for origin in 0..rows.len() {
             let key = match (&*self, rows.values.get(origin)) {

@@ -1,6 +1,7 @@
 //! A call that failed, with the state that it read: all that it takes to make that call again.
 
 use super::Invocation;
+use super::tables::TableEntry;
 use crate::saved::Saved;
 use crate::{PluginValue, *};
 use serde::{Deserialize, Serialize};
@@ -11,6 +12,8 @@ pub struct Incident {
     pub fault: Fault,
     pub(super) call: Invocation,
     pub(super) state: Vec<CellEntry>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(super) tables: Vec<TableEntry>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -25,6 +28,7 @@ impl Incident {
     pub(super) fn new(
         fault: Fault,
         call: Invocation,
+        tables: &Tables,
         mut reads: Vec<Vec<u8>>,
         state: &mut State,
     ) -> Result<Incident, StoreError> {
@@ -39,6 +43,6 @@ impl Incident {
             let [key, value] = [key, bytes].map(|bytes| Datum::raw(bytes).into());
             entries.push(CellEntry { cell: cell.to_owned(), key, value, state_version });
         }
-        Ok(Incident { fault, call, state: entries })
+        Ok(Incident { fault, call, state: entries, tables: tables.recorded() })
     }
 }

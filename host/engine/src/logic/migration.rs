@@ -1,6 +1,6 @@
 //! Logic sees every stored value in its own layout. One of the other layout is migrated as it is read.
 
-use crate::{Column, Failure, Plan, PluginValue, Schema, StoreError, stored};
+use crate::{Column, Failure, Plan, PluginValue, Schema, StoreError, Tables, stored};
 use std::borrow::Cow;
 use wasmill_formats::Datum;
 
@@ -50,6 +50,8 @@ pub struct Access {
     pub(super) other: Option<(u32, Box<dyn Migrate>)>,
     /// While a call is being recorded: the keys that it has read.
     pub(crate) reads: Option<Vec<Vec<u8>>>,
+    /// As the current call sees them.
+    pub tables: Tables,
 }
 
 impl Access {

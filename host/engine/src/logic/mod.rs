@@ -9,6 +9,7 @@ mod migration;
 mod plugin_value;
 mod replay;
 mod running;
+mod tables;
 
 pub use emitted::Emitted;
 pub use incident::Incident;
@@ -18,12 +19,13 @@ pub use migration::{Access, Migrate, Stale};
 pub use plugin_value::cell_in;
 pub(crate) use plugin_value::{PluginValue, add_slot};
 pub use running::{Probation, Running, Sample, Stopwatch, Tap, Weight};
+pub use tables::Tables;
 
 use crate::{Batch, Column, Failure, Row, State};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use wasmill_formats::{Pointer, excerpt};
-use wasmill_pipeline::{EdgeKind, Limits, Op, Step, Variables, Windowing};
+use wasmill_pipeline::{EdgeKind, Input, Limits, Op, Step, Variables, Windowing};
 use wasmill_sql::{Mistake, Rank};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
@@ -60,6 +62,11 @@ pub struct Setup {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
     pub rekeys: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tables: Vec<String>,
+    /// Whether a row's own key is its member.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub regroups: bool,
     pub config: serde_json::Value,
     pub limits: Limits,
     /// To be masked in all that the logic says.
@@ -69,10 +76,15 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(step: &Step, config: &serde_json::Value) -> Setup {
+        let names = |inputs: &[Input]| inputs.iter().map(|it| it.name.clone()).collect::<Vec<_>>();
+        // A lookup's logic is that of a join, whose right side is the answer.
+        let answer = (step.op() == Op::Lookup).then(|| "answer".into());
         Setup {
             step: step.name.clone(),
             op: step.op(),
-            inputs: step.inputs.iter().map(|input| input.name.clone()).collect(),
+            inputs: names(&step.inputs).into_iter().chain(answer).collect(),
+            tables: names(&step.tables),
+            regroups: step.regroups(),
             outputs: step.outputs.clone(),
             rekeys: step.rekeys(),
             config: config.clone(),
@@ -188,7 +200,7 @@ pub enum Logic {
 }
 
 pub trait Transform: Send {
-    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure>;
+    fn run(&mut self, rows: &Batch, tables: &Tables) -> Result<Emitted, Failure>;
 }
 
 /// What a built-in aggregate asks of its step, beyond a plan.
@@ -196,8 +208,6 @@ pub trait Transform: Send {
 pub struct Needs {
     /// To be asked whether it [`admits`](Aggregate::admits) each row.
     pub admission: bool,
-    /// A stream's own key as each row's `member`, under `group_by`.
-    pub input_key: bool,
     /// It holds only this many of a table's best rows, so the step keeps them all in order of their [`ranks`](Aggregate::ranks).
     pub best_rows: usize,
 }

@@ -4,7 +4,7 @@ use super::incident::CellEntry;
 use super::invocation::with_results;
 use crate::{
     Access, Answer, Cells, Failure, Incident, Invocation, Outcome, Program, Running, Setup, State,
-    Times,
+    Tables, Times,
 };
 
 impl Invocation {
@@ -52,6 +52,7 @@ impl Incident {
             cells.put(cell, key.datum().bytes, value.datum().bytes)?;
         }
         let (mut running, manifest) = (Running::new(0, program, true), program.manifest());
+        running.lend_tables(&Tables::of_entries(&setup.tables, &self.tables)?);
         let own = manifest.state_version;
         for other in layouts.into_iter().filter(|&layout| layout != own) {
             if !manifest.migrates(other, own) {

@@ -25,7 +25,9 @@ pub struct Running {
     /// How many rows are yet to be repartitioned as they are, since combining has failed.
     pub(crate) uncombined_rows: usize,
     logic: Logic,
-    recorded: Option<Invocation>,
+    tables: Tables,
+    /// With the tables as it saw them.
+    recorded: Option<(Invocation, Tables)>,
 }
 
 /// How many bytes of accumulators some calls have been given.
@@ -83,6 +85,7 @@ pub struct Sample {
     pub invocation: Invocation,
     /// The step's cells as they were before the call.
     pub state: State,
+    pub tables: Tables,
 }
 
 fn other_op() -> Failure {
@@ -104,6 +107,7 @@ impl Running {
             needs: program.needs(),
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),
+            tables: Tables::default(),
             recorded: None,
         }
     }
@@ -111,6 +115,11 @@ impl Running {
     /// Whether rows may be folded apart and merged. A shadow gets the same plans, and may need them in order.
     pub(crate) fn may_combine(&self) -> bool {
         self.declared.is_unordered && self.tap.is_none()
+    }
+
+    pub fn lend_tables(&mut self, tables: &Tables) {
+        self.tables = tables.clone();
+        self.probation.iter_mut().for_each(|it| it.parent.lend_tables(tables));
     }
 
     /// Lets it read values of another state version too.
@@ -124,8 +133,8 @@ impl Running {
         state: &mut State,
     ) -> Result<Emitted, Failure> {
         let copy = || Invocation::Transform { rows: rows.clone() };
-        self.call(state, copy, |logic, _| match logic {
-            Logic::Transform(logic) => logic.run(rows),
+        self.call(state, copy, |logic, cells| match logic {
+            Logic::Transform(logic) => logic.run(rows, &cells.access.tables),
             _ => Err(other_op()),
         })
     }
@@ -230,13 +239,18 @@ impl Running {
         copy: impl Fn() -> Invocation,
         call: impl FnOnce(&mut Logic, Cells) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
+        let tables = self.tables.view(self.access.reads.is_some());
         if self.access.reads.is_some() {
-            self.recorded = Some(copy());
+            self.recorded = Some((copy(), tables.clone()));
         }
+        self.access.tables = tables;
         let prior = self.tap.as_ref().filter(|tap| tap.has_room()).and_then(|_| state.fork_cells());
-        let answer = call(&mut self.logic, Cells { state, access: &mut self.access })?;
+        let answer = call(&mut self.logic, Cells { state, access: &mut self.access });
+        let (tables, answer) = (std::mem::take(&mut self.access.tables), answer?);
         if let Some(tap) = &self.tap {
-            tap.take(prior.map(|state| Sample { invocation: copy(), state }));
+            let sample =
+                |state| Some(Sample { invocation: copy(), state, tables: tables.frozen().ok()? });
+            tap.take(prior.and_then(sample));
         }
         Ok(answer)
     }
@@ -253,6 +267,8 @@ impl Running {
         state: &mut State,
     ) -> Result<Option<Incident>, StoreError> {
         let recorded = self.recorded.take().zip(self.access.reads.take());
-        recorded.map(|(call, reads)| Incident::new(fault.clone(), call, reads, state)).transpose()
+        let incident =
+            |((call, tables), reads)| Incident::new(fault.clone(), call, &tables, reads, state);
+        recorded.map(incident).transpose()
     }
 }

@@ -4,7 +4,7 @@ use crate::output::{Emitter, Notices, SuppressionBuffer};
 use crate::time::former::FormerClocks;
 use crate::time::stream_time::StreamTime;
 use crate::{Batch, Column, Committed, Failure, Row, Running, State};
-use wasmill_pipeline::{Node, Step};
+use wasmill_pipeline::{Answer, Node, Step};
 
 /// How far out of order a lookup, or an update that lookups must see, may be by default.
 pub(super) const HISTORY_MILLIS: i64 = 3_600_000;
@@ -17,6 +17,8 @@ pub(crate) struct Context<'a> {
     pub running: &'a mut Running,
     pub state: &'a mut State,
     pub global: Option<&'a dyn Committed>,
+    /// By cause, while a lookup's rows go on.
+    pub answers: &'a [Answer],
     pub stream_time: StreamTime<'a>,
     pub former: FormerClocks,
     /// The keys and windows whose results `emit = "commit"` holds back.

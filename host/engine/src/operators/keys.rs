@@ -4,12 +4,12 @@ use super::tables::newest;
 use crate::{Batch, Row};
 use std::borrow::Cow;
 use wasmill_formats::{Key, Kind};
-use wasmill_pipeline::{Node, Op, Step, Work};
+use wasmill_pipeline::{Node, Step, Work};
 
 /// A key's spelling in its topic goes through transforms only, since one row of state may stand
 /// for several spellings. So does a writer that no repartition has had to weigh.
 pub(crate) fn prepare<'a>(step: &Step, node: &Node, rows: Cow<'a, Batch>) -> Cow<'a, Batch> {
-    let passes_on = step.op() == Op::Transform || matches!(node.work, Work::Forward(_));
+    let passes_on = !step.op().is_stateful() || matches!(node.work, Work::Forward(_));
     let quotes = step.quotes_keys() && matches!(node.work, Work::Forward(_));
     if !quotes && (passes_on || !rows.has_spellings_or_writers()) {
         return rows;

@@ -8,8 +8,9 @@ mod holding;
 pub(crate) mod join;
 pub(crate) mod keys;
 mod operator;
-mod process;
+pub(crate) mod process;
 mod regroup;
+mod service_lookup;
 pub(crate) mod tables;
 mod transform;
 mod unplaced;
@@ -28,7 +29,10 @@ pub(crate) fn of(pipeline: &Pipeline, work: Work) -> Option<Box<dyn Operator>> {
         Work::Answer(_) => Box::new(join::ForeignKeyAnswers),
         Work::Step(step) => match &pipeline.steps[step].operation {
             Operation::Transform(_) => Box::new(transform::Transform),
-            Operation::Process(_) => Box::new(process::Process),
+            Operation::Process(_, order) => {
+                Box::new(process::Process { is_ordered: order.is_some() })
+            }
+            Operation::Lookup(_) => Box::new(service_lookup::ServiceLookup),
             Operation::Aggregate(settings) => Box::new(aggregate::Aggregate::new(settings)),
             Operation::Join(settings) => join::of(settings),
         },

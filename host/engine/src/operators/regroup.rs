@@ -22,7 +22,7 @@ impl Operator for Regroup {
         let mut regrouped = Batch::with_room(rows.size());
         let taken = cx.each_row(rows, |cx, _, row| match group_of(cx.step, row)? {
             Some(key) => {
-                regrouped.push(in_group(cx, row, Some(key.datum())));
+                regrouped.push(in_group(row, Some(key.datum())));
                 Ok(())
             }
             None => cx.keyless(row),
@@ -53,13 +53,14 @@ fn apply(cx: &mut Context, row: Row) -> Result<(), Failure> {
         (EdgeKind::Table, _) => move_row(cx, row, key),
         (_, Op::Join) => cx.out.push(0, Row { key, member: row.key, ..row }),
         _ if key.is_none() => ungrouped(cx, row),
-        _ => cx.out.push(0, in_group(cx, row, key)),
+        _ => cx.out.push(0, in_group(row, key)),
     }
 }
 
+/// Whatever the logic reads now, since the row may meet a later version.
 #[inline]
-fn in_group<'a>(cx: &Context, row: Row<'a>, key: Option<Datum<'a>>) -> Row<'a> {
-    Row { key, member: row.key.filter(|_| cx.running.needs.input_key), ..row }
+fn in_group<'a>(row: Row<'a>, key: Option<Datum<'a>>) -> Row<'a> {
+    Row { key, member: row.key, ..row }
 }
 
 /// A record that the aggregate would leave out anyway needs no group.

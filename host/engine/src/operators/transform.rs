@@ -23,7 +23,7 @@ impl Operator for Transform {
     }
 }
 
-/// Checks what a transform or process emitted, and passes it on.
+/// Checks what a transform, a lookup or a process emitted, and passes it on.
 pub(super) fn deliver(cx: &mut Context, rows: &Batch, emitted: &Emitted) -> Result<(), Failure> {
     let (step, out, stream_time) = (cx.step, &mut cx.out, &mut cx.stream_time);
     emitted.check_shape(rows.len(), step.outputs.len())?;
@@ -143,7 +143,7 @@ fn check_retiming(step: &Step, origin: Row, time: i64, out: &Emitter) -> Result<
 /// The branches that a table's row no longer goes to, where it must be deleted.
 fn passed_by<'a>(step: &Step, origin: Row, sent: &'a [u8]) -> impl Iterator<Item = u8> + use<'a> {
     let is_row =
-        step.op() == Op::Transform && step.gives.kind == EdgeKind::Table && origin.key.is_some();
+        !step.op().is_stateful() && step.gives.kind == EdgeKind::Table && origin.key.is_some();
     let branches = if is_row { step.outputs.len() + 1 } else { 0 };
     (0..branches).map(|branch| branch as u8).filter(|branch| !sent.contains(branch))
 }

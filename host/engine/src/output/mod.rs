@@ -2,12 +2,13 @@
 
 pub(crate) mod emitter;
 mod notices;
+mod sinks;
 mod suppression;
 mod tally;
 
 pub(crate) use emitter::Emitter;
-pub use emitter::WINDOW_HEADERS;
 pub use notices::Notice;
 pub(crate) use notices::Notices;
+pub use sinks::WINDOW_HEADERS;
 pub(crate) use suppression::SuppressionBuffer;
 pub use tally::{Tallies, Tally};

@@ -1,10 +1,10 @@
 //! What became of records: in all, and at each source, step and sink.
 
-use crate::Records;
+use crate::{Records, Topology};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::ops::AddAssign;
-use wasmill_pipeline::{Destination, Exit, Node, Pipeline, Work};
+use wasmill_pipeline::{Destination, Exit, Node, Work};
 
 /// Counts of records.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -42,7 +42,7 @@ impl AddAssign for Tally {
 #[derive(Debug, Clone, Default)]
 pub struct Tallies {
     pub total: Tally,
-    /// In the order of [`Pipeline::parts`], or empty. A part's `read` is what it has been given.
+    /// In the order of [`wasmill_pipeline::Pipeline::parts`], or empty. A part's `read` is what it has been given.
     pub parts: Vec<Tally>,
 }
 
@@ -50,7 +50,7 @@ impl Tallies {
     /// For one run of a node, which was given `rows` and sent all in `outbox` from `sent_before` on.
     pub(crate) fn count(
         &mut self,
-        pipeline: &Pipeline,
+        Topology { pipeline, plan, .. }: &Topology,
         node: &Node,
         tally: Tally,
         rows: usize,
@@ -74,9 +74,10 @@ impl Tallies {
             | Work::Answer(step) => (first_step + step, 0),
         };
         self.parts[part] += Tally { read, written: 0, ..tally };
-        for Exit { topic, to, .. } in &node.exits {
+        for Exit { to, .. } in &node.exits {
             let Destination::Sink(sink) = to else { continue };
-            let is_its = |&index: &usize| outbox.get(index).topic == *topic;
+            let is_its =
+                |&index: &usize| plan.sink_topics[*sink].contains(&outbox.get(index).topic);
             self.parts[first_sink + sink].read += match node.exits.len() {
                 1 => tally.written,
                 _ => (sent_before..outbox.len()).filter(is_its).count() as u64,

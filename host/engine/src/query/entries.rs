@@ -3,6 +3,7 @@
 use super::selection::{Details, Page, Selection, StoredRow, View};
 use crate::operators::join::streams::JOINED;
 use crate::operators::join::versions::HISTORY;
+use crate::operators::process::WAITING;
 use crate::operators::tables::entries::{MEMBERS, ROWS};
 use crate::operators::tables::global_rows::why_bad;
 use crate::{Committed, Failure, Row, Running, StoreError, stored};
@@ -22,6 +23,7 @@ pub fn views_of(step: &Step) -> Vec<View> {
     let takes_table = step.takes.iter().any(|edge| edge.kind != EdgeKind::Stream);
     match (step.op(), step.join().map(|join| join.kind())) {
         (Op::Transform, _) => Vec::new(),
+        (Op::Lookup, _) => vec![View::Buffer],
         (Op::Process, _) => vec![View::Cells, View::Timers, View::Buffer],
         (Op::Aggregate, _) if takes_table => {
             vec![View::Results, View::Table, View::Buffer, View::Cells]
@@ -108,6 +110,9 @@ impl Browser<'_> {
             .into(),
             (View::Buffer, Some(JoinKind::StreamTable)) => {
                 [Queue::DueLeft, Queue::Held].map(queued).into()
+            }
+            (View::Buffer, _) if self.step.op() == Op::Process => {
+                [WAITING, Queue::Held].map(queued).into()
             }
             (View::Buffer, _) => [queued(Queue::Held)].into(),
             (View::Timers, _) => [Queue::DueLeft, Queue::DueWall].map(queued).into(),

@@ -8,6 +8,7 @@ mod rows;
 
 pub use rows::RowTransfer;
 
+use crate::operators::process::WAITING;
 use crate::operators::tables::writers::{self, DELETED, WRITERS, WRITTEN};
 use crate::stored::{self, CLOCKS, OFFSETS, REPLAYED, SUPPRESSED, SWEEP, VERSIONS};
 use crate::task::Clocks;
@@ -48,6 +49,8 @@ pub struct StoreTransfer<'a> {
     splitter: Splitter,
     partitions: u32,
     home: Option<Home>,
+    /// Where rows go that wait in a store with no home of its own.
+    home_of_rows: Option<Home>,
     moves: bool,
     has_timers: bool,
     can_trust_keys: bool,
@@ -77,13 +80,16 @@ impl<'a> StoreTransfer<'a> {
         let mut operators = works.iter().filter_map(|&work| operators::of(pipeline, work));
         let segmenting = operators.find_map(|operator| operator.segmenting());
         let (partitions, home) = (plan.store_partitions(store), plan.stores[store].home);
+        let home_of_rows = plan.home_of_waiting_rows(store);
         let is_process =
             |work: &Work| matches!(*work, Work::Step(it) if pipeline.steps[it].op() == Op::Process);
         let mut sources = works.iter().filter_map(|it| Some(&pipeline.sources[it.source()?]));
         let decodes_keys = sources.any(|it| it.transcoders.key.is_some() || it.envelope.is_some());
         StoreTransfer {
             splitter: Splitter { schema: schema_of(pipeline, plan, store), segmenting },
-            moves: !plan.leaves_keys_in_place(store, saved.partitions, saved.home),
+            moves: !plan.leaves_keys_in_place(store, saved.partitions, saved.home)
+                || (home_of_rows.is_some() && !saved.keeps_clocks),
+            home_of_rows,
             can_trust_keys: saved.partitions > 1
                 || works
                     .iter()
@@ -179,6 +185,9 @@ impl<'a> StoreTransfer<'a> {
             time.sorter.held = self.renumber(time.sorter.held + 1, 0);
             time.sorter.released = time.sorter.held - self.held_rows[partition as usize];
         }
+        if self.has_timers && time.serial > 0 {
+            time.serial = self.renumber(time.serial + 1, 0);
+        }
         if self.has_unfinished_answers {
             (time.now, time.serial) = (time.now.max(0), self.renumber(time.serial + 1, 0));
         }
@@ -215,7 +224,11 @@ impl<'a> StoreTransfer<'a> {
 
     /// In a store that is not kept by key, one partition is as good as another.
     fn place(&self, key: Option<&[u8]>, from: u32) -> u32 {
-        let by_key = self.home.zip(key).map(|(home, key)| home.partition_of(key, self.partitions));
+        let by_key = self
+            .home
+            .or(self.home_of_rows)
+            .zip(key)
+            .map(|(home, key)| home.partition_of(key, self.partitions));
         by_key.unwrap_or(from % self.partitions)
     }
 
@@ -290,7 +303,7 @@ impl<'a> StoreTransfer<'a> {
         value: &[u8],
         out: &mut Placed,
     ) -> Result<(), StoreError> {
-        if self.has_timers && queue != Queue::Held {
+        if self.has_timers && ![Queue::Held, WAITING].contains(&queue) {
             self.unmovable.extend((!self.can_trust_keys).then_some(Unmovable::Unchecked));
             if !self.was_at_home(order, from) {
                 self.unmovable.insert(Unmovable::Timers);
@@ -301,7 +314,7 @@ impl<'a> StoreTransfer<'a> {
         let partition = self.place_row(value, from)?;
         self.held_rows[partition as usize] += i64::from(queue == Queue::Held);
         self.has_unfinished_answers |= self.answers && queue != Queue::Held;
-        let is_numbered = queue == Queue::Held || self.answers;
+        let is_numbered = queue == Queue::Held || self.answers || self.has_timers;
         let order = if is_numbered { &self.renumbered(order, from)? } else { order };
         out(partition, &queue.key(due, order), value);
         Ok(())

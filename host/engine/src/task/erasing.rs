@@ -3,6 +3,7 @@
 use super::Task;
 use crate::StoreError;
 use crate::operators::join::foreign_key::SUBSCRIBERS;
+use crate::operators::process::WAITING;
 use crate::operators::tables::entries::{GROUPS, read_group};
 use crate::operators::tables::writers::WRITERS;
 use crate::stored::{self, SUPPRESSED};
@@ -43,7 +44,7 @@ impl Task {
                 |entry: &[u8], _: &[u8]| Queued::of(entry).is_some_and(|it| it.order == key);
             let has_timers = topology.pipeline.steps[step].op() == Op::Process;
             for queue in [Queue::DueLeft, Queue::DueRight, Queue::DueWall, Queue::Held] {
-                erased.entries += match has_timers && queue != Queue::Held {
+                erased.entries += match has_timers && ![Queue::Held, WAITING].contains(&queue) {
                     true => state.erase_where(&queue.prefix(), &is_own_timer)?,
                     false => state.erase_where(&queue.prefix(), &is_own_row)?,
                 };

@@ -1,4 +1,5 @@
 use crate::{Batch, Records};
+use wasmill_pipeline::Answer;
 
 /// What starts a pass. A row's cause is its index here.
 #[derive(Clone, Copy)]
@@ -19,6 +20,8 @@ pub(super) enum Feed<'a> {
         node: usize,
         rows: &'a Batch,
         dues: &'a [i64],
+        /// A lookup has one for each.
+        answers: &'a [Answer],
     },
     /// No rows: clocks move, and what is due fires. The step that `finishes` closes all it has open.
     Time {

@@ -13,9 +13,11 @@
 //!    [`Stored::evict`] free memory.
 //!
 //! Steps 2 to 4 repeat, and step 5 follows some of the commits. A task that is [paused](Task::paused)
-//! takes no input until it is resumed or its record is skipped, and is committed like any other.
+//! takes no input until it is resumed or its record is skipped, and is committed like any other. Nor does one
+//! that [is full](Task::is_full) of rows that wait for a service, which only `keep_time` lets go.
 
 mod blame;
+mod calls;
 mod clocks;
 mod erasing;
 mod feed;
@@ -48,17 +50,18 @@ use crate::operators::{self, Operator};
 use crate::output::{Notices, SuppressionBuffer};
 use crate::records::RecordsMark;
 use crate::{
-    Committed, Fault, Incident, Notice, Position, Records, Running, State, StoreError, Tallies,
-    Topology, Watermark,
+    Committed, Fault, Incident, Notice, Position, Records, Running, State, StoreError, Tables,
+    Tallies, Topology, Watermark,
 };
 use blame::{Failures, Halt};
+use calls::Calls;
 use feed::Feed;
 use progress::InputPartition;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use strays::KeyCheck;
-use wasmill_pipeline::{Node, OnError, Work};
+use wasmill_pipeline::{Node, OnError, Sorting, Work};
 use wasmill_state::StateMark;
 
 pub struct Task {
@@ -95,6 +98,9 @@ struct NodeState {
     last_size: [usize; 3],
     state: Option<usize>,
     global: Option<Arc<dyn Committed>>,
+    tables: Tables,
+    /// If it is a lookup.
+    calls: Option<Calls>,
     suppressed: SuppressionBuffer,
     clocks: Clocks,
     stored_clocks: Clocks,
@@ -223,16 +229,28 @@ impl Task {
                     &mut states[index].1,
                 )?);
             }
-            let global = match node.work {
-                Work::Step(step) => topology.pipeline.steps[step].global_table(),
+            let step = match node.work {
+                Work::Step(step) => Some(&topology.pipeline.steps[step]),
                 _ => None,
             };
-            let global = global.map(|source| committed(StoreRef::Global(source)));
+            let copy_of = |source| committed(StoreRef::Global(source));
+            let global = step.and_then(|step| step.global_table()).map(copy_of);
+            let tables = step.into_iter().flat_map(|step| step.table_sources());
+            let tables =
+                Tables::new(tables.map(|it| (&*topology.pipeline.sources[it].name, copy_of(it))));
+            let calls = (node.sorting == Some(Sorting::ByAnswer)).then(Calls::default);
             let operator = operators::of(&topology.pipeline, node.work);
             if let Some((operator, state)) = operator.as_ref().zip(state) {
                 states[state].1.set_segmenting(operator.segmenting());
             }
-            nodes.push(NodeState { operator, state, global, ..NodeState::default() });
+            nodes.push(NodeState {
+                operator,
+                state,
+                global,
+                tables,
+                calls,
+                ..NodeState::default()
+            });
         }
         let mut task = Task {
             key_checks: KeyCheck::all_of(&topology, stage),
@@ -270,7 +288,7 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<usize, StoreError> {
-        if self.paused.is_some() || self.is_behind() {
+        if self.paused.is_some() || self.is_behind() || self.is_full() {
             return self.keep_time(running, now).map(|_| range.start);
         }
         let (end, fault) = self.advance(Feed::Input(records), range.clone(), running, now)?;

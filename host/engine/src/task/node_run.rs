@@ -46,7 +46,9 @@ impl NodeRun<'_> {
         }
         match self.cx.node.sorting.filter(|_| is_for_sorter) {
             None => self.isolate_failures(rows, take_rows, true)?,
-            Some(Sorting::ByTime) => self.isolate_failures(rows, hold_rows, true)?,
+            Some(Sorting::ByTime | Sorting::ByAnswer) => {
+                self.isolate_failures(rows, hold_rows, true)?
+            }
             Some(Sorting::Stream) => {
                 let [stream, table] =
                     [0, 1].map(|side| rows.rows().filter(|it| it.input == side).collect());

@@ -19,7 +19,7 @@ use std::borrow::Cow;
 use std::ops::Range;
 use std::sync::Arc;
 use wasmill_formats::{Kind, Pointer};
-use wasmill_pipeline::{Node, Port, Work};
+use wasmill_pipeline::{Node, Port, Sorting, Work};
 use wasmill_state::Queue;
 
 struct Output {
@@ -48,6 +48,7 @@ impl Task {
                 suppressed,
                 clocks,
                 global,
+                tables,
                 announced,
                 may_idle,
                 ..
@@ -72,6 +73,7 @@ impl Task {
                 tally: &mut tally,
                 now,
                 partition: self.partition,
+                table_branches: topology.pipeline.table_branches(node.work),
                 clock: node.keeps_time.then_some(clock_before),
                 buffer: Vec::new(),
             };
@@ -97,11 +99,12 @@ impl Task {
                     let first_held = state.next_due(Queue::Held);
                     let step_spec = &topology.pipeline.steps[step];
                     let mut gaps = Batch::default();
+                    let awaits_answers = node.sorting == Some(Sorting::ByAnswer);
                     let (rows, is_for_sorter) = match feed {
                         Feed::Letter { node, rows } if node == index => {
-                            (Cow::Borrowed(rows), false)
+                            (Cow::Borrowed(rows), awaits_answers)
                         }
-                        Feed::Held { node: held, rows, dues } if held == index => {
+                        Feed::Held { node: held, rows, dues, .. } if held == index => {
                             let clock = updates.last().map_or(input, |update| update.clock);
                             (input, updates) = sorting::clocks_of_round(clock, dues, causes.len());
                             let rows = rows.part(causes.clone());
@@ -110,11 +113,15 @@ impl Task {
                                 store: node.store,
                                 partition: self.partition,
                             };
-                            (
-                                sorting::admit(state, step_spec, place, &rows, &mut gaps)
-                                    .map(Cow::Owned)?,
-                                false,
-                            )
+                            match awaits_answers {
+                                true => (rows, false),
+                                false => (
+                                    Cow::Owned(sorting::admit(
+                                        state, step_spec, place, &rows, &mut gaps,
+                                    )?),
+                                    false,
+                                ),
+                            }
                         }
                         _ => (
                             gather(topology, node, &outputs, cause, &mut gaps),
@@ -130,6 +137,9 @@ impl Task {
                     // Only a step's own node has its grace.
                     let is_own = node.work == Work::Step(step);
                     let lag = if is_own { topology.pipeline.steps[step].clock_lag } else { 0 };
+                    if !tables.is_empty() {
+                        running[step].lend_tables(tables);
+                    }
                     let began = running[step].cpu.start();
                     let mut context = Context {
                         step: step_spec,
@@ -137,6 +147,7 @@ impl Task {
                         running: &mut running[step],
                         state,
                         global: global.as_deref(),
+                        answers: if let Feed::Held { answers, .. } = feed { answers } else { &[] },
                         stream_time: StreamTime::new(
                             clocks.time,
                             node,
@@ -174,7 +185,7 @@ impl Task {
                     updates
                 }
             };
-            self.tallies.count(&topology.pipeline, node, tally, given, &self.outbox, sent_before);
+            self.tallies.count(topology, node, tally, given, &self.outbox, sent_before);
             // A record tells its reader that the sender is not quiet, which only a marker takes back.
             announced.quiet &= self.outbox.len() == sent_before;
             if let Some(Some(main)) = branches.first() {

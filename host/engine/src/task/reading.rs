@@ -26,7 +26,7 @@ pub(super) fn read(
     let mut updates = Vec::new();
     let records = match blame.feed {
         Feed::Input(records) => records,
-        Feed::Held { node: own, rows, dues } if own == index => {
+        Feed::Held { node: own, rows, dues, .. } if own == index => {
             return read_held(node, clocks, state, (rows, dues), blame, out);
         }
         _ => {

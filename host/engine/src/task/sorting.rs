@@ -12,7 +12,7 @@ use crate::{
     Watermark,
 };
 use std::borrow::Cow;
-use wasmill_pipeline::Step;
+use wasmill_pipeline::{Answer, Step};
 use wasmill_state::Queue;
 
 /// What a sorter holds.
@@ -80,18 +80,40 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<bool, Failure> {
-        let round = |(node, it): (usize, &NodeState)| Some((node, it.state?, it.releases_until?));
+        let round = |(node, it): (usize, &NodeState)| {
+            Some((node, it.state?, it.releases_until.filter(|_| it.calls.is_none())?))
+        };
         let Some((node, state, last)) = self.nodes.iter().enumerate().find_map(round) else {
             return Ok(false);
         };
-        let limit = if self.to_take_singly > 0 { 1 } else { BATCH_ROWS_MAX };
-        let held = Held::take(&mut self.states[state].1, last, limit)?;
+        let held = self.take_held(state, last)?;
         if held.is_empty() {
-            self.nodes[node].clocks.time.sorter.end_round(&self.states[state].1, last);
-            self.nodes[node].releases_until = None;
-            self.states[state].1.forget_undo();
+            self.end_round((node, state), last);
             return Ok(true);
         }
+        Ok(self.pass_on((node, state), &held, &[], running, now)? > 0)
+    }
+
+    pub(super) fn take_held(&mut self, state: usize, last: Position) -> Result<Vec<Held>, Failure> {
+        let limit = if self.to_take_singly > 0 { 1 } else { BATCH_ROWS_MAX };
+        Held::take(&mut self.states[state].1, last, limit)
+    }
+
+    pub(super) fn end_round(&mut self, (node, state): (usize, usize), last: Position) {
+        self.nodes[node].clocks.time.sorter.end_round(&self.states[state].1, last);
+        self.nodes[node].releases_until = None;
+        self.states[state].1.forget_undo();
+    }
+
+    /// Returns how many of the rows have gone on. The others are held again.
+    pub(super) fn pass_on(
+        &mut self,
+        (node, state): (usize, usize),
+        held: &[Held],
+        answers: &[Answer],
+        running: &mut [Running],
+        now: i64,
+    ) -> Result<usize, Failure> {
         let numbered = held.iter().zip(0..).map(|(it, cause)| Ok(Row { cause, ..it.row()? }));
         let mut rows = numbered.collect::<Result<Vec<_>, StoreError>>()?;
         if let Some(step) = self.specs()[node].work.step() {
@@ -101,14 +123,14 @@ impl Task {
         }
         let rows: Batch = rows.into_iter().collect();
         let dues: Vec<_> = held.iter().map(Held::due).collect();
-        let feed = Feed::Held { node, rows: &rows, dues: &dues };
+        let feed = Feed::Held { node, rows: &rows, dues: &dues, answers };
         let (done, fault) = self.advance(feed, 0..rows.len(), running, now)?;
         let state = &mut self.states[state].1;
         held[..done].iter().try_for_each(|it| it.finish(state))?;
         held[done..].iter().try_for_each(|it| it.put_back(state))?;
         state.forget_undo();
         self.pause_on(fault);
-        Ok(done > 0)
+        Ok(done)
     }
 }
 

@@ -4,10 +4,11 @@ use super::clocks::timed_inputs;
 use super::feed::Feed;
 use super::{NodeState, Task};
 use crate::envelope::Envelope;
+use crate::operators::process::WAITING;
 use crate::task::Clocks;
 use crate::time::stream_time::{Timeline, next_due};
 use crate::{Failure, Record, Running, State, StoreError, Watermark, stored};
-use wasmill_pipeline::{Exit, Guarantee, Node, TopicId, Work};
+use wasmill_pipeline::{Exit, Guarantee, Node, Op, TopicId, Work};
 use wasmill_state::Queue;
 
 /// At the least, for each store at each commit.
@@ -90,7 +91,7 @@ impl Task {
         self.states.iter().any(|(_, state)| state.is_loading())
     }
 
-    fn has_overdue(&self) -> bool {
+    pub(super) fn has_overdue(&self) -> bool {
         self.timed_states().any(|(time, state)| next_due(state) <= time.now)
     }
 
@@ -121,23 +122,25 @@ impl Task {
         if self.paused.is_some() || self.has_overdue() {
             return Ok(is_needed);
         }
-        let has_released = self.release_batch(running, now);
-        Ok(has_released.map_err(StoreError::from)? || is_needed)
+        let has_released = self.release_batch(running, now).map_err(StoreError::from)?;
+        Ok(self.follow_calls(running, now).map_err(StoreError::from)? || has_released || is_needed)
     }
 
-    /// At the end of input: moves the step's clock just far enough to close all that it has open.
+    /// At the end of input: moves the step's clock just far enough to close all that it has open. Returns
+    /// whether it has handed records to a process, so that the timers which those set need another call.
     pub fn finish(
         &mut self,
         step: usize,
         running: &mut [Running],
         now: i64,
-    ) -> Result<(), StoreError> {
-        let has_step =
-            self.specs().iter().any(|node| node.work == Work::Step(step) && node.keeps_time);
-        if has_step && self.paused.is_none() {
-            self.pass_time(Some(step), 0, running, now)?;
-        }
-        Ok(())
+    ) -> Result<bool, StoreError> {
+        let node = self.specs().iter().position(|it| it.work == Work::Step(step) && it.keeps_time);
+        let Some(node) = node.filter(|_| self.paused.is_none()) else { return Ok(false) };
+        let has_waiting = self.topology.pipeline.steps[step].op() == Op::Process
+            && self.nodes[node]
+                .state
+                .is_some_and(|it| self.states[it].1.next_due(WAITING) < i64::MAX);
+        self.pass_time(Some(step), 0, running, now).map(|()| has_waiting)
     }
 
     pub(super) fn pass_time(

@@ -3,7 +3,7 @@
 use crate::{Dating, Failure, Row, State, StoreError, Watermark, stored};
 use serde::{Deserialize, Serialize};
 use wasmill_pipeline::Step;
-use wasmill_state::{DUE_MAX, Descriptor, Item, Owner, Queue};
+use wasmill_state::{DUE_MAX, Descriptor, Item, Owner, Queue, Queued};
 
 /// Keyed by input, then a writer (u64) and a member: the last of a row's updates that a sorter
 /// holds. Value: when it is due, its number, and when the one before it is due (i64 each).
@@ -162,11 +162,35 @@ impl Held {
         Ok(taken)
     }
 
+    /// Up to `limit` of those after this position, which stay in the queue.
+    pub fn peek(
+        state: &mut State,
+        after: Option<Position>,
+        limit: usize,
+    ) -> Result<Vec<Held>, StoreError> {
+        let first = Position { due: state.next_due(Queue::Held), number: -1 };
+        let Position { due, number } = after.map_or(first, |after| after.max(first));
+        let start = Queue::Held.key(due, &(number + 1).to_be_bytes());
+        let held = |(key, value): (Vec<u8>, _)| {
+            let Queued { due, order, .. } = Queued::of(&key).ok_or(StoreError::Unreadable)?;
+            Ok(Held(Item { due, order: order.to_vec(), value }))
+        };
+        state
+            .scan(&start, &stored::end_of(&Queue::Held.prefix()), limit)?
+            .into_iter()
+            .map(held)
+            .collect()
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.value.len()
+    }
+
     pub fn due(&self) -> i64 {
         self.0.due
     }
 
-    fn position(&self) -> Result<Position, StoreError> {
+    pub fn position(&self) -> Result<Position, StoreError> {
         let number = self.0.order.first_chunk().ok_or(StoreError::Unreadable)?;
         Ok(Position { due: self.0.due, number: i64::from_be_bytes(*number) })
     }

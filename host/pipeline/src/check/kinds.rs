@@ -51,12 +51,13 @@ impl Kinds {
             first_step: step.name.clone(),
             lack_deletes: false,
         });
-        let passes_on = matches!(step.op(), Op::Transform | Op::Process) && table.kind.is_none();
+        let passes_on =
+            matches!(step.op(), Op::Transform | Op::Process | Op::Lookup) && table.kind.is_none();
         let mut given = taken.or(own).filter(|_| passes_on);
         if let Some(updates) = &mut given {
             updates.lack_deletes |= matches!(&step.logic,
                 LogicSource::Builtin(name) if DROPPING_DELETES.contains(&name.as_str())
-                    || (name == "sql" && step.config.json().get("where").is_some()));
+                    || (name == "sql" && step.config.json().get("where").is_some() && step.op() == Op::Transform));
             step.drops_deletes = updates.lack_deletes;
         }
         self.0.push(given);

@@ -5,14 +5,16 @@ mod graph;
 mod joins;
 mod kinds;
 mod names;
+mod services;
+mod sinks;
 mod steps;
 mod surroundings;
 mod waiting;
 mod windows;
 
-use crate::file::{File, Setting, SinkTable, SourceTable};
+use crate::file::{File, Setting, SourceTable};
 use crate::{Definition, alias};
-use crate::{Diagnostic, Edge, EdgeKind, OnError, Patience, Pipeline, Sink, Source, WindowForm};
+use crate::{Diagnostic, Edge, EdgeKind, OnError, Patience, Pipeline, Source};
 use graph::Graph;
 use std::ops::RangeInclusive;
 use std::path::Path;
@@ -54,6 +56,8 @@ pub(crate) fn pipeline(
             .transpose()?,
         savepoints: (file.savepoints.as_ref().map(|it| surroundings::savepoints(it, folder)))
             .transpose()?,
+        services: (file.service.0.iter().map(|(name, it)| services::service(name, it, folder)))
+            .collect::<Checked<_>>()?,
         settings_digest,
         flow_digest,
         definition,
@@ -78,7 +82,7 @@ pub(crate) fn pipeline(
     steps::add_all(&graph, folder, &mut pipeline)?;
     waiting::check(&graph, &mut pipeline)?;
     for (name, table) in &file.sink.0 {
-        pipeline.sinks.push(sink(name, table, &graph, folder, &pipeline)?);
+        pipeline.sinks.push(sinks::check(name, table, &graph, folder, &pipeline)?);
     }
     Ok(pipeline)
 }
@@ -216,70 +220,5 @@ fn source(
         fits: wasmill_formats::Partitioners::ALL,
         start: table.start.clone(),
         on_error: table.on_error,
-    })
-}
-
-fn sink(
-    name: &Spanned<String>,
-    table: &SinkTable,
-    graph: &Graph,
-    folder: &Path,
-    so_far: &Pipeline,
-) -> Checked<Sink> {
-    let topic = names::topic(name, &table.topic, so_far)?;
-    if so_far.sources.iter().any(|source| source.topic == *topic.get_ref()) {
-        return Err(Diagnostic::at(
-            topic.span(),
-            "the pipeline would write to a topic that it reads",
-        )
-        .help("give the sink another `topic`; to chain steps, name one as the other's `input`"));
-    }
-    let encoding = encoding(table.key_format, table.format);
-    let unlike = |other: &&Sink| other.topic == *topic.get_ref() && other.encoding != encoding;
-    if let Some(other) = so_far.sinks.iter().find(unlike) {
-        let message = format!("sink `{}` writes this topic in other formats", other.name);
-        return Err(Diagnostic::at(topic.span(), message).help("give both the same formats"));
-    }
-    let inputs = graph.resolve(&table.input)?;
-    let edges: Vec<_> = inputs.iter().map(|input| so_far.edge(input)).collect();
-    steps::refuse_global(&edges, table.input.span())?;
-    let window = value_of(&table.window).unwrap_or(WindowForm::Value);
-    let is_windowed = edges.iter().any(|edge| edge.window.is_some());
-    if let Some(form) = table.window.as_ref().filter(|_| !is_windowed) {
-        return Err(
-            Diagnostic::at(form.span(), "this sink's input has no windows").help("remove `window`")
-        );
-    }
-    if is_windowed
-        && window == WindowForm::Value
-        && encoding.value != Format::Json
-        && !encoding.value.has_schema()
-    {
-        return Err(Diagnostic::at(
-            name.span(),
-            "a window's bounds can go only into a JSON, Avro or Protobuf value",
-        )
-        .help("add window = \"headers\" or \"key\""));
-    }
-    let end = End {
-        name,
-        topic: topic.get_ref(),
-        is_sink: true,
-        has_registry: so_far.registry.is_some(),
-        folder,
-    };
-    Ok(Sink {
-        schemas: [
-            end.schema("key", encoding.key, &table.key_schema)?,
-            end.schema("value", encoding.value, &table.schema)?,
-        ],
-        transcoders: transcoders(encoding),
-
-        window,
-        timestamp: table.timestamp,
-        name: name.get_ref().clone(),
-        topic: topic.get_ref().clone(),
-        inputs,
-        encoding,
     })
 }

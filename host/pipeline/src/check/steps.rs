@@ -1,7 +1,7 @@
 use super::graph::{Graph, PORTS_MAX, branches_of, input_span};
 use super::kinds::Kinds;
 use super::windows::Settings;
-use super::{Checked, aggregates, joins, names, value_of, windows, within};
+use super::{Checked, aggregates, joins, names, services, value_of, windows, within};
 use crate::file::StepTable;
 use crate::*;
 use std::ops::Range;
@@ -74,15 +74,19 @@ fn step(
         Op::Process => {
             // A timer's output has no window to keep.
             gives.window = None;
-            Operation::Process(rewrites)
+            Operation::Process(rewrites, time_order(table, settings.on_late)?)
         }
+        Op::Lookup => Operation::Lookup(services::lookup(table, &so_far.services)?),
         Op::Transform => Operation::Transform(rewrites),
     };
     let mut step = Step {
         name: name.get_ref().clone(),
         identity,
+        // A record goes on once the clock is past its time and its grace.
+        clock_lag: operation.time_order().map_or(0, |order| order.grace + 1),
         operation,
         inputs,
+        tables: tables(table, takes[0], graph, so_far)?,
         logic,
         logic_span,
         config: Config::written(json(value_of(&table.config).unwrap_or_default().into())),
@@ -97,7 +101,6 @@ fn step(
         has_written_retention: table.ttl.is_some()
             || takes.iter().any(|edge| edge.history.is_some())
             || table.window.as_ref().is_some_and(|window| window.get_ref().retain.is_some()),
-        clock_lag: 0,
         partitions: within(&table.partitions, |count| count, 1..=4096, "1 to 4096")?,
         stored_partitions: None,
         limits: Limits {
@@ -128,15 +131,64 @@ fn step(
         }
         step.gives.kind = *kind.get_ref();
     }
-    if op == Op::Transform && step.gives.kind == EdgeKind::Table {
+    if !op.is_stateful() && step.gives.kind == EdgeKind::Table {
         step.gives.history = takes[0].history;
     }
     Ok(step)
 }
 
+fn time_order(table: &StepTable, on_late: OnLate) -> Checked<Option<TimeOrder>> {
+    let Some(ordered) = table.ordered.as_ref().filter(|it| *it.get_ref()) else {
+        let unused =
+            table.grace.as_ref().map(Spanned::span).or(table.on_late.as_ref().map(Spanned::span));
+        return unused.map_or(Ok(None), |span| {
+            Err(Diagnostic::at(span, "a process takes its records as they come, so none is late")
+                .help("add ordered = true, or remove this"))
+        });
+    };
+    let grace = value_of(&table.grace).ok_or_else(|| {
+        Diagnostic::at(
+            ordered.span(),
+            "this needs a `grace`, since a record waits for earlier ones",
+        )
+        .help(
+            "add how long to wait for records that come out of order, such as grace = \"30s\". \
+             Results come that much later, and a record that comes later still is a dead letter",
+        )
+    })?;
+    Ok(Some(TimeOrder { grace: grace.millis(), on_late }))
+}
+
+fn tables(table: &StepTable, takes: Edge, graph: &Graph, so_far: &Pipeline) -> Checked<Vec<Input>> {
+    let Some(names) = &table.tables else { return Ok(Vec::new()) };
+    let refuse = |message: String| Diagnostic::at(names.span(), message);
+    let tables = graph.resolve(names)?;
+    let is_global = |it: &Input| {
+        matches!(it.producer, Producer::Source(_)) && so_far.edge(it).kind == EdgeKind::Global
+    };
+    if let Some(other) = tables.iter().find(|it| !is_global(it)) {
+        return Err(refuse(format!("`{}` is no global table", other.name))
+            .help("name a source that has kind = \"global\", which every host then reads whole"));
+    }
+    if table.builtin.is_some() {
+        return Err(refuse("only a plugin reads `tables`".into())
+            .help("for a built-in, make the table the `right` of a join"));
+    }
+    if *table.op.get_ref() == Op::Aggregate && takes.kind == EdgeKind::Table {
+        return Err(refuse(
+            "a row would be taken off its total by other rules than it was added by".into(),
+        )
+        .help("read the tables in a transform with kind = \"table\" before this step"));
+    }
+    Ok(tables)
+}
+
 pub(super) fn refuse_global(edges: &[Edge], span: Range<usize>) -> Checked<()> {
     if edges.iter().any(|edge| edge.kind == EdgeKind::Global) {
-        return Err(Diagnostic::at(span, "a global table can only be the `right` of a join"));
+        return Err(Diagnostic::at(
+            span,
+            "a global table can only be the `right` of a join, or among a step's `tables`",
+        ));
     }
     Ok(())
 }
@@ -177,10 +229,12 @@ fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {
         retimes: "retimes" for [Transform, Process],
         group_by: "group_by" for [Aggregate], emit: "emit" for [Aggregate],
         window: "window" for [Aggregate, Join], ttl: "ttl" for [Aggregate, Join],
-        on_late: "on_late" for [Aggregate, Join],
+        on_late: "on_late" for [Aggregate, Join, Process], ordered: "ordered" for [Process, Lookup],
+        service: "service" for [Lookup], path: "path" for [Lookup], body: "body" for [Lookup],
+        headers: "headers" for [Lookup], cache: "cache" for [Lookup],
         partitions: "partitions" for [Aggregate, Join, Process],
-        left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join],
-        on: "on" for [Join], grace: "grace" for [Join], history: "history" for [Join]
+        left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join, Lookup],
+        on: "on" for [Join], grace: "grace" for [Join, Process], history: "history" for [Join]
     ];
     for (span, key, owners) in keys {
         if let Some(span) = span.filter(|_| !owners.contains(&op)) {

@@ -98,6 +98,21 @@ pub(super) fn registry(
         url if url.starts_with("http://") || url.starts_with("https://") => Ok(url.to_owned()),
         _ => Err(refuse("the registry's `url` must begin with http:// or https://")),
     };
+    let urls = table.url.split(',').map(url).collect::<Checked<_>>()?;
+    let credentials = credentials(table, spanned.span(), folder)?;
+    Ok(RegistrySettings { urls, credentials, span: spanned.span() })
+}
+
+pub(super) fn is_header_name(name: &str) -> bool {
+    !name.is_empty() && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
+}
+
+pub(super) fn credentials(
+    table: &RegistryTable,
+    span: Range<usize>,
+    folder: &Path,
+) -> Checked<Credentials> {
+    let refuse = |message: &str| Diagnostic::at(span.clone(), message);
     let login = match (&table.username, &table.password, &table.token) {
         (None, None, None) => None,
         (Some(Secret(user)), Some(Secret(password)), None) => {
@@ -121,13 +136,9 @@ pub(super) fn registry(
         Ok(Oauth { url: oauth.url.clone(), login, scope: oauth.scope.clone() })
     });
     let (oauth, headers) = (oauth.transpose()?, table.headers.clone().unwrap_or_default());
-    let is_name = |name: &str| {
-        !name.is_empty()
-            && name.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_.".contains(&it))
-    };
     if let Some((name, _)) = headers
         .iter()
-        .find(|(name, Secret(value))| !is_name(name) || value.contains(char::is_control))
+        .find(|(name, Secret(value))| !is_header_name(name) || value.contains(char::is_control))
     {
         return Err(refuse(&format!(
             "`{}` and its value cannot be an HTTP header",
@@ -139,11 +150,7 @@ pub(super) fn registry(
     if certificate.is_some() != key.is_some() {
         return Err(refuse("`certificate` and `key` go together"));
     }
-    let (urls, identity) = (
-        table.url.split(',').map(url).collect::<Checked<_>>()?,
-        certificate.zip(key).map(Into::into),
-    );
-    Ok(RegistrySettings { urls, login, oauth, headers, ca, identity, span: spanned.span() })
+    Ok(Credentials { login, oauth, headers, ca, identity: certificate.zip(key).map(Into::into) })
 }
 
 pub(super) fn savepoints(table: &SavepointsTable, folder: &Path) -> Checked<SavepointSettings> {

@@ -38,6 +38,10 @@ pub enum Leg {
 }
 
 impl Wait {
+    fn for_global(topic: TopicId) -> Wait {
+        Wait { inflows: vec![Inflow { topic, route: Vec::new() }], sorters: Vec::new() }
+    }
+
     /// Every topic on the way.
     pub fn topics(&self) -> impl Iterator<Item = TopicId> {
         self.inflows.iter().flat_map(|inflow| {
@@ -69,8 +73,10 @@ impl Planner<'_> {
     /// The waits of the lookups that leave their streams unread meanwhile.
     pub fn lookups(&self) -> Vec<Lookup> {
         let mut all = Vec::new();
-        for index in (0..self.nodes.len()).filter(|&index| self.nodes[index].sorting.is_none()) {
-            for lookup in self.lookups_of(index) {
+        for index in 0..self.nodes.len() {
+            let own =
+                self.lookups_of(index).into_iter().filter(|_| self.nodes[index].sorting.is_none());
+            for lookup in own.chain(self.table_reads_of(index)) {
                 // A file of whole records goes line by line, whatever would wait for itself.
                 if !all.contains(&lookup) && !lookup.would_wait_for_itself(&all) {
                     all.push(lookup);
@@ -83,14 +89,23 @@ impl Planner<'_> {
     /// One for each topic that brings the node's stream. None if it is no lookup.
     pub fn lookups_of(&self, index: usize) -> Vec<Lookup> {
         let table = match (self.global_of(index), &self.nodes[index].inputs[..]) {
-            (Some(topic), _) => {
-                Wait { inflows: vec![Inflow { topic, route: Vec::new() }], sorters: Vec::new() }
-            }
+            (Some(topic), _) => Wait::for_global(topic),
             (None, [_, right]) if self.is_lookup(index) => self.wait_for(right.node),
             _ => return Vec::new(),
         };
         let streams = self.wait_for(self.nodes[index].inputs[0].node).inflows;
         streams.iter().map(|it| Lookup { stream: it.topic, table: table.clone() }).collect()
+    }
+
+    /// One for each topic that brings the node's input, and each of its step's `tables`.
+    fn table_reads_of(&self, index: usize) -> Vec<Lookup> {
+        let Work::Step(step) = self.nodes[index].work else { return Vec::new() };
+        let reads_of = |source: usize| {
+            let table = Wait::for_global(self.plan.source_topics[source]);
+            let inflows = self.wait_for(index).inflows.into_iter();
+            inflows.map(move |it| Lookup { stream: it.topic, table: table.clone() })
+        };
+        self.pipeline.steps[step].table_sources().flat_map(reads_of).collect()
     }
 
     /// The way of the rows that the node gives.

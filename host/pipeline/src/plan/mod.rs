@@ -20,7 +20,7 @@ pub use names::{TopicName, owner_of};
 pub use sorters::{Sorter, Sorting};
 
 use crate::words::words;
-use crate::{Patience, Pipeline, StageId};
+use crate::{EdgeKind, Patience, Pipeline, StageId};
 use wasmill_formats::Partitioners;
 
 #[derive(Debug, Clone)]
@@ -31,6 +31,8 @@ pub struct PhysicalPlan {
     pub stages: Vec<Stage>,
     /// One for each of the pipeline's sources.
     pub source_topics: Vec<TopicId>,
+    /// For each sink, those of its topics.
+    pub sink_topics: Vec<Vec<TopicId>>,
     pub dead_letters: Option<TopicId>,
     pub lookups: Vec<Lookup>,
     /// Each comes after those that feed it.
@@ -137,6 +139,13 @@ pub struct Node {
     pub takes_in_place: [bool; 2],
 }
 
+impl Node {
+    /// Whether each row goes on as it came, if not at once.
+    fn keeps_no_rows(&self) -> bool {
+        self.store.is_none() || self.sorting == Some(Sorting::ByAnswer)
+    }
+}
+
 /// The numbers index the pipeline's sources and steps.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Work {
@@ -184,6 +193,7 @@ pub struct Port {
 #[derive(Debug, Clone, Copy)]
 pub struct Exit {
     pub branch: u8,
+    /// A sink's first, if it has several.
     pub topic: TopicId,
     pub to: Destination,
     /// Of the store that a repartition topic leads to.
@@ -304,6 +314,18 @@ impl PhysicalPlan {
 }
 
 impl Pipeline {
+    /// How many of a node's first branches give a table. Late records are a stream.
+    #[inline]
+    pub fn table_branches(&self, work: Work) -> usize {
+        let (gives, branches) = match work {
+            Work::Source(source) | Work::Gathered(source) => (&self.sources[source].gives, 1),
+            Work::Step(step) if self.steps[step].has_late_branch() => (&self.steps[step].gives, 1),
+            Work::Step(step) => (&self.steps[step].gives, 1 + self.steps[step].outputs.len()),
+            _ => return 0,
+        };
+        if gives.kind == EdgeKind::Table { branches } else { 0 }
+    }
+
     /// The source or step that a node works for.
     pub fn name_of(&self, work: Work) -> &str {
         match work {

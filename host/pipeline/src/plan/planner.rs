@@ -12,6 +12,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
             stores: Vec::new(),
             stages: Vec::new(),
             source_topics: Vec::new(),
+            sink_topics: Vec::new(),
             dead_letters: None,
             lookups: Vec::new(),
             sorters: Vec::new(),
@@ -142,14 +143,16 @@ impl Planner<'_> {
                 inputs = self.by_key(index, "", inputs, own);
             }
             store = Some(own);
-        } else if step.retimes() {
+        } else if step.retimes() || step.op() == Op::Lookup {
             store = Some(self.step_store(index, "", self.spread_of(&inputs).partitions, &[]));
         }
         let mut spread = self.spread_of(&inputs);
         spread.by_key &= !step.rekeys();
-        spread.in_source_order &=
-            step.window().is_none() && step.emit() == Emit::Update && step.op() != Op::Process;
-        self.node(Work::Step(index), inputs, store, spread);
+        spread.in_source_order &= step.window().is_none()
+            && step.emit() == Emit::Update
+            && !matches!(step.op(), Op::Process | Op::Lookup);
+        let port = self.node(Work::Step(index), inputs, store, spread);
+        self.nodes[port.node].sorting = (step.op() == Op::Lookup).then_some(Sorting::ByAnswer);
     }
 
     /// Those of a step's keyed state. A single log has one, whatever the file says.
@@ -248,11 +251,13 @@ impl Planner<'_> {
 
     fn add_sink(&mut self, index: usize) {
         let sink = &self.pipeline.sinks[index];
-        let partitions = self.partitions_of(&sink.topic);
-        let topic = self.topic(sink.topic.clone(), TopicRole::Sink, partitions);
+        let topics: Vec<_> = (sink.topic_names())
+            .map(|name| self.topic(name.clone(), TopicRole::Sink, self.partitions_of(name)))
+            .collect();
         for input in &sink.inputs {
-            self.exit(self.port(input), topic, Destination::Sink(index), Home::ANY);
+            self.exit(self.port(input), topics[0], Destination::Sink(index), Home::ANY);
         }
+        self.plan.sink_topics.push(topics);
     }
 
     fn partitions_of(&self, topic: &str) -> u32 {
@@ -339,7 +344,8 @@ impl Planner<'_> {
 
 fn shape_of(step: &Step) -> Shape {
     let takes = if step.join().is_some() { &step.takes[..] } else { &step.takes[..1] };
-    let is_table = |kind: EdgeKind| kind == EdgeKind::Table && step.op() != Op::Process;
+    let is_table =
+        |kind: EdgeKind| kind == EdgeKind::Table && !matches!(step.op(), Op::Process | Op::Lookup);
     let tables = takes.iter().enumerate().filter(|(_, edge)| is_table(edge.kind));
     let table = |(side, edge): (usize, &crate::Edge)| {
         let is_versioned = edge.history.is_some() && step.op() != Op::Transform;

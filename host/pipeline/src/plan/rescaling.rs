@@ -1,6 +1,6 @@
 //! State cannot move under a running task, so a job first opens with the partitions that its state has.
 
-use super::{Home, Homes, PhysicalPlan, Shape};
+use super::{Home, Homes, Node, PhysicalPlan, Shape, Sorting};
 use crate::Pipeline;
 
 impl Pipeline {
@@ -58,6 +58,22 @@ impl PhysicalPlan {
             reader.and_then(|it| self.writer_of(it.topic?)).map(|it| self.stages[it].partitions);
         let senders = senders.filter(|&it| it != self.store_partitions(store));
         senders.map_or(own, |it| self.stores[store].home.unwrap_or(Home::ANY).partition_of(key, it))
+    }
+
+    /// If this is the store of a lookup: the home that the steps around it expect its waiting rows to be in.
+    pub fn home_of_waiting_rows(&self, store: usize) -> Option<Home> {
+        let nodes = &self.stages[self.stage_of(store)?].nodes;
+        let is_its = |it: &Node| it.store == Some(store) && it.sorting == Some(Sorting::ByAnswer);
+        let own = nodes.iter().position(is_its)?;
+        let home = |node: &Node| self.stores[node.store?].home.filter(|it| !it.fits.is_empty());
+        let mut reached = vec![own];
+        for (index, node) in nodes.iter().enumerate().skip(own) {
+            if node.inputs.iter().any(|port| reached.contains(&port.node)) {
+                reached.push(index);
+            }
+        }
+        let before = std::iter::successors(Some(own), |&it| Some(nodes[it].inputs.first()?.node));
+        reached.into_iter().chain(before).find_map(|node| home(&nodes[node]))
     }
 
     /// The partition in which a node now gets a key that it once had in the partition `was`.

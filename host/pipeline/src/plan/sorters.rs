@@ -17,6 +17,7 @@ const UNSEEN_PATIENCE_MILLIS: i64 = 3_600_000;
 pub struct Sorter {
     pub work: Work,
     pub store: usize,
+    pub sorting: Sorting,
     pub input: Wait,
     /// Where the streams queue that are looked up in what it gives.
     pub waiters: Vec<Leg>,
@@ -29,6 +30,8 @@ pub enum Sorting {
     ByTime,
     /// A lookup holds its stream, in its order, since the table is made of records that come after.
     Stream,
+    /// A step holds its rows, in their order, until a service has answered. It needs no rounds.
+    ByAnswer,
 }
 
 impl Planner<'_> {
@@ -84,7 +87,7 @@ impl Planner<'_> {
             || is_in_place
             || feeders.iter().any(|&it| self.nodes[it].keeps_newest_for.is_some());
         let sorts = match (node.work, step.op()) {
-            _ if is_stateless || step.window().is_some() => false,
+            _ if node.keeps_no_rows() || is_stateless || step.window().is_some() => false,
             (Work::Regroup(_), _) | (Work::Step(_), Op::Transform) => takes_table && weighs_times,
             _ => step
                 .join()
@@ -94,9 +97,10 @@ impl Planner<'_> {
             && matches!(node.work, Work::Step(_))
             && step.op() == Op::Aggregate
             && step.ttl().is_none();
-        let goes_on = takes_table || is_stateless;
+        let goes_on = takes_table || is_stateless || node.keeps_no_rows();
         let node = &mut self.nodes[index];
-        node.sorting = sorts.then_some(Sorting::ByTime);
+        node.sorting =
+            sorts.then_some(Sorting::ByTime).or(node.sorting.filter(|&it| it == Sorting::ByAnswer));
         node.gives_past_rows |= is_direct && (is_stateless || revises);
         for feeder in feeders.into_iter().filter(|_| goes_on) {
             self.nodes[feeder].feeds_sorter |= sorts;
@@ -107,7 +111,8 @@ impl Planner<'_> {
     pub fn sorters(&self) -> Vec<Sorter> {
         let sorter = |index: usize| {
             let (node, mut input) = (&self.nodes[index], self.wait_for(index));
-            let store = node.sorting.and(node.store)?;
+            let (sorting, store) = node.sorting.zip(node.store)?;
+            input.inflows.retain(|_| sorting != Sorting::ByAnswer);
             input.sorters.retain(|&other| other != store);
             let is_after = |later: &usize| self.upstream_nodes(*later, true).contains(&index);
             let waiters_at =
@@ -128,6 +133,7 @@ impl Planner<'_> {
             Some(Sorter {
                 work: node.work,
                 store,
+                sorting,
                 input,
                 waiters: waiters.collect(),
                 patience_millis,

@@ -58,9 +58,10 @@ impl Planner<'_> {
         let own = self.upstream_nodes(index, false);
         let mut is_straight = vec![false; index + 1];
         for node in own {
-            let Node { work, store, inputs, .. } = &self.nodes[node];
+            let Node { work, inputs, .. } = &self.nodes[node];
             is_straight[node] = matches!(work, Work::Source(_))
-                || (store.is_none() && inputs.iter().any(|port| is_straight[port.node]));
+                || (self.nodes[node].keeps_no_rows()
+                    && inputs.iter().any(|port| is_straight[port.node]));
         }
         is_straight[index]
     }

@@ -92,12 +92,15 @@ impl Trial {
         Trial { shadow: shadow.clone(), pair, costs: VecDeque::new() }
     }
 
-    fn compare(&mut self, job: &Job, step: usize, Sample { invocation, mut state }: Sample) {
+    fn compare(&mut self, job: &Job, step: usize, sample: Sample) {
+        let Sample { invocation, mut state, tables } = sample;
         let Some([live, shadow]) = &mut self.pair else { return self.shadow.take(None) };
         let setup = wasmill_engine::Setup::new(job.step(step), &serde_json::Value::Null);
         let mut run = |running: &mut Running| {
+            running.lend_tables(&tables);
             let began = job.parts.clock.elapsed();
             let outcome = invocation.run(running, &mut state);
+            running.lend_tables(&Default::default());
             let time = job.parts.clock.elapsed() - began;
             outcome
                 .and_then(|outcome| invocation.answers(&outcome, &setup))

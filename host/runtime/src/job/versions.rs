@@ -11,7 +11,14 @@ use wasmill_pipeline::Step;
 pub(crate) fn loads_alike(old: &Step, new: &Step) -> bool {
     let told = |step: &Step| {
         let setup = serde_json::json!(Setup::new(step, &Default::default()));
-        (step.id(), step.keying, step.config.names(), setup)
+        // A built-in is compiled for its input's kinds and windows.
+        (
+            step.id(),
+            step.keying,
+            step.config.names(),
+            setup,
+            step.takes.map(|it| (it.kind, it.window)),
+        )
     };
     told(old) == told(new) && old.variables.has_names_of(&new.variables)
 }

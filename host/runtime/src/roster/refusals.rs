@@ -106,7 +106,7 @@ impl Inspection<'_> {
             };
             let feeds = self.pipeline.table_feeds(step).into_iter();
             let missed = feeds.filter(|(it, _)| is_unknown(it)).find_map(|(_, it)| given_by(it));
-            let keeps_rows = part.kind == Kind::Stateful && step.op() != Op::Transform;
+            let keeps_rows = part.kind == Kind::Stateful && step.op().is_stateful();
             if let Some(topic) = missed.filter(|_| keeps_rows && step.op() != Op::Process) {
                 let (change, remedy) = match earlier {
                     Some(_) => ("takes another table", "give the step a new name and fresh = true"),

@@ -61,7 +61,7 @@ impl Statuses<'_> {
             .collect()
     }
 
-    /// What keeps workers from committing, tasks from running, and the host from the log.
+    /// What keeps workers from committing, tasks from running, and the host from the log and from its services.
     pub(crate) fn troubles(&self) -> Vec<String> {
         let overdue = COMMIT_DELAY_MAX + self.job.topology.pipeline.commit_interval;
         let trouble = |(index, (meters, age)): (usize, (Meters, Option<Duration>))| {
@@ -72,7 +72,12 @@ impl Statuses<'_> {
         };
         let workers = self.meters().into_iter().zip(self.commit_ages()).enumerate();
         let stopped = self.job.tasks().into_iter().filter_map(|task| task.stoppage());
-        workers.filter_map(trouble).chain(stopped).chain(self.job.waits()).collect()
+        workers
+            .filter_map(trouble)
+            .chain(stopped)
+            .chain(self.job.waits())
+            .chain(self.job.topology.pipeline.service_troubles())
+            .collect()
     }
 
     pub(crate) fn passed_over(&self) -> Vec<PassedOver> {

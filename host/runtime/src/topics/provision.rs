@@ -365,7 +365,7 @@ pub(crate) fn describe_ends(
     log: &dyn Log,
 ) -> Result<BTreeMap<String, TopicInfo>> {
     let named: Vec<_> = (pipeline.sources.iter().map(|source| source.topic.as_str()))
-        .chain(pipeline.sinks.iter().map(|sink| sink.topic.as_str()))
+        .chain(pipeline.sink_topics().map(String::as_str))
         .collect();
     let existing = log.describe(&named)?;
     if let Some(source) =
@@ -382,8 +382,9 @@ pub(crate) fn describe_ends(
     }
     refuse_foreign_group(log, &pipeline.name)?;
     for sink in &pipeline.sinks {
-        if existing.get(&sink.topic).is_some_and(|info| info.limits.compacted) {
-            refuse_compaction(pipeline, sink)?;
+        let is_compacted = |it: &&String| existing.get(*it).is_some_and(|it| it.limits.compacted);
+        if let Some(topic) = sink.topic_names().find(is_compacted) {
+            refuse_compaction(pipeline, sink, topic)?;
         }
     }
     Ok(existing)
@@ -528,8 +529,8 @@ pub(crate) fn open_control(
 }
 
 /// For a sink whose topic is compacted.
-fn refuse_compaction(pipeline: &Pipeline, sink: &Sink) -> Result<()> {
-    let Sink { topic, name, .. } = sink;
+fn refuse_compaction(pipeline: &Pipeline, sink: &Sink, topic: &str) -> Result<()> {
+    let name = &sink.name;
     for input in &sink.inputs {
         if pipeline.edge(input).window.is_some() && sink.window != WindowForm::Key {
             return Err(Error::refused(format!(

@@ -93,7 +93,8 @@ impl ActiveTask {
         let began = clock.elapsed();
         let end = inbox.len().min(start + tools.throttle.room().clamp(1, batch_size.rows));
         let end = inbox.end_within(start..end, BATCH_BYTES_MAX);
-        let end = partition_group.clear(job, inbox, start..end)?;
+        let end =
+            if task.is_full() { start } else { partition_group.clear(job, inbox, start..end)? };
         if end == start {
             inbox.drop_first(std::mem::take(&mut partition_group.processed));
             return Ok(None);

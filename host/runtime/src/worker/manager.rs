@@ -18,7 +18,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use wasmill_engine::{Fault, Task};
-use wasmill_pipeline::{JoinKind, TopicId};
+use wasmill_pipeline::TopicId;
+
+/// How often a worker looks for the answers that its lookups wait for.
+const ANSWER_WAIT: Duration = Duration::from_millis(2);
 
 pub(super) struct TaskManager {
     pub assignment: Arc<WorkerAssignment>,
@@ -192,11 +195,17 @@ impl TaskManager {
         busy |= Replay::step(&mut self.replay, &mut self.active_tasks, tools)?;
         self.follow_lookouts(tools.job)?;
         self.follow_demand()?;
-        let has_work =
-            |ActiveTask { task, .. }: &ActiveTask| task.paused().is_none() && task.is_behind();
+        let has_work = |ActiveTask { task, .. }: &ActiveTask| {
+            task.paused().is_none() && (task.is_behind() || task.has_answers())
+        };
         let is_hurried = self.replay.is_some() || self.active_tasks.iter().any(has_work);
-        let wants_more = |ActiveTask { partition_group, .. }: &ActiveTask| {
-            self.inboxes[partition_group.inbox].is_empty() || partition_group.is_on_lookout()
+        let wait =
+            if self.tasks().any(Task::awaits_answers) { wait.min(ANSWER_WAIT) } else { wait };
+        // One that waits for a service must not keep the others from their input.
+        let wants_more = |ActiveTask { task, partition_group, .. }: &ActiveTask| {
+            self.inboxes[partition_group.inbox].is_empty()
+                || partition_group.is_on_lookout()
+                || task.is_full()
         };
         if self.active_tasks.iter().all(wants_more) {
             let mut has_more = self.fetch(if is_hurried { Duration::ZERO } else { wait })?;
@@ -336,7 +345,7 @@ impl TaskManager {
         Ok(())
     }
 
-    /// Has the tasks that are paused in a global join try again, if a bad row has been mended.
+    /// Has the tasks that are paused in a step that reads global tables try again, if a bad row has been mended.
     pub fn retry_lookups(&mut self, tools: &mut Tools) -> Result<()> {
         let mendings = tools.job.copies.global_mendings.load(Ordering::Acquire);
         if std::mem::replace(&mut self.global_mendings, mendings) == mendings {
@@ -345,8 +354,7 @@ impl TaskManager {
         self.follow_demand()?;
         let is_in_lookup = |fault: &Fault| {
             let step = tools.job.topology.pipeline.steps.iter().find(|it| it.name == fault.step);
-            step.and_then(|step| step.join())
-                .is_some_and(|join| join.kind() == JoinKind::StreamGlobal)
+            step.is_some_and(|step| step.global_table().is_some() || !step.tables.is_empty())
         };
         for task in self.tasks_mut().filter(|task| task.paused().is_some_and(is_in_lookup)) {
             task.resume()?;

@@ -317,13 +317,13 @@ impl Worker {
         self.with_manager(TaskManager::announce_time)
     }
 
-    /// Has every task do something, and sends what that makes.
+    /// Has every task do something, and sends what that makes. Returns whether any said yes.
     pub(crate) fn with_tasks(
         &mut self,
-        mut act: impl FnMut(&mut Task, &mut [Running]) -> Result<()>,
-    ) -> Result<()> {
-        let mut act = |task: &mut Task, tools: &mut Tools| act(task, tools.running).map(|()| true);
-        self.with_manager(|manager, tools| manager.with_tasks(tools, &mut act)).map(drop)
+        mut act: impl FnMut(&mut Task, &mut [Running]) -> Result<bool>,
+    ) -> Result<bool> {
+        let mut act = |task: &mut Task, tools: &mut Tools| act(task, tools.running);
+        self.with_manager(|manager, tools| manager.with_tasks(tools, &mut act))
     }
 
     pub(crate) fn tasks(&self) -> impl Iterator<Item = &Task> {

@@ -18,6 +18,9 @@ use wasmill_pipeline::{TopicId, Work};
 /// An input that has this much waiting for the others is not read further for now.
 pub(super) const QUEUE_BYTES_MAX: usize = 8 << 20;
 
+/// The same, while its task waits for a service. All tasks may do that at once.
+const WAITING_BYTES_MAX: usize = 1 << 20;
+
 pub(super) struct PartitionGroup {
     /// Where the records go that the task is to process, in order.
     pub inbox: usize,
@@ -167,8 +170,10 @@ impl PartitionGroup {
                 inboxes[queue.buffer].clear();
                 (queue.taken, queue.head_time) = (0, None);
             }
-            let is_full =
-                queue.buffer != self.inbox && inboxes[queue.buffer].bytes() > QUEUE_BYTES_MAX;
+            let is_full = match inboxes[queue.buffer].bytes() {
+                bytes if task.is_full() => bytes > WAITING_BYTES_MAX,
+                bytes => queue.buffer != self.inbox && bytes > QUEUE_BYTES_MAX,
+            };
             let is_wanted = !is_paused && !queue.is_held && !is_full;
             if queue.is_read && !is_wanted {
                 reader.unassign(std::slice::from_ref(&queue.partition))?;

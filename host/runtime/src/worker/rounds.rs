@@ -5,7 +5,7 @@ use super::progress::Progress;
 use crate::{ErrorKind, Job, Result};
 use std::time::Duration;
 use wasmill_engine::{Holding, LIVE_MILLIS, Position, Task};
-use wasmill_pipeline::Sorter;
+use wasmill_pipeline::{Sorter, Sorting};
 
 /// Each round asks the brokers for offsets, so they begin no more often than this.
 const ROUND_INTERVAL: Duration = Duration::from_millis(10);
@@ -27,10 +27,11 @@ impl Rounds {
     pub fn of_task(job: &Job, stage: usize, partition: u32) -> Vec<Rounds> {
         let plan = &job.topology.plan;
         let stores = plan.stores_of(stage, partition);
-        let own = plan
-            .sorters
-            .iter()
-            .filter(|it| stores.contains(&it.store) && !job.capabilities.is_fed_in_order);
+        let own = plan.sorters.iter().filter(|it| {
+            stores.contains(&it.store)
+                && it.sorting != Sorting::ByAnswer
+                && !job.capabilities.is_fed_in_order
+        });
         let rounds = |sorter: &Sorter| Rounds {
             sorter: sorter.clone(),
             gate: Gate::new(job, &sorter.input, partition),

@@ -199,7 +199,7 @@ impl World {
         for pipeline in &pipelines {
             let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
             for (name, role) in
-                sources.chain(pipeline.sinks.iter().map(|sink| (&sink.topic, TopicRole::Sink)))
+                sources.chain(pipeline.sink_topics().map(|topic| (topic, TopicRole::Sink)))
             {
                 log.create(&Topic { name: name.clone(), role, partitions }).unwrap();
             }

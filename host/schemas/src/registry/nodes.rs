@@ -4,7 +4,7 @@ use crate::Error;
 use parking_lot::Mutex;
 use serde_json::Value;
 use std::collections::BTreeMap;
-use wasmill_pipeline::{Oauth, RegistrySettings, Secret};
+use wasmill_pipeline::{Credentials, Oauth, RegistrySettings, Secret};
 use wasmill_web::{Answer, Issuer, NoToken, Request, Service, TlsError, Token};
 
 /// Without it, Confluent's registry leaves out the rules that older clients would stumble over.
@@ -20,7 +20,8 @@ pub(super) struct Nodes {
 
 impl Nodes {
     pub fn new(settings: &RegistrySettings) -> Result<Nodes, TlsError> {
-        let RegistrySettings { urls, login, oauth, headers, ca, identity, .. } = settings;
+        let RegistrySettings { urls, credentials, .. } = settings;
+        let Credentials { login, oauth, headers, ca, identity } = credentials;
         let issuer = oauth.clone().map(|Oauth { url, login, scope }| {
             Service::new(login.as_ref(), ca.as_deref(), None)
                 .map(|service| Issuer::new(url, scope, service))

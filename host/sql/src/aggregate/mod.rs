@@ -9,7 +9,7 @@ mod state;
 
 use crate::columns::Columns;
 use crate::compile::{Compiler, Fields, Mode};
-use crate::expr::{Expr, Part};
+use crate::expr::Expr;
 use crate::folds::{Call, Calls, Fold, StateId};
 use crate::parse::Clause;
 use crate::projection::compile_condition;
@@ -96,11 +96,6 @@ impl Aggregation {
 
     pub fn has_ranks(&self) -> bool {
         self.has([Fold::Min, Fold::Max])
-    }
-
-    pub fn reads_key(&self) -> bool {
-        let calls = self.calls.all.iter().flat_map(|(_, call)| [&call.argument, &call.filter]);
-        calls.chain([&self.condition]).flatten().any(reads_key)
     }
 
     /// Whether a record goes in. It takes no [`Record::places`].
@@ -227,13 +222,4 @@ impl Aggregation {
 #[inline]
 fn write_states(rows: u64, states: &[(&StateId, &State)], out: &mut Vec<u8>) -> Outcome<()> {
     postcard::to_io(&(FORMAT, rows, states), out).map(drop).map_err(|error| error.to_string())
-}
-
-fn reads_key(expr: &Expr) -> bool {
-    match expr {
-        Expr::Part(part, _) => matches!(part, Part::Key),
-        Expr::Within(outer, _) => reads_key(outer),
-        Expr::Form(_, operands) | Expr::Call(_, operands) => operands.iter().any(reads_key),
-        Expr::Constant(_) | Expr::Field { .. } | Expr::Result(_) => false,
-    }
 }

@@ -63,10 +63,12 @@ pub fn run(arguments: &Bench) -> Result<()> {
 fn topology(project: &Project) -> Result<Arc<Topology>> {
     let pipeline = project.pipeline.clone();
     let plan = PhysicalPlan::new(&pipeline, Partitioning::Single);
-    if plan.stages.len() > 1 || pipeline.sources.iter().any(|it| it.gives.kind == EdgeKind::Global)
+    if plan.stages.len() > 1
+        || !pipeline.services.is_empty()
+        || pipeline.sources.iter().any(|it| it.gives.kind == EdgeKind::Global)
     {
         return Err(usage(
-            "`bench` takes a pipeline of one stage with no global table; give it one with just this plugin",
+            "`bench` takes a pipeline of one stage with no global table and no service; give it one with just this plugin",
         ));
     }
     Ok(Arc::new(Topology::without_broker(pipeline, plan, INTERNAL_RECORD_BYTES_MAX)))

@@ -74,7 +74,8 @@ fn describe(pipeline: &Pipeline, outline: &Outline) -> String {
     lines.extend(pipeline.sinks.iter().map(|sink| {
         format!(
             "  sink `{}` emits the results of all that again, to topic `{}`",
-            sink.name, sink.topic
+            sink.name,
+            sink.topic_names().cloned().collect::<Vec<_>>().join("`, `")
         )
     }));
     lines.push(

@@ -35,6 +35,7 @@ pub fn build(folder: &Path) -> Result<Vec<u8>> {
             manifest.display()
         ))
     })?;
+    let op = op.interface();
     let tools =
         find_tool(folder, &[], "node").zip(find_tool(folder, &["node_modules/.bin"], "jco"));
     let (node, jco) = tools.ok_or_else(|| {

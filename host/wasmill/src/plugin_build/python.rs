@@ -21,6 +21,7 @@ struct Settings {
 
 pub fn build(folder: &Path) -> Result<Vec<u8>> {
     let Settings { op, module } = settings(&folder.join(Language::Python.manifest()))?;
+    let op = op.interface();
     let tool = find_tool(folder, &[".venv/bin", "venv/bin"], "componentize-py").ok_or_else(|| {
         anyhow!(
             "a Python plugin is built by componentize-py. In {}, run: python3 -m venv .venv && .venv/bin/pip install {COMPONENTIZE_PY}",

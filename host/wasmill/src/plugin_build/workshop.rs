@@ -18,10 +18,12 @@ pub const OUTPUT: &str = ".wasmill/plugin.wasm";
 /// The interfaces that a plugin of this op imports, and those that it exports beside `lifecycle`.
 pub fn interfaces(op: Op) -> (&'static [&'static str], &'static [&'static str]) {
     match op {
-        Op::Transform => (&["log"], &["transform", "packed"]),
-        Op::Aggregate => (&["log", "state"], &["aggregate", "migrate", "packed"]),
-        Op::Join => (&["log", "state"], &["join", "migrate", "packed"]),
-        Op::Process => (&["log", "state", "timers"], &["process", "migrate", "packed"]),
+        Op::Transform => (&["log", "tables"], &["transform", "packed"]),
+        Op::Aggregate => {
+            (&["log", "state", "tables", "grouping"], &["aggregate", "migrate", "packed"])
+        }
+        Op::Join | Op::Lookup => (&["log", "state", "tables"], &["join", "migrate", "packed"]),
+        Op::Process => (&["log", "state", "tables", "timers"], &["process", "migrate", "packed"]),
     }
 }
 

@@ -3,13 +3,15 @@
 use serde::Deserialize;
 use wasmill_sdk::state::{Cell, KeyedCell, KeyedMap, Map};
 use wasmill_sdk::{
-    Domain, Event, Migrations, Output, Pointer, Process, Result, Timer, Timers, json, log,
+    Domain, Event, Migrations, Output, Pointer, Process, Result, Table, Timer, Timers, Verbatim,
+    json, log,
 };
 
 const BLOCKED: Map<[i64; 1]> = Map::new("blocked-until");
 const CALLS: Cell<u64> = Cell::new("calls");
 const VISITS: KeyedCell<u64> = KeyedCell::new("visits");
 const PAGES: KeyedMap<i64> = KeyedMap::new("pages");
+const RULES: Table<Verbatim> = Table::new("rules");
 
 #[derive(Deserialize)]
 struct Probe {
@@ -62,6 +64,10 @@ impl Process for Probe {
                 let all =
                     BLOCKED.scan("k").map(|entry| Ok(entry?.1)).collect::<Result<Vec<_>>>()?;
                 out.emit(&json!([all.len(), all.last(), CALLS.get()?]))?;
+            }
+            "rules" => {
+                let rows = RULES.scan(event.value::<&str>()?).collect::<Result<Vec<_>>>()?;
+                out.emit(&(rows.len(), rows.last().map(|row| &row.key), RULES.get("r299")?))?;
             }
             "wake" => timers.set(Domain::Event, timers.now(Domain::Event) + 10, "woken"),
             "log" => log::warn(&self.greeting),

@@ -29,6 +29,7 @@ fn takes_combined(step: &Step, own: &Node, running: &Running) -> bool {
         && (step.inputs.len(), step.takes[0].kind) == (1, EdgeKind::Stream)
         && !matches!(shape, Some(Windowing::Sliding { .. } | Windowing::Session { .. }))
         && step.ttl().is_none()
+        && step.tables.is_empty()
         && own.sorting.is_none()
 }
 
@@ -66,7 +67,7 @@ fn group(cx: &Context, rows: &Batch) -> (Vec<Group>, Vec<usize>) {
         |row: usize| hasher.hash_one(name(row).0) ^ name(row).1.map_or(0, |it| hasher.hash_one(it));
     let mut placement = Placement::default();
     for (index, row) in rows.rows().enumerate() {
-        let is_plain = row.dating == Dating::Event && row.member.is_none() && row.key.is_some();
+        let is_plain = row.dating == Dating::Event && row.key.is_some();
         let bytes = (is_plain && row.value.is_some()).then(|| combined::bytes_of(row));
         let is_its = |&(first, _): &(u32, u32)| name(first as usize) == name(index);
         let found = latest.entry(hash(index), is_its, |it| hash(it.0 as usize));
@@ -163,6 +164,7 @@ pub(crate) fn send(cx: &mut Context, rows: &Batch) -> Result<(), Failure> {
             headers: rows.row(group.last).headers,
             time: group.newest,
             dating: Dating::Combined,
+            member: None,
             ..rows.row(group.first)
         };
         cx.out.push(0, combined)?;

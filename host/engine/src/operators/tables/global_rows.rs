@@ -9,14 +9,19 @@ pub(crate) const BAD: u8 = 0xff;
 /// The row's entry, or nothing. It fails if the row's latest record is bad.
 pub(crate) fn look_up(copy: &dyn Committed, key: &[u8]) -> Result<Vec<u8>, Failure> {
     let found = copy.get(&row_key(key))?.unwrap_or_default();
-    match why_bad(&found) {
+    checked(key, &found)?;
+    Ok(found)
+}
+
+pub(crate) fn checked<'a>(key: &[u8], entry: &'a [u8]) -> Result<&'a [u8], Failure> {
+    match why_bad(entry) {
         Some(why) => Err(format!(
             "the latest row for the key `{}` is bad, until the topic has a good one: {}",
             excerpt(&String::from_utf8_lossy(key)),
             String::from_utf8_lossy(why)
         )
         .into()),
-        None => Ok(found),
+        None => Ok(entry),
     }
 }
 

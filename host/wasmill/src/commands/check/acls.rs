@@ -26,9 +26,8 @@ pub fn needed(pipeline: &Pipeline) -> Vec<Acl> {
         }
     }
     pipeline
-        .sinks
-        .iter()
-        .for_each(|sink| need("topic", &sink.topic, "literal", &["Write", "DescribeConfigs"]));
+        .sink_topics()
+        .for_each(|topic| need("topic", topic, "literal", &["Write", "DescribeConfigs"]));
     // Delete is for trimming repartition topics, and for `reset`.
     let internal = ["Read", "Write", "DescribeConfigs", "Delete", "Create"];
     let prefix = format!("{}-", pipeline.name);

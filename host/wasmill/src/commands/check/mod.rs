@@ -141,8 +141,9 @@ fn parts(pipeline: &Pipeline, plan: &PhysicalPlan, stage: &Stage) -> Vec<Part> {
     };
     let (mut parts, mut sinks) = (Vec::new(), Vec::new());
     for node in &stage.nodes {
-        let inputs = node.work.step().map_or(&[][..], |step| &pipeline.steps[step].inputs);
-        for input in inputs.iter().filter(|input| pipeline.edge(input).kind == EdgeKind::Global) {
+        let step = node.work.step().map(|step| &pipeline.steps[step]);
+        let inputs = step.into_iter().flat_map(|step| step.inputs.iter().chain(&step.tables));
+        for input in inputs.filter(|input| pipeline.edge(input).kind == EdgeKind::Global) {
             parts.push(part(&input.name, "source", Vec::new(), Some(EdgeKind::Global)));
         }
         match node.work {
@@ -157,9 +158,7 @@ fn parts(pipeline: &Pipeline, plan: &PhysicalPlan, stage: &Stage) -> Vec<Part> {
             }
             Work::Step(index) => {
                 let step = &pipeline.steps[index];
-                let op = step.join().map_or(step.op().to_string(), |join| {
-                    format!("{} {} join", join.keeps, join.kind())
-                });
+                let inputs = names(&[&step.inputs[..], &step.tables].concat());
                 let window = (step.window())
                     .map(|it| format!("{:#}", WindowSpec { grace: step.grace(), ..it }));
                 let logic = Some(match &step.logic {
@@ -171,7 +170,7 @@ fn parts(pipeline: &Pipeline, plan: &PhysicalPlan, stage: &Stage) -> Vec<Part> {
                 parts.push(Part {
                     logic,
                     window,
-                    ..part(&step.name, &op, names(&step.inputs), Some(step.gives.kind))
+                    ..part(&step.name, &pipeline.describe(step), inputs, Some(step.gives.kind))
                 });
             }
             _ => {}

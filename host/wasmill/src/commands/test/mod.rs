@@ -18,7 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 use wasmill_engine::Loader;
-use wasmill_pipeline::{LogicSource, Op};
+use wasmill_pipeline::LogicSource;
 use wasmill_runtime::Clock;
 use wasmill_sandbox::Sandbox;
 use watched::Watcher;
@@ -138,8 +138,8 @@ fn take_over(
 ) -> Result<Option<String>> {
     let mut before = project.clone();
     let step = before.plugin_step(&arguments.path)?;
-    if step.op() == Op::Transform {
-        return Err(usage("a transform has no state for --from to check"));
+    if !step.op().is_stateful() {
+        return Err(usage(format!("a {} has no state for --from to check", step.op())));
     }
     let (name, new) = (step.name.clone(), project.load(step, &**sandbox)?.program);
     step.logic = LogicSource::Plugin(old.to_owned());

@@ -146,8 +146,8 @@ macro_rules! as_op {
 }
 
 impl Transform for Instance {
-    fn run(&mut self, rows: &Batch) -> Result<Emitted, Failure> {
-        as_op!(self.logic(), Transform).ok_or_else(other_op)?.run(rows)
+    fn run(&mut self, rows: &Batch, tables: &Tables) -> Result<Emitted, Failure> {
+        as_op!(self.logic(), Transform).ok_or_else(other_op)?.run(rows, tables)
     }
 }
 

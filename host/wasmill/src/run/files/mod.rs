@@ -92,7 +92,7 @@ impl Prepared {
             if sink.window == WindowForm::Value
                 && sink.inputs.iter().any(|it| project.pipeline.edge(it).window.is_some())
             {
-                sink.transcoders.value = None;
+                sink.topics.iter_mut().for_each(|topic| topic.transcoders.value = None);
             }
             sink.window = WindowForm::Headers;
         }
@@ -123,7 +123,7 @@ impl Prepared {
         TopicValidation::identify(&mut pipeline, &log, &clock)?;
         let sources = pipeline.sources.iter().map(|source| (&source.topic, TopicRole::Source));
         for (name, role) in
-            sources.chain(pipeline.sinks.iter().map(|sink| (&sink.topic, TopicRole::Sink)))
+            sources.chain(pipeline.sink_topics().map(|topic| (topic, TopicRole::Sink)))
         {
             embedded.create(&Topic { name: name.clone(), role, partitions })?;
         }
