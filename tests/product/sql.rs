@@ -148,27 +148,65 @@ fn a_deploy_keeps_the_columns_that_it_does_not_change() {
     host.feed(&record, 2);
     deploy(&mut host, "sum(fee) / count(*) AS share", &[]).exits(1).says(&["would mix state"]);
     host.call(&["rollback", "s"]).succeeds();
-    deploy(&mut host, "sum(fee) AS fees", &[]).exits(1).says(&["an earlier deploy has dropped"]);
+    // The key still has the state that the rollback has dropped, which must not count.
+    deploy(&mut host, "sum(n) AS total, sum(fee) AS fees", &[]).succeeds();
     host.feed(&record, 3);
+    host.call(&["rollback", "s"]).exits(1).says(&["whose state has been dropped"]);
+    let config = r#"{"select":"sum(n) AS large","where":"n > 9"}"#;
+    host.call(&["deploy", "s", "--shadow", "--config", config])
+        .exits(1)
+        .says(&["the live `where`"]);
     let expected = [
         r#"a={"total":5,"rows":1}"#,
         r#"a={"fees":1,"orders":2,"total":20}"#,
-        r#"a={"total":15,"rows":3}"#,
+        r#"a={"total":15,"fees":1}"#,
     ];
     assert_eq!(host.wait().succeeds().pairs(), expected);
 }
 
 #[test]
-fn over_a_table_a_deploy_may_only_reuse_what_is_stored() {
-    let job = on_table(&sql("aggregate", "sum(n) AS total, count(*) AS rows", "group_by = []"));
+fn over_a_table_a_new_column_covers_the_rows_that_are_there() {
+    let job = on_table(&sql("aggregate", "sum(n) AS total, min(n) AS least", "group_by = []"));
     let mut host = job.start_on_stdin(&[]);
-    host.feed(&records(&[r#"a {"n":5}"#]), 1);
-    deploy(&mut host, "sum(n) AS total, count(*) AS rows, max(n) AS most", &[])
-        .exits(1)
-        .says(&["fresh = true"]);
-    deploy(&mut host, "sum(n) / count(*) AS mean", &[]).succeeds();
-    host.feed(&records(&[r#"b {"n":2}"#]), 2);
-    assert_eq!(host.wait().succeeds().pairs()[1], r#"[]={"mean":3.5}"#);
+    // More than are folded at once.
+    host.feed(
+        &(1..=600).map(|n| records(&[&format!(r#"k{n} {{"n":{n}}}"#)])).collect::<String>(),
+        600,
+    );
+    let all = "sum(n) AS total, min(n) AS least, max(n) AS most, sum(n) / count(*) AS mean";
+    deploy(&mut host, all, &[]).succeeds();
+    host.await_status("the commit", |status| status["records"]["read"] == 600);
+    let unknown = r#"[]={"total":180300,"least":1,"most":null,"mean":null}"#;
+    assert_eq!(host.call(&["query", "s"]).pairs(), [unknown]);
+    host.feed(&records(&["k600 null"]), 601);
+    // The ranks of `max` go out of date while it is away.
+    host.call(&["rollback", "s"]).succeeds();
+    host.feed(&records(&["k599 null"]), 602);
+    deploy(&mut host, "max(n) AS most, max(record_key()) AS last", &[]).succeeds();
+    host.feed(&records(&["k598 null", "k1 null"]), 604);
+    host.call(&["rollback", "s"]).succeeds();
+    host.feed(&records(&["k2 null"]), 605);
+    let config = r#"{"select":"sum(n) AS large","where":"n > 9"}"#;
+    host.call(&["deploy", "s", "--config", config]).exits(1).says(&["fresh = true"]);
+    let expected = [
+        r#"[]={"total":179700,"least":1,"most":599,"mean":300}"#,
+        r#"[]={"total":179101,"least":1}"#,
+        r#"[]={"most":597,"last":"k99"}"#,
+        r#"[]={"most":597,"last":"k99"}"#,
+        r#"[]={"total":178500,"least":3}"#,
+    ];
+    assert_eq!(host.wait().succeeds().pairs()[600..], expected);
+}
+
+#[test]
+fn a_stream_that_is_looked_up_keeps_its_headers() {
+    let job = Job::new(
+        "[source.in]\n[source.names]\nkind = 'table'\n[sink.out]\ninput = 's'\n[step.s]\nop = 'join'\n\
+         left = 'in'\nright = 'names'\nbuiltin = 'sql'\nconfig.select = \"header('via') AS via\"",
+    );
+    let input =
+        stamped(&["1 names:a 1"]) + r#"{"topic":"in","key":"a","value":0,"headers":{"via":"app"}}"#;
+    assert_eq!(job.run(&input, &[]).succeeds().pairs(), [r#"a={"via":"app"}"#]);
 }
 
 #[test]

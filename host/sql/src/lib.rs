@@ -14,7 +14,7 @@ mod projection;
 mod scope;
 mod value;
 
-pub use aggregate::{Accumulator, Aggregation, Rank};
+pub use aggregate::{Accumulator, Aggregation, Generations, Rank, generation_of};
 pub use compile::Input;
 pub use folds::{StateId, state_id};
 pub use order::sort_key;

@@ -301,8 +301,8 @@ fn aggregated(
     let mut all = logic.empty();
     for part in &accumulators {
         buffer.clear();
-        logic.write(part, &mut buffer)?;
-        logic.merge(&mut all, &logic.read(&buffer)?)?;
+        logic.write(part, 0, &mut buffer)?;
+        logic.merge(&mut all, &logic.read(&buffer, &Default::default())?)?;
     }
     Ok(serde_json::from_slice(logic.result(&all, (None, None), &mut buffer)?.unwrap()).unwrap())
 }
@@ -343,7 +343,7 @@ fn stored_state_keeps_its_names_and_its_format() {
     logic
         .fold(&mut accumulator, &Record { value: Some(Datum::json(ORDER)), ..Record::default() })
         .unwrap();
-    logic.write(&accumulator, &mut stored).unwrap();
+    logic.write(&accumulator, 0, &mut stored).unwrap();
     assert_eq!(
         stored.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
         "81010369b24a0902002a01e05150e801010b26d1830303045a6fc3ab"

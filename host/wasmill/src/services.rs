@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use wasmill_pipeline::{Client, Diagnostic, Pipeline};
-use wasmill_web::ServiceClient;
+use wasmill_services::ServiceClient;
 
 /// By name. They outlast edits, and with them their caches and their rate limits.
 pub type Clients = Arc<Mutex<BTreeMap<String, Arc<dyn Client>>>>;

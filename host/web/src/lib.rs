@@ -1,10 +1,8 @@
 //! Asks a service for JSON, over HTTP or TLS.
 
 mod issuer;
-mod lookups;
 
 pub use issuer::{Issuer, NoToken, Token};
-pub use lookups::{ClientError, ServiceClient};
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
@@ -56,7 +54,8 @@ pub enum TlsError {
 #[error(transparent)]
 pub struct Unanswered(#[from] ureq::Error);
 
-fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
+/// A file of the TLS settings.
+pub fn read(path: &Path) -> Result<Vec<u8>, TlsError> {
     std::fs::read(path).map_err(|cause| TlsError::Unreadable { path: path.into(), cause })
 }
 
@@ -82,7 +81,8 @@ pub fn tls(ca: Option<&Path>, identity: Option<&[PathBuf; 2]>) -> Result<TlsConf
     Ok(tls.build())
 }
 
-fn authorization(login: &Login) -> Secret {
+/// The value of that header.
+pub fn authorization(login: &Login) -> Secret {
     match login {
         Login::Basic(Secret(pair)) => Secret(format!("Basic {}", BASE64_STANDARD.encode(pair))),
         Login::Bearer(Secret(token)) => Secret(format!("Bearer {token}")),

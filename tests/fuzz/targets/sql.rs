@@ -37,8 +37,8 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
     drop((logic.admits(record), logic.ranks(&record)));
     if logic.fold(&mut accumulator, &record).is_ok() {
         buffer.clear();
-        logic.write(&accumulator, &mut buffer).unwrap();
-        drop(logic.merge(&mut accumulator, &logic.read(&buffer).unwrap()));
+        logic.write(&accumulator, 0, &mut buffer).unwrap();
+        drop(logic.merge(&mut accumulator, &logic.read(&buffer, &Default::default()).unwrap()));
         drop(logic.result(&accumulator, (value, record.window), &mut buffer));
         drop(logic.subtract(&mut accumulator, &record));
     }

@@ -215,7 +215,7 @@ impl Fold for Extreme {
 
     fn rank(&self, number: Number) -> Option<Rank> {
         let order = sort_key(&Value::Number(number), self.0 == Ordering::Greater);
-        Some(Rank { function: 0, order, accumulator: number.to_string().into() })
+        Some(Rank { function: Default::default(), order, accumulator: number.to_string().into() })
     }
 }
 

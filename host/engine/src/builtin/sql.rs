@@ -7,7 +7,9 @@ use serde_json::Value;
 use std::sync::Arc;
 use wasmill_formats::{Datum, Kind, Pointer};
 use wasmill_pipeline::{EdgeKind, Step};
-use wasmill_sql::{Accumulator, Aggregation, Input, Projection, Query, Rank, Record, Scope};
+use wasmill_sql::{
+    Accumulator, Aggregation, Generations, Input, Projection, Query, Rank, Record, Scope,
+};
 
 /// Any further ones are looked for one by one.
 fn declared(fields: &[Pointer]) -> Arc<[Pointer]> {
@@ -37,7 +39,9 @@ fn projection(step: &Step, config: &Value, is_join: bool) -> Result<Arc<Projecti
         return Err(LoadError::Config("give `select`, `where` or both".into()));
     }
     let has_windows = step.takes[..=usize::from(is_join)].iter().any(|edge| edge.window.is_some());
-    Ok(Projection::compile(&query, Input { is_join, has_windows, is_stored: is_join })?.into())
+    // A stream that is only looked up keeps its headers.
+    let is_stored = step.join().is_some() && step.global_table().is_none() && !step.is_lookup();
+    Ok(Projection::compile(&query, Input { is_join, has_windows, is_stored })?.into())
 }
 
 pub(super) fn transform(step: &Step, config: &Value) -> Result<Arc<dyn Program>, LoadError> {
@@ -135,11 +139,19 @@ pub(super) fn aggregate(step: &Step, config: &Value) -> Result<Arc<dyn Program>,
     if is_ranked {
         top::check_ranking(step)?;
     }
-    let layout = Layout { columns: aggregation.stored().clone(), is_fixed: takes_table };
+    let growth = match (takes_table, input.has_windows && step.window().is_none()) {
+        (false, _) => Growth::FromNow,
+        (true, false) => Growth::FromRows,
+        // It forgets the rows of closed windows, which still count.
+        (true, true) => Growth::Never,
+    };
+    let (columns, admission) = (aggregation.stored().clone(), aggregation.admission());
+    let layout = Layout { columns, admission, growth, generations: Generations::default() };
     let logic = Aggregating {
         fields: declared(aggregation.fields()),
         is_grouped: step.group_by().is_some(),
         aggregation: aggregation.into(),
+        generations: Generations::default(),
     };
     Ok(Arc::new(Builtin {
         manifest: Manifest {
@@ -162,6 +174,7 @@ struct Aggregating {
     aggregation: Arc<Aggregation>,
     fields: Arc<[Pointer]>,
     is_grouped: bool,
+    generations: Generations,
 }
 
 impl Aggregating {
@@ -175,6 +188,10 @@ impl Aggregate for Aggregating {
     fn run(&mut self, rows: &Batch, plan: &Plan, _: Cells) -> Result<Reply, Failure> {
         let fields = &rows.fields(&self.fields);
         plans::run(&mut Call { logic: self, rows, fields, buffer: Vec::new() }, plan)
+    }
+
+    fn enter(&mut self, generations: &Generations) {
+        self.generations = generations.clone();
     }
 
     fn admits(&self, row: &Row) -> Result<bool, String> {
@@ -208,7 +225,7 @@ impl Accumulate for Call<'_> {
     }
 
     fn read(&self, stored: &[u8]) -> Result<Accumulator, String> {
-        self.logic.aggregation.read(stored)
+        self.logic.aggregation.read(stored, &self.logic.generations)
     }
 
     fn fold(&self, acc: &mut Accumulator, row: usize) -> Result<(), String> {
@@ -234,6 +251,8 @@ impl Accumulate for Call<'_> {
     }
 
     fn keep(&self, acc: &Accumulator, kept: &mut Column) -> Result<(), String> {
-        kept.push_written(Kind::Bytes, |out| self.logic.aggregation.write(acc, out))
+        kept.push_written(Kind::Bytes, |out| {
+            self.logic.aggregation.write(acc, self.logic.generations.latest, out)
+        })
     }
 }

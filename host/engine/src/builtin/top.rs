@@ -121,7 +121,7 @@ impl Aggregate for Top {
         let Some(number) = number_in(row.value, &self.field[0])? else { return Ok(Vec::new()) };
         let (order, mut accumulator) = (sort_key(&Value::Number(number), true), Vec::new());
         write(&[&self.entry(number, row)?], &mut accumulator)?;
-        Ok(vec![Rank { function: 0, order, accumulator }])
+        Ok(vec![Rank { function: Default::default(), order, accumulator }])
     }
 }
 

@@ -1,41 +1,60 @@
 //! What a built-in's stored columns mean, where that depends on its config, and which other configs can take them over.
+//!
+//! Each deploy that adds or drops a function begins a **generation**, and an accumulator has the one in which it was
+//! written. So state that was dropped is never taken for that of a function which has come back since.
 
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
-use wasmill_sql::StateId;
+use wasmill_sql::{Generations, StateId};
 
 /// The control topic holds it under these names.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Layout {
     /// The state that each column is worked out from.
     pub columns: BTreeMap<String, BTreeSet<StateId>>,
-    /// No state can be added or dropped. Over a table, new state would be asked to subtract rows that it never had.
-    pub is_fixed: bool,
+    /// Stands for its `where`.
+    pub admission: StateId,
+    pub growth: Growth,
+    /// They depend on the deploys before it; see [`succeed`](Self::succeed).
+    pub generations: Generations,
+}
+
+/// What a function covers that a deploy adds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Growth {
+    /// None can be added or dropped.
+    Never,
+    /// The records of a stream from then on.
+    FromNow,
+    /// All rows of a table, which the step has stored.
+    FromRows,
 }
 
 const NEW_STEP: &str = "add a step with a new name and fresh = true, and to have it catch up on the past, a source of its own";
 
 impl Layout {
     pub(crate) fn fixed(name: &str, state: StateId) -> Layout {
-        Layout { columns: [(name.into(), [state].into())].into(), is_fixed: true }
+        Layout {
+            columns: [(name.into(), [state].into())].into(),
+            admission: StateId::default(),
+            growth: Growth::Never,
+            generations: Generations::default(),
+        }
     }
 
-    fn states(&self) -> BTreeSet<&StateId> {
+    pub(crate) fn states(&self) -> BTreeSet<&StateId> {
         self.columns.values().flatten().collect()
     }
 
-    /// Whether it has all the state of the other.
+    /// Whether going back to the other would lose nothing that it had.
     pub fn covers(&self, other: &Layout) -> bool {
-        self.states().is_superset(&other.states())
+        self.growth == Growth::FromRows || self.states().is_superset(&other.states())
     }
 
-    /// Says why logic with the layout `next` cannot take over what the step has stored, and what to do.
-    /// `history` has the layout of each of its versions, the current one first.
-    pub fn check_succession(
-        history: &[Option<&Layout>],
-        next: Option<&Layout>,
-    ) -> Result<(), String> {
-        let (current, next) = match (history.first().copied().flatten(), next) {
+    /// Fits `next` to what the step has stored under `current`. If it cannot take that over, this says why, and what to do.
+    pub fn succeed(current: Option<&Layout>, next: Option<&mut Layout>) -> Result<(), String> {
+        let (current, next) = match (current, next) {
             (Some(current), Some(next)) => (current, next),
             (None, None) => return Ok(()),
             _ => {
@@ -44,34 +63,38 @@ impl Layout {
                 ));
             }
         };
-        let stored: Vec<_> = history.iter().flatten().map(|it| it.states()).collect();
-        let age = |state: &StateId| stored.iter().take_while(|it| it.contains(state)).count();
-        let is_dropped =
-            |state: &StateId| age(state) == 0 && stored.iter().any(|it| it.contains(state));
-        if current.is_fixed && current.states() != next.states() {
+        let (before, after) = (current.states(), next.states());
+        let lacks_rows = match current.growth {
+            Growth::Never => before != after,
+            Growth::FromNow => false,
+            Growth::FromRows => current.admission != next.admission,
+        };
+        if lacks_rows {
             return Err(format!(
                 "the new config stores something else, which cannot be worked out for the rows that the step has; {NEW_STEP}"
             ));
         }
+        let latest = current.generations.latest + u32::from(before != after);
+        let birth = |state: &StateId| match before.contains(state) {
+            true => current.generations.birth_of(state),
+            false => latest,
+        };
         for (name, states) in &next.columns {
             if current.columns.get(name).is_some_and(|before| before != states) {
                 return Err(format!(
-                    "this changes what the stored column `{name}` means; give the column a new name, \
-                     and it starts from nothing, or {NEW_STEP}"
+                    "this changes what the stored column `{name}` means; give the column a new name, or {NEW_STEP}"
                 ));
             }
-            if states.iter().any(is_dropped) {
-                return Err(format!(
-                    "the column `{name}` needs state that an earlier deploy has dropped, and that only some keys still have; {NEW_STEP}"
-                ));
-            }
-            if states.iter().map(age).collect::<BTreeSet<_>>().len() > 1 {
+            let births: BTreeSet<_> = states.iter().map(birth).collect();
+            if next.growth == Growth::FromNow && births.len() > 1 {
                 return Err(format!(
                     "the column `{name}` would mix state that began with different deploys, and so covers different records; \
                      use avg if it is a mean, or {NEW_STEP}"
                 ));
             }
         }
+        let births = after.iter().map(|&state| (*state, birth(state))).collect();
+        next.generations = Generations { latest, births };
         Ok(())
     }
 }

@@ -14,7 +14,7 @@ mod tables;
 pub use emitted::Emitted;
 pub use incident::Incident;
 pub use invocation::{Answer, Invocation, Outcome};
-pub use layout::Layout;
+pub use layout::{Growth, Layout};
 pub use migration::{Access, Migrate, Stale};
 pub use plugin_value::cell_in;
 pub(crate) use plugin_value::{PluginValue, add_slot};
@@ -26,7 +26,7 @@ use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use wasmill_formats::{Pointer, excerpt};
 use wasmill_pipeline::{EdgeKind, Input, Limits, Op, Step, Variables, Windowing};
-use wasmill_sql::{Mistake, Rank};
+use wasmill_sql::{Generations, Mistake, Rank};
 
 /// A plugin or built-in with its config, checked and ready to run on any thread.
 pub trait Program: Send + Sync {
@@ -214,6 +214,9 @@ pub struct Needs {
 
 pub trait Aggregate: Send {
     fn run(&mut self, rows: &Batch, plan: &Plan, cells: Cells) -> Result<Reply, Failure>;
+
+    /// Comes before any call, if it has a [`Layout`] that has been deployed.
+    fn enter(&mut self, _: &Generations) {}
 
     /// A row that it does not admit makes no result, and in a table counts as a tombstone.
     fn admits(&self, _: &Row) -> Result<bool, String> {

@@ -20,6 +20,8 @@ pub struct Running {
     pub(crate) declared: Declared,
     pub(crate) needs: Needs,
     pub(crate) access: Access,
+    /// If groups of a table may still have accumulators of an earlier generation.
+    pub(crate) regrown: Option<Layout>,
     /// Since its last failure.
     pub(crate) good_rows: usize,
     /// How many rows are yet to be repartitioned as they are, since combining has failed.
@@ -107,6 +109,7 @@ impl Running {
             needs: program.needs(),
             access: Access::new(program.manifest().state_version),
             logic: program.instantiate(logs),
+            regrown: None,
             tables: Tables::default(),
             recorded: None,
         }
@@ -115,6 +118,15 @@ impl Running {
     /// Whether rows may be folded apart and merged. A shadow gets the same plans, and may need them in order.
     pub(crate) fn may_combine(&self) -> bool {
         self.declared.is_unordered && self.tap.is_none()
+    }
+
+    /// Gives it its layout as that was deployed.
+    pub fn enter(&mut self, layout: &Layout) {
+        if let Logic::Aggregate(logic) = &mut self.logic {
+            logic.enter(&layout.generations);
+        }
+        let is_regrown = layout.growth == Growth::FromRows && layout.generations.latest > 0;
+        self.regrown = is_regrown.then(|| layout.clone());
     }
 
     pub fn lend_tables(&mut self, tables: &Tables) {

@@ -329,9 +329,19 @@ impl Deploys<'_> {
             *upload = kept.unwrap_or(&id).to_owned();
         }
         let holder = history.current();
+        if let Some(holder) = holder {
+            let is_shadow = matches!(change.manner, Manner::Shadow);
+            succession::refuse_misleading(
+                &spec.name,
+                &holder.build,
+                &build,
+                &change.reason,
+                is_shadow,
+            )?;
+        }
         let deploy = Deploy {
             migration: holder.map_or(Ok(None), |holder| {
-                succession::migration(&spec.name, history, holder, &build)
+                succession::migration(&spec.name, history, holder, &mut build)
             })?,
             probation_until: match change.manner {
                 Manner::OnProbation(span) => {

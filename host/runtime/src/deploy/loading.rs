@@ -52,7 +52,11 @@ impl Deploys<'_> {
         let other = other
             .map(|(other, by)| Ok::<_, Error>((other, self.program(step, by)?)))
             .transpose()?;
-        Ok(Loaded { program: self.program(step, build)?, other })
+        Ok(Loaded {
+            program: self.program(step, build)?,
+            other,
+            layout: build.manifest.layout.clone(),
+        })
     }
 
     pub(super) fn load_own(&self, step: usize, deploy: &Deploy) -> Result<Loaded> {

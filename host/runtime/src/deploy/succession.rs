@@ -2,17 +2,17 @@
 //!
 //! At most two layouts coexist, so a value's state version is enough to name its layout.
 
-use crate::control::{Build, Deploy, LogicRef, Migration, VersionHistory};
+use crate::control::{Build, Deploy, LogicRef, Migration, Reason, VersionHistory};
 use crate::{Error, Result};
 use wasmill_engine::Layout;
 use wasmill_pipeline::Op;
 
-/// The migration that `next` needs in order to follow `current`.
+/// The migration that `next` needs in order to follow `current`. Its layout is fitted to that.
 pub(crate) fn migration(
     step: &str,
     history: &VersionHistory,
     current: &Deploy,
-    next: &Build,
+    next: &mut Build,
 ) -> Result<Option<Migration>> {
     if !current.op.is_stateful() {
         return Ok(None);
@@ -20,9 +20,9 @@ pub(crate) fn migration(
     let pending = history.pending(current);
     let (from, to) = (current.build.manifest.state_version, next.manifest.state_version);
     refuse_other_builtin(step, current, next)?;
-    let layouts = history.deploys.iter().rev().map(|it| it.build.manifest.layout.as_ref());
-    Layout::check_succession(&layouts.collect::<Vec<_>>(), next.manifest.layout.as_ref())
+    Layout::succeed(current.build.manifest.layout.as_ref(), next.manifest.layout.as_mut())
         .map_err(|reason| Error::refused(format!("step `{step}`: {reason}")))?;
+    let next = &*next;
     if from == to {
         // The newest code that can migrate does, so that a fix to a migration can be deployed.
         return Ok(pending.map(|pending| match next.manifest.migrates(pending.other, to) {
@@ -61,6 +61,30 @@ pub(crate) fn migration(
         by: by.clone(),
         since: history.number() + 1,
     }))
+}
+
+/// For a built-in whose config says what it stores.
+pub(super) fn refuse_misleading(
+    step: &str,
+    current: &Build,
+    next: &Build,
+    reason: &Reason,
+    is_shadow: bool,
+) -> Result<()> {
+    let Some((current, next)) = current.manifest.layout.as_ref().zip(next.manifest.layout.as_ref())
+    else {
+        return Ok(());
+    };
+    let cause = match reason {
+        _ if is_shadow && current.admission != next.admission => {
+            "a shadow gets only the records that the live `where` lets in, so it cannot try another; add a step beside this one"
+        }
+        Reason::Rollback { .. } if !current.covers(next) => {
+            "the version before has a column whose state has been dropped since; deploy its config to have that column start from nothing, or use `wasmill rewind`"
+        }
+        _ => return Ok(()),
+    };
+    Err(Error::refused(format!("step `{step}`: {cause}")))
 }
 
 fn refuse_other_builtin(step: &str, current: &Deploy, next: &Build) -> Result<()> {

@@ -4,7 +4,7 @@ use crate::control::{Build, Deploy, VersionHistory};
 use crate::job::shadow::Shadow;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use wasmill_engine::{Probation, Program, Running, Setup};
+use wasmill_engine::{Layout, Probation, Program, Running, Setup};
 use wasmill_pipeline::Step;
 
 /// Whether what has been loaded for the one is right for the other, in an edited pipeline.
@@ -53,11 +53,14 @@ impl Versions {
 pub(crate) struct Loaded {
     pub(crate) program: Arc<dyn Program>,
     pub(crate) other: Option<(u32, Arc<dyn Program>)>,
+    /// As it was deployed.
+    pub(crate) layout: Option<Layout>,
 }
 
 impl Loaded {
     pub fn start(&self, number: u32, logs: bool) -> Running {
         let mut running = Running::new(number, &*self.program, logs);
+        self.layout.iter().for_each(|layout| running.enter(layout));
         if let Some((other, migrator)) = &self.other {
             running.migrate_from(*other, &**migrator);
         }

@@ -1,11 +1,14 @@
 //! The `select` and `where` of an aggregate.
 //!
-//! An accumulator is stored in postcard's format: [`FORMAT`], how many rows it holds, and a list of [`State`]s, each after
-//! its [`StateId`]. State that no function of the step has is dropped, and a function that finds none starts empty.
+//! An accumulator is stored in postcard's format: [`FORMAT`], its generation, how many rows it holds, and a list of [`State`]s,
+//! each after its [`StateId`]. State is dropped if no function of the step has it, or if that began in a later generation.
 
 mod distinct;
+mod generations;
 mod sketches;
 mod state;
+
+pub use generations::Generations;
 
 use crate::columns::Columns;
 use crate::compile::{Compiler, Fields, Mode};
@@ -28,6 +31,7 @@ pub struct Aggregation {
     condition: Option<Expr>,
     fields: Vec<Pointer>,
     stored: BTreeMap<String, BTreeSet<StateId>>,
+    takes_table: bool,
 }
 
 #[derive(Clone)]
@@ -39,8 +43,7 @@ pub struct Accumulator {
 
 /// Where a table's row stands for a function that holds only the best rows.
 pub struct Rank {
-    /// Its number among the step's, which is the same for as long as the step stores the same.
-    pub function: usize,
+    pub function: StateId,
     /// The best is first.
     pub order: Vec<u8>,
     /// Merging it offers the row to that function alone. It may be merged again and again.
@@ -72,7 +75,7 @@ impl Aggregation {
                 .mistake_in_all("an aggregate needs a function such as count(*) or sum(amount)"));
         }
         let [fields, _] = fields;
-        Ok(Aggregation { calls, columns, condition, fields, stored })
+        Ok(Aggregation { calls, columns, condition, fields, stored, takes_table: input.is_stored })
     }
 
     /// Those that its functions read, in the order of [`Record::places`].
@@ -83,6 +86,11 @@ impl Aggregation {
     /// The state that each column is worked out from.
     pub fn stored(&self) -> &BTreeMap<String, BTreeSet<StateId>> {
         &self.stored
+    }
+
+    /// Stands for its `where`.
+    pub fn admission(&self) -> StateId {
+        crate::state_id(&self.calls.condition)
     }
 
     fn has(&self, folds: [Fold; 2]) -> bool {
@@ -110,12 +118,12 @@ impl Aggregation {
         Accumulator { rows: 0, states: self.calls.all.iter().map(|_| State::Empty).collect() }
     }
 
-    pub fn read(&self, stored: &[u8]) -> Outcome<Accumulator> {
+    pub fn read(&self, stored: &[u8], generations: &Generations) -> Outcome<Accumulator> {
         let mut accumulator = self.empty();
         let unreadable = |_| "the stored accumulator is not one of the built-in `sql`".to_owned();
         let stored = stored.strip_prefix(&[FORMAT]).unwrap_or_default();
-        let ((rows, count), mut rest) =
-            postcard::take_from_bytes::<(u64, usize)>(stored).map_err(unreadable)?;
+        let ((generation, rows, count), mut rest) =
+            postcard::take_from_bytes::<(u32, u64, usize)>(stored).map_err(unreadable)?;
         for _ in 0..count {
             let (id, state): (StateId, State);
             ((id, state), rest) = postcard::take_from_bytes(rest).map_err(unreadable)?;
@@ -123,13 +131,24 @@ impl Aggregation {
                 accumulator.states[number] = state;
             }
         }
+        let states = accumulator.states.iter_mut().zip(&self.calls.all);
+        for (state, (id, _)) in states.take_while(|_| generation < generations.latest) {
+            if generations.birth_of(id) > generation {
+                *state = if self.takes_table && rows > 0 { State::Unknown } else { State::Empty };
+            }
+        }
         accumulator.rows = rows;
         Ok(accumulator)
     }
 
-    pub fn write(&self, accumulator: &Accumulator, out: &mut Vec<u8>) -> Outcome<()> {
+    pub fn write(
+        &self,
+        accumulator: &Accumulator,
+        generation: u32,
+        out: &mut Vec<u8>,
+    ) -> Outcome<()> {
         let states = self.calls.all.iter().map(|(id, _)| id).zip(&accumulator.states);
-        write_states(accumulator.rows, &states.collect::<SmallVec<[_; 8]>>(), out)
+        write_states(generation, accumulator.rows, &states.collect::<SmallVec<[_; 8]>>(), out)
     }
 
     #[inline]
@@ -153,13 +172,14 @@ impl Aggregation {
                 let (state, order) =
                     (self.calls.all[number].0, sort_key(&value, call.fold == Fold::Max));
                 let mut accumulator = Vec::new();
+                // An offer holds in every generation.
                 write_states(
+                    u32::MAX,
                     0,
                     &[(&state, &State::Extreme(value.into_owned()))],
                     &mut accumulator,
                 )?;
-                let function = self.calls.all.iter().filter(|(other, _)| *other < state).count();
-                ranks.push(Rank { function, order, accumulator });
+                ranks.push(Rank { function: state, order, accumulator });
             }
             Ok(())
         })?;
@@ -219,7 +239,19 @@ impl Aggregation {
     }
 }
 
+/// Nothing if it is not an accumulator of these.
+pub fn generation_of(stored: &[u8]) -> Option<u32> {
+    Some(postcard::take_from_bytes(stored.strip_prefix(&[FORMAT])?).ok()?.0)
+}
+
 #[inline]
-fn write_states(rows: u64, states: &[(&StateId, &State)], out: &mut Vec<u8>) -> Outcome<()> {
-    postcard::to_io(&(FORMAT, rows, states), out).map(drop).map_err(|error| error.to_string())
+fn write_states(
+    generation: u32,
+    rows: u64,
+    states: &[(&StateId, &State)],
+    out: &mut Vec<u8>,
+) -> Outcome<()> {
+    postcard::to_io(&(FORMAT, generation, rows, states), out)
+        .map(drop)
+        .map_err(|error| error.to_string())
 }

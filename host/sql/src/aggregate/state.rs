@@ -22,6 +22,8 @@ pub(super) enum State {
     Distinct(Distinct),
     Cardinality(Cardinality),
     Percentiles(Percentiles),
+    /// Over a table, until the rows from before the function began have been folded.
+    Unknown,
 }
 
 fn is_better(fold: Fold, order: Ordering) -> bool {
@@ -53,7 +55,7 @@ impl State {
             *self = State::zero(fold);
         }
         match self {
-            State::Empty => {}
+            State::Empty | State::Unknown => {}
             State::Count(count) => *count = count.saturating_add(1),
             State::Sum(sum, count) => {
                 if let Some(number) = value.number()? {
@@ -79,7 +81,7 @@ impl State {
 
     pub fn remove(&mut self, value: &Value) -> Outcome<()> {
         match self {
-            State::Empty => {}
+            State::Empty | State::Unknown => {}
             State::Count(count) => *count = count.saturating_sub(1),
             State::Sum(sum, count) => {
                 if let Some(number) = value.number()? {
@@ -96,7 +98,7 @@ impl State {
 
     pub fn merge(&mut self, fold: Fold, later: &State) -> Outcome<()> {
         match (&mut *self, later) {
-            (_, State::Empty) => {}
+            (_, State::Empty) | (State::Unknown, _) => {}
             (State::Empty, _) => *self = later.clone(),
             (State::Count(count), State::Count(more)) => *count = count.saturating_add(*more),
             (State::Sum(sum, count), State::Sum(term, more)) => {
@@ -120,7 +122,7 @@ impl State {
             State::Empty if matches!(fold, Fold::Count | Fold::Distinct | Fold::Cardinality) => {
                 0.into()
             }
-            State::Empty | State::Sum(_, 0) => Value::Null,
+            State::Empty | State::Unknown | State::Sum(_, 0) => Value::Null,
             State::Count(count) => (*count as i64).into(),
             State::Sum(sum, count) if fold == Fold::Mean => sum.divided_by(*count).into(),
             State::Sum(sum, _) => Value::Number(*sum),

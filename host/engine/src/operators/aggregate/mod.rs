@@ -4,6 +4,7 @@
 pub(crate) mod combining;
 mod folding;
 mod ranks;
+mod regrowth;
 mod revisions;
 mod slices;
 mod windows;
@@ -181,6 +182,7 @@ fn fold_plainly(cx: &mut Context, folding: &mut Folding, takes_table: bool) -> R
     {
         return windows::late(cx, row, spec, window);
     }
+    regrowth::catch_up(cx, key, row)?;
     let slot = folding.slot(cx, window)?;
     if let Some(ttl) = cx.step.ttl() {
         let stored_key = stored::accumulator_key(&mut Vec::new(), key.bytes, None).to_vec();

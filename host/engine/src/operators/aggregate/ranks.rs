@@ -6,9 +6,14 @@ use crate::{Failure, Row, StoreError, stored};
 use wasmill_sql::Rank;
 use wasmill_state::{Descriptor, Owner, Role, Shape};
 
-/// Keyed by group, with a rank's function as the side. Then its order, and the row's own key. Value: its accumulator.
+/// Keyed by group. Then a rank's function, its order, and the row's own key. Value: its accumulator.
 pub(super) const RANKS: Descriptor =
     Descriptor::new(b'e', Shape::Lists, Role::Index).of(Owner::Keyed);
+
+pub(super) fn key_of(rank: &Rank, group: &[u8], row: Row) -> Vec<u8> {
+    let member = row.member.map_or(group, |member| member.bytes);
+    [&RANKS.key(0, group, row.window)[..], &rank.function, &rank.order, member].concat()
+}
 
 /// Returns the accumulators to merge after the change, or nothing if the `replaced` row had no rank.
 pub(super) fn update(
@@ -18,14 +23,12 @@ pub(super) fn update(
     row: Row,
 ) -> Result<Option<Vec<Vec<u8>>>, Failure> {
     let (old, new) = (cx.running.ranks(replaced)?, cx.running.ranks(Some(row))?);
-    let member = row.member.map_or(group, |member| member.bytes);
-    let prefix = |rank: &Rank| RANKS.key(rank.function, group, row.window);
-    let key_of = |rank: &Rank| [&prefix(rank), &rank.order, member].concat();
+    let prefix = |rank: &Rank| [&RANKS.key(0, group, row.window)[..], &rank.function].concat();
     for rank in &old {
-        cx.forget_entry(&key_of(rank), row)?;
+        cx.forget_entry(&key_of(rank, group, row), row)?;
     }
     for rank in &new {
-        cx.set_entry(&key_of(rank), Some(&rank.accumulator), row)?;
+        cx.set_entry(&key_of(rank, group, row), Some(&rank.accumulator), row)?;
     }
     let (count, mut found, mut offers) = (cx.running.needs.best_rows, Vec::new(), Vec::new());
     for prefix in old.iter().map(prefix) {

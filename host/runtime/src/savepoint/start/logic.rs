@@ -77,11 +77,11 @@ fn deploy_of(step: &Step, build: Build, reason: Reason) -> Deploy {
 }
 
 impl StepLogic {
-    fn follow_with(&mut self, step: &Step, file: Candidate) -> Result<()> {
+    fn follow_with(&mut self, step: &Step, mut file: Candidate) -> Result<()> {
         let mut history = VersionHistory::default();
         history.restore(self.deploys.clone());
         let needed =
-            history.current().map(|saved| migration(&step.name, &history, saved, &file.build));
+            history.current().map(|saved| migration(&step.name, &history, saved, &mut file.build));
         let migration = needed.transpose().map_err(|error| {
             Error::refused(format!(
                 "{error}. To run the savepoint's logic, put that into the pipeline file"

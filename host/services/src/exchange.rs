@@ -1,19 +1,26 @@
 //! One try of a call, and whose fault it is if that fails.
 
-use super::ClientError;
-use crate::{Issuer, NoToken, Token, authorization, read};
 use reqwest::header::{AUTHORIZATION, CONTENT_TYPE, HeaderMap, HeaderValue, RETRY_AFTER};
 use reqwest::{Certificate, Identity, NoProxy, Proxy, Response, StatusCode, Url, redirect};
 use std::error::Error;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_pipeline::{Answer, Credentials, Oauth, Request, Secret, Service};
+use wasmill_web::{Issuer, NoToken, TlsError, Token, authorization, read};
 
 const ANSWER_BYTES_MAX: usize = 1 << 20;
 const SHOWN_CHARS_MAX: usize = 200;
 const RETRY_AFTER_MAX: Duration = Duration::from_secs(60);
 /// However many calls want a token, the issuer is asked no more often.
 const ISSUE_INTERVAL: Duration = Duration::from_secs(1);
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error(transparent)]
+    Tls(#[from] TlsError),
+    #[error("{0}")]
+    Unusable(String),
+}
 
 pub(super) struct Exchange {
     client: reqwest::Client,
@@ -79,7 +86,7 @@ fn client(service: &Service) -> Result<reqwest::Client, ClientError> {
             .fold(builder, |builder, proxy| builder.proxy(proxy.no_proxy(NoProxy::from_env())));
     }
     // This names the file that is wrong.
-    crate::tls(ca.as_deref(), identity.as_ref())?;
+    wasmill_web::tls(ca.as_deref(), identity.as_ref())?;
     if let Some(ca) = ca {
         let roots = Certificate::from_pem_bundle(&read(ca)?).map_err(|it| unusable(&it))?;
         builder = builder.tls_certs_only(roots);
@@ -95,7 +102,7 @@ impl Exchange {
     pub fn new(service: &Service) -> Result<Exchange, ClientError> {
         let Credentials { oauth, ca, .. } = &service.credentials;
         let issuer = oauth.clone().map(|Oauth { url, login, scope }| {
-            crate::Service::new(login.as_ref(), ca.as_deref(), None)
+            wasmill_web::Service::new(login.as_ref(), ca.as_deref(), None)
                 .map(|service| Arc::new(Issuer::new(url, scope, service)))
         });
         Ok(Exchange {

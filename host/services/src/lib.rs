@@ -4,7 +4,8 @@
 mod exchange;
 mod turns;
 
-use crate::TlsError;
+pub use exchange::ClientError;
+
 use exchange::{Exchange, Outage};
 use parking_lot::Mutex;
 use quick_cache::Weighter;
@@ -26,14 +27,6 @@ const TROUBLE_DELAY: Duration = Duration::from_secs(1);
 const WARN_INTERVAL: Duration = Duration::from_secs(30);
 /// How far the rate limit lets calls catch up, since a timer goes by whole milliseconds.
 const RATE_SLACK: Duration = Duration::from_millis(2);
-
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    #[error(transparent)]
-    Tls(#[from] TlsError),
-    #[error("{0}")]
-    Unusable(String),
-}
 
 pub struct ServiceClient {
     caller: Arc<Caller>,
