@@ -31,7 +31,7 @@ pub struct RegistrySettings {
 }
 
 /// How a client and an HTTP server come to trust each other.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Default)]
 pub struct Credentials {
     pub login: Option<Login>,
     pub oauth: Option<Oauth>,

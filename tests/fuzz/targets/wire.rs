@@ -28,15 +28,7 @@ fn start_registry() -> Arc<Registry> {
             write!(stream, "HTTP/1.1 200 OK\r\nconnection: close\r\n\r\n{body}").unwrap();
         }
     });
-    let settings = RegistrySettings {
-        urls,
-        login: None,
-        oauth: None,
-        headers: Default::default(),
-        ca: None,
-        identity: None,
-        span: 0..0,
-    };
+    let settings = RegistrySettings { urls, credentials: Default::default(), span: 0..0 };
     Arc::new(Registry::new(&settings).unwrap())
 }
 
