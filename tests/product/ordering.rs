@@ -36,6 +36,20 @@ fn records_and_timers_come_by_their_times_and_a_late_record_is_a_dead_letter() {
     outcome.says(&["grace = \"11ms\" would have kept"]);
     let skipping = Job::new(&alarm(&format!("{ORDERED}\non_late = 'skip'")));
     assert_eq!(skipping.run(&input, &[]).succeeds().pairs().len(), 5);
+    let branching = Job::new(&format!("{}\n[sink.behind]\ninput = 's.late'", alarm(ORDERED)));
+    let rows = branching.run(&input, &[]).succeeds().json();
+    assert_eq!(
+        (rows.len(), &rows[0]["topic"], &rows[0]["key"]),
+        (6, &json!("behind"), &json!("late"))
+    );
+}
+
+#[test]
+fn a_table_that_is_looked_up_cannot_have_its_rows_wait_for_their_order() {
+    let join = "[source.other]\n[step.n]\nop = 'aggregate'\ninput = 's'\nbuiltin = 'count'\n\
+                [step.j]\nop = 'join'\nleft = 'other'\nright = 'n'\nbuiltin = 'pair'\n[sink.met]\ninput = 'j'";
+    let job = Job::new(&format!("{}\n{join}", alarm(ORDERED)));
+    job.call("check", &[]).exits(2).says(&["would miss the records that wait"]);
 }
 
 /// What `alarm` emits when it is given all records at once, in order.

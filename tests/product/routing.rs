@@ -26,10 +26,10 @@ fn a_record_goes_only_to_a_topic_that_is_listed() {
         .run(&input, &[])
         .exits(1)
         .says(&["input:4", "says `eu`; add that to the sink's `topics`"]);
-    routing("", &format!("{BY_WORD}\ntopic = 'rest'"))
-        .run(&records(&["a []"]), &[])
-        .exits(1)
-        .says(&["/0"]);
+    let lacking = records(&["a []"]);
+    routing("", BY_WORD).run(&lacking, &[]).exits(1).says(&["/0"]);
+    let outcome = routing("", &format!("{BY_WORD}\ntopic = 'rest'")).run(&lacking, &[]);
+    assert_eq!(routes(outcome.succeeds()), ["rest a=[]"]);
 
     let by_header = routing("", "topic_by = { header = 'to' }\ntopics = ['one', 'two']");
     let input = r#"{"key":"a","value":null,"headers":{"to":"two"}}"#;

@@ -295,6 +295,18 @@ fn a_tables_line_does_not_overtake_a_record_that_waits() {
 }
 
 #[test]
+fn a_streams_line_does_not_overtake_a_tables_row_that_waits() {
+    let web = mirror(Duration::from_millis(30));
+    let join = "[source.orders]\n[step.j]\nop = 'join'\nleft = 'orders'\nright = 's'\nbuiltin = 'sql'\n\
+                config.select = 'r.n AS r'\n[sink.out]\ninput = 'j'";
+    let body = lookup(&web.url, "", "builtin = 'sql'\nconfig.select = 'l AS n'\nkind = 'table'")
+        .replace("[sink.out]\ninput = \"s\"", join)
+        .replace("[source.in]", "[source.in]\nkind = 'table'");
+    let input = stamped(&["1 a 1", "2 orders:a 0", "3 a 2", "4 orders:a 0"]);
+    assert_eq!(answers(&Job::new(&body).run(&input, &[]).succeeds()), [1, 2]);
+}
+
+#[test]
 fn a_mistake_in_a_service_or_a_lookup_is_refused() {
     let url = "http://127.0.0.1:1";
     for (url, service, step, phrase) in [
@@ -309,6 +321,7 @@ fn a_mistake_in_a_service_or_a_lookup_is_refused() {
         (url, "", "headers.Host = '{/host}'", "`Host` is for the service to say"),
         (url, "token = 'x'", "headers.authorization = '{/user}'", "is for the service to say"),
         (url, "", "type = 'outer'", "\"left\" or \"inner\""),
+        (url, "", "type = 'inner'\nbypass = true", "would leave out every record"),
         (url, "", "body = 'card'", "JSON pointer"),
         (url, "", "partitions = 2", "does not apply"),
     ] {

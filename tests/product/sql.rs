@@ -199,6 +199,26 @@ fn over_a_table_a_new_column_covers_the_rows_that_are_there() {
 }
 
 #[test]
+fn a_stored_row_that_does_not_fit_a_new_column_loses_its_group_no_update() {
+    let job = on_table(&sql("aggregate", "count(*) AS rows", "group_by = []\non_error = 'skip'"));
+    let mut host = job.start_on_stdin(&["--state-dir", "state"]);
+    host.feed(&records(&[r#"a {"n":1}"#, r#"b {"n":"n/a"}"#]), 2);
+    deploy(&mut host, "count(*) AS rows, sum(n) AS total", &[]).succeeds();
+    host.feed(&records(&[r#"c {"n":3}"#]), 2);
+    host.wait().exits(1).says(&["the stored row `b`", "TRY_CAST"]);
+    job.edit(
+        &std::fs::read_to_string(job.path("pipeline.toml"))
+            .unwrap()
+            .split_once('\n')
+            .unwrap()
+            .1
+            .replace("AS rows", "AS rows, sum(TRY_CAST(n AS DECIMAL)) AS fitting"),
+    );
+    let outcome = job.run(&records(&[r#"c {"n":3}"#]), &["--state-dir", "state"]).succeeds();
+    assert_eq!(outcome.pairs(), [r#"[]={"rows":3,"fitting":4}"#]);
+}
+
+#[test]
 fn a_stream_that_is_looked_up_keeps_its_headers() {
     let job = Job::new(
         "[source.in]\n[source.names]\nkind = 'table'\n[sink.out]\ninput = 's'\n[step.s]\nop = 'join'\n\

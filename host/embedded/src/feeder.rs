@@ -48,7 +48,7 @@ pub struct Feeder {
     offsets: Vec<i64>,
     last_fed: usize,
     /// Whether the last record was of a table that must stay behind the records before it.
-    could_overtake: bool,
+    last_source: Option<usize>,
     stop: Arc<AtomicBool>,
     /// How far a commit in the midst of that input got.
     committed: Offsets,
@@ -79,7 +79,7 @@ impl Feeder {
             uncommitted: Chunk::default(),
             offsets: Vec::new(),
             last_fed: 0,
-            could_overtake: false,
+            last_source: None,
             stop: Arc::default(),
             committed: Offsets::new(),
             last_line: None,
@@ -207,24 +207,25 @@ impl Feeder {
         Ok(has_held)
     }
 
-    /// A table's update must not overtake the records that wait for answers, so those are committed before it.
+    /// A record must not overtake those that wait for answers on its way to a join, so those are committed before it.
     fn take(&mut self, chunk: &Chunk) -> Result<()> {
         let (topology, mut start) = (self.job.topology.clone(), 0);
         let Topology { pipeline, plan, .. } = &*topology;
         let has_lookups = plan.sorters.iter().any(|it| it.sorting == Sorting::ByAnswer);
+        // Unless the order of the lines counts, a stream meets a table's rows as of its own time.
+        let lines_meet = has_lookups
+            && pipeline.input_order == InputOrder::ByLine
+            && pipeline.steps.iter().any(|step| step.join().is_some());
+        let meets_itself = lines_meet && pipeline.joins_a_topic_to_itself();
         for (index, record) in chunk.records.iter().enumerate().filter(|_| has_lookups) {
             let source = plan.source_topics.iter().position(|&topic| topic == record.topic);
-            // Unless the order of the lines counts, a stream meets a table's rows as of its own time.
-            let could_overtake = source.is_some_and(|it| match pipeline.sources[it].gives.kind {
-                EdgeKind::Stream => false,
-                EdgeKind::Table => pipeline.input_order == InputOrder::ByLine,
-                EdgeKind::Global => true,
-            });
-            if could_overtake && !self.could_overtake {
+            let is_global =
+                source.is_some_and(|it| pipeline.sources[it].gives.kind == EdgeKind::Global);
+            if meets_itself || (source != self.last_source && (lines_meet || is_global)) {
                 self.take_part(chunk, std::mem::replace(&mut start, index)..index)?;
                 self.commit()?;
             }
-            self.could_overtake = could_overtake;
+            self.last_source = source;
         }
         self.take_part(chunk, start..chunk.lines.len())
     }

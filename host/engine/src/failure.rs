@@ -30,11 +30,13 @@ pub struct Cause {
     pub message: String,
     /// The plugin's functions, innermost first.
     pub backtrace: Vec<String>,
+    /// The record is sound and the state is not, so `on_error` must not drop it.
+    pub must_pause: bool,
 }
 
 impl From<String> for Box<Cause> {
     fn from(message: String) -> Box<Cause> {
-        Box::new(Cause { message, backtrace: Vec::new() })
+        Box::new(Cause { message, ..Cause::default() })
     }
 }
 

@@ -4,7 +4,7 @@
 //! which begins no envelope, and then what is wrong with it. Under [`GONE`], a partition and a
 //! byte of its hash is the Kafka key of a recent change event that deletes a row.
 
-use crate::operators::tables::global_rows::{BAD, row_key, why_bad};
+use crate::global_rows::{BAD, row_key, why_bad};
 use crate::operators::tables::writers::{self, Deletes, Standing, Written};
 use crate::{Committed, Decoded, Failure, Fault, Origin, Record, Row, State, source, stored};
 use std::sync::Arc;

@@ -10,6 +10,7 @@ mod failure;
 mod fault;
 mod fields;
 mod global;
+mod global_rows;
 mod logic;
 mod operators;
 mod output;

@@ -14,6 +14,8 @@ pub(crate) const ACCUMULATORS: Descriptor =
 /// Keyed, with a window. Value: as for [`ACCUMULATORS`].
 pub(crate) const WINDOWS: Descriptor =
     Descriptor::new(b'w', Shape::Timed, Role::Results).of(Owner::Keyed);
+/// Keyed: a table's current row, or in a lookup its recent tombstone. Value: an envelope.
+pub(crate) const ROWS: Descriptor = Descriptor::values(b'r').of(Owner::Keyed);
 /// Then a source's or step's stored name, `/`, and the dead-letter topic's id. Value: the offset before which its dead letters have been replayed (i64).
 pub(crate) const REPLAYED: Descriptor = Descriptor::new(b'd', Shape::Values, Role::Progress);
 /// Then the topic that the node reads, if any. Value: its clocks, as JSON.

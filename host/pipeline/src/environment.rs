@@ -1,10 +1,7 @@
 //! Replaces `${NAME}` in the file's strings. `$${` is a literal `${`. The steps' configs are only
 //! checked here, and keep their references.
 
-use crate::{Config, Diagnostic};
-use serde::Deserialize;
-use serde_json::json;
-use std::collections::BTreeSet;
+use crate::Diagnostic;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
@@ -60,14 +57,6 @@ pub(crate) fn expand(mut text: &str, variable: Lookup) -> Result<String, String>
         text = rest;
     }
     Ok(expanded + text)
-}
-
-/// Those whose values a service is sent, and so may repeat in an error.
-pub(crate) fn names_for_services(file: Spanned<DeTable>) -> Result<BTreeSet<String>, Diagnostic> {
-    let file = json!(toml::Table::deserialize(toml::de::Deserializer::from(file))?);
-    let steps = file["step"].as_object().into_iter().flatten();
-    let requests: Vec<_> = steps.map(|(_, step)| [&step["path"], &step["headers"]]).collect();
-    Ok(Config::written(json!([file["service"], requests])).names())
 }
 
 pub(crate) fn not_named(name: &str) -> String {

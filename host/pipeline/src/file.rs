@@ -211,6 +211,9 @@ pub(crate) struct StepTable {
     /// How long a lookup uses an answer again. By default it does not.
     #[schemars(with = "Option<Span>")]
     pub cache: Setting<Span>,
+    /// Has a lookup make no calls. Every record then goes on without an answer.
+    #[schemars(with = "Option<bool>")]
+    pub bypass: Setting<bool>,
     /// A component or a source folder, relative to this file.
     #[schemars(with = "Option<String>")]
     pub plugin: Setting<String>,

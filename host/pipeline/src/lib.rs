@@ -46,9 +46,10 @@ pub use secrets::Secret;
 pub use service::*;
 pub use sink::*;
 pub use surroundings::*;
-pub use values::{parse_duration, parse_size};
+pub use values::{Start, parse_duration, parse_size};
 pub use window::*;
 
+use serde_json::json;
 use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -79,7 +80,7 @@ impl Pipeline {
         let mut pipeline =
             check::pipeline(file, folder, digests::of_settings(settings), definition)?;
         let names = pipeline.steps.iter().flat_map(|step| step.config.names());
-        let names = names.chain(environment::names_for_services(written)?);
+        let names = names.chain(names_for_services(written)?);
         let variables = Variables::read(names.collect::<BTreeSet<_>>(), variable);
         pipeline.steps.iter_mut().for_each(|step| step.variables = variables.clone());
         Ok(pipeline)
@@ -89,4 +90,16 @@ impl Pipeline {
     pub fn mask<'a>(&self, text: &'a str) -> Cow<'a, str> {
         self.steps.first().map_or(text.into(), |step| step.variables.mask(text))
     }
+}
+
+/// Those whose values a service is sent, and so may repeat in an error.
+fn names_for_services(
+    file: toml::Spanned<toml::de::DeTable>,
+) -> Result<BTreeSet<String>, Diagnostic> {
+    let file = json!(<toml::Table as serde::Deserialize>::deserialize(
+        toml::de::Deserializer::from(file)
+    )?);
+    let steps = file["step"].as_object().into_iter().flatten();
+    let requests: Vec<_> = steps.map(|(_, step)| [&step["path"], &step["headers"]]).collect();
+    Ok(Config::written(json!([file["service"], requests])).names())
 }

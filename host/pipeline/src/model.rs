@@ -4,7 +4,8 @@ use crate::operation::{Emit, Join, JoinKind, Op, Operation};
 use crate::words::words;
 use crate::{
     Anchor, Config, Definition, KafkaProperty, PartKind, RegistrySettings, SavepointSettings,
-    SchemaSettings, Service, Sink, StepId, TopicSettings, WindowSpec,
+    SchemaSettings, Service, SinkTime, SinkTopic, Start, StepId, TopicChoice, TopicSettings,
+    WindowForm, WindowSpec,
 };
 use serde_json::Value;
 use std::collections::BTreeMap;
@@ -78,6 +79,11 @@ impl Pipeline {
         self.sinks.iter().flat_map(Sink::topic_names)
     }
 
+    /// Why lookups wait, with a remedy.
+    pub fn service_troubles(&self) -> impl Iterator<Item = String> {
+        self.services.iter().filter_map(|service| service.client.as_ref()?.trouble())
+    }
+
     pub fn has_source_or_step(&self, name: &str) -> bool {
         self.parts().any(|(kind, own)| kind != PartKind::Sink && own == name)
     }
@@ -85,7 +91,7 @@ impl Pipeline {
     pub fn edge(&self, input: &Input) -> Edge {
         match input.producer {
             Producer::Source(source) => self.sources[source].gives,
-            Producer::Step(step) if input.branch > 0 && self.steps[step].has_late_branch() => {
+            Producer::Step(step) if self.steps[step].late_branch() == Some(input.branch) => {
                 Edge { kind: EdgeKind::Stream, history: None, ..self.steps[step].takes[0] }
             }
             Producer::Step(step) => self.steps[step].gives,
@@ -219,8 +225,12 @@ impl Step {
     }
 
     /// Whether branch 1 carries its late records.
-    pub fn has_late_branch(&self) -> bool {
-        self.op() == Op::Join || self.window().is_some()
+    /// It is the last of its `outputs`.
+    pub fn late_branch(&self) -> Option<u8> {
+        let has_one = self.op() == Op::Join
+            || self.window().is_some()
+            || self.operation.time_order().is_some();
+        u8::try_from(self.outputs.len()).ok().filter(|&last| has_one && last > 0)
     }
 
     /// Whether all of a key's rows must meet in one partition of its store.
@@ -234,7 +244,7 @@ impl Step {
     }
 
     /// Whether it looks a stream up in a partitioned table.
-    pub fn is_lookup(&self) -> bool {
+    pub fn is_table_join(&self) -> bool {
         self.join().is_some_and(|join| join.kind() == JoinKind::StreamTable)
     }
 }
@@ -266,15 +276,6 @@ pub enum LogicSource {
 pub struct Limits {
     pub memory: usize,
     pub time: Duration,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub enum Start {
-    #[default]
-    Earliest,
-    Latest,
-    Time(i64),
-    Group(String),
 }
 
 words!(EdgeKind { Stream = "stream", Table = "table", Global = "global" });
@@ -355,4 +356,26 @@ pub struct Identity {
     pub is_fresh: bool,
     /// A new source's: it begins at its `start` even if the job has offsets for its topic. An edit decides that.
     pub reads_anew: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct Sink {
+    pub name: String,
+    /// Just one, unless it has a `choice`.
+    pub topics: Vec<SinkTopic>,
+    pub choice: Option<TopicChoice>,
+    pub inputs: Vec<Input>,
+    pub encoding: Encoding,
+    pub window: WindowForm,
+    pub timestamp: SinkTime,
+}
+
+impl Sink {
+    pub fn topic_names(&self) -> impl Iterator<Item = &String> {
+        self.topics.iter().map(|topic| &topic.name)
+    }
+
+    pub fn writes(&self, topic: &str) -> bool {
+        self.topic_names().any(|own| own == topic)
+    }
 }

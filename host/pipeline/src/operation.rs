@@ -31,6 +31,8 @@ pub struct ServiceLookup {
     pub cache: Duration,
     /// Whether a key's calls are made one after another.
     pub is_ordered: bool,
+    /// It makes no calls, and holds no more records once those that it has are gone.
+    pub is_bypassed: bool,
 }
 
 /// What logic that emits whole records may change, besides their values.

@@ -39,6 +39,15 @@ impl Step {
         })
     }
 
+    pub(crate) fn calls_service(&self) -> bool {
+        self.op() == Op::Lookup
+    }
+
+    /// Whether records that count as read may be waiting in it for a service.
+    pub fn awaits_service(&self) -> bool {
+        self.operation.service_lookup().is_some_and(|it| !it.is_bypassed)
+    }
+
     /// A join with a global table stores no records.
     pub fn holds_state(&self) -> bool {
         self.remembers_keys()
@@ -167,6 +176,16 @@ impl Pipeline {
     pub fn leaves_unread(&self, feed: &str) -> bool {
         let topic = feed.split_once(" topic ").map(|(_, topic)| topic);
         topic.is_some_and(|topic| self.sources.iter().all(|source| source.topic != topic))
+    }
+
+    pub fn joins_a_topic_to_itself(&self) -> bool {
+        let provenances = self.provenances();
+        let topics_of = |input: &Input| match input.producer {
+            Producer::Source(source) => [self.sources[source].topic.clone()].into(),
+            Producer::Step(step) => provenances[step].topics.clone(),
+        };
+        let mut joins = self.steps.iter().filter(|step| step.join().is_some());
+        joins.any(|it| !topics_of(&it.inputs[0]).is_disjoint(&topics_of(&it.inputs[1])))
     }
 
     /// One for each step.

@@ -1,7 +1,7 @@
 //! The HTTP services that lookups call. They are named in each host's own file and in no definition,
 //! so neither a record nor whoever may deploy can choose what a host connects to.
 
-use crate::{Credentials, Pipeline};
+use crate::Credentials;
 use std::fmt::Debug;
 use std::ops::Range;
 use std::sync::{Arc, OnceLock};
@@ -57,13 +57,6 @@ pub enum Answer {
     NotFound,
     /// The record is at fault, for this reason.
     Rejected(String),
-}
-
-impl Pipeline {
-    /// Why lookups wait, with a remedy.
-    pub fn service_troubles(&self) -> impl Iterator<Item = String> {
-        self.services.iter().filter_map(|service| service.client.as_ref()?.trouble())
-    }
 }
 
 impl Request {

@@ -1,21 +1,9 @@
-//! A checked sink, and how a record chooses among its topics.
+//! A sink's topics, and how a record chooses among them.
 
 use crate::words::words;
-use crate::{Input, SchemaSettings, described};
+use crate::{SchemaSettings, described};
 use std::collections::BTreeMap;
-use wasmill_formats::{Encoding, Pointer, Transcoders};
-
-#[derive(Debug, Clone)]
-pub struct Sink {
-    pub name: String,
-    /// Just one, unless it has a `choice`.
-    pub topics: Vec<SinkTopic>,
-    pub choice: Option<TopicChoice>,
-    pub inputs: Vec<Input>,
-    pub encoding: Encoding,
-    pub window: WindowForm,
-    pub timestamp: SinkTime,
-}
+use wasmill_formats::{Pointer, Transcoders};
 
 #[derive(Debug, Clone)]
 pub struct SinkTopic {
@@ -26,7 +14,7 @@ pub struct SinkTopic {
     pub transcoders: Transcoders,
 }
 
-/// The numbers are places in [`Sink::topics`].
+/// The numbers are places in the sink's `topics`.
 #[derive(Debug, Clone)]
 pub struct TopicChoice {
     pub by: TopicBy,
@@ -48,13 +36,3 @@ pub enum TopicBy {
 
 words!(#[derive(Default)] SinkTime { #[default] Event = "event", Now = "now" });
 words!(WindowForm { Value = "value", Headers = "headers", Key = "key" });
-
-impl Sink {
-    pub fn topic_names(&self) -> impl Iterator<Item = &String> {
-        self.topics.iter().map(|topic| &topic.name)
-    }
-
-    pub fn writes(&self, topic: &str) -> bool {
-        self.topic_names().any(|own| own == topic)
-    }
-}

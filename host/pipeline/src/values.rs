@@ -1,12 +1,20 @@
 //! Values that a pipeline file may write in more than one way.
 
-use crate::Start;
 use crate::calendar::Unit;
 use serde::de::{self, MapAccess, SeqAccess, Visitor, value};
 use serde::{Deserialize, Deserializer};
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub enum Start {
+    #[default]
+    Earliest,
+    Latest,
+    Time(i64),
+    Group(String),
+}
 
 /// Sums of a few of these and a timestamp stay far inside an `i64`.
 const DURATION_MAX: Duration = Duration::from_secs(1000 * 365 * 24 * 3600);

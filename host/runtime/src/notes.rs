@@ -52,6 +52,14 @@ pub(crate) fn checked_in(offset: &GroupOffset) -> i64 {
     noted_number(offset, '@').unwrap_or(offset.offset)
 }
 
+/// Of a sorter's rows: how many have gone on, and how many it has held.
+pub(crate) fn noted_rows(offset: &GroupOffset, store: &str) -> Option<(i64, i64)> {
+    offset.note.split(' ').find_map(|entry| {
+        let (released, held) = entry.strip_prefix(store)?.strip_prefix('=')?.split_once('/')?;
+        released.parse().ok().zip(held.parse().ok())
+    })
+}
+
 pub(crate) fn noted_clock(offset: &GroupOffset) -> Option<i64> {
     noted_number(offset, '~')
 }

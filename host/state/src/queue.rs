@@ -6,7 +6,8 @@ use crate::encoding::take_framed;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Queue {
-    /// By event time. A join has one for each side; all else uses the left one.
+    /// By event time. A join has one for each side. A process has its timers in the left one and its waiting
+    /// records in the right one, and all else uses the left one.
     DueLeft,
     DueRight,
     /// By the wall clock.

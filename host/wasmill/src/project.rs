@@ -3,7 +3,9 @@
 use crate::exit::{Invalid, usage};
 use crate::plugin_build::{self, Component};
 use anyhow::Result;
+use parking_lot::Mutex;
 use serde_json::Value;
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -11,7 +13,7 @@ use std::sync::Arc;
 use wasmill_engine::{LoadError, Loader, printable};
 use wasmill_formats::files::{Hints, unpacked};
 use wasmill_kafka::{KafkaLog, Settings};
-use wasmill_pipeline::{Diagnostic, LogicSource, Op, Pipeline, Step};
+use wasmill_pipeline::{Client, Diagnostic, LogicSource, Op, Pipeline, Step};
 use wasmill_runtime::log::Aliased;
 use wasmill_runtime::{Candidate, Code, Log};
 use wasmill_sandbox::Sandbox;
@@ -25,7 +27,8 @@ pub struct Project {
     path: PathBuf,
     text: String,
     is_made_up: bool,
-    pub(crate) clients: crate::services::Clients,
+    /// By service. They outlast edits, and with them their caches and their rate limits.
+    pub(crate) clients: Arc<Mutex<BTreeMap<String, Arc<dyn Client>>>>,
 }
 
 pub fn connect(settings: Settings) -> Result<Arc<dyn Log>> {

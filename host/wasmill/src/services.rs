@@ -2,14 +2,9 @@
 
 use crate::project::Project;
 use anyhow::Result;
-use parking_lot::Mutex;
-use std::collections::BTreeMap;
 use std::sync::Arc;
-use wasmill_pipeline::{Client, Diagnostic, Pipeline};
+use wasmill_pipeline::{Diagnostic, Pipeline};
 use wasmill_services::ServiceClient;
-
-/// By name. They outlast edits, and with them their caches and their rate limits.
-pub type Clients = Arc<Mutex<BTreeMap<String, Arc<dyn Client>>>>;
 
 impl Project {
     /// Nothing is connected to until a lookup calls.

@@ -98,10 +98,104 @@ fn waiting_records_follow_their_keys_when_the_input_grows() {
 }
 
 #[test]
+fn a_keys_record_in_its_new_partition_waits_for_those_that_a_lookup_holds() {
+    // The first record holds up its partition, and the others have their answers.
+    let is_down = Arc::new(AtomicUsize::new(1));
+    let own = is_down.clone();
+    let web = WebService::start(move |request| match own.load(Ordering::SeqCst) {
+        1 if request.path == "/0" => ("503", String::new()),
+        _ => ("200", "0".into()),
+    });
+    let last = "ordered = false\n[step.last]\nop = 'aggregate'\ninput = 's'\nbuiltin = 'sql'\nemit = 'update'\n\
+                config.select = 'count(*) AS seen, max(n) AS n'\n[sink.out]\ntopic = 'NAME-out'\ninput = 'last'";
+    let job = with_topics(&doubling(&web, last), 1);
+    produce(&job, 0..KEYS);
+    let mut host = job.start();
+    host.await_status("the outage", |status| held(status) == KEYS as u64);
+    super::growth::grow(&job.topic("in"), 3);
+    host.await_tasks(3);
+    produce(&job, KEYS..2 * KEYS);
+    std::thread::sleep(std::time::Duration::from_secs(2));
+    is_down.store(0, Ordering::SeqCst);
+    for message in broker().await_messages(&job.topic("out"), 2 * KEYS) {
+        let result: Value = message.value_text().parse().unwrap();
+        assert_eq!(result["seen"], 1 + result["n"].as_u64().unwrap() / KEYS as u64, "{result}");
+    }
+}
+
+#[test]
+fn a_lookup_can_be_removed_only_once_its_records_have_gone_on() {
+    let (web, _) = doubler(0);
+    let job = with_topics(&doubling(&web, OUT), 2);
+    produce(&job, 0..200);
+    let mut host = job.start();
+    host.await_status("the outage", |status| held(status) == 200);
+    let url = host.url();
+    let apply = |body: &str| {
+        job.edit(body);
+        job.call("apply", &["--host", &url, "--yes"])
+    };
+    let with = doubling(&web, "");
+    let without =
+        format!("{}{}", with.split_once("[step.s]").unwrap().0, OUT.replace("'s'", "'in'"));
+    apply(&without).exits(1).says(&["bypass = true"]);
+    job.call("check", &["--brokers", &broker().address]).says(&["would lose the records"]);
+    apply(&doubling(&web, &format!("bypass = true\n{OUT}"))).succeeds();
+    produce(&job, 200..300);
+    broker().await_messages(&job.topic("out"), 300);
+    apply(&without).succeeds();
+    produce(&job, 300..400);
+    let results = broker().await_messages(&job.topic("out"), 400);
+    let own =
+        results.iter().filter(|it| it.key_text() == "k7").map(|it| it.value_text().to_owned());
+    let passed = (7..300).step_by(KEYS).map(|n| format!(r#"{{"n":{n},"twice":null}}"#));
+    assert_eq!(Vec::from_iter(own), Vec::from_iter(passed.chain(["307".into(), "357".into()])));
+}
+
+#[test]
+fn a_task_that_goes_on_asks_again_and_an_erased_record_is_asked_for_no_more() {
+    let is_mended = Arc::new(AtomicUsize::new(0));
+    let own = is_mended.clone();
+    let web = WebService::start(move |request| match own.load(Ordering::SeqCst) {
+        _ if request.path == "/3" => ("500", String::new()),
+        0 => ("400", "no".into()),
+        _ => ("200", "0".into()),
+    });
+    let job = with_topics(&doubling(&web, OUT), 1);
+    produce(&job, 0..6);
+    let mut host = job.start();
+    host.await_status("the pause", |it| it["tasks"][0]["error"].to_string().contains("key `k0`"));
+    is_mended.store(1, Ordering::SeqCst);
+    host.call(&["skip", "s", "--partition", "0"]);
+    broker().await_messages(&job.topic("out"), 3);
+    host.call(&["erase", "s", "k3", "--yes"]).succeeds();
+    let keys = broker().await_messages(&job.topic("out"), 5).into_iter();
+    assert_eq!(
+        Vec::from_iter(keys.map(|it| it.key_text().to_owned())),
+        ["k0", "k1", "k2", "k4", "k5"]
+    );
+}
+
+#[test]
+fn a_json_key_keeps_its_spelling_through_a_lookup() {
+    let (web, _) = doubler(10);
+    let json_keys = |body: String| {
+        body.replace("-in'\n", "-in'\nkey_format = 'json'\n") + "key_format = 'json'"
+    };
+    let job = with_topics(&json_keys(doubling(&web, OUT)), 1);
+    broker().produce(&job.topic("in"), [(r#"{"b": 1, "a": 2}"#, "1")]);
+    let _host = job.start();
+    assert_eq!(
+        broker().await_pairs(&job.topic("out"), 1),
+        [r#"{"b": 1, "a": 2}={"n":1,"twice":2}"#]
+    );
+}
+
+#[test]
 fn a_rejected_record_is_asked_for_again_when_it_is_replayed_and_logic_is_swapped() {
     let calls = AtomicUsize::new(0);
     let web = WebService::start(move |_| {
-        (if calls.fetch_add(1, Ordering::SeqCst) == 0 { "400" } else { "200" }, "5".into())
+        (if calls.fetch_add(1, Ordering::SeqCst) < 2 { "400" } else { "200" }, "5".into())
     });
     let job = with_topics(&doubling(&web, OUT).replace("/{}", "/{/n}"), 1);
     broker().produce(&job.topic("in"), [("k0", r#"{"n":0}"#)]);

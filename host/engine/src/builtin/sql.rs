@@ -40,7 +40,7 @@ fn projection(step: &Step, config: &Value, is_join: bool) -> Result<Arc<Projecti
     }
     let has_windows = step.takes[..=usize::from(is_join)].iter().any(|edge| edge.window.is_some());
     // A stream that is only looked up keeps its headers.
-    let is_stored = step.join().is_some() && step.global_table().is_none() && !step.is_lookup();
+    let is_stored = step.join().is_some() && step.global_table().is_none() && !step.is_table_join();
     Ok(Projection::compile(&query, Input { is_join, has_windows, is_stored })?.into())
 }
 

@@ -1,8 +1,8 @@
 //! The global tables that a plugin reads. One call sees each of them as it was at one moment.
 
-use crate::operators::tables::entries::ROWS;
-use crate::operators::tables::global_rows::{checked, row_key};
+use crate::global_rows::{checked, row_key};
 use crate::saved::Saved;
+use crate::stored::ROWS;
 use crate::{Column, Committed, Failure, Row, StoreError, stored};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 
 use super::{Context, Operator, transform};
 use crate::{Batch, Emitted, Failure, Pairing, Row, StoreError};
-use wasmill_formats::Datum;
+use wasmill_formats::{Datum, excerpt};
 use wasmill_pipeline::{Answer, JoinType};
 use wasmill_state::Queue;
 
@@ -17,7 +17,7 @@ impl Operator for ServiceLookup {
     /// A row is due at the time that its input's clock had, so later steps see the clock move as if it had not waited.
     fn hold(&self, cx: &mut Context, row: Row) -> Result<(), Failure> {
         // Here a record that makes no request can still be named by its offset.
-        if let Some(value) = row.value {
+        if let Some(value) = row.value.filter(|_| cx.step.awaits_service()) {
             settings(cx)?.form.request(row.key, value)?;
         }
         cx.stream_time.catch_up(row.cause);
@@ -53,15 +53,24 @@ impl Operator for ServiceLookup {
     }
 }
 
+/// A record that has waited has no offset to go by.
+fn naming(row: Row, reason: &str) -> String {
+    let key = row.key.map(|key| excerpt(&String::from_utf8_lossy(key.bytes)).to_string());
+    key.map_or(reason.into(), |key| format!("for the key `{key}`, {reason}"))
+}
+
 /// Also returns the row of each pair. A tombstone has none, and passes.
 fn pair(cx: &mut Context, rows: &Batch) -> Result<(Pairing, Vec<u32>), Failure> {
     let (mut pairing, mut origins, keeps) = (Pairing::default(), Vec::new(), settings(cx)?.keeps);
     for (index, row) in rows.rows().enumerate().filter(|(_, row)| row.value.is_some()) {
-        let answer = cx.answers.get(row.cause as usize);
+        let answer = match cx.step.awaits_service() {
+            true => cx.answers.get(row.cause as usize),
+            false => Some(&Answer::NotFound),
+        };
         let found = match answer.ok_or(StoreError::Bug("a row has gone on without its answer"))? {
             Answer::Found(json) => Some(Datum::json(json)),
             Answer::NotFound => None,
-            Answer::Rejected(reason) => return Err(Failure::at(index, reason)),
+            Answer::Rejected(reason) => return Err(Failure::at(index, naming(row, reason))),
         };
         cx.out.tally.missed += u64::from(found.is_none());
         if found.is_none() && keeps == JoinType::Inner {

@@ -5,8 +5,6 @@ use super::Context;
 use crate::{Failure, Row};
 use wasmill_pipeline::{OnError, OnLate, duration_text};
 
-const LATE_BRANCH: u8 = 1;
-
 /// How far a record came too late.
 #[derive(Clone, Copy)]
 pub(crate) enum Lateness {
@@ -37,12 +35,12 @@ impl Context<'_> {
                  their load would have kept it"
                 .into(),
         };
-        if self.step.has_late_branch() && self.out.is_read(LATE_BRANCH) {
+        if let Some(branch) = self.step.late_branch().filter(|&it| self.out.is_read(it)) {
             // A record that a join's `on` has moved gets its own key back.
             let is_moved =
-                self.step.is_lookup() && self.step.group_by().is_some() && row.input == 0;
+                self.step.is_table_join() && self.step.group_by().is_some() && row.input == 0;
             let key = if is_moved { row.member } else { row.key };
-            return self.out.push(LATE_BRANCH, Row { key, input: 0, member: None, ..row });
+            return self.out.push(branch, Row { key, input: 0, member: None, ..row });
         }
         if self.step.operation.on_late() == Some(OnLate::DeadLetter) {
             self.set_aside(row, format!("it is late; {remedy}"));

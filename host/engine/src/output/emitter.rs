@@ -74,9 +74,10 @@ impl Emitter<'_> {
         chosen.map_or(Ok(()), |topic| self.write(number, topic, row))?;
         // A table's row may have been in any of the others until now.
         let is_row = usize::from(branch) < self.table_branches && row.key.is_some();
+        let own_headers = if chosen.is_none() { row.headers } else { &[] };
         let mut others = (0..sink.topics.len()).filter(|&it| Some(it) != chosen);
         others.try_for_each(|topic| match is_row || chosen.is_none() {
-            true => self.write(number, topic, &Row { value: None, ..*row }),
+            true => self.write(number, topic, &Row { value: None, headers: own_headers, ..*row }),
             false => Ok(()),
         })
     }

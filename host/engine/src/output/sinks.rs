@@ -13,7 +13,10 @@ pub const WINDOW_HEADERS: [&str; 2] = ["wasmill.window.start", "wasmill.window.e
 /// A place among the sink's topics. Nothing for a tombstone that does not say, which goes to all.
 pub(super) fn choose(choice: &TopicChoice, row: &Row) -> Result<Option<usize>, String> {
     let word = match (&choice.by, row.value) {
-        (TopicBy::Field(pointer), Some(value)) => text_at(value, pointer)?,
+        (TopicBy::Field(pointer), Some(value)) => match text_at(value, pointer) {
+            Err(_) if choice.otherwise.is_some() => None,
+            word => word?,
+        },
         (TopicBy::Field(_), None) => None,
         (TopicBy::Header { header }, _) => {
             let last = headers::iter(row.headers).filter(|(name, _)| name == header).last();

@@ -1,11 +1,12 @@
 //! Reads the state that is not an aggregate's results: tables' rows, waiting records, cells and timers.
 
 use super::selection::{Details, Page, Selection, StoredRow, View};
+use crate::global_rows::why_bad;
 use crate::operators::join::streams::JOINED;
 use crate::operators::join::versions::HISTORY;
 use crate::operators::process::WAITING;
-use crate::operators::tables::entries::{MEMBERS, ROWS};
-use crate::operators::tables::global_rows::why_bad;
+use crate::operators::tables::entries::MEMBERS;
+use crate::stored::ROWS;
 use crate::{Committed, Failure, Row, Running, StoreError, stored};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;

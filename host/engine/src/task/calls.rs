@@ -35,6 +35,26 @@ impl Calls {
         (BYTES_TARGET / self.largest_bytes.max(1)).clamp(ROWS_MIN, ROWS_MAX)
     }
 
+    /// Its rows are asked for again.
+    pub fn forget(&mut self) {
+        (self.open, self.asked_until) = Default::default();
+    }
+
+    /// Gives up the furthest calls, if the answers have turned out much larger than the ones before.
+    fn shed(&mut self) {
+        let (mut bytes, mut largest) = (0, self.largest_bytes);
+        let beyond = self.open.iter().find_map(|(&position, call)| {
+            let own = call.get().map_or(0, Answer::bytes);
+            (bytes, largest) = (bytes + own, largest.max(own));
+            (bytes > 2 * BYTES_TARGET).then_some(position)
+        });
+        self.largest_bytes = largest;
+        if let Some(position) = beyond {
+            self.open.split_off(&position);
+            self.asked_until = None;
+        }
+    }
+
     /// The last row before the first that has no answer.
     fn last_answered(&self) -> Option<Position> {
         let answered = self.open.iter().take_while(|(_, call)| call.get().is_some());
@@ -64,13 +84,16 @@ impl Task {
     /// Whether it takes no input until a service has answered.
     pub fn is_full(&self) -> bool {
         !self.is_on_files()
-            && self.nodes.iter().any(|node| {
-                let sorter = node.clocks.time.sorter;
-                node.calls.is_some() && sorter.held - sorter.released >= ROWS_MAX as i64
+            && self.nodes.iter().zip(self.specs()).any(|(node, spec)| {
+                let (sorter, step) = (node.clocks.time.sorter, spec.work.step());
+                // One that is bypassed empties first, so that later records need not be held.
+                let is_asking = |step: usize| self.topology.pipeline.steps[step].awaits_service();
+                let rows_max = || if step.is_some_and(is_asking) { ROWS_MAX as i64 } else { 1 };
+                node.calls.is_some() && sorter.held - sorter.released >= rows_max()
             })
     }
 
-    /// There, all input so far is committed before any of it goes on, in a round.
+    /// On files, all input so far is committed before any of it goes on, in a round.
     fn is_on_files(&self) -> bool {
         self.topology.pipeline.input_order != InputOrder::Unknown
     }
@@ -128,18 +151,15 @@ impl Task {
             .map_or(Ok(Some(last)), |_| held[..done].last().map(Held::position).transpose())?;
         let own = &mut self.nodes[node];
         if let Some((calls, passed)) = own.calls.as_mut().zip(passed) {
-            while calls
+            calls.open = calls
                 .open
-                .first_entry()
-                .filter(|it| *it.key() <= passed)
-                .map(|it| it.remove())
-                .is_some()
-            {}
+                .split_off(&Position { number: passed.number.saturating_add(1), ..passed });
             let sizes = held.iter().zip(&answers).map(|(row, answer)| row.bytes() + answer.bytes());
             calls.largest_bytes =
                 sizes.fold(calls.largest_bytes - calls.largest_bytes / 8, usize::max);
         }
-        own.clocks.time.sorter.released += done as i64;
+        let sorter = &mut own.clocks.time.sorter;
+        sorter.released = sorter.held.min(sorter.released + done as i64);
         if self.states[state].1.next_due(Queue::Held) == i64::MAX {
             self.end_round((node, state), Position::END);
         }
@@ -150,6 +170,7 @@ impl Task {
     fn ask_ahead(&mut self, (node, state): (usize, usize)) -> Result<(), StoreError> {
         let step = self.specs()[node].work.step().unwrap_or_default();
         let (held, calls) = (self.nodes[node].clocks.time.sorter.held, &mut self.nodes[node].calls);
+        calls.iter_mut().for_each(Calls::shed);
         let Some(calls) = calls.as_mut().filter(|it| it.asked_until != Some(held)) else {
             return Ok(());
         };
@@ -182,7 +203,8 @@ fn call(
     let at_once = |answer: Answer| Arc::new(answer.into());
     let key = row.key.filter(|_| lookup.is_ordered);
     let turn = key.map(|key| [step.identity.stored.as_bytes(), b"/", key.bytes].concat());
-    Ok(match row.value.map_or(Ok(None), |value| lookup.form.request(row.key, value)) {
+    let value = row.value.filter(|_| !lookup.is_bypassed);
+    Ok(match value.map_or(Ok(None), |value| lookup.form.request(row.key, value)) {
         Ok(Some(request)) => client.call(request, Terms { cache: lookup.cache, turn }),
         Ok(None) => at_once(Answer::NotFound),
         Err(reason) => at_once(Answer::Rejected(reason)),

@@ -64,9 +64,9 @@ impl Clocks {
 
 /// The inputs whose clocks a node goes by. A table does not hold back the stream that reads it.
 pub(super) fn timed_inputs<'a>(topology: &Topology, node: &'a Node) -> &'a [Port] {
-    if is_lookup(topology, node) { &node.inputs[..1] } else { &node.inputs }
+    if is_table_join(topology, node) { &node.inputs[..1] } else { &node.inputs }
 }
 
-pub(super) fn is_lookup(topology: &Topology, node: &Node) -> bool {
-    matches!(node.work, Work::Step(step) if topology.pipeline.steps[step].is_lookup())
+pub(super) fn is_table_join(topology: &Topology, node: &Node) -> bool {
+    matches!(node.work, Work::Step(step) if topology.pipeline.steps[step].is_table_join())
 }

@@ -51,6 +51,7 @@ impl Task {
             }
             erased.entries += state.erase_where(&[SUPPRESSED.space], &is_own_row)?;
         }
+        self.forget_calls();
         Ok(erased)
     }
 }

@@ -121,6 +121,7 @@ impl NodeRun<'_> {
     ) -> Result<(), Halt> {
         let row = only.row(0);
         let record = record_of(row);
+        let is_sound = cause.must_pause;
         let mut fault = self.blame.fault(&record, cause, self.cx.out.topology);
         let incident = self.cx.running.incident(&fault, self.cx.state)?;
         if let Work::Step(step) = self.blame.work {
@@ -132,7 +133,7 @@ impl NodeRun<'_> {
         if is_stalling {
             fault.cause += "; it has done so twice for one input record, so the task pauses";
         }
-        let must_pause = is_stalling || fault.fails_probation;
+        let must_pause = is_sound || is_stalling || fault.fails_probation;
         let ticket = self.ticket(row).filter(|_| is_input);
         self.blame.settle(record, fault, ticket, must_pause, &mut self.cx.out)
     }

@@ -379,7 +379,13 @@ impl Task {
         if fault.is_some() && self.paused.is_none() {
             self.paused = fault;
             self.hold_clocks();
+            // By the time that it goes on, the service may have been mended.
+            self.forget_calls();
         }
+    }
+
+    fn forget_calls(&mut self) {
+        self.nodes.iter_mut().filter_map(|node| node.calls.as_mut()).for_each(Calls::forget);
     }
 
     pub fn paused(&self) -> Option<&Fault> {

@@ -46,6 +46,12 @@ impl NodeRun<'_> {
         }
         match self.cx.node.sorting.filter(|_| is_for_sorter) {
             None => self.isolate_failures(rows, take_rows, true)?,
+            Some(Sorting::ByAnswer)
+                if !self.cx.step.awaits_service()
+                    && self.cx.state.next_due(Queue::Held) == i64::MAX =>
+            {
+                self.isolate_failures(rows, take_rows, true)?
+            }
             Some(Sorting::ByTime | Sorting::ByAnswer) => {
                 self.isolate_failures(rows, hold_rows, true)?
             }

@@ -10,7 +10,7 @@ use crate::operators::aggregate::combining;
 use crate::operators::tables::newest::Place;
 use crate::operators::{Context, keys};
 use crate::output::emitter::Emitter;
-use crate::task::clocks::{is_lookup, timed_inputs};
+use crate::task::clocks::{is_table_join, timed_inputs};
 use crate::time::combiner::WatermarkCombiner;
 use crate::time::stream_time::StreamTime;
 use crate::watermark::{Watermark, WatermarkUpdate};
@@ -244,7 +244,7 @@ fn gather<'a>(
     let passes_past_rows = node.gives_past_rows && node.store.is_none();
     let is_taken = |row: &Row| match row.dating {
         Dating::Past if row.is_gap() => false,
-        Dating::Past => passes_past_rows || (row.input == 1 && is_lookup(topology, node)),
+        Dating::Past => passes_past_rows || (row.input == 1 && is_table_join(topology, node)),
         _ => true,
     };
     Cow::Owned(rows.rows().filter(is_taken).collect())

@@ -39,6 +39,8 @@ impl Task {
                         // With no transaction, entries may have been stored without their clocks.
                         if topology.pipeline.guarantee == Guarantee::ExactlyOnce {
                             state.assume_nothing_after(clocks.time.stored_until);
+                        } else if spec.sorting == Some(wasmill_pipeline::Sorting::ByAnswer) {
+                            clocks.time.sorter.cover(state)?;
                         }
                         state.look_for_cells()?;
                         clocks.time.load_floor(&topology.plan, spec);

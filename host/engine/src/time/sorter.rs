@@ -93,6 +93,16 @@ impl SorterProgress {
         Ok(position)
     }
 
+    /// Counts the rows that were stored without it, where each is due no sooner than the one before.
+    pub(crate) fn cover(&mut self, state: &mut State) -> Result<(), StoreError> {
+        let mut after = Position { due: self.until, number: self.held };
+        while let Some(last) = Held::peek(state, Some(after), crate::BATCH_ROWS_MAX)?.last() {
+            after = last.position()?;
+        }
+        (self.held, self.until) = (self.held.max(after.number), after.due);
+        Ok(())
+    }
+
     /// What ends a round that begins now. Nothing if there is no need for one.
     pub(crate) fn round(self, state: &State) -> Option<Position> {
         let first = Some(state.next_due(Queue::Held)).filter(|&due| due < i64::MAX);
@@ -196,8 +206,10 @@ impl Held {
     }
 
     pub fn row(&self) -> Result<Row<'_>, StoreError> {
-        let input = *self.0.order.get(8).ok_or(StoreError::Unreadable)?;
-        Ok(Row { input, ..stored::unpack_whole_row(&self.0.value)? })
+        let Some(&[input, ref spelling @ .., _]) = self.0.order.get(8..) else {
+            return Err(StoreError::Unreadable);
+        };
+        Ok(Row { input, spelling, ..stored::unpack_whole_row(&self.0.value)? })
     }
 
     pub fn put_back(&self, state: &mut State) -> Result<(), Failure> {
@@ -220,8 +232,10 @@ impl Held {
     }
 }
 
+/// The key's spelling is in here since an envelope has none.
 fn order(position: Position, row: Row, is_update: bool) -> Vec<u8> {
-    [&position.number.to_be_bytes()[..], &[row.input, is_update.into()]].concat()
+    let spelling = if is_update { &[] } else { row.spelling };
+    [&position.number.to_be_bytes()[..], &[row.input], spelling, &[is_update.into()]].concat()
 }
 
 /// Of the updates of one row that are held.

@@ -126,10 +126,18 @@ pub(super) fn input_span(table: &StepTable) -> Range<usize> {
     input.or(table.left.as_ref().map(Spanned::span)).unwrap_or(table.op.span())
 }
 
+pub(super) fn is_ordered_process(table: &StepTable) -> bool {
+    *table.op.get_ref() == crate::Op::Process
+        && table.ordered.as_ref().is_some_and(|it| *it.get_ref())
+}
+
 pub(super) fn branches_of(table: &StepTable) -> Vec<String> {
     match (&table.window, &table.outputs) {
         (Some(_), _) if *table.op.get_ref() == crate::Op::Aggregate => vec!["late".into()],
         _ if *table.op.get_ref() == crate::Op::Join => vec!["late".into()],
-        (_, outputs) => outputs.iter().flat_map(Spanned::get_ref).cloned().collect(),
+        (_, outputs) => {
+            let own = outputs.iter().flat_map(Spanned::get_ref).cloned();
+            own.chain(is_ordered_process(table).then(|| "late".into())).collect()
+        }
     }
 }

@@ -73,7 +73,7 @@ impl Updates {
                 format!("this would aggregate every update of the table `{name}`"),
                 ["aggregate the current rows", "count each update as an event"],
             ),
-            () if step.is_lookup() => (
+            () if step.is_table_join() => (
                 format!(
                     "this would look up each update of the table `{name}` as an event, and miss \
                      its deletes and later changes on the right"

@@ -75,15 +75,25 @@ pub(super) fn lookup(table: &StepTable, services: &[Service]) -> Checked<Service
     if let Some(outer) = table.join_type.as_ref().filter(|it| *it.get_ref() == JoinType::Outer) {
         return Err(Diagnostic::at(outer.span(), "a lookup is \"left\" or \"inner\""));
     }
+    let keeps = value_of(&table.join_type).unwrap_or(JoinType::Left);
+    let bypass = table.bypass.as_ref().filter(|it| *it.get_ref());
+    if let Some(bypass) = bypass.filter(|_| keeps == JoinType::Inner) {
+        return Err(Diagnostic::at(
+            bypass.span(),
+            "with no answers, an inner lookup would leave out every record",
+        )
+        .help("write type = \"left\" too, and see that its logic takes a null on the right"));
+    }
     let mut path = table.path.as_ref().map_or(Ok(Template::default()), path)?;
     let query = path.split_off_query();
     let headers = headers(table, &services[service])?;
     Ok(ServiceLookup {
         service,
         form: RequestForm { path, query, headers, body: value_of(&table.body) },
-        keeps: value_of(&table.join_type).unwrap_or(JoinType::Left),
+        keeps,
         cache: value_of(&table.cache).map_or(Duration::ZERO, |span| span.0),
         is_ordered: value_of(&table.ordered).unwrap_or(true),
+        is_bypassed: bypass.is_some(),
     })
 }
 

@@ -1,4 +1,4 @@
-use super::graph::{Graph, PORTS_MAX, branches_of, input_span};
+use super::graph::{Graph, PORTS_MAX, branches_of, input_span, is_ordered_process};
 use super::kinds::Kinds;
 use super::windows::Settings;
 use super::{Checked, aggregates, joins, names, services, value_of, windows, within};
@@ -30,7 +30,7 @@ fn step(
 ) -> Checked<Step> {
     let op = *table.op.get_ref();
     refuse_keys_of_other_ops(table, op)?;
-    table.outputs.as_ref().map_or(Ok(()), check_outputs)?;
+    table.outputs.as_ref().map_or(Ok(()), |it| check_outputs(it, is_ordered_process(table)))?;
     let (logic, logic_span) = logic(name, table, folder)?;
     let memory = within(&table.limits.memory, |size| size.0, 2 << 20..=4 << 30, "2MiB to 4GiB")?;
     let time_range = Duration::from_millis(10)..=Duration::from_secs(60);
@@ -232,6 +232,7 @@ fn refuse_keys_of_other_ops(table: &StepTable, op: Op) -> Checked<()> {
         on_late: "on_late" for [Aggregate, Join, Process], ordered: "ordered" for [Process, Lookup],
         service: "service" for [Lookup], path: "path" for [Lookup], body: "body" for [Lookup],
         headers: "headers" for [Lookup], cache: "cache" for [Lookup],
+        bypass: "bypass" for [Lookup],
         partitions: "partitions" for [Aggregate, Join, Process],
         left: "left" for [Join], right: "right" for [Join], join_type: "type" for [Join, Lookup],
         on: "on" for [Join], grace: "grace" for [Join, Process], history: "history" for [Join]
@@ -266,9 +267,16 @@ fn logic(
     }
 }
 
-fn check_outputs(list: &Spanned<Vec<String>>) -> Checked<()> {
+fn check_outputs(list: &Spanned<Vec<String>>, has_late: bool) -> Checked<()> {
     let branches = list.get_ref();
-    if branches.len() >= PORTS_MAX {
+    if has_late && branches.iter().any(|it| it == "late") {
+        return Err(Diagnostic::at(
+            list.span(),
+            "an ordered process has the branch `late` already",
+        )
+        .help("take it out of `outputs`. It gets the records that come after their turn"));
+    }
+    if branches.len() + usize::from(has_late) >= PORTS_MAX {
         let message = format!("a step has at most {} branches", PORTS_MAX - 1);
         return Err(Diagnostic::at(list.span(), message));
     }

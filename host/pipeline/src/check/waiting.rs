@@ -19,7 +19,7 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
         for (side, input) in step.inputs.iter().enumerate() {
             if let Producer::Step(before) = input.producer {
                 waiter[before] = waiter[before].or(waiter[index]);
-                is_looked_up[before] |= is_looked_up[index] || (side == 1 && step.is_lookup());
+                is_looked_up[before] |= is_looked_up[index] || (side == 1 && step.is_table_join());
             }
         }
     }
@@ -44,6 +44,7 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
             ));
     }
     refuse_partial_preloads(graph, pipeline, &is_looked_up)?;
+    refuse_ordered(graph, pipeline, &is_looked_up)?;
     // A lookup needs each of a table's versions, and needs it before the stream goes on.
     for (step, is_looked_up) in pipeline.steps.iter_mut().zip(is_looked_up) {
         if let Operation::Aggregate(Aggregation { emit: emit @ Emit::Commit, .. }) =
@@ -51,6 +52,21 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
             && is_looked_up
         {
             *emit = Emit::Update;
+        }
+    }
+    Ok(())
+}
+
+/// Its last records wait for later ones, for any length of time, and a stream would meet the table without them.
+fn refuse_ordered(graph: &Graph, pipeline: &Pipeline, is_looked_up: &[bool]) -> Checked<()> {
+    for (index, (step, (_, table))) in pipeline.steps.iter().zip(&graph.steps).enumerate() {
+        let ordered = table.ordered.as_ref().filter(|it| *it.get_ref() && step.op() == Op::Process);
+        if let Some(ordered) = ordered.filter(|_| is_looked_up[index]) {
+            return Err(Diagnostic::at(
+                ordered.span(),
+                "a stream is looked up in a table that this step feeds, and would miss the records that wait here",
+            )
+            .help("remove `ordered` and `grace`. A process that gives the join its table takes its input in time order anyway"));
         }
     }
     Ok(())
@@ -68,7 +84,7 @@ fn refuse_partial_preloads(
         };
         if let Some((dump, other)) = with(true).zip(with(false))
             && is_looked_up[index]
-            && !step.is_lookup()
+            && !step.is_table_join()
         {
             return Err(Diagnostic::at(
                 input_span(table),

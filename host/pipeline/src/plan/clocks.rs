@@ -18,8 +18,8 @@ impl Planner<'_> {
         }
     }
 
-    pub fn is_lookup(&self, index: usize) -> bool {
-        matches!(self.nodes[index].work, Work::Step(step) if self.pipeline.steps[step].is_lookup())
+    pub fn is_table_join(&self, index: usize) -> bool {
+        matches!(self.nodes[index].work, Work::Step(step) if self.pipeline.steps[step].is_table_join())
     }
 
     /// The timestamps that a node sees say how far its input is only if they are event times, and
@@ -28,7 +28,7 @@ impl Planner<'_> {
         let mut timed_by: Vec<BTreeSet<usize>> = Vec::new();
         let (mut follows_lookup, mut is_retimed): (Vec<bool>, Vec<bool>) = Default::default();
         for index in 0..self.nodes.len() {
-            let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
+            let timed_inputs = if self.is_table_join(index) { 1 } else { usize::MAX };
             let feeders = self.feeders_of(index).into_iter().take(timed_inputs);
             let mut sources: BTreeSet<_> = feeders.flat_map(|it| &timed_by[it]).copied().collect();
             if let Work::Source(source) = self.nodes[index].work {
@@ -36,7 +36,7 @@ impl Planner<'_> {
             }
             let all = || sources.iter().map(|&source| &self.pipeline.sources[source]);
             let is_held = self.feeders_of(index).into_iter().any(|it| follows_lookup[it]);
-            follows_lookup.push(is_held || self.is_lookup(index));
+            follows_lookup.push(is_held || self.is_table_join(index));
             // A stream that waits for a table falls behind the files that it was merged with.
             let is_merged_in_order = self.pipeline.input_order == InputOrder::ByLine
                 || (self.pipeline.input_order != InputOrder::Unknown && !is_held);
@@ -92,7 +92,7 @@ impl Planner<'_> {
                     || step.ttl().is_some()
                     || step.op() == Op::Process
                     || has_windowed_rows
-                    || self.is_lookup(index);
+                    || self.is_table_join(index);
                 delays_results |= step.waits_for_close()
                     || step.ttl().is_some()
                     || step.op() == Op::Process
@@ -103,7 +103,7 @@ impl Planner<'_> {
             for &node in feeders.iter().chain([&index]) {
                 self.nodes[node].patience.delays_results |= delays_results;
             }
-            let timed_inputs = if self.is_lookup(index) { 1 } else { usize::MAX };
+            let timed_inputs = if self.is_table_join(index) { 1 } else { usize::MAX };
             for feeder in feeders.into_iter().take(timed_inputs) {
                 self.nodes[feeder].keeps_time |= keeps_time;
             }

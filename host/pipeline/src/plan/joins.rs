@@ -39,8 +39,8 @@ impl Planner<'_> {
         let left = self.by_key(index, ".left", vec![left], store)[0];
         let right = self.by_key(index, ".right", vec![right], store)[0];
         let mut spread = self.spread_of(&[left, right]);
-        let is_lookup = join.kind() == JoinKind::StreamTable;
-        if is_lookup {
+        let is_table_join = join.kind() == JoinKind::StreamTable;
+        if is_table_join {
             spread.in_source_order = self.spread_of(&[left]).in_source_order;
         }
         let is_self_timed = spread.in_source_order;

@@ -90,7 +90,7 @@ impl Planner<'_> {
     pub fn lookups_of(&self, index: usize) -> Vec<Lookup> {
         let table = match (self.global_of(index), &self.nodes[index].inputs[..]) {
             (Some(topic), _) => Wait::for_global(topic),
-            (None, [_, right]) if self.is_lookup(index) => self.wait_for(right.node),
+            (None, [_, right]) if self.is_table_join(index) => self.wait_for(right.node),
             _ => return Vec::new(),
         };
         let streams = self.wait_for(self.nodes[index].inputs[0].node).inflows;

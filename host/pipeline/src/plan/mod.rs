@@ -141,7 +141,7 @@ pub struct Node {
 
 impl Node {
     /// Whether each row goes on as it came, if not at once.
-    fn keeps_no_rows(&self) -> bool {
+    fn remembers_no_rows(&self) -> bool {
         self.store.is_none() || self.sorting == Some(Sorting::ByAnswer)
     }
 }
@@ -319,8 +319,10 @@ impl Pipeline {
     pub fn table_branches(&self, work: Work) -> usize {
         let (gives, branches) = match work {
             Work::Source(source) | Work::Gathered(source) => (&self.sources[source].gives, 1),
-            Work::Step(step) if self.steps[step].has_late_branch() => (&self.steps[step].gives, 1),
-            Work::Step(step) => (&self.steps[step].gives, 1 + self.steps[step].outputs.len()),
+            Work::Step(step) => {
+                let step = &self.steps[step];
+                (&step.gives, step.late_branch().map_or(1 + step.outputs.len(), usize::from))
+            }
             _ => return 0,
         };
         if gives.kind == EdgeKind::Table { branches } else { 0 }

@@ -34,6 +34,7 @@ pub(super) fn plan(pipeline: &Pipeline, partitioning: Partitioning, homes: Homes
         let name = pipeline.dead_letter_topic();
         planner.plan.dead_letters = Some(planner.topic(name, TopicRole::DeadLetters, 1));
     }
+    planner.mark_service_lookups();
     planner.mark_tables_from_several_partitions();
     planner.mark_sorters();
     planner.mark_tables_in_place();
@@ -143,16 +144,16 @@ impl Planner<'_> {
                 inputs = self.by_key(index, "", inputs, own);
             }
             store = Some(own);
-        } else if step.retimes() || step.op() == Op::Lookup {
+        } else if step.retimes() || step.calls_service() {
             store = Some(self.step_store(index, "", self.spread_of(&inputs).partitions, &[]));
         }
         let mut spread = self.spread_of(&inputs);
         spread.by_key &= !step.rekeys();
         spread.in_source_order &= step.window().is_none()
             && step.emit() == Emit::Update
-            && !matches!(step.op(), Op::Process | Op::Lookup);
-        let port = self.node(Work::Step(index), inputs, store, spread);
-        self.nodes[port.node].sorting = (step.op() == Op::Lookup).then_some(Sorting::ByAnswer);
+            && step.op() != Op::Process
+            && !step.calls_service();
+        self.node(Work::Step(index), inputs, store, spread);
     }
 
     /// Those of a step's keyed state. A single log has one, whatever the file says.
@@ -344,8 +345,9 @@ impl Planner<'_> {
 
 fn shape_of(step: &Step) -> Shape {
     let takes = if step.join().is_some() { &step.takes[..] } else { &step.takes[..1] };
-    let is_table =
-        |kind: EdgeKind| kind == EdgeKind::Table && !matches!(step.op(), Op::Process | Op::Lookup);
+    let is_table = |kind: EdgeKind| {
+        kind == EdgeKind::Table && step.op() != Op::Process && !step.calls_service()
+    };
     let tables = takes.iter().enumerate().filter(|(_, edge)| is_table(edge.kind));
     let table = |(side, edge): (usize, &crate::Edge)| {
         let is_versioned = edge.history.is_some() && step.op() != Op::Transform;

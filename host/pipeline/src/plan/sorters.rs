@@ -35,13 +35,21 @@ pub enum Sorting {
 }
 
 impl Planner<'_> {
+    pub fn mark_service_lookups(&mut self) {
+        for node in &mut self.nodes {
+            if matches!(node.work, Work::Step(it) if self.pipeline.steps[it].op() == Op::Lookup) {
+                node.sorting = Some(Sorting::ByAnswer);
+            }
+        }
+    }
+
     pub fn mark_sorters(&mut self) {
         if self.pipeline.input_order == InputOrder::ByLine {
             return;
         }
         let gathers = self.nodes.iter_mut().filter(|it| matches!(it.work, Work::Gathered(_)));
         gathers.for_each(|node| node.sorting = Some(Sorting::ByTime));
-        let lookups: Vec<_> = (0..self.nodes.len()).filter(|&it| self.is_lookup(it)).collect();
+        let lookups: Vec<_> = (0..self.nodes.len()).filter(|&it| self.is_table_join(it)).collect();
         for &lookup in &lookups {
             if let [_, table] = self.nodes[lookup].inputs[..] {
                 self.mark_table(table.node, true, &mut BTreeSet::new());
@@ -87,7 +95,7 @@ impl Planner<'_> {
             || is_in_place
             || feeders.iter().any(|&it| self.nodes[it].keeps_newest_for.is_some());
         let sorts = match (node.work, step.op()) {
-            _ if node.keeps_no_rows() || is_stateless || step.window().is_some() => false,
+            _ if node.remembers_no_rows() || is_stateless || step.window().is_some() => false,
             (Work::Regroup(_), _) | (Work::Step(_), Op::Transform) => takes_table && weighs_times,
             _ => step
                 .join()
@@ -97,7 +105,7 @@ impl Planner<'_> {
             && matches!(node.work, Work::Step(_))
             && step.op() == Op::Aggregate
             && step.ttl().is_none();
-        let goes_on = takes_table || is_stateless || node.keeps_no_rows();
+        let goes_on = takes_table || is_stateless || node.remembers_no_rows();
         let node = &mut self.nodes[index];
         node.sorting =
             sorts.then_some(Sorting::ByTime).or(node.sorting.filter(|&it| it == Sorting::ByAnswer));
@@ -121,7 +129,7 @@ impl Planner<'_> {
                     _ => self.lookups_of(lookup).iter().map(|it| Leg::Topic(it.stream)).collect(),
                 };
             let looks_it_up = |&later: &usize| {
-                let table = self.nodes[later].inputs.get(1).filter(|_| self.is_lookup(later));
+                let table = self.nodes[later].inputs.get(1).filter(|_| self.is_table_join(later));
                 table.is_some_and(|table| is_after(&table.node))
             };
             let patience_millis = match (node.work, node.sorting) {
@@ -146,7 +154,7 @@ impl Planner<'_> {
     fn is_seen(&self, index: usize) -> bool {
         let mut is_reached = vec![false; self.nodes.len()];
         (index..self.nodes.len()).any(|later| {
-            let inputs = if self.is_lookup(later) { 1 } else { usize::MAX };
+            let inputs = if self.is_table_join(later) { 1 } else { usize::MAX };
             let mut feeders = self.feeders_of(later).into_iter().take(inputs);
             is_reached[later] = later == index || feeders.any(|it| is_reached[it]);
             let node = &self.nodes[later];

@@ -9,7 +9,7 @@ fn keeps_last_row(step: &Step, side: usize) -> bool {
     let edge = step.takes[side];
     (edge.kind, edge.window, edge.history) == (EdgeKind::Table, None, None)
         && step.op() != Op::Process
-        && !step.is_lookup()
+        && !step.is_table_join()
 }
 
 impl Planner<'_> {
@@ -60,7 +60,7 @@ impl Planner<'_> {
         for node in own {
             let Node { work, inputs, .. } = &self.nodes[node];
             is_straight[node] = matches!(work, Work::Source(_))
-                || (self.nodes[node].keeps_no_rows()
+                || (self.nodes[node].remembers_no_rows()
                     && inputs.iter().any(|port| is_straight[port.node]));
         }
         is_straight[index]

@@ -32,6 +32,9 @@ pub(crate) struct Entry {
     pub(crate) table_feeds: Option<BTreeSet<String>>,
     /// A source's: it stores which row each Kafka key wrote, beside its offsets.
     pub(crate) remembers_keys: bool,
+    /// A lookup's, unless it is bypassed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) awaits_service: bool,
     /// The edition that has its state, if it was absent when the job went on to another.
     pub(crate) edition: Option<u32>,
     /// Nothing while it is in the file that runs.

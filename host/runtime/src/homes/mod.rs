@@ -7,6 +7,7 @@
 
 mod floors;
 mod order;
+mod passage;
 mod read_ahead;
 mod sampling;
 

@@ -7,6 +7,7 @@
 //! then has no order. Each says in its notes what it waits for, and in a circle those records go first that
 //! wait for later ones.
 
+use super::passage::Passage;
 use crate::control::Message;
 use crate::job::growth::{Placed, Transition};
 use crate::job::service::Work;
@@ -16,7 +17,7 @@ use crate::{Job, Result};
 use std::collections::BTreeMap;
 use std::time::Duration;
 use wasmill_engine::{Records, placing_key};
-use wasmill_pipeline::TopicId;
+use wasmill_pipeline::{Sorting, TopicId};
 
 const LOOK_INTERVAL: Duration = Duration::from_millis(20);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(1);
@@ -35,6 +36,7 @@ pub(crate) struct KeyOrder {
     ends: [Offsets; 2],
     /// As they were when all producers must have changed over.
     last_ends: Option<Offsets>,
+    passage: Passage,
 }
 
 impl Work for KeyOrder {
@@ -62,10 +64,18 @@ impl KeyOrder {
         }
         self.look_at = now + LOOK_INTERVAL;
         let (mut committed, mut waits) = (job.inputs.imported_offsets.clone(), BTreeMap::new());
+        let plan = &job.topology.plan;
+        let lookups = plan.sorters.iter().filter(|it| it.sorting == Sorting::ByAnswer);
+        let lookups: Vec<_> = lookups.map(|it| &*plan.stores[it.store].name).collect();
+        let mut passed = committed.clone();
         for offset in job.committed(None)? {
+            if topics.iter().any(|&it| plan.topic(it).name == offset.partition.topic) {
+                self.passage.follow(&lookups, &offset);
+            }
             waits.extend(notes::noted_wait(&offset).map(|it| (offset.partition.clone(), it)));
             committed.insert(offset.partition, offset.offset);
         }
+        passed.extend(self.passage.passed.clone());
         let all: Vec<_> = topics.iter().flat_map(|&topic| job.partitions(topic)).collect();
         if self.reader.is_none() {
             self.begin(job, &committed)?;
@@ -73,7 +83,7 @@ impl KeyOrder {
         let is_read = self.positions.iter().all(|(it, read)| self.ends[1].get(it) <= Some(read));
         let mut cleared = Offsets::new();
         // A stray comes first, since it changes the plan.
-        if is_read && !job.awaits_homes() {
+        if is_read && !job.awaits_homes() && !self.passage.has_earlier_records() {
             let next = job.parts.log.offsets(&all, At::End)?;
             self.last_ends = self.last_ends.take().or_else(|| is_overdue.then(|| next.clone()));
             cleared = std::mem::replace(&mut self.ends[0], next);
@@ -86,7 +96,7 @@ impl KeyOrder {
                 let raise = |known: &mut i64, from: &Offsets| {
                     *known = from.get(partition).map_or(*known, |&it| it.max(*known));
                 };
-                raise(&mut transition.committed[index], &committed);
+                raise(&mut transition.committed[index], &passed);
                 raise(&mut transition.cleared[index], &cleared);
                 if let Some(wait) = waits.get(partition)
                     && breaks_circle(job, (topic, partition.index), &waits, &committed)
@@ -102,8 +112,7 @@ impl KeyOrder {
                 transition.forget_committed()?;
             }
         }
-        let is_reached =
-            |(it, &end): (&Partition, &i64)| end == 0 || committed.get(it) >= Some(&end);
+        let is_reached = |(it, &end): (&Partition, &i64)| end == 0 || passed.get(it) >= Some(&end);
         if self.last_ends.as_ref().is_some_and(|ends| ends.iter().all(is_reached)) {
             let settled = Message::Settled { edition: job.topology.pipeline.edition };
             job.control.post(&[settled.posting(&job.new_id())])?;

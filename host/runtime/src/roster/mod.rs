@@ -66,6 +66,7 @@ fn parts_of(pipeline: &Pipeline) -> Vec<(Entry, &Identity)> {
         if step.holds_state() {
             (part.kind, part.follows_state) = (Kind::Stateful, origin.follows_state);
             (part.topics, part.keying) = (origin.topics, origin.keying);
+            part.awaits_service = step.awaits_service();
             part.table_feeds = Some(pipeline.table_feeds(step).into_keys().collect());
         }
         parts.push((part, &step.identity));
@@ -185,6 +186,12 @@ impl Roster {
             }
         }
         entries
+    }
+
+    /// The entries that run now, and that this file does not go on with.
+    fn leaving(&self, pipeline: &Pipeline) -> impl Iterator<Item = &Entry> {
+        let pairs = self.entries.iter().zip(self.with(pipeline));
+        pairs.filter(|(old, new)| old.is_present() && !new.is_present()).map(|(old, _)| old)
     }
 
     pub fn stands_for(&self, pipeline: &Pipeline) -> bool {

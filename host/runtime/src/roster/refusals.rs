@@ -2,9 +2,10 @@
 
 use super::{Entry, Kind, Roster, group_offsets, parts_of};
 use crate::control::ClusterMetadata;
+use crate::job::inputs::own_offsets;
 use crate::log::reading::read_through;
 use crate::log::{At, Offsets, Partition, TopicInfo};
-use crate::{Clock, Error, Log, Result};
+use crate::{Clock, Error, Log, Result, notes};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_engine::{Record, pack, repartitioned_time, stored};
 use wasmill_pipeline::{Op, PhysicalPlan, Pipeline, Producer, TopicRole, unaliased};
@@ -39,6 +40,7 @@ impl Inspection<'_> {
         if roster.stands_for(self.pipeline) {
             return Ok(());
         }
+        self.refuse_unfinished_lookups(&roster)?;
         self.check_edits(&roster, &group_offsets(self.log, self.pipeline)?, &|it| {
             self.has_state(it)
         })
@@ -52,6 +54,13 @@ impl Inspection<'_> {
     fn check_edits(&self, roster: &Roster, offsets: &Offsets, has_state: HasState) -> Result<()> {
         let parts = parts_of(self.pipeline);
         let entry_of = |part: &Entry| roster.position_of(part).map(|at| &roster.entries[at]);
+        if let Some(lookup) = roster.leaving(self.pipeline).find(|it| it.awaits_service) {
+            return Err(Error::refused(format!(
+                "step `{}` is a lookup, and removing it would lose the records that wait in it. First run the job \
+                 with bypass = true on that step, which lets them go on without answers, and then remove it",
+                lookup.name
+            )));
+        }
         for (part, identity) in &parts {
             roster.refuse_stale(part, offsets)?;
             match entry_of(part) {
@@ -82,6 +91,31 @@ impl Inspection<'_> {
         let steps = parts[self.pipeline.sources.len()..].iter().map(|(part, _)| part);
         let earlier = |part: &Entry| entry_of(part).filter(|it| it.kind == Kind::Stateful);
         self.refuse_missed_rows(&steps.map(|it| (it, earlier(it))).collect::<Vec<_>>(), offsets)
+    }
+
+    /// One that is bypassed may not have got through its records yet.
+    fn refuse_unfinished_lookups(&self, roster: &Roster) -> Result<()> {
+        for entry in roster.leaving(self.pipeline).filter(|it| !it.awaits_service) {
+            let shape = self.metadata.shapes.get(&self.pipeline.changelog_topic(&entry.stored));
+            if shape.and_then(|it| it.get("op")) != Some(&Op::Lookup.to_string()) {
+                continue;
+            }
+            let offsets = own_offsets(self.log, self.pipeline, None)?;
+            // Counts only grow, and old ones may be left on a topic that its task no longer reads.
+            let mut latest = BTreeMap::new();
+            for offset in &offsets {
+                let known = latest.entry(offset.partition.index).or_default();
+                *known = notes::noted_rows(offset, &entry.stored).max(*known);
+            }
+            let waiting: i64 = latest.into_values().flatten().map(|(gone, held)| held - gone).sum();
+            if waiting > 0 {
+                return Err(Error::refused(format!(
+                    "step `{}` still holds {waiting} record(s), which removing it would lose. Run the job with it until they have gone on",
+                    entry.name
+                )));
+            }
+        }
+        Ok(())
     }
 
     /// A step sees only what comes next, which of a table that is new to it is just the rows that

@@ -114,7 +114,10 @@ impl Barrier {
     fn obstacle(&self, job: &Job) -> String {
         match (self.end, self.route.get(self.leg), self.awaited().first()) {
             (None, Some(&Leg::Sorter(store)), _) => {
-                format!("`{}` has rows left to sort", job.topology.plan.stores[store].name)
+                format!(
+                    "`{}` has rows left to sort or to look up",
+                    job.topology.plan.stores[store].name
+                )
             }
             (None, _, Some(partition)) => format!("{partition} is not being read"),
             _ => format!(

@@ -72,11 +72,7 @@ impl Progress {
 
     /// Counts only grow, so one that is left on a topic which the task no longer reads does no harm.
     fn take_note(&mut self, store: &str, offset: &GroupOffset) {
-        let counts = offset.note.split(' ').find_map(|entry| {
-            let (released, held) = entry.strip_prefix(store)?.strip_prefix('=')?.split_once('/')?;
-            released.parse().ok().zip(held.parse().ok())
-        });
-        let Some((released, held)) = counts else { return };
+        let Some((released, held)) = crate::notes::noted_rows(offset, store) else { return };
         for (all, count) in [(&mut self.reached, released), (&mut self.ends, held)] {
             let known = all.entry(Partition::new(store, offset.partition.index)).or_default();
             *known = i64::max(*known, count);

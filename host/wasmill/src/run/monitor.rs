@@ -97,7 +97,7 @@ pub fn remedy(fault: &Fault, partition: u32) -> String {
     );
     match fault.version {
         Some(_) => format!(
-            "`wasmill incident {name}` saves it for a test; the task goes on once a fix is deployed, or {skip}"
+            "the task goes on once a fix is deployed or applied, or {skip}; if the step's logic failed, `wasmill incident {name}` saves that for a test"
         ),
         None => skip,
     }

@@ -5,8 +5,10 @@ use super::ranks::{self, RANKS};
 use crate::operators::Context;
 use crate::operators::tables::entries::MEMBERS;
 use crate::stored::{self, Accumulator};
-use crate::{BATCH_ROWS_MAX, Batch, Failure, Layout, Plan, Row, StoreError, Window, add_slot};
-use wasmill_formats::Datum;
+use crate::{
+    BATCH_ROWS_MAX, Batch, Cause, Failure, Layout, Plan, Row, StoreError, Window, add_slot,
+};
+use wasmill_formats::{Datum, excerpt};
 use wasmill_sql::{StateId, generation_of};
 
 /// All of a group is folded for one record, in one transaction.
@@ -37,18 +39,17 @@ pub(super) fn catch_up(cx: &mut Context, key: Datum, row: Row) -> Result<(), Fai
             if is_whole { Vec::new() } else { cx.state.scan(&from, &end, BATCH_ROWS_MAX)? };
         count += page.len();
         if count > ROWS_MAX {
-            return Err(format!(
+            return Err(of_group(format!(
                 "its group has over {ROWS_MAX} rows, too many to work out a new column for; roll the deploy back, \
                  and add a step with a source of its own"
-            )
-            .into());
+            )));
         }
         let mut rows = Batch::default();
         for (own, value) in &page {
             let row = stored::unpack_row(key.bytes, value)?;
             let member = Datum { kind: member_kind, bytes: &own[prefix_bytes..] };
             let row = Row { member: Some(member), ..row };
-            for rank in cx.running.ranks(Some(row)).map_err(earlier_row)? {
+            for rank in cx.running.ranks(Some(row)).map_err(|it| earlier_row(Some(row), &it))? {
                 if layout.generations.birth_of(&rank.function) > generation {
                     cx.set_entry(
                         &ranks::key_of(&rank, key.bytes, row),
@@ -71,8 +72,22 @@ pub(super) fn catch_up(cx: &mut Context, key: Datum, row: Row) -> Result<(), Fai
     Ok(Accumulator { key_kind: key.kind, time, bytes }.write(cx.state, id, state_version)?)
 }
 
-fn earlier_row(reason: String) -> Failure {
-    format!("a stored row of its group does not fit the new columns: {reason}").into()
+/// Every record of the group would fail so, even one that mends the stored row.
+fn of_group(message: String) -> Failure {
+    Failure::Record {
+        row: None,
+        cause: Cause { message, must_pause: true, ..Cause::default() }.into(),
+    }
+}
+
+fn earlier_row(row: Option<Row>, reason: &str) -> Failure {
+    let key = row.and_then(|it| it.member).map(|it| String::from_utf8_lossy(it.bytes));
+    let name =
+        key.map_or("a stored row".into(), |key| format!("the stored row `{}`", excerpt(&key)));
+    of_group(format!(
+        "{name} of its group does not fit the new columns: {reason}. Roll the deploy back, or deploy \
+         a column that takes every row, as with TRY_CAST"
+    ))
 }
 
 fn fold(
@@ -90,7 +105,9 @@ fn fold(
     (0..rows.len()).for_each(|row| plan.push(Plan::FOLD, 0, row));
     plan.push(Plan::KEEP, 0, 0);
     let reply = cx.running.aggregate(rows, &plan, cx.state).map_err(|failure| match failure {
-        Failure::Record { cause, .. } => earlier_row(cause.message),
+        Failure::Record { cause, row } => {
+            earlier_row(row.and_then(|it| rows.rows().nth(it as usize)), &cause.message)
+        }
         other => other,
     })?;
     Ok(reply.kept.get(0).ok_or(StoreError::Bug("no accumulator was kept"))?.bytes.to_vec())

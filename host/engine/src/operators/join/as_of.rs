@@ -8,7 +8,7 @@
 use super::versions::{self, HISTORY, QUEUE, key_at};
 use crate::operators::Context;
 use crate::operators::context::HISTORY_MILLIS;
-use crate::operators::tables::entries::ROWS;
+use crate::stored::ROWS;
 use crate::{Dating, Failure, Row, Window, stored};
 use wasmill_pipeline::InputOrder;
 

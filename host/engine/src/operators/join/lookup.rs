@@ -24,7 +24,7 @@ impl Operator for Lookup {
         if as_of::applies(cx) && cx.step.takes[1].history.is_none() {
             let mut buffer = Vec::new();
             cx.prefetch(rows, |_, key, keys| {
-                tables::entries::ROWS.set_key(&mut buffer, 1, key, None);
+                crate::stored::ROWS.set_key(&mut buffer, 1, key, None);
                 keys.push(Some(Datum::raw(&buffer)));
             })?;
         }
@@ -107,7 +107,7 @@ fn look_up(cx: &mut Context, pairs: &mut Pairs, join: &Lookup, row: Row) -> Resu
     found.clear();
     match (cx.global, cx.step.takes[1].history) {
         (Some(global), _) => {
-            found = tables::global_rows::look_up(global, key)?;
+            found = crate::global_rows::look_up(global, key)?;
         }
         _ if as_of::applies(cx) => {
             if as_of::is_in_gap(cx, key, row.time)? {

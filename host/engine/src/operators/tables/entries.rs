@@ -10,8 +10,6 @@ pub(crate) const GROUPS: Descriptor = Descriptor::values(b'g').of(Owner::Keyed);
 /// Keyed by group, then the row's own key: what an aggregate has added. Value: an envelope.
 pub(crate) const MEMBERS: Descriptor =
     Descriptor::new(b'm', Shape::Values, Role::Members).of(Owner::Keyed);
-/// Keyed: a table's current row, or in a lookup its recent tombstone. Value: an envelope.
-pub(crate) const ROWS: Descriptor = Descriptor::values(b'r').of(Owner::Keyed);
 
 /// It is no kind's code.
 pub(crate) const TIMED_GROUP: u8 = 0x80;

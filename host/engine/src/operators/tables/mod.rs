@@ -1,7 +1,6 @@
 //! The state that every operator needs which takes a table or gives one new keys.
 
 pub(crate) mod entries;
-pub(crate) mod global_rows;
 pub(crate) mod newest;
 pub(super) mod recency;
 mod rows;
@@ -13,7 +12,7 @@ use wasmill_state::Descriptor;
 pub(crate) const STATE: [Descriptor; 9] = [
     entries::GROUPS,
     entries::MEMBERS,
-    entries::ROWS,
+    crate::stored::ROWS,
     newest::GONE,
     newest::ORIGINS,
     recency::LATEST,

@@ -1,9 +1,10 @@
 //! A table whose rows for one key come from several partitions. Within a partition the last row
 //! stands, and among partitions that of the one with the newest row, in whatever order they arrive.
 
-use super::entries::{GROUPS, MEMBERS, ROWS, read_group};
+use super::entries::{GROUPS, MEMBERS, read_group};
 use super::writers;
 use super::writers::Written;
+use crate::stored::ROWS;
 use crate::{Failure, Row, State, StoreError, stored};
 use std::num::NonZeroU64;
 use wasmill_pipeline::{Node, Op, PhysicalPlan, Step};

@@ -1,9 +1,9 @@
 //! What the steps that take a table have in common.
 
-use super::entries::ROWS;
 use super::newest;
 use super::recency::Recency;
 use crate::operators::Context;
+use crate::stored::ROWS;
 use crate::{Failure, Row, stored};
 use wasmill_state::Queue;
 

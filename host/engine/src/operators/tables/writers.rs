@@ -301,7 +301,7 @@ pub(crate) fn admit<'a>(
     let name = TopicName::parse(&topology.plan.topic(topic).name);
     let side = u8::from(name.is_some_and(|name| name.stem.ends_with(".right")));
     // A lookup knows by itself that such a delete's time says nothing of the rows that follow it.
-    let forgets = step.is_lookup() && step.takes[1].has_untimed_deletes;
+    let forgets = step.is_table_join() && step.takes[1].has_untimed_deletes;
     let deletes = if forgets { Deletes::Forget } else { Deletes::KeepRecent };
     // A transform keeps its own outputs' writers in the same store, by branch.
     Ok(match judge(state, u8::MAX - side, row, writer, deletes)? {

@@ -1,6 +1,6 @@
 //! The rows of a host's copy of a global table. `crate::global` has their format, and writes them.
 
-use crate::operators::tables::entries::ROWS;
+use crate::stored::ROWS;
 use crate::{Committed, Failure, stored};
 use wasmill_formats::excerpt;
 
