@@ -17,6 +17,8 @@ source "$root/scripts/fuzz.sh"
 source "$root/scripts/guests.sh"
 # shellcheck source=scripts/oracle.sh
 source "$root/scripts/oracle.sh"
+# shellcheck source=scripts/reference.sh
+source "$root/scripts/reference.sh"
 # shellcheck source=scripts/simulate.sh
 source "$root/scripts/simulate.sh"
 
@@ -29,6 +31,7 @@ usage: ./x COMMAND
   test [FILTER]                  lint and run all tests; with a filter, only the tests that match
   wasmill ARGS...                build the release binary if it is stale, and run it
   dist [FOLDER]                  make a release archive that needs no Rust, conda or RocksDB (default: dist)
+  reference [FOLDER]             generate the four SDKs' references (default: dist/reference)
   kafka [--port N] [--data DIR]  run a Kafka broker on loopback (default port 9092), throwaway unless DIR is given;
                                  it also takes DIR/extra.properties, DIR/classes and DIR/krb5.conf;
                                  --nodes 3 runs a cluster on the ports from N, and --node ID only that node of it;
@@ -164,6 +167,7 @@ case $command in
     build_release
     make_archive "$target/release/wasmill" "${1:-$root/dist}"
     ;;
+  reference) make_reference "${1:-$root/dist/reference}" ;;
   kafka) run_kafka "$@" ;;
   faults)
     [[ ${1-200} =~ ^[1-9][0-9]*$ ]] || misuse "faults takes a number"

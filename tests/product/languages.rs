@@ -1,4 +1,4 @@
-//! Plugins in Rust, Python and JavaScript do the same.
+//! Plugins in Rust, Go, Python and JavaScript do the same.
 
 use crate::support::{Job, root, run};
 use crate::tutorial::shell;
@@ -108,6 +108,41 @@ fn new_projects_pass_in_rust() {
 }
 
 #[test]
+fn new_projects_pass_in_go() {
+    new_projects_pass("go", "go vet; go test | grep '^PASS'");
+}
+
+#[test]
+fn scenarios_pass_in_go() {
+    scenarios_pass("probe-go", "tests/guests/probe-go/plugin.go");
+}
+
+#[test]
+fn the_go_sdk_passes_its_own_tests() {
+    let outcome = run(&mut shell(&root().join("guest-sdk/go"), "go test -count=1"), "").succeeds();
+    assert!(outcome.stdout.starts_with("PASS"), "{}", outcome.stdout);
+}
+
+#[test]
+fn a_go_project_that_is_set_up_wrongly_is_told_what_to_change() {
+    let empty = tempfile::tempdir().unwrap();
+    let after =
+        |script: &str| run(&mut shell(empty.path(), &format!("{script}; wasmill test")), "");
+    after("wasmill new . --lang go; sed -i 's/op aggregate/op sum/' go.mod")
+        .exits(2)
+        .says(&["go.mod", "`sum`"]);
+    after("sed -i '/wasmill:op/d' go.mod")
+        .exits(2)
+        .says(&["add a line such as `//wasmill:op aggregate`"]);
+    // As an editor on Windows leaves it.
+    after(r"printf '//wasmill:op aggregate \r\n' >>go.mod").succeeds();
+    after("sed -i 's/wasmill.ExportAggregate(&Total{})//' plugin.go")
+        .exits(2)
+        .says(&["must call wasmill.ExportAggregate"]);
+    after("echo 'var (' >>plugin.go").exits(1).says(&["does not build", "plugin.go:"]);
+}
+
+#[test]
 fn new_projects_pass_in_python() {
     new_projects_pass("python", "mypy --strict plugin.py");
 }
@@ -156,9 +191,12 @@ fn totals_stay_exact_from_rust_to_python_to_javascript_and_back() {
 #[test]
 fn a_missing_toolchain_is_named_with_the_line_that_installs_it() {
     let empty = tempfile::tempdir().unwrap();
-    for (language, remedy) in
-        [("rust", "rustup"), ("python", "pip install componentize-py=="), ("js", "npm install")]
-    {
+    for (language, remedy) in [
+        ("rust", "rustup"),
+        ("python", "pip install componentize-py=="),
+        ("js", "npm install"),
+        ("go", "go.dev"),
+    ] {
         let script = format!(
             "wasmill new {language} --lang {language}; own=$(command -v wasmill); PATH=/none $own build {language}"
         );

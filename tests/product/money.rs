@@ -4,8 +4,13 @@ use crate::support::Job;
 use crate::{one_step, records};
 
 const SUM: &str = "builtin = 'sum'\nconfig.field = '/amount'";
-const TOTALS: [&str; 4] =
-    [SUM, "plugin = \"@total\"", "plugin = \"@total-python\"", "plugin = \"@total-js\""];
+const TOTALS: [&str; 5] = [
+    SUM,
+    "plugin = \"@total\"",
+    "plugin = \"@total-go\"",
+    "plugin = \"@total-python\"",
+    "plugin = \"@total-js\"",
+];
 
 fn amounts(amounts: &[&str]) -> String {
     amounts.iter().map(|amount| records(&[&format!("a {{\"amount\":{amount}}}")])).collect()

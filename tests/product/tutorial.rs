@@ -64,6 +64,11 @@ fn in_typescript() {
 }
 
 #[test]
+fn in_go() {
+    follow(3, "plugin.go");
+}
+
+#[test]
 fn the_archive_runs_a_new_plugin_with_nothing_of_the_builders() {
     let empty = tempfile::tempdir().unwrap();
     let pack = r#"root=$0; source "$0/scripts/toolchain.sh"; source "$0/scripts/dist.sh"; make_archive "$1" ."#;

@@ -32,6 +32,37 @@ fn swaps_under_load_lose_nothing_and_cause_no_rebalance() {
 }
 
 #[test]
+fn a_total_stays_exact_from_rust_to_go_to_python_under_load() {
+    let job = aggregating(TOTAL, 4);
+    let (mut host, next) = (job.start(), ["total-go", "total-python"].map(plugin));
+    let is_over = AtomicBool::new(false);
+    let slices = std::thread::scope(|scope| {
+        let load = scope.spawn(|| {
+            let slices = (0..2000).take_while(|_| !is_over.load(Ordering::SeqCst));
+            slices.map(|slice| pay(&job, slice * 500..(slice + 1) * 500, 100)).count()
+        });
+        let await_more = |host: &mut Host| {
+            let read = |status: &serde_json::Value| status["records"]["read"].as_u64().unwrap();
+            let before = read(&host.await_ready());
+            host.await_status("more records", |status| read(status) > before + 1000);
+        };
+        for component in next {
+            await_more(&mut host);
+            host.call(&["deploy", "s", component.to_str().unwrap()]).succeeds();
+        }
+        await_more(&mut host);
+        is_over.store(true, Ordering::SeqCst);
+        load.join().unwrap()
+    });
+    assert_eq!(host.history().len(), 3);
+    assert_counts(
+        &broker().await_messages(&job.topic("out"), slices * 500),
+        100,
+        slices as u64 * 5,
+    );
+}
+
+#[test]
 fn a_deploy_outlasts_a_restart_until_the_file_is_applied() {
     let job = aggregating(TOTAL, 2);
     let refund = || broker().produce(&job.topic("in"), [("a", r#"{"amount":10,"refund":true}"#)]);

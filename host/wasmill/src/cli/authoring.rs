@@ -32,7 +32,7 @@ pub struct Build {
     /// Where to write the component [default: NAME.wasm in that folder]
     #[arg(short, long, value_name = "FILE")]
     pub output: Option<PathBuf>,
-    /// First replace a Rust plugin's copy of the SDK, in wasmill-sdk/, with this Wasmill's
+    /// First replace a Rust or Go plugin's copy of the SDK, in wasmill-sdk/, with this Wasmill's
     #[arg(long)]
     pub update_sdk: bool,
 }

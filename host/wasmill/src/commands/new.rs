@@ -26,11 +26,13 @@ pub fn run(New { folder, op, lang }: &New) -> Result<()> {
             format!("python3 -m venv .venv && .venv/bin/pip install {COMPONENTIZE_PY}\n"),
         ),
         Language::Js => ("js", "plugin.ts", "npm install\n".into()),
+        Language::Go => ("go", "plugin.go", String::new()),
     };
     let extension = source.rsplit('.').next().unwrap_or_default();
     let mut files = vec![
         ("README.md".to_owned(), "README.md"),
         (format!("{templates}/{op}.{extension}"), source),
+        (format!("{templates}/{op}_test.go"), "plugin_test.go"),
         (format!("{templates}/gitignore"), ".gitignore"),
     ];
     files.extend(

@@ -1,5 +1,6 @@
 //! From a plugin's source folder or `.wasm` file to the bytes of a component.
 
+mod go;
 mod js;
 mod python;
 mod rust;
@@ -30,6 +31,8 @@ pub enum Language {
     /// JavaScript or TypeScript
     #[value(aliases = ["javascript", "ts", "typescript"])]
     Js,
+    #[value(alias = "golang")]
+    Go,
 }
 
 impl Language {
@@ -38,14 +41,15 @@ impl Language {
             Language::Rust => "Cargo.toml",
             Language::Python => "pyproject.toml",
             Language::Js => "package.json",
+            Language::Go => "go.mod",
         }
     }
 
     pub fn of(folder: &Path) -> Result<Language> {
-        let mut all = [Language::Rust, Language::Python, Language::Js].into_iter();
+        let mut all = [Language::Rust, Language::Python, Language::Js, Language::Go].into_iter();
         all.find(|language| folder.join(language.manifest()).is_file()).ok_or_else(|| {
             usage(format!(
-                "{} is not a plugin: it has no Cargo.toml, pyproject.toml or package.json; `wasmill new` makes one",
+                "{} is not a plugin: it has no Cargo.toml, pyproject.toml, package.json or go.mod; `wasmill new` makes one",
                 folder.display()
             ))
         })
@@ -84,6 +88,7 @@ fn build(folder: &Path, name: &str) -> Result<Vec<u8>> {
         Language::Rust => rust::build(folder, name),
         Language::Python => python::build(folder),
         Language::Js => js::build(folder),
+        Language::Go => go::build(folder),
     })
 }
 

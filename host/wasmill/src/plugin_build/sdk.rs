@@ -9,7 +9,7 @@ use std::{fs, io};
 
 static SDKS: Dir = include_dir!("$CARGO_MANIFEST_DIR/../../guest-sdk");
 
-/// In a Python or JavaScript plugin's folder. It is made anew when it is missing or out of date.
+/// In the folder of a plugin in any language but Rust. It is made anew when it is missing or out of date.
 pub const WORKSHOP: &str = ".wasmill";
 
 fn files(
@@ -22,6 +22,11 @@ fn files(
     })
 }
 
+pub fn wit_files() -> impl Iterator<Item = (&'static Path, &'static str)> {
+    let files = SDKS.get_dir("rust/wit").into_iter().flat_map(Dir::files);
+    files.filter_map(|file| Some((file.path(), file.contents_utf8()?)))
+}
+
 pub fn add_to_digest(digest: &mut Sha256) -> io::Result<()> {
     files(&SDKS, &mut |_, contents| {
         digest.update(contents);
@@ -32,9 +37,10 @@ pub fn add_to_digest(digest: &mut Sha256) -> io::Result<()> {
 /// Puts the language's SDK into a plugin's folder. Files that are already right stay untouched.
 pub fn write_sdk(folder: &Path, language: Language) -> Result<()> {
     let (home, parts) = match language {
-        Language::Rust => ("wasmill-sdk", ["rust", "json"]),
-        Language::Python => (WORKSHOP, ["python", "rust/wit"]),
-        Language::Js => (WORKSHOP, ["js", "rust/wit"]),
+        Language::Rust => ("wasmill-sdk", &["rust", "json"][..]),
+        Language::Go => ("wasmill-sdk", &["go"][..]),
+        Language::Python => (WORKSHOP, &["python", "rust/wit"][..]),
+        Language::Js => (WORKSHOP, &["js", "rust/wit"][..]),
     };
     let home = folder.join(home);
     let mut write = |path: &Path, contents: &[u8]| {

@@ -1,5 +1,5 @@
-//! What Python's and JavaScript's builds share. Their tools always start afresh, so the last
-//! component is kept with a digest of all that went into it.
+//! What the builds share that run in a plugin's own folder. Python's and JavaScript's tools always start
+//! afresh, so their last component is kept with a digest of all that went into it.
 
 use super::sdk::{self, WORKSHOP};
 use super::{Language, source_files};
@@ -34,6 +34,14 @@ pub fn find_tool(folder: &Path, within: &[&str], name: &str) -> Option<PathBuf> 
     near.chain(std::env::split_paths(&path)).map(|it| it.join(name)).find(|it| it.is_file())
 }
 
+/// Makes the workshop, and keeps other builds out of it until the file is dropped.
+pub fn lock(folder: &Path) -> Result<File> {
+    let home = folder.join(WORKSHOP);
+    let opened = fs::create_dir_all(&home).and_then(|()| File::open(&home));
+    let locked = opened.and_then(|file| file.lock().map(|()| file));
+    locked.with_context(|| format!("cannot write to {}", home.display()))
+}
+
 /// `installed` are files or folders that change when a dependency is installed.
 pub fn build_if_stale(
     folder: &Path,
@@ -43,9 +51,7 @@ pub fn build_if_stale(
 ) -> Result<Vec<u8>> {
     let (home, output) = (folder.join(WORKSHOP), folder.join(OUTPUT));
     let cannot_write = || format!("cannot write to {}", home.display());
-    let lock =
-        fs::create_dir_all(&home).and_then(|()| File::open(&home)).with_context(cannot_write)?;
-    lock.lock().with_context(cannot_write)?;
+    let _lock = lock(folder)?;
     sdk::write_sdk(folder, language)?;
     let digest =
         digest(folder, installed).with_context(|| format!("cannot read {}", folder.display()))?;
