@@ -101,6 +101,21 @@ fn bench_splits_the_time_at_each_batch_size() {
 }
 
 #[test]
+fn bench_takes_javas_numbers_as_a_run_on_files_does() {
+    for format in ["int", "long", "double"] {
+        let formats = format!("format = '{format}'\nkey_format = '{format}'");
+        let step = one_step("aggregate", "builtin = 'sum'")
+            .replace("[source.in]", &format!("[source.in]\n{formats}"));
+        let job = Job::new(&format!("{step}\n{formats}"));
+        job.write("input.jsonl", r#"{"key":1,"value":5}"#);
+        assert!(
+            call(&job, &["bench", "--json"]).succeeds().json()[0][3]["total_ns"].as_f64()
+                > Some(0.0)
+        );
+    }
+}
+
+#[test]
 fn inspect_shows_what_a_deploy_will_go_by() {
     let inspect =
         |name: &str| run(wasmill().arg("inspect").arg(plugin(name)).arg("--json"), "").succeeds();

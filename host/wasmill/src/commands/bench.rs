@@ -61,7 +61,7 @@ pub fn run(arguments: &Bench) -> Result<()> {
 }
 
 fn topology(project: &Project) -> Result<Arc<Topology>> {
-    let pipeline = project.pipeline.clone();
+    let pipeline = project.pipeline_on_files()?;
     let plan = PhysicalPlan::new(&pipeline, Partitioning::Single);
     if plan.stages.len() > 1
         || !pipeline.services.is_empty()
