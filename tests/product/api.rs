@@ -80,6 +80,39 @@ fn every_route_is_tried_with_no_token_the_wrong_right_and_another_origin() {
 }
 
 #[test]
+fn the_pages_of_a_listed_origin_may_read_and_do_nothing_else() {
+    const OWN: &str = "https://dash.example";
+    let job = totals();
+    let arguments = ["--input", "in=-", "--listen", "127.0.0.1:0", "--allow-origin"];
+    let mut command = job.command("run", &arguments);
+    let mut host =
+        Host::spawn(with_tokens(command.arg("http://other.example:81, HTTPS://Dash.example:443/")));
+    let api = Api::of(&mut host);
+    let sharing = |reply: Reply| {
+        (reply.status, reply.headers.get("access-control-allow-origin").is_some_and(|it| it == OWN))
+    };
+    let (page, rows) =
+        (api.with("origin", OWN).with("sec-fetch-site", "cross-site"), "/v1/steps/s/rows");
+    let preflight = page.with("access-control-request-method", "GET").send("OPTIONS", rows, "");
+    assert_eq!(preflight.headers["access-control-allow-headers"], "authorization");
+    assert_eq!(sharing(preflight), (200, true));
+    assert_eq!(sharing(page.get(rows)), (401, true));
+    host.until("the job", |_| {
+        (sharing(page.showing(READ_TOKEN).get(rows)) == (200, true)).then_some(())
+    });
+    assert_eq!(page.showing(DEPLOY_TOKEN).send("POST", "/v1/steps/s/discard", "{}").status, 403);
+    for stranger in ["http://dash.example", "https://dash.example.evil", "null"] {
+        assert_eq!(
+            sharing(api.showing(READ_TOKEN).with("origin", stranger).get(rows)),
+            (403, false)
+        );
+    }
+    for slip in ["*", "dash.example", "https://*.example", "https://dash.example/app", "null"] {
+        run(job.command("run", &arguments).arg(slip), "").exits(2).says(&["no path and no `*`"]);
+    }
+}
+
+#[test]
 fn a_loopback_host_with_no_token_answers_no_web_page_but_its_own() {
     let job = totals();
     let mut host = job.start_on_stdin(&[]);

@@ -6,7 +6,7 @@ use crate::rejection::Rejection;
 use crate::tokens::{Right, is_same};
 use axum::body::{Body, HttpBody};
 use axum::extract::{ConnectInfo, Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use std::net::SocketAddr;
@@ -56,8 +56,12 @@ pub async fn admit(
     next: Next,
 ) -> Result<Response, Rejection> {
     let (gate, headers) = (&api.gate, request.headers());
-    if is_from_another_origin(class, headers) {
-        return Err(forbidden("the host does not answer web pages of another origin"));
+    let is_listed = headers.get(header::ORIGIN).is_some_and(|it| gate.origins.contains(it));
+    let may_read = is_listed && !matches!(class, Class::Change | Class::Peer);
+    if is_from_another_origin(class, headers) && !may_read {
+        return Err(forbidden(
+            "the host does not answer web pages of another origin, but for reads from those in --allow-origin",
+        ));
     }
     if class == Class::Open {
         return Ok(next.run(request).await);

@@ -1,5 +1,6 @@
 //! The flags of the HTTP API, at the host's end and at a command's.
 
+use axum::http::HeaderValue;
 use clap::Args;
 use std::path::PathBuf;
 
@@ -25,9 +26,25 @@ pub struct Serving {
     /// The authorities that sign other hosts' certificates [default: the system's]
     #[arg(long, value_name = "FILE", requires = "tls_cert")]
     pub tls_ca: Option<PathBuf>,
+    /// Let web pages of this origin read, such as https://dash.example.com; repeat it for more
+    #[arg(long, value_name = "ORIGIN", env = "WASMILL_ALLOW_ORIGIN", value_delimiter = ',', value_parser = origin)]
+    pub allow_origin: Vec<HeaderValue>,
     /// How many queries this host answers in a second [default: 100]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub query_rate: Option<u32>,
+}
+
+/// As a browser would send it, whatever the case and with no default port.
+fn origin(text: &str) -> Result<HeaderValue, String> {
+    let is_bare = |url: &url::Url| {
+        ["http", "https"].contains(&url.scheme())
+            && url.as_str() == url.origin().ascii_serialization() + "/"
+            && !url.as_str().contains('*')
+    };
+    let url = url::Url::parse(text).ok().filter(is_bare);
+    url.and_then(|url| url.origin().ascii_serialization().try_into().ok()).ok_or_else(|| {
+        "write a scheme, a host and optionally a port, such as https://dash.example.com, with no path and no `*`".into()
+    })
 }
 
 #[derive(Args)]

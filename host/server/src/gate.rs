@@ -4,7 +4,7 @@ use crate::rate_limiter::RateLimiter;
 use crate::rejection::Rejection;
 use crate::tokens::{Right, Tokens};
 use axum::http::uri::Authority;
-use axum::http::{HeaderMap, StatusCode, header};
+use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
 use std::net::IpAddr;
 use std::sync::Arc;
 use tokio::sync::Semaphore;
@@ -35,6 +35,8 @@ pub enum Class {
 /// that ask each other cannot take all of both's.
 pub struct Gate {
     tokens: Tokens,
+    /// Their pages may read.
+    pub(crate) origins: Vec<HeaderValue>,
     pub(crate) reads: RateLimiter,
     pub queries: RateLimiter,
     pub(crate) places: [Arc<Semaphore>; 4],
@@ -53,9 +55,10 @@ pub fn require(has: Right, needed: Right) -> Result<(), Rejection> {
 }
 
 impl Gate {
-    pub fn new(tokens: Tokens, query_rate: Option<u32>) -> Gate {
+    pub fn new(tokens: Tokens, origins: Vec<HeaderValue>, query_rate: Option<u32>) -> Gate {
         Gate {
             tokens,
+            origins,
             reads: RateLimiter::new("reads", READS_PER_SECOND),
             queries: RateLimiter::new(
                 "queries (--query-rate)",

@@ -12,12 +12,14 @@ use crate::{
 };
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
-use axum::http::{HeaderName, HeaderValue, header};
+use axum::http::{HeaderName, HeaderValue, Method, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::Response;
 use schemars::JsonSchema;
 use std::sync::Arc;
+use std::time::Duration;
 use tokio::sync::Semaphore;
+use tower_http::cors::CorsLayer;
 use wasmill_runtime::report::Status;
 use wasmill_runtime::{COMPONENT_BYTES_MAX, Deployed, EditOutline, EditProgress, History, Piece};
 
@@ -87,6 +89,11 @@ fn table(is_lab: bool) -> Vec<Route> {
 pub fn router(subject: Subject, gate: Gate) -> Router {
     let routes = table(matches!(subject, Subject::Lab(_)));
     let description = Description::of(&routes);
+    let sharing = (!gate.origins.is_empty()).then(|| {
+        let layer =
+            CorsLayer::new().allow_origin(gate.origins.clone()).allow_methods([Method::GET]);
+        layer.allow_headers([header::AUTHORIZATION]).max_age(Duration::from_secs(600))
+    });
     let api = Arc::new(Api {
         subject,
         gate,
@@ -101,11 +108,12 @@ pub fn router(subject: Subject, gate: Gate) -> Router {
             from_fn_with_state((api.clone(), route.class, route.body_bytes_max), admission::admit);
         router.route(route.path, route.handler.route_layer(guard))
     });
-    router
+    let router = router
         .layer(DefaultBodyLimit::disable())
         .layer(map_response(answers::as_problem))
         .layer(map_response(for_browsers))
-        .with_state(api)
+        .with_state(api);
+    sharing.into_iter().fold(router, Router::layer)
 }
 
 /// No answer may be framed, cached, taken for another type, or made to load anything from elsewhere.

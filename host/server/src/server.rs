@@ -41,6 +41,7 @@ pub struct Listener {
     socket: TcpListener,
     tls: Option<SslAcceptor>,
     query_rate: Option<u32>,
+    origins: Vec<HeaderValue>,
     pub(crate) address: SocketAddr,
     pub(crate) tokens: Tokens,
 }
@@ -62,7 +63,14 @@ impl Listener {
         if tls.is_none() && !address.ip().is_loopback() {
             tracing::warn!("without --tls-cert, tokens and state cross the network in the clear");
         }
-        Ok(Listener { socket, tls, query_rate: serving.query_rate, address, tokens })
+        Ok(Listener {
+            socket,
+            tls,
+            query_rate: serving.query_rate,
+            origins: serving.allow_origin.clone(),
+            address,
+            tokens,
+        })
     }
 
     pub(crate) fn scheme(&self) -> &'static str {
@@ -83,7 +91,7 @@ impl Listener {
             .thread_stack_size(stack_bytes)
             .build()?;
         let socket = runtime.block_on(async { tokio::net::TcpListener::from_std(self.socket) })?;
-        let router = routes::router(subject, Gate::new(self.tokens, self.query_rate));
+        let router = routes::router(subject, Gate::new(self.tokens, self.origins, self.query_rate));
         runtime.spawn(accept(socket, self.tls, router));
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("http".into()).spawn(move || {
