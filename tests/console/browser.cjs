@@ -35,7 +35,10 @@ exports.visit = async (url, scenario) => {
       await page.keyboard.press("Enter");
     },
 
-    /** In both themes: a screenshot, no fault of accessibility, and no markup that has come alive. */
+    told: (text) => page.getByRole("status").getByText(text).waitFor(),
+
+    /** In both themes: a screenshot, no fault of accessibility, and no markup that has come alive.
+     * At a phone's width: a screenshot, nothing that sticks out, and no label too small to read. */
     async inspect(name) {
       await page.evaluate(axe.source);
       for (const colorScheme of ["dark", "light"]) {
@@ -45,6 +48,12 @@ exports.visit = async (url, scenario) => {
         const { violations } = await page.evaluate(() => window.axe.run({ preload: false, runOnly: ["wcag2a", "wcag2aa"] }));
         assert.deepEqual(violations.map((it) => `${it.id}: ${it.nodes[0].html} ${it.nodes[0].failureSummary}`), [], `${name}, ${colorScheme}`);
       }
+      await page.setViewportSize({ width: 390, height: 800 });
+      await page.screenshot({ path: `screenshots/${name}-phone.png`, fullPage: true });
+      const [width, least] = await page.evaluate(() =>
+        [document.documentElement.scrollWidth, Math.min(...[...document.querySelectorAll("svg text")].map((it) => 12 * it.getScreenCTM().a))]);
+      assert(width <= 390 && least >= 9, `${name} is ${width} pixels wide on a phone, with labels of ${least}`);
+      await page.setViewportSize({ width: 1360, height: 860 });
       assert.deepEqual(await page.evaluate(() => [window.ran, document.querySelector("img[src=x]")]), [undefined, null]);
     },
   };

@@ -4,12 +4,11 @@ const { MARKUP, visit } = require("./browser.cjs");
 
 const [url, readToken, deployToken, component, elsewhere, tokenless] = process.argv.slice(2);
 
-visit(url, async ({ page, browser, region, shows, press, inspect }) => {
+visit(url, async ({ page, browser, region, shows, press, told, inspect }) => {
   const signIn = async (token) => {
     await page.getByLabel("Token").fill(token);
     await page.keyboard.press("Enter");
   };
-  const told = (text) => page.getByRole("status").getByText(text).waitFor();
   const rows = (name) => region(name).locator("tbody tr");
 
   await signIn("not-a-token-of-this-job");
@@ -20,6 +19,7 @@ visit(url, async ({ page, browser, region, shows, press, inspect }) => {
   await shows("Health", "1 task paused");
   await shows("Health", "totals failed");
   await shows("Topology", "paused");
+  await shows("Lag", "offsets");
   await shows("Event time", /task payments\/\d, which is paused|-in partition \d, which has no later record/);
   await inspect("overview");
 
@@ -47,15 +47,20 @@ visit(url, async ({ page, browser, region, shows, press, inspect }) => {
   await page.keyboard.press("Enter");
   await shows("Windows", "user-07");
 
+  const isOff = (name) => page.getByRole("button", { name, exact: true, disabled: true }).waitFor();
+  await press("link", "Problems 1");
+  await Promise.all(["Skip", "Dead-letter"].map(isOff));
   await press("link", "Versions");
-  await page.getByLabel("Component").setInputFiles(component);
-  await press("button", "Deploy");
-  await told("takes a deploy token");
+  await isOff("Deploy");
+  await page.getByText("This token may only read").waitFor();
   await press("button", "Use another token");
   await signIn(deployToken);
+  await press("button", "Deploy");
+  await told("No shadow was started");
   await page.getByLabel("Component").setInputFiles(component);
   await press("button", "Deploy");
   await told("The shadow runs");
+  assert.equal(await page.getByLabel("Component").inputValue(), "");
 
   await press("link", "Problems 1");
   await shows("Paused tasks", "totals (version 1) failed");
@@ -65,6 +70,8 @@ visit(url, async ({ page, browser, region, shows, press, inspect }) => {
   assert.equal(JSON.parse(readFileSync(await (await download).path())).logic, "total");
   await told("wasmill test");
   await press("button", "Skip");
+  assert.match(await page.locator("dialog").innerText(), /Key: +<img[^]*Value: .*"amount":"<img/);
+  await inspect("skip");
   await press("button", "Skip");
   await told("is past the record");
   await shows("Paused tasks", "No task is paused");

@@ -48,6 +48,37 @@ visit(`${process.argv[2]}/#lab`, async ({ page, region, shows, press, inspect })
   await shows("What has happened", "The plugin is now total, with no restart. All 5002");
   assert.deepEqual(await stored("ada"), ["ada", "50", "50"]);
 
+  // A double click acts once, and payments in quick succession all count.
+  const click = (name, times) => page.getByRole("button", { name, exact: true, disabled: false }).evaluate((it, times) => {
+    while (times--) it.click();
+  }, times);
+  await click("Crash", 2);
+  await shows("Verdict", "The node is down");
+  assert.equal(await page.getByRole("status").innerText(), "");
+  await click("Pay", 20);
+  await click("Start", 2);
+  await shows("Verdict", "5,024 payments sent, 5,024 results written");
+
+  await press("link", "State");
+  await shows("Results", "Page 1");
+  const firstKey = async (number) => {
+    await region("Results").getByText(`Page ${number}`, { exact: true }).waitFor();
+    return region("Results").getByRole("cell").first().innerText();
+  };
+  const firstKeys = [await firstKey(1)];
+  for (const number of [2, 3, 4]) {
+    await click("Next", 1);
+    firstKeys.push(await firstKey(number));
+  }
+  await click("First", 1);
+  await firstKey(1);
+  await click("Next", 3);
+  assert.equal(await firstKey(4), firstKeys[3]);
+  await click("Previous", 2);
+  assert.equal(await firstKey(2), firstKeys[1]);
+  assert.equal(new Set(firstKeys).size, 4);
+  await press("link", "Recovery lab");
+
   await press("button", "Start traffic");
   await press("link", "Overview");
   await shows("Health", "Healthy");

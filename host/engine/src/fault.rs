@@ -27,6 +27,30 @@ pub struct Fault {
     pub id: Option<String>,
     #[serde(skip)]
     pub(crate) subject: Subject,
+    /// Only a pause has it. It is left out of the control topic, where nothing could erase it.
+    #[serde(skip)]
+    pub record: Option<Box<RecordExcerpt>>,
+}
+
+/// The start of a record's key and value, as text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RecordExcerpt {
+    pub key: Option<String>,
+    pub value: Option<String>,
+}
+
+impl RecordExcerpt {
+    const BYTES_MAX: usize = 2000;
+
+    pub(crate) fn of(record: &crate::Record) -> RecordExcerpt {
+        let text = |bytes: &[u8]| match bytes.get(..Self::BYTES_MAX) {
+            Some(start) if start.len() < bytes.len() => {
+                format!("{}…", String::from_utf8_lossy(start))
+            }
+            _ => String::from_utf8_lossy(bytes).into_owned(),
+        };
+        RecordExcerpt { key: record.key.map(text), value: record.value.map(text) }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -49,6 +73,7 @@ impl Fault {
             rows_left: 0,
             id: None,
             subject: Subject::default(),
+            record: None,
         }
     }
 

@@ -32,7 +32,7 @@ pub use batch::{BATCH_ROWS_MAX, Batch, Dating, Row, TIME_MAX};
 pub use column::Column;
 pub use envelope::repartitioned_time;
 pub use failure::{Cause, Failure, printable};
-pub use fault::{Fault, Origin, backtrace_text};
+pub use fault::{Fault, Origin, RecordExcerpt, backtrace_text};
 pub use fields::{FIELDS_MAX, Fields};
 pub use global::GlobalUpdate;
 pub use logic::*;

@@ -36,7 +36,7 @@ export const clip = (text, length) => (text.length > length ? `${text.slice(0, l
 export const json = (value) => clip(JSON.stringify(value), 2000);
 
 /** @param {Origin | null} origin */
-export const place = (origin) => (origin ? `${origin.topic} partition ${origin.partition} offset ${origin.offset}` : "a timer or a window's close");
+export const place = (origin) => (origin ? `${origin.topic} partition ${origin.partition} offset ${origin.offset}` : "a record that has waited, a timer or a window's close");
 
 /** @param {{stage: string, partition: number}} task */
 export const taskName = (task) => `${task.stage}/${task.partition}`;

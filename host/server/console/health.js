@@ -1,19 +1,24 @@
 // Whether the job is healthy and, if not, why: the worst reason first.
 
-import { compact, count, plural, span, sum, taskName } from "./format.js";
-import { failed, lag, rate } from "./trends.js";
+import { compact, count, moment, plural, span, sum, taskName } from "./format.js";
+import { MISSES } from "./misses.js";
+import { failed, hasBacklog, lag, partsBehind, patience, rate } from "./trends.js";
 
 const REASONS_OF_A_KIND = 3;
-/** Less than this is what a job at work always has. */
-const LAG_SECONDS_MAX = 10;
-const LAG_RECORDS_MIN = 1000;
+/** How long a fall-back stays in the verdict. The step's own page shows it until the next deploy. */
+const FALLBACK_MILLIS = 3_600_000;
 
 /** @typedef {{tone: Tone, title: string, text: string, page: string}} Reason */
 
+/** By the last status, since a host that cannot reach Kafka may be slow to give another. @param {Job} job */
+export const isKafkaSilent = ({ status, isGone }) => !isGone && status.hosts.every((host) => host.is_cut_off || host.error);
+
 /** @param {Job} job @returns {Reason[]} */
 export function reasons(job) {
+  // All else that is wrong then follows from it, and comes and goes as requests time out.
+  if (isKafkaSilent(job)) return [{ tone: "bad", title: "Kafka does not answer", text: "No host gets an answer from the brokers, so nothing is committed. The job goes on by itself once they answer.", page: "hosts" }];
   if (job.isStale) return [{ tone: "bad", title: "No answer", text: "This host does not answer, so the job's health is unknown. Try another host.", page: "hosts" }];
-  const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, standstills, backlog, losses, tooFewHosts];
+  const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, fallbacks, standstills, backlog, failures, ...losses, tooFewHosts];
   const order = ["bad", "warn", "busy"];
   const all = kinds.flatMap((kind) => kind(job).slice(0, REASONS_OF_A_KIND));
   return all.sort((a, b) => order.indexOf(a.tone) - order.indexOf(b.tone));
@@ -50,45 +55,60 @@ function moves({ status }) {
   return isMoving ? [{ tone: "busy", title: "Rebalancing", text: "Tasks are being shared out among the hosts.", page: "hosts" }] : [];
 }
 
-/** @param {Topology} topology */
-const patience = (topology) => Math.max(LAG_SECONDS_MAX * 1000, 2 * topology.commit_interval_ms);
-
 /** @param {Job} job @returns {Reason[]} */
 function standstills({ topology, status, samples }) {
   const before = new Map(samples.findLast((it) => status.at - it.at >= patience(topology))?.tasks.map((task) => [taskName(task), task]));
   return status.tasks.filter((task) => task.phase === "running").flatMap((task) => task.inputs.flatMap(({ topic, offset, lag }, index) => {
     const then = before.get(taskName(task))?.inputs[index];
-    const text = `Task ${taskName(task)} stays at offset ${count(offset)} of ${topic}, with ${count(lag)} to go. It may wait for a schema, another input or an open transaction.`;
+    const text = `Task ${taskName(task)} stays at offset ${count(offset)} of ${topic}, with ${plural(lag ?? 0, "offset")} to go. It may wait for a schema, another input or an open transaction.`;
     return lag && then?.lag && then.offset === offset ? { tone: "warn", title: "An input is not moving", text, page: "hosts" } : [];
   }));
 }
 
 /** @param {Job} job @returns {Reason[]} */
-function backlog({ topology, status, samples }) {
+function backlog(job) {
+  const { topology, status, samples } = job;
+  const behind = partsBehind(job);
+  const steps = topology.parts.flatMap(({ kind, name }, index) => (kind === "step" && behind[index] ? name : []));
+  if (!hasBacklog(job) && steps.length === 0) return [];
   const [now, seen] = [lag(status.tasks) ?? 0, status.at - samples[0].at];
-  const speed = rate([samples[0], status], (it) => it.records.read) ?? 0;
-  if (seen < 2 * topology.commit_interval_ms || now < Math.max(LAG_RECORDS_MIN, (speed * patience(topology)) / 1000)) return [];
   const gained = (lag(samples[0].tasks) ?? 0) - now;
+  const who = steps.length > 0 ? `${steps.length === 1 ? "Step" : "Steps"} ${steps.join(", ")}: ` : "";
   if (gained > 0) {
-    const text = `${count(now)} records wait. At this pace that takes ${span((now * seen) / gained)}.`;
+    const text = `${who}${count(now)} offsets are left to read. At this pace that takes ${span((now * seen) / gained)}.`;
     return [{ tone: "busy", title: "Catching up", text, page: "hosts" }];
   }
-  const text = `${count(now)} records wait, and that is not falling. The job reads ${compact(speed)} a second.`;
+  const speed = rate([samples[0], status], (it) => it.records.read) ?? 0;
+  const text = `${who}${count(now)} offsets are left to read, and that is not falling. The job reads ${compact(speed)} records a second.`;
   return [{ tone: "warn", title: "Behind its input", text, page: "hosts" }];
 }
 
 /** @param {Job} job @returns {Reason[]} */
-function losses({ status, samples }) {
-  const [late, latest] = [status.records.late - samples[0].records.late, status.passed_over[0]];
-  /** @type {Reason[]} */
-  const all = [];
-  if (latest && status.at - latest.at < 60_000) {
-    const text = `${plural(failed(status), "record")} passed over, the last ${span(Math.max(0, status.at - latest.at))} ago by ${latest.fault.step}: ${latest.fault.cause}`;
-    all.push({ tone: "warn", title: "Records are failing", text, page: "problems" });
-  }
-  if (late > 0) all.push({ tone: "warn", title: "Records are late", text: `${plural(late, "record")} just came after the window had closed.`, page: "problems" });
-  return all;
+function failures({ status }) {
+  const latest = status.passed_over[0];
+  if (!latest || status.at - latest.at >= 60_000) return [];
+  const text = `${plural(failed(status), "record")} passed over, the last ${span(Math.max(0, status.at - latest.at))} ago by ${latest.fault.step}: ${latest.fault.cause}`;
+  return [{ tone: "warn", title: "Records are failing", text, page: "problems" }];
 }
+
+/** One kind of reason for each. @type {((job: Job) => Reason[])[]} */
+const losses = MISSES.map(({ name, title, phrase }) => ({ status, samples: [first] }) =>
+  status.parts.flatMap((part, index) => {
+    const more = part[name] - first.parts[index][name];
+    const text = `In ${part.name}, ${plural(more, "record")} ${phrase}, in the last ${span(status.at - first.at)}.`;
+    return more > 0 ? { tone: "warn", title, text, page: "problems" } : [];
+  }));
+
+/** @param {Job} job @returns {Reason[]} */
+const fallbacks = ({ status }) =>
+  status.steps.flatMap(({ name, fallback }) =>
+    fallback && status.at - fallback.at < FALLBACK_MILLIS
+      ? { tone: "warn", title: "A deploy has been taken back", text: `Step ${name} ${fallbackText(fallback)}`, page: `versions/${name}` }
+      : []);
+
+/** @param {NonNullable<Step["fallback"]>} fallback */
+export const fallbackText = ({ at, to, fault }) =>
+  `fell back to the logic of version ${to} at ${moment(at)} UTC, since version ${fault.version} failed on probation: ${fault.cause}`;
 
 /** @param {Job} job @returns {Reason[]} */
 function tooFewHosts({ topology: { standbys }, status }) {

@@ -3,7 +3,7 @@
 import { Refusal, get, hasToken, messageOf, setToken } from "./api.js";
 import { h, patch, redraw } from "./dom.js";
 import { span } from "./format.js";
-import { reasons } from "./health.js";
+import { isKafkaSilent, reasons } from "./health.js";
 import { hosts } from "./pages/hosts.js";
 import { lab } from "./pages/lab.js";
 import { overview } from "./pages/overview.js";
@@ -11,7 +11,7 @@ import { problems } from "./pages/problems.js";
 import { state } from "./pages/state.js";
 import { versions } from "./pages/versions.js";
 import { withSample } from "./trends.js";
-import { badge, button, failure, field, form, note, tell, toast } from "./widgets.js";
+import { allowChanges, badge, button, failure, field, form, note, tell, toast } from "./widgets.js";
 
 const POLL_MILLIS = 1000;
 const LAB_POLL_MILLIS = 200;
@@ -43,7 +43,8 @@ async function poll() {
     const status = /** @type {Status} */ (await get("status"));
     const same = job?.status.settings === status.settings ? job : null;
     const topology = same?.topology ?? /** @type {Topology} */ (await get("topology"));
-    job = { topology, status, samples: withSample(same?.samples ?? [], status), isStale: false };
+    job = { topology, status, samples: withSample(same?.samples ?? [], status), isStale: false, isGone: false };
+    allowChanges(topology.may_change);
     [error, answeredAt] = [null, Date.now()];
   } catch (caught) {
     error = caught;
@@ -117,11 +118,11 @@ function frame() {
   const { name, subject } = route();
   const silence = Date.now() - answeredAt;
   const isStale = Boolean(error) || silence > STALE_MILLIS;
-  job &&= { ...job, isStale };
+  job &&= { ...job, isStale, isGone: error instanceof Refusal && error.status === 0 };
   const worst = job && reasons(job)[0];
   const words = { bad: "Needs attention", warn: "Degraded", busy: "Busy", good: "Healthy", plain: "" };
   const tone = worst?.tone ?? "good";
-  const verdict = isStale ? badge("bad", "No answer") : job ? badge(tone, words[tone]) : badge("plain", "Loading");
+  const verdict = job && isKafkaSilent(job) ? badge("bad", "No answer from Kafka") : isStale ? badge("bad", "No answer") : job ? badge(tone, words[tone]) : badge("plain", "Loading");
   const why = error ? messageOf(error) : "The host is slow to answer, as when it cannot reach Kafka.";
   document.title = `${job?.status.name ?? "Wasmill"} · ${PAGES[name].title}`;
   return h("div.frame", {},
@@ -129,6 +130,7 @@ function frame() {
     menu(name, verdict),
     h("main", { tabindex: -1 },
       h("h1", {}, PAGES[name].title),
+      job?.topology.may_change === false && ["versions", "problems", "lab"].includes(name) && note("This token may only read, so whatever would change the job is switched off."),
       isStale && name !== "lab" && h("p.failure", {}, h("span", { role: "alert" }, why), job && ` This page shows the job ${span(silence)} ago.`),
       h(isStale && name !== "lab" ? "div.page.stale" : "div.page", { key: name }, job || name === "lab" ? PAGES[name].render(/** @type {Job} */ (job), subject) : [])),
     toast());

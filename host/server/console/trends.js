@@ -26,7 +26,7 @@ export function rate(samples, counted) {
 /** @param {Status[]} samples @param {(status: Status) => number} counted */
 export const rates = (samples, counted) => samples.slice(1).map((_, index) => rate(samples.slice(0, index + 2), counted) ?? 0);
 
-/** Nothing if no input's end is known. @param {Task[]} tasks @param {string[]} [topics] */
+/** In offsets. Nothing if no input's end is known. @param {Task[]} tasks @param {string[]} [topics] */
 export function lag(tasks, topics) {
   const inputs = tasks.flatMap((task) => task.inputs).filter((input) => topics?.includes(input.topic) ?? true);
   const known = inputs.flatMap((input) => input.lag ?? []);
@@ -35,3 +35,24 @@ export function lag(tasks, topics) {
 
 /** @param {Status} status */
 export const failed = (status) => status.records.skipped + status.records.dead_lettered;
+
+/** Less than this is what a job at work always has. */
+const [LAG_SECONDS_MAX, LAG_OFFSETS_MIN] = [10, 1000];
+
+/** @param {Topology} topology */
+export const patience = (topology) => Math.max(LAG_SECONDS_MAX * 1000, 2 * topology.commit_interval_ms);
+
+/** @param {Job} job @param {string[]} [topics] @param {(status: Status) => number} [counted] The records that are read of them. */
+export function hasBacklog({ topology, status, samples }, topics, counted = (it) => it.records.read) {
+  const usual = ((rate([samples[0], status], counted) ?? 0) * patience(topology)) / 1000;
+  return status.at - samples[0].at >= 2 * topology.commit_interval_ms && (lag(status.tasks, topics) ?? 0) >= Math.max(LAG_OFFSETS_MIN, usual);
+}
+
+/** By part: whether it is a source with a backlog, or is fed by one. @param {Job} job */
+export function partsBehind(job) {
+  /** @type {boolean[]} */
+  const all = [];
+  job.topology.parts.forEach(({ kind, topics, inputs }, index) =>
+    all.push(kind === "source" ? hasBacklog(job, topics, (it) => it.parts[index].records) : inputs.some((input) => all[input])));
+  return all;
+}

@@ -3,6 +3,7 @@
 interface Topology {
   name: string;
   lab: boolean;
+  may_change: boolean;
   commit_interval_ms: number;
   standbys: number;
   parts: Part[];
@@ -26,13 +27,16 @@ interface Status {
   generation: number | null;
   ready: boolean;
   at: number;
-  records: { read: number; written: number; late: number; missed: number; skipped: number; dead_lettered: number };
-  parts: { records: number; late: number; skipped: number; dead_lettered: number }[];
+  records: { read: number; written: number } & Misses;
+  parts: ({ name: string; records: number } & Misses)[];
+  savepoints: { every_ms: number; latest_at: number | null; is_taking: boolean } | null;
   passed_over: { at: number; fault: Fault }[];
   hosts: Host[];
   steps: Step[];
   tasks: Task[];
 }
+
+type Misses = Record<"late" | "partly_late" | "dropped" | "missed" | "skipped" | "dead_lettered", number>;
 
 interface Host {
   host: string;
@@ -41,6 +45,7 @@ interface Host {
   threads: number;
   standbys: { stage: string; partition: number; warming: boolean; staleness_ms: number | null }[];
   troubles: string[];
+  is_cut_off: boolean;
   error: string | null;
 }
 
@@ -56,6 +61,7 @@ interface Step extends Logic {
   state_version: number;
   cpu_seconds: number;
   probation_until: number | null;
+  fallback: { at: number; to: number; fault: Fault } | null;
   sweep: { from: number; to: number; partitions: number; partitions_done: number; migrated: number; failure: string | null } | null;
   shadow: Shadow | null;
 }
@@ -74,7 +80,7 @@ interface Version extends Logic {
   version: number;
   at: number;
   state_version: number;
-  reason: { type: string; to?: number; fault?: Fault };
+  reason: { type: string; to?: number; at?: number; fault?: Fault };
 }
 
 interface Task {
@@ -86,6 +92,8 @@ interface Task {
   inputs: Input[];
   restore: { offsets_read: number; offsets_total: number };
   error: Fault | null;
+  failed_record: { key: string | null; value: string | null } | null;
+  held: number;
   notices: ({ type: "late" | "partly-late"; step: string; grace_needed: number } | { type: "overtaken"; step: string })[];
 }
 
@@ -179,6 +187,8 @@ interface Job {
   samples: Status[];
   /** The console's own host has stopped answering, so all else here is old. */
   isStale: boolean;
+  /** It has not answered at all, as opposed to being slow or not ready. */
+  isGone: boolean;
 }
 
 interface Page {

@@ -38,9 +38,11 @@ export function table(titles, rows, ifEmpty) {
   /** @param {string} tag @param {number} column */
   const aligned = (tag, column) => (titles[column].startsWith("#") ? `${tag}.number` : tag);
   const head = titles.map((title, column) => h(aligned("th", column), { scope: "col" }, title.replace("#", "")));
-  const body = rows.slice(0, ROWS_MAX).map((cells) => h("tr", {}, cells.map((cell, column) => h(aligned("td", column), {}, cell))));
+  // At a phone's width, each row stands by itself with the titles beside its cells.
+  const body = rows.slice(0, ROWS_MAX).map((cells) =>
+    h("tr", {}, cells.map((cell, column) => h(aligned("td", column), { "data-title": titles[column].replace("#", "") }, h("span", {}, cell)))));
   return h("div.scroll", {},
-    h("table", {}, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)),
+    h("table", { "data-wide": titles.length > 3 }, h("thead", {}, h("tr", {}, head)), h("tbody", {}, body)),
     rows.length > ROWS_MAX && note(`And ${plural(rows.length - ROWS_MAX, "more row")}.`));
 }
 
@@ -48,6 +50,19 @@ export function table(titles, rows, ifEmpty) {
  * @param {string} label @param {() => unknown} act @param {{kind?: string, isOff?: boolean}} options */
 export const button = (label, act, { kind = "plain", isOff = false } = {}) =>
   h(`button.${kind}`, { type: "button", "aria-disabled": isOff, onclick: () => isOff || act() }, label);
+
+let mayChange = true;
+
+/** @param {boolean} isAllowed Whether the token has the right to deploy. */
+export function allowChanges(isAllowed) {
+  mayChange = isAllowed;
+}
+
+/** A button that changes the job. @type {typeof button} */
+export const action = (label, act, options = {}) => button(label, act, { ...options, isOff: options.isOff || !mayChange });
+
+/** The controls of a form that changes the job. @param {string} layout @param {(Child | Child[])[]} content */
+export const controls = (layout, ...content) => h(`fieldset.${layout}`, { disabled: !mayChange }, ...content);
 
 /** @param {Props} props @param {(values: FormData) => unknown} submit @param {(Child | Child[])[]} content */
 export function form(props, submit, ...content) {
@@ -90,13 +105,16 @@ export async function attempt(doing, change) {
   redraw(true);
 }
 
-/** @param {string} question @param {string} consequence @param {string} verb @returns {Promise<boolean>} */
-export function confirmed(question, consequence, verb) {
+/** @param {string} question @param {string} consequence @param {string} verb @param {Child} [subject] What it is about, in full.
+ * @returns {Promise<boolean>} */
+export async function confirmed(question, consequence, verb, subject) {
+  if (document.querySelector("dialog")) return false;
   const dialog = document.body.appendChild(document.createElement("dialog"));
   dialog.ariaLabel = question;
   patch(dialog, [
     h("h2", {}, question),
     h("p", {}, consequence),
+    subject,
     h("div.row.end", {}, button("Cancel", () => dialog.close()), button(verb, () => dialog.close("yes"), { kind: "primary" })),
   ]);
   dialog.showModal();

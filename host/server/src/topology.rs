@@ -3,8 +3,9 @@
 use crate::Subject;
 use crate::answers::Live;
 use crate::api::Api;
-use axum::Json;
+use crate::tokens::Right;
 use axum::extract::State;
+use axum::{Extension, Json};
 use schemars::JsonSchema;
 use serde::Serialize;
 use std::sync::Arc;
@@ -15,6 +16,8 @@ pub struct Topology {
     name: String,
     /// Whether this is the recovery lab.
     lab: bool,
+    /// Whether the caller has the right to deploy.
+    may_change: bool,
     commit_interval_ms: u64,
     /// How many each task should have.
     standbys: usize,
@@ -39,12 +42,17 @@ struct Part {
     topics: Vec<String>,
 }
 
-pub async fn topology(State(api): State<Arc<Api>>, Live(job): Live) -> Json<Topology> {
+pub async fn topology(
+    State(api): State<Arc<Api>>,
+    Extension(right): Extension<Right>,
+    Live(job): Live,
+) -> Json<Topology> {
     let (name, lab) = (job.topology.pipeline.name.clone(), matches!(api.subject, Subject::Lab(_)));
     let commit_interval_ms = job.topology.pipeline.commit_interval.as_millis() as u64;
     Json(Topology {
         name,
         lab,
+        may_change: right == Right::Deploy,
         commit_interval_ms,
         standbys: job.statuses().standbys_wanted(),
         parts: parts(&job.topology),

@@ -1,6 +1,7 @@
-use super::{TOTAL, pipeline, with_topics};
+use super::{TOTAL, pipeline, with_old_records, with_topics};
 use crate::console::browse;
 use crate::support::*;
+use rdkafka::producer::{BaseRecord, Producer};
 
 const MARKUP: &str = "<img src=x onerror=window.ran=1>";
 
@@ -60,6 +61,54 @@ fn the_console_shows_and_mends_a_job_on_two_hosts() {
     );
     assert_eq!(plain.history().len(), 1);
     assert!(!plain.log().contains("asked for"));
+}
+
+#[test]
+fn the_verdict_covers_what_misses_the_results_a_fallback_a_backlog_and_a_frozen_kafka() {
+    let job = with_old_records(
+        "threads = 1\n[kafka]\n'session.timeout.ms' = 6000\n[savepoints]\nurl = 'saved'\nevery = '1h'\n\
+         [service.web]\nurl = 'WEB'\nrate = 5\n\
+         [source.in]\ntopic = 'NAME-in'\ntimestamp = '/at'\n[source.rows]\ntopic = 'NAME-rows'\nkind = 'table'\n\
+         [source.past]\ntopic = 'NAME-past'\n\
+         [step.sums]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\non_error = 'skip'\n\
+         window = { type = 'hopping', size = '2m', advance = '1m', grace = '0s' }\n\
+         [step.met]\nop = 'join'\nleft = 'in'\nright = 'rows'\ntype = 'left'\nbuiltin = 'pair'\non_error = 'skip'\n\
+         [step.shaped]\nop = 'transform'\ninput = 'in'\nbuiltin = 'sql'\nconfig.select = 'n'\n\
+         [step.slow]\nop = 'lookup'\ninput = 'past'\nservice = 'web'\nbuiltin = 'pair'\n\
+         [sink.out]\ntopic = 'NAME-out'\ninput = ['met', 'shaped', 'slow']"
+            .replace("WEB", &serve(|_, _| (200, "1".into())))
+            .as_str(),
+        1,
+    );
+    ["rows", "past"].iter().for_each(|name| broker().create(&job.topic(name), 1, &[]));
+    let proxy = std::sync::Arc::new(Proxy::to(&broker().address));
+    let mut host = Host::spawn(&mut job.on(&proxy.address, "state"));
+    host.await_ready();
+    let (input, past, link) = (job.topic("in"), job.topic("past"), proxy.clone());
+    let began = jiff::Timestamp::now().as_millisecond() / 60_000 * 60_000 - 1_200_000;
+    let at = move |key, minute: i64, n| {
+        (key, format!(r#"{{"at":{},"n":{n}}}"#, began + minute * 60_000))
+    };
+    let director = WebService::start(move |request| {
+        match &*request.path {
+            "/misses" => {
+                broker().produce(&input, [at("a", 10, "1"), at("a", 9, "1"), at("a", 1, "1")]);
+                let (producer, (_, value)) = (broker().producer(), at("", 10, "1"));
+                producer.send(BaseRecord::<(), _>::to(&input).payload(&value)).unwrap();
+                producer.flush(std::time::Duration::from_secs(30)).unwrap();
+            }
+            "/unfit" => broker().produce(&input, [at("a", 10, "[]")]),
+            "/backlog" => broker().produce(&past, (0..20_000).map(|n| (n.to_string(), "1"))),
+            _ => link.set(Link::Silent),
+        }
+        ("200", String::new())
+    });
+    browse("verdicts.cjs", &[&host.url(), &director.url]);
+    proxy.set(Link::Sound);
+    let said = host.call(&["status"]).succeeds().stdout;
+    for phrase in ["LAG (OFFSETS)", "step `shaped` fell back to the logic of version 1"] {
+        assert!(said.contains(phrase), "{said}");
+    }
 }
 
 #[test]

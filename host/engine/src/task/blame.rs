@@ -6,7 +6,9 @@ use super::skips::Skips;
 use crate::batch::OUTPUT_BYTES_MAX;
 use crate::fault::Subject;
 use crate::output::emitter::Emitter;
-use crate::{Cause, Failure, Fault, Incident, Origin, Record, StoreError, Topology, printable};
+use crate::{
+    Cause, Failure, Fault, Incident, Origin, Record, RecordExcerpt, StoreError, Topology, printable,
+};
 use std::collections::BTreeMap;
 use std::ops::Range;
 use wasmill_pipeline::{OnError, Work};
@@ -94,6 +96,7 @@ impl Blame<'_> {
             rows_left: origin.map_or(0, |origin| origin.rows_left),
             id: None,
             subject: Subject::new(self.feed, record),
+            record: None,
         }
     }
 
@@ -135,6 +138,10 @@ impl Blame<'_> {
             Work::Source(source) | Work::Gathered(source) => pipeline.sources[source].on_error,
             work => work.step().map_or(OnError::Pause, |step| pipeline.steps[step].on_error),
         };
+        let pause = |fault| {
+            let record = Some(RecordExcerpt::of(&record).into());
+            Halt::Pause { cause, fault: Fault { record, ..fault }.into() }
+        };
         let skips = &mut self.failures.skips;
         let skip = (policy != OnError::Skip).then(|| skips.take(&fault)).flatten();
         match skip.map_or(policy, |(_, decided)| decided) {
@@ -143,11 +150,11 @@ impl Blame<'_> {
                 if let Err(reason) = letters::post(&fault, record, ticket, out) {
                     skip.into_iter().for_each(|(index, _)| skips.refuse(index));
                     fault.cause += &format!("; and it cannot be dead-lettered: {reason}");
-                    return Err(Halt::Pause { cause, fault: fault.into() });
+                    return Err(pause(fault));
                 }
                 out.tally.dead_lettered += 1;
             }
-            OnError::Pause => return Err(Halt::Pause { cause, fault: fault.into() }),
+            OnError::Pause => return Err(pause(fault)),
         }
         if self.failures.noted.len() < NOTED_FAULTS_MAX {
             self.failures.noted.push(fault);

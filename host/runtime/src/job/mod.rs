@@ -100,6 +100,7 @@ pub struct Job {
     versions: BTreeMap<StepId, Arc<Versions>>,
     /// By the part of the host: its last failure to reach the log, and when that was.
     waits: Mutex<BTreeMap<&'static str, (Duration, String)>>,
+    pub(crate) schedule: Mutex<crate::report::ScheduleStatus>,
     pub(crate) life: Arc<Life>,
 }
 
@@ -177,6 +178,7 @@ impl Job {
             mailboxes,
             versions: pipeline.steps.iter().map(versions).collect(),
             waits: Mutex::default(),
+            schedule: Mutex::default(),
             topology: Arc::new(topology),
             parts,
             capabilities,

@@ -19,6 +19,7 @@ impl Job {
             versions: Default::default(),
             restore: Default::default(),
             error: None,
+            failed_record: None,
             trouble: None,
             skips: Vec::new(),
             notices: Vec::new(),

@@ -10,7 +10,7 @@ use crate::control::Role;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
-use wasmill_engine::{Decision, Fault, Notice, Sweep, Tally};
+use wasmill_engine::{Decision, Fault, Notice, RecordExcerpt, Sweep, Tally};
 use wasmill_pipeline::{Guarantee, Op, PartKind, StageId};
 
 /// Stage and partition.
@@ -37,6 +37,8 @@ pub struct Status {
     pub passed_over: Vec<PassedOver>,
     /// This host's wall clock, in epoch milliseconds.
     pub at: i64,
+    #[serde(default)]
+    pub savepoints: Option<ScheduleStatus>,
     pub hosts: Vec<HostStatus>,
     pub steps: Vec<StepStatus>,
     pub tasks: Vec<TaskStatus>,
@@ -96,6 +98,9 @@ pub struct HostStatus {
     pub standbys: Vec<StandbyStatus>,
     /// What keeps it from committing, or from reaching the log.
     pub troubles: Vec<String>,
+    /// Whether it has just asked Kafka for its inputs' ends in vain.
+    #[serde(default)]
+    pub is_cut_off: bool,
     /// Why it did not answer.
     pub error: Option<String>,
 }
@@ -123,8 +128,28 @@ pub struct StepStatus {
     pub cpu_seconds: f64,
     /// While it is on probation.
     pub probation_until: Option<i64>,
+    /// If this version came of the one before failing its probation.
+    #[serde(default)]
+    pub fallback: Option<Fallback>,
     pub sweep: Option<SweepStatus>,
     pub shadow: Option<ShadowStatus>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
+pub struct Fallback {
+    pub at: i64,
+    /// The version whose logic runs again.
+    pub to: u32,
+    pub fault: Fault,
+}
+
+/// The savepoints that the job takes by itself.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+pub struct ScheduleStatus {
+    pub every_ms: u64,
+    /// When the latest was taken, if the host that takes them has answered.
+    pub latest_at: Option<i64>,
+    pub is_taking: bool,
 }
 
 /// A sweep that has yet to finish on some host.
@@ -158,6 +183,9 @@ pub struct TaskStatus {
     pub versions: BTreeMap<String, u32>,
     pub restore: RestoreStatus,
     pub error: Option<Fault>,
+    /// The record that it is paused on, as the failing step was given it.
+    #[serde(default)]
+    pub failed_record: Option<RecordExcerpt>,
     /// Why it is stopped, with a remedy.
     #[serde(default)]
     pub trouble: Option<String>,
@@ -188,6 +216,7 @@ pub enum Phase {
 pub struct InputStatus {
     pub topic: String,
     pub offset: Option<i64>,
+    /// In offsets. A transaction's marker has one, and on a repartition topic one holds many records.
     pub lag: Option<i64>,
     /// Its clock, where anything goes by that: -1 before the first record.
     pub event_time: Option<i64>,

@@ -39,6 +39,7 @@ impl Schedule {
         if self.due_at.is_none() {
             let own =
                 self.repository.list()?.into_iter().find(|it| it.job == job.topology.pipeline.name);
+            job.schedule.lock().latest_at = own.as_ref().map(|it| it.at);
             self.due_at = own.map_or(Some(now), |it| self.after(it.at.min(now), Duration::MAX));
         }
         if self.due_at <= Some(now) && job.is_ready() {
@@ -66,6 +67,7 @@ impl Schedule {
             "saved {savepoint}: {bytes} bytes, {uploaded_bytes} of them new"
         );
         (self.due_at, self.failure) = (self.after(saved.at, Duration::MAX), None);
+        job.schedule.lock().latest_at = Some(saved.at);
         let job_id = job.control.metadata().job_id.clone().unwrap_or_default();
         let pruned =
             self.repository.prune(&job.parts.clock, &job.new_id(), &job_id, self.settings.keep);
@@ -94,6 +96,7 @@ impl Work for Schedule {
             self.due_at = self.after(job.parts.clock.wall(), RETRY_DELAY);
             self.failure = Some(error.message);
         }
+        job.schedule.lock().is_taking = self.current.is_some();
         match self.failure.as_ref().filter(|_| self.current.is_none()) {
             // So that it stays in the status.
             Some(failure) => Err(Error::retry(failure)),

@@ -3,6 +3,7 @@
 mod counts;
 mod overview;
 
+use crate::control::Reason;
 use crate::job::versions::Version;
 use crate::log::Partition;
 use crate::report::{TaskId, *};
@@ -50,6 +51,7 @@ impl Statuses<'_> {
             threads: self.job.threads(),
             standbys: self.job.copies.standbys.lock().iter().map(standby).collect(),
             troubles: self.troubles(),
+            is_cut_off: false,
             error: None,
         }
     }
@@ -79,6 +81,12 @@ impl Statuses<'_> {
             probation_until: deploy
                 .probation_until
                 .filter(|&until| until > self.job.parts.clock.wall()),
+            fallback: match &deploy.reason {
+                Reason::Fallback { to, fault } => {
+                    Some(Fallback { at: deploy.at, to: *to, fault: (**fault).clone() })
+                }
+                _ => None,
+            },
             sweep: self.job.deploys().sweep_of(step, deploy).map(|(sweep, _)| sweep),
             shadow: shadow.as_ref().map(|shadow| shadow.status()),
         }
@@ -112,6 +120,7 @@ impl Statuses<'_> {
         let (records, parts) = (self.records(), self.part_statuses());
         let unreachable = self.fill_in_lag(&mut tasks, LAG_WAIT_MAX).err();
         let mut host = self.host_status();
+        host.is_cut_off = unreachable.is_some();
         host.troubles.extend(unreachable.map(|error| error.message));
         let steps = self.job.steps().map(|step| (step, self.job.versions(step)));
         let steps = steps
@@ -132,6 +141,10 @@ impl Statuses<'_> {
             parts,
             passed_over: self.passed_over(),
             at,
+            savepoints: self.job.topology.pipeline.savepoints.as_ref().map(|it| ScheduleStatus {
+                every_ms: it.every.as_millis() as u64,
+                ..self.job.schedule.lock().clone()
+            }),
             hosts: vec![host],
             steps,
             tasks,

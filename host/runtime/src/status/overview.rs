@@ -36,6 +36,7 @@ impl Statuses<'_> {
                     threads: subscription.map_or(0, |subscription| subscription.workers),
                     standbys: Vec::new(),
                     troubles: Vec::new(),
+                    is_cut_off: false,
                     error: Some(error.message),
                 });
             }
@@ -48,6 +49,10 @@ impl Statuses<'_> {
         }
         status.passed_over.extend(other.passed_over);
         crate::report::meters::keep_latest(&mut status.passed_over);
+        if let Some((own, theirs)) = status.savepoints.as_mut().zip(other.savepoints) {
+            own.latest_at = own.latest_at.max(theirs.latest_at);
+            own.is_taking |= theirs.is_taking;
+        }
         status.hosts.extend(other.hosts);
         status.tasks.extend(other.tasks);
         for theirs in other.steps {

@@ -134,6 +134,7 @@ impl ActiveTask {
         let ActiveTask { task, status, partition_group, .. } = self;
         let (pipeline, plan) = (&job.topology.pipeline, &job.topology.plan);
         status.error = task.paused().cloned();
+        status.failed_record = task.paused().and_then(|fault| fault.record.as_deref().cloned());
         status.skips = task.decisions();
         status.trouble =
             partition_group.queues.iter().find_map(|queue| damage.remove(&queue.partition));

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { count, moment, span, taskName } from "../format.js";
 import { lag } from "../trends.js";
-import { badge, card, code, failure, progress, table } from "../widgets.js";
+import { badge, card, code, failure, note, progress, table } from "../widgets.js";
 
 /** @type {Page} */
 export const hosts = {
@@ -14,10 +14,11 @@ export const hosts = {
     const tasks = status.tasks.toSorted((a, b) => Number(a.phase === "running") - Number(b.phase === "running"));
     return [
       card("Hosts", group,
-        table(["Host", "Address", "Role", "#Threads", "#Tasks", "#Standbys", "#Lag"], status.hosts.map((host) => hostRow(host, status.tasks)), ""),
+        table(["Host", "Address", "Role", "#Threads", "#Tasks", "#Standbys", "#Lag (offsets)"], status.hosts.map((host) => hostRow(host, status.tasks)), ""),
         h("div", {}, troubles)),
       card("Tasks", "One for each partition of a stage",
-        table(["Task", "State", "Host and thread", "#Offset", "#Lag", "Event time (UTC)"], tasks.map(taskRow), "No task has a host yet.")),
+        table(["Task", "State", "Host and thread", "#Offset", "#Lag (offsets)", "#Records waiting", "Event time (UTC)"], tasks.map(taskRow), "No task has a host yet.")),
+      note("Lag counts offsets, which are not quite records: a transaction's marker has one, and on a repartition topic one holds many. Waiting records have been read, and wait in a step for a service or for their turn."),
       card("Standbys", "Copies that can take over at once",
         table(["Task", "Host", "Purpose", "#Staleness"], status.hosts.flatMap(standbyRows), "There are none. With several hosts, standbys = 1 keeps a copy of each task's state.")),
     ];
@@ -42,7 +43,7 @@ function taskRow(task) {
     phase === "restoring" && progress("Restored", restore.offsets_read / Math.max(restore.offsets_total, 1)));
   const clocks = inputs.flatMap(({ event_time, quiet, held_by }) =>
     event_time === null ? [] : (event_time < 0 ? "none yet" : moment(event_time)) + (held_by ? ` (held by ${held_by}${quiet ? ", which is quiet" : ""})` : quiet ? " (quiet)" : ""));
-  return [code(taskName(task)), state, `${task.host} / ${task.worker}`, inputs.map((input) => count(input.offset)).join(" · "), count(lag([task])), clocks.join(" · ") || "–"];
+  return [code(taskName(task)), state, `${task.host} / ${task.worker}`, inputs.map((input) => count(input.offset)).join(" · "), count(lag([task])), count(task.held), clocks.join(" · ") || "–"];
 }
 
 /** @param {Host} host */

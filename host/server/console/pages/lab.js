@@ -3,32 +3,41 @@
 import { get, messageOf, post } from "../api.js";
 import { h, redraw } from "../dom.js";
 import { count, moment, plural } from "../format.js";
-import { badge, button, card, code, failure, field, form, note, progress, table, tell } from "../widgets.js";
+import { action, badge, card, code, controls, failure, field, form, note, progress, table, tell } from "../widgets.js";
 
 /** @type {LabView | null} */
 let view = null;
 let error = "";
 
+/** Requests go one after another, so that actions keep their order and no older view replaces a newer one. */
+let last = Promise.resolve();
+/** The actions under way, but for payments. What their buttons say is out of date, so a second click does nothing. */
+const pending = new Set();
+
+/** @param {() => Promise<unknown>} request It never fails. */
+const inTurn = (request) => (last = last.then(request).then(() => redraw()));
+
 /** @param {string} type @param {object} [details] */
-async function act(type, details) {
-  await post("lab/actions", { type, ...details }).then(() => tell(null), (caught) => tell({ tone: "bad", text: messageOf(caught) }));
-  redraw(true);
+function act(type, details) {
+  if (pending.has(type)) return;
+  if (type !== "pay" && type !== "crowd") pending.add(type);
+  inTurn(() => post("lab/actions", { type, ...details })
+    .then((now) => ((view = now), tell(null)), (caught) => tell({ tone: "bad", text: messageOf(caught) }))
+    .finally(() => pending.delete(type)));
 }
 
 /** @type {Page} */
 export const lab = {
   title: "Recovery lab",
 
-  async refresh() {
-    error = await get("lab").then((now) => ((view = now), ""), messageOf);
-  },
+  refresh: () => inTurn(async () => (error = await get("lab").then((now) => ((view = now), ""), messageOf))),
 
   render(job) {
     if (error || !view) return [error ? failure(error) : note("Loading…")];
     const story = view.story.map(({ at, text }) => h("li", {}, h("time", {}, moment(at).slice(11)), text));
     return [
       h("p.lead", {}, "The real engine totals payments here, on a log that stands in for Kafka. Try to make it lose one."),
-      controls(view),
+      panels(view),
       verdict(view, job?.status.tasks.find((task) => task.error)?.error?.cause),
       h("div.halves", {}, store(view), changelog(view)),
       card("What has happened", "The newest first", h("ol.story", {}, story)),
@@ -37,26 +46,26 @@ export const lab = {
 };
 
 /** @param {LabView} view */
-function controls({ node, has_disk, has_traffic, plugins }) {
+function panels({ node, has_disk, has_traffic, plugins }) {
   const isDown = node === "down";
   /** @param {FormData} values */
   const pay = (values) => act("pay", { user: values.get("user"), amount: Number(values.get("amount")) });
   return h("div.thirds", {},
     card("1 · Send payments", "",
-      form({ class: "row" }, pay,
+      form({}, pay, controls("row",
         field("User", h("input.narrow", { name: "user", value: "ada", required: true, maxlength: 64, autocomplete: "off" })),
         field("Amount", h("input.narrow", { name: "amount", type: "number", value: 30, min: 0, max: 1_000_000, required: true })),
-        h("button.primary", {}, "Pay")),
-      h("div.row", {}, button("Send 5,000", () => act("crowd")), button(has_traffic ? "Stop traffic" : "Start traffic", () => act("traffic", { on: !has_traffic })))),
+        h("button.primary", {}, "Pay"))),
+      h("div.row", {}, action("Send 5,000", () => act("crowd")), action(has_traffic ? "Stop traffic" : "Start traffic", () => act("traffic", { on: !has_traffic })))),
     card("2 · Break the node", "",
       note("A crash drops all that is not committed. Wipe the disk as well, and only the changelog is left."),
       h("div.row", {},
-        button("Crash", () => act("crash"), { kind: "danger", isOff: isDown }),
-        button("Wipe disk", () => act("wipe"), { kind: "danger", isOff: !isDown || !has_disk }),
-        button("Start", () => act("start"), { kind: "primary", isOff: !isDown }))),
+        action("Crash", () => act("crash"), { kind: "danger", isOff: isDown }),
+        action("Wipe disk", () => act("wipe"), { kind: "danger", isOff: !isDown || !has_disk }),
+        action("Start", () => act("start"), { kind: "primary", isOff: !isDown }))),
     card("3 · Swap the plugin", "",
       note(code(plugins[0]), " is live. The other one lays its state out differently, and each total is migrated."),
-      h("div.row", {}, button(`Swap to ${plugins[1]}`, () => act("swap"), { kind: "primary", isOff: node !== "running" }))));
+      h("div.row", {}, action(`Swap to ${plugins[1]}`, () => act("swap"), { kind: "primary", isOff: node !== "running" }))));
 }
 
 /** @param {LabView} view @param {string} [pause] why a task waits */

@@ -29,9 +29,9 @@ export function windowPlot(label, windows) {
   const bars = windows.map(({ start, end, value }, index) =>
     h("rect.bar", { x: x(start), y: Math.min(y(value), y(0)), width: Math.max(2, x(ends[index]) - x(start) - 2), height: Math.max(1, Math.abs(y(value) - y(0))), rx: 2 },
       h("title", {}, `${time(start)} to ${time(end)}: ${value}`)));
-  return h("svg.plot", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
+  return h("div.scroll", { tabindex: 0 }, h("svg.plot", { viewBox: `0 0 ${WIDTH} ${HEIGHT}`, role: "img", "aria-label": label },
     h("g", {}, lines), h("g", {}, bars),
-    h("text", { x: LEFT, y: HEIGHT - 6 }, time(first)), h("text", { x: WIDTH, y: HEIGHT - 6, "text-anchor": "end" }, `${time(last)} UTC`));
+    h("text", { x: LEFT, y: HEIGHT - 6 }, time(first)), h("text", { x: WIDTH, y: HEIGHT - 6, "text-anchor": "end" }, `${time(last)} UTC`)));
 }
 
 /** The next of 1, 2, 5, 10, 20… @param {number} least */

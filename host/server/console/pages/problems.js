@@ -2,8 +2,9 @@
 
 import { ask, get, messageOf, post } from "../api.js";
 import { h } from "../dom.js";
-import { json, moment, place, span, taskName } from "../format.js";
-import { attempt, badge, button, card, code, confirmed, failure, note, table } from "../widgets.js";
+import { count, json, moment, place, span, taskName } from "../format.js";
+import { MISSES } from "../misses.js";
+import { action, attempt, badge, button, card, code, confirmed, failure, note, table } from "../widgets.js";
 
 const PAUSES_SHOWN = 20;
 /** Reading the topic takes a Kafka client of its own, so it is not done every second. */
@@ -25,11 +26,15 @@ export const problems = {
   render({ status }) {
     const paused = status.tasks.flatMap((task) => (task.error ? pause(task, task.error) : []));
     const passed = status.passed_over.map(({ at, fault }) => [moment(at), code(fault.step), fault.cause, place(fault.origin)]);
+    const missing = status.parts.filter((part) => MISSES.some((it) => part[it.name] > 0));
     const noticed = notices(status);
     return [
       card("Paused tasks", paused.length > PAUSES_SHOWN && `The first ${PAUSES_SHOWN} of ${paused.length}`,
         paused.length > 0 ? h("div.stack", {}, paused.slice(0, PAUSES_SHOWN)) : h("p.empty", {}, "No task is paused.")),
       noticed.length > 0 && card("Noticed", "", h("ul", {}, noticed.map((text) => h("li", {}, text)))),
+      card("Missing from the results", "Since the hosts started",
+        table(["Source or step", ...MISSES.map((it) => `#${it.column}`)], missing.map((part) => [code(part.name), ...MISSES.map((it) => count(part[it.name]))]), "No record has missed the results."),
+        missing.length > 0 && note("A record that is late or has no key is usually a dead letter too. One that found no row stays in a left join, and is left out of an inner one.")),
       card("Dead letters", "The latest in the dead-letter topic",
         read?.error ? failure(read.error) : table(["Record's time (UTC)", "Failed in", "Cause", "Key", "Value", "State"], (read?.letters ?? []).map(letterRow), read ? "There are none." : "Loading…"),
         !!read?.letters?.length && note("Once the cause is mended, ", code("wasmill dead-letters PIPELINE --replay"), " sends them back.")),
@@ -56,9 +61,11 @@ function notices({ tasks }) {
 /** @param {Task} task @param {Fault} fault */
 function pause(task, fault) {
   const { step, version, origin, cause, backtrace } = fault;
+  const record = task.failed_record;
+  const shown = record && h("pre.record", { tabindex: 0 }, `Key:   ${record.key ?? "(none)"}\nValue: ${record.value ?? "(a tombstone)"}`);
   /** @param {string} verb @param {boolean} isKept */
-  const pass = (verb, isKept) => button(verb, async () =>
-    (await confirmed(`${verb} this record?`, `${place(origin)} ${isKept ? "goes to the dead-letter topic" : "is left out for good"}, and the task goes on.`, verb)) &&
+  const pass = (verb, isKept) => action(verb, async () =>
+    (await confirmed(`${verb} this record?`, `${origin ? `The record at ${place(origin)}` : "It"} ${isKept ? "goes to the dead-letter topic" : "is left out for good"}, and the task goes on.`, verb, shown)) &&
     attempt("Passing the record…", async () => {
       /** @type {{ outcome: string }} */
       const { outcome } = await post(`steps/${step}/skip`, { partition: task.partition, id: fault.id, dead_letter: isKept });
@@ -74,6 +81,7 @@ function pause(task, fault) {
   return h("article.pause", { key: `${taskName(task)}/${fault.id}` },
     h("h3", {}, "Task ", code(taskName(task)), `: ${step}${version === null ? "" : ` (version ${version})`} failed on ${place(origin)}`),
     h("pre", {}, [cause, ...backtrace.map((frame) => `    at ${frame}`)].join("\n")),
+    shown,
     h("div.row", {},
       version !== null && h("a.button.primary", { href: `#versions/${step}` }, "Deploy a fix"),
       version !== null && button("Save as a test", save),

@@ -12,9 +12,9 @@ const TITLES = { results: "Results", table: "Table rows", buffer: "Waiting recor
 /** @type {[string, "cell" | "entry" | "input" | "domain" | "partition"][]} */
 const DETAILS = [["Cell", "cell"], ["Entry", "entry"], ["Input", "input"], ["Clock", "domain"], ["Partition", "partition"]];
 
-/** `pages` holds where each page after the first begins. `edition` counts searches that were not typed.
+/** `pages` holds where each page so far begins, and `ahead` how many more have been asked for. `edition` counts searches that were not typed.
  * @param {string} step @param {string} sort */
-const fresh = (step, sort) => ({ step, sort, text: "", isExact: false, isBase64: false, since: "", pages: /** @type {string[]} */ ([]), plotted: "", edition: 0 });
+const fresh = (step, sort) => ({ step, sort, text: "", isExact: false, isBase64: false, since: "", pages: [""], ahead: 0, plotted: "", edition: 0 });
 
 let search = fresh("", "");
 /** @type {{of: typeof search, page?: Rows, error?: string} | null} */
@@ -30,9 +30,33 @@ function choose({ topology }, subject) {
 
 /** @param {Partial<typeof search>} change */
 function look(change) {
-  search = { ...search, pages: [], ...change };
+  search = { ...search, pages: [""], ahead: 0, ...change };
   redraw();
   redraw(true);
+}
+
+/** The number of the page that has been asked for. */
+const pageNumber = () => search.pages.length + search.ahead;
+
+/** A page's start is known only from the one before, so clicks that come sooner than that are counted. @param {number} by */
+function turn(by) {
+  const [wanted, { pages }] = [pageNumber() + by, search];
+  search = { ...search, pages: pages.slice(0, Math.max(1, wanted)), ahead: Math.max(0, wanted - pages.length) };
+  if (found?.page) goOn(found.of, found.page);
+  redraw();
+  redraw(true);
+}
+
+/** Whether it gives the rows that are asked for now. @param {typeof search} of */
+const isAsked = (of) => JSON.stringify({ ...of, ahead: 0, plotted: "" }) === JSON.stringify({ ...search, ahead: 0, plotted: "" });
+
+/** Moves past a page if a later one is wanted, or if the host has yet to come to a row that matches.
+ * @param {typeof search} of @param {Rows} page */
+function goOn(of, { rows, next }) {
+  if (!isAsked(of)) return;
+  if (!next) search = { ...search, ahead: 0 };
+  else if (rows.length === 0) look({ pages: search.pages.with(-1, next), ahead: search.ahead });
+  else if (search.ahead > 0) look({ pages: [...search.pages, next], ahead: search.ahead - 1 });
 }
 
 /** @type {Page} */
@@ -44,8 +68,9 @@ export const state = {
     const of = search;
     const query = new URLSearchParams({ state: of.sort, [of.isExact ? "key" : "prefix"]: of.text, base64: String(of.isBase64), limit: String(of.isExact ? WINDOWS_PER_PAGE : KEYS_PER_PAGE) });
     if (of.since) query.set("from", String(Date.parse(`${of.since}Z`)));
-    of.pages.slice(-1).forEach((after) => query.set("after", after));
+    of.pages.slice(-1).filter(Boolean).forEach((after) => query.set("after", after));
     found = await get(`steps/${of.step}/rows?${query}`).then((page) => ({ of, page }), (error) => ({ of, error: messageOf(error) }));
+    if (found.page) goOn(of, found.page);
   },
 
   render(job, subject) {
@@ -53,16 +78,18 @@ export const state = {
     if (!step) return [card("State", "", h("p.empty", {}, "No step of this pipeline has state to browse."))];
     const hasWindows = Boolean(step.window) && search.sort === "results";
     const { page, error } = found?.of.step === step.name && found.of.sort === search.sort ? found : { page: undefined, error: undefined };
-    const isCurrent = found?.of === search;
+    const isCurrent = found !== null && isAsked(found.of) && search.ahead === 0;
     const paging = h("div.row", {},
-      button("Previous", () => look({ pages: search.pages.slice(0, -1) }), { isOff: search.pages.length === 0 }),
-      button("Next", () => look({ pages: [...search.pages, page?.next ?? ""] }), { isOff: !page?.next || !isCurrent }));
+      h("span", { "aria-live": "polite" }, `Page ${pageNumber()}${isCurrent ? "" : ", loading…"}`),
+      button("First", () => turn(-Infinity), { isOff: pageNumber() === 1 }),
+      button("Previous", () => turn(-1), { isOff: pageNumber() === 1 }),
+      button("Next", () => turn(1), { isOff: isCurrent && !page?.next }));
     return [
       stepTabs("state", names, step.name),
       searchForm(step.state, hasWindows),
       hasWindows && !!found?.of.isExact && !!page?.rows.length && plot(page.rows),
       card(TITLES[search.sort], paging,
-        error ? failure(error) : page ? (search.sort === "results" ? rows(page.rows, hasWindows) : entries(page.rows)) : note("Loading…"),
+        error ? failure(error) : page && (isCurrent || page.rows.length > 0) ? h(isCurrent ? "div" : "div.stale", {}, search.sort === "results" ? rows(page.rows, hasWindows) : entries(page.rows)) : note("Loading…"),
         page?.staleness_ms !== undefined && note(`From a standby, at most ${span(page.staleness_ms)} old.`),
         hasWindows && search.isExact && !!page?.next && note("There are later windows. Go to the next page, or give a time to start from."),
         hasWindows && !search.isExact && note("Choose a key to plot its windows.")),

@@ -2,7 +2,7 @@
 
 import { h } from "../dom.js";
 import { clip, compact } from "../format.js";
-import { lag, rate } from "../trends.js";
+import { lag, partsBehind, rate } from "../trends.js";
 
 const [WIDTH, HEIGHT, GAP_X, GAP_Y] = [196, 96, 44, 18];
 
@@ -35,19 +35,20 @@ export function graph(job) {
     const isFlowing = rate(job.samples, (it) => it.parts[index].records);
     return h(isFlowing ? "path.edge.flowing" : "path.edge", { d: `M${x1} ${y1}C${x1 + GAP_X / 2} ${y1} ${x2 - GAP_X / 2 - 8} ${y2} ${x2 - 8} ${y2}h8m-6 -4l6 4l-6 4` });
   }));
-  const nodes = places.map(({ x, y }, index) => h("g", { transform: `translate(${x} ${y})` }, node(job, index)));
+  const behind = partsBehind(job);
+  const nodes = places.map(({ x, y }, index) => h("g", { transform: `translate(${x} ${y})` }, node(job, index, behind[index])));
   return h("div.scroll", {}, h("svg.graph", { viewBox: `0 0 ${width} ${height}`, width, role: "group", "aria-label": "Topology", "data-wide": width > 1500 }, h("g", {}, edges), h("g", {}, nodes)));
 }
 
-/** @param {Job} job @param {number} index */
-function node({ topology, status, samples }, index) {
+/** @param {Job} job @param {number} index @param {boolean} isBehind */
+function node({ topology, status, samples }, index, isBehind) {
   const { kind, name, op, about, window, topics } = topology.parts[index];
   const step = kind === "step" ? status.steps.find((it) => it.name === name) : undefined;
   const isPaused = kind !== "sink" && status.tasks.some((task) => task.error?.step === name);
   const waiting = kind === "sink" ? null : lag(status.tasks, topics);
   const detail = step ? `${step.logic} · v${step.version}` : `topic ${topics[0]}`;
   const what = window ? `${op}, ${window}` : about;
-  const page = isPaused ? "problems" : !step ? "hosts" : op === "aggregate" ? `state/${name}` : `versions/${name}`;
+  const page = isPaused ? "problems" : !step ? "hosts" : topology.parts[index].state.length > 0 ? `state/${name}` : `versions/${name}`;
   return h(`a.node.${kind}${isPaused ? ".paused" : ""}`, { href: `#${page}` },
     h("title", {}, `${name}: ${what}; ${detail}`),
     h("rect", { width: WIDTH, height: HEIGHT, rx: 10 }),
@@ -55,5 +56,5 @@ function node({ topology, status, samples }, index) {
     h("text.detail", { x: 14, y: 42 }, clip(what, 27)),
     h("text.detail", { x: 14, y: 58 }, clip(detail, 27)),
     h("text.rate", { x: 14, y: 83 }, `${compact(rate(samples, (it) => it.parts[index].records))}/s`),
-    h("text.lag", { x: WIDTH - 14, y: 83, "text-anchor": "end" }, isPaused ? "paused" : waiting === null ? "" : `lag ${compact(waiting)}`));
+    h("text.lag", { x: WIDTH - 14, y: 83, "text-anchor": "end" }, isPaused ? "paused" : isBehind && step ? "catching up" : waiting === null ? "" : `lag ${compact(waiting)}`));
 }

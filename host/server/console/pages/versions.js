@@ -1,13 +1,12 @@
 // A step's live logic, its shadow and its history, and the ways to change them.
 
-import { get, messageOf, parse, post } from "../api.js";
+import { get, messageOf } from "../api.js";
 import { h } from "../dom.js";
 import { compact, count, json, moment } from "../format.js";
+import { fallbackText } from "../health.js";
 import { rate } from "../trends.js";
-import { attempt, badge, button, card, code, confirmed, facts, failure, field, form, note, progress, stepTabs, table, tell } from "../widgets.js";
-
-const PROBATION_MILLIS = 600_000;
-const COMPONENT_BYTES_MAX = 64 << 20;
+import { action, attempt, badge, card, code, confirmed, facts, failure, note, progress, stepTabs, table } from "../widgets.js";
+import { change, deployForm, expressionsOf } from "./deploying.js";
 
 /** @type {{step: string, version: number, versions?: Version[], error?: string} | null} */
 let history = null;
@@ -43,11 +42,8 @@ export const versions = {
 /** @param {Logic} build */
 const logic = ({ logic, digest }) => h("span", {}, logic, " ", digest && code(digest.slice(0, 8)));
 
-/** @param {Step} step @param {string} action @param {object} [body] */
-async function change(step, action, body) {
-  const { version, logic, changed } = await /** @type {Promise<{version: number, logic: string, changed: boolean}>} */ (post(`steps/${step.name}/${action}`, body));
-  return changed ? `Step ${step.name} runs version ${version} (${logic}) on every task.` : "Nothing has changed: that logic and config were live already.";
-}
+/** @param {Logic} build @returns {[string, Child][]} */
+const settings = (build) => expressionsOf(build)?.flatMap(({ title, text }) => (text ? [[title, code(text)]] : [])) ?? [["Config", code(json(build.config))]];
 
 /** @param {Job} job @param {Step} step */
 function live({ samples }, step) {
@@ -57,51 +53,13 @@ function live({ samples }, step) {
   const rollBack = async () =>
     (await confirmed(`Roll back version ${version} of ${name}?`, "The logic before it takes over on every task. State is kept, and results already written stay.", "Roll back")) &&
     attempt("Rolling back…", () => change(step, `rollback?version=${version}`));
-  return card("Live", button("Roll back", rollBack, { isOff: version === 1 }),
-    facts([["Version", version], ["Logic", logic(step)], ["State version", step.state_version], ["CPU", cores === null ? "–" : `${compact(cores * 100)}% of a core`], ["Config", code(json(step.config))]]),
+  return card("Live", action("Roll back", rollBack, { isOff: version === 1 }),
+    facts([["Version", version], ["Logic", logic(step)], ["State version", step.state_version], ["CPU", cores === null ? "–" : `${compact(cores * 100)}% of a core`], ...settings(step)]),
+    step.fallback && failure(`This step ${fallbackText(step.fallback)}`),
     probation_until !== null && note(badge("busy", "on probation"), ` until ${moment(probation_until)} UTC`),
     sweep && note(`Migrating state version ${sweep.from} to ${sweep.to}: ${count(sweep.migrated)} values so far. `, progress("Partitions migrated", sweep.partitions_done / sweep.partitions)),
     sweep?.failure && failure(sweep.failure));
 }
-
-/** @param {File} file @returns {Promise<string>} */
-const base64 = (file) =>
-  new Promise((resolve, reject) => {
-    const reader = Object.assign(new FileReader(), { onload: () => resolve(String(reader.result).split(",")[1]), onerror: () => reject(reader.error) });
-    reader.readAsDataURL(file);
-  });
-
-/** @param {Step} step @param {FormData} values */
-async function deploy(step, values) {
-  const [file, manner] = [/** @type {File} */ (values.get("component")), values.get("manner")];
-  if (file.size > COMPONENT_BYTES_MAX) return tell({ tone: "bad", text: "A component has at most 64 MiB." });
-  /** @type {unknown} */
-  let config;
-  try {
-    config = parse(String(values.get("config")).trim() || "null");
-  } catch (error) {
-    return tell({ tone: "bad", text: `The config is not JSON: ${messageOf(error)}` });
-  }
-  const isShadow = manner === "shadow";
-  if (!isShadow && !(await confirmed(`Deploy to ${step.name}?`, "Every task takes the new version at its next commit, with its state.", "Deploy"))) return;
-  await attempt("Deploying…", async () => {
-    const component = file.name ? { name: file.name.replace(/\.wasm$/, ""), base64: await base64(file) } : null;
-    const outcome = await change(step, "deploy", { component, config, shadow: isShadow, probation_ms: manner === "probation" ? PROBATION_MILLIS : null });
-    return isShadow ? "The shadow runs beside the live version." : outcome;
-  });
-}
-
-/** @param {Step} step */
-const deployForm = (step) =>
-  card("Deploy", "What you leave empty stays as it is", form({ class: "stack", key: step.name }, (values) => deploy(step, values),
-    field("Component (.wasm)", h("input", { type: "file", name: "component", accept: ".wasm" })),
-    field("Config (JSON)", h("textarea", { name: "config", rows: 2, spellcheck: "false" })),
-    h("div.row", {},
-      field("Manner", h("select", { name: "manner" },
-        h("option", { value: "shadow" }, "As a shadow, beside the live version"),
-        h("option", { value: "probation" }, "Live, on probation for 10 minutes"),
-        h("option", { value: "live" }, "Live"))),
-      h("button.primary", {}, "Deploy"))));
 
 /** @param {Step} step @param {Shadow} found */
 function shadow(step, found) {
@@ -110,10 +68,10 @@ function shadow(step, found) {
     attempt("Promoting…", () => change(step, "promote", { shadow: found.id }));
   const discard = () => attempt("Discarding…", () => change(step, "discard").then(() => "The shadow has ended."));
   const rows = found.differences.map(({ key, input, live, shadow }) => [code(key), code(input), h("code.was", {}, live), h("code.now", {}, shadow)]);
-  return card("Shadow", h("div.row", {}, button("Discard", discard), button("Promote", promote, { kind: "primary" })),
+  return card("Shadow", h("div.row", {}, action("Discard", discard), action("Promote", promote, { kind: "primary" })),
     facts([
       ["Logic", logic(found)],
-      ["Config", code(json(found.config))],
+      ...settings(found),
       ["Results that differ", `${count(found.differing)} of ${count(found.results)}`],
       ["Errors", count(found.errors)],
       ["CPU", found.relative_cpu === null ? "–" : `${found.relative_cpu.toFixed(2)} times the live version's`],
@@ -124,7 +82,7 @@ function shadow(step, found) {
 
 /** @param {Version} version */
 function historyRow(version) {
-  const { type, to, fault } = version.reason;
-  const reason = fault ? `fall-back to ${to}: ${fault.cause}` : to ? `${type} to ${to}` : type;
+  const { type, to, at, fault } = version.reason;
+  const reason = fault ? `fall-back to ${to}: ${fault.cause}` : to ? `${type} to ${to}` : at ? `the savepoint of ${moment(at)}` : type;
   return [version.version, moment(version.at), reason, logic(version), version.state_version, code(json(version.config))];
 }

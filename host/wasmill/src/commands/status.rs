@@ -5,7 +5,8 @@ use anyhow::Result;
 use wasmill_engine::backtrace_text;
 use wasmill_formats::excerpt;
 use wasmill_runtime::report::{
-    HostStatus, InputStatus, Phase, StandbyStatus, Status, StepStatus, SweepStatus, TaskStatus,
+    Fallback, HostStatus, InputStatus, Phase, StandbyStatus, Status, StepStatus, SweepStatus,
+    TaskStatus,
 };
 use wasmill_runtime::{Role, ShadowStatus};
 use wasmill_server::Client;
@@ -24,13 +25,22 @@ pub fn run(arguments: &cli::Status) -> Result<()> {
     }
     print(table(["STEP", "OP", "VERSION", "LOGIC", "CONFIG"], steps.iter().map(step_row)) + "\n")?;
     print(table(
-        ["TASK", "HOST/THREAD", "STATE", "OFFSET", "LAG", "EVENT TIME"],
+        ["TASK", "HOST/THREAD", "STATE", "OFFSET", "LAG (OFFSETS)", "EVENT TIME"],
         tasks.iter().map(task_row),
     ))?;
-    for StepStatus { name, probation_until, sweep, shadow, .. } in &steps {
+    if let held @ 1.. = tasks.iter().map(|task| task.held).sum::<u64>() {
+        print(format!(
+            "\n{held} record(s) have been read, and wait in steps for a service or for their turn"
+        ))?;
+    }
+    for StepStatus { name, probation_until, fallback, sweep, shadow, .. } in &steps {
+        let fallback = fallback.as_ref().map(|Fallback { at, to, fault }| {
+            format!("fell back to the logic of version {to} at {}, since {fault}", time_text(*at))
+        });
         let probation =
             probation_until.map(|until| format!("is on probation until {}", time_text(until)));
-        let notes = [probation, sweep.as_ref().map(sweep_text), shadow.as_ref().map(shadow_text)];
+        let notes =
+            [probation, fallback, sweep.as_ref().map(sweep_text), shadow.as_ref().map(shadow_text)];
         notes.iter().flatten().try_for_each(|note| print(format!("\nstep `{name}` {note}")))?;
     }
     for HostStatus { host, error, troubles, .. } in &hosts {
