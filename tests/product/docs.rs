@@ -108,3 +108,49 @@ fn every_whole_pipeline_in_the_manual_is_valid() {
         run(job.command("check", &[]).env("SCORES_TOKEN", "a-token"), "").succeeds();
     }
 }
+
+#[test]
+fn the_recipes_on_files_print_what_they_show() {
+    let page = read_to_string(root().join("docs/recipes.md")).unwrap();
+    let [pipelines, inputs, outputs] = ["toml", "json", "text"].map(|kind| blocks(&page, kind));
+    assert_eq!((inputs.len(), outputs.len()), (3, 3));
+    for ((pipeline, input), output) in pipelines.iter().zip(&inputs).zip(&outputs) {
+        let job = Job::new("");
+        job.write("pipeline.toml", pipeline);
+        job.write("input.jsonl", input);
+        assert_eq!(&job.call("run", &["--records", "input.jsonl"]).succeeds().stdout, output);
+    }
+}
+
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &str) -> Vec<String> {
+    let prose = page.split("```").step_by(2).flat_map(str::lines);
+    let headings =
+        prose.filter_map(|line| line.strip_prefix('#')?.trim_start_matches('#').strip_prefix(' '));
+    let is_kept = |it: char| it.is_alphanumeric() || "-_".contains(it);
+    headings.map(|it| it.to_lowercase().replace(' ', "-").replace(|it| !is_kept(it), "")).collect()
+}
+
+#[test]
+fn every_link_in_the_manual_leads_somewhere() {
+    let pages = read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+    let pages = pages.filter(|page| page.extension().is_some_and(|extension| extension == "md"));
+    let (mut count, mut broken) = (0, Vec::new());
+    for page in
+        pages.chain(["README.md", "ARCHITECTURE.md", "CHANGELOG.md"].map(|it| root().join(it)))
+    {
+        let text = read_to_string(&page).unwrap();
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|it| !it.starts_with("http") && it.contains(['.', '#', '/'])) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let has_anchor =
+                || anchors(&read_to_string(&target).unwrap()).iter().any(|it| it == anchor);
+            if !target.exists() || !(anchor.is_empty() || has_anchor()) {
+                broken.push(format!("{}: {link}", page.display()));
+            }
+            count += 1;
+        }
+    }
+    assert!(count > 200 && broken.is_empty(), "{broken:#?}");
+}
