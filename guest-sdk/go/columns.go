@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
+	"reflect"
 )
 
 // The kinds of a column's rows, as in the WIT.
@@ -119,5 +120,11 @@ func decode(kind byte, data []byte, into any) error {
 	if number, ok := into.(*Decimal); ok {
 		return number.UnmarshalJSON(bytes.TrimSpace(data))
 	}
-	return json.Unmarshal(data, into)
+	if into == nil || !formOf(reflect.TypeOf(into)).hasInterface {
+		return json.Unmarshal(data, into)
+	}
+	// In an interface, a number would otherwise become a float64 and lose digits.
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(into)
 }

@@ -45,7 +45,7 @@ func ParseDecimal(text string) (Decimal, error) {
 	numeral, power, hasPower := strings.Cut(strings.ToLower(strings.TrimSpace(text)), "e")
 	whole, fraction, _ := strings.Cut(numeral, ".")
 	exponent, err := strconv.Atoi(power)
-	if len(text) > textBytesMax || errors.Is(err, strconv.ErrRange) || max(exponent, -exponent) > textBytesMax {
+	if len(text) > textBytesMax || errors.Is(err, strconv.ErrRange) || exponent > textBytesMax || exponent < -textBytesMax {
 		return Decimal{}, fmt.Errorf("%.60s is too large, or has too many digits", text)
 	}
 	coefficient, ok := new(big.Int).SetString(whole+fraction, 10)

@@ -43,7 +43,7 @@ func TestArithmeticIsExactOrFails(t *testing.T) {
 }
 
 func TestWhatIsNoNumberIsRefused(t *testing.T) {
-	for _, text := range []string{"", "12 EUR", "1,5", "NaN", "0x10", "1e", "1e999999999999", "1_000"} {
+	for _, text := range []string{"", "12 EUR", "1,5", "NaN", "0x10", "1e", "1e999999999999", "1_000", "1e-9223372036854775808"} {
 		if number, err := ParseDecimal(text); err == nil {
 			t.Errorf("%q gave %s", text, number)
 		}

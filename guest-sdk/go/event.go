@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 )
 
 const wholeField = 1
@@ -45,7 +46,7 @@ type Header struct {
 }
 
 // Decode reads the value as json.Unmarshal does. A text or bytes value goes into a string or a byte
-// slice. A tombstone is an error. Give an amount the type [Decimal], since a float would round it.
+// slice, and a number goes into an interface as a json.Number. A tombstone is an error. Give an amount the type [Decimal], since a float would round it.
 func (e Event) Decode(into any) error {
 	if e.IsTombstone() {
 		return errTombstone
@@ -174,6 +175,9 @@ func (e Event) InputKeyBytes() []byte {
 func keyText(key []byte) (string, error) {
 	if key == nil {
 		return "", errors.New("the record has no key")
+	}
+	if !utf8.Valid(key) {
+		return "", errors.New("the key is not text; read its bytes instead")
 	}
 	return string(key), nil
 }

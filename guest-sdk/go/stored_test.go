@@ -35,3 +35,31 @@ func TestAKeysEntriesAreApartFromThoseOfALongerKey(t *testing.T) {
 		t.Fatalf("got %v", found)
 	}
 }
+
+func TestAnEmbeddedDecimalMayNotHideOtherFields(t *testing.T) {
+	type Mean struct {
+		Decimal
+		Count int64
+	}
+	NewHarness()
+	if err := NewCell[*Mean]("mean").Set(&Mean{}); err == nil || !strings.Contains(err.Error(), "give that field a name") {
+		t.Fatalf("got %v", err)
+	}
+}
+
+func TestANumberOfNoDeclaredTypeKeepsItsDigits(t *testing.T) {
+	const exact = `{"Parts":{"id":9007199254740993,"share":0.10000000000000000001}}`
+	var value struct{ Parts map[string]any }
+	if err := decode(kindJSON, []byte(exact), &value); err != nil {
+		t.Fatal(err)
+	}
+	if stored, err := toStored(value); err != nil || string(stored) != exact {
+		t.Fatalf("got %s, %v", stored, err)
+	}
+}
+
+func TestAKeyThatIsNotTextIsNoString(t *testing.T) {
+	if key, err := (Input{Key: "\xff"}).Event().Key(); err == nil {
+		t.Fatalf("got %q", key)
+	}
+}
