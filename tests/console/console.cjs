@@ -86,7 +86,7 @@ visit(url, async ({ page, browser, region, shows, press, told, inspect }) => {
   await inspect("versions");
   await press("button", "Promote");
   await press("button", "Promote");
-  await told("runs version 2 (total-v2)");
+  await told("has taken version 2 (total-v2)");
   await shows("History", "promote");
   await press("button", "Roll back");
   await press("button", "Roll back");

@@ -26,7 +26,7 @@ visit(url, async ({ page, region, shows, press, told, inspect }) => {
   await press("button", "Deploy");
   await page.locator("dialog").getByText("10 / n AS n").waitFor();
   await press("button", "Deploy");
-  await told("runs version 2 (built-in sql)");
+  await told("has taken version 2 (built-in sql)");
   await shows("Live", "10 / n AS n");
   await cue("unfit");
   await shows("Live", "fell back to the logic of version 1");

@@ -47,7 +47,6 @@ pub struct Feeder {
     uncommitted: Chunk,
     offsets: Vec<i64>,
     last_fed: usize,
-    /// Whether the last record was of a table that must stay behind the records before it.
     last_source: Option<usize>,
     stop: Arc<AtomicBool>,
     /// How far a commit in the midst of that input got.

@@ -224,8 +224,7 @@ impl Step {
         StepId::of(&self.identity.stored, &self.op().to_string())
     }
 
-    /// Whether branch 1 carries its late records.
-    /// It is the last of its `outputs`.
+    /// The one that carries its late records, which is the last of its `outputs`.
     pub fn late_branch(&self) -> Option<u8> {
         let has_one = self.op() == Op::Join
             || self.window().is_some()

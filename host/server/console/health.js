@@ -15,8 +15,12 @@ export const isKafkaSilent = ({ status, isGone }) => !isGone && status.hosts.eve
 
 /** @param {Job} job @returns {Reason[]} */
 export function reasons(job) {
-  // All else that is wrong then follows from it, and comes and goes as requests time out.
-  if (isKafkaSilent(job)) return [{ tone: "bad", title: "Kafka does not answer", text: "No host gets an answer from the brokers, so nothing is committed. The job goes on by itself once they answer.", page: "hosts" }];
+  if (isKafkaSilent(job)) {
+    const who = job.status.hosts.some((host) => host.error) ? "The hosts that this one can reach get" : "The hosts get";
+    const text = `${who} no answer from the brokers. They go on by themselves once they do.`;
+    // Other reasons then follow from it, and come and go as requests time out.
+    return [{ tone: "bad", title: "Kafka does not answer", text, page: "hosts" }, ...[silentHosts, pauses].flatMap((kind) => kind(job).slice(0, REASONS_OF_A_KIND))];
+  }
   if (job.isStale) return [{ tone: "bad", title: "No answer", text: "This host does not answer, so the job's health is unknown. Try another host.", page: "hosts" }];
   const kinds = [silentHosts, troubles, pauses, stoppedSweeps, moves, fallbacks, standstills, backlog, failures, ...losses, tooFewHosts];
   const order = ["bad", "warn", "busy"];

@@ -76,6 +76,7 @@ function signIn() {
   /** @param {FormData} values */
   const submit = (values) => {
     setToken(String(values.get("token")).trim());
+    job = null;
     poll();
   };
   return h("main.gate", { key: "gate" }, form({ class: "card" }, submit,

@@ -32,6 +32,8 @@ pub(crate) struct Entry {
     pub(crate) table_feeds: Option<BTreeSet<String>>,
     /// A source's: it stores which row each Kafka key wrote, beside its offsets.
     pub(crate) remembers_keys: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_lookup: bool,
     /// A lookup's, unless it is bypassed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) awaits_service: bool,

@@ -98,7 +98,7 @@ pub struct HostStatus {
     pub standbys: Vec<StandbyStatus>,
     /// What keeps it from committing, or from reaching the log.
     pub troubles: Vec<String>,
-    /// Whether it has just asked Kafka for its inputs' ends in vain.
+    /// Whether Kafka has just failed to answer it twice, the second time about the control topic alone.
     #[serde(default)]
     pub is_cut_off: bool,
     /// Why it did not answer.

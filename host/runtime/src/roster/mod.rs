@@ -66,7 +66,8 @@ fn parts_of(pipeline: &Pipeline) -> Vec<(Entry, &Identity)> {
         if step.holds_state() {
             (part.kind, part.follows_state) = (Kind::Stateful, origin.follows_state);
             (part.topics, part.keying) = (origin.topics, origin.keying);
-            part.awaits_service = step.awaits_service();
+            (part.is_lookup, part.awaits_service) =
+                (step.op() == Op::Lookup, step.awaits_service());
             part.table_feeds = Some(pipeline.table_feeds(step).into_keys().collect());
         }
         parts.push((part, &step.identity));

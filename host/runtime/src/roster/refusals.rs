@@ -48,6 +48,13 @@ impl Inspection<'_> {
 
     /// Against a savepoint's roster and offsets.
     pub fn check_saved(&self, roster: &Roster, offsets: &Offsets) -> Result<()> {
+        if let Some(lookup) = roster.leaving(self.pipeline).find(|it| it.is_lookup) {
+            return Err(Error::refused(format!(
+                "the savepoint may hold records that wait in the lookup `{}`, which this file lacks. \
+                 Start with that step, with bypass = true on it, and then remove it",
+                lookup.name
+            )));
+        }
         self.check_edits(roster, offsets, &|_| Ok(true))
     }
 
@@ -95,11 +102,7 @@ impl Inspection<'_> {
 
     /// One that is bypassed may not have got through its records yet.
     fn refuse_unfinished_lookups(&self, roster: &Roster) -> Result<()> {
-        for entry in roster.leaving(self.pipeline).filter(|it| !it.awaits_service) {
-            let shape = self.metadata.shapes.get(&self.pipeline.changelog_topic(&entry.stored));
-            if shape.and_then(|it| it.get("op")) != Some(&Op::Lookup.to_string()) {
-                continue;
-            }
+        for entry in roster.leaving(self.pipeline).filter(|it| it.is_lookup && !it.awaits_service) {
             let offsets = own_offsets(self.log, self.pipeline, None)?;
             // Counts only grow, and old ones may be left on a topic that its task no longer reads.
             let mut latest = BTreeMap::new();

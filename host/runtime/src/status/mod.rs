@@ -120,7 +120,8 @@ impl Statuses<'_> {
         let (records, parts) = (self.records(), self.part_statuses());
         let unreachable = self.fill_in_lag(&mut tasks, LAG_WAIT_MAX).err();
         let mut host = self.host_status();
-        host.is_cut_off = unreachable.is_some();
+        // One input may just lack a leader, so it asks again with none.
+        host.is_cut_off = unreachable.is_some() && self.fill_in_lag(&mut [], LAG_WAIT_MAX).is_err();
         host.troubles.extend(unreachable.map(|error| error.message));
         let steps = self.job.steps().map(|step| (step, self.job.versions(step)));
         let steps = steps

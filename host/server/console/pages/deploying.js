@@ -17,7 +17,7 @@ const send = (step, action, body) => post(`steps/${step.name}/${action}`, body);
 /** @param {Step} step @param {string} action @param {object} [body] */
 export async function change(step, action, body) {
   const { version, logic, changed } = await send(step, action, body);
-  return changed ? `Step ${step.name} runs version ${version} (${logic}) on every task.` : UNCHANGED;
+  return changed ? `Every task of ${step.name} has taken version ${version} (${logic}).` : UNCHANGED;
 }
 
 /** Nothing unless it is the built-in `sql`. @param {Logic} build */

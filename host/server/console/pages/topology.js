@@ -53,8 +53,8 @@ function node({ topology, status, samples }, index, isBehind) {
     h("title", {}, `${name}: ${what}; ${detail}`),
     h("rect", { width: WIDTH, height: HEIGHT, rx: 10 }),
     h("text.name", { x: 14, y: 24 }, clip(name, 20)),
-    h("text.detail", { x: 14, y: 42 }, clip(what, 27)),
-    h("text.detail", { x: 14, y: 58 }, clip(detail, 27)),
+    h("text.detail", { x: 14, y: 42 }, clip(what, 25)),
+    h("text.detail", { x: 14, y: 58 }, clip(detail, 25)),
     h("text.rate", { x: 14, y: 83 }, `${compact(rate(samples, (it) => it.parts[index].records))}/s`),
     h("text.lag", { x: WIDTH - 14, y: 83, "text-anchor": "end" }, isPaused ? "paused" : isBehind && step ? "catching up" : waiting === null ? "" : `lag ${compact(waiting)}`));
 }
