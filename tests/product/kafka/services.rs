@@ -109,11 +109,14 @@ fn a_keys_record_in_its_new_partition_waits_for_those_that_a_lookup_holds() {
     let last = "ordered = false\n[step.last]\nop = 'aggregate'\ninput = 's'\nbuiltin = 'sql'\nemit = 'update'\n\
                 config.select = 'count(*) AS seen, max(n) AS n'\n[sink.out]\ntopic = 'NAME-out'\ninput = 'last'";
     let job = with_topics(&doubling(&web, last), 1);
-    produce(&job, 0..KEYS);
     let mut host = job.start();
-    host.await_status("the outage", |status| held(status) == KEYS as u64);
+    host.await_ready();
     super::growth::grow(&job.topic("in"), 3);
     host.await_tasks(3);
+    // From a producer that has yet to learn of the new partitions.
+    let now = jiff::Timestamp::now().as_millisecond();
+    broker().place(&job.topic("in"), (0..KEYS).map(|n| (0, format!("k{n}"), n.to_string(), now)));
+    host.await_status("the outage", |status| held(status) == KEYS as u64);
     produce(&job, KEYS..2 * KEYS);
     std::thread::sleep(std::time::Duration::from_secs(2));
     is_down.store(0, Ordering::SeqCst);
