@@ -19,7 +19,8 @@ type Migration struct {
 // State is a [Map], a [Cell], a [KeyedMap] or a [KeyedCell].
 type State interface{ cell() string }
 
-// Up lets the plugin be deployed over the accumulators of an earlier state version.
+// Up lets the plugin be deployed over the accumulators of an earlier state version. For any
+// other state, add [Migration.Of].
 func Up[Old, New any](from uint32, convert func(Old) (New, error)) Migration {
 	return Migration{version: from, convert: converter(convert)}
 }
@@ -37,6 +38,8 @@ func (m Migration) Of(state State) Migration {
 	m.cell = state.cell()
 	return m
 }
+
+func (m Migration) convertsAccumulators() bool { return m.convert != nil && m.cell == "" }
 
 func converter[From, To any](convert func(From) (To, error)) func([]byte) ([]byte, error) {
 	return func(stored []byte) ([]byte, error) {

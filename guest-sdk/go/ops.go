@@ -85,7 +85,7 @@ func process(plugin Process, call lists) answer {
 func fire(plugin any, origin Event, timer Timer, timers *Timers, out *Output) error {
 	handler, ok := plugin.(TimerHandler)
 	if !ok {
-		return nil
+		return errors.New("a timer has fallen due, and the plugin has no method `OnTimer`; add one, which may do nothing")
 	}
 	return out.handle(origin, func() error { return handler.OnTimer(timer, timers, out) })
 }

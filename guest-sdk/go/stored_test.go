@@ -63,3 +63,16 @@ func TestAKeyThatIsNotTextIsNoString(t *testing.T) {
 		t.Fatalf("got %q", key)
 	}
 }
+
+type forgetful struct{}
+
+func (forgetful) Process(event Event, timers *Timers, _ *Output) error {
+	timers.Set(EventTime, event.Timestamp(), "a")
+	return nil
+}
+
+func TestATimerWithNoHandlerFails(t *testing.T) {
+	if _, err := NewHarness().Process(forgetful{}, Input{Key: "a"}); err == nil || !strings.Contains(err.Error(), "OnTimer") {
+		t.Fatalf("got %v", err)
+	}
+}

@@ -71,6 +71,9 @@ export function lifecycleOf(plugin: Plugin | undefined, op: string): object {
       try {
         logic = plugin.create(fromJson(toBytes(given.config)) as never) as typeof logic;
         if (!Array.isArray(logic.declaredFields ?? [])) throw new TypeError("`declaredFields` must be a list of pointers");
+        if (op !== "aggregate" && logic.migrations?.some((it) => !it.of && (it.up ?? it.down))) {
+          throw new Error("a migration converts accumulators, which only an aggregate has; give it `of`");
+        }
         setup = { ...given, op, declared: (logic.declaredFields ?? []).map(String) };
         const has = {
           merge: "merge" in logic,

@@ -98,7 +98,7 @@ class Lifecycle:
         try:
             plugin = plugins.exported[0](**from_json(setup.config.encode()))
             migrations = plugin.migrations()
-            migrations.check()
+            migrations.check(Instance.op == "aggregate")
             pointers = dict.fromkeys(map(str, declared(plugin, "declared_fields", list)()))
         except BaseException as error:
             raise interface("results").Err(describe(error)) from None

@@ -37,8 +37,13 @@ class Migrations:
         self.downs.setdefault(version, {})
         return self
 
-    def check(self) -> None:
+    def check(self, has_accumulators: bool = True) -> None:
         """A value left as it is would be taken for one in the other layout."""
+        ways = [*self.ups.values(), *self.downs.values()]
+        if not has_accumulators and any(None in way for way in ways):
+            raise ValueError(
+                "a migration converts accumulators, which only an aggregate has; give it `of`"
+            )
         for version in self.ups.keys() & self.downs.keys():
             for name in self.ups[version].keys() ^ self.downs[version].keys():
                 what = f"the map `{name}`" if name else "accumulators"

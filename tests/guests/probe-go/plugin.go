@@ -35,7 +35,10 @@ func (*Probe) DeclaredFields() []string { return []string{"/0", "/1", "/2/a", "/
 
 func (*Probe) StateVersion() uint32 { return 2 }
 
-func (*Probe) Migrations() []wasmill.Migration {
+func (p *Probe) Migrations() []wasmill.Migration {
+	if p.Greeting == "slip" {
+		return []wasmill.Migration{wasmill.Up(1, func(at int64) (int64, error) { return at, nil })}
+	}
 	return []wasmill.Migration{
 		wasmill.Up(1, func(at int64) ([]int64, error) { return []int64{at}, nil }).Of(blocked),
 		wasmill.Down(1, func(all []int64) (int64, error) { return all[0], nil }).Of(blocked),

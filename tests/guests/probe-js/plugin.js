@@ -13,7 +13,7 @@ export default process(({ greeting }) => {
   return {
     stateVersion: 2,
     declaredFields: ["/0", "/1", "/2/a", "/3"],
-    migrations: [{ version: 1, of: blocked, up: (at) => [at], down: ([at]) => at }],
+    migrations: [{ version: 1, of: greeting === "slip" ? undefined : blocked, up: (at) => [at], down: ([at]) => at }],
 
     process(event, timers, out) {
       const { key } = event;

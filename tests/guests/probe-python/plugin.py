@@ -23,6 +23,8 @@ class Probe(Process):
         return ["/0", "/1", "/2/a", "/3"]
 
     def migrations(self):
+        if self.greeting == "slip":
+            return Migrations().up(1, lambda at: at)
         return Migrations().up(1, lambda at: [at], BLOCKED).down(1, lambda it: it[0], BLOCKED)
 
     def process(self, event: Event, timers: Timers, out: Output):

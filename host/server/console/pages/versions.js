@@ -2,7 +2,7 @@
 
 import { get, messageOf } from "../api.js";
 import { h } from "../dom.js";
-import { compact, count, json, moment } from "../format.js";
+import { count, json, moment } from "../format.js";
 import { fallbackText } from "../health.js";
 import { rate } from "../trends.js";
 import { action, attempt, badge, card, code, confirmed, facts, failure, note, progress, stepTabs, table } from "../widgets.js";
@@ -54,7 +54,7 @@ function live({ samples }, step) {
     (await confirmed(`Roll back version ${version} of ${name}?`, "The logic before it takes over on every task. State is kept, and results already written stay.", "Roll back")) &&
     attempt("Rolling back…", () => change(step, `rollback?version=${version}`));
   return card("Live", action("Roll back", rollBack, { isOff: version === 1 }),
-    facts([["Version", version], ["Logic", logic(step)], ["State version", step.state_version], ["CPU", cores === null ? "–" : `${compact(cores * 100)}% of a core`], ...settings(step)]),
+    facts([["Version", version], ["Logic", logic(step)], ["State version", step.state_version], ["CPU", cores === null ? "–" : `${(cores * 100).toFixed(1)}% of a core`], ...settings(step)]),
     step.fallback && failure(`This step ${fallbackText(step.fallback)}`),
     probation_until !== null && note(badge("busy", "on probation"), ` until ${moment(probation_until)} UTC`),
     sweep && note(`Migrating state version ${sweep.from} to ${sweep.to}: ${count(sweep.migrated)} values so far. `, progress("Partitions migrated", sweep.partitions_done / sweep.partitions)),
