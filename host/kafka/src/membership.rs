@@ -2,13 +2,13 @@
 
 use crate::context::Rebalance;
 use crate::handle::ConsumerHandle;
-use crate::policy::{DEADLINE, classify, failed_to};
+use crate::policy::{COURTESY_DEADLINE, DEADLINE, classify, failed_to, leave_behind};
 use crate::{Settings, ffi};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use wasmill_engine::Topology;
 use wasmill_pipeline::{Topic, TopicRole};
@@ -213,24 +213,42 @@ impl Membership for KafkaMembership {
 }
 
 impl Drop for KafkaMembership {
-    /// A static member that only closes keeps its place until its session ends. One that
-    /// unsubscribes first leaves, and its tasks move at once.
+    /// librdkafka's calls for this have no timeout, so they get a thread that can be left behind.
     fn drop(&mut self) {
         self.consumer.context().closing.store(true, Ordering::Relaxed);
-        self.consumer.unsubscribe();
-        if self.revoking {
-            let _ = self.consumer.unassign();
+        let (consumer, revoking, assigned) = (self.consumer.clone(), self.revoking, self.assigned);
+        let (done, waiting) = mpsc::channel::<()>();
+        let leaving = std::thread::Builder::new().name("leaving".into()).spawn(move || {
+            leave(&consumer, revoking, assigned);
+            drop(done);
+        });
+        if waiting.recv_timeout(DEADLINE + COURTESY_DEADLINE)
+            == Err(mpsc::RecvTimeoutError::Timeout)
+        {
+            tracing::warn!(
+                "the client is stuck in leaving the group, so its tasks move once its session ends"
+            );
         }
-        let began = Instant::now();
-        let is_member =
-            || ffi::identity(self.consumer.client()).is_some_and(|(_, member)| !member.is_empty());
-        while self.assigned && is_member() && began.elapsed() < DEADLINE {
-            self.consumer.poll(Duration::from_millis(10));
-        }
-        // The process may end next, and its request to leave must have gone out.
-        let is_closing = self.consumer.close_queue().is_ok();
-        while is_closing && !self.consumer.closed() && began.elapsed() < DEADLINE {
-            self.consumer.poll(Duration::from_millis(10));
-        }
+        leaving.into_iter().for_each(leave_behind);
+    }
+}
+
+/// A static member that only closes keeps its place until its session ends. One that
+/// unsubscribes first leaves, and its tasks move at once.
+fn leave(consumer: &ConsumerHandle, revoking: bool, assigned: bool) {
+    consumer.unsubscribe();
+    if revoking {
+        let _ = consumer.unassign();
+    }
+    let began = Instant::now();
+    let is_member =
+        || ffi::identity(consumer.client()).is_some_and(|(_, member)| !member.is_empty());
+    while assigned && is_member() && began.elapsed() < DEADLINE {
+        consumer.poll(Duration::from_millis(10));
+    }
+    // The process may end next, and its request to leave must have gone out.
+    let is_closing = consumer.close_queue().is_ok();
+    while is_closing && !consumer.closed() && began.elapsed() < DEADLINE {
+        consumer.poll(Duration::from_millis(10));
     }
 }

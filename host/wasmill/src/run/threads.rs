@@ -1,6 +1,6 @@
 //! A thread for the host, for each of its services and for each worker.
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, bail};
 use parking_lot::Mutex;
 use std::ops::Range;
 use std::sync::Arc;
@@ -15,6 +15,9 @@ pub const WAIT: Duration = Duration::from_millis(20);
 pub const IDLE: Duration = Duration::from_millis(2);
 /// A service may be waiting for a broker, and holds nothing that must be committed.
 const SERVICE_STOP_WAIT_MAX: Duration = Duration::from_secs(1);
+
+/// Ending the process is as safe as a crash, so it need not wait for ever for a last commit.
+const STOP_WAIT_MAX: Duration = Duration::from_secs(45);
 
 type Outcome = wasmill_runtime::Result<()>;
 
@@ -71,8 +74,27 @@ impl Threads {
         Ok(())
     }
 
+    /// Waits for the host and the workers to end, and names one that does not.
+    fn stuck_thread(&self) -> Option<String> {
+        let began = Instant::now();
+        loop {
+            let running = self.main.lock().iter().find(|it| !it.is_finished())?.thread().clone();
+            if began.elapsed() >= STOP_WAIT_MAX {
+                return Some(running.name().unwrap_or_default().into());
+            }
+            thread::sleep(IDLE);
+        }
+    }
+
     /// Call it once the job has been stopped. No service may outlast a job that is opened again.
     pub fn join(self, is_reopened: bool) -> Result<()> {
+        if let Some(name) = self.stuck_thread() {
+            let stuck = format!("thread `{name}` has not stopped in {STOP_WAIT_MAX:?}");
+            if !is_reopened {
+                bail!("{stuck}; the next start goes on from the last commit");
+            }
+            tracing::warn!("{stuck}; the job is opened again once it has");
+        }
         let next = || self.main.lock().pop();
         let mut outcomes: Vec<_> = std::iter::from_fn(next).map(JoinHandle::join).collect();
         let (began, services) = (Instant::now(), std::mem::take(&mut *self.services.lock()));
