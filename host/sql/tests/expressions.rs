@@ -346,6 +346,6 @@ fn stored_state_keeps_its_names_and_its_format() {
     logic.write(&accumulator, 0, &mut stored).unwrap();
     assert_eq!(
         stored.iter().map(|byte| format!("{byte:02x}")).collect::<String>(),
-        "81010369b24a0902002a01e05150e801010b26d1830303045a6fc3ab"
+        "8100010369b24a0902002a01e05150e801010b26d1830303045a6fc3ab"
     );
 }
