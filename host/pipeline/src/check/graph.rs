@@ -126,9 +126,9 @@ pub(super) fn input_span(table: &StepTable) -> Range<usize> {
     input.or(table.left.as_ref().map(Spanned::span)).unwrap_or(table.op.span())
 }
 
-pub(super) fn is_ordered_process(table: &StepTable) -> bool {
-    *table.op.get_ref() == crate::Op::Process
-        && table.ordered.as_ref().is_some_and(|it| *it.get_ref())
+/// Its `ordered`, if it is a process and that is true.
+pub(super) fn process_order(table: &StepTable) -> Option<&Spanned<bool>> {
+    table.ordered.as_ref().filter(|it| *it.get_ref() && *table.op.get_ref() == crate::Op::Process)
 }
 
 pub(super) fn branches_of(table: &StepTable) -> Vec<String> {
@@ -137,7 +137,7 @@ pub(super) fn branches_of(table: &StepTable) -> Vec<String> {
         _ if *table.op.get_ref() == crate::Op::Join => vec!["late".into()],
         (_, outputs) => {
             let own = outputs.iter().flat_map(Spanned::get_ref).cloned();
-            own.chain(is_ordered_process(table).then(|| "late".into())).collect()
+            own.chain(process_order(table).map(|_| "late".into())).collect()
         }
     }
 }

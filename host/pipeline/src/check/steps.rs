@@ -1,4 +1,4 @@
-use super::graph::{Graph, PORTS_MAX, branches_of, input_span, is_ordered_process};
+use super::graph::{Graph, PORTS_MAX, branches_of, input_span, process_order};
 use super::kinds::Kinds;
 use super::windows::Settings;
 use super::{Checked, aggregates, joins, names, services, value_of, windows, within};
@@ -30,7 +30,10 @@ fn step(
 ) -> Checked<Step> {
     let op = *table.op.get_ref();
     refuse_keys_of_other_ops(table, op)?;
-    table.outputs.as_ref().map_or(Ok(()), |it| check_outputs(it, is_ordered_process(table)))?;
+    table
+        .outputs
+        .as_ref()
+        .map_or(Ok(()), |it| check_outputs(it, process_order(table).is_some()))?;
     let (logic, logic_span) = logic(name, table, folder)?;
     let memory = within(&table.limits.memory, |size| size.0, 2 << 20..=4 << 30, "2MiB to 4GiB")?;
     let time_range = Duration::from_millis(10)..=Duration::from_secs(60);
@@ -138,7 +141,7 @@ fn step(
 }
 
 fn time_order(table: &StepTable, on_late: OnLate) -> Checked<Option<TimeOrder>> {
-    let Some(ordered) = table.ordered.as_ref().filter(|it| *it.get_ref()) else {
+    let Some(ordered) = process_order(table) else {
         let unused =
             table.grace.as_ref().map(Spanned::span).or(table.on_late.as_ref().map(Spanned::span));
         return unused.map_or(Ok(None), |span| {

@@ -2,7 +2,7 @@
 //! from a lookup.
 
 use super::Checked;
-use super::graph::{Graph, input_span};
+use super::graph::{Graph, input_span, process_order};
 use crate::{
     Aggregation, Diagnostic, Emit, JoinKind, JoinType, Op, Operation, Pipeline, Producer, Step,
 };
@@ -44,7 +44,7 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
             ));
     }
     refuse_partial_preloads(graph, pipeline, &is_looked_up)?;
-    refuse_ordered(graph, pipeline, &is_looked_up)?;
+    refuse_ordered(graph, &is_looked_up)?;
     // A lookup needs each of a table's versions, and needs it before the stream goes on.
     for (step, is_looked_up) in pipeline.steps.iter_mut().zip(is_looked_up) {
         if let Operation::Aggregate(Aggregation { emit: emit @ Emit::Commit, .. }) =
@@ -58,10 +58,9 @@ pub(super) fn check(graph: &Graph, pipeline: &mut Pipeline) -> Checked<()> {
 }
 
 /// Its last records wait for later ones, for any length of time, and a stream would meet the table without them.
-fn refuse_ordered(graph: &Graph, pipeline: &Pipeline, is_looked_up: &[bool]) -> Checked<()> {
-    for (index, (step, (_, table))) in pipeline.steps.iter().zip(&graph.steps).enumerate() {
-        let ordered = table.ordered.as_ref().filter(|it| *it.get_ref() && step.op() == Op::Process);
-        if let Some(ordered) = ordered.filter(|_| is_looked_up[index]) {
+fn refuse_ordered(graph: &Graph, is_looked_up: &[bool]) -> Checked<()> {
+    for ((_, table), &is_looked_up) in graph.steps.iter().zip(is_looked_up) {
+        if let Some(ordered) = process_order(table).filter(|_| is_looked_up) {
             return Err(Diagnostic::at(
                 ordered.span(),
                 "a stream is looked up in a table that this step feeds, and would miss the records that wait here",
