@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use wasmill_formats::time_text;
 use wasmill_pipeline::{
-    EdgeKind, Input, LogicSource, Op, PartKind, Pipeline, Producer, Source, Start, Step, unaliased,
+    EdgeKind, Input, LogicSource, PartKind, Pipeline, Producer, Source, Start, Step, unaliased,
 };
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
@@ -121,9 +121,6 @@ pub(super) fn of(
     for part @ (kind, name) in old.parts().filter(|&it| old.counterpart(it, new).is_none()) {
         let has_offsets = source(old, part).is_some_and(|it| it.gives.kind != EdgeKind::Global);
         let effects = Vec::from_iter(match step(old, part).is_some_and(Step::holds_state) {
-            true if step(old, part).is_some_and(|it| it.op() == Op::Lookup) => {
-                Some("deletes the records that wait for an answer".to_owned())
-            }
             true => Some("deletes its state".to_owned()),
             false => has_offsets.then(|| "forgets how far it has read".into()),
         });
