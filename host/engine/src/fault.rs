@@ -92,7 +92,7 @@ impl fmt::Display for Fault {
             write!(f, " on {topic} partition {partition} offset {offset}")?;
         }
         if self.rows_left > 0 {
-            write!(f, ", {} row(s) before the end of that pack", self.rows_left)?;
+            write!(f, ", which holds several records ({} more after this one)", self.rows_left)?;
         }
         write!(f, ": {}", self.cause)
     }

@@ -1,5 +1,6 @@
 //! Lookups in a service, and the fraud example, on a broker.
 
+use super::defaults::{MINUTE, PARTITIONS, morning, send, values};
 use super::{assert_counts, with_topics};
 use crate::support::{FOR_EVER, Host, Job, WebService, broker, plugin, root, sorted};
 use serde_json::{Value, json};
@@ -311,4 +312,24 @@ fn an_ordered_process_keeps_its_waiting_records_in_order_through_a_change_of_par
             times.iter().map(|it| json!({ "now": it }).to_string()).collect::<Vec<_>>()
         );
     }
+}
+
+#[test]
+fn a_preloaded_table_is_loaded_once_the_first_record_waits_for_its_answer() {
+    let (web, limit) = doubler(0);
+    let priced = "[source.prices]\ntopic = 'NAME-prices'\nkind = 'table'\npreload = true\n\
+                  [step.priced]\nop = 'join'\nleft = 's'\nright = 'prices'\nbuiltin = 'sql'\nconfig.select = 'r AS price'\n";
+    let body = doubling(&web, &format!("{priced}{}", OUT.replace("'s'", "'priced'")));
+    let job = with_topics(&body, PARTITIONS);
+    broker().create(&job.topic("prices"), PARTITIONS, &[]);
+    let start = morning();
+    send(&job, "prices", [("k".into(), json!("dumped"), start + MINUTE)]);
+    send(&job, "in", [("k".into(), json!(1), start)]);
+    let mut host = job.start();
+    host.await_status("the outage", |status| held(status) == 1);
+    send(&job, "prices", [("k".into(), json!("later"), start + 2 * MINUTE)]);
+    send(&job, "in", [("k".into(), json!(2), start + 3 * MINUTE)]);
+    host.await_status("the second record", |status| held(status) == 2);
+    limit.store(3, Ordering::SeqCst);
+    assert_eq!(values(&job, 2), [json!({"price": "dumped"}), json!({"price": "later"})]);
 }

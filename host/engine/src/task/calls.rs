@@ -94,7 +94,7 @@ impl Task {
     }
 
     /// On files, all input so far is committed before any of it goes on, in a round.
-    fn is_on_files(&self) -> bool {
+    pub(super) fn is_on_files(&self) -> bool {
         self.topology.pipeline.input_order != InputOrder::Unknown
     }
 

@@ -26,6 +26,8 @@ struct Output {
     branches: Vec<Option<Batch>>,
     clock_before: Watermark,
     updates: Vec<WatermarkUpdate>,
+    /// Whether rows of this pass would have come out here, but that they wait for a service.
+    is_delayed: bool,
 }
 
 impl Task {
@@ -36,7 +38,7 @@ impl Task {
         running: &mut [Running],
         now: i64,
     ) -> Result<(), Halt> {
-        let topology = &*self.topology;
+        let (topology, is_on_files) = (&*self.topology, self.is_on_files());
         let mut outputs: Vec<Output> = Vec::new();
         let mut no_state = State::default();
         for (index, node) in topology.plan.stages[self.stage].nodes.iter().enumerate() {
@@ -77,6 +79,8 @@ impl Task {
                 clock: node.keeps_time.then_some(clock_before),
                 buffer: Vec::new(),
             };
+            let is_behind_lookup = |port: &Port| outputs[port.node].is_delayed;
+            let mut is_delayed = node.store.is_none() && node.inputs.iter().any(is_behind_lookup);
             let version = node.work.step().map(|step| running[step].version);
             let blame = Blame {
                 feed,
@@ -128,6 +132,7 @@ impl Task {
                             node.sorting.is_some(),
                         ),
                     };
+                    is_delayed |= awaits_answers && is_for_sorter && !rows.is_empty();
                     let rows = keys::prepare(step_spec, node, rows);
                     if let Some(end) = combining::first_cause_beyond(&rows).filter(|&it| it > cause)
                     {
@@ -177,6 +182,11 @@ impl Task {
                     running[step].cpu.stop(began);
                     let (time, updates) = outcome?;
                     clocks.time = time;
+                    // Delayed rows have passed the join's barrier, so its table's initial load is over.
+                    clocks.time.has_looked_up |= node.inputs.first().is_some_and(is_behind_lookup)
+                        && step_spec.is_table_join()
+                        && node.sorting.is_none()
+                        && !is_on_files;
                     given = if matches!(feed, Feed::Held { node, .. } if node == index) {
                         0
                     } else {
@@ -191,7 +201,7 @@ impl Task {
             if let Some(Some(main)) = branches.first() {
                 *last_size = main.size();
             }
-            outputs.push(Output { branches, clock_before, updates });
+            outputs.push(Output { branches, clock_before, updates, is_delayed });
         }
         Ok(())
     }
