@@ -85,6 +85,7 @@ fn the_manual_shows_real_files() {
         ("README.md", "rust", "plugins/net-total/src/lib.rs"),
         ("README.md", "toml", "examples/running-total/pipeline.toml"),
         ("docs/deploying.md", "rust", "plugins/total-v2/src/lib.rs"),
+        ("docs/deploying.md", "go", "guest-sdk/go/migrations_test.go"),
     ] {
         let [page, source] = [page, file].map(|path| read_to_string(root().join(path)).unwrap());
         assert!(source.contains(&blocks(&page, language)[0]), "{file} is not as shown");
