@@ -113,6 +113,7 @@ impl TopicValidation {
         let plan = pipeline.keep_stored_partitions(plan, |topic| metadata.shapes.get(topic));
         let found = homes::find(&pipeline, &plan, metadata, &**log)?;
         let plan = plan.replan(&pipeline, metadata.homes.narrowed_by(&found));
+        let declared = metadata.shapes.len();
         drop(held);
         let empty = BTreeSet::new();
         let mut validation = TopicValidation { pipeline, plan, existing, empty, control, found };
@@ -123,6 +124,9 @@ impl TopicValidation {
             return Err(Error::restart("the job's state has just been replaced by a savepoint's"));
         }
         keep_stored_graces(pipeline, plan, |topic| metadata.shapes.get(topic));
+        if metadata.shapes.len() != declared {
+            validation.yield_to_other_declarations(&metadata)?;
+        }
         validation.plan.topic_ids().try_for_each(|id| validation.check_internal(id, &**log))?;
         if let TopicValidation { pipeline, plan, existing, control: Some(_), .. } = &validation {
             let (metadata, log, clock) = (&*metadata, &**log, &**clock);
@@ -204,6 +208,19 @@ impl TopicValidation {
         }
         shape.insert("partitions".into(), self.plan.topic(id).partitions.to_string());
         shape
+    }
+
+    /// A topic's first declaration stands, and a plan that was made before it may differ.
+    fn yield_to_other_declarations(&self, metadata: &ClusterMetadata) -> Result<()> {
+        let differs = |id: TopicId| {
+            let Topic { name, role, .. } = self.plan.topic(id);
+            let stored = metadata.shapes.get(name).filter(|_| *role != TopicRole::DeadLetters);
+            stored.is_some_and(|stored| difference(stored, &self.shape_of(id)).is_some())
+        };
+        match self.plan.topic_ids().any(differs) {
+            true => Err(Error::restart("another host has just started the job from another file")),
+            false => Ok(()),
+        }
     }
 
     fn check_internal(&self, id: TopicId, log: &dyn Log) -> Result<()> {
@@ -335,6 +352,7 @@ impl TopicValidation {
             }
         }
         control.post(&before)?;
+        self.yield_to_other_declarations(&control.metadata())?;
         internal.into_iter().try_for_each(|topic| log.create(topic))?;
         control.post(&after)?;
 

@@ -7,6 +7,7 @@
 mod at_least_once;
 mod edits;
 mod faults;
+mod first_starts;
 mod globals;
 mod joins;
 mod logic;
