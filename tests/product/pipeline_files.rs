@@ -99,3 +99,15 @@ fn a_setting_that_only_a_built_in_or_the_client_knows_is_explained() {
         &["sets `isolation.level` itself"],
     );
 }
+
+#[test]
+fn check_lists_a_topic_that_two_sources_read_once_and_by_its_own_name() {
+    let job = Job::new(
+        "[source.orders]\n[source.again]\ntopic = 'orders'\n\
+         [sink.a]\ninput = 'orders'\n[sink.b]\ninput = 'again'",
+    );
+    let report = job.call("check", &["--json"]).succeeds().json().remove(0);
+    let topics = report["topics"].as_array().unwrap().iter();
+    assert_eq!(topics.filter(|it| it["name"] == "orders").count(), 1);
+    assert!(!report.to_string().contains('#'), "{report}");
+}

@@ -17,6 +17,7 @@ pub fn run(Erase { step, key, base64, yes, remote, json }: &Erase) -> Result<()>
     }
     print(match erased.entries {
         0 => format!("step `{step}` has nothing for the key `{shown}`"),
+        1 => format!("erased the key `{shown}` from step `{step}`: 1 entry"),
         entries => format!("erased the key `{shown}` from step `{step}`: {entries} entries"),
     })?;
     print("Copies may remain in:")?;

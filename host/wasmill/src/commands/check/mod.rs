@@ -119,11 +119,12 @@ fn report(
         name: store.name.clone(),
         changelog: plan.topic(store.changelog).name.clone(),
     };
+    let real_topics = plan.topics.iter().filter(|topic| unaliased(&topic.name) == topic.name);
     Report {
         name: pipeline.name.clone(),
         guarantee: pipeline.guarantee,
         stages: plan.stages.iter().map(stage).collect(),
-        topics: plan.topics.iter().chain([&control]).map(topic).collect(),
+        topics: real_topics.chain([&control]).map(topic).collect(),
         stores: plan.stores.iter().map(store).collect(),
         acls: acls::needed(pipeline),
     }
@@ -152,7 +153,7 @@ fn parts(pipeline: &Pipeline, plan: &PhysicalPlan, stage: &Stage) -> Vec<Part> {
                 parts.push(part(
                     &source.name,
                     "source",
-                    vec![format!("topic {}", source.topic)],
+                    vec![format!("topic {}", unaliased(&source.topic))],
                     Some(kind),
                 ));
             }
