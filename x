@@ -28,7 +28,9 @@ usage: ./x COMMAND
 
   demo [--console]               run the main job without a broker, and swap its logic midway;
                                  with --console, do that and crash it yourself, in a browser
-  test [FILTER]                  lint and run all tests; with a filter, only the tests that match
+  test [--long] [FILTER]         lint and run all tests; with a filter, only the tests that match;
+                                 --long gives the slowest tests their full size
+  lint                           run only the linters
   wasmill ARGS...                build the release binary if it is stale, and run it
   dist [FOLDER]                  make a release archive that needs no Rust, conda or RocksDB (default: dist)
   reference [FOLDER]             generate the four SDKs' references (default: dist/reference)
@@ -55,7 +57,6 @@ lint() {
   local plugins=(--manifest-path "$root/plugins/Cargo.toml")
   cargo fmt --all --check --manifest-path "$root/Cargo.toml"
   cargo fmt --all --check "${plugins[@]}"
-  host_cargo clippy --workspace --all-targets -- --deny warnings
   cargo fmt --check --manifest-path "$root/tests/fuzz/Cargo.toml"
   cargo clippy --locked --manifest-path "$root/tests/fuzz/Cargo.toml" --target-dir "$cache/fuzz/lint" -- --deny warnings
   cargo clippy --locked "${plugins[@]}" --workspace --target "$wasm_target" -- --deny warnings
@@ -64,10 +65,11 @@ lint() {
   lint_guests
   check_planted_bugs_apply
   python3 -B "$root/tests/imports.py"
+  # Last, because it locks the folder that the tests start from.
+  host_cargo clippy --workspace --all-targets -- --deny warnings
 }
 
-run_tests() {
-  use_toolchain
+use_test_tools() {
   use_guest_toolchains
   use_console_tools
   use_s3_server
@@ -78,16 +80,45 @@ run_tests() {
   export WASMILL_REGISTRY_ARCHIVES=$jars
   fetch_jars oracle
   export WASMILL_ORACLE_JARS=$jars
-  # Most tests wait for a broker much of the time.
-  export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 1))}
-  if (($#)); then
-    host_cargo test --workspace -- "$@"
-    return
-  fi
-  lint
+}
+
+build_tests() {
+  host_cargo test --workspace --no-run
+}
+
+all_tests() {
   host_cargo test --workspace -- --skip kafka::brokers::
   # Their clusters would starve any test beside them.
   host_cargo test --workspace --test product -- kafka::brokers::
+}
+
+lint_in_spare_time() {
+  renice -n 19 -p "$BASHPID" >/dev/null
+  lint
+  say "the linters have passed"
+}
+
+# Unlike `&`, a pipe waits for both, fails if either does, and lets Ctrl-C reach both.
+side_by_side() {
+  # shellcheck disable=SC2260
+  "$1" >&2 | "$2"
+}
+
+run_tests() {
+  if [[ ${1-} == --long ]]; then
+    export WASMILL_TEST_LONG=1
+    shift
+  fi
+  use_toolchain
+  (($#)) || side_by_side use_test_tools build_tests
+  use_test_tools
+  # Most tests wait for a broker much of the time.
+  export RUST_TEST_THREADS=${RUST_TEST_THREADS:-$(($(getconf _NPROCESSORS_ONLN) + 2))}
+  if (($#)); then
+    host_cargo test --workspace -- "$@"
+  else
+    side_by_side lint_in_spare_time all_tests
+  fi
 }
 
 run_benchmark() {
@@ -159,6 +190,11 @@ case $command in
     exec "$root/scripts/demo.sh" "$target/release/wasmill"
     ;;
   test) run_tests "$@" ;;
+  lint)
+    use_toolchain
+    use_guest_toolchains
+    lint
+    ;;
   wasmill)
     build_release
     exec "$target/release/wasmill" "$@"

@@ -57,8 +57,8 @@ PROPERTIES
   [[ ! -e $data/extra.properties ]] || sed "s/CONTROLLER_PORT/$controller_port/" "$data/extra.properties" >>"$folder/server.properties"
   local java=(java -Xmx1g -XX:+UseParallelGC -cp "$jars/*:$data/classes" -Dorg.slf4j.simpleLogger.defaultLogLevel=error)
   [[ ! -e $data/krb5.conf ]] || java+=("-Djava.security.krb5.conf=$data/krb5.conf")
-  # Several that share a machine would spend their first minutes compiling.
-  ((count == 1)) || java+=(-XX:TieredStopAtLevel=1)
+  # Several that share a machine, or one that lives for one test, would spend their first minutes compiling.
+  [[ $count == 1 && -z ${WASMILL_BRIEF_BROKER-} ]] || java+=(-XX:TieredStopAtLevel=1)
   [[ -e $folder/log/meta.properties ]] || "${java[@]}" -XX:TieredStopAtLevel=1 kafka.tools.StorageTool format \
     --cluster-id "$cluster_id" --config "$folder/server.properties" >/dev/null
   "${java[@]}" kafka.Kafka "$folder/server.properties" >&2 &

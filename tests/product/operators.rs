@@ -173,7 +173,7 @@ fn kafka_streams_agrees() {
     };
     let state = tempfile::tempdir().unwrap();
     let mut java = Command::new("java");
-    java.args(["-XX:+UseSerialGC", "-cp", &format!("{jars}/*")])
+    java.args(["-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-cp", &format!("{jars}/*")])
         .arg(root().join("tests/oracle/Oracle.java"))
         .arg(state.path());
     let answers =

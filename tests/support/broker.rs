@@ -43,6 +43,10 @@ pub(super) fn keep(arguments: &[&str], data: Option<&Path>) -> Child {
     let mut keeper = Command::new("sh");
     keeper.args(["-c", r#"./x kafka "$@" & cat; kill $! 2>/dev/null; wait"#, "sh"]).args(arguments);
     keeper.args(data.into_iter().flat_map(|data| ["--data".as_ref(), data]));
+    // Benchmarks are built without debug assertions.
+    if cfg!(debug_assertions) && data.is_some() {
+        keeper.env("WASMILL_BRIEF_BROKER", "1");
+    }
     keeper.current_dir(root()).stdin(Stdio::piped()).stdout(Stdio::null()).spawn().unwrap()
 }
 
@@ -233,8 +237,10 @@ impl Broker {
     /// The first and the next offset of each partition, open transactions included.
     pub fn bounds(&self, topic: &str) -> Vec<(i64, i64)> {
         let consumer: BaseConsumer = self.client(&[("isolation.level", "read_uncommitted")]);
+        // A partition that has just been added has no leader yet.
+        let of = |partition| consumer.fetch_watermarks(topic, partition, TIMEOUT).ok();
         (0..self.partitions(topic))
-            .map(|partition| consumer.fetch_watermarks(topic, partition, TIMEOUT).unwrap())
+            .map(|partition| eventually(|| format!("the bounds of {topic}"), || of(partition)))
             .collect()
     }
 

@@ -34,6 +34,11 @@ pub fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().unwrap()
 }
 
+/// The second is for `./x test --long`.
+pub fn short_or_long<T>(short: T, long: T) -> T {
+    if std::env::var_os("WASMILL_TEST_LONG").is_some() { long } else { short }
+}
+
 /// For comparing without regard to order. Unlike a set, it shows a result that has been doubled.
 pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
     let mut items: Vec<_> = items.into_iter().collect();

@@ -28,21 +28,22 @@ fn catch_up(host: &mut Host, records: u64) -> u64 {
 
 #[test]
 #[cfg_attr(not(target_os = "linux"), ignore = "it measures memory in /proc")]
-fn three_stores_on_256_partitions_stay_within_memory_and_1024_files() {
+fn three_stores_on_many_partitions_stay_within_memory_and_1024_files() {
+    let (partitions, keys) = crate::support::short_or_long((64, 25_000), (256, 100_000));
     let broker = Broker::start();
     let step = |n| format!("[step.s{n}]\nop = 'aggregate'\ninput = 'in'\n{COUNT}\n");
     let job = Job::new(&format!(
         "memory = '64MiB'\nthreads = 1\n[source.in]\n{}[sink.out]\ninput = 's2'",
         (0..3).map(step).collect::<String>()
     ));
-    broker.create("in", 256, &[]);
+    broker.create("in", partitions, &[]);
     broker.create("out", 4, &[]);
-    broker.produce("in", (0..200_000).map(|n| (format!("{:060}", n % 100_000), "1")));
+    broker.produce("in", (0..2 * keys).map(|n| (format!("{:060}", n % keys), "1")));
     let mut host = Host::spawn(&mut limited("-n 1024", &job.on(&broker.address, "state")));
-    let peak = catch_up(&mut host, 200_000);
-    println!("256 partitions: {peak} MiB");
+    let peak = catch_up(&mut host, 2 * keys as u64);
+    println!("{partitions} partitions: {peak} MiB");
     assert!(peak <= 64 + OVERHEAD_MIB, "{peak} MiB");
-    assert_counts(&broker.await_messages("out", 200_000), 100_000, 2);
+    assert_counts(&broker.await_messages("out", 2 * keys), keys, 2);
 }
 
 #[test]

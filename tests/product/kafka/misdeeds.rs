@@ -11,7 +11,6 @@ fn whatever_a_plugin_does_its_record_is_dead_lettered_once_and_leaves_no_trace()
     let flood = format!("flood{}", " ".repeat(100_000));
     let misdeeds = [
         ("boom", "crashed"),
-        ("loop", "time limit"),
         ("hog", "memory limit"),
         ("recurse", "overflowed its stack"),
         ("hoard", "more than 64 MiB of state"),
@@ -22,9 +21,16 @@ fn whatever_a_plugin_does_its_record_is_dead_lettered_once_and_leaves_no_trace()
         ("pointer", "out of bounds"),
         (&*flood, "more than 128 MiB of output"),
     ];
-    for (op, misdeeds) in [("process", &misdeeds[..]), ("aggregate", &misdeeds[..10])] {
-        let body =
-            pipeline("", "", "plugin = \"@rogue\"\non_error = 'dead-letter'\nlimits.time = '4s'");
+    // The others must reach their own limits first, however busy the machine is.
+    let endless = [("loop", "time limit")];
+    for (op, misdeeds, time) in [
+        ("process", &misdeeds[..], "20s"),
+        ("aggregate", &misdeeds[..9], "20s"),
+        ("process", &endless, "2s"),
+        ("aggregate", &endless, "2s"),
+    ] {
+        let step = format!("plugin = \"@rogue\"\non_error = 'dead-letter'\nlimits.time = '{time}'");
+        let body = pipeline("", "", &step);
         let job = with_topics(&body.replace("aggregate", op), 2);
         let mut host = job.start();
         let mut expected = Vec::new();

@@ -135,10 +135,10 @@ fn swap_and_kill(job: &Job, mut host: Host, swaps: u64) -> Host {
 }
 
 #[test]
-fn a_hundred_migrating_swaps_under_load_and_kill_9_keep_every_total_and_agree_with_history() {
+fn migrating_swaps_under_load_and_kill_9_keep_every_total_and_agree_with_history() {
     const KEYS: usize = 3000;
     const BUSY_KEYS: usize = 100;
-    let job = aggregating(TOTAL, 4);
+    let (job, swaps) = (aggregating(TOTAL, 4), crate::support::short_or_long(33, 100));
     pay(&job, 0..KEYS, KEYS);
     let (mut host, is_over) = (job.start(), AtomicBool::new(false));
     host.await_caught_up();
@@ -152,7 +152,7 @@ fn a_hundred_migrating_swaps_under_load_and_kill_9_keep_every_total_and_agree_wi
                 })
                 .count()
         });
-        let host = scope.spawn(|| swap_and_kill(&job, host, 100)).join();
+        let host = scope.spawn(|| swap_and_kill(&job, host, swaps as u64)).join();
         is_over.store(true, Ordering::Relaxed);
         (host.unwrap(), load.join().unwrap())
     });
@@ -182,7 +182,7 @@ fn a_hundred_migrating_swaps_under_load_and_kill_9_keep_every_total_and_agree_wi
         assert_eq!(message.value_text(), expected, "version {}", version["version"]);
         versions_seen.insert(version["version"].as_u64());
     }
-    assert!(history.len() > 100 && versions_seen.len() > 30, "{versions_seen:?}");
+    assert!(history.len() > swaps && versions_seen.len() > swaps * 3 / 10, "{versions_seen:?}");
 
     host.stop();
     std::fs::remove_dir_all(job.path("state")).unwrap();

@@ -25,7 +25,7 @@ use std::ops::Range;
 use std::panic::catch_unwind;
 
 fn seeds() -> Range<u64> {
-    let seeds = std::env::var("WASMILL_SIMULATION_SEEDS").unwrap_or("100".into());
+    let seeds = std::env::var("WASMILL_SIMULATION_SEEDS").unwrap_or("40".into());
     let (first, end) = seeds.split_once("..").unwrap_or(("0", &seeds));
     first.parse().unwrap()..end.parse().unwrap()
 }
