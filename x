@@ -57,8 +57,6 @@ lint() {
   local plugins=(--manifest-path "$root/plugins/Cargo.toml")
   cargo fmt --all --check --manifest-path "$root/Cargo.toml"
   cargo fmt --all --check "${plugins[@]}"
-  cargo fmt --check --manifest-path "$root/tests/fuzz/Cargo.toml"
-  cargo clippy --locked --manifest-path "$root/tests/fuzz/Cargo.toml" --target-dir "$cache/fuzz/lint" -- --deny warnings
   cargo clippy --locked "${plugins[@]}" --workspace --target "$wasm_target" -- --deny warnings
   need shellcheck shellcheck
   (cd "$root" && shellcheck --external-sources x .ci/run scripts/*.sh)

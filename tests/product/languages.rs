@@ -1,6 +1,6 @@
 //! Plugins in Rust, Go, Python and JavaScript do the same.
 
-use crate::support::{Job, root, run};
+use crate::support::{Job, root, run, short_or_long};
 use crate::tutorial::shell;
 use crate::{one_step, records, stamped, totals};
 use serde_json::json;
@@ -8,7 +8,9 @@ use serde_json::json;
 /// The tutorial has the aggregate. All languages' projects expect the same output.
 fn new_projects_pass(language: &str, own_tests: &str) {
     let empty = tempfile::tempdir().unwrap();
-    for op in ["transform", "join", "process"] {
+    // An interpreter is slow to build in, and the probes are processes too.
+    let count = if matches!(language, "python" | "js") { short_or_long(2, 3) } else { 3 };
+    for op in &["transform", "join", "process"][..count] {
         let script = format!(
             "wasmill new my-{op} --op {op} --lang {language}; cd my-{op}; wasmill test; {own_tests}"
         );

@@ -160,7 +160,8 @@ fn final_table(output: Vec<Emission>) -> Vec<Emission> {
 /// `WASMILL_ORACLE_SEEDS=200` makes this the full comparison.
 #[test]
 fn kafka_streams_agrees() {
-    let seeds = std::env::var("WASMILL_ORACLE_SEEDS").map_or(20, |seeds| seeds.parse().unwrap());
+    let seeds = std::env::var("WASMILL_ORACLE_SEEDS").map(|seeds| seeds.parse().unwrap());
+    let seeds = seeds.unwrap_or(crate::support::short_or_long(10, 20));
     let jars =
         std::env::var("WASMILL_ORACLE_JARS").expect("./x test fetches the jars and sets this");
     let scenarios = scenarios(0..seeds, 40);
@@ -215,7 +216,7 @@ fn output_and_state_are_the_same_at_every_batch_size() {
 
 #[test]
 fn output_is_the_same_when_stopped_after_every_record() {
-    for scenario in scenarios(2000..2002, 30) {
+    for scenario in scenarios(2000..crate::support::short_or_long(2001, 2002), 30) {
         let rig = scenario.rig();
         let expected = rig.run_job(&scenario.input, None);
         scenario.assert_same(

@@ -12,8 +12,8 @@ use std::time::SystemTime;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// Smaller ones compile in a moment.
-pub const COMPONENT_BYTES_MIN: usize = 512 << 10;
+/// Smaller ones compile in a moment. The tests load the same few hundreds of times.
+pub const COMPONENT_BYTES_MIN: usize = if cfg!(debug_assertions) { 128 << 10 } else { 512 << 10 };
 const FOLDER_BYTES_MAX: u64 = 1 << 30;
 
 pub struct Entry(PathBuf);

@@ -110,7 +110,7 @@ fn every_record_is_in_a_window_that_is_emitted() {
         let step = format!(
             "[step.s]\nop = 'aggregate'\ninput = 'in'\nbuiltin = 'count'\nemit = 'close'\nwindow = {{ {window}, grace = '0s' }}"
         );
-        for seed in 0..SEEDS {
+        for seed in crate::some_of(SEEDS) {
             // Records come in fours, and each four have a window to themselves.
             let records = (0..=RECORDS).map(|number| (1, number / 4 * 100 + number % 4 * 5));
             // A replay may merge a session that has been emitted, and take that one back.
@@ -138,7 +138,7 @@ fn no_record_is_taken_for_a_repeat_before_what_came_of_it_is_kept() {
         ("", format!("{}{count}{closed}", once("once"))),
         ("kind = 'table'", format!("{count}input = 'in'")),
     ] {
-        for seed in 0..SEEDS {
+        for seed in crate::some_of(SEEDS) {
             let records = (1..=KEYS).map(|key| (key, key)).chain([(KEYS + 1, 1000)]);
             let last = BTreeMap::from_iter(run_with_crashes(seed, source, &steps, records));
             let is_lost = |key: &i64| {

@@ -30,6 +30,11 @@ fn seeds() -> Range<u64> {
     first.parse().unwrap()..end.parse().unwrap()
 }
 
+/// A quarter of them, except under `./x test --long`.
+fn some_of(count: u64) -> Range<u64> {
+    0..if std::env::var_os("WASMILL_TEST_LONG").is_some() { count } else { count.div_ceil(4) }
+}
+
 fn replayable<T>(seed: u64, run: fn(u64) -> T) -> T {
     catch_unwind(|| run(seed)).unwrap_or_else(|_| {
         panic!("seed {seed} fails; replay it with `./x simulate {seed}..{}`", seed + 1)

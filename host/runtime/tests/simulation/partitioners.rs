@@ -17,7 +17,7 @@ const KEYS: usize = 12;
 
 #[test]
 fn every_key_has_one_count_whichever_partitioners_come() {
-    for seed in 0..60 {
+    for seed in crate::some_of(60) {
         let world = World::new(seed, MACHINES, PARTITIONS, &[PIPELINE.into()]);
         let start_all = || {
             for machine in (0..MACHINES).filter(|&machine| world.is_off(machine)) {

@@ -12,7 +12,7 @@ const PIPELINE: &str = "name = 'sim'\n[source.in]\nquiet = '1s'\n[step.s]\nop = 
 
 #[test]
 fn errors_as_the_tasks_start_make_no_record_late() {
-    for seed in 0..150 {
+    for seed in crate::some_of(150) {
         let world = World::new(seed, 1, 2, &[PIPELINE.into()]);
         let feed = |partition, time| {
             let (partition, value) = (Some(partition), Some(&b"1"[..]));
