@@ -6,7 +6,7 @@ use crate::clock::SystemClock;
 use crate::project::Project;
 use anyhow::Result;
 use serde::Serialize;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use wasmill_pipeline::*;
 use wasmill_runtime::{TopicValidation, control_topic};
 
@@ -100,7 +100,7 @@ fn report(
         let exists = validation.map(|validation| validation.exists(&topic.name));
         let is_known = exists == Some(true) || (exists.is_some() && topic.role.is_internal());
         TopicReport {
-            name: topic.name.clone(),
+            name: unaliased(&topic.name).into(),
             role: topic.role,
             partitions: is_known.then_some(topic.partitions),
             exists,
@@ -119,7 +119,10 @@ fn report(
         name: store.name.clone(),
         changelog: plan.topic(store.changelog).name.clone(),
     };
-    let real_topics = plan.topics.iter().filter(|topic| unaliased(&topic.name) == topic.name);
+    // A source keeps its alias after the topic's first source has gone.
+    let mut sources = BTreeSet::new();
+    let real_topics = (plan.topics.iter())
+        .filter(|topic| topic.role != TopicRole::Source || sources.insert(unaliased(&topic.name)));
     Report {
         name: pipeline.name.clone(),
         guarantee: pipeline.guarantee,
