@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-/// Smaller ones compile in a moment. The tests load the same few hundreds of times.
+/// Smaller ones compile in a moment. A debug build keeps more, since tests load a few again and again.
 pub const COMPONENT_BYTES_MIN: usize = if cfg!(debug_assertions) { 128 << 10 } else { 512 << 10 };
 const FOLDER_BYTES_MAX: u64 = 1 << 30;
 
