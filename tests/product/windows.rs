@@ -281,7 +281,7 @@ fn a_tombstone_has_no_event_time_where_a_pointer_gives_that() {
 }
 
 #[test]
-fn large_accumulators_take_many_records_for_each_call_and_stay_within_memory() {
+fn large_accumulators_take_many_records_for_each_call_also_after_a_late_commit() {
     let step = "plugin = \"@collect\"\nemit = 'commit'\nlimits.time = '30s'";
     let job = Job::new(&format!(
         "memory = '64MiB'\ncommit_interval = '2s'\n{}",
@@ -289,8 +289,13 @@ fn large_accumulators_take_many_records_for_each_call_and_stay_within_memory() {
     ));
     let mut host = job.start_on_stdin(&[]);
     let large = format!("a \"{}\"", "x".repeat(900_000));
-    let input = crate::records(&[&large[..]; 5]) + &crate::records(&["a 1"; 3000]);
-    host.feed(&input, 0);
+    host.write(&crate::records(&[&large[..]; 5]));
+    // So the next commit is late, as it is on a busy machine or behind a slow reader.
+    host.signal("STOP");
+    std::thread::sleep(std::time::Duration::from_secs(5));
+    host.signal("CONT");
+    host.await_status("the large records", |status| status["records"]["read"] == 5);
+    host.write(&crate::records(&["a 1"; 3000]));
     host.await_status("all records", |status| status["records"]["read"] == 3005);
     let peak = host.peak_memory_mib();
     assert!(peak < 500, "{peak} MiB");

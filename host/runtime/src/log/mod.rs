@@ -118,7 +118,7 @@ pub struct Capabilities {
     pub is_fed_in_order: bool,
     /// A repartition record can be read before its transaction has committed.
     pub shows_open_transactions: bool,
-    /// It keeps no input that has been read, and it shares a disk with the local store.
+    /// It keeps no input that has been read, it shares a disk with the local store, and no transaction times out.
     pub is_local: bool,
 }
 
