@@ -75,11 +75,7 @@ impl TaskManager {
         }
         tools.fresh_tasks.retain(|&task| !self.runs(task));
         self.tails.ask(job);
-        // A local log's transactions have no timeout. Its owner does not commit when a quota is
-        // used up, so the rest of its input would go one record at a time.
-        if !job.capabilities.is_local {
-            tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
-        }
+        tools.throttle.committed(job.parts.clock.elapsed() - now.min(self.commit_at));
         let noted = self.mark_committed(tools);
         self.limit_leads(job);
         let floors = job.inputs.floors.lock().clone();

@@ -78,6 +78,7 @@ pub struct Worker {
 impl Worker {
     pub fn new(job: Arc<Job>, index: usize) -> Worker {
         Worker {
+            throttle: Throttle::new(job.capabilities),
             job,
             index,
             command: Command::default(),
@@ -89,7 +90,6 @@ impl Worker {
             retry_at: Duration::ZERO,
             warn_at: Duration::ZERO,
             sweep_at: Duration::ZERO,
-            throttle: Throttle::default(),
         }
     }
 

@@ -1,11 +1,13 @@
 //! Keeps a transaction small enough to commit. Behind a slow sink, all that one commit interval
 //! makes would outlast the transaction's timeout, on every try.
 
+use crate::log::Capabilities;
 use std::time::Duration;
 
 const DELAY_TARGET: Duration = Duration::from_secs(1);
 
 pub(super) struct Throttle {
+    is_on: bool,
     /// Input records, for one transaction.
     quota: usize,
     taken: usize,
@@ -13,19 +15,21 @@ pub(super) struct Throttle {
     fixed: Duration,
 }
 
-impl Default for Throttle {
-    fn default() -> Throttle {
-        Throttle { quota: usize::MAX, taken: 0, fixed: Duration::ZERO }
-    }
-}
-
 impl Throttle {
+    /// A local log's owner does not commit when a quota is used up, so the rest of its input would go
+    /// one record at a time.
+    pub fn new(log: Capabilities) -> Throttle {
+        Throttle { is_on: !log.is_local, quota: usize::MAX, taken: 0, fixed: Duration::ZERO }
+    }
+
     pub fn room(&self) -> usize {
         self.quota.saturating_sub(self.taken)
     }
 
     pub fn take(&mut self, records: usize) {
-        self.taken += records;
+        if self.is_on {
+            self.taken += records;
+        }
     }
 
     /// `delay` is how long after it was due the commit ended.
