@@ -2,13 +2,13 @@
 
 use crate::context::Rebalance;
 use crate::handle::ConsumerHandle;
-use crate::policy::{COURTESY_DEADLINE, DEADLINE, classify, failed_to, leave_behind};
+use crate::policy::{COURTESY_DEADLINE, DEADLINE, classify, failed_to, within};
 use crate::{Settings, ffi};
 use rdkafka::TopicPartitionList;
 use rdkafka::consumer::{Consumer, ConsumerGroupMetadata};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 use wasmill_engine::Topology;
 use wasmill_pipeline::{Topic, TopicRole};
@@ -217,19 +217,15 @@ impl Drop for KafkaMembership {
     fn drop(&mut self) {
         self.consumer.context().closing.store(true, Ordering::Relaxed);
         let (consumer, revoking, assigned) = (self.consumer.clone(), self.revoking, self.assigned);
-        let (done, waiting) = mpsc::channel::<()>();
-        let leaving = std::thread::Builder::new().name("leaving".into()).spawn(move || {
+        let leaving = move || {
             leave(&consumer, revoking, assigned);
-            drop(done);
-        });
-        if waiting.recv_timeout(DEADLINE + COURTESY_DEADLINE)
-            == Err(mpsc::RecvTimeoutError::Timeout)
-        {
+            Ok(())
+        };
+        if within(DEADLINE + COURTESY_DEADLINE, "leave the group", leaving).is_err() {
             tracing::warn!(
                 "the client is stuck in leaving the group, so its tasks move once its session ends"
             );
         }
-        leaving.into_iter().for_each(leave_behind);
     }
 }
 

@@ -286,7 +286,7 @@ impl Process<'_> {
             );
         }
         job.stop();
-        let outcome = threads.join(job.is_outdated());
+        let outcome = threads.join(|| job.is_outdated() && !self.stop.load(Ordering::Relaxed));
         *job = job.latest();
         outcome
     }

@@ -20,12 +20,13 @@ const SERVICE_STOP_WAIT_MAX: Duration = Duration::from_secs(1);
 const STOP_WAIT_MAX: Duration = Duration::from_secs(45);
 
 type Outcome = wasmill_runtime::Result<()>;
+type Handles = Mutex<Vec<JoinHandle<Outcome>>>;
 
 /// The host's own thread adds to them, when an edit calls for more.
 #[derive(Clone)]
 pub struct Threads {
-    main: Arc<Mutex<Vec<JoinHandle<Outcome>>>>,
-    services: Arc<Mutex<Vec<JoinHandle<Outcome>>>>,
+    main: Arc<Handles>,
+    services: Arc<Handles>,
     vitals: Arc<Vitals>,
 }
 
@@ -74,40 +75,41 @@ impl Threads {
         Ok(())
     }
 
-    /// Waits for the host and the workers to end, and names one that does not.
-    fn stuck_thread(&self) -> Option<String> {
-        let began = Instant::now();
-        loop {
-            let running = self.main.lock().iter().find(|it| !it.is_finished())?.thread().clone();
-            if began.elapsed() >= STOP_WAIT_MAX {
-                return Some(running.name().unwrap_or_default().into());
-            }
-            thread::sleep(IDLE);
-        }
-    }
-
-    /// Call it once the job has been stopped. No service may outlast a job that is opened again.
-    pub fn join(self, is_reopened: bool) -> Result<()> {
-        if let Some(name) = self.stuck_thread() {
+    /// Call it once the job has been stopped. No thread may outlast a job that is opened again, so it
+    /// waits for as long as `is_reopened` holds.
+    pub fn join(self, is_reopened: impl Fn() -> bool) -> Result<()> {
+        if let Some(name) = stuck_thread(&self.main, STOP_WAIT_MAX, || false) {
             let stuck = format!("thread `{name}` has not stopped in {STOP_WAIT_MAX:?}");
-            if !is_reopened {
+            if is_reopened() {
+                tracing::warn!("{stuck}; the job is opened again once it has");
+            }
+            if stuck_thread(&self.main, Duration::ZERO, &is_reopened).is_some() {
                 bail!("{stuck}; the next start goes on from the last commit");
             }
-            tracing::warn!("{stuck}; the job is opened again once it has");
         }
-        let next = || self.main.lock().pop();
-        let mut outcomes: Vec<_> = std::iter::from_fn(next).map(JoinHandle::join).collect();
-        let (began, services) = (Instant::now(), std::mem::take(&mut *self.services.lock()));
-        while !services.iter().all(JoinHandle::is_finished)
-            && began.elapsed() < SERVICE_STOP_WAIT_MAX
-        {
-            thread::sleep(IDLE);
-        }
-        let awaited = services.into_iter().filter(|it| is_reopened || it.is_finished());
-        outcomes.extend(awaited.map(JoinHandle::join));
-        outcomes.into_iter().try_for_each(|outcome| {
+        stuck_thread(&self.services, SERVICE_STOP_WAIT_MAX, is_reopened);
+        let [main, services] = [self.main, self.services].map(|it| std::mem::take(&mut *it.lock()));
+        let ended = services.into_iter().filter(JoinHandle::is_finished);
+        let mut outcomes = main.into_iter().rev().chain(ended).map(JoinHandle::join);
+        outcomes.try_for_each(|outcome| {
             Ok(outcome.map_err(|_| anyhow!("a thread panicked; this is a bug in Wasmill"))??)
         })
+    }
+}
+
+/// Waits for the threads to end, and names one that has not. It waits past `patience` while `insists` holds.
+fn stuck_thread(
+    threads: &Handles,
+    patience: Duration,
+    insists: impl Fn() -> bool,
+) -> Option<String> {
+    let began = Instant::now();
+    loop {
+        let running = threads.lock().iter().find(|it| !it.is_finished())?.thread().clone();
+        if began.elapsed() >= patience && !insists() {
+            return Some(running.name().unwrap_or_default().into());
+        }
+        thread::sleep(IDLE);
     }
 }
 
