@@ -85,20 +85,23 @@ fn a_deploy_outlasts_other_steps_in_a_file_that_has_logic_from_before_it() {
 
 #[test]
 fn an_applied_pipeline_and_its_logic_stay_together_through_restarts_with_the_file_before_it() {
-    let job = with_topics(&totalling(false), 2);
-    let mut first = job.start();
-    job.edit(&totalling(true));
-    run(&mut job.command("apply", &["--host", &first.url()]), "").succeeds();
-    first.stop();
-    let applied = job.start();
-    pay_round(&job, 1);
+    for sink in ["", "[sink.NAME-copy]\ninput = 's'"] {
+        let job = with_topics(&totalling(false), 2);
+        let mut first = job.start();
+        job.edit(&totalling(true));
+        run(&mut job.command("apply", &["--host", &first.url()]), "").succeeds();
+        first.stop();
+        job.edit(&(totalling(true) + sink));
+        let applied = job.start();
+        pay_round(&job, 1);
 
-    job.edit(&totalling(false));
-    let mut old = job.spawn("old", &["--apply"]);
-    old.await_log("this one waits");
-    pay_round(&job, 2);
-    applied.stop();
-    pay_round(&job, 3);
+        job.edit(&totalling(false));
+        let mut old = job.spawn("old", &["--apply"]);
+        old.await_log("this one waits");
+        pay_round(&job, 2);
+        applied.stop();
+        pay_round(&job, 3);
+    }
 }
 
 #[test]
@@ -132,6 +135,15 @@ fn a_rewind_does_not_give_a_savepoints_logic_to_the_steps_of_a_later_file() {
     host.await_ready();
 
     let own = ["--brokers", &broker().address, "--from", &folder, "--to", &at, "-y"];
+    job.edit(
+        &totalling(true)
+            .replace("builtin = 'sum'", "plugin = 'gone.wasm'")
+            .replace("cents / 100 AS amount", "amount"),
+    );
+    run(&mut job.command("rewind", &own), "").exits(1).says(&["step `s`", "mend that first"]);
+    job.edit(&(totalling(true) + "[sink.NAME-copy]\ninput = 's'"));
+    run(job.command("rewind", &own).arg("--apply"), "").exits(1).says(&["the hosts' file"]);
+    job.edit(&totalling(true));
     run(&mut job.command("rewind", &own), "").exits(1).says(&["step `net`", "--apply"]);
     run(job.command("rewind", &own).arg("--apply"), "").succeeds();
     pay_round(&job, 2);
@@ -181,4 +193,123 @@ fn a_host_that_cannot_load_the_live_logic_joins_after_an_apply_or_once_the_other
         new.await_ready();
         pay_round(&job, 2);
     }
+}
+
+#[test]
+fn a_host_that_cannot_load_the_logic_that_came_with_its_steps_exits_and_holds_no_tasks_up() {
+    let summing = |field: &str| {
+        pipeline("", "", &format!("{TOTAL}\nconfig.field = '{field}'"))
+            + "[sink.NAME-a]\ninput = 's'"
+    };
+    let job = aggregating(TOTAL, 2);
+    let old = job.start();
+    job.edit(&summing("/amount"));
+    let mut lacking = job.spawn("lacking", &["--apply"]);
+    lacking.await_log("this one waits");
+    // So that the other host's logic lands first.
+    lacking.signal("STOP");
+    old.stop();
+    job.edit(&summing("${FIELD}"));
+    let _new = Host::spawn(job.on(&broker().address, "new").arg("--apply").env("FIELD", "/amount"));
+    pay_round(&job, 1);
+    lacking.signal("CONT");
+    lacking.wait().exits(1).says(&["cannot load version 2", "FIELD"]);
+    pay_round(&job, 2);
+}
+
+#[test]
+fn configs_too_large_to_change_together_are_refused_while_the_old_file_still_runs() {
+    let padded = |pad: &str| {
+        let step = |n| {
+            format!(
+                "[step.p{n}]\nop = 'transform'\ninput = 'in'\nbuiltin = 'filter'\nconfig = {{ field = '/user', equals = '{pad}' }}\n"
+            )
+        };
+        pipeline("", "", TOTAL) + &(0..4).map(step).collect::<String>()
+    };
+    let job = with_topics(&padded("amount"), 1);
+    let _old = job.start();
+    pay_round(&job, 1);
+    job.edit(&(padded(&"a".repeat(200 << 10)) + "[sink.NAME-a]\ninput = 's'"));
+    job.spawn("new", &["--apply"]).wait().exits(1).says(&["768 KiB", "fits the steps"]);
+    pay_round(&job, 2);
+}
+
+#[test]
+fn a_new_job_does_not_give_a_savepoints_logic_to_other_steps() {
+    let job = with_topics(&totalling(false), 2);
+    job.start().stop();
+    job.edit(&totalling(true));
+    let mut host = job.spawn("state", &["--apply"]);
+    pay_round(&job, 1);
+    let folder = job.path("saved").display().to_string();
+    host.call(&["savepoint", &folder]).succeeds();
+    host.stop();
+
+    let next = Job::new(&totalling(false).replace("NAME-in", &job.topic("in")));
+    broker().create(&next.topic("out"), 1, &[]);
+    let flags = ["--from-savepoint", &folder, "--apply"];
+    next.spawn("state", &flags[..2]).wait().exits(1).says(&["step `net`", "--apply"]);
+    let _host = next.spawn("state", &flags);
+    pay(&job, 0..10, 10);
+    let totals = broker().await_messages(&next.topic("out"), 10);
+    assert_eq!(totals.iter().map(|it| it.value_text()).collect::<Vec<_>>(), ["2"; 10]);
+}
+
+#[test]
+fn logic_that_was_taken_back_does_not_pass_for_older_than_the_live_one() {
+    let job = with_topics(&totalling(false), 2);
+    let mut host = job.start();
+    host.call(&["deploy", "net", "--config", r#"{"select":"cents / 100 AS amount"}"#]).succeeds();
+    host.call(&["rollback", "net"]).succeeds();
+    host.stop();
+    job.edit(&totalling(true));
+    job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
+    let _host = job.spawn("state", &["--apply"]);
+    pay_round(&job, 1);
+}
+
+#[test]
+fn logic_that_was_deployed_for_later_steps_does_not_outlast_a_return_to_the_earlier_file() {
+    let job = with_topics(&totalling(false), 2);
+    job.start().stop();
+    let with_both = totalling(true).replace("amount * 100", "amount, amount * 100");
+    job.edit(&with_both.replace("cents / 100 AS amount", "amount"));
+    let mut host = job.start();
+    host.call(&["deploy", "net", "--config", r#"{"select":"cents / 100 AS amount"}"#]).succeeds();
+    pay_round(&job, 1);
+    host.stop();
+    for sink in ["[sink.NAME-copy]\ninput = 's'", ""] {
+        job.edit(&(totalling(false) + sink));
+        job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
+    }
+    let _host = job.spawn("state", &["--apply"]);
+    pay_round(&job, 2);
+}
+
+#[test]
+fn a_refusal_names_the_deploys_that_its_remedy_would_take_back() {
+    let job = with_topics(&totalling(false), 2);
+    let mut host = job.start();
+    host.call(&["deploy", "s", "--config", r#"{"field":"/tip"}"#]).succeeds();
+    host.stop();
+    job.edit(&totalling(true));
+    job.spawn("state", &[]).wait().exits(1).says(&["takes back what was deployed to step `s`"]);
+}
+
+#[test]
+fn a_return_to_the_replaced_file_counts_though_its_host_never_gets_a_task() {
+    let job = with_topics(&totalling(false), 2);
+    let mut first = job.start();
+    job.edit(&totalling(true));
+    run(&mut job.command("apply", &["--host", &first.url()]), "").succeeds();
+    // The next rebalance waits for its session to end.
+    first.signal("STOP");
+    job.edit(&totalling(false));
+    let mut returning = job.spawn("returning", &["--apply"]);
+    returning.url();
+    drop((returning, first));
+
+    job.edit(&totalling(true));
+    job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
 }

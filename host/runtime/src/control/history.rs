@@ -34,13 +34,22 @@ impl VersionHistory {
         self.deploys.iter().rposition(came).map_or(0, |index| index as u32 + 1)
     }
 
-    /// The current version, and then those that it has replaced with no change of flow. A file that has one of them is
-    /// merely older than a deploy. Nothing is known of what came before a savepoint's.
+    /// The current version, and then those that it stands in for: each was for the same flow, and was replaced by a deploy
+    /// that still holds. A file that has one of them is merely older than that deploy. Nothing is known of what came before a savepoint's.
     pub fn interchangeable(&self) -> impl Iterator<Item = &Deploy> {
-        let restored =
-            self.deploys.iter().rposition(|it| matches!(it.reason, Reason::Savepoint { .. }));
-        let first = (self.flow_since() as usize).saturating_sub(1).max(restored.unwrap_or(0));
-        self.deploys[first..].iter().rev()
+        let before = |&number: &u32| {
+            let deploy = self.version(number)?;
+            match deploy.reason.returns_to() {
+                Some(to) => (to < number).then_some(to),
+                None if deploy.came_with_flow => None,
+                None if matches!(deploy.reason, Reason::Savepoint { .. }) => None,
+                None => Some(number - 1),
+            }
+        };
+        let flow = self.current().and_then(|it| it.flow.as_ref());
+        std::iter::successors(Some(self.number()), before)
+            .filter_map(|number| self.version(number))
+            .take_while(move |it| it.flow.is_none() || it.flow.as_ref() == flow)
     }
 
     /// What a rollback brings back.

@@ -10,8 +10,6 @@ use wasmill_engine::{Fault, Manifest};
 use wasmill_pipeline::{Config, Homes, Op, Shape};
 
 const FORMAT: u8 = 1;
-/// The control topic takes deploys that land together as one record.
-const MESSAGE_BYTES_MAX: usize = 768 << 10;
 const CHUNK_PREFIX: &str = "chunk/";
 const CHUNK_BYTES: usize = 512 << 10;
 
@@ -183,6 +181,8 @@ pub(crate) struct Deploy {
     /// Its logic came with other sources, steps or sinks than the version before it ran with.
     #[serde(default)]
     pub came_with_flow: bool,
+    /// The [flow](wasmill_pipeline::Pipeline::flow_digest) for which its logic was first deployed. 0.1.0 did not say.
+    pub flow: Option<String>,
     pub reason: Reason,
     pub at: i64,
 }
@@ -236,6 +236,16 @@ pub enum Reason {
         at: i64,
         version: u32,
     },
+}
+
+impl Reason {
+    /// The version whose logic it brings back.
+    pub(crate) fn returns_to(&self) -> Option<u32> {
+        match self {
+            Reason::Rollback { to } | Reason::Fallback { to, .. } => Some(*to),
+            _ => None,
+        }
+    }
 }
 
 impl Deploy {
@@ -302,18 +312,6 @@ impl Message {
         let value = serde_json::json!(Versioned { format: FORMAT, body: self });
         let kind = value["type"].as_str().unwrap_or_default();
         (format!("{kind}/{id}"), Some(value.to_string().into_bytes()))
-    }
-
-    /// For one that carries several deploys.
-    pub fn posting_within_limit(&self, id: &str) -> crate::Result<Posting> {
-        let posting = self.posting(id);
-        match posting.1.as_ref().is_some_and(|it| it.len() > MESSAGE_BYTES_MAX) {
-            true => Err(crate::Error::refused(format!(
-                "the configs that change at once may have at most {} KiB together; deploy some of them first",
-                MESSAGE_BYTES_MAX >> 10
-            ))),
-            false => Ok(posting),
-        }
     }
 }
 

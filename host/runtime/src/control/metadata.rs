@@ -160,11 +160,7 @@ impl ClusterMetadata {
             Entry::Message(Message::Recall { edit, reason }) => {
                 self.edits.take_pending(edit).iter().for_each(|edit| self.recall(edit, &reason))
             }
-            Entry::Message(Message::Unapply { deploys }) => {
-                if self.land_together(&deploys) {
-                    self.edits.current = None;
-                }
-            }
+            Entry::Message(Message::Unapply { deploys }) => self.unapply(&deploys),
             Entry::Message(Message::CaughtUp { names }) => {
                 self.edits.catching_up.retain(|name| !names.contains(name))
             }
@@ -208,6 +204,16 @@ impl ClusterMetadata {
             self.landed.extend(deploys.iter().map(|deploy| deploy.id.clone()));
         } else if self.land_together(deploys) {
             self.roster = Some(roster);
+        }
+    }
+
+    fn unapply(&mut self, deploys: &[Deploy]) {
+        if self.land_together(deploys) {
+            self.edits.current = None;
+            // The logic is now that file's, even if its host never gets as far as a task.
+            if let Some((roster, deploy)) = self.roster.as_mut().zip(deploys.first()) {
+                roster.flow.clone_from(&deploy.flow);
+            }
         }
     }
 

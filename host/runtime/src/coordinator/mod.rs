@@ -309,9 +309,8 @@ impl Host {
                 *job.group.to_enter.lock() =
                     (!is_ready).then_some((generation.number, successor.is_some()));
                 // A job that is behind an edit loads nothing more, and runs on with what it has.
-                let has_logic =
-                    next.deploys().has_logic_of_flow(&metadata) || next.is_behind_edits(&metadata);
-                if is_ready && (has_logic || !runs(&share)) {
+                let needs_logic = runs(&share) && !next.is_behind_edits(&metadata);
+                if is_ready && (!needs_logic || next.deploys().has_logic_of_flow(&metadata)?) {
                     let unmoved = self.unmoved(&metadata, &share, successor.as_deref());
                     self.release(generation, share, unmoved.into(), successor);
                 }

@@ -71,11 +71,19 @@ impl Deploys<'_> {
     }
 
     /// Whether it has loaded the logic that came with its flow, which another host may have posted.
-    pub(crate) fn has_logic_of_flow(&self, metadata: &ClusterMetadata) -> bool {
-        self.job.steps().all(|step| {
-            let loaded = self.job.versions(step).current().map_or(0, |it| it.number);
-            loaded >= metadata.history(self.job.step(step)).flow_since()
-        })
+    /// A host that cannot must leave, or its tasks would run nowhere.
+    pub(crate) fn has_logic_of_flow(&self, metadata: &ClusterMetadata) -> Result<bool> {
+        for step in self.job.steps() {
+            let (versions, history) =
+                (self.job.versions(step), metadata.history(self.job.step(step)));
+            if versions.current().map_or(0, |it| it.number) < history.flow_since() {
+                let failure = versions.failure.lock().clone();
+                return failure
+                    .filter(|(number, _)| *number == history.number())
+                    .map_or(Ok(false), |(_, error)| Err(error));
+            }
+        }
+        Ok(true)
     }
 
     /// Whether it runs tasks though another file has entered the roster, whose logic is then not for this job's steps.
@@ -97,21 +105,40 @@ impl Deploys<'_> {
             return Ok(());
         }
         let fingerprints = self.own_fingerprints(metadata);
+        let (mut unfit, mut stale) = (Vec::new(), Vec::new());
         for step in &self.job.topology.pipeline.steps {
             let (own, history) = (fingerprints.get(&step.identity.stored), metadata.history(step));
-            if let Some((own, live)) = own.zip(history.current())
-                && history.interchangeable().all(|it| it.build.fingerprint() != *own)
-            {
-                return Err(Error::refused(format!(
-                    "{OTHER_FILE}, and has other logic or config for step `{}` than its version {} ({}). \
-                     Start with --apply to change them together. Only if that version fits the new steps, you can put its logic into the file instead",
-                    step.name,
-                    history.number(),
-                    live.build.name(),
-                )));
+            let Some((own, live)) = own.zip(history.current()) else { continue };
+            let named = format!(
+                "step `{}` (version {}, {})",
+                step.name,
+                history.number(),
+                live.build.name()
+            );
+            match history.interchangeable().position(|it| it.build.fingerprint() == *own) {
+                None => unfit.push(named),
+                Some(0) => {}
+                Some(_) => stale.push(named),
             }
         }
-        Ok(())
+        if unfit.is_empty() {
+            return Ok(());
+        }
+        let mut message = format!(
+            "{OTHER_FILE}, and has other logic or config than runs in {}. Start with --apply to run the file's steps and logic together",
+            unfit.join(" and ")
+        );
+        if !stale.is_empty() {
+            message += &format!(
+                ". That also takes back what was deployed to {}, unless you put it into the file",
+                stale.join(" and ")
+            );
+        }
+        // Otherwise the steps are the applied ones, and the file's logic is not looked at.
+        if !self.job.file_logic.lock().fingerprints.is_empty() {
+            message += ". Only if the logic that runs fits the new steps, you can put it into the file instead";
+        }
+        Err(Error::refused(message))
     }
 
     /// Records that this host's file is the one that runs. Call before any task takes a record.
@@ -138,7 +165,7 @@ impl Deploys<'_> {
             true => Message::Roster(roster),
             false => Message::Changeover { roster, deploys },
         };
-        postings.push(message.posting_within_limit(&job.new_id())?);
+        postings.push(message.posting(&job.new_id()));
         // Should another host's land first, it is of the same topology.
         if is_still_due() { job.control.post(&postings) } else { Ok(()) }
     }

@@ -11,6 +11,8 @@ use wasmill_pipeline::{Config, Pipeline, Step};
 
 /// How many times in a row a step can be rolled back. Older components are deleted.
 pub(crate) const ROLLBACKS_MAX: usize = 3;
+/// The control topic takes deploys that land together as one record.
+const JOINT_DEPLOYS_BYTES_MAX: usize = 768 << 10;
 /// Of each sort, over all partitions.
 const TRIAL_VALUES: usize = 2048;
 const TRIAL_VALUES_PER_PARTITION_MIN: usize = 16;
@@ -292,9 +294,17 @@ impl Deploys<'_> {
                     && metadata.roster.as_ref().is_some_and(|it| it.is_of_other_flow(pipeline));
                 let manner = if came_with_flow { Manner::Live } else { manner };
                 let (deploy, chunks) = self.draft_one(spec, candidate, manner)?;
-                deploys.push(Deploy { came_with_flow, ..deploy });
+                let flow = Some(pipeline.flow_digest.clone());
+                deploys.push(Deploy { came_with_flow, flow, ..deploy });
                 postings.extend(chunks);
             }
+        }
+        if serde_json::json!(deploys).to_string().len() > JOINT_DEPLOYS_BYTES_MAX {
+            return Err(Error::refused(format!(
+                "the configs that change at once may have at most {} KiB together. \
+                 Make them smaller, or first deploy one whose logic also fits the steps that run now",
+                JOINT_DEPLOYS_BYTES_MAX >> 10
+            )));
         }
         Ok((deploys, postings))
     }
@@ -356,6 +366,8 @@ impl Deploys<'_> {
                 is_shadow,
             )?;
         }
+        let original = change.reason.returns_to().and_then(|number| history.version(number));
+        let own_flow = || Some(self.job.topology.pipeline.flow_digest.clone());
         let deploy = Deploy {
             migration: holder.map_or(Ok(None), |holder| {
                 succession::migration(&spec.name, history, holder, &mut build)
@@ -371,12 +383,8 @@ impl Deploys<'_> {
             op: spec.op(),
             reason: change.reason.clone(),
             keeps: ROLLBACKS_MAX,
-            came_with_flow: match change.reason {
-                Reason::Rollback { to } | Reason::Fallback { to, .. } => {
-                    history.version(to).is_some_and(|it| it.came_with_flow)
-                }
-                _ => false,
-            },
+            came_with_flow: original.is_some_and(|it| it.came_with_flow),
+            flow: original.map_or_else(own_flow, |it| it.flow.clone()),
             id,
             build,
             at,

@@ -42,6 +42,7 @@ impl DeployFollower {
             {
                 tracing::error!("{error}. This host's tasks keep their version until it loads");
                 *failure = Some((number, job.parts.clock.elapsed() + RETRY_DELAY));
+                *job.versions(step).failure.lock() = Some((number, error));
             }
         }
         Activity::Idle

@@ -167,7 +167,7 @@ impl Edits<'_> {
             &id,
             serde_json::json!(applied).to_string().as_bytes(),
         ));
-        postings.push(Message::Propose(edit).posting_within_limit(&id)?);
+        postings.push(Message::Propose(edit).posting(&id));
         job.control.post(&postings)?;
         let edits = &job.control.metadata().edits;
         match edits
@@ -225,7 +225,7 @@ impl Edits<'_> {
     }
 
     /// For a host that was opened on its own file though an edit has replaced that. All hosts then run their own files
-    /// again, and from the same moment on this logic, which is by step. If some have the applied file for their own, the
+    /// again, and from the same moment on this logic, which is by step. If some run a file that has not been replaced, the
     /// logic is left for when this file takes over from theirs.
     pub fn return_to_file(&self, candidates: &[(usize, Candidate)]) -> Result<()> {
         let job = self.job;
@@ -239,14 +239,14 @@ impl Edits<'_> {
             return Ok(());
         }
         let metadata = job.control.metadata();
-        let applied = metadata.edits.current.as_ref().map(|it| &it.digest);
+        let runs_as_it_is = |file: &String| metadata.edits.in_place_of(file).is_none();
         let stays = working_hosts(&metadata)
             .filter_map(|host| metadata.subscription(host))
-            .any(|it| it.host != job.parts.host && it.file.as_ref() == applied);
+            .any(|it| it.host != job.parts.host && it.file.as_ref().is_some_and(runs_as_it_is));
         let candidates = if stays { &[] } else { candidates };
         let (deploys, mut postings) =
             job.deploys().draft_all(&job.topology.pipeline, candidates, Manner::Live)?;
-        postings.push(Message::Unapply { deploys }.posting_within_limit(&job.new_id())?);
+        postings.push(Message::Unapply { deploys }.posting(&job.new_id()));
         job.control.post(&postings)?;
         match is_replaced()? {
             true => Err(Error::retry("another deploy has landed first")),

@@ -1,5 +1,6 @@
 //! The versions of a step's logic that a host has loaded.
 
+use crate::Error;
 use crate::control::{Build, Deploy, VersionHistory};
 use crate::job::shadow::Shadow;
 use parking_lot::Mutex;
@@ -31,6 +32,8 @@ pub(crate) struct Versions {
     pub(crate) programs: Mutex<Vec<(Build, Arc<dyn Program>)>>,
     /// Held while a version loads, so that it is compiled once.
     pub(crate) loading: Mutex<()>,
+    /// The last version that did not load, and why.
+    pub(crate) failure: Mutex<Option<(u32, Error)>>,
 }
 
 impl Versions {

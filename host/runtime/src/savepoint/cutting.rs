@@ -209,6 +209,7 @@ fn describe(
     for step in &pipeline.steps {
         let history = metadata.history(step);
         let earlier = history.deploys.iter().rev().skip(1).take(EARLIER_VERSIONS_MAX);
+        let older = history.interchangeable().skip(1).take(EARLIER_VERSIONS_MAX);
         manifest.steps.push(SavedStep {
             name: step.identity.stored.clone(),
             op: step.op(),
@@ -216,7 +217,7 @@ fn describe(
             build: history.current()?.build.clone(),
             migration: history.pending(history.current()?).cloned(),
             earlier: earlier.map(|deploy| deploy.build.clone()).collect(),
-            interchangeable: history.interchangeable().skip(1).count(),
+            stands_in_for: older.map(|deploy| deploy.build.fingerprint()).collect(),
         });
     }
     for (index, store) in plan.stores.iter().enumerate() {

@@ -53,9 +53,9 @@ pub(super) struct SavedStep {
     pub migration: Option<Migration>,
     /// The last versions before it, without their components.
     pub earlier: Vec<Build>,
-    /// How many of those it has replaced with no change of flow.
+    /// The fingerprints of those that it stands in for.
     #[serde(default)]
-    pub interchangeable: usize,
+    pub stands_in_for: Vec<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -6,10 +6,12 @@
 use crate::control::{Build, ClusterMetadata, Deploy, LogicRef, Reason, VersionHistory};
 use crate::deploy::{ROLLBACKS_MAX, migration};
 use crate::savepoint::Savepoint;
-use crate::savepoint::manifest::SavedStep;
 use crate::{Candidate, Code, Error, Parts, Result};
 use std::collections::BTreeMap;
 use wasmill_pipeline::{Pipeline, Step};
+
+const OTHER_FILE: &str =
+    "this file differs from the saved job's in its guarantee, sources, steps or sinks";
 
 pub(super) struct StepLogic {
     pub step: usize,
@@ -46,39 +48,40 @@ pub(super) fn choose(
                 .deploys
                 .push(Deploy { migration, ..deploy_of(step, saved.build.clone(), reason) });
         }
+        let is_of_other_flow = saved.is_some() && roster.is_of_other_flow(pipeline);
+        if is_of_other_flow && file.is_none() {
+            return Err(Error::refused(format!(
+                "{OTHER_FILE}, so it needs its own logic for step `{}`, which does not load; mend that first",
+                step.name
+            )));
+        }
         let mut known = (saved.iter().flat_map(|it| &it.earlier))
             .chain(metadata.history(step).deploys.iter().map(|it| &it.build));
         match file.filter(|file| saved.is_none_or(|it| !it.build.is_same_as(&file.build))) {
             Some(file)
                 if apply || (saved.is_some() && !known.any(|it| it.is_same_as(&file.build))) =>
             {
-                logic.follow_with(
-                    step,
-                    file,
-                    saved.is_some() && roster.is_of_other_flow(pipeline),
-                )?;
+                logic.follow_with(step, file, is_of_other_flow)?;
             }
             Some(file)
-                if roster.is_of_other_flow(pipeline)
-                    && saved.is_some_and(|it| !is_older(it, &file)) =>
+                if is_of_other_flow
+                    && saved.is_some_and(|it| {
+                        !it.stands_in_for.contains(&file.build.fingerprint())
+                    }) =>
             {
                 return Err(Error::refused(format!(
-                    "this file differs from the saved job's in its guarantee, sources, steps or sinks, and has other logic or config \
-                     for step `{}` than the savepoint. Add --apply to run the file's. Only if the savepoint's fits these steps, you can put that into the file instead",
+                    "{OTHER_FILE}, and has other logic or config \
+                     for step `{}` than the savepoint. Add --apply to run the file's in every step. Only if the savepoint's fits these steps, you can put that into the file instead",
                     step.name
                 )));
             }
             file => logic.ignores_file = file.is_some() && saved.is_some(),
         }
+        logic.deploys.iter_mut().for_each(|it| it.flow = Some(pipeline.flow_digest.clone()));
         logic.check_loading(step, parts)?;
         all.extend((!logic.deploys.is_empty()).then_some(logic));
     }
     Ok(all)
-}
-
-/// Whether the file's logic is merely from before a deploy.
-fn is_older(saved: &SavedStep, file: &Candidate) -> bool {
-    saved.earlier.iter().take(saved.interchangeable).any(|it| it.is_same_as(&file.build))
 }
 
 fn deploy_of(step: &Step, build: Build, reason: Reason) -> Deploy {
@@ -92,6 +95,7 @@ fn deploy_of(step: &Step, build: Build, reason: Reason) -> Deploy {
         probation_until: None,
         keeps: ROLLBACKS_MAX,
         came_with_flow: false,
+        flow: None,
         reason,
         at: 0,
     }
