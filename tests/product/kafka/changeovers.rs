@@ -1,7 +1,7 @@
 //! Restarts with a file that changes both the steps and their logic.
 
 use super::*;
-use crate::support::run;
+use crate::support::{run, wasmill};
 
 /// Either file totals the amounts, but `net` of the one gives nothing on the other's steps.
 fn totalling(in_cents: bool) -> String {
@@ -274,7 +274,15 @@ fn logic_that_was_deployed_for_later_steps_does_not_outlast_a_return_to_the_earl
     let job = with_topics(&totalling(false), 2);
     job.start().stop();
     let with_both = totalling(true).replace("amount * 100", "amount, amount * 100");
-    job.edit(&with_both.replace("cents / 100 AS amount", "amount"));
+    let later = with_both.replace("cents / 100 AS amount", "amount");
+    job.edit(&later);
+    let mut host = job.start();
+    // A rewind posts the first logic anew, which makes it no logic of these steps.
+    let folder = job.path("saved").display().to_string();
+    let at = host.call(&["savepoint", &folder, "--json"]).succeeds().json()[0]["at"].to_string();
+    host.stop();
+    job.call("rewind", &["--brokers", &broker().address, "--from", &folder, "--to", &at, "-y"])
+        .succeeds();
     let mut host = job.start();
     host.call(&["deploy", "net", "--config", r#"{"select":"cents / 100 AS amount"}"#]).succeeds();
     pay_round(&job, 1);
@@ -283,6 +291,13 @@ fn logic_that_was_deployed_for_later_steps_does_not_outlast_a_return_to_the_earl
         job.edit(&(totalling(false) + sink));
         job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
     }
+    // The steps that it was deployed for may come back without it.
+    job.edit(&(with_both + "[sink.NAME-copy]\ninput = 's'"));
+    job.start().stop();
+    job.edit(&later);
+    job.start().stop().says(&["runs version 3"]);
+
+    job.edit(&totalling(false));
     let _host = job.spawn("state", &["--apply"]);
     pay_round(&job, 2);
 }
@@ -312,4 +327,23 @@ fn a_return_to_the_replaced_file_counts_though_its_host_never_gets_a_task() {
 
     job.edit(&totalling(true));
     job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
+}
+
+#[test]
+fn an_edit_is_recalled_if_the_logic_that_it_counts_on_is_taken_back_meanwhile() {
+    let patient = totalling(false).replace("= 6000", "= 120000");
+    let job = with_topics(&patient, 2);
+    let (mut host, mut slow) = (job.start(), job.spawn("slow", &[]));
+    slow.await_tasks(1);
+    host.call(&["deploy", "net", "--config", r#"{"select":"0 + amount AS amount"}"#]).succeeds();
+    slow.signal("STOP");
+    let edited = patient.replace("select = 'amount'", "select = '0 + amount AS amount'");
+    job.edit(&(edited + "[sink.NAME-copy]\ninput = 's'"));
+    let mut apply = Host::spawn(&mut job.command("apply", &["--host", &host.url()]));
+    apply.await_log("waiting for");
+    let _rollback = Host::spawn(wasmill().args(["rollback", "net", "--host", &host.url()]));
+    host.await_log("from version 2 to 3");
+    slow.signal("CONT");
+    apply.wait().exits(1).says(&["nothing was changed", "other logic meanwhile"]);
+    pay_round(&job, 1);
 }

@@ -106,6 +106,21 @@ fn the_state_directory_of_a_job_on_kafka() {
 }
 
 #[test]
+fn its_logic_does_not_pass_for_older_than_a_deploy_that_was_made_for_later_steps() {
+    let job = unpack("kafka.tar.xz", None);
+    std::fs::remove_dir_all(job.path("state")).unwrap();
+    topics::recreate(&job);
+    job.start().stop();
+    let first = std::fs::read_to_string(job.path("pipeline.toml")).unwrap();
+    job.write("pipeline.toml", format!("{first}\n[sink.{}-copy]\ninput = 'large'\n", job.name));
+    let mut host = job.start();
+    host.call(&["deploy", "large", "--config", r#"{"field":"/amount","at_least":60}"#]).succeeds();
+    host.stop();
+    job.write("pipeline.toml", first);
+    job.spawn("state", &[]).wait().exits(1).says(&["step `large`", "--apply"]);
+}
+
+#[test]
 fn an_incident_file() {
     let replay = |flags: &[&str]| {
         let mut command = wasmill();

@@ -52,10 +52,11 @@ pub fn recreate(job: &Job) -> (Vec<String>, Vec<String>) {
     let file = job.path("pipeline.toml");
     let pipeline = Pipeline::parse(&std::fs::read_to_string(&file).unwrap(), &file, &|_| None);
     let pipeline = pipeline.unwrap();
-    let log = KafkaLog::connect(Settings::new(&pipeline, Some(&broker().address), 1).unwrap());
-    let (log, names) = (log.unwrap(), topics.iter().map(|it| &*it.name).collect::<Vec<_>>());
+    // These wait for a broker that is still starting.
     remove_leftovers(job);
     create(&topics);
+    let log = KafkaLog::connect(Settings::new(&pipeline, Some(&broker().address), 1).unwrap());
+    let (log, names) = (log.unwrap(), topics.iter().map(|it| &*it.name).collect::<Vec<_>>());
     let created = eventually(
         || "the topics".into(),
         || log.describe(&names).ok().filter(|found| found.len() == names.len()),

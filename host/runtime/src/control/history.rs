@@ -49,7 +49,12 @@ impl VersionHistory {
         let flow = self.current().and_then(|it| it.flow.as_ref());
         std::iter::successors(Some(self.number()), before)
             .filter_map(|number| self.version(number))
-            .take_while(move |it| it.flow.is_none() || it.flow.as_ref() == flow)
+            .take_while(move |it| it.flow.as_ref() == flow)
+    }
+
+    /// Whether the logic with this fingerprint is [interchangeable](Self::interchangeable) with the current one.
+    pub fn stands_in_for(&self, fingerprint: &str) -> bool {
+        self.interchangeable().any(|it| it.build.fingerprint() == fingerprint)
     }
 
     /// What a rollback brings back.

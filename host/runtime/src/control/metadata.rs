@@ -203,8 +203,20 @@ impl ClusterMetadata {
         if !self.is_next(&roster) || present.any(|it| self.edits.dropped.contains(&it.stored)) {
             self.landed.extend(deploys.iter().map(|deploy| deploy.id.clone()));
         } else if self.land_together(deploys) {
-            self.roster = Some(roster);
+            self.enter_roster(roster);
         }
+    }
+
+    fn enter_roster(&mut self, roster: Roster) {
+        // 0.1.0 recorded no flows, so its versions count as those of the first that is known.
+        for history in self.histories.values_mut() {
+            history
+                .deploys
+                .iter_mut()
+                .filter(|it| it.flow.is_none())
+                .for_each(|it| it.flow.clone_from(&roster.flow));
+        }
+        self.roster = Some(roster);
     }
 
     fn unapply(&mut self, deploys: &[Deploy]) {
@@ -213,6 +225,7 @@ impl ClusterMetadata {
             // The logic is now that file's, even if its host never gets as far as a task.
             if let Some((roster, deploy)) = self.roster.as_mut().zip(deploys.first()) {
                 roster.flow.clone_from(&deploy.flow);
+                roster.number += 1;
             }
         }
     }
@@ -232,7 +245,13 @@ impl ClusterMetadata {
     }
 
     fn enact(&mut self, edit: Arc<Edit>) {
-        if !self.land_together(&edit.deploys) {
+        // Where it brings no deploy, it counts on the logic that ran when it was proposed.
+        let holds = |(step, logic): (&String, &String)| {
+            let mut own = self.histories.iter().filter(|(key, _)| key.0 == *step);
+            edit.deploys.iter().any(|it| it.step == *step)
+                || own.any(|(_, history)| history.stands_in_for(logic))
+        };
+        if !edit.logic.iter().all(holds) || !self.land_together(&edit.deploys) {
             return self.recall(&edit, "one of its steps has been given other logic meanwhile");
         }
         self.histories.retain(|(step, _), _| !edit.drops.contains(step));
@@ -273,7 +292,7 @@ impl ClusterMetadata {
         let offsets = edition.offsets.into_iter();
         self.imported_offsets =
             offsets.map(|(topic, index, offset)| (Partition { topic, index }, offset)).collect();
-        self.roster = Some(edition.roster);
+        self.enter_roster(edition.roster);
     }
 
     pub fn history(&self, step: &Step) -> &VersionHistory {

@@ -37,10 +37,12 @@ impl Deploys<'_> {
             )));
         }
         let defers = takes_over && apply;
-        match defers {
+        if defers {
             // A deploy that does not fit the state is refused now, while the old file still runs.
-            true => drop(self.draft_all(pipeline, &file.to_deploy, Manner::Live)?),
-            false => self.refuse_mixture(&metadata)?,
+            file.to_deploy.retain(|it| self.has_version(it.0));
+            self.draft_all(pipeline, &file.to_deploy, Manner::Live)?;
+        } else {
+            self.refuse_mixture(&metadata)?;
         }
         for (step, candidate) in candidates.iter().filter(|it| !(defers && self.has_version(it.0)))
         {
@@ -104,9 +106,10 @@ impl Deploys<'_> {
         if !self.takes_over(metadata) {
             return Ok(());
         }
-        let fingerprints = self.own_fingerprints(metadata);
+        let (pipeline, fingerprints) =
+            (&self.job.topology.pipeline, self.own_fingerprints(metadata));
         let (mut unfit, mut stale) = (Vec::new(), Vec::new());
-        for step in &self.job.topology.pipeline.steps {
+        for step in &pipeline.steps {
             let (own, history) = (fingerprints.get(&step.identity.stored), metadata.history(step));
             let Some((own, live)) = own.zip(history.current()) else { continue };
             let named = format!(
@@ -115,10 +118,10 @@ impl Deploys<'_> {
                 history.number(),
                 live.build.name()
             );
-            match history.interchangeable().position(|it| it.build.fingerprint() == *own) {
-                None => unfit.push(named),
-                Some(0) => {}
-                Some(_) => stale.push(named),
+            if live.flow.as_ref() != Some(&pipeline.flow_digest) && !history.stands_in_for(own) {
+                unfit.push(named);
+            } else if live.build.fingerprint() != *own {
+                stale.push(named);
             }
         }
         if unfit.is_empty() {

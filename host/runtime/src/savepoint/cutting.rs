@@ -217,6 +217,7 @@ fn describe(
             build: history.current()?.build.clone(),
             migration: history.pending(history.current()?).cloned(),
             earlier: earlier.map(|deploy| deploy.build.clone()).collect(),
+            flow: history.current()?.flow.clone(),
             stands_in_for: older.map(|deploy| deploy.build.fingerprint()).collect(),
         });
     }

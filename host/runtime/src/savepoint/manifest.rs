@@ -56,6 +56,8 @@ pub(super) struct SavedStep {
     /// The fingerprints of those that it stands in for.
     #[serde(default)]
     pub stands_in_for: Vec<String>,
+    /// The one for which it was first deployed.
+    pub flow: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

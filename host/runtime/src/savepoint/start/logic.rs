@@ -43,10 +43,12 @@ pub(super) fn choose(
                 logic.components.insert(digest.into(), savepoint.chunk(digest)?);
             }
             let reason = Reason::Savepoint { at: savepoint.at(), version: saved.version };
-            let migration = saved.migration.clone();
-            logic
-                .deploys
-                .push(Deploy { migration, ..deploy_of(step, saved.build.clone(), reason) });
+            let (migration, flow) = (saved.migration.clone(), saved.flow.clone());
+            logic.deploys.push(Deploy {
+                migration,
+                flow,
+                ..deploy_of(step, saved.build.clone(), reason)
+            });
         }
         let is_of_other_flow = saved.is_some() && roster.is_of_other_flow(pipeline);
         if is_of_other_flow && file.is_none() {
@@ -61,12 +63,13 @@ pub(super) fn choose(
             Some(file)
                 if apply || (saved.is_some() && !known.any(|it| it.is_same_as(&file.build))) =>
             {
-                logic.follow_with(step, file, is_of_other_flow)?;
+                logic.follow_with(pipeline, file, is_of_other_flow)?;
             }
             Some(file)
                 if is_of_other_flow
                     && saved.is_some_and(|it| {
-                        !it.stands_in_for.contains(&file.build.fingerprint())
+                        it.flow.as_ref() != Some(&pipeline.flow_digest)
+                            && !it.stands_in_for.contains(&file.build.fingerprint())
                     }) =>
             {
                 return Err(Error::refused(format!(
@@ -77,7 +80,6 @@ pub(super) fn choose(
             }
             file => logic.ignores_file = file.is_some() && saved.is_some(),
         }
-        logic.deploys.iter_mut().for_each(|it| it.flow = Some(pipeline.flow_digest.clone()));
         logic.check_loading(step, parts)?;
         all.extend((!logic.deploys.is_empty()).then_some(logic));
     }
@@ -104,10 +106,11 @@ fn deploy_of(step: &Step, build: Build, reason: Reason) -> Deploy {
 impl StepLogic {
     fn follow_with(
         &mut self,
-        step: &Step,
+        pipeline: &Pipeline,
         mut file: Candidate,
         came_with_flow: bool,
     ) -> Result<()> {
+        let (step, flow) = (&pipeline.steps[self.step], Some(pipeline.flow_digest.clone()));
         let mut history = VersionHistory::default();
         history.restore(self.deploys.clone());
         let needed =
@@ -121,7 +124,12 @@ impl StepLogic {
             self.components.insert(digest.into(), bytes);
         }
         let deploy = deploy_of(step, file.build, Reason::Deploy);
-        self.deploys.push(Deploy { migration: migration.flatten(), came_with_flow, ..deploy });
+        self.deploys.push(Deploy {
+            migration: migration.flatten(),
+            came_with_flow,
+            flow,
+            ..deploy
+        });
         Ok(())
     }
 
