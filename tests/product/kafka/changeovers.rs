@@ -262,8 +262,13 @@ fn logic_that_was_taken_back_does_not_pass_for_older_than_the_live_one() {
     let mut host = job.start();
     host.call(&["deploy", "net", "--config", r#"{"select":"cents / 100 AS amount"}"#]).succeeds();
     host.call(&["rollback", "net"]).succeeds();
-    host.stop();
     job.edit(&totalling(true));
+    job.spawn("new", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
+    for select in ["cents / 100 AS amount", "amount"] {
+        host.call(&["deploy", "net", "--config", &format!(r#"{{"select":"{select}"}}"#)])
+            .succeeds();
+    }
+    host.stop();
     job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
     let _host = job.spawn("state", &["--apply"]);
     pay_round(&job, 1);
@@ -346,4 +351,27 @@ fn an_edit_is_recalled_if_the_logic_that_it_counts_on_is_taken_back_meanwhile() 
     slow.signal("CONT");
     apply.wait().exits(1).says(&["nothing was changed", "other logic meanwhile"]);
     pay_round(&job, 1);
+}
+
+#[test]
+fn in_a_tie_an_edit_leaves_the_job_with_the_host_that_ran_it() {
+    let job = with_topics(&totalling(false), 2);
+    // Each runs it once, since the order of their ids must not decide.
+    for (running, waiting) in [("a", "b"), ("b", "a")] {
+        let sink = |name: &str| format!("[sink.NAME-{running}-{name}]\ninput = 's'");
+        job.edit(&(totalling(false) + &sink("first")));
+        let mut host = job.spawn(running, &[]);
+        host.await_tasks(2);
+        job.edit(&(totalling(false) + &sink("other")));
+        let mut other = job.spawn(waiting, &[]);
+        other.await_log("this one waits");
+        Host::spawn(&mut job.command("apply", &["--host", &other.url()]))
+            .await_log("ask the host at");
+
+        job.edit(&(totalling(false) + &sink("applied")));
+        run(&mut job.command("apply", &["--host", &host.url()]), "").succeeds();
+        host.await_tasks(2);
+        other.stop();
+        host.stop();
+    }
 }

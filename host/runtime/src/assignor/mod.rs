@@ -170,17 +170,23 @@ fn weight(share: &Share) -> usize {
 }
 
 /// A host of the topology that is to run: the one that most hosts have, or in a tie the one that ran.
+/// If that has just changed, as by an edit, it is the one that its hosts have now.
 fn leading<'a>(
     subscriptions: &[Option<&'a Subscription>],
     previous: Option<&Assignment>,
 ) -> Option<&'a Subscription> {
     let known = || subscriptions.iter().flatten().copied();
+    let has_worked = |host: &Subscription| {
+        let mut shares = previous.iter().flat_map(|it| &it.shares);
+        shares.any(|share| share.host == host.host && share.role == Role::Working)
+    };
     known().max_by_key(|subscription| {
         let staying =
-            known().filter(|other| other.topology == subscription.topology && !other.is_leaving);
+            || known().filter(|other| other.topology == subscription.topology && !other.is_leaving);
         (
-            staying.count(),
+            staying().count(),
             previous.is_some_and(|assignment| assignment.topology == subscription.topology),
+            staying().any(has_worked),
             !subscription.is_leaving,
         )
     })

@@ -39,12 +39,13 @@ impl VersionHistory {
     pub fn interchangeable(&self) -> impl Iterator<Item = &Deploy> {
         let before = |&number: &u32| {
             let deploy = self.version(number)?;
-            match deploy.reason.returns_to() {
-                Some(to) => (to < number).then_some(to),
-                None if deploy.came_with_flow => None,
-                None if matches!(deploy.reason, Reason::Savepoint { .. }) => None,
-                None => Some(number - 1),
+            if deploy.came_with_flow || matches!(deploy.reason, Reason::Savepoint { .. }) {
+                return None;
             }
+            // A return to earlier logic, by a rollback or a deploy, takes back all that came between.
+            let mut earlier = self.deploys[..number as usize - 1].iter();
+            let same = earlier.rposition(|it| it.build.is_same_as(&deploy.build));
+            Some(same.map_or(number - 1, |index| index as u32 + 1))
         };
         let flow = self.current().and_then(|it| it.flow.as_ref());
         std::iter::successors(Some(self.number()), before)

@@ -128,7 +128,7 @@ impl Deploys<'_> {
             return Ok(());
         }
         let mut message = format!(
-            "{OTHER_FILE}, and has other logic or config than runs in {}. Start with --apply to run the file's steps and logic together",
+            "{OTHER_FILE}, and has other logic or config than the job has for {}. Start with --apply to run the file's steps and logic together",
             unfit.join(" and ")
         );
         if !stale.is_empty() {
@@ -139,7 +139,7 @@ impl Deploys<'_> {
         }
         // Otherwise the steps are the applied ones, and the file's logic is not looked at.
         if !self.job.file_logic.lock().fingerprints.is_empty() {
-            message += ". Only if the logic that runs fits the new steps, you can put it into the file instead";
+            message += ". Only if the job's logic fits the new steps, you can put it into the file instead";
         }
         Err(Error::refused(message))
     }

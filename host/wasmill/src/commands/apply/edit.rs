@@ -76,10 +76,13 @@ pub(super) fn carry_out(
 
 /// A host opens its job again now and then, as when an input has grown.
 fn patiently<T>(ask: impl Fn() -> Result<T>) -> Result<T> {
-    let began = Instant::now();
+    let (began, mut has_told) = (Instant::now(), false);
     loop {
         match ask() {
             Err(error) if error.is::<Unavailable>() && began.elapsed() < WAIT_MAX => {
+                if !std::mem::replace(&mut has_told, true) {
+                    tracing::info!("{error:#}; trying again for up to {} s", WAIT_MAX.as_secs());
+                }
                 std::thread::sleep(POLL_INTERVAL * 5)
             }
             outcome => return outcome,
