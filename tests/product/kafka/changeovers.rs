@@ -375,3 +375,15 @@ fn in_a_tie_an_edit_leaves_the_job_with_the_host_that_ran_it() {
         host.stop();
     }
 }
+
+#[test]
+fn a_new_step_does_not_keep_the_logic_of_a_host_that_only_waited() {
+    let job = with_topics(&totalling(false), 2);
+    let old = job.start();
+    let added = totalling(true).replace("cents / 100 AS amount", "amount");
+    job.edit(&added);
+    job.spawn("new", &[]).await_log("this one waits");
+    old.stop();
+    job.edit(&added.replace("amount * 100 AS cents", "amount"));
+    job.spawn("new", &[]).wait().exits(1).says(&["step `cents`", "--apply"]);
+}

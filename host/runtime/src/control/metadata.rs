@@ -40,6 +40,8 @@ pub(crate) struct ClusterMetadata {
     pub imported_offsets: Offsets,
     /// By step and op, since in a rolling restart one name may stand for two steps.
     histories: BTreeMap<(String, String), VersionHistory>,
+    /// Those that have been in the roster.
+    pub flows: BTreeSet<String>,
     no_history: VersionHistory,
     /// Uploads that are over: their deploy or shadow has landed, void or not, or they were abandoned.
     landed: BTreeSet<String>,
@@ -216,6 +218,7 @@ impl ClusterMetadata {
                 .filter(|it| it.flow.is_none())
                 .for_each(|it| it.flow.clone_from(&roster.flow));
         }
+        self.flows.extend(roster.flow.clone());
         self.roster = Some(roster);
     }
 

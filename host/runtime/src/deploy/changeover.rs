@@ -118,7 +118,9 @@ impl Deploys<'_> {
                 history.number(),
                 live.build.name()
             );
-            if live.flow.as_ref() != Some(&pipeline.flow_digest) && !history.stands_in_for(own) {
+            // A host that has only waited has still posted its new steps' first versions.
+            let flow = live.flow.as_ref().filter(|it| metadata.flows.contains(*it));
+            if flow != Some(&pipeline.flow_digest) && !history.stands_in_for(own) {
                 unfit.push(named);
             } else if live.build.fingerprint() != *own {
                 stale.push(named);
