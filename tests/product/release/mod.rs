@@ -112,7 +112,9 @@ fn its_logic_does_not_pass_for_older_than_a_deploy_that_was_made_for_later_steps
     topics::recreate(&job);
     job.start().stop();
     let first = std::fs::read_to_string(job.path("pipeline.toml")).unwrap();
-    job.write("pipeline.toml", format!("{first}\n[sink.{}-copy]\ninput = 'large'\n", job.name));
+    let added =
+        "[step.copy]\nop = 'transform'\ninput = 'large'\nbuiltin = 'sql'\nconfig.select = 'amount'";
+    job.write("pipeline.toml", format!("{first}\n{added}"));
     let mut host = job.start();
     host.call(&["deploy", "large", "--config", r#"{"field":"/amount","at_least":60}"#]).succeeds();
     host.stop();

@@ -1,7 +1,30 @@
 //! One step's versions, as the control topic's messages make them.
 
 use super::messages::{Build, Deploy, Migration, Reason};
+use super::roster::Roster;
 use std::collections::{BTreeMap, BTreeSet};
+
+/// The flows that have run, each with the stored names of its sources and steps.
+#[derive(Clone, Default)]
+pub(crate) struct Flows(BTreeMap<String, BTreeSet<String>>);
+
+impl Flows {
+    pub(super) fn enter(&mut self, roster: &Roster) {
+        let present = roster.entries.iter().filter(|it| it.absence.is_none());
+        let names = present.map(|it| it.stored.clone()).collect();
+        self.0.extend(roster.flow.clone().map(|flow| (flow, names)));
+    }
+
+    pub fn has_run(&self, flow: &str) -> bool {
+        self.0.contains_key(flow)
+    }
+
+    /// Whether both were deployed among the same sources and steps. Renames and sinks do not count.
+    fn are_alike(&self, a: &Deploy, b: &Deploy) -> bool {
+        let names = |deploy: &Deploy| self.0.get(deploy.flow.as_ref()?);
+        a.flow == b.flow || names(a).is_some_and(|it| Some(it) == names(b))
+    }
+}
 
 #[derive(Clone, Default)]
 pub(crate) struct VersionHistory {
@@ -34,9 +57,9 @@ impl VersionHistory {
         self.deploys.iter().rposition(came).map_or(0, |index| index as u32 + 1)
     }
 
-    /// The current version, and then those that it stands in for: each was for the same flow, and was replaced by a deploy
+    /// The current version, and then those that it stands in for: each was for a flow like its own, and was replaced by a deploy
     /// that still holds. A file that has one of them is merely older than that deploy. Nothing is known of what came before a savepoint's.
-    pub fn interchangeable(&self) -> impl Iterator<Item = &Deploy> {
+    pub fn interchangeable(&self, flows: &Flows) -> impl Iterator<Item = &Deploy> {
         let before = |&number: &u32| {
             let deploy = self.version(number)?;
             if deploy.came_with_flow || matches!(deploy.reason, Reason::Savepoint { .. }) {
@@ -47,15 +70,14 @@ impl VersionHistory {
             let same = earlier.rposition(|it| it.build.is_same_as(&deploy.build));
             Some(same.map_or(number - 1, |index| index as u32 + 1))
         };
-        let flow = self.current().and_then(|it| it.flow.as_ref());
         std::iter::successors(Some(self.number()), before)
             .filter_map(|number| self.version(number))
-            .take_while(move |it| it.flow.as_ref() == flow)
+            .take_while(|it| self.current().is_some_and(|live| flows.are_alike(it, live)))
     }
 
     /// Whether the logic with this fingerprint is [interchangeable](Self::interchangeable) with the current one.
-    pub fn stands_in_for(&self, fingerprint: &str) -> bool {
-        self.interchangeable().any(|it| it.build.fingerprint() == fingerprint)
+    pub fn stands_in_for(&self, fingerprint: &str, flows: &Flows) -> bool {
+        self.interchangeable(flows).any(|it| it.build.fingerprint() == fingerprint)
     }
 
     /// What a rollback brings back.

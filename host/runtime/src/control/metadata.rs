@@ -3,7 +3,7 @@
 
 use super::editions::{Edition, Editions};
 use super::edits::{Applied, Edits};
-use super::history::VersionHistory;
+use super::history::{Flows, VersionHistory};
 use super::messages::{Build, Deploy, Edit, Entry, Message, Posting, Unreadable};
 use super::roster::Roster;
 use super::{Assignment, Share, Subscription, TaskSlot};
@@ -40,8 +40,7 @@ pub(crate) struct ClusterMetadata {
     pub imported_offsets: Offsets,
     /// By step and op, since in a rolling restart one name may stand for two steps.
     histories: BTreeMap<(String, String), VersionHistory>,
-    /// Those that have been in the roster.
-    pub flows: BTreeSet<String>,
+    pub flows: Flows,
     no_history: VersionHistory,
     /// Uploads that are over: their deploy or shadow has landed, void or not, or they were abandoned.
     landed: BTreeSet<String>,
@@ -218,7 +217,7 @@ impl ClusterMetadata {
                 .filter(|it| it.flow.is_none())
                 .for_each(|it| it.flow.clone_from(&roster.flow));
         }
-        self.flows.extend(roster.flow.clone());
+        self.flows.enter(&roster);
         self.roster = Some(roster);
     }
 
@@ -252,7 +251,7 @@ impl ClusterMetadata {
         let holds = |(step, logic): (&String, &String)| {
             let mut own = self.histories.iter().filter(|(key, _)| key.0 == *step);
             edit.deploys.iter().any(|it| it.step == *step)
-                || own.any(|(_, history)| history.stands_in_for(logic))
+                || own.any(|(_, history)| history.stands_in_for(logic, &self.flows))
         };
         if !edit.logic.iter().all(holds) || !self.land_together(&edit.deploys) {
             return self.recall(&edit, "one of its steps has been given other logic meanwhile");

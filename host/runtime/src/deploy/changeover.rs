@@ -119,8 +119,8 @@ impl Deploys<'_> {
                 live.build.name()
             );
             // A host that has only waited has still posted its new steps' first versions.
-            let flow = live.flow.as_ref().filter(|it| metadata.flows.contains(*it));
-            if flow != Some(&pipeline.flow_digest) && !history.stands_in_for(own) {
+            let flow = live.flow.as_ref().filter(|it| metadata.flows.has_run(it));
+            if flow != Some(&pipeline.flow_digest) && !history.stands_in_for(own, &metadata.flows) {
                 unfit.push(named);
             } else if live.build.fingerprint() != *own {
                 stale.push(named);

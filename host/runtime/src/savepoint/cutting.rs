@@ -209,7 +209,7 @@ fn describe(
     for step in &pipeline.steps {
         let history = metadata.history(step);
         let earlier = history.deploys.iter().rev().skip(1).take(EARLIER_VERSIONS_MAX);
-        let older = history.interchangeable().skip(1).take(EARLIER_VERSIONS_MAX);
+        let older = history.interchangeable(&metadata.flows).skip(1).take(EARLIER_VERSIONS_MAX);
         manifest.steps.push(SavedStep {
             name: step.identity.stored.clone(),
             op: step.op(),
