@@ -141,8 +141,6 @@ fn a_rewind_does_not_give_a_savepoints_logic_to_the_steps_of_a_later_file() {
             .replace("cents / 100 AS amount", "amount"),
     );
     run(&mut job.command("rewind", &own), "").exits(1).says(&["step `s`", "mend that first"]);
-    job.edit(&(totalling(true) + "[sink.NAME-copy]\ninput = 's'"));
-    run(job.command("rewind", &own).arg("--apply"), "").exits(1).says(&["the hosts' file"]);
     job.edit(&totalling(true));
     run(&mut job.command("rewind", &own), "").exits(1).says(&["step `net`", "--apply"]);
     run(job.command("rewind", &own).arg("--apply"), "").succeeds();

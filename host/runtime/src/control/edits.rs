@@ -22,6 +22,8 @@ pub(crate) struct Edits {
     pub last_number: u32,
     pub pending: Option<Arc<Edit>>,
     pub current: Option<Arc<Edit>>,
+    /// Whether no roster has followed that one yet.
+    pub awaits_roster: bool,
     /// The last one that was recalled, and why.
     pub recalled: Option<(Arc<Edit>, String)>,
     /// Stored names that are never used again, and whose topics and stores are deleted.
@@ -62,6 +64,6 @@ impl Edits {
         self.dropped.extend(edit.drops.iter().cloned());
         self.catching_up.extend(edit.adds.iter().cloned());
         self.catching_up.retain(|name| !edit.drops.contains(name));
-        self.current = Some(edit);
+        (self.current, self.awaits_roster) = (Some(edit), true);
     }
 }

@@ -218,6 +218,7 @@ impl ClusterMetadata {
                 .for_each(|it| it.flow.clone_from(&roster.flow));
         }
         self.flows.enter(&roster);
+        self.edits.awaits_roster = false;
         self.roster = Some(roster);
     }
 

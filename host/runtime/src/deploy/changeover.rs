@@ -103,11 +103,14 @@ impl Deploys<'_> {
     }
 
     fn refuse_mixture(&self, metadata: &ClusterMetadata) -> Result<()> {
-        if !self.takes_over(metadata) {
+        let (pipeline, edits) = (&self.job.topology.pipeline, &metadata.edits);
+        // An edit's logic was checked as it was enacted, so a deploy since then is one for its steps.
+        let is_enacted = edits.awaits_roster
+            && edits.current.as_ref().is_some_and(|it| it.digest == pipeline.definition.digest);
+        if is_enacted || !self.takes_over(metadata) {
             return Ok(());
         }
-        let (pipeline, fingerprints) =
-            (&self.job.topology.pipeline, self.own_fingerprints(metadata));
+        let fingerprints = self.own_fingerprints(metadata);
         let (mut unfit, mut stale) = (Vec::new(), Vec::new());
         for step in &pipeline.steps {
             let (own, history) = (fingerprints.get(&step.identity.stored), metadata.history(step));

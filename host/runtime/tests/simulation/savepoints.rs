@@ -1,12 +1,15 @@
 //! What an operator does with savepoints during a storm. Each part of that may be killed, frozen or cut off too.
 
-use crate::world::{Machine, Process, World};
+use crate::world::{Machine, Process, World, files_logic};
 use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use wasmill_pipeline::Start;
 use wasmill_runtime::*;
+
+/// The refusal of a file that is older than a deploy, where the other file was the saved job's.
+const OTHER_LOGIC: &str = "has other logic or config";
 
 #[derive(Default)]
 pub struct MemoryArchive(Mutex<BTreeMap<String, Vec<u8>>>);
@@ -93,22 +96,23 @@ impl Saver {
     }
 
     /// A process that is not a host, and what it is asked.
-    fn command(&self, world: &Arc<World>) -> (Parts, Wishes) {
+    fn command(&self, world: &Arc<World>, file: usize) -> (Parts, Wishes) {
         let host = format!("command{}", self.commands.fetch_add(1, Relaxed));
         let (parts, _) = world.parts(&Machine { host, ..Machine::default() }, 0);
-        let pipeline = world.files[0].pipeline.clone();
-        let logic = vec![None; pipeline.steps.len()];
+        let pipeline = world.files[file].pipeline.clone();
+        let logic = pipeline.steps.iter().map(|step| Some(files_logic(step))).collect();
         (parts, Wishes { pipeline, logic, apply: false, starts: Vec::new() })
     }
 
     fn rewind(&self, world: &Arc<World>) {
-        let ((parts, wishes), now) = (self.command(world), world.clock.wall());
+        let ((parts, wishes), now) = (self.command(world, 0), world.clock.wall());
         let to = now - world.below(3000) as i64;
         let planned = Restoration::rewind(wishes, &self.repository(), None, to, parts);
         match planned.and_then(|it| it.carry_out(&mut |_, _| Ok(()))) {
             Ok(()) => drop(self.rewinds.fetch_add(1, Relaxed)),
             Err(error) if error.kind == ErrorKind::Refused => {
-                let causes = ["has no savepoint", "has never run", "has not confirmed"];
+                let causes =
+                    ["has no savepoint", "has never run", "has not confirmed", OTHER_LOGIC];
                 assert!(causes.iter().any(|it| error.message.contains(it)), "{error}");
             }
             Err(_) => {}
@@ -126,12 +130,12 @@ impl Saver {
 
     /// As hosts with `--from-savepoint` do, until one gets through.
     pub fn start_from(&self, world: &Arc<World>) {
-        let name = self.saved.lock().last().cloned();
+        let (name, mut file) = (self.saved.lock().last().cloned(), 0);
         for attempt in 0..30 {
             if attempt == 20 {
                 world.calls_per_misfortune.store(0, Relaxed);
             }
-            let (parts, wishes) = self.command(world);
+            let (parts, wishes) = self.command(world, file);
             let disk = world.machines[attempt % 2].lock().disk.clone();
             let wishes = Wishes {
                 starts: vec![(Some("in".into()), StartAt::Elsewhere(Start::Earliest))],
@@ -146,6 +150,7 @@ impl Saver {
                 })
             }) {
                 Ok(()) => return,
+                Err(error) if file == 0 && error.message.contains(OTHER_LOGIC) => file = 1,
                 Err(error) => assert!(error.kind != ErrorKind::Refused && attempt < 29, "{error}"),
             }
             world.clock.millis.fetch_add(7000, Relaxed);

@@ -347,15 +347,7 @@ fn launch(file: &File, parts: Parts, fate: &Arc<Fate>) -> Result<Process> {
     let job = Job::open(TopicValidation::of_host(file, &parts.log, &parts.clock)?, parts)?;
     let is_own = job.topology.pipeline.definition.digest == file.digest();
     for (index, step) in file.pipeline.steps.iter().enumerate().filter(|_| is_own) {
-        let code = match &step.logic {
-            LogicSource::Builtin(name) => Code::Builtin(name.clone()),
-            LogicSource::Plugin(_) => Code::Component { name: "counter".into(), bytes: vec![1] },
-        };
-        job.deploys().adopt(
-            index,
-            Candidate::load(code, step.config.clone(), step, &Counters).unwrap(),
-            false,
-        )?;
+        job.deploys().adopt(index, files_logic(step), false)?;
     }
     let (host, services) = Host::join(job.clone())?;
     let process = Process {
@@ -370,6 +362,14 @@ fn launch(file: &File, parts: Parts, fate: &Arc<Fate>) -> Result<Process> {
     process.add([Thread::Host(host.into()), Thread::Deploys(DeployFollower::new(job.clone()))]);
     process.add(workers_of(&job, 0..job.workers()));
     Ok(process)
+}
+
+pub fn files_logic(step: &wasmill_pipeline::Step) -> Candidate {
+    let code = match &step.logic {
+        LogicSource::Builtin(name) => Code::Builtin(name.clone()),
+        LogicSource::Plugin(_) => Code::Component { name: "counter".into(), bytes: vec![1] },
+    };
+    Candidate::load(code, step.config.clone(), step, &Counters).unwrap()
 }
 
 fn workers_of(job: &Arc<Job>, numbers: std::ops::Range<usize>) -> impl Iterator<Item = Thread> {

@@ -223,10 +223,9 @@ impl Restoration {
         roster::resolve_by(&mut pipeline, &roster)?;
         let existing = provision::describe_ends(&pipeline, &*parts.log)?;
         (pipeline.edition, pipeline.earlier_editions) = (edition, Default::default());
-        let is_rewired = matches!(purpose, Purpose::Rewind) && roster.is_of_other_flow(&pipeline);
-        if is_rewired || (purpose.is_same_job() && !roster.stands_for(&pipeline)) {
+        if purpose.is_same_job() && !roster.stands_for(&pipeline) {
             return Err(Error::refused(
-                "this file has another guarantee or other sources, steps or sinks than the job that runs; rewind with the hosts' file, or the last one that was applied",
+                "this file has other sources or steps than the job that runs; rewind with the hosts' file, or the last one that was applied",
             ));
         }
         let starts = inputs::find(&pipeline, manifest, &existing, &starts, &parts, purpose)?;
