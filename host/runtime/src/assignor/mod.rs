@@ -176,9 +176,8 @@ fn leading<'a>(
     previous: Option<&Assignment>,
 ) -> Option<&'a Subscription> {
     let known = || subscriptions.iter().flatten().copied();
-    let has_worked = |host: &Subscription| {
-        let mut shares = previous.iter().flat_map(|it| &it.shares);
-        shares.any(|share| share.host == host.host && share.role == Role::Working)
+    let has_worked = |own: &Subscription| {
+        previous.is_some_and(|it| it.working_hosts().any(|host| *host == own.host))
     };
     known().max_by_key(|subscription| {
         let staying =

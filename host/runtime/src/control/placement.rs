@@ -55,6 +55,10 @@ pub(crate) struct Assignment {
 }
 
 impl Assignment {
+    pub fn working_hosts(&self) -> impl Iterator<Item = &String> {
+        self.shares.iter().filter(|share| share.role == Role::Working).map(|share| &share.host)
+    }
+
     /// The same task in another topology, if that has its stage.
     pub fn slot_in(&self, other: &Subscription, (stage, partition): TaskSlot) -> Option<TaskSlot> {
         match self.topology == other.topology {
