@@ -144,6 +144,11 @@ impl Pipeline {
         sources.map(|source| (&*source.name, &source.identity)).chain(steps)
     }
 
+    /// Of its sources and steps.
+    pub fn stored_names(&self) -> BTreeSet<String> {
+        self.identities().map(|(_, it)| it.stored.clone()).collect()
+    }
+
     /// The sources and stateful steps whose results reach a step as a table's rows, through
     /// transforms alone. Their names are stored, and no rename changes them: each has the join's side,
     /// the last branch on the way, and the topic or the stored name.

@@ -141,10 +141,19 @@ fn a_rewind_does_not_give_a_savepoints_logic_to_the_steps_of_a_later_file() {
             .replace("cents / 100 AS amount", "amount"),
     );
     run(&mut job.command("rewind", &own), "").exits(1).says(&["step `s`", "mend that first"]);
+    job.edit(&(totalling(true) + "[sink.NAME-copy]\ninput = 's'"));
+    run(job.command("rewind", &own).arg("--apply"), "").exits(1).says(&["stop the hosts first"]);
     job.edit(&totalling(true));
     run(&mut job.command("rewind", &own), "").exits(1).says(&["step `net`", "--apply"]);
     run(job.command("rewind", &own).arg("--apply"), "").succeeds();
     pay_round(&job, 2);
+
+    host.stop();
+    job.edit(&(totalling(true) + "[sink.NAME-copy]\ninput = 's'"));
+    run(job.command("rewind", &own).arg("--apply"), "").succeeds();
+    let _host = job.start();
+    let copied = broker().await_messages(&job.topic("copy"), 10);
+    assert!(copied.iter().all(|it| it.value_text() == "2"));
 }
 
 #[test]
@@ -211,8 +220,13 @@ fn a_host_that_cannot_load_the_logic_that_came_with_its_steps_exits_and_holds_no
     let _new = Host::spawn(job.on(&broker().address, "new").arg("--apply").env("FIELD", "/amount"));
     pay_round(&job, 1);
     lacking.signal("CONT");
-    lacking.wait().exits(1).says(&["cannot load version 2", "FIELD"]);
+    lacking.wait().exits(1).says(&["cannot load version 2", "FIELD", "--apply"]);
     pay_round(&job, 2);
+
+    job.edit(&summing("/amount"));
+    let mut mended = job.spawn("lacking", &["--apply"]);
+    mended.await_tasks(1);
+    pay_round(&job, 3);
 }
 
 #[test]
@@ -226,11 +240,19 @@ fn configs_too_large_to_change_together_are_refused_while_the_old_file_still_run
         pipeline("", "", TOTAL) + &(0..4).map(step).collect::<String>()
     };
     let job = with_topics(&padded("amount"), 1);
-    let _old = job.start();
+    let (mut old, long) = (job.start(), "a".repeat(200 << 10));
     pay_round(&job, 1);
-    job.edit(&(padded(&"a".repeat(200 << 10)) + "[sink.NAME-a]\ninput = 's'"));
+    let large = padded(&long) + "[sink.NAME-a]\ninput = 's'";
+    job.edit(&large);
     job.spawn("new", &["--apply"]).wait().exits(1).says(&["768 KiB", "fits the steps"]);
     pay_round(&job, 2);
+
+    job.edit(&padded("amount").replacen("equals = 'amount'", &format!("equals = '{long}'"), 1));
+    run(&mut job.command("apply", &["--host", &old.url()]), "").succeeds();
+    old.stop();
+    job.edit(&large);
+    let _new = job.spawn("new", &["--apply"]);
+    pay_round(&job, 3);
 }
 
 #[test]
@@ -313,6 +335,12 @@ fn a_refusal_names_the_deploys_that_its_remedy_would_take_back() {
     host.stop();
     job.edit(&totalling(true));
     job.spawn("state", &[]).wait().exits(1).says(&["takes back what was deployed to step `s`"]);
+
+    job.edit(&totalling(true).replace("'/amount'", "'/tip'"));
+    let mut host = job.spawn("state", &["--apply"]);
+    host.await_ready();
+    let history = host.call(&["history", "s", "--json"]).succeeds().json().remove(0);
+    assert_eq!(history["versions"].as_array().unwrap().len(), 2);
 }
 
 #[test]
@@ -384,4 +412,94 @@ fn a_new_step_does_not_keep_the_logic_of_a_host_that_only_waited() {
     old.stop();
     job.edit(&added.replace("amount * 100 AS cents", "amount"));
     job.spawn("new", &[]).wait().exits(1).says(&["step `cents`", "--apply"]);
+}
+
+#[test]
+fn a_rollback_crosses_a_new_sink_but_not_a_new_step() {
+    let job = with_topics(&totalling(false), 2);
+    let deploy = |host: &mut Host| {
+        let config = r#"{"select":"cents / 100 AS amount"}"#;
+        host.call(&["deploy", "net", "--config", config]).succeeds();
+    };
+    let mut host = job.start();
+    deploy(&mut host);
+    host.stop();
+    let earlier = totalling(false) + "[sink.NAME-copy]\ninput = 's'";
+    job.edit(&earlier);
+    let mut host = job.start();
+    host.call(&["rollback", "net"]).succeeds();
+    pay_round(&job, 1);
+
+    deploy(&mut host);
+    job.edit(&totalling(true));
+    run(&mut job.command("apply", &["--host", &host.url()]), "").succeeds();
+    host.call(&["rollback", "net"]).exits(1).says(&["added or removed", "wasmill apply"]);
+    pay_round(&job, 2);
+    job.edit(&earlier);
+    run(&mut job.command("apply", &["--host", &host.url()]), "").succeeds();
+    pay_round(&job, 3);
+}
+
+#[test]
+fn a_probation_outlasts_a_new_sink_but_not_a_new_step() {
+    let job = with_topics(&totalling(false), 1);
+    let mut host = job.start();
+    // It fails on a large amount, for which the version before gives null.
+    let select = "CAST(cents AS DECIMAL(5, 0)) / 100 AS amount";
+    let config = format!(r#"{{"select":"{select}"}}"#);
+    host.call(&["deploy", "net", "--config", &config, "--probation", "1h"]).succeeds();
+    let is_on_probation_after = |host: &mut Host, file: String| {
+        job.edit(&file);
+        run(&mut job.command("apply", &["--host", &host.url()]), "").succeeds();
+        host.call(&["status"]).succeeds().stdout.contains("probation")
+    };
+    let copied = totalling(false).replace("select = 'amount'", &format!("select = '{select}'"));
+    assert!(is_on_probation_after(&mut host, copied + "[sink.NAME-copy]\ninput = 's'"));
+    let in_cents = totalling(true).replace("cents / 100 AS amount", select);
+    let goes_on = is_on_probation_after(&mut host, in_cents);
+
+    pay_round(&job, 1);
+    broker().produce(&job.topic("in"), [("u0", r#"{"user":"u0","amount":1000000}"#)]);
+    let status = host.await_status("the record", |it| {
+        it["tasks"][0]["phase"] == "paused" || it["tasks"][0]["versions"]["net"] == 3
+    });
+    assert_eq!(status["tasks"][0]["error"]["fails_probation"], false, "{status}");
+    assert!(!goes_on);
+}
+
+#[test]
+fn an_import_does_not_make_the_next_files_steps_pass_for_the_last_ones() {
+    let job = with_topics(&totalling(false), 1);
+    job.start().stop();
+    let with_both = totalling(true).replace("amount * 100", "amount, amount * 100");
+    let imported = format!(
+        "[source.more]\ntopic = 'NAME-more'\nstart = 0\n[step.n]\nop = 'aggregate'\ninput = 'more'\n{COUNT}"
+    );
+    job.edit(&(with_both.replace("cents / 100 AS amount", "amount") + &imported));
+    broker().create(&job.topic("more"), 1, &[]);
+    let old = job.topic("old");
+    broker().create(&old, 1, &[]);
+    broker().produce(&old, [("u0", "1")]);
+    job.call("import", &["n", "--topic", &old, "--format", "json", "--brokers", &broker().address])
+        .succeeds();
+    let mut host = job.start();
+    host.call(&["deploy", "net", "--config", r#"{"select":"cents / 100 AS amount"}"#]).succeeds();
+    host.stop();
+    job.edit(&totalling(false));
+    job.spawn("state", &[]).wait().exits(1).says(&["step `net`", "--apply"]);
+}
+
+#[test]
+fn a_deploy_outlasts_a_new_sink_in_a_job_that_has_started_from_a_savepoint() {
+    let job = with_topics(&totalling(false), 1);
+    let folder = job.path("saved").display().to_string();
+    job.start().call(&["savepoint", &folder]).succeeds();
+    let file = totalling(false).replace("NAME-in", &job.topic("in"));
+    let next = with_topics(&file, 1);
+    let mut host = next.spawn("state", &["--from-savepoint", &folder]);
+    host.await_ready();
+    host.call(&["deploy", "net", "--config", r#"{"select":"tip AS amount"}"#]).succeeds();
+    host.stop();
+    next.edit(&(file + "[sink.NAME-copy]\ninput = 's'"));
+    next.start().stop().says(&["runs version 2"]);
 }

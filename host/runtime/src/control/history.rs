@@ -3,16 +3,17 @@
 use super::messages::{Build, Deploy, Migration, Reason};
 use super::roster::Roster;
 use std::collections::{BTreeMap, BTreeSet};
+use wasmill_pipeline::Pipeline;
 
 /// The flows that have run, each with the stored names of its sources and steps.
 #[derive(Clone, Default)]
 pub(crate) struct Flows(BTreeMap<String, BTreeSet<String>>);
 
 impl Flows {
+    /// A flow's first roster counts, since that of an import has the next file's steps under the last one's flow.
     pub(super) fn enter(&mut self, roster: &Roster) {
-        let present = roster.entries.iter().filter(|it| it.absence.is_none());
-        let names = present.map(|it| it.stored.clone()).collect();
-        self.0.extend(roster.flow.clone().map(|flow| (flow, names)));
+        let Some(flow) = roster.flow.clone() else { return };
+        self.0.entry(flow).or_insert_with(|| roster.stored_names());
     }
 
     pub fn has_run(&self, flow: &str) -> bool {
@@ -23,6 +24,14 @@ impl Flows {
     fn are_alike(&self, a: &Deploy, b: &Deploy) -> bool {
         let names = |deploy: &Deploy| self.0.get(deploy.flow.as_ref()?);
         a.flow == b.flow || names(a).is_some_and(|it| Some(it) == names(b))
+    }
+
+    /// Whether the version before this one ran among the pipeline's sources and steps, so that it may run there again.
+    pub fn has_way_back(&self, deploy: &Deploy, pipeline: &Pipeline) -> bool {
+        let names = pipeline.stored_names();
+        let fits =
+            |flow: &String| *flow == pipeline.flow_digest || self.0.get(flow) == Some(&names);
+        !deploy.came_with_flow && deploy.flow.as_ref().is_none_or(fits)
     }
 }
 

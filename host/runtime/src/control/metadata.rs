@@ -200,7 +200,7 @@ impl ClusterMetadata {
     }
 
     fn change_over(&mut self, roster: Roster, deploys: &[Deploy]) {
-        let mut present = roster.entries.iter().filter(|it| it.absence.is_none());
+        let mut present = roster.entries.iter().filter(|it| it.is_present());
         if !self.is_next(&roster) || present.any(|it| self.edits.dropped.contains(&it.stored)) {
             self.landed.extend(deploys.iter().map(|deploy| deploy.id.clone()));
         } else if self.land_together(deploys) {

@@ -17,6 +17,13 @@ pub(crate) struct Roster {
     pub(crate) dropped: BTreeSet<String>,
 }
 
+impl Roster {
+    /// Of the sources and steps that run.
+    pub(crate) fn stored_names(&self) -> BTreeSet<String> {
+        self.entries.iter().filter(|it| it.is_present()).map(|it| it.stored.clone()).collect()
+    }
+}
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Entry {
@@ -43,6 +50,12 @@ pub(crate) struct Entry {
     pub(crate) edition: Option<u32>,
     /// Nothing while it is in the file that runs.
     pub(crate) absence: Option<Absence>,
+}
+
+impl Entry {
+    pub(crate) fn is_present(&self) -> bool {
+        self.absence.is_none()
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -41,7 +41,7 @@ impl Deploys<'_> {
             // A deploy that does not fit the state is refused now, while the old file still runs.
             file.to_deploy.retain(|it| self.has_version(it.0));
             self.draft_all(pipeline, &file.to_deploy, Manner::Live)?;
-        } else {
+        } else if !apply {
             self.refuse_mixture(&metadata)?;
         }
         for (step, candidate) in candidates.iter().filter(|it| !(defers && self.has_version(it.0)))
@@ -104,10 +104,12 @@ impl Deploys<'_> {
 
     fn refuse_mixture(&self, metadata: &ClusterMetadata) -> Result<()> {
         let (pipeline, edits) = (&self.job.topology.pipeline, &metadata.edits);
+        let enacted = edits.current.as_ref().filter(|_| edits.awaits_roster);
         // An edit's logic was checked as it was enacted, so a deploy since then is one for its steps.
-        let is_enacted = edits.awaits_roster
-            && edits.current.as_ref().is_some_and(|it| it.digest == pipeline.definition.digest);
-        if is_enacted || !self.takes_over(metadata) {
+        let is_own = enacted.is_some_and(|it| it.digest == pipeline.definition.digest);
+        // The roster still has the flow from before the edit, whose logic is gone.
+        let is_midway = enacted.is_some_and(|edit| edit.deploys.iter().any(|it| it.came_with_flow));
+        if is_own || !(is_midway || self.takes_over(metadata)) {
             return Ok(());
         }
         let fingerprints = self.own_fingerprints(metadata);

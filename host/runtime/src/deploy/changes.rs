@@ -143,14 +143,21 @@ impl Deploys<'_> {
         outcome
     }
 
+    pub(super) fn has_way_back(&self, deploy: &Deploy) -> bool {
+        self.job.control.metadata().flows.has_way_back(deploy, &self.job.topology.pipeline)
+    }
+
     /// Goes back to the version before the current one, passing over those that were taken back.
     /// `expected` is the version to take back.
     pub fn roll_back(&self, step: usize, expected: Option<u32>) -> Result<Deployed> {
         self.job.refuse_if_waiting()?;
         let (name, (number, current)) = (self.step_name(step), self.latest(step)?);
-        if current.as_ref().is_some_and(|it| it.came_with_flow) {
+        if current.as_ref().is_some_and(|it| !self.has_way_back(it))
+            && self.job.control.metadata().history(self.job.step(step)).previous().is_some()
+        {
             return Err(Error::refused(format!(
-                "the logic of step `{name}` came with other sources, steps or sinks, and the version before it may not fit those. \
+                "the logic of step `{name}` came with other sources, steps or sinks, or a source or step has been added or removed since, \
+                 so the version before it may not fit. \
                  Go back with `wasmill apply` and the earlier file, or deploy the logic that you want"
             )));
         }

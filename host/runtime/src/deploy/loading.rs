@@ -67,7 +67,7 @@ impl Deploys<'_> {
         )
     }
 
-    /// `parent` counts only while the deploy is on probation.
+    /// `parent` counts only while the deploy is on probation, which ends early if the steps change.
     pub(super) fn load_version(
         &self,
         step: usize,
@@ -75,7 +75,9 @@ impl Deploys<'_> {
         deploy: Deploy,
         parent: Option<Build>,
     ) -> Result<Version> {
-        let parent = parent.filter(|_| deploy.probation_until > Some(self.job.parts.clock.wall()));
+        let is_on_probation = deploy.probation_until > Some(self.job.parts.clock.wall())
+            && self.has_way_back(&deploy);
+        let parent = parent.filter(|_| is_on_probation);
         let parent =
             parent.map(|parent| self.load(step, &parent, succession::way_back(&deploy, &parent)?));
         let (own, parent) = (self.load_own(step, &deploy)?, parent.transpose()?);

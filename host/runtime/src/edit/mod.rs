@@ -13,7 +13,7 @@ pub(crate) use catching_up::CatchingUp;
 pub use outline::{Action, Change, EditOutline};
 pub(crate) use preparation::Preparation;
 
-use crate::control::{self, Applied, ClusterMetadata, Edit, Message, Role};
+use crate::control::{self, Applied, ClusterMetadata, Edit, Message};
 use crate::job::successor::PipelineFile;
 use crate::report::Status;
 use crate::topics::provision::TopicValidation;
@@ -74,8 +74,7 @@ fn unprepared(metadata: &ClusterMetadata, edit: &Edit) -> Vec<String> {
 }
 
 fn working_hosts(metadata: &ClusterMetadata) -> impl Iterator<Item = &String> {
-    let shares = metadata.last_assignment().into_iter().flat_map(|it| &it.shares);
-    shares.filter(|share| share.role == Role::Working).map(|share| &share.host)
+    metadata.last_assignment().into_iter().flat_map(|it| it.working_hosts())
 }
 
 impl Edits<'_> {
@@ -140,9 +139,7 @@ impl Edits<'_> {
         }
         let (deploys, mut postings) =
             job.deploys().draft_all(&new, &candidates, proposal.manner)?;
-        let [before, after] = [&job.topology.pipeline, &new].map(|it| -> BTreeSet<_> {
-            it.identities().map(|(_, identity)| identity.stored.clone()).collect()
-        });
+        let (before, after) = (job.topology.pipeline.stored_names(), new.stored_names());
         let fingerprint = |step: &Step| {
             let coming = deploys.iter().find(|it| it.step == step.identity.stored);
             let deploy = coming.or(metadata.history(step).current())?;

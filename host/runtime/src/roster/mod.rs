@@ -21,10 +21,6 @@ use wasmill_pipeline::{EdgeKind, Identity, JoinKind, Op, Pipeline, unaliased};
 const FORMER_NAMES_MAX: usize = 16;
 
 impl Entry {
-    fn is_present(&self) -> bool {
-        self.absence.is_none()
-    }
-
     fn has_been_called(&self, name: &str) -> bool {
         self.name == name || self.former_names.iter().any(|former| former == name)
     }

@@ -64,7 +64,7 @@ impl Statuses<'_> {
     fn step_status(
         &self,
         step: usize,
-        Version { number, deploy, shadow, .. }: &Version,
+        Version { number, deploy, shadow, parent, .. }: &Version,
     ) -> StepStatus {
         StepStatus {
             name: self.job.step(step).name.clone(),
@@ -80,7 +80,7 @@ impl Statuses<'_> {
                 .as_secs_f64(),
             probation_until: deploy
                 .probation_until
-                .filter(|&until| until > self.job.parts.clock.wall()),
+                .filter(|&until| parent.is_some() && until > self.job.parts.clock.wall()),
             fallback: match &deploy.reason {
                 Reason::Fallback { to, fault } => {
                     Some(Fallback { at: deploy.at, to: *to, fault: (**fault).clone() })

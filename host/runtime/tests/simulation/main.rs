@@ -5,6 +5,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod at_least_once;
+mod changeovers;
 mod edits;
 mod faults;
 mod first_starts;

@@ -111,8 +111,13 @@ impl Saver {
         match planned.and_then(|it| it.carry_out(&mut |_, _| Ok(()))) {
             Ok(()) => drop(self.rewinds.fetch_add(1, Relaxed)),
             Err(error) if error.kind == ErrorKind::Refused => {
-                let causes =
-                    ["has no savepoint", "has never run", "has not confirmed", OTHER_LOGIC];
+                let causes = [
+                    "has no savepoint",
+                    "has never run",
+                    "has not confirmed",
+                    "stop the hosts first",
+                    OTHER_LOGIC,
+                ];
                 assert!(causes.iter().any(|it| error.message.contains(it)), "{error}");
             }
             Err(_) => {}

@@ -43,7 +43,12 @@ pub(super) fn choose(
                 logic.components.insert(digest.into(), savepoint.chunk(digest)?);
             }
             let reason = Reason::Savepoint { at: savepoint.at(), version: saved.version };
-            let (migration, flow) = (saved.migration.clone(), saved.flow.clone());
+            // A new job does not know the saved one's flow, which may differ in no more than its sinks.
+            let is_alike =
+                saved.flow == roster.flow && roster.stored_names() == pipeline.stored_names();
+            let flow =
+                if is_alike { Some(pipeline.flow_digest.clone()) } else { saved.flow.clone() };
+            let migration = saved.migration.clone();
             logic.deploys.push(Deploy {
                 migration,
                 flow,

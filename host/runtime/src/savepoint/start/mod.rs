@@ -228,6 +228,16 @@ impl Restoration {
                 "this file has other sources or steps than the job that runs; rewind with the hosts' file, or the last one that was applied",
             ));
         }
+        // They would take the job back to their own flow, and replace the logic that is chosen here or exit.
+        if matches!(purpose, Purpose::Rewind)
+            && roster.is_of_other_flow(&pipeline)
+            && !parts.log.members(&pipeline.name)?.is_empty()
+        {
+            return Err(Error::refused(
+                "this file differs from the one that the hosts run in its guarantee, sources, steps or sinks; \
+                 rewind with the hosts' file or the last one that was applied, or stop the hosts first",
+            ));
+        }
         let starts = inputs::find(&pipeline, manifest, &existing, &starts, &parts, purpose)?;
         let layout = Layout::plan(pipeline, manifest, existing, &starts, &*parts.log)?;
         let roster = layout.enter(&roster, manifest, &metadata, &parts)?;
