@@ -132,7 +132,7 @@ fn a_deploy_keeps_the_columns_that_it_does_not_change() {
     for (select, cause) in [
         (
             "sum(fee) AS total",
-            "changes what the stored column `total` means; give the column a new name",
+            "changes what the stored column `total` means; give the column a new name, which starts it from nothing",
         ),
         ("avg(n) AS total", "changes what the stored column `total` means"),
         ("sum(fee) / count(*) AS share", "would mix state"),

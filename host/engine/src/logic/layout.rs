@@ -81,8 +81,13 @@ impl Layout {
         };
         for (name, states) in &next.columns {
             if current.columns.get(name).is_some_and(|before| before != states) {
+                let cost = if next.growth == Growth::FromNow {
+                    ", which starts it from nothing"
+                } else {
+                    ""
+                };
                 return Err(format!(
-                    "this `select` or `where` changes what the stored column `{name}` means; give the column a new name, or {NEW_STEP}"
+                    "this `select` or `where` changes what the stored column `{name}` means; give the column a new name{cost}, or {NEW_STEP}"
                 ));
             }
             let births: BTreeSet<_> = states.iter().map(birth).collect();
