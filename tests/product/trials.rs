@@ -83,7 +83,7 @@ fn a_version_on_probation_falls_back_at_a_record_that_its_parent_handles() {
     assert!(host.step()["probation_until"].is_i64());
 
     host.feed(&payments(&[4, 13, 8]), 5);
-    host.call(&["rollback", "s"]).exits(1).says(&["already fallen back"]);
+    host.call(&["rollback", "s"]).exits(1).says(&["already fallen back", "no earlier version"]);
     host.call(&["rollback", "s", "--version", "2"]).exits(1);
     let last = host.history().pop().unwrap();
     assert_eq!(

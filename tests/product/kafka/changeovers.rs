@@ -442,29 +442,31 @@ fn a_rollback_crosses_a_new_sink_but_not_a_new_step() {
 
 #[test]
 fn a_probation_outlasts_a_new_sink_but_not_a_new_step() {
-    let job = with_topics(&totalling(false), 1);
-    let mut host = job.start();
-    // It fails on a large amount, for which the version before gives null.
-    let select = "CAST(cents AS DECIMAL(5, 0)) / 100 AS amount";
-    let config = format!(r#"{{"select":"{select}"}}"#);
-    host.call(&["deploy", "net", "--config", &config, "--probation", "1h"]).succeeds();
-    let is_on_probation_after = |host: &mut Host, file: String| {
-        job.edit(&file);
-        run(&mut job.command("apply", &["--host", &host.url()]), "").succeeds();
-        host.call(&["status"]).succeeds().stdout.contains("probation")
-    };
-    let copied = totalling(false).replace("select = 'amount'", &format!("select = '{select}'"));
-    assert!(is_on_probation_after(&mut host, copied + "[sink.NAME-copy]\ninput = 's'"));
-    let in_cents = totalling(true).replace("cents / 100 AS amount", select);
-    let goes_on = is_on_probation_after(&mut host, in_cents);
-
-    pay_round(&job, 1);
-    broker().produce(&job.topic("in"), [("u0", r#"{"user":"u0","amount":1000000}"#)]);
-    let status = host.await_status("the record", |it| {
-        it["tasks"][0]["phase"] == "paused" || it["tasks"][0]["versions"]["net"] == 3
-    });
-    assert_eq!(status["tasks"][0]["error"]["fails_probation"], false, "{status}");
-    assert!(!goes_on);
+    // It fails on a large amount, which the version before lets through.
+    let select = "CAST(amount AS DECIMAL(5, 0)) AS amount";
+    let deployed = totalling(false).replace("select = 'amount'", &format!("select = '{select}'"));
+    let copied = deployed + "[sink.NAME-copy]\ninput = 's'\n";
+    let step_before = totalling(true)
+        .replace("amount * 100 AS cents", "amount")
+        .replace("cents / 100 AS amount", select);
+    let step_after = format!("{copied}[step.n]\nop = 'aggregate'\ninput = 'net'\n{COUNT}");
+    for with_step in [step_before, step_after] {
+        let job = with_topics(&totalling(false), 1);
+        let mut host = job.start();
+        let config = format!(r#"{{"select":"{select}"}}"#);
+        host.call(&["deploy", "net", "--config", &config, "--probation", "1h"]).succeeds();
+        for (file, goes_on) in [(&copied, true), (&with_step, false)] {
+            job.edit(file);
+            run(&mut job.command("apply", &["--host", &host.url()]), "").succeeds();
+            assert_eq!(host.call(&["status"]).succeeds().stdout.contains("probation"), goes_on);
+        }
+        pay_round(&job, 1);
+        broker().produce(&job.topic("in"), [("u0", r#"{"user":"u0","amount":1000000}"#)]);
+        let status = host.await_status("the record", |it| {
+            it["tasks"][0]["phase"] == "paused" || it["tasks"][0]["versions"]["net"] == 3
+        });
+        assert_eq!(status["tasks"][0]["error"]["fails_probation"], false, "{status}");
+    }
 }
 
 #[test]

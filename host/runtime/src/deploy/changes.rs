@@ -152,9 +152,9 @@ impl Deploys<'_> {
     pub fn roll_back(&self, step: usize, expected: Option<u32>) -> Result<Deployed> {
         self.job.refuse_if_waiting()?;
         let (name, (number, current)) = (self.step_name(step), self.latest(step)?);
-        if current.as_ref().is_some_and(|it| !self.has_way_back(it))
-            && self.job.control.metadata().history(self.job.step(step)).previous().is_some()
-        {
+        let has_earlier =
+            self.job.control.metadata().history(self.job.step(step)).previous().is_some();
+        if has_earlier && current.as_ref().is_some_and(|it| !self.has_way_back(it)) {
             return Err(Error::refused(format!(
                 "the logic of step `{name}` came with other sources, steps or sinks, or a source or step has been added or removed since, \
                  so the version before it may not fit. \
@@ -164,8 +164,12 @@ impl Deploys<'_> {
         if expected.is_none()
             && matches!(current.map(|current| current.reason), Some(Reason::Fallback { .. }))
         {
+            let further = match has_earlier {
+                true => format!("to go back further, add --version {number}"),
+                false => "it has no earlier version left".into(),
+            };
             return Err(Error::refused(format!(
-                "step `{name}` has already fallen back by itself; to go back further, add --version {number}"
+                "step `{name}` has already fallen back by itself; {further}"
             )));
         }
         let change = self.back(step, |to| Reason::Rollback { to })?;
@@ -178,8 +182,14 @@ impl Deploys<'_> {
         self.make(change)
     }
 
-    /// Does nothing unless the version that failed its probation is still the current one.
+    /// Does nothing unless the version that failed its probation is still the current one, among the same steps.
     pub(super) fn fall_back(&self, step: usize, fault: &Fault) -> Result<()> {
+        let (_, current) = self.latest(step)?;
+        if self.job.is_behind_edits(&self.job.control.metadata())
+            || current.is_some_and(|it| !self.has_way_back(&it))
+        {
+            return Ok(());
+        }
         let change = self.back(step, |to| Reason::Fallback { to, fault: fault.clone().into() })?;
         if Some(change.parent) == fault.version && self.post(change)?.is_some() {
             tracing::error!(

@@ -1,7 +1,7 @@
 //! Compiles what the metadata names, off the workers' threads, and keeps what a rollback will need.
 
 use super::{Deploys, succession};
-use crate::control::{Build, Deploy, LogicRef};
+use crate::control::{Build, Deploy, LogicRef, VersionHistory};
 use crate::digest::digest;
 use crate::job::shadow::Shadow;
 use crate::job::versions::{Loaded, Version};
@@ -105,8 +105,13 @@ impl Deploys<'_> {
 
     pub(crate) fn has_loaded_latest(&self, step: usize) -> bool {
         self.job.versions(step).current().is_some_and(|known| {
-            known.is_latest_of(self.job.control.metadata().history(self.job.step(step)))
+            self.is_latest(&known, self.job.control.metadata().history(self.job.step(step)))
         })
+    }
+
+    /// A successor inherits versions, and loads one again whose probation its edit has ended.
+    fn is_latest(&self, known: &Version, history: &VersionHistory) -> bool {
+        known.is_latest_of(history) && (known.parent.is_none() || self.has_way_back(&known.deploy))
     }
 
     /// The step's current version, compiled now if it is new to this host.
@@ -119,7 +124,7 @@ impl Deploys<'_> {
         let number = history.number();
         // The logic of another edition must not meet this one's state, nor that of an edit or another file this topology.
         let stays = |known: &Arc<Version>| {
-            known.is_latest_of(history)
+            self.is_latest(known, history)
                 || !self.job.is_of_edition(&metadata)
                 || self.job.is_behind_edits(&metadata)
                 || self.is_overtaken(&metadata)
