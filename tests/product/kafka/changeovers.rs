@@ -495,6 +495,8 @@ fn an_import_does_not_make_the_next_files_steps_pass_for_the_last_ones() {
 fn a_deploy_outlasts_a_new_sink_in_a_job_that_has_started_from_a_savepoint() {
     let job = with_topics(&totalling(false), 1);
     let folder = job.path("saved").display().to_string();
+    job.start().stop();
+    job.edit(&(totalling(false) + "[sink.NAME-earlier]\ninput = 's'"));
     job.start().call(&["savepoint", &folder]).succeeds();
     let file = totalling(false).replace("NAME-in", &job.topic("in"));
     let next = with_topics(&file, 1);
@@ -504,4 +506,36 @@ fn a_deploy_outlasts_a_new_sink_in_a_job_that_has_started_from_a_savepoint() {
     host.stop();
     next.edit(&(file + "[sink.NAME-copy]\ninput = 's'"));
     next.start().stop().says(&["runs version 2"]);
+}
+
+#[test]
+fn a_rollback_crosses_a_new_sink_after_a_step_has_left_and_come_back() {
+    let file = format!("{}[step.n]\nop = 'aggregate'\ninput = 'in'\n{COUNT}\n", totalling(false));
+    let job = with_topics(&file, 1);
+    let mut host = job.start();
+    let url = host.url();
+    let apply = |file: &str| {
+        job.edit(file);
+        run(&mut job.command("apply", &["--host", &url, "--yes"]), "").succeeds();
+    };
+    apply(&totalling(false));
+    apply(&file);
+    host.call(&["deploy", "net", "--config", r#"{"select":"tip AS amount"}"#]).succeeds();
+    apply(
+        &(file.replace("select = 'amount'", "select = 'tip AS amount'")
+            + "[sink.NAME-copy]\ninput = 's'"),
+    );
+    host.call(&["rollback", "net"]).succeeds();
+    pay_round(&job, 1);
+}
+
+#[test]
+fn on_files_too_logic_that_came_with_other_steps_is_not_taken_back_alone() {
+    let (job, flags) = (Job::new(&totalling(false)), ["--state-dir", "state"]);
+    let payment = crate::records(&[r#"u0 {"amount":1}"#]);
+    job.run(&payment, &flags).succeeds();
+    job.edit(&totalling(true));
+    let mut host = job.start_on_stdin(&flags);
+    host.feed(&payment, 1);
+    host.call(&["rollback", "net"]).exits(1).says(&["came with other"]);
 }

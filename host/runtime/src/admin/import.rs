@@ -86,7 +86,8 @@ impl Admin<'_> {
             self.job.control.post(&[message.posting(&self.job.new_id())])
         };
         // It keeps the last file's flow, so that the first host still checks the other steps' logic.
-        let roster = roster::next_roster(self.job, &self.job.control.metadata())?;
+        let mut roster = roster::next_roster(self.job, &self.job.control.metadata())?;
+        roster.is_of_import = true;
         self.job.control.post(&[Message::Roster(roster).posting(&self.job.new_id())])?;
         post(false)?;
         self.check_import(import, &target)?;

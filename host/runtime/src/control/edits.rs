@@ -38,6 +38,12 @@ impl Edits {
         self.current.as_ref().filter(|edit| edit.replaces(file) && edit.digest != file)
     }
 
+    /// Whether an edit has replaced the logic of the flow that the roster still has.
+    pub fn is_midway(&self) -> bool {
+        let mut deploys = self.current.iter().flat_map(|edit| &edit.deploys);
+        self.awaits_roster && deploys.any(|it| it.came_with_flow)
+    }
+
     pub fn is_current(&self, number: u32) -> bool {
         self.current.as_ref().is_some_and(|edit| edit.number == number)
     }

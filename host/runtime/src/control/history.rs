@@ -10,10 +10,8 @@ use wasmill_pipeline::Pipeline;
 pub(crate) struct Flows(BTreeMap<String, BTreeSet<String>>);
 
 impl Flows {
-    /// A flow's first roster counts, since that of an import has the next file's steps under the last one's flow.
     pub(super) fn enter(&mut self, roster: &Roster) {
-        let Some(flow) = roster.flow.clone() else { return };
-        self.0.entry(flow).or_insert_with(|| roster.stored_names());
+        self.0.extend(roster.flow.clone().map(|flow| (flow, roster.stored_names())));
     }
 
     pub fn has_run(&self, flow: &str) -> bool {
@@ -26,12 +24,11 @@ impl Flows {
         a.flow == b.flow || names(a).is_some_and(|it| Some(it) == names(b))
     }
 
-    /// Whether the version before this one ran among the pipeline's sources and steps, so that it may run there again.
-    pub fn has_way_back(&self, deploy: &Deploy, pipeline: &Pipeline) -> bool {
-        let names = pipeline.stored_names();
-        let fits =
-            |flow: &String| *flow == pipeline.flow_digest || self.0.get(flow) == Some(&names);
-        !deploy.came_with_flow && deploy.flow.as_ref().is_none_or(fits)
+    /// Whether it was deployed among the pipeline's sources and steps.
+    pub fn fits(&self, deploy: &Deploy, pipeline: &Pipeline) -> bool {
+        deploy.flow.as_ref().is_none_or(|flow| {
+            *flow == pipeline.flow_digest || self.0.get(flow) == Some(&pipeline.stored_names())
+        })
     }
 }
 

@@ -11,7 +11,7 @@ use crate::log::{Generation, Offsets, Partition};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use wasmill_engine::Record;
-use wasmill_pipeline::{Homes, Op, Shape, Step, TopicName};
+use wasmill_pipeline::{Homes, Op, Pipeline, Shape, Step, TopicName};
 
 const ASSIGNMENTS_KEPT: usize = 4;
 /// This long after a chunk with no deploy, or a subscription with no member, its host is gone.
@@ -191,6 +191,12 @@ impl ClusterMetadata {
         Ok(())
     }
 
+    /// Whether the live logic is that of another flow than the pipeline's.
+    pub fn is_of_other_flow(&self, pipeline: &Pipeline) -> bool {
+        self.edits.is_midway()
+            || self.roster.as_ref().is_some_and(|it| it.is_of_other_flow(pipeline))
+    }
+
     pub fn next_roster_number(&self) -> u32 {
         self.roster.as_ref().map_or(0, |last| last.number + 1)
     }
@@ -208,7 +214,7 @@ impl ClusterMetadata {
         }
     }
 
-    fn enter_roster(&mut self, roster: Roster) {
+    fn enter_roster(&mut self, mut roster: Roster) {
         // 0.1.0 recorded no flows, so its versions count as those of the first that is known.
         for history in self.histories.values_mut() {
             history
@@ -217,7 +223,9 @@ impl ClusterMetadata {
                 .filter(|it| it.flow.is_none())
                 .for_each(|it| it.flow.clone_from(&roster.flow));
         }
-        self.flows.enter(&roster);
+        if !std::mem::take(&mut roster.is_of_import) {
+            self.flows.enter(&roster);
+        }
         self.edits.awaits_roster = false;
         self.roster = Some(roster);
     }

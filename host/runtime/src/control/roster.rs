@@ -12,6 +12,9 @@ pub(crate) struct Roster {
     pub(crate) entries: Vec<Entry>,
     /// The [flow](wasmill_pipeline::Pipeline::flow_digest) of the file that runs.
     pub(crate) flow: Option<String>,
+    /// Only as it is posted: it has the next file's steps, and the last one's flow.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_of_import: bool,
     /// The stored names that edits have dropped for good, which other messages tell.
     #[serde(skip)]
     pub(crate) dropped: BTreeSet<String>,

@@ -41,7 +41,7 @@ impl Deploys<'_> {
             // A deploy that does not fit the state is refused now, while the old file still runs.
             file.to_deploy.retain(|it| self.has_version(it.0));
             self.draft_all(pipeline, &file.to_deploy, Manner::Live)?;
-        } else if !apply {
+        } else {
             self.refuse_mixture(&metadata)?;
         }
         for (step, candidate) in candidates.iter().filter(|it| !(defers && self.has_version(it.0)))
@@ -54,6 +54,10 @@ impl Deploys<'_> {
     /// A host needs a version of each step to join. If the live one does not load, only an idle job can be given the file's.
     fn load_or_change_over(&self) -> Result<()> {
         let job = self.job;
+        // A run on files has no other host to wait for.
+        if job.file().is_none() {
+            return self.change_over(|| true);
+        }
         match job.steps().try_for_each(|step| self.follow_history(step).map(drop)) {
             Err(error) if error.kind != ErrorKind::Retry => {}
             outcome => return outcome,
@@ -69,7 +73,7 @@ impl Deploys<'_> {
 
     /// Whether the job last ran another flow than this host has.
     fn takes_over(&self, metadata: &ClusterMetadata) -> bool {
-        metadata.roster.as_ref().is_some_and(|it| it.is_of_other_flow(&self.job.topology.pipeline))
+        metadata.is_of_other_flow(&self.job.topology.pipeline)
     }
 
     /// Whether it has loaded the logic that came with its flow, which another host may have posted.
@@ -104,12 +108,10 @@ impl Deploys<'_> {
 
     fn refuse_mixture(&self, metadata: &ClusterMetadata) -> Result<()> {
         let (pipeline, edits) = (&self.job.topology.pipeline, &metadata.edits);
-        let enacted = edits.current.as_ref().filter(|_| edits.awaits_roster);
         // An edit's logic was checked as it was enacted, so a deploy since then is one for its steps.
-        let is_own = enacted.is_some_and(|it| it.digest == pipeline.definition.digest);
-        // The roster still has the flow from before the edit, whose logic is gone.
-        let is_midway = enacted.is_some_and(|edit| edit.deploys.iter().any(|it| it.came_with_flow));
-        if is_own || !(is_midway || self.takes_over(metadata)) {
+        let is_enacted = edits.awaits_roster
+            && edits.current.as_ref().is_some_and(|it| it.digest == pipeline.definition.digest);
+        if is_enacted || !self.takes_over(metadata) {
             return Ok(());
         }
         let fingerprints = self.own_fingerprints(metadata);

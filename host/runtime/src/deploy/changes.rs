@@ -143,8 +143,10 @@ impl Deploys<'_> {
         outcome
     }
 
+    /// Whether the version before this one ran among the job's sources and steps, so that it may run there again.
     pub(super) fn has_way_back(&self, deploy: &Deploy) -> bool {
-        self.job.control.metadata().flows.has_way_back(deploy, &self.job.topology.pipeline)
+        !deploy.came_with_flow
+            && self.job.control.metadata().flows.fits(deploy, &self.job.topology.pipeline)
     }
 
     /// Goes back to the version before the current one, passing over those that were taken back.
@@ -308,7 +310,7 @@ impl Deploys<'_> {
             {
                 // The version before it may not fit the new steps, so there is nothing to fall back to.
                 let came_with_flow = metadata.history(spec).current().is_some()
-                    && metadata.roster.as_ref().is_some_and(|it| it.is_of_other_flow(pipeline));
+                    && metadata.is_of_other_flow(pipeline);
                 let manner = if came_with_flow { Manner::Live } else { manner };
                 let (deploy, chunks) = self.draft_one(spec, candidate, manner)?;
                 let flow = Some(pipeline.flow_digest.clone());

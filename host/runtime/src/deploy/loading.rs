@@ -67,7 +67,7 @@ impl Deploys<'_> {
         )
     }
 
-    /// `parent` counts only while the deploy is on probation, which ends early if the steps change.
+    /// `parent` counts only while the deploy is on probation and has a way back.
     pub(super) fn load_version(
         &self,
         step: usize,

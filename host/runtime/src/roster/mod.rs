@@ -265,7 +265,9 @@ impl Roster {
 pub(crate) fn is_in_roster(job: &Job, metadata: &ClusterMetadata) -> bool {
     let pipeline = &job.topology.pipeline;
     let roster = Roster::of(metadata, pipeline);
-    roster.stands_for(pipeline) && roster.flow.as_ref() == Some(&pipeline.flow_digest)
+    // The job that an edit replaces runs on with the logic that it has loaded.
+    let has_logic = !metadata.edits.is_midway() || job.is_behind_edits(metadata);
+    has_logic && roster.stands_for(pipeline) && roster.flow.as_ref() == Some(&pipeline.flow_digest)
 }
 
 /// For an edit of a running job. What has been out of it has old logic, and would miss input before the edit took effect.

@@ -218,6 +218,7 @@ fn describe(
             migration: history.pending(history.current()?).cloned(),
             earlier: earlier.map(|deploy| deploy.build.clone()).collect(),
             flow: history.current()?.flow.clone(),
+            fits_roster: metadata.flows.fits(history.current()?, pipeline),
             stands_in_for: older.map(|deploy| deploy.build.fingerprint()).collect(),
         });
     }

@@ -58,6 +58,9 @@ pub(super) struct SavedStep {
     pub stands_in_for: Vec<String>,
     /// The one for which it was first deployed.
     pub flow: Option<String>,
+    /// Whether that had the saved sources and steps.
+    #[serde(default)]
+    pub fits_roster: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]

@@ -35,7 +35,9 @@ fn the_earlier_steps_are_refused_from_the_moment_that_an_edits_logic_has_landed(
         let job = Job::open(validation.unwrap(), parts).unwrap();
         let logic = [(0, files_logic(&job.topology.pipeline.steps[0]))];
         let is_refused = job.deploys().adopt_file(&logic, false).is_err();
-        assert_eq!(is_refused, job.deploys().history(0).unwrap().versions.len() == 2);
+        // As its refusal advises. The logic must then wait until this file takes over.
+        job.deploys().adopt_file(&logic, true).unwrap();
+        assert_eq!(job.deploys().history(0).unwrap().versions.len(), 1 + usize::from(is_refused));
         refusals += usize::from(is_refused);
     }
     assert!((1..2000).contains(&refusals));

@@ -44,8 +44,7 @@ pub(super) fn choose(
             }
             let reason = Reason::Savepoint { at: savepoint.at(), version: saved.version };
             // A new job does not know the saved one's flow, which may differ in no more than its sinks.
-            let is_alike =
-                saved.flow == roster.flow && roster.stored_names() == pipeline.stored_names();
+            let is_alike = saved.fits_roster && roster.stored_names() == pipeline.stored_names();
             let flow =
                 if is_alike { Some(pipeline.flow_digest.clone()) } else { saved.flow.clone() };
             let migration = saved.migration.clone();

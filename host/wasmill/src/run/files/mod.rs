@@ -147,9 +147,7 @@ impl Prepared {
                 cluster: None,
             },
         )?;
-        for (step, candidate) in candidates.into_iter().enumerate() {
-            job.deploys().adopt(step, candidate, true)?;
-        }
+        job.deploys().adopt_file(&Vec::from_iter(candidates.into_iter().enumerate()), true)?;
 
         // Merged files stay merged only if no task runs ahead of another.
         let has_join = pipeline.steps.iter().any(|step| step.join().is_some());
