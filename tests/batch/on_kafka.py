@@ -98,8 +98,9 @@ class Topics:
         self.name, self.random = name, Random(scenario.seed)
         client = {"bootstrap.servers": broker, "log_level": "2"}
         self.admin = AdminClient({**client})
-        self.producer = Producer({**client, "enable.idempotence": True})
-        self.client = client
+        # Else a new partition that refuses the first batch may take the second, and the first is lost.
+        self.in_order = {**client, "enable.idempotence": True, "max.in.flight": 1}
+        self.producer = Producer({**self.in_order})
         self.consumer = Consumer(
             {**client, "group.id": f"{name}-reader", "enable.auto.commit": False}
         )
@@ -146,7 +147,7 @@ class Topics:
         """What is looked up goes first. The rest goes in time order, or a partition at a time."""
         if at_once := [record for record in records if record.source.is_sorted]:
             # A step that has taken one row cannot wait for an earlier one that is unwritten.
-            producer = Producer({**self.client, "transactional.id": self.name})
+            producer = Producer({**self.in_order, "transactional.id": self.name})
             producer.init_transactions(60)
             producer.begin_transaction()
             self.send(producer, [record for record in records if record.source.is_looked_up])

@@ -159,6 +159,8 @@ impl Broker {
         self.client(&[
             ("partitioner", partitioner),
             ("enable.idempotence", "true"),
+            // Else a new partition that refuses the first batch may take the second, and the first is lost.
+            ("max.in.flight", "1"),
             ("compression.type", "lz4"),
         ])
     }

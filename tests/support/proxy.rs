@@ -56,6 +56,8 @@ impl Request {
 struct Shared {
     link: Link,
     planted: VecDeque<(Request, i16)>,
+    /// How a request names the partition whose next batch is to be refused.
+    refused: Option<String>,
     bytes_answered: usize,
 }
 
@@ -104,12 +106,19 @@ impl Proxy {
         self.shared.lock().unwrap().planted.push_back((request, code));
     }
 
+    /// The next batch for this topic's partition 0 is held until others can have followed it. It is then
+    /// refused, as by a broker that has yet to hear of the topic.
+    pub fn refuse_next_batch(&self, topic: &str) {
+        self.shared.lock().unwrap().refused = Some(format!("{topic}\x02\0\0\0\0"));
+    }
+
     pub fn bytes_answered(&self) -> usize {
         self.shared.lock().unwrap().bytes_answered
     }
 
     pub fn has_planted(&self) -> bool {
-        !self.shared.lock().unwrap().planted.is_empty()
+        let shared = self.shared.lock().unwrap();
+        !shared.planted.is_empty() || shared.refused.is_some()
     }
 }
 
@@ -123,6 +132,17 @@ fn connect(client: &TcpStream, broker: SocketAddr, network: &Network, shared: &M
             });
         }
     });
+}
+
+/// Whether the request is the batch to be refused. If so, it now names a topic that does not exist.
+fn misdirect(request: &mut [u8], shared: &Mutex<Shared>) -> bool {
+    let refused = &mut shared.lock().unwrap().refused;
+    let name = refused.as_ref().filter(|_| request[4..6] == [0, Request::Produce as u8]);
+    let Some(start) = name.and_then(|name| memchr::memmem::find(request, name.as_bytes())) else {
+        return false;
+    };
+    (request[start], *refused) = (b'_', None);
+    true
 }
 
 /// Answers name the brokers' addresses, and are given the `network` to put the proxies' in their place.
@@ -140,6 +160,9 @@ fn relay(
         let mut frame = length.to_vec();
         frame.resize(4 + u32::from_be_bytes(length) as usize, 0);
         from.read_exact(&mut frame[4..])?;
+        if network.is_none() && misdirect(&mut frame, shared) {
+            sleep(Duration::from_millis(500));
+        }
         let mut doomed = doomed.lock().unwrap();
         if network.is_none() {
             let is_this = |(request, _): &mut (Request, i16)| frame[4..6] == [0, *request as u8];

@@ -7,7 +7,7 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use rdkafka::message::{DeliveryResult, Message};
 use rdkafka::producer::ProducerContext;
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientContext, TopicPartitionList};
+use rdkafka::{ClientContext, Offset, TopicPartitionList};
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use wasmill_pipeline::TopicId;
@@ -17,12 +17,25 @@ pub(crate) struct Context {
     pub last_error: Mutex<Option<(Option<RDKafkaErrorCode>, String)>>,
     pub changelog_ends: Mutex<BTreeMap<(TopicId, u32), i64>>,
     /// The topic and cause of the first delivery that failed.
-    pub undelivered: Mutex<Option<(String, KafkaError)>>,
+    pub undelivered: Mutex<Option<(String, Undelivered)>>,
     /// How many records have had their reports.
     pub reports: AtomicU64,
     pub rebalance: Mutex<Option<Rebalance>>,
     /// Once set, nobody is left to answer a rebalance, so the callback does.
     pub closing: AtomicBool,
+}
+
+impl Context {
+    fn fail(&self, topic: &str, cause: Undelivered) {
+        self.undelivered.lock().get_or_insert_with(|| (topic.to_owned(), cause));
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Undelivered {
+    Failed(KafkaError),
+    /// Its batch failed, and a later one for the same partition was accepted.
+    Overtaken,
 }
 
 pub(crate) enum Rebalance {
@@ -67,19 +80,22 @@ impl ProducerContext for Context {
     fn delivery(&self, result: &DeliveryResult<'_>, tracking: usize) {
         self.reports.fetch_add(1, Ordering::Relaxed);
         match (result, tracking.checked_sub(1)) {
+            // librdkafka counts a failed batch as delivered once a later one is. But a partition that
+            // does not know the producer may have accepted the later one alone (KAFKA-14312).
+            (Ok(message), _) if Offset::from_raw(message.offset()) == Offset::Invalid => {
+                self.fail(message.topic(), Undelivered::Overtaken);
+            }
             (Ok(_), None) => {}
             (Ok(message), Some(topic)) => {
                 let mut ends = self.changelog_ends.lock();
                 let end =
                     ends.entry((TopicId(topic as u32), message.partition() as u32)).or_default();
-                // A retried batch that the broker already had may come back without an offset. The
+                // A retried batch that the broker already had may be answered with offset -1. The
                 // checkpoint is then too low, which costs only a longer replay.
                 *end = (message.offset() + 1).max(*end);
             }
             (Err((error, message)), _) => {
-                self.undelivered
-                    .lock()
-                    .get_or_insert_with(|| (message.topic().to_owned(), error.clone()));
+                self.fail(message.topic(), Undelivered::Failed(error.clone()));
             }
         }
     }

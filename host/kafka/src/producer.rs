@@ -1,6 +1,6 @@
 //! A producer whose queue may be full, and whose deliveries may fail.
 
-use crate::context;
+use crate::context::{self, Undelivered};
 use crate::ffi::{self, Outlet};
 use crate::handle::ProducerHandle;
 use crate::policy::{STALL_MAX, classify, explain, failed_to};
@@ -12,7 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records};
-use wasmill_runtime::Result;
+use wasmill_runtime::{Error, Result};
 
 /// rdkafka's own flush waits in steps of 100 ms, and its poll spins through the last millisecond.
 const PAUSE: Duration = Duration::from_micros(500);
@@ -49,9 +49,13 @@ impl Producer {
 
     pub fn append(&mut self, topic: &str, records: &[(String, Option<Vec<u8>>)]) -> Result<()> {
         let outlet = self.outlet(topic)?;
-        for (key, value) in records {
+        for (index, (key, value)) in records.iter().enumerate() {
             let (key, value) = (Some(key.as_bytes()), value.as_deref());
             self.send(outlet, &Record { partition: Some(0), key, value, ..Record::default() })?;
+            // A partition keeps batches in order only for a producer that it knows.
+            if index == 0 {
+                self.drain()?;
+            }
         }
         self.drain()
     }
@@ -144,7 +148,12 @@ impl Producer {
 
     fn check_deliveries(&self) -> Result<()> {
         match self.client.context().undelivered.lock().clone() {
-            Some((topic, error)) => Err(failed_to(&format!("write to `{topic}`"))(error)),
+            Some((topic, Undelivered::Failed(error))) => {
+                Err(failed_to(&format!("write to `{topic}`"))(error))
+            }
+            Some((topic, Undelivered::Overtaken)) => Err(Error::retry(format!(
+                "cannot write to `{topic}`: the broker accepted a batch without confirming the one before it"
+            ))),
             None => Ok(()),
         }
     }

@@ -10,6 +10,7 @@ use rdkafka::consumer::Consumer;
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode as Code};
 use rdkafka::producer::{Producer as _, PurgeConfig};
 use rdkafka::{Offset, TopicPartitionList};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use wasmill_engine::{Record, Records, Topology};
@@ -18,6 +19,8 @@ use wasmill_runtime::log::{Fence, Generation, Notes, Positions, Receipt, Writer}
 use wasmill_runtime::{Error, Result};
 
 const ATTEMPTS_MAX: usize = 2;
+/// A partition forgets a silent producer, by default after a day.
+const REMEMBERED_FOR: Duration = Duration::from_secs(300);
 
 pub(crate) struct KafkaWriter {
     settings: Settings,
@@ -28,6 +31,8 @@ pub(crate) struct KafkaWriter {
     topology: Arc<Topology>,
     transactional: bool,
     in_transaction: bool,
+    /// Without transactions, when each outlet's partitions were last written to.
+    written_at: BTreeMap<(usize, u32), Instant>,
     /// Without transactions, the offsets to commit and the member that does it.
     offsets: Option<(TopicPartitionList, Arc<ConsumerHandle>)>,
 }
@@ -50,6 +55,7 @@ impl KafkaWriter {
             topology,
             transactional,
             in_transaction: false,
+            written_at: BTreeMap::new(),
             offsets: None,
         };
         writer.open_outlets(&[]).map(|()| writer)
@@ -89,6 +95,33 @@ impl KafkaWriter {
 
     fn try_send(&mut self, records: &Records) -> Result<()> {
         self.begin()?;
+        if self.transactional { self.queue(records) } else { self.queue_without_gaps(records) }
+    }
+
+    /// A partition keeps batches in order only for a producer that it knows, and only a transaction can
+    /// take back what came after a gap. So a partition that may not know this one gets one record first.
+    fn queue_without_gaps(&mut self, records: &Records) -> Result<()> {
+        let now = Instant::now();
+        let is_first = |record: Record| {
+            let role = self.topology.plan.topic(record.topic).role;
+            let key = (self.outlets[record.topic.0 as usize], record.partition.unwrap_or(0));
+            matches!(role, TopicRole::Changelog | TopicRole::Repartition)
+                && self.written_at.insert(key, now).is_none_or(|at| now - at > REMEMBERED_FOR)
+        };
+        let are_first: Vec<_> = records.iter().map(is_first).collect();
+        if !are_first.contains(&true) {
+            return self.queue(records);
+        }
+        let (mut firsts, mut rest) = (Records::default(), Records::default());
+        for (record, is_first) in records.iter().zip(are_first) {
+            if is_first { firsts.push(record) } else { rest.push(record) }
+        }
+        self.queue(&firsts)?;
+        self.producer.drain()?;
+        self.queue(&rest)
+    }
+
+    fn queue(&self, records: &Records) -> Result<()> {
         let mut next = 0;
         while next < records.len() {
             let (start, record) = (next, records.get(next));

@@ -12,6 +12,7 @@ mod disks;
 mod edits;
 mod erasing;
 mod exactly_once;
+mod first_batches;
 mod growth;
 mod joins;
 mod keys;

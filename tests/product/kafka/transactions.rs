@@ -9,7 +9,10 @@ const ABORTED: &str = "going on from the last commit";
 
 /// Returns how often the host gave up a transaction for each.
 fn survive(errors: &[(Request, Code)]) -> Vec<usize> {
-    let job = with_topics(&pipeline("threads = 1", "", COUNT), 1);
+    // A batch that overtakes a failed one costs the transaction, whatever the error.
+    let body =
+        pipeline("threads = 1", "", COUNT).replace("[kafka]", "[kafka]\n'max.in.flight' = 1");
+    let job = with_topics(&body, 1);
     let proxy = Proxy::to(&broker().address);
     let mut host = Host::spawn(&mut job.on(&proxy.address, "state"));
     host.await_caught_up();
