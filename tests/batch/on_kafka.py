@@ -98,7 +98,7 @@ class Topics:
         self.name, self.random = name, Random(scenario.seed)
         client = {"bootstrap.servers": broker, "log_level": "2"}
         self.admin = AdminClient({**client})
-        # Else a new partition that refuses the first batch may take the second, and the first is lost.
+        # Else a new partition that refuses the first batch may take the second, losing the first.
         self.in_order = {**client, "enable.idempotence": True, "max.in.flight": 1}
         self.producer = Producer({**self.in_order})
         self.consumer = Consumer(
